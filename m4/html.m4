@@ -1,0 +1,1 @@
+AC_DEFUN([GPUMEM_CHECK_HTML], [:])

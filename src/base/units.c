@@ -1,0 +1,79 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/memory.h"
+
+enum { BINARY_UNITS = 5 };
+
+static const struct unit units[] = {
+    {"B", 1},     {"KiB", KIB},    {"MiB", MIB},       {"GiB", GIB},          {"TiB", 1024 * GIB},
+    {"kB", 1000}, {"MB", 1000000}, {"GB", 1000000000}, {"TB", 1000000000000},
+};
+
+const struct unit *unit_named(const char *name, size_t length)
+{
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strlen(units[i].name) == length && strncasecmp(units[i].name, name, length) == 0)
+            return &units[i];
+    return NULL;
+}
+
+const struct unit *unit_for(int64_t bytes)
+{
+    size_t i = 0;
+
+    while (i + 1 < BINARY_UNITS && fabs((double)bytes) >= (double)units[i + 1].bytes)
+        i++;
+    return &units[i];
+}
+
+bool size_parse(const char *text, int64_t *bytes)
+{
+    char *end;
+    size_t digits = strspn(text, "0123456789.");
+    double number = strtod(text, &end);
+
+    if (!digits || end != text + digits)
+        return false;
+    end += strspn(end, " ");
+    const struct unit *unit = *end ? unit_named(end, strlen(end)) : &units[0];
+    if (!unit || (unit->bytes == 1 && number != floor(number)))
+        return false;
+    number *= (double)unit->bytes;
+    if (number > (double)MAX_SIZE_BYTES)
+        return false;
+    *bytes = llround(number);
+    return true;
+}
+
+bool integer_parse(const char *text, int64_t *value)
+{
+    char *end;
+
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (errno || end == text || *end || isspace((unsigned char)*text) || !known(number))
+        return false;
+    *value = number;
+    return true;
+}
+
+struct size_text size_format(int64_t bytes)
+{
+    struct size_text size = {"-"};
+    const struct unit *unit = unit_for(bytes);
+    double number = (double)bytes / (double)unit->bytes;
+    int decimals = unit->bytes == 1 ? 0 : fabs(number) >= 100 ? 1 : 2;
+
+    if (known(bytes))
+        snprintf(size.text, sizeof size.text, "%.*f %s", decimals, number, unit->name);
+    return size;
+}

@@ -1,0 +1,5 @@
+/* PENDING: not built yet. */
+int main(void)
+{
+    return 2;
+}

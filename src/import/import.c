@@ -1,0 +1,36 @@
+#include "import/import.h"
+
+/* The first that recognises a file reads it. */
+static const struct importer *const importers[] = {
+    &snapshot_pickle_importer, &nsight_importer,          &useless_importer,
+    &manifest_importer,        &recorder_dump_importer,   &snapshot_json_importer,
+    &chrome_trace_importer,    &memory_timeline_importer, &smi_xml_importer,
+    &text_log_importer,
+};
+
+int import_stream(struct stream *stream, const struct import_options *options,
+                  struct recording *out, struct error *err)
+{
+    stream_decode_text(stream);
+    size_t length = stream_fill(stream, IMPORT_HEAD_BYTES);
+    int rc = error_not_recording(err,
+                                 "%s; give a PyTorch snapshot, an nvidia-smi log or a CUPTI dump, "
+                                 "or make them with 'gpumem-analyze record'",
+                                 length ? "not a recording of GPU memory" : "it is empty");
+
+    for (size_t i = 0; length && i < COUNT_OF(importers); i++) {
+        if (importers[i]->recognises((const char *)stream->cursor, length)) {
+            rc = importers[i]->read(stream, options, out, err);
+            break;
+        }
+    }
+    /* A failed stream explains whatever the reader made of the missing bytes. */
+    return stream_check(stream, err) < 0 ? -1 : rc;
+}
+
+void recording_release(struct recording *recording)
+{
+    log_release(&recording->source.log);
+    snapshot_free(recording->snapshot);
+    recording->snapshot = NULL;
+}

@@ -1,0 +1,77 @@
+/* What is derived from a trace and small enough to keep for every rank. The store holds it, so
+ * that `summary` and `table` need not load a history. A missing figure is NO_VALUE. */
+#ifndef MODEL_DIGEST_H
+#define MODEL_DIGEST_H
+
+#include "base/arena.h"
+#include "model/category.h"
+#include "model/diagnosis.h"
+
+enum history { HISTORY_NONE, HISTORY_PARTIAL, HISTORY_WHOLE };
+
+/* PyTorch's own four, in bytes. Requested and active include blocks whose free is pending. */
+struct counters {
+    int64_t requested, allocated, active, reserved;
+};
+
+/* The state of an allocator just after an event. */
+struct moment {
+    int64_t event; /* -1 before the first event; NO_VALUE if there is no such moment */
+    int64_t time_us, step;
+    int64_t phase; /* enum phase */
+    struct counters bytes;
+    /* These three divide reserved - active. */
+    int64_t releasable_bytes, fragmented_bytes, private_pool_bytes;
+    int64_t largest_free_bytes; /* in one piece, outside private pools */
+    int64_t weak_bytes;         /* requested bytes whose category rests on weak evidence */
+    /* These divide the requested bytes; NO_VALUE for what the recording cannot reveal. */
+    int64_t category_bytes[MAX_CATEGORIES];
+    /* The part of each that is no longer allocated, as its free is pending. */
+    int64_t pending_bytes[MAX_CATEGORIES];
+};
+
+enum named_moment {
+    MOMENT_PEAK, /* the first event to reach the most requested bytes */
+    MOMENT_PEAK_ALLOCATED,
+    MOMENT_PEAK_RESERVED,
+    MOMENT_END,
+    MOMENT_OOM, /* the fatal one, else the last */
+    NAMED_MOMENTS
+};
+
+struct step {
+    int64_t number;                  /* from 1 */
+    int64_t first_event, last_event; /* inclusive */
+    int64_t start_us, end_us;
+    int64_t peak_event;
+    struct counters peak; /* each at its own highest */
+    struct counters end;
+};
+
+/* A sentence for the reader, about one category or (with -1) all: why it is null or uncertain. */
+struct caveat {
+    int64_t category;
+    const char *text;
+};
+
+struct digest {
+    int64_t history; /* enum history */
+    int64_t start_us, end_us;
+    int64_t start_reserved_bytes; /* before the first event */
+    struct counters peak;         /* each at its own highest; NO_VALUE without a history */
+    struct moment moments[NAMED_MOMENTS];
+    int64_t category_peak_bytes[MAX_CATEGORIES]; /* each at its own highest */
+    VEC(struct step) steps;
+    VEC(struct oom) ooms;
+    finding_list findings;
+    VEC(struct caveat) caveats;
+    const char *contradiction; /* how the trace and the final segments disagree; else NULL */
+    struct arena arena;        /* the strings above */
+};
+
+void digest_release(struct digest *digest);
+/* A moment with every figure missing. */
+struct moment moment_missing(void);
+const char *history_name(enum history history);
+
+#endif

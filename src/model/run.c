@@ -1,0 +1,75 @@
+#include "model/run.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+enum { MAX_RANK_DIGITS = 7 };
+
+void source_init(struct source *source, const char *file)
+{
+    *source = (struct source){.size_bytes = NO_VALUE, .hash = NO_VALUE, .snapshot_id = NO_VALUE};
+    source->file = intern_string(&source->log.strings, file);
+}
+
+static const char *extended(struct source *source, const char *list, const char *separator,
+                            const char *item)
+{
+    struct text text = {0};
+
+    if (list && strstr(list, item))
+        return list;
+    text_printf(&text, "%s%s%s", list ? list : "", list ? separator : "", item);
+    list = intern_string(&source->log.strings, text.bytes);
+    text_release(&text);
+    return list;
+}
+
+void source_add_kind(struct source *source, const char *kind)
+{
+    source->kind = extended(source, source->kind, "+", kind);
+}
+
+void source_add_note(struct source *source, const char *format, ...)
+{
+    struct text clause = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprintf(&clause, format, arguments);
+    va_end(arguments);
+    source->note = extended(source, source->note, "; ", text_string(&clause));
+    text_release(&clause);
+}
+
+void run_release(struct run *run)
+{
+    VEC_EACH (struct source, source, &run->sources)
+        log_release(&source->log);
+    VEC_EACH (struct snapshot *, snapshot, &run->snapshots)
+        snapshot_free(*snapshot);
+    VEC_RELEASE(&run->sources);
+    VEC_RELEASE(&run->snapshots);
+    intern_release(&run->strings);
+    *run = (struct run){0};
+}
+
+int64_t rank_in_path(const char *path)
+{
+    int64_t rank = NO_VALUE;
+
+    for (const char *at = path; *at; at++) {
+        /* Not in "frank1", nor in the "lora_rank8" that names an adapter's size. */
+        bool in_word = at > path && islower((unsigned char)at[-1]) && *at == 'r';
+        if (strncasecmp(at, "rank", 4) != 0 || in_word ||
+            (at - path >= 5 && strncasecmp(at - 5, "lora", 4) == 0))
+            continue;
+        const char *digits = at + 4 + (at[4] && strchr("_-=.", at[4]));
+        size_t length = strspn(digits, "0123456789");
+        if (length && length <= MAX_RANK_DIGITS)
+            rank = strtoll(digits, NULL, 10);
+    }
+    return rank;
+}

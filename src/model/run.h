@@ -1,0 +1,48 @@
+/* A run: the files recorded around one job, and the facts read from them. */
+#ifndef MODEL_RUN_H
+#define MODEL_RUN_H
+
+#include "model/log.h"
+#include "model/snapshot.h"
+
+/* One file. Its strings are interned in its log. */
+struct source {
+    int64_t id;       /* in the store */
+    const char *file; /* relative to the folder that was named; unique within the run */
+    const char *kind; /* such as "snapshot" or "nvidia-smi-csv"; several are joined by "+" */
+    int64_t skipped;
+    const char *note; /* why it was skipped, or what a reader assumed or left out */
+    int64_t damaged_records;
+    int64_t size_bytes, hash; /* of the file as it lay on disk */
+    const char *read_with;    /* the release and the flags that shaped the reading */
+    int64_t snapshot_id;      /* of the process that it is a dump of; else NO_VALUE */
+    struct log log;
+};
+
+/* What the user says instead of letting alignment infer it, as typed; NULL where nothing. */
+struct overrides {
+    const char *utc_offset, *clock_shift, *gpu_map, *pid_map;
+};
+
+struct run {
+    int64_t id; /* in the store */
+    const char *name;
+    struct overrides overrides;
+    VEC(struct source) sources;       /* by file */
+    VEC(struct snapshot *) snapshots; /* by rank, then file */
+    struct intern strings;
+};
+
+void source_init(struct source *source, const char *file);
+/* Adds a kind, unless the source has it. */
+void source_add_kind(struct source *source, const char *kind);
+/* Adds a clause to the note, unless it is there. */
+void source_add_note(struct source *source, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void run_release(struct run *run);
+
+/* The N of the last "rankN", "rank_N" or "rank-N" in a path; else NO_VALUE. */
+int64_t rank_in_path(const char *path);
+
+#endif

@@ -1,0 +1,8 @@
+/* PENDING: not built yet. */
+#include "report/reports.h"
+
+int report_timeline(const struct request *request, struct result *result, struct error *err)
+{
+    (void)request, (void)result;
+    return error_set(err, "not built yet");
+}
