@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "model/category.h"
 #include "report/result.h"
 
 struct render_options {
@@ -12,16 +13,22 @@ struct render_options {
     const char *only_table;  /* --table, which exists; else NULL */
     int width;               /* of the terminal, in columns */
     bool colour;
-    bool ascii; /* the locale is not UTF-8 */
+    bool ascii;                     /* the locale is not UTF-8 */
+    const struct user_rules *rules; /* for the colours of the user's categories; may be NULL */
 };
+
+/* The caller checks `out` for write errors. A result that the format cannot hold is a misuse. */
+typedef int renderer(const struct result *result, const struct render_options *options, FILE *out,
+                     struct error *err);
+
+renderer render_text, render_csv, render_json, render_markdown, render_latex, render_xlsx;
+renderer render_html, render_folded, render_perfetto;
 
 struct format {
     const char *name;
     const char *ending; /* of a file name: ".md" */
     bool is_file;       /* never for a terminal: without -o it goes to gpumem-COMMAND.ENDING */
-    /* The caller checks `out` for write errors. */
-    int (*write)(const struct result *result, const struct render_options *options, FILE *out,
-                 struct error *err);
+    renderer *write;
 };
 
 /* Ends with a NULL name. The first is text. */

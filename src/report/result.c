@@ -14,12 +14,35 @@ void result_release(struct result *result)
         VEC_RELEASE(&(*table)->notes);
         free(*table);
     }
+    while (result->parts.count)
+        result_drop_part(result);
+    VEC_RELEASE(&result->parts);
     VEC_RELEASE(&result->tables);
     VEC_RELEASE(&result->headlines);
     VEC_RELEASE(&result->notes);
     VEC_RELEASE(&result->warnings);
     intern_release(&result->strings);
     *result = (struct result){0};
+}
+
+struct result *result_add_part(struct result *result, const char *command, const char *title,
+                               const char *run)
+{
+    struct result *part = xcalloc(1, sizeof *part);
+
+    part->command = intern_string(&part->strings, command);
+    part->title = intern_string(&part->strings, title);
+    part->run = intern_string(&part->strings, run);
+    VEC_PUSH(&result->parts, part);
+    return part;
+}
+
+void result_drop_part(struct result *result)
+{
+    struct result *part = result->parts.items[--result->parts.count];
+
+    result_release(part);
+    free(part);
 }
 
 const char *result_printf(struct result *result, const char *format, ...)
@@ -54,6 +77,11 @@ struct table *result_table(const struct result *result, const char *name)
     VEC_EACH (struct table *const, table, &result->tables)
         if (strcmp((*table)->name, name) == 0)
             return *table;
+    VEC_EACH (struct result *const, part, &result->parts) {
+        struct table *table = result_table(*part, name);
+        if (table)
+            return table;
+    }
     return NULL;
 }
 
@@ -112,6 +140,14 @@ int table_column_named(const struct table *table, const char *name)
 {
     for (size_t i = 0; i < table->columns.count; i++)
         if (strcmp(table->columns.items[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+int table_column_hinted(const struct table *table, enum column_hint hint)
+{
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (table->columns.items[i].hints & hint)
             return (int)i;
     return -1;
 }

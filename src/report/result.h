@@ -32,6 +32,8 @@ enum column_hint {
     IS_AXIS = 1 << 9,        /* the x of a LAYOUT_SERIES, in seconds or events */
     IS_LINE = 1 << 10,       /* a series drawn as a line over the stacked parts */
     IS_GROUP = 1 << 11,      /* LAYOUT_SERIES: rows that differ in it are charted apart */
+    IS_BAND = 1 << 12,       /* LAYOUT_SERIES: a strip under the chart, such as steps or phases */
+    IS_MARK = 1 << 13,       /* LAYOUT_SERIES: text that, where it is not null, flags the point */
 };
 
 struct column {
@@ -47,6 +49,8 @@ enum table_layout {
     LAYOUT_PROSE,  /* each row is a paragraph: its first shown cell, then one line for each other */
     LAYOUT_SERIES, /* a chart over the IS_AXIS column; in the terminal it replaces the rows */
     LAYOUT_NONE,   /* not in text, Markdown or LaTeX, unless --table asks for it */
+    LAYOUT_ICICLE, /* a tree too deep to list: only a page draws it */
+    LAYOUT_MAP,    /* stretches of memory, a row of them for each IS_GROUP: only a page draws it */
 };
 
 /* Null is NO_VALUE, NaN or NULL. */
@@ -75,10 +79,19 @@ struct result {
     VEC(const char *) notes;     /* sentences after the tables */
     VEC(const char *) warnings;  /* for standard error, whatever the format */
     bool threshold_passed;       /* exit 3 */
+    /* `report` has a part for each command that it ran, each of which has these two. */
+    VEC(struct result *) parts;
+    const char *title;
+    const char *run; /* NULL if it is about all the runs */
     struct intern strings;
 };
 
 void result_release(struct result *result);
+/* An empty result that `result` owns. */
+struct result *result_add_part(struct result *result, const char *command, const char *title,
+                               const char *run);
+/* Takes back the last part. */
+void result_drop_part(struct result *result);
 /* The result's own copy of a formatted string. */
 const char *result_printf(struct result *result, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -91,7 +104,7 @@ const char *result_printf(struct result *result, const char *format, ...)
 
 struct table *result_add_table(struct result *result, const char *name, const char *title,
                                const struct column *columns, size_t column_count);
-/* NULL if there is none. */
+/* The first of that name, in the result or its parts; NULL if there is none. */
 struct table *result_table(const struct result *result, const char *name);
 
 /* Before the first cell. */
@@ -105,12 +118,18 @@ void table_put_real(struct table *table, double value);
 size_t table_row_count(const struct table *table);
 union cell table_cell(const struct table *table, size_t row, size_t column);
 bool table_cell_is_null(const struct table *table, size_t row, size_t column);
-/* -1 if there is none. */
+/* Each gives the first such column; -1 if there is none. */
 int table_column_named(const struct table *table, const char *name);
+int table_column_hinted(const struct table *table, enum column_hint hint);
 
 static inline bool column_is_real(const struct column *column)
 {
     return column->type == COLUMN_REAL || column->type == COLUMN_PERCENT;
+}
+
+static inline bool column_is_size(const struct column *column)
+{
+    return column->type == COLUMN_BYTES || column->type == COLUMN_DELTA;
 }
 
 #endif
