@@ -1,8 +1,133 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `table`: a row per run and a column per category, as papers print them. */
+#include "report/table/sheet.h"
+
+static const char *const field_titles[FIELD_COUNT] = {
+    [CATEGORY_KV_CACHE] = "KV cache",
+    [FIELD_PEAK_GPU_USED] = "peak GPU used",
+};
+
+static void add_identity_columns(const struct sheet *sheet, struct table *table)
+{
+    bool several_ranks = false, several_devices = false;
+
+    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
+        const struct allocator *first = row->subject->joined.allocators.items;
+
+        if (!row->allocator || !sheet->request->per_rank)
+            continue;
+        several_ranks |= row->allocator->rank != first->rank;
+        several_devices |= row->allocator->device != first->device;
+    }
+    table_add_column(table, (struct column){"run", NULL, COLUMN_TEXT, 0});
+    table_add_column(
+        table, (struct column){"rank", NULL, COLUMN_INTEGER, several_ranks ? 0 : FOR_SCRIPTS});
+    table_add_column(
+        table, (struct column){"device", NULL, COLUMN_INTEGER, several_devices ? 0 : FOR_SCRIPTS});
+}
+
+static void put_identity(const struct sheet_row *row, struct table *table)
+{
+    table_put_text(table, row->subject->run.name);
+    table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
+    table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
+}
+
+static void add_field_column(const struct sheet *sheet, int field, unsigned hints,
+                             struct table *table)
+{
+    const char *name = result_printf(table->result, "%s_bytes", sheet_field_name(sheet, field));
+
+    table_add_column(table, (struct column){name, field_titles[field], COLUMN_BYTES, hints});
+}
+
+static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts)
+{
+    if (field == FIELD_TOTAL)
+        return has_parts ? IS_TOTAL : 0;
+    if (field < FIELD_TOTAL)
+        return IS_PART | (sheet->picked && field != FIELD_OTHER ? 0 : HIDE_IF_EMPTY);
+    /* Beside all categories the peaks would not fit a screen: people find them in `peaks`. */
+    return sheet->picked ? 0 : FOR_SCRIPTS;
+}
+
+static const char *title_for(const struct sheet *sheet, struct result *result)
+{
+    static const char *const moments[] = {
+        [WHEN_PEAK] = "at the peak",
+        [WHEN_PEAK_ALLOCATED] = "at the peak of allocated memory",
+        [WHEN_PEAK_RESERVED] = "at the peak of reserved memory",
+        [WHEN_END] = "at the end",
+        [WHEN_OOM] = "when memory ran out",
+        [WHEN_PEAK_GPU_USED] = "when the GPU was fullest",
+        [WHEN_STEP] = "at the peak of the step asked for",
+        [WHEN_EVENT] = "at the event asked for",
+        [WHEN_TIME] = "at the time asked for",
+        [WHEN_EACH] = "with each category at its own maximum",
+    };
+
+    if (!sheet->shown[FIELD_TOTAL])
+        return "Peak GPU memory";
+    return result_printf(result, "GPU memory %s", moments[sheet->request->selection.at.kind]);
+}
+
+static void add_main_table(const struct sheet *sheet, struct result *result)
+{
+    struct table *table = result_add_table(result, "table", title_for(sheet, result), NULL, 0);
+    bool has_parts = false;
+
+    VEC_EACH (const int, field, &sheet->fields)
+        has_parts |= *field < FIELD_TOTAL;
+    add_identity_columns(sheet, table);
+    VEC_EACH (const int, field, &sheet->fields)
+        add_field_column(sheet, *field, field_hints(sheet, *field, has_parts), table);
+    table_add_column(table, (struct column){"history", NULL, COLUMN_TEXT, FOR_SCRIPTS});
+    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
+        put_identity(row, table);
+        VEC_EACH (const int, field, &sheet->fields)
+            table_put_integer(table, row->bytes[*field]);
+        table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
+    }
+    sheet_add_notes(sheet, table);
+}
+
+static const char *peak_place(const struct allocator *allocator, struct arena *arena)
+{
+    if (!allocator || !allocator->trace || allocator->history == HISTORY_NONE)
+        return NULL;
+    return moment_place(arena, &allocator->trace->digest.moments[MOMENT_PEAK], allocator->history);
+}
+
+static void add_peaks_table(const struct sheet *sheet, struct result *result)
+{
+    struct table *table = result_add_table(result, "peaks", "Peaks", NULL, 0);
+    struct arena arena = {0};
+
+    if (sheet->picked)
+        table->layout = LAYOUT_NONE;
+    add_identity_columns(sheet, table);
+    for (int field = FIELD_PEAK_REQUESTED; field < FIELD_COUNT; field++)
+        add_field_column(sheet, field, HIDE_IF_EMPTY, table);
+    table_add_column(table, (struct column){"peak_in", "reached in", COLUMN_TEXT, HIDE_IF_EMPTY});
+    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
+        put_identity(row, table);
+        for (int field = FIELD_PEAK_REQUESTED; field < FIELD_COUNT; field++)
+            table_put_integer(table, row->bytes[field]);
+        table_put_text(table, peak_place(row->allocator, &arena));
+    }
+    arena_release(&arena);
+}
 
 int report_table(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct sheet sheet;
+    int rc = sheet_fill(&sheet, request, result, err);
+
+    if (rc == 0) {
+        add_main_table(&sheet, result);
+        add_peaks_table(&sheet, result);
+        sheet_report_ranks(&sheet, result);
+        rc = sheet_report_against(&sheet, result, err);
+    }
+    sheet_release(&sheet);
+    return rc;
 }

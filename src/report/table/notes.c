@@ -1,0 +1,159 @@
+/* The sentences under the table: first its method, to paste into a paper, then what limits it. */
+#include <string.h>
+
+#include "base/text.h"
+#include "report/table/sheet.h"
+
+enum { RUNS_NAMED = 3, WEAK_PERCENT = 5 };
+
+static bool has_figures(const struct sheet *sheet, int field)
+{
+    VEC_EACH (const struct sheet_row, row, &sheet->rows)
+        if (sheet->shown[field] && known(row->bytes[field]))
+            return true;
+    return false;
+}
+
+static bool has_traces(const struct sheet *sheet)
+{
+    VEC_EACH (const struct sheet_row, row, &sheet->rows)
+        if (row->allocator && row->allocator->trace)
+            return true;
+    return false;
+}
+
+static void describe_categories(const struct sheet *sheet, struct text *note)
+{
+    if (has_traces(sheet))
+        text_puts(note, " Figures are the bytes requested from PyTorch's CUDA allocator, from a "
+                        "replay of its recorded history (gpumem-analyze " PACKAGE_VERSION "); each "
+                        "allocation is classified by its call stack, phase and lifetime.");
+    if (sheet_at_each(sheet))
+        text_puts(note, " Each category stands at its own maximum and the total is the sum of the "
+                        "columns shown, so no one moment need have held it.");
+    else if (sheet->request->selection.at.kind == WHEN_PEAK)
+        text_puts(note, " Categories are read at the moment of most requested bytes and add up to "
+                        "that peak.");
+    else
+        text_puts(note, " Categories are read at one moment and add up to the bytes live then.");
+    text_puts(note, " They exclude the allocator's rounding and cache, and the CUDA context.");
+}
+
+static void note_method(const struct sheet *sheet, struct table *table)
+{
+    struct text note = {0};
+    bool allocated = has_figures(sheet, FIELD_PEAK_ALLOCATED);
+    bool reserved = has_figures(sheet, FIELD_PEAK_RESERVED);
+    bool several = false;
+
+    if (has_figures(sheet, FIELD_TOTAL))
+        describe_categories(sheet, &note);
+    if (allocated && reserved)
+        text_puts(&note, " Peak allocated and reserved are torch.cuda.max_memory_allocated() and "
+                         "max_memory_reserved().");
+    else if (allocated || reserved)
+        text_printf(&note, " Peak %s is torch.cuda.max_memory_%s().",
+                    allocated ? "allocated" : "reserved", allocated ? "allocated" : "reserved");
+    if (has_figures(sheet, FIELD_PEAK_GPU_USED))
+        text_puts(&note, " Peak GPU used is the highest memory.used that nvidia-smi sampled, other "
+                         "processes included.");
+    VEC_EACH (const struct sheet_row, row, &sheet->rows)
+        several |= row->subject->joined.allocators.count > 1;
+    if (several && !sheet->request->per_rank)
+        text_puts(&note, " A run on several ranks or devices shows one of them, not their sum.");
+    if (note.length)
+        table_add_note(table, "Method:%s", text_string(&note));
+    text_release(&note);
+}
+
+/* A sentence, and the runs that it is true of. */
+struct remark {
+    const char *sentence;
+    const struct subject *first[RUNS_NAMED], *last;
+    size_t runs;
+};
+
+struct remarks {
+    struct intern sentences; /* numbers the entries of `list` */
+    VEC(struct remark) list;
+};
+
+static void remark(struct remarks *remarks, const struct sheet_row *row, const char *sentence)
+{
+    uint32_t number = intern_bytes(&remarks->sentences, sentence, strlen(sentence));
+
+    if (number >= remarks->list.count)
+        VEC_PUSH(&remarks->list, (struct remark){.sentence = sentence});
+    struct remark *entry = &remarks->list.items[number];
+
+    if (entry->last == row->subject)
+        return;
+    if (entry->runs < RUNS_NAMED)
+        entry->first[entry->runs] = row->subject;
+    entry->last = row->subject;
+    entry->runs++;
+}
+
+static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *row,
+                            struct remarks *remarks, struct result *result)
+{
+    const struct digest *digest = &row->allocator->trace->digest;
+    int64_t weak = row->moment.weak_bytes, requested = row->moment.bytes.requested;
+
+    if (digest->history == HISTORY_NONE)
+        remark(remarks, row, "The snapshot has no history, so these are the figures at the dump.");
+    if (digest->history == HISTORY_PARTIAL)
+        remark(remarks, row, "The history is partial, so peaks are those of the recorded part.");
+    VEC_EACH (const struct oom, oom, &digest->ooms)
+        if (oom->fatal)
+            remark(remarks, row, "The job ran out of memory, so it needs more than is shown.");
+    if (digest->contradiction)
+        remark(
+            remarks, row,
+            result_printf(result, "The snapshot contradicts itself: %s.", digest->contradiction));
+    if (!sheet->shown[FIELD_TOTAL])
+        return;
+    VEC_EACH (const struct caveat, caveat, &digest->caveats)
+        if (caveat->category < 0 || sheet->shown[caveat->category])
+            remark(remarks, row, caveat->text);
+    if (known(weak) && requested > 0 && weak * 100 >= requested * WEAK_PERCENT)
+        remark(remarks, row,
+               result_printf(result, "The category of %.0f%% of the bytes rests on weak evidence.",
+                             100.0 * (double)weak / (double)requested));
+}
+
+static void note_remark(const struct sheet *sheet, const struct remark *entry, struct table *table)
+{
+    struct text runs = {0};
+    bool of_all = entry->runs == sheet->request->subject_count;
+
+    for (size_t i = 0; !of_all && i < entry->runs && i < RUNS_NAMED; i++)
+        text_printf(&runs, "%s%s", i ? ", " : "", entry->first[i]->run.name);
+    if (!of_all && entry->runs > RUNS_NAMED)
+        text_printf(&runs, " and %zu more", entry->runs - RUNS_NAMED);
+    table_add_note(table, "%s%s%s", text_string(&runs), of_all ? "" : ": ", entry->sentence);
+    text_release(&runs);
+}
+
+void sheet_add_notes(const struct sheet *sheet, struct table *table)
+{
+    struct remarks remarks = {0};
+
+    note_method(sheet, table);
+    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
+        if (row->allocator && row->allocator->trace)
+            remark_on_trace(sheet, row, &remarks, table->result);
+        else if (row->allocator)
+            remark(&remarks, row,
+                   "There is no snapshot: the figures are those that PyTorch itself "
+                   "printed or exported.");
+        else if (!row->subject->joined.allocators.count && sheet->shown[FIELD_TOTAL])
+            remark(&remarks, row,
+                   "Categories need a PyTorch snapshot, which 'gpumem-analyze "
+                   "record' makes.");
+    }
+    VEC_EACH (const struct remark, entry, &remarks.list)
+        note_remark(sheet, entry, table);
+    intern_release(&remarks.sentences);
+    VEC_RELEASE(&remarks.list);
+}
