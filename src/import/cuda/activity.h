@@ -1,0 +1,20 @@
+/* CUPTI's conventions, whichever tool wrote its records down. */
+#ifndef IMPORT_CUDA_ACTIVITY_H
+#define IMPORT_CUDA_ACTIVITY_H
+
+#include "model/run.h"
+
+/* As a stream, context or device. */
+#define ACTIVITY_NO_ID INT64_C(4294967295)
+
+/* CUPTI counts from the epoch on Linux, and from the boot on Windows and WSL. */
+struct stamp activity_stamp(int64_t ns);
+/* A record with nothing known, to fill in and hand to one of the two functions below. */
+struct cuda_event activity_blank(void);
+/* Adds the event to the source's log, or counts it as damaged if it lacks an essential figure or
+ * has an impossible one. Numbers may be as CUPTI gives them, with the bits of unsigned ones. */
+void activity_add(struct source *source, struct cuda_event event);
+/* A MEMORY record: `event` is at its start, and an `end_ns` of 0 means never freed. */
+void activity_add_lifetime(struct source *source, struct cuda_event event, int64_t end_ns);
+
+#endif
