@@ -1,10 +1,539 @@
-/* PENDING: not built yet. */
-#include "import/import.h"
+/* A snapshot as a pickle, protocols 2 to 5. This machine only builds data: an opcode that would
+ * import or call anything is refused.
+ *
+ * A list or dict is pushed empty and filled later, so what lies under it on the stack tells its
+ * role at once. A frame dict or trace entry is consumed when its items are set, a list of frames
+ * when they are appended, and only their numbers stay in the memo. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "import/snapshot/builder.h"
+#include "import/snapshot/pickle_opcodes.h"
+
+enum {
+    VALUE_TRACE = VALUE_READERS_OWN, /* one device's list; `as` is the device */
+    VALUE_ENTRY,      /* consumed; `as` is its event times the device limit, plus its device */
+    VALUE_OPEN_ENTRY, /* not filled yet; `as` is the device */
+    VALUE_OPEN_FRAME,
+    VALUE_BOXED, /* only in the memo: a number, as the one item of a container */
+};
+
+enum {
+    MEMO_TYPE_BITS = 4,
+    MEMO_MAX_SKIP = 256, /* writers number the memo in order */
+    MAX_NESTING = 200,
+    LOOKAHEAD_BYTES = 16, /* an opcode and its fixed argument */
+    MAX_QUICK_DEPTH = 256,
+    SHORTEST_TELLING_BYTES = 160,
+};
+
+_Static_assert(VALUE_BOXED < 1 << MEMO_TYPE_BITS, "a memo slot must hold any type");
+
+struct machine {
+    struct builder builder;
+    struct stream *stream;
+    value_list stack;
+    size_t marks[MAX_NESTING + 1]; /* marks[0] is the floor of the stack */
+    size_t mark_count;
+    VEC(uint64_t) memo;  /* `as`, then the type in the low bits */
+    struct trace *trace; /* the last one used */
+    int64_t devices, repeated_entries;
+    struct error *err;
+};
+
+static int damaged(struct machine *machine)
+{
+    return error_set(machine->err, "the pickle is damaged");
+}
+
+static inline void push(struct machine *machine, uint32_t type, int64_t as)
+{
+    VEC_PUSH(&machine->stack, (struct value){type, 0, as});
+}
+
+static inline size_t above_mark(const struct machine *machine)
+{
+    return machine->stack.count - machine->marks[machine->mark_count];
+}
+
+static inline struct value top(const struct machine *machine)
+{
+    return above_mark(machine) ? *VEC_LAST(&machine->stack) : (struct value){0};
+}
+
+/* The container that the items above the innermost mark are meant for. */
+static inline struct value under_mark(const struct machine *machine)
+{
+    size_t mark = machine->marks[machine->mark_count];
+
+    return mark ? machine->stack.items[mark - 1] : (struct value){0};
+}
+
+static inline uint64_t memo_slot(struct value value)
+{
+    return (uint64_t)value.as << MEMO_TYPE_BITS | value.type;
+}
+
+static inline struct value memo_value(uint64_t slot, size_t index)
+{
+    return (struct value){slot % (1 << MEMO_TYPE_BITS), (uint32_t)index + 1,
+                          (int64_t)(slot >> MEMO_TYPE_BITS)};
+}
+
+static inline void become(struct machine *machine, struct value *value, uint32_t type, int64_t as)
+{
+    value->type = type;
+    value->as = as;
+    if (value->memo)
+        machine->memo.items[value->memo - 1] = memo_slot(*value);
+}
+
+static int memoize(struct machine *machine, size_t index)
+{
+    if (!above_mark(machine) || index > machine->memo.count + MEMO_MAX_SKIP || index >= UINT32_MAX)
+        return damaged(machine);
+    struct value *value = VEC_LAST(&machine->stack), kept = *value;
+    if (kept.type == VALUE_INTEGER || kept.type == VALUE_REAL) {
+        kept = value_new_container(&machine->builder.values, VALUE_LIST);
+        value_extend(&machine->builder.values, kept, (struct items){value, 1});
+        kept.type = VALUE_BOXED;
+    }
+    while (machine->memo.count <= index)
+        VEC_PUSH(&machine->memo, 0);
+    machine->memo.items[index] = memo_slot(kept);
+    value->memo = (uint32_t)index + 1;
+    return 0;
+}
+
+static int select_trace(struct machine *machine, int64_t device)
+{
+    if (machine->trace && machine->trace->device == device)
+        return 0;
+    return builder_trace(&machine->builder, device, &machine->trace, machine->err);
+}
+
+/* The device whose trace a new item would belong to; else -1. */
+static inline int64_t receiving_device(const struct machine *machine)
+{
+    if (under_mark(machine).type == VALUE_TRACE)
+        return under_mark(machine).as;
+    return top(machine).type == VALUE_TRACE ? top(machine).as : -1;
+}
+
+static bool next_is_trace(const struct machine *machine)
+{
+    return under_mark(machine).type == VALUE_TRACES || top(machine).type == VALUE_TRACES;
+}
+
+/* PyTorch never lists an entry twice, but a script that rearranges a snapshot may. */
+static int repeat_entries(struct machine *machine, int64_t from, int64_t first, int64_t count,
+                          int64_t to)
+{
+    const struct trace *source = snapshot_trace(machine->builder.snapshot, from);
+
+    machine->repeated_entries += count;
+    if (machine->repeated_entries > stream_offset(machine->stream))
+        return error_set(machine->err, "the pickle repeats more trace entries than it has bytes");
+    for (int64_t event = first; event < first + count; event++) {
+        struct trace_entry entry = trace_entry_at(source, (size_t)event);
+        if (select_trace(machine, to) < 0)
+            return -1;
+        if (known(entry.pool))
+            entry.pool = larger(trace_pool(machine->trace, source->pools.items[entry.pool]), 0);
+        if (builder_append(&machine->builder, machine->trace, &entry, machine->err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int recall_rare(struct machine *machine, struct value value)
+{
+    int rc = 0;
+
+    if (value.type == VALUE_BOXED) {
+        value = machine->builder.values.containers.items[value.as].items[0];
+    } else if (value.type == VALUE_ENTRY && receiving_device(machine) >= 0) {
+        rc = repeat_entries(machine, value.as % SNAPSHOT_MAX_DEVICES,
+                            value.as / SNAPSHOT_MAX_DEVICES, 1, receiving_device(machine));
+    } else if (value.type == VALUE_TRACE && next_is_trace(machine)) {
+        int64_t count = 0;
+        VEC_EACH (struct trace *, trace, &machine->builder.snapshot->traces)
+            count = (*trace)->device == value.as ? (*trace)->event_count : count;
+        if (count)
+            rc = repeat_entries(machine, value.as, 0, count, machine->devices);
+        value = (struct value){VALUE_TRACE, 0, machine->devices++};
+    } else if (value.type == VALUE_LIST || value.type == VALUE_STACK) {
+        machine->devices += next_is_trace(machine); /* a shared empty list; append checks that */
+    }
+    VEC_PUSH(&machine->stack, value);
+    return rc;
+}
+
+static inline int recall(struct machine *machine, size_t index)
+{
+    if (index >= machine->memo.count)
+        return damaged(machine);
+    struct value value = memo_value(machine->memo.items[index], index);
+    if (value.type != VALUE_STRING && value.type != VALUE_FRAME)
+        return recall_rare(machine, value);
+    VEC_PUSH(&machine->stack, value);
+    return 0;
+}
+
+static void open_list(struct machine *machine)
+{
+    struct value key = top(machine);
+    bool at_top_level = machine->mark_count <= 1 && under_mark(machine).type != VALUE_LIST;
+
+    if (value_is_word(key, WORD_frames) || value_is_word(key, WORD_cpp_frames))
+        push(machine, VALUE_STACK, STACK_EMPTY);
+    else if (value_is_word(key, WORD_device_traces) && at_top_level)
+        push(machine, VALUE_TRACES, 0);
+    else if (next_is_trace(machine))
+        push(machine, VALUE_TRACE, machine->devices++);
+    else
+        push(machine, VALUE_LIST, value_new_container(&machine->builder.values, VALUE_LIST).as);
+}
+
+static void open_dict(struct machine *machine)
+{
+    int64_t device = receiving_device(machine);
+
+    if (device >= 0)
+        push(machine, VALUE_OPEN_ENTRY, device);
+    else if (top(machine).type == VALUE_STACK || under_mark(machine).type == VALUE_STACK)
+        push(machine, VALUE_OPEN_FRAME, 0);
+    else
+        push(machine, VALUE_DICT, value_new_container(&machine->builder.values, VALUE_DICT).as);
+}
+
+/* Pops `count` items, which stay readable until the next push. */
+static inline struct items pop(struct machine *machine, size_t count)
+{
+    machine->stack.count -= count;
+    return (struct items){count ? machine->stack.items + machine->stack.count : NULL, count};
+}
+
+static int set_items(struct machine *machine, struct items items)
+{
+    if (!above_mark(machine) || items.count % 2)
+        return damaged(machine);
+    struct value *dict = VEC_LAST(&machine->stack);
+    if (dict->type == VALUE_OPEN_ENTRY) {
+        if (select_trace(machine, dict->as) < 0)
+            return -1;
+        become(machine, dict, VALUE_ENTRY,
+               machine->trace->event_count * SNAPSHOT_MAX_DEVICES + dict->as);
+        return builder_entry(&machine->builder, machine->trace, items, machine->err);
+    }
+    if (dict->type == VALUE_OPEN_FRAME)
+        become(machine, dict, VALUE_FRAME, builder_frame(&machine->builder, items));
+    else if (dict->type == VALUE_DICT)
+        value_extend(&machine->builder.values, *dict, items);
+    else
+        return damaged(machine);
+    return 0;
+}
+
+static bool is_consumed(const struct machine *machine, uint32_t list_type, struct value item)
+{
+    if (list_type == VALUE_TRACE)
+        return item.type == VALUE_ENTRY;
+    return item.type == VALUE_TRACE || (item.type == VALUE_STACK && item.as == STACK_EMPTY) ||
+           (item.type == VALUE_LIST &&
+            !value_items(&machine->builder.values, item, VALUE_LIST).count);
+}
+
+static int append(struct machine *machine, struct items items)
+{
+    if (!above_mark(machine))
+        return damaged(machine);
+    struct value *list = VEC_LAST(&machine->stack);
+    if (list->type == VALUE_STACK) {
+        uint32_t stack;
+        if (builder_stack(&machine->builder, (uint32_t)list->as, items, &stack, machine->err) < 0)
+            return -1;
+        become(machine, list, VALUE_STACK, stack);
+    } else if (list->type == VALUE_LIST) {
+        value_extend(&machine->builder.values, *list, items);
+    } else if (list->type == VALUE_TRACE || list->type == VALUE_TRACES) {
+        for (size_t i = 0; i < items.count; i++)
+            if (!is_consumed(machine, list->type, items.values[i]))
+                return error_set(machine->err, "'device_traces' is not lists of trace entries");
+    } else {
+        return damaged(machine);
+    }
+    return 0;
+}
+
+static int make_tuple(struct machine *machine, struct items items)
+{
+    struct values *values = &machine->builder.values;
+    struct value tuple;
+
+    if (items.count == 2 && items.values[0].type == VALUE_INTEGER &&
+        items.values[1].type == VALUE_INTEGER) {
+        tuple = value_new_pair(values, items.values[0].as, items.values[1].as);
+    } else {
+        tuple = value_new_container(values, VALUE_LIST);
+        value_extend(values, tuple, items);
+    }
+    VEC_PUSH(&machine->stack, tuple);
+    return 0;
+}
+
+static inline int on_last(struct machine *machine, size_t count,
+                          int (*action)(struct machine *, struct items))
+{
+    return above_mark(machine) < count ? damaged(machine) : action(machine, pop(machine, count));
+}
+
+static inline int on_marked(struct machine *machine, int (*action)(struct machine *, struct items))
+{
+    if (!machine->mark_count)
+        return damaged(machine);
+    struct items items = pop(machine, above_mark(machine));
+    machine->mark_count--;
+    return action(machine, items);
+}
+
+static inline uint64_t little_endian(const unsigned char *bytes, size_t length)
+{
+    uint64_t number = 0;
+
+    for (size_t i = 0; i < length; i++)
+        number |= (uint64_t)bytes[i] << 8 * i;
+    return number;
+}
+
+/* Most of a snapshot is lists of frames seen before. This reads one that follows a MARK in a single
+ * sweep and returns its end, or returns NULL with nothing changed. */
+static const unsigned char *sweep_frames(struct machine *machine, const unsigned char *at)
+{
+    const unsigned char *last = machine->stream->limit - sizeof(uint32_t) - 1;
+    const uint64_t *memo = machine->memo.items;
+    uint32_t frames[MAX_QUICK_DEPTH];
+
+    for (size_t depth = 0; depth < MAX_QUICK_DEPTH && at < last; depth++) {
+        if (*at == OP_APPENDS) {
+            become(machine, VEC_LAST(&machine->stack), VALUE_STACK,
+                   stacks_add(&machine->builder.snapshot->stacks, frames, depth));
+            return at + 1;
+        }
+        bool is_long = *at == OP_LONG_BINGET;
+        size_t index = is_long ? read_uint32(at + 1) : at[1];
+        if ((!is_long && *at != OP_BINGET) || index >= machine->memo.count ||
+            memo[index] % (1 << MEMO_TYPE_BITS) != VALUE_FRAME)
+            break;
+        frames[depth] = (uint32_t)(memo[index] >> MEMO_TYPE_BITS);
+        at += is_long ? 5 : 2;
+    }
+    return NULL;
+}
+
+static int mark(struct machine *machine)
+{
+    struct value list = top(machine);
+    const unsigned char *end = list.type == VALUE_STACK && list.as == STACK_EMPTY
+                                   ? sweep_frames(machine, machine->stream->cursor)
+                                   : NULL;
+
+    if (end) {
+        machine->stream->cursor = end;
+        return 0;
+    }
+    if (machine->mark_count == MAX_NESTING)
+        return error_set(machine->err, "the pickle is nested more than %d deep", MAX_NESTING);
+    machine->marks[++machine->mark_count] = machine->stack.count;
+    return 0;
+}
+
+static int ends_early(struct machine *machine)
+{
+    machine->stream->cursor = machine->stream->limit;
+    return error_set(machine->err, "the pickle ends early, so it was cut short while being written "
+                                   "or copied");
+}
+
+static int read_string(struct machine *machine, uint64_t length)
+{
+    struct stream *stream = machine->stream;
+
+    if (length > STREAM_MAX_LINE_BYTES)
+        return error_set(machine->err, "a string is longer than the limit of %d MiB",
+                         STREAM_MAX_LINE_BYTES >> 20);
+    if (stream_fill(stream, length) < length)
+        return ends_early(machine);
+    push(machine, VALUE_STRING,
+         value_new_string(&machine->builder.values, stream->cursor, length).as);
+    stream->cursor += length;
+    return 0;
+}
+
+/* Two's complement. Addresses from 2^63 take a ninth byte, and keep their bits. */
+static inline int read_long(struct machine *machine, size_t length)
+{
+    struct stream *stream = machine->stream;
+
+    if (length > (size_t)(stream->limit - stream->cursor) && stream_fill(stream, length) < length)
+        return ends_early(machine);
+    const unsigned char *bytes = stream->cursor;
+    if (length > 9 || (length == 9 && bytes[8]))
+        return error_set(machine->err, "a number does not fit in 64 bits");
+    uint64_t number = little_endian(bytes, length < 8 ? length : 8);
+    if (length && length < 8 && bytes[length - 1] >= 0x80)
+        number |= UINT64_MAX << 8 * length;
+    push(machine, VALUE_INTEGER, (int64_t)number);
+    stream->cursor += length;
+    return 0;
+}
+
+static int refuse(struct machine *machine, unsigned char opcode)
+{
+    machine->stream->cursor--;
+    if (opcode && strchr(OPCODES_THAT_RUN_CODE, opcode))
+        return error_set(
+            machine->err,
+            "the pickle imports or calls Python code (opcode 0x%02x), which a snapshot "
+            "never does; nothing was run",
+            opcode);
+    return error_set(machine->err,
+                     "the pickle is damaged or holds more than plain data (opcode 0x%02x)", opcode);
+}
+
+/* `argument` is the opcode's fixed argument, which the cursor has passed. */
+static inline int execute(struct machine *machine, unsigned char opcode,
+                          const unsigned char *argument)
+{
+    switch (opcode) {
+    case OP_BINGET:
+        return recall(machine, *argument);
+    case OP_LONG_BINGET:
+        return recall(machine, read_uint32(argument));
+    case OP_MEMOIZE:
+        return memoize(machine, machine->memo.count);
+    case OP_BINPUT:
+        return memoize(machine, *argument);
+    case OP_LONG_BINPUT:
+        return memoize(machine, read_uint32(argument));
+    case OP_MARK:
+        return mark(machine);
+    case OP_SETITEM:
+        return on_last(machine, 2, set_items);
+    case OP_SETITEMS:
+        return on_marked(machine, set_items);
+    case OP_APPEND:
+        return on_last(machine, 1, append);
+    case OP_APPENDS:
+        return on_marked(machine, append);
+    case OP_EMPTY_TUPLE:
+        return on_last(machine, 0, make_tuple);
+    case OP_TUPLE1:
+    case OP_TUPLE2:
+    case OP_TUPLE3:
+        return on_last(machine, (size_t)opcode - OP_TUPLE1 + 1, make_tuple);
+    case OP_TUPLE:
+        return on_marked(machine, make_tuple);
+    case OP_SHORT_BINUNICODE:
+    case OP_SHORT_BINSTRING:
+    case OP_SHORT_BINBYTES:
+    case OP_BINUNICODE:
+    case OP_BINSTRING:
+    case OP_BINBYTES:
+    case OP_BINUNICODE8:
+        return read_string(machine, little_endian(argument, argument_bytes[opcode]));
+    case OP_LONG1:
+        return read_long(machine, *argument);
+    case OP_EMPTY_DICT:
+        open_dict(machine);
+        return 0;
+    case OP_EMPTY_LIST:
+        open_list(machine);
+        return 0;
+    case OP_BININT:
+        push(machine, VALUE_INTEGER, (int32_t)read_uint32(argument));
+        return 0;
+    case OP_BININT1:
+        push(machine, VALUE_INTEGER, *argument);
+        return 0;
+    case OP_BININT2:
+        push(machine, VALUE_INTEGER, argument[0] | argument[1] << 8);
+        return 0;
+    case OP_BINFLOAT:
+        push(machine, VALUE_REAL, (int64_t)__builtin_bswap64(little_endian(argument, 8)));
+        return 0;
+    case OP_NONE:
+        push(machine, VALUE_NONE, 0);
+        return 0;
+    case OP_NEWTRUE:
+    case OP_NEWFALSE:
+        push(machine, VALUE_BOOLEAN, opcode == OP_NEWTRUE);
+        return 0;
+    case OP_PROTO:
+    case OP_FRAME:
+        return 0;
+    default:
+        return refuse(machine, opcode);
+    }
+}
+
+static int run(struct machine *machine)
+{
+    struct stream *stream = machine->stream;
+
+    for (;;) {
+        if (stream->limit - stream->cursor < LOOKAHEAD_BYTES &&
+            stream_fill(stream, LOOKAHEAD_BYTES) <= argument_bytes[*stream->cursor])
+            return ends_early(machine);
+        const unsigned char *at = stream->cursor;
+        stream->cursor += 1 + argument_bytes[*at];
+        if (*at == OP_STOP)
+            break;
+        if (execute(machine, *at, at + 1) < 0)
+            return -1;
+    }
+    if (machine->mark_count || machine->stack.count != 1)
+        return damaged(machine);
+    if (stream_fill(stream, 1) && *stream->cursor == OP_PROTO)
+        return error_set(machine->err,
+                         "another pickle follows, and a file holds only one snapshot");
+    return 0;
+}
+
+static int read_pickle(struct stream *stream, const struct import_options *options,
+                       struct recording *out, struct error *err)
+{
+    struct machine machine = {.stream = stream, .err = err};
+    const char *head = (const char *)stream->cursor;
+    size_t length = (size_t)(stream->limit - stream->cursor);
+    bool is_snapshot = builder_sees_snapshot(head, length);
+
+    (void)options;
+    if (!is_snapshot && !memmem(head, length, "segments", 8))
+        return error_not_recording(err,
+                                   "a pickle, but not a PyTorch memory snapshot; record one with "
+                                   "torch.cuda.memory._dump_snapshot()");
+    builder_init(&machine.builder);
+    int rc = run(&machine);
+    VEC_RELEASE(&machine.memo);
+    if (rc < 0)
+        error_prefix(err, "at byte %" PRId64, stream_offset(stream));
+    else
+        rc = builder_finish(&machine.builder, machine.stack.items[0], out, err);
+    VEC_RELEASE(&machine.stack);
+    builder_release(&machine.builder);
+    if (rc == 0)
+        return 0;
+    builder_advise(err);
+    /* Datasets have segments too. A file that ends this soon was cut before it could show more. */
+    if (!is_snapshot && length >= SHORTEST_TELLING_BYTES)
+        err->kind = ERROR_NOT_RECORDING;
+    return -1;
+}
 
 static bool recognises(const char *head, size_t length)
 {
-    (void)head, (void)length;
-    return false;
+    return length >= 2 && (unsigned char)head[0] == OP_PROTO && head[1] >= 2 && head[1] <= 5;
 }
 
-const struct importer snapshot_pickle_importer = {recognises, NULL};
+const struct importer snapshot_pickle_importer = {recognises, read_pickle};

@@ -1,0 +1,236 @@
+/* Stacks and trace entries: the part of a snapshot that is consumed while it streams by. */
+#include "import/snapshot/builder.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define MAX_TIME_US (INT64_MAX / 2000) /* so that sums of times in nanoseconds fit */
+#define MAX_TOTAL_BYTES (INT64_MAX / 8)
+
+enum { MAX_EVENTS = 1 << 30 };
+
+void builder_init(struct builder *builder)
+{
+    *builder = (struct builder){.snapshot = snapshot_new()};
+    values_init(&builder->values);
+}
+
+void builder_release(struct builder *builder)
+{
+    values_release(&builder->values);
+    snapshot_free(builder->snapshot);
+    VEC_RELEASE(&builder->frames);
+}
+
+bool builder_sees_snapshot(const char *head, size_t length)
+{
+    static const char *const words[] = {"device_traces", "allocator_settings",
+                                        "segment_type",  "external_annotations",
+                                        "active_size",   "allocated_size"};
+
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (memmem(head, length, words[i], strlen(words[i])))
+            return true;
+    return memmem(head, length, "total_size", 10) && memmem(head, length, "address", 7);
+}
+
+uint32_t builder_frame(struct builder *builder, struct items members)
+{
+    const struct values *values = &builder->values;
+    struct value line = value_member(members, WORD_line);
+    struct frame frame = {
+        .file = value_string(values, value_member(members, WORD_filename)),
+        .function = value_string(values, value_member(members, WORD_name)),
+        .line = line.type == VALUE_INTEGER && line.as > 0 ? line.as : 0,
+        .fx_node = value_string(values, value_member(members, WORD_fx_node_name)),
+    };
+
+    return stacks_add_frame(&builder->snapshot->stacks, frame);
+}
+
+static int gather_frames(struct builder *builder, struct value stack, struct items more,
+                         struct error *err)
+{
+    if (stack.type == VALUE_STACK) {
+        struct stack held = stacks_get(&builder->snapshot->stacks, (uint32_t)stack.as);
+        for (size_t i = 0; i < held.depth; i++)
+            VEC_PUSH(&builder->frames, held.frames[i]);
+    } else if (stack.type != VALUE_NONE && stack.type != VALUE_LIST) {
+        return error_set(err, "'frames' is not a list");
+    }
+    if (builder->frames.count + more.count > STACK_MAX_DEPTH)
+        return error_set(err, "a stack is deeper than the limit of %d frames", STACK_MAX_DEPTH);
+    for (size_t i = 0; i < more.count; i++) {
+        struct value frame = more.values[i];
+        if (frame.type == VALUE_DICT)
+            frame.as = builder_frame(builder, value_items(&builder->values, frame, VALUE_DICT));
+        else if (frame.type != VALUE_FRAME)
+            return error_set(err, "a frame lacks its 'filename', 'line' and 'name'");
+        VEC_PUSH(&builder->frames, (uint32_t)frame.as);
+    }
+    return 0;
+}
+
+static uint32_t gathered_stack(struct builder *builder)
+{
+    size_t depth = builder->frames.count;
+
+    builder->frames.count = 0;
+    return stacks_add(&builder->snapshot->stacks, builder->frames.items, depth);
+}
+
+int builder_stack(struct builder *builder, uint32_t inner, struct items frames, uint32_t *stack,
+                  struct error *err)
+{
+    if (gather_frames(builder, (struct value){VALUE_STACK, 0, inner}, frames, err) < 0)
+        return -1;
+    *stack = gathered_stack(builder);
+    return 0;
+}
+
+int builder_record_stack(struct builder *builder, struct value frames, struct value cpp_frames,
+                         uint32_t *stack, struct error *err)
+{
+    const struct values *values = &builder->values;
+
+    if (frames.type == VALUE_STACK && cpp_frames.type == VALUE_NONE) {
+        *stack = (uint32_t)frames.as;
+        return 0;
+    }
+    if (gather_frames(builder, cpp_frames, value_items(values, cpp_frames, VALUE_LIST), err) < 0 ||
+        gather_frames(builder, frames, value_items(values, frames, VALUE_LIST), err) < 0)
+        return -1;
+    *stack = gathered_stack(builder);
+    return 0;
+}
+
+int builder_number(struct value value, const char *key, int64_t highest, int64_t fallback,
+                   int64_t *out, struct error *err)
+{
+    *out = value.type == VALUE_INTEGER ? value.as : fallback;
+    if (value.type != VALUE_NONE && (value.type != VALUE_INTEGER || *out < 0 || *out > highest))
+        return error_set(err, "'%s' is not a whole number from 0 to %" PRId64, key, highest);
+    return 0;
+}
+
+int builder_pool(struct builder *builder, struct trace *trace, struct value value, int64_t *pool,
+                 struct error *err)
+{
+    struct pool_id id;
+
+    *pool = NO_VALUE;
+    if (value.type == VALUE_NONE)
+        return 0;
+    if (!value_pair(&builder->values, value, &id))
+        return error_set(err, "a pool id is not a pair of numbers");
+    *pool = trace_pool(trace, id);
+    return *pool < 0 ? error_set(err, "there are more pools than the limit of %d", UINT16_MAX) : 0;
+}
+
+int builder_trace(struct builder *builder, int64_t device, struct trace **trace, struct error *err)
+{
+    if (device >= SNAPSHOT_MAX_DEVICES)
+        return error_set(err, "there are more devices than the limit of %d", SNAPSHOT_MAX_DEVICES);
+    *trace = snapshot_trace(builder->snapshot, device);
+    return 0;
+}
+
+/* Keeps a key that has no field of its own, if its value is text that says something. */
+static void add_note(struct builder *builder, struct trace *trace, struct value key,
+                     struct value value)
+{
+    struct intern *strings = &builder->snapshot->strings;
+    const char *text = value_string(&builder->values, value);
+    struct items lines = value_items(&builder->values, value, VALUE_LIST);
+    struct text joined = {0};
+
+    for (size_t i = 0; i < lines.count && joined.length < STREAM_MAX_LINE_BYTES; i++) {
+        const char *line = value_string(&builder->values, lines.values[i]);
+        text_printf(&joined, "%s%s", i ? "\n" : "", line ? line : "");
+        text = joined.bytes;
+    }
+    if (text && *text && strcmp(text, "N/A") != 0)
+        VEC_PUSH(&trace->notes,
+                 (struct event_note){trace->event_count,
+                                     intern_string(strings, value_string(&builder->values, key)),
+                                     intern_string(strings, text)});
+    text_release(&joined);
+}
+
+static int read_entry(struct builder *builder, struct trace *trace, struct items members,
+                      struct trace_entry *entry, struct error *err)
+{
+    struct value field[WORD_device_free - WORD_action + 1] = {0};
+#define FIELD(word) field[WORD_##word - WORD_action]
+
+    for (size_t i = 0; i + 1 < members.count; i += 2) {
+        struct value key = members.values[i];
+        if (key.type != VALUE_STRING)
+            continue;
+        if (key.as >= WORD_action && key.as <= WORD_device_free)
+            field[key.as - WORD_action] = members.values[i + 1];
+        else
+            add_note(builder, trace, key, members.values[i + 1]);
+    }
+    if (FIELD(action).type != VALUE_STRING)
+        return error_set(err, "'action' is missing");
+    entry->action = FIELD(action).as < ACTION_OTHER ? (enum action)FIELD(action).as : ACTION_OTHER;
+    if (entry->action == ACTION_OTHER)
+        add_note(builder, trace, (struct value){VALUE_STRING, 0, WORD_action}, FIELD(action));
+    if (entry->action < ACTION_OOM &&
+        (FIELD(addr).type != VALUE_INTEGER || FIELD(size).type == VALUE_NONE))
+        return error_set(err, "'addr' or 'size' is missing");
+    entry->address = FIELD(addr).type == VALUE_INTEGER ? (uint64_t)FIELD(addr).as : 0;
+    entry->stream = FIELD(stream).type == VALUE_INTEGER ? (uint64_t)FIELD(stream).as : 0;
+    /* A request that failed can be absurdly large. */
+    int64_t largest = entry->action == ACTION_OOM ? MAX_TOTAL_BYTES : MAX_SIZE_BYTES;
+    if (builder_number(FIELD(size), "size", largest, 0, &entry->size_bytes, err) < 0 ||
+        builder_number(FIELD(time_us), "time_us", MAX_TIME_US, NO_VALUE, &entry->time_us, err) <
+            0 ||
+        builder_number(FIELD(device_free), "device_free", MAX_SIZE_BYTES, NO_VALUE,
+                       &entry->device_free_bytes, err) < 0 ||
+        builder_pool(builder, trace, FIELD(pool_id), &entry->pool, err) < 0)
+        return -1;
+    return builder_record_stack(builder, FIELD(frames), FIELD(cpp_frames), &entry->stack, err);
+#undef FIELD
+}
+
+int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *err)
+{
+    builder->total_bytes += bytes;
+    if (builder->total_bytes > MAX_TOTAL_BYTES)
+        return error_set(err, "its sizes add up to more than the limit of an exbibyte");
+    return 0;
+}
+
+int builder_append(struct builder *builder, struct trace *trace, const struct trace_entry *entry,
+                   struct error *err)
+{
+    if (trace->event_count >= MAX_EVENTS)
+        return error_set(err, "the trace is longer than the limit of %d events", MAX_EVENTS);
+    trace_append(trace, entry);
+    return entry->action < ACTION_OOM ? builder_count_bytes(builder, entry->size_bytes, err) : 0;
+}
+
+int builder_entry(struct builder *builder, struct trace *trace, struct items members,
+                  struct error *err)
+{
+    struct trace_entry entry;
+
+    if (read_entry(builder, trace, members, &entry, err) < 0)
+        return error_prefix(err, "entry %" PRId64 " of device %" PRId64 "'s trace",
+                            trace->event_count, trace->device);
+    return builder_append(builder, trace, &entry, err);
+}
+
+int builder_advise(struct error *err)
+{
+    if (err->kind != ERROR_FAILURE)
+        return -1;
+    return error_set(err,
+                     "%s; copy the snapshot again, or dump it again with "
+                     "torch.cuda.memory._dump_snapshot()",
+                     err->message);
+}

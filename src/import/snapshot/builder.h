@@ -1,0 +1,50 @@
+/* What a snapshot's keys mean, in every layout from PyTorch 1.13 on. Errors say what is wrong and
+ * in which record; the reader adds the byte offset and builder_advise the remedy. */
+#ifndef IMPORT_SNAPSHOT_BUILDER_H
+#define IMPORT_SNAPSHOT_BUILDER_H
+
+#include "import/import.h"
+#include "import/snapshot/value.h"
+
+struct builder {
+    struct values values;
+    struct snapshot *snapshot;
+    VEC(uint32_t) frames; /* scratch for one stack */
+    int64_t total_bytes;
+};
+
+void builder_init(struct builder *builder);
+void builder_release(struct builder *builder);
+
+/* Whether a file's first bytes hold words that only a snapshot has. */
+bool builder_sees_snapshot(const char *head, size_t length);
+
+uint32_t builder_frame(struct builder *builder, struct items members);
+/* The stack `inner`, followed by more frames or frame dicts. */
+int builder_stack(struct builder *builder, uint32_t inner, struct items frames, uint32_t *stack,
+                  struct error *err);
+/* The stack of a record, from its "frames" and, in PyTorch 2.0, "cpp_frames". */
+int builder_record_stack(struct builder *builder, struct value frames, struct value cpp_frames,
+                         uint32_t *stack, struct error *err);
+/* `fallback` if the value is absent; else it must be an integer from 0 to `highest`. */
+int builder_number(struct value value, const char *key, int64_t highest, int64_t fallback,
+                   int64_t *out, struct error *err);
+int builder_pool(struct builder *builder, struct trace *trace, struct value value, int64_t *pool,
+                 struct error *err);
+int builder_trace(struct builder *builder, int64_t device, struct trace **trace, struct error *err);
+/* Keeps any sum of the file's sizes far from overflow. */
+int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *err);
+int builder_append(struct builder *builder, struct trace *trace, const struct trace_entry *entry,
+                   struct error *err);
+/* Appends one entry of `device_traces`. */
+int builder_entry(struct builder *builder, struct trace *trace, struct items members,
+                  struct error *err);
+
+/* Reads the rest from the file's top-level value, and hands the snapshot to `out`. */
+int builder_finish(struct builder *builder, struct value root, struct recording *out,
+                   struct error *err);
+
+/* Adds the remedy to the error of a damaged snapshot; returns -1. */
+int builder_advise(struct error *err);
+
+#endif
