@@ -34,4 +34,12 @@ struct format {
 /* Ends with a NULL name. The first is text. */
 extern const struct format formats[];
 
+/* For the renderers. */
+
+/* False if --table names another. */
+bool render_admits(const struct render_options *options, const struct table *table);
+/* For formats that hold one table: that of --table, else the first; NULL if there is none. */
+const struct table *render_main_table(const struct result *result,
+                                      const struct render_options *options);
+
 #endif

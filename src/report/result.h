@@ -34,6 +34,9 @@ enum column_hint {
     IS_GROUP = 1 << 11,      /* LAYOUT_SERIES: rows that differ in it are charted apart */
     IS_BAND = 1 << 12,       /* LAYOUT_SERIES: a strip under the chart, such as steps or phases */
     IS_MARK = 1 << 13,       /* LAYOUT_SERIES: text that, where it is not null, flags the point */
+    /* A boolean that no format shows. Where it is 1, the row is only in JSON, CSV, workbooks and
+     * under --table. */
+    HIDES_ROW = 1 << 14,
 };
 
 struct column {

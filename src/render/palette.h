@@ -1,0 +1,23 @@
+/* The one colour of each category and line, in every format. Colours are 0xRRGGBB. */
+#ifndef RENDER_PALETTE_H
+#define RENDER_PALETTE_H
+
+#include "model/category.h"
+#include "report/result.h"
+
+enum {
+    COLOUR_PLAIN = 0x7a8ca3, /* of bytes that are not one category's */
+    COLOUR_GROWTH = 0xd55e00,
+    COLOUR_SAVING = 0x0072b2,
+};
+
+uint32_t palette_category(int category);
+/* COLOUR_PLAIN unless `name`, which may be NULL, names a category. */
+uint32_t palette_named(const struct user_rules *rules, const char *name);
+/* Of a column drawn as a series: its category's if it is named CATEGORY_bytes. */
+uint32_t palette_column(const struct user_rules *rules, const struct table *table, size_t column);
+/* Of the row's category, else of the sign of `value` if its column is a delta. */
+uint32_t palette_row(const struct user_rules *rules, const struct table *table, size_t row,
+                     size_t column);
+
+#endif

@@ -1,0 +1,114 @@
+/* A series in the Trace Event Format, which ui.perfetto.dev opens: a process for each chart, with
+ * a counter track for each curve, slices for steps and phases, and an instant for each mark. */
+#include <math.h>
+
+#include "render/series.h"
+#include "render/writer.h"
+
+struct tracks {
+    struct writer writer;
+    const struct series *series;
+    const struct chart *chart;
+    struct text name;
+    bool started;
+};
+
+/* Leaves the event open for more keys. Without times, an event counts as a microsecond. */
+static void begin_event(struct tracks *tracks, char kind, const char *name, size_t thread,
+                        size_t point)
+{
+    const struct series *series = tracks->series;
+    struct text *buffer = &tracks->writer.buffer;
+
+    writer_puts(&tracks->writer, tracks->started ? ",\n{\"name\": " : "\n{\"name\": ");
+    spell_json(buffer, name);
+    text_printf(buffer, ", \"ph\": \"%c\", \"pid\": %td, \"tid\": %zu, \"ts\": %.0f", kind,
+                tracks->chart - series->charts.items + 1, thread,
+                series_x(series, tracks->chart, point) * (series->in_seconds ? 1e6 : 1));
+    tracks->started = true;
+}
+
+static void put_name(struct tracks *tracks, const char *of, size_t thread, const char *name)
+{
+    begin_event(tracks, 'M', of, thread, 0);
+    writer_puts(&tracks->writer, ", \"args\": {\"name\": ");
+    spell_json(&tracks->writer.buffer, name);
+    writer_puts(&tracks->writer, "}}");
+}
+
+static void put_counter(struct tracks *tracks, const struct curve *curve)
+{
+    double before = NAN;
+
+    for (size_t point = curve->first; point <= curve->last; point++) {
+        double value = series_next(tracks->series, tracks->chart, curve, point, before);
+        if (value != before || point == curve->last) {
+            begin_event(tracks, 'C', curve->column->title, 0, point);
+            text_printf(&tracks->writer.buffer, ", \"args\": {\"bytes\": %.0f}}", value);
+        }
+        before = value;
+    }
+}
+
+/* A band's value is a slice until it changes; a mark is an instant. */
+static void put_labels(struct tracks *tracks, const struct view_column *column)
+{
+    const struct view *view = tracks->series->view;
+    const struct chart *chart = tracks->chart;
+    size_t thread = 1000 * (size_t)(chart - tracks->series->charts.items + 1) + column->index;
+    bool is_mark = column->about->hints & IS_MARK;
+    int64_t open = NO_VALUE;
+    size_t last = 0;
+
+    put_name(tracks, "thread_name", thread, column->title);
+    for (size_t point = 0; point < chart->rows.count; point++) {
+        size_t row = chart->rows.items[point];
+        if (table_cell_is_null(view->table, row, column->index))
+            continue;
+        last = point;
+        if (table_cell(view->table, row, column->index).integer == open)
+            continue;
+        if (known(open)) {
+            begin_event(tracks, 'E', "", thread, point);
+            writer_puts(&tracks->writer, "}");
+        }
+        view_cell(view, row, column, &tracks->name);
+        begin_event(tracks, is_mark ? 'i' : 'B', tracks->name.bytes, thread, point);
+        writer_puts(&tracks->writer, "}");
+        open = is_mark ? NO_VALUE : table_cell(view->table, row, column->index).integer;
+    }
+    if (known(open)) {
+        begin_event(tracks, 'E', "", thread, last);
+        writer_puts(&tracks->writer, "}");
+    }
+}
+
+int render_perfetto(const struct result *result, const struct render_options *options, FILE *out,
+                    struct error *err)
+{
+    const struct table *table = render_main_table(result, options);
+    struct view view;
+    struct series series;
+    struct tracks tracks = {.writer = {.out = out}, .series = &series};
+
+    if (!table || table->layout != LAYOUT_SERIES)
+        return error_misuse(err, "--format=perfetto needs figures over time; try 'timeline'");
+    view_open(&view, table, options);
+    series_open(&series, &view);
+    writer_puts(&tracks.writer, "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [");
+    VEC_EACH (const struct chart, chart, &series.charts) {
+        tracks.chart = chart;
+        put_name(&tracks, "process_name", 0, *chart->label ? chart->label : "GPU memory");
+        VEC_EACH (const struct curve, curve, &chart->curves)
+            put_counter(&tracks, curve);
+        VEC_EACH (const struct view_column, column, &view.columns)
+            if (column->about->hints & (IS_BAND | IS_MARK))
+                put_labels(&tracks, column);
+    }
+    writer_puts(&tracks.writer, "\n]}\n");
+    writer_end(&tracks.writer);
+    text_release(&tracks.name);
+    series_close(&series);
+    view_close(&view);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* A LAYOUT_SERIES table, taken apart into the charts that it holds. */
+#ifndef RENDER_SERIES_H
+#define RENDER_SERIES_H
+
+#include "render/view.h"
+
+/* A column with figures in a chart. A null between its first and last reading repeats the reading
+ * before it. */
+struct curve {
+    const struct view_column *column;
+    bool is_line;       /* else a part of the stack */
+    size_t first, last; /* into the chart's `rows` */
+};
+
+struct chart {
+    const char *label; /* its cells of the IS_GROUP columns, cleaned; may be "" */
+    VEC(size_t) rows;
+    VEC(struct curve) curves; /* the parts that are ever above 0, then the lines */
+};
+
+struct series {
+    const struct view *view;
+    struct view_column axis;
+    bool in_seconds;
+    VEC(struct chart) charts; /* none if the table has no axis */
+    struct intern labels;
+};
+
+void series_open(struct series *series, const struct view *view);
+void series_close(struct series *series);
+
+/* `point` counts the chart's rows. */
+double series_x(const struct series *series, const struct chart *chart, size_t point);
+/* A curve's value at a point, given its value at the one before; NaN outside its readings. */
+double series_next(const struct series *series, const struct chart *chart,
+                   const struct curve *curve, size_t point, double before);
+
+#endif

@@ -1,0 +1,283 @@
+/* A series as a chart of characters. Each column shows the highest stack within its stretch of the
+ * axis, and each line at its highest there, so no peak falls between two columns. */
+#include <math.h>
+#include <string.h>
+
+#include "render/palette.h"
+#include "render/series.h"
+#include "render/text/terminal.h"
+
+enum { HEIGHT = 16, MARGIN = 11, MOST_CHARTS = 8, TICK_SPACING = 18 };
+
+struct plot {
+    struct terminal *terminal;
+    const struct series *series;
+    const struct chart *chart;
+    size_t width;
+    double start, span, top;
+    double *values; /* by column, then curve */
+    double *stacks; /* by column: the sum of its parts */
+};
+
+static size_t column_at(const struct plot *plot, size_t point)
+{
+    double share = (series_x(plot->series, plot->chart, point) - plot->start) / plot->span;
+
+    return (size_t)fmax(0, fmin(share * (double)plot->width, (double)plot->width - 1));
+}
+
+static void raise_column(struct plot *plot, size_t column, const double *values)
+{
+    const struct curve *curves = plot->chart->curves.items;
+    size_t count = plot->chart->curves.count;
+    double stack = 0, *kept = &plot->values[column * count];
+
+    for (size_t i = 0; i < count; i++)
+        if (!curves[i].is_line && !isnan(values[i]))
+            stack += values[i];
+    for (size_t i = 0; i < count; i++) {
+        if (curves[i].is_line)
+            kept[i] = fmax(kept[i], values[i]);
+        else if (stack > plot->stacks[column])
+            kept[i] = values[i];
+        plot->top = fmax(plot->top, fmax(stack, values[i]));
+    }
+    plot->stacks[column] = fmax(plot->stacks[column], stack);
+}
+
+static void sample(struct plot *plot)
+{
+    const struct chart *chart = plot->chart;
+    double *values = xcalloc(chart->curves.count, sizeof *values);
+
+    for (size_t point = 0; point < chart->rows.count; point++) {
+        size_t column = column_at(plot, point);
+        for (size_t i = 0; i < chart->curves.count; i++)
+            values[i] = series_next(plot->series, chart, &chart->curves.items[i], point, values[i]);
+        raise_column(plot, column, values);
+        for (size_t i = 0; i < chart->curves.count; i++)
+            if (point == chart->curves.items[i].last)
+                values[i] = NAN;
+        while (point + 1 < chart->rows.count && ++column < column_at(plot, point + 1))
+            raise_column(plot, column, values);
+    }
+    free(values);
+}
+
+/* Without colour, the characters tell the curves apart. */
+static void put_glyph(const struct plot *plot, const struct curve *curve)
+{
+    static const char *const fills[] = {"█", "▒", "▓", "░", "▪", "▚", "▞", "▄", "▀", "▌"};
+    static const char *const ascii_fills[] = {"#", "%", "@", ":", "o", "x", "&", "$", "/", "\\"};
+    static const char *const lines[] = {"─", "═", "┄", "•", "×"};
+    static const char *const ascii_lines[] = {"-", "=", "~", "*", "+"};
+    struct terminal *terminal = plot->terminal;
+    size_t nth = 0;
+
+    for (const struct curve *other = plot->chart->curves.items; other < curve; other++)
+        nth += other->is_line == curve->is_line;
+    if (!curve->is_line && terminal->options->colour)
+        nth = 0;
+    nth %= curve->is_line ? COUNT_OF(lines) : COUNT_OF(fills);
+    terminal_colour(terminal, palette_column(terminal->options->rules, plot->series->view->table,
+                                             curve->column->index));
+    terminal_puts(terminal, curve->is_line
+                                ? terminal_glyph(terminal, lines[nth], ascii_lines[nth])
+                                : terminal_glyph(terminal, fills[nth], ascii_fills[nth]));
+    terminal_plain(terminal);
+}
+
+/* The part that covers the middle of a cell, else the highest line that passes through it. */
+static const struct curve *curve_in_cell(const struct plot *plot, size_t column, int level)
+{
+    const double *values = &plot->values[column * plot->chart->curves.count];
+    const struct curve *line = NULL;
+    double stack = 0, highest = 0;
+
+    VEC_EACH (const struct curve, curve, &plot->chart->curves) {
+        double height = *values++ / plot->top * HEIGHT;
+        if (!(height > 0))
+            continue;
+        if (!curve->is_line && (stack += height) > level + 0.5)
+            return curve;
+        if (curve->is_line && ceil(height) == level + 1 && height > highest)
+            line = curve, highest = height;
+    }
+    return line;
+}
+
+static void put_margin(struct terminal *terminal, const char *label, const char *edge)
+{
+    size_t length = terminal_fit(label, MARGIN - 1);
+
+    terminal->spaces = MARGIN - 1 - terminal_measure(label, length);
+    terminal_append(terminal, label, length);
+    terminal->spaces++;
+    terminal_puts(terminal, edge);
+}
+
+static void put_level(const struct plot *plot, int level)
+{
+    struct terminal *terminal = plot->terminal;
+    const struct unit *unit = plot->series->view->unit;
+    double bytes = plot->top * (level + 1) / HEIGHT;
+    char label[48];
+
+    unit = terminal->options->unit && unit ? unit : unit_for((int64_t)plot->top);
+    bytes /= (double)unit->bytes;
+    snprintf(label, sizeof label, "%.*f %s", bytes >= 1000 ? 0 : 2, bytes, unit->name);
+    if (level % 4 == 3)
+        put_margin(terminal, label, terminal_glyph(terminal, "┤", "+"));
+    else
+        put_margin(terminal, "", terminal_glyph(terminal, "│", "|"));
+    for (size_t column = 0; column < plot->width; column++) {
+        const struct curve *curve = curve_in_cell(plot, column, level);
+        if (curve)
+            put_glyph(plot, curve);
+        else
+            terminal->spaces++;
+    }
+    terminal_end_line(terminal);
+}
+
+/* Writes `text` at a column of the line being made, if it fits after `*used` columns. */
+static void put_label(const struct plot *plot, size_t column, const char *text, size_t *used)
+{
+    size_t width = terminal_measure(text, strlen(text));
+
+    if (column < *used || column + width > plot->width)
+        return;
+    plot->terminal->spaces += column - *used;
+    terminal_puts(plot->terminal, text);
+    plot->terminal->spaces++;
+    *used = column + width + 1;
+}
+
+static void put_axis(const struct plot *plot)
+{
+    struct terminal *terminal = plot->terminal;
+    double step = plot->span / (double)plot->width * TICK_SPACING;
+    int decimals = plot->series->in_seconds ? (int)fmin(6, fmax(0, 1 - floor(log10(step)))) : 0;
+    size_t used = 0;
+
+    put_margin(terminal, "0", terminal_glyph(terminal, "┼", "+"));
+    for (size_t column = 0; column < plot->width; column++)
+        terminal_puts(terminal, column % TICK_SPACING ? terminal_glyph(terminal, "─", "-")
+                                                      : terminal_glyph(terminal, "┬", "+"));
+    terminal_end_line(terminal);
+    put_margin(terminal, plot->series->axis.title, "");
+    terminal->spaces++;
+    for (size_t column = 0; column < plot->width; column += TICK_SPACING) {
+        char label[48];
+        snprintf(label, sizeof label, "%.*f", decimals,
+                 plot->start + plot->span * (double)column / (double)plot->width);
+        put_label(plot, column, label, &used);
+    }
+    terminal_end_line(terminal);
+}
+
+/* A line that says where each value of a column begins. */
+static void put_strip(const struct plot *plot, const struct view_column *column, const char *title)
+{
+    const struct view *view = plot->series->view;
+    struct text cell = {0}, label = {0};
+    size_t used = 0;
+    int64_t last = NO_VALUE;
+
+    VEC_EACH (const size_t, row, &plot->chart->rows) {
+        int64_t value = table_cell(view->table, *row, column->index).integer;
+        if (table_cell_is_null(view->table, *row, column->index) ||
+            (value == last && !(column->about->hints & IS_MARK)))
+            continue;
+        if (!known(last)) {
+            put_margin(plot->terminal, title, "");
+            plot->terminal->spaces++;
+        }
+        last = value;
+        view_cell(view, *row, column, &cell);
+        size_t at = column_at(plot, (size_t)(row - plot->chart->rows.items));
+        size_t width = terminal_measure(cell.bytes, cell.length);
+        bool before = at + width >= plot->width && at >= width;
+        text_clear(&label);
+        text_printf(&label, before ? "%s^" : "^%s", cell.bytes);
+        put_label(plot, before ? at - width : at, label.bytes, &used);
+    }
+    if (known(last))
+        terminal_end_line(plot->terminal);
+    text_release(&cell);
+    text_release(&label);
+}
+
+static void put_legend(const struct plot *plot)
+{
+    struct terminal *terminal = plot->terminal;
+    struct text title = {0};
+    size_t used = 0;
+
+    VEC_EACH (const struct curve, curve, &plot->chart->curves) {
+        text_clear(&title);
+        view_append_line(&title, curve->column->title);
+        size_t width = terminal_measure(title.bytes, title.length) + 2;
+        if (used && used + width > terminal->width) {
+            terminal_end_line(terminal);
+            used = 0;
+        }
+        put_glyph(plot, curve);
+        terminal->spaces++;
+        terminal_puts(terminal, title.bytes);
+        terminal->spaces += 2;
+        used += width + 2;
+    }
+    terminal_end_line(terminal);
+    text_release(&title);
+}
+
+static void put_chart(struct terminal *terminal, const struct series *series,
+                      const struct chart *chart)
+{
+    struct plot plot = {terminal, series, chart, terminal->width - MARGIN - 1, .top = 1};
+
+    plot.start = series_x(series, chart, 0);
+    plot.span = series_x(series, chart, chart->rows.count - 1) - plot.start;
+    plot.span = plot.span > 0 ? plot.span : 1;
+    plot.values = xcalloc(plot.width * chart->curves.count, sizeof(double));
+    plot.stacks = xcalloc(plot.width, sizeof(double));
+    sample(&plot);
+    if (*chart->label)
+        terminal_paragraph(terminal, "", chart->label, false);
+    for (int level = HEIGHT - 1; level >= 0; level--)
+        put_level(&plot, level);
+    put_axis(&plot);
+    /* Phases change too often to be told apart at this size; steps, which are numbers, do not. */
+    VEC_EACH (const struct view_column, column, &series->view->columns) {
+        if (column->about->hints & IS_BAND && view_is_figure(column))
+            put_strip(&plot, column, column->title);
+        if (column->about->hints & IS_MARK)
+            put_strip(&plot, column, "");
+    }
+    put_legend(&plot);
+    free(plot.values);
+    free(plot.stacks);
+}
+
+void terminal_charts(struct terminal *terminal, const struct view *view)
+{
+    struct series series;
+    size_t count = 0;
+
+    series_open(&series, view);
+    VEC_EACH (const struct chart, chart, &series.charts) {
+        if (!chart->curves.count || count++ >= MOST_CHARTS)
+            continue;
+        if (count > 1)
+            terminal_gap(terminal);
+        put_chart(terminal, &series, chart);
+    }
+    if (count > MOST_CHARTS) {
+        char note[96];
+        snprintf(note, sizeof note, "... and %zu more; --rank and --device pick one.",
+                 count - MOST_CHARTS);
+        terminal_paragraph(terminal, "", note, false);
+    }
+    series_close(&series);
+}

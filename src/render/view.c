@@ -1,0 +1,272 @@
+#include "render/view.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "render/writer.h"
+
+enum { MAX_DECIMALS = 3 };
+
+static const char *title_of(struct arena *arena, const struct column *column)
+{
+    if (column->title)
+        return column->title;
+    char *title = arena_strdup(arena, column->name);
+    if (column_is_size(column) && ends_with(title, "_bytes"))
+        title[strlen(title) - strlen("_bytes")] = '\0';
+    for (char *underscore = title; (underscore = strchr(underscore, '_'));)
+        *underscore = ' ';
+    return title;
+}
+
+static int decimals_needed(double value, int least)
+{
+    while (least < MAX_DECIMALS && fabs(remainder(value * pow(10, least), 1)) > 1e-6)
+        least++;
+    return least;
+}
+
+/* False if every cell is null or 0. */
+static bool survey(const struct view *view, struct view_column *column)
+{
+    bool is_real = column_is_real(column->about), any_text = false, any_number = false;
+    double sum = 0; /* exact: sizes stay far below 2^53 */
+
+    for (size_t row = 0; row < view->rows && !any_text; row++) {
+        if (table_cell_is_null(view->table, row, column->index))
+            continue;
+        any_text = !view_is_figure(column);
+        if (any_text)
+            break;
+        double value = view_number(view, row, column);
+        any_number = true;
+        column->largest = fmax(column->largest, fabs(value));
+        column->has_negative |= value < 0;
+        if (is_real)
+            column->decimals = decimals_needed(value, column->decimals);
+        if (view_depth(view, row) == 0)
+            sum += value;
+    }
+    bool summed = any_number && column->about->hints & IS_SUMMED;
+    if (is_real)
+        column->sum.real = summed ? sum : NAN;
+    else
+        column->sum.integer = summed ? llround(sum) : NO_VALUE;
+    return any_text || column->largest > 0;
+}
+
+/* Parts are compared across a row, so they share a unit; elsewhere each size has its own. */
+static void choose_unit(struct view *view, const struct unit *asked)
+{
+    double largest = -1;
+
+    VEC_EACH (const struct view_column, column, &view->columns)
+        if (column_is_size(column->about))
+            largest = fmax(largest, column->largest);
+    if (largest < 0 || !(asked || view_column_hinted(view, IS_PART)))
+        return;
+    view->unit = asked ? asked : unit_for((int64_t)fmin(largest, (double)MAX_SIZE_BYTES));
+    VEC_EACH (struct view_column, column, &view->columns)
+        if (column_is_size(column->about))
+            column->decimals = view->unit->bytes == 1                        ? 0
+                               : largest / (double)view->unit->bytes >= 1024 ? 1
+                                                                             : 2;
+    view->title = view->title ? arena_printf(&view->arena, "%s (%s)", view->title, view->unit->name)
+                              : arena_printf(&view->arena, "Sizes in %s", view->unit->name);
+}
+
+static bool is_hidden(const struct table *table, int hiding, size_t row)
+{
+    return hiding >= 0 && table_cell(table, row, (size_t)hiding).integer == 1;
+}
+
+static void hide_rows(struct view *view)
+{
+    const struct table *table = view->table;
+    int hiding = table_column_hinted(table, HIDES_ROW);
+
+    if (hiding < 0)
+        return;
+    view->unhidden = *table;
+    memset(&view->unhidden.cells, 0, sizeof view->unhidden.cells);
+    for (size_t row = 0; row < view->rows; row++)
+        for (size_t i = 0; !is_hidden(table, hiding, row) && i < table->columns.count; i++)
+            VEC_PUSH(&view->unhidden.cells, table_cell(table, row, i));
+    view->table = &view->unhidden;
+    view->rows = table_row_count(view->table);
+}
+
+void view_open(struct view *view, const struct table *table, const struct render_options *options)
+{
+    *view = (struct view){.table = table,
+                          .rows = table_row_count(table),
+                          .title = table->title,
+                          .depth_column = table_column_hinted(table, IS_DEPTH)};
+    for (size_t i = 0; i < table->columns.count; i++) {
+        struct view_column column = {.index = i, .about = &table->columns.items[i]};
+        unsigned hints = column.about->hints;
+        if (hints & (FOR_SCRIPTS | IS_DEPTH | HIDES_ROW))
+            continue;
+        if (!survey(view, &column) && hints & HIDE_IF_EMPTY)
+            continue;
+        column.title = title_of(&view->arena, column.about);
+        view->has_sums |= hints & IS_SUMMED && view->rows > 1;
+        VEC_PUSH(&view->columns, column);
+    }
+    if (!options->only_table)
+        hide_rows(view);
+    choose_unit(view, options->unit);
+    if (table->layout == LAYOUT_PROSE)
+        view->title = table->title; /* its figures name the unit themselves */
+}
+
+void view_close(struct view *view)
+{
+    VEC_RELEASE(&view->columns);
+    VEC_RELEASE(&view->unhidden.cells);
+    arena_release(&view->arena);
+}
+
+bool view_has_rows(const struct table *table)
+{
+    int hiding = table_column_hinted(table, HIDES_ROW);
+
+    for (size_t row = 0; row < table_row_count(table); row++)
+        if (!is_hidden(table, hiding, row))
+            return true;
+    return false;
+}
+
+bool view_is_listed(const struct table *table, const struct render_options *options)
+{
+    if (options->only_table)
+        return render_admits(options, table);
+    return view_has_rows(table) && table->layout < LAYOUT_NONE;
+}
+
+size_t view_depth(const struct view *view, size_t row)
+{
+    if (view->depth_column < 0 || row >= view->rows)
+        return 0;
+    return (size_t)larger(0, table_cell(view->table, row, (size_t)view->depth_column).integer);
+}
+
+static union cell cell_at(const struct view *view, size_t row, const struct view_column *column)
+{
+    return row < view->rows ? table_cell(view->table, row, column->index) : column->sum;
+}
+
+double view_number(const struct view *view, size_t row, const struct view_column *column)
+{
+    union cell cell = cell_at(view, row, column);
+
+    if (column_is_real(column->about))
+        return cell.real;
+    return view_is_figure(column) && known(cell.integer) ? (double)cell.integer : NAN;
+}
+
+static void append_size(const struct view *view, const struct view_column *column, int64_t bytes,
+                        struct text *text)
+{
+    if (column->about->type == COLUMN_DELTA && bytes > 0)
+        text_puts(text, "+");
+    if (!view->unit) {
+        text_puts(text, SIZE_TEXT(bytes));
+        return;
+    }
+    text_printf(text, "%.*f", column->decimals, (double)bytes / (double)view->unit->bytes);
+    if (view->table->layout == LAYOUT_PROSE)
+        text_printf(text, " %s", view->unit->name);
+}
+
+static void append_figure(const struct view *view, const struct view_column *column,
+                          union cell cell, struct text *text)
+{
+    switch (column->about->type) {
+    case COLUMN_BYTES:
+    case COLUMN_DELTA:
+        append_size(view, column, cell.integer, text);
+        break;
+    case COLUMN_BOOLEAN:
+        text_puts(text, cell.integer ? "yes" : "no");
+        break;
+    case COLUMN_ADDRESS:
+        text_printf(text, "0x%" PRIx64, (uint64_t)cell.integer);
+        break;
+    case COLUMN_PERCENT:
+        text_printf(text, "%s%.1f%%", column->has_negative && cell.real > 0 ? "+" : "", cell.real);
+        break;
+    case COLUMN_REAL:
+        if (column->largest < 1e15 && (column->largest >= 0.01 || column->largest == 0))
+            text_printf(text, "%.*f", column->decimals, cell.real);
+        else
+            text_printf(text, "%g", cell.real);
+        break;
+    default:
+        text_printf(text, "%" PRId64, cell.integer);
+    }
+}
+
+void view_cell(const struct view *view, size_t row, const struct view_column *column,
+               struct text *text)
+{
+    text_clear(text);
+    if (!isnan(view_number(view, row, column)))
+        append_figure(view, column, cell_at(view, row, column), text);
+    else if (row >= view->rows)
+        text_puts(text, column == view->columns.items ? "total" : "");
+    else if (table_cell_is_null(view->table, row, column->index))
+        text_puts(text, "-");
+    else
+        view_append_line(text, cell_at(view, row, column).text);
+}
+
+const struct view_column *view_column_hinted(const struct view *view, enum column_hint hint)
+{
+    VEC_EACH (const struct view_column, column, &view->columns)
+        if (column->about->hints & hint)
+            return column;
+    return NULL;
+}
+
+size_t view_band_end(const struct view *view, const size_t *widths, size_t first, size_t limit)
+{
+    size_t used = widths[0], end = first, after_total = 0;
+
+    for (; end < view->columns.count; end++) {
+        used += 2 + widths[end];
+        if (used > limit && end > first)
+            return after_total ? after_total : end;
+        if (view->columns.items[end].about->hints & IS_TOTAL)
+            after_total = end + 1;
+    }
+    return view->columns.count;
+}
+
+static void escape_as_space(struct text *text, char character)
+{
+    (void)character;
+    text_puts(text, " ");
+}
+
+void view_append_line(struct text *text, const char *string)
+{
+    spell_escaped(text, string, "\n\r\t", escape_as_space);
+}
+
+size_t view_command_length(const char *text)
+{
+    const char *end = *text == '`' ? strchr(text + 1, '`') : NULL;
+
+    return end && end > text + 1 && end[1] != '`' ? (size_t)(end + 1 - text) : 0;
+}
+
+void view_append_heading(struct text *text, const struct result *part)
+{
+    view_append_line(text, part->title);
+    if (part->run) {
+        text_puts(text, ": ");
+        view_append_line(text, part->run);
+    }
+}
