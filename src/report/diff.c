@@ -1,8 +1,225 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `diff`: what changed between two runs, ranks or moments, and whether it passed a threshold. */
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "report/diff/comparison.h"
+#include "report/labels.h"
+
+enum { DEFAULT_ROWS = 8 };
+
+struct diff_options {
+    enum metric metric; /* METRIC_COUNT if not given */
+    size_t rows;
+    const char *threshold; /* as typed; NULL without --fail-above */
+    double percent;        /* NaN if it is a size */
+    int64_t bytes;
+};
+
+static int parse_metric(const char *text, enum metric *out, struct error *err)
+{
+    for (*out = 0; *out < METRIC_COUNT; (*out)++)
+        if (text && strcasecmp(text, metrics[*out].name) == 0)
+            return 0;
+    if (!text)
+        return 0;
+    return error_misuse(err,
+                        "--metric: there is no metric '%s'; choose from requested, allocated, "
+                        "reserved, process_used, gpu_used and cuda",
+                        text);
+}
+
+static int parse_threshold(const char *text, struct diff_options *options, struct error *err)
+{
+    char *end;
+
+    options->threshold = text;
+    options->percent = NAN;
+    if (!text)
+        return 0;
+    text += *text == '+';
+    if (size_parse(text, &options->bytes))
+        return 0;
+    options->percent = strtod(text, &end);
+    if (end > text && end == text + strspn(text, "0123456789.") &&
+        same_string(end + strspn(end, " "), "%"))
+        return 0;
+    return error_misuse(err,
+                        "--fail-above: '%s' is no threshold; give a share such as 5%% or a "
+                        "size such as 200MiB",
+                        options->threshold);
+}
+
+static int parse_options(const struct request *request, struct diff_options *options,
+                         struct error *err)
+{
+    int64_t rows = DEFAULT_ROWS;
+
+    if (same_string(request->rows, "all"))
+        rows = 0;
+    else if (request->rows && (!integer_parse(request->rows, &rows) || rows < 0))
+        return error_misuse(err, "--rows: '%s' is no number of rows; give one, or 'all'",
+                            request->rows);
+    options->rows = rows ? (size_t)rows : SIZE_MAX;
+    if (parse_metric(request->metric, &options->metric, err) < 0)
+        return -1;
+    return parse_threshold(request->fail_above, options, err);
+}
+
+void change_add_columns(struct table *table, unsigned hints)
+{
+    table_add_column(table, (struct column){"before_bytes", NULL, COLUMN_BYTES, hints});
+    table_add_column(table, (struct column){"after_bytes", NULL, COLUMN_BYTES, hints});
+    table_add_column(table,
+                     (struct column){"delta_bytes", "change", COLUMN_DELTA, hints | HAS_BAR});
+}
+
+void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
+{
+    table_put_integer(table, before_bytes);
+    table_put_integer(table, after_bytes);
+    table_put_integer(table, known_difference(after_bytes, before_bytes));
+}
+
+/* Where in its run the side was measured: "rank 3, step 2, backward". */
+static void note_place(const struct side *side, struct text *note, struct result *result)
+{
+    const struct allocator *allocator = side->allocator;
+    struct arena arena = {0};
+    const char *place = allocator ? moment_place(&arena, &side->moment, allocator->history) : NULL;
+
+    text_puts(note, side->subject->run.name);
+    if (allocator && side->subject->joined.allocators.count > 1)
+        text_printf(note, ", %s", allocator_label(allocator, result));
+    if (place)
+        text_printf(note, ", at %s", place);
+    arena_release(&arena);
+}
+
+static void note_limits(const struct side *side, struct result *result)
+{
+    const struct trace *trace = side->allocator ? side->allocator->trace : NULL;
+    const char *name = side->subject->run.name;
+
+    if (!trace)
+        return;
+    if (trace->digest.history == HISTORY_NONE)
+        result_add_note(result,
+                        "The snapshot of %s has no history, so PyTorch's figures are "
+                        "those at the dump and not peaks.",
+                        name);
+    if (trace->digest.history == HISTORY_PARTIAL)
+        result_add_note(result,
+                        "The history of %s is partial: its peaks are those of the recorded "
+                        "part, and older blocks may have no line.",
+                        name);
+    VEC_EACH (const struct oom, oom, &trace->digest.ooms)
+        if (oom->fatal)
+            result_warn(result, "run '%s' ran out of memory, so it needs more than its peak", name);
+}
+
+static void report_totals(const struct comparison *comparison, struct result *result)
+{
+    static const struct column name = {"metric", NULL, COLUMN_TEXT, 0};
+    const struct side *before = &comparison->before, *after = &comparison->after;
+    struct table *table =
+        result_add_table(result, "totals", comparison->of_peaks ? "Peaks" : "Totals", &name, 1);
+    struct text note = {0};
+
+    change_add_columns(table, 0);
+    table_add_column(table, (struct column){"delta_percent", "in percent", COLUMN_PERCENT, 0});
+    for (int metric = 0; metric < METRIC_COUNT; metric++) {
+        int64_t delta = comparison_delta(comparison, metric), base = before->bytes[metric];
+
+        if ((metric == METRIC_PROCESS_USED || metric == METRIC_CUDA) && !known(delta))
+            continue;
+        table_put_text(table, metrics[metric].name);
+        change_put(table, base, after->bytes[metric]);
+        table_put_real(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN);
+    }
+    note_place(before, &note, result);
+    text_puts(&note, ". After: ");
+    note_place(after, &note, result);
+    table_add_note(table, "Before: %s.", text_string(&note));
+    text_release(&note);
+}
+
+static bool has_peak(const struct comparison *comparison, const struct side *side,
+                     enum metric metric)
+{
+    bool wants_peak = comparison->fell_back || side->selection.at.kind == WHEN_PEAK;
+
+    if (wants_peak && metric <= METRIC_RESERVED && side->allocator &&
+        !known(side->allocator->peak.allocated))
+        return false;
+    return known(side->bytes[metric]);
+}
+
+static int judge(const struct comparison *comparison, const struct diff_options *options,
+                 struct result *result, struct error *err)
+{
+    enum metric metric = options->metric == METRIC_COUNT ? METRIC_ALLOCATED : options->metric;
+    const struct side *sides[] = {&comparison->before, &comparison->after};
+    const char *peak = comparison->of_peaks || comparison->fell_back ? "peak " : "";
+
+    for (int i = 0; i < 2; i++)
+        if (!has_peak(comparison, sides[i], metric))
+            return error_set(err,
+                             "--fail-above: '%s' has no figure for %s%s, which takes %s; "
+                             "record that, or name another figure with --metric or --at",
+                             sides[i]->label, peak, metrics[metric].words, metrics[metric].source);
+    int64_t delta = comparison_delta(comparison, metric);
+
+    result->threshold_passed =
+        isnan(options->percent)
+            ? delta > options->bytes
+            : (double)delta * 100 > options->percent * (double)sides[0]->bytes[metric];
+    if (result->threshold_passed)
+        result_warn(result, "%s%s grew by %s, more than --fail-above=%s allows", peak,
+                    metrics[metric].words, SIZE_TEXT(delta), options->threshold);
+    else
+        result_add_note(result, "The change in %s%s is within --fail-above=%s.", peak,
+                        metrics[metric].words, options->threshold);
+    return 0;
+}
+
+static int report_comparison(const struct comparison *comparison,
+                             const struct diff_options *options, struct result *result,
+                             struct error *err)
+{
+    const struct side *before = &comparison->before, *after = &comparison->after;
+
+    report_totals(comparison, result);
+    comparison_report_categories(comparison, result);
+    comparison_report_lines(comparison, options->rows, result);
+    comparison_report_gpus(comparison, result);
+    comparison_report_processes(comparison, result);
+    comparison_report_allocators(comparison, result);
+    comparison_report_settings(comparison, result);
+    if (options->threshold && judge(comparison, options, result, err) < 0)
+        return -1;
+    comparison_add_headline(comparison, options->metric, result);
+    note_limits(before, result);
+    if (before->subject != after->subject)
+        note_limits(after, result);
+    else if (before->label == after->label)
+        result_warn(result, "both sides are the same; name two runs, or two parts of one with "
+                            "--at=step:2,step:5 or --rank=0,1");
+    return 0;
+}
 
 int report_diff(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct diff_options options;
+    struct comparison comparison;
+
+    if (parse_options(request, &options, err) < 0)
+        return -1;
+    int rc = comparison_measure(&comparison, request, result, err);
+
+    if (rc == 0)
+        rc = report_comparison(&comparison, &options, result, err);
+    comparison_release(&comparison);
+    return rc;
 }

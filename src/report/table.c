@@ -46,8 +46,9 @@ static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts
         return has_parts ? IS_TOTAL : 0;
     if (field < FIELD_TOTAL)
         return IS_PART | (sheet->picked && field != FIELD_OTHER ? 0 : HIDE_IF_EMPTY);
-    /* Beside all categories the peaks would not fit a screen: people find them in `peaks`. */
-    return sheet->picked ? 0 : FOR_SCRIPTS;
+    if (sheet->picked)
+        return 0;
+    return field == FIELD_PEAK_REQUESTED ? FOR_SCRIPTS : HIDE_IF_EMPTY;
 }
 
 static const char *title_for(const struct sheet *sheet, struct result *result)
@@ -90,33 +91,6 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
     sheet_add_notes(sheet, table);
 }
 
-static const char *peak_place(const struct allocator *allocator, struct arena *arena)
-{
-    if (!allocator || !allocator->trace || allocator->history == HISTORY_NONE)
-        return NULL;
-    return moment_place(arena, &allocator->trace->digest.moments[MOMENT_PEAK], allocator->history);
-}
-
-static void add_peaks_table(const struct sheet *sheet, struct result *result)
-{
-    struct table *table = result_add_table(result, "peaks", "Peaks", NULL, 0);
-    struct arena arena = {0};
-
-    if (sheet->picked)
-        table->layout = LAYOUT_NONE;
-    add_identity_columns(sheet, table);
-    for (int field = FIELD_PEAK_REQUESTED; field < FIELD_COUNT; field++)
-        add_field_column(sheet, field, HIDE_IF_EMPTY, table);
-    table_add_column(table, (struct column){"peak_in", "reached in", COLUMN_TEXT, HIDE_IF_EMPTY});
-    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
-        put_identity(row, table);
-        for (int field = FIELD_PEAK_REQUESTED; field < FIELD_COUNT; field++)
-            table_put_integer(table, row->bytes[field]);
-        table_put_text(table, peak_place(row->allocator, &arena));
-    }
-    arena_release(&arena);
-}
-
 int report_table(const struct request *request, struct result *result, struct error *err)
 {
     struct sheet sheet;
@@ -124,7 +98,6 @@ int report_table(const struct request *request, struct result *result, struct er
 
     if (rc == 0) {
         add_main_table(&sheet, result);
-        add_peaks_table(&sheet, result);
         sheet_report_ranks(&sheet, result);
         rc = sheet_report_against(&sheet, result, err);
     }

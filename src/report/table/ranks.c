@@ -1,8 +1,7 @@
 /* What stands in for hundreds of rows: the spread of a run's ranks, and those that stand out. */
-#include <inttypes.h>
-
 #include "analysis/spread.h"
 #include "base/text.h"
+#include "report/labels.h"
 #include "report/table/sheet.h"
 
 enum { OUTLIERS_NAMED = 4 };
@@ -30,15 +29,6 @@ static int furthest_first(const void *a, const void *b)
                                       : COMPARE(x->allocator, y->allocator);
 }
 
-static const char *name_of(const struct allocator *allocator, struct result *result)
-{
-    if (known(allocator->rank))
-        return result_printf(result, "rank %" PRId64, allocator->rank);
-    if (known(allocator->device))
-        return result_printf(result, "device %" PRId64, allocator->device);
-    return allocator->process;
-}
-
 static int64_t fullness(const struct allocator *allocator)
 {
     return known(allocator->peak.allocated) ? allocator->peak.allocated : allocator->end.allocated;
@@ -60,7 +50,7 @@ static int64_t note_outliers(const struct subject *subject, const struct selecti
     VEC_SORT(&outliers, furthest_first);
     for (size_t i = 0; i < outliers.count && i < OUTLIERS_NAMED; i++)
         text_printf(&list, "%s%s (%s)", i ? ", " : "",
-                    name_of(outliers.items[i].allocator, table->result),
+                    allocator_label(outliers.items[i].allocator, table->result),
                     SIZE_TEXT(outliers.items[i].bytes));
     if (outliers.count > OUTLIERS_NAMED)
         text_printf(&list, " and %zu more", outliers.count - OUTLIERS_NAMED);
@@ -86,7 +76,7 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
 
         table_put_text(table, row->subject->run.name);
         table_put_integer(table, (int64_t)figures.count);
-        table_put_text(table, name_of(row->allocator, table->result));
+        table_put_text(table, allocator_label(row->allocator, table->result));
         table_put_integer(table, spread.lowest);
         table_put_integer(table, spread.median);
         table_put_integer(table, spread.highest);

@@ -1,0 +1,104 @@
+#include "analysis/diff/sites.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+struct numbered_site {
+    struct site site;
+    uint32_t frame;
+};
+
+static int compare_sites(const struct site *a, const struct site *b)
+{
+    if (a->file != b->file)
+        return strcmp(a->file, b->file);
+    return a->line != b->line ? COMPARE(a->line, b->line) : strcmp(a->function, b->function);
+}
+
+static int by_site(const void *a, const void *b)
+{
+    return compare_sites(&((const struct numbered_site *)a)->site,
+                         &((const struct numbered_site *)b)->site);
+}
+
+static const char *with_slashes(struct intern *strings, const char *path)
+{
+    char *copy = xstrdup(path);
+
+    for (char *c = copy; (c = strchr(c, '\\'));)
+        *c = '/';
+    const char *interned = intern_string(strings, copy);
+
+    free(copy);
+    return interned;
+}
+
+static void list_sites(const struct stacks *stacks, struct sites *sites)
+{
+    VEC(struct numbered_site) found = {0};
+
+    for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
+        const struct frame *frame = stacks_frame(stacks, number);
+
+        if (frame->line <= 0 || !*frame->file || same_string(frame->file, "??"))
+            continue;
+        struct site site = {.file = with_slashes(&sites->strings, frame->file),
+                            .function = intern_string(&sites->strings, frame->function),
+                            .line = frame->line};
+        VEC_PUSH(&found, (struct numbered_site){site, number});
+    }
+    VEC_SORT(&found, by_site);
+    VEC_RESERVE(&sites->list, found.count); /* so that no site moves */
+    sites->of_frame = xcalloc(stacks_frame_count(stacks) + 1, sizeof *sites->of_frame);
+    VEC_EACH (const struct numbered_site, entry, &found) {
+        if (!sites->list.count || compare_sites(VEC_LAST(&sites->list), &entry->site) != 0)
+            VEC_PUSH(&sites->list, entry->site);
+        sites->of_frame[entry->frame] = VEC_LAST(&sites->list);
+    }
+    VEC_RELEASE(&found);
+}
+
+static uint64_t bit_for(uint64_t hash)
+{
+    return UINT64_C(1) << (hash & 63);
+}
+
+static void fingerprint(struct sites *sites, struct stack stack, int64_t size_bytes)
+{
+    uint64_t callee = 0;
+
+    for (size_t i = 0; i < stack.depth; i++) {
+        struct site *site = sites->of_frame[stack.frames[i]];
+
+        if (!site)
+            continue;
+        site->callees |= bit_for(callee);
+        site->sizes |= bit_for(hash_mix((uint64_t)size_bytes, 0));
+        /* Every module is called through the same plumbing, so all that lies within counts. */
+        callee = hash_bytes(callee, site->function, strlen(site->function));
+    }
+}
+
+void sites_collect(const struct trace *trace, struct sites *out)
+{
+    const struct stacks *stacks = &trace->snapshot->stacks;
+    bool *seen = xcalloc(stacks_count(stacks) + 1, sizeof *seen);
+
+    *out = (struct sites){0};
+    list_sites(stacks, out);
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (!seen[block->stack]) {
+            seen[block->stack] = true;
+            fingerprint(out, stacks_get(stacks, block->stack), block->requested_bytes);
+        }
+    free(seen);
+}
+
+void sites_release(struct sites *sites)
+{
+    VEC_RELEASE(&sites->list);
+    free(sites->of_frame);
+    intern_release(&sites->strings);
+}

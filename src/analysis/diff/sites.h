@@ -1,0 +1,30 @@
+/* The source lines that a process's stacks pass through, and which of them are the same line in
+ * another recording, where the code may be installed elsewhere or have been edited. */
+#ifndef ANALYSIS_DIFF_SITES_H
+#define ANALYSIS_DIFF_SITES_H
+
+#include "model/snapshot.h"
+
+struct site {
+    const char *file, *function; /* the file with slashes */
+    int64_t line;
+    /* Fingerprints, with a bit for each function that it calls and for the first size that each of
+     * its stacks asked for. */
+    uint64_t callees, sizes;
+    const struct site *twin; /* in the other recording, once matched; else NULL */
+};
+
+/* It owns its strings, so it outlasts the history that it was made from. */
+struct sites {
+    VEC(struct site) list;  /* by file, line and function */
+    struct site **of_frame; /* by frame number; NULL for a frame without a file and line */
+    struct intern strings;
+};
+
+void sites_collect(const struct trace *trace, struct sites *out);
+void sites_release(struct sites *sites);
+
+/* Sets the twins on both sides. */
+void sites_match(struct sites *before, struct sites *after);
+
+#endif

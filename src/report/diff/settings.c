@@ -1,0 +1,95 @@
+/* The settings that differ. One that either side did not record is not known to differ. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "report/diff/comparison.h"
+
+static const struct column columns[] = {
+    {"setting", NULL, COLUMN_TEXT, 0},
+    {"before", NULL, COLUMN_TEXT, 0},
+    {"after", NULL, COLUMN_TEXT, 0},
+};
+
+static const char *const property_keys[] = {
+    "command", "torch_version", "cuda_version", "driver_version", "python_version",
+};
+
+static void put_if_different(struct table *table, const char *name, const char *before,
+                             const char *after)
+{
+    if (!before || !after || same_string(before, after))
+        return;
+    table_put_text(table, name);
+    table_put_text(table, *before ? before : "(not set)");
+    table_put_text(table, *after ? after : "(not set)");
+}
+
+static const struct snapshot *snapshot_of(const struct side *side)
+{
+    return side->allocator && side->allocator->trace ? side->allocator->trace->snapshot : NULL;
+}
+
+static const char *property(const struct side *side, const char *key)
+{
+    VEC_EACH (const struct source, source, &side->subject->run.sources)
+        VEC_EACH (const struct property, entry, &source->log.properties)
+            if (same_string(entry->key, key))
+                return entry->value;
+    return NULL;
+}
+
+static const char *allocator_conf(const struct side *side)
+{
+    const char *conf = snapshot_of(side) ? snapshot_allocator_conf(snapshot_of(side)) : NULL;
+
+    return conf ? conf : property(side, "allocator_conf");
+}
+
+static void put_snapshot_settings(const struct snapshot *before, const struct snapshot *after,
+                                  struct table *table)
+{
+    VEC_EACH (const struct setting, setting, &before->settings)
+        if (!ends_with(setting->key, "ALLOC_CONF"))
+            put_if_different(table, setting->key, setting->value,
+                             snapshot_setting(after, setting->key));
+}
+
+static const char *size_text(int64_t bytes, struct result *result)
+{
+    return known(bytes) ? result_printf(result, "%s", SIZE_TEXT(bytes)) : NULL;
+}
+
+static void put_allocators(const struct side *before, const struct side *after, struct table *table)
+{
+    struct result *result = table->result;
+
+    put_if_different(table, "memory cap", size_text(before->allocator->cap_bytes, result),
+                     size_text(after->allocator->cap_bytes, result));
+    put_if_different(table, "allocators",
+                     result_printf(result, "%zu", before->subject->joined.allocators.count),
+                     result_printf(result, "%zu", after->subject->joined.allocators.count));
+}
+
+void comparison_report_settings(const struct comparison *comparison, struct result *result)
+{
+    const struct side *before = &comparison->before, *after = &comparison->after;
+    struct table *table =
+        result_add_table(result, "settings", "Settings that differ", columns, COUNT_OF(columns));
+
+    table->terminal_rows = 6;
+    put_if_different(table, "PYTORCH_CUDA_ALLOC_CONF", allocator_conf(before),
+                     allocator_conf(after));
+    for (size_t i = 0; i < COUNT_OF(property_keys); i++)
+        put_if_different(table, property_keys[i], property(before, property_keys[i]),
+                         property(after, property_keys[i]));
+    if (before->gpu && after->gpu) {
+        put_if_different(table, "GPU", before->gpu->name, after->gpu->name);
+        put_if_different(table, "GPU memory", size_text(before->gpu->total_bytes, result),
+                         size_text(after->gpu->total_bytes, result));
+    }
+    if (before->allocator && after->allocator)
+        put_allocators(before, after, table);
+    if (snapshot_of(before) && snapshot_of(after))
+        put_snapshot_settings(snapshot_of(before), snapshot_of(after), table);
+}

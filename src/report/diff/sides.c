@@ -1,0 +1,232 @@
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "report/diff/comparison.h"
+
+const struct metric_info metrics[METRIC_COUNT] = {
+    {"requested", "requested memory", "a PyTorch snapshot with a history"},
+    {"allocated", "allocated memory", "a PyTorch snapshot with a history"},
+    {"reserved", "reserved memory", "a PyTorch snapshot with a history"},
+    {"process_used", "memory of the process", "a log of nvidia-smi --query-compute-apps"},
+    {"gpu_used", "GPU memory in use", "a log of nvidia-smi --query-gpu"},
+    {"cuda", "memory allocated from CUDA", "a CUPTI dump"},
+};
+
+/* Without an allocator, --device is nvidia-smi's index, and the default is the fullest GPU. */
+static const struct gpu *gpu_of(const struct side *side)
+{
+    const struct joined *joined = &side->subject->joined;
+    const struct gpu *found = NULL;
+
+    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+        bool admitted =
+            side->allocator
+                ? joined->gpus.count == 1 || same_string(gpu->gpu, side->allocator->gpu)
+                : !known(side->selection.device) || gpu->index == side->selection.device;
+
+        if (admitted && (!found || gpu->peak_used_bytes > found->peak_used_bytes))
+            found = gpu;
+    }
+    return found;
+}
+
+static int choose(struct side *side, struct error *err)
+{
+    const struct joined *joined = &side->subject->joined;
+    bool by_index = !joined->allocators.count && joined->gpus.count && !known(side->selection.rank);
+
+    if (side->selection.at.kind == WHEN_EACH)
+        return error_misuse(err, "--at=each is for 'table'; a diff compares two moments");
+    if (!by_index && subject_select(side->subject, &side->selection, &side->allocator, err) < 0)
+        return -1;
+    side->gpu = gpu_of(side);
+    if (by_index && !side->gpu)
+        return error_set(err, "run '%s' has no GPU with index %" PRId64 "; 'summary' lists them",
+                         side->subject->run.name, side->selection.device);
+    if (!side->allocator && side->selection.at.kind != WHEN_PEAK &&
+        side->selection.at.kind != WHEN_PEAK_GPU_USED)
+        return error_set(err,
+                         "run '%s' has no PyTorch snapshot, so only its peaks can be "
+                         "compared; leave out --at",
+                         side->subject->run.name);
+    return 0;
+}
+
+static const struct trace *trace_of(const struct side *side)
+{
+    return side->allocator ? side->allocator->trace : NULL;
+}
+
+static bool is_dump_only(const struct side *side)
+{
+    return trace_of(side) && side->allocator->history == HISTORY_NONE;
+}
+
+static void measure_logged_peaks(struct side *side)
+{
+    const struct allocator *allocator = side->allocator;
+    const char *gpu = allocator ? allocator->gpu : side->gpu ? side->gpu->gpu : NULL;
+    int64_t *bytes = side->bytes;
+
+    VEC_EACH (const struct process, process, &side->subject->joined.processes) {
+        if (allocator && !same_string(process->process, allocator->process))
+            continue;
+        if (!gpu || same_string(process->gpu, gpu))
+            bytes[METRIC_PROCESS_USED] =
+                larger(bytes[METRIC_PROCESS_USED], process->peak_used_bytes);
+        if (!allocator || same_string(process->gpu, gpu))
+            bytes[METRIC_CUDA] = larger(bytes[METRIC_CUDA], process->peak_cuda_bytes);
+    }
+    if (side->gpu)
+        bytes[METRIC_GPU_USED] = side->gpu->peak_used_bytes;
+}
+
+static struct counters counters_of(const struct side *side, bool of_peaks)
+{
+    const struct trace *trace = trace_of(side);
+
+    if (of_peaks && side->selection.at.kind == WHEN_PEAK && known(side->allocator->peak.allocated))
+        return side->allocator->peak;
+    if (of_peaks && side->selection.at.kind == WHEN_STEP && trace)
+        VEC_EACH (const struct step, step, &trace->digest.steps)
+            if (step->peak_event == side->moment.event)
+                return step->peak;
+    return side->moment.bytes;
+}
+
+static int measure(struct side *side, bool of_peaks, struct error *err)
+{
+    enum when_kind kind = side->selection.at.kind;
+
+    side->moment = moment_missing();
+    for (int metric = 0; metric < METRIC_COUNT; metric++)
+        side->bytes[metric] = NO_VALUE;
+    if (kind == WHEN_PEAK || kind == WHEN_PEAK_GPU_USED)
+        measure_logged_peaks(side);
+    if (!side->allocator)
+        return 0;
+    if (subject_moment(side->subject, side->allocator, side->selection.at, &side->moment, err) < 0)
+        return -1;
+    struct counters counters = counters_of(side, of_peaks);
+
+    side->bytes[METRIC_REQUESTED] = counters.requested;
+    side->bytes[METRIC_ALLOCATED] = counters.allocated;
+    side->bytes[METRIC_RESERVED] = counters.reserved;
+    return 0;
+}
+
+/* One history is in memory at a time. */
+static int measure_with_lines(struct comparison *comparison, struct side *side, struct error *err)
+{
+    if (!comparison->has_lines)
+        return measure(side, comparison->of_peaks, err);
+    struct trace *trace = side->allocator->trace;
+    bool keep = trace->has_history || trace == trace_of(&comparison->after);
+
+    if (subject_load_history(side->subject, trace, err) < 0 ||
+        measure(side, comparison->of_peaks, err) < 0)
+        return -1;
+    inventory_take(trace, side->moment.event, comparison->rules, &side->inventory);
+    if (!keep)
+        trace_drop_history(trace);
+    return 0;
+}
+
+static void describe_when(struct when when, struct text *label)
+{
+    static const char *const named[] = {
+        [WHEN_PEAK] = "the peak",
+        [WHEN_PEAK_ALLOCATED] = "the allocated peak",
+        [WHEN_PEAK_RESERVED] = "the reserved peak",
+        [WHEN_END] = "the end",
+        [WHEN_OOM] = "the OOM",
+        [WHEN_PEAK_GPU_USED] = "the GPU's peak",
+    };
+
+    if (when.kind == WHEN_TIME)
+        text_printf(label, "second %g", (double)when.value / 1e6);
+    else if (when.kind == WHEN_STEP || when.kind == WHEN_EVENT)
+        text_printf(label, "%s %" PRId64, when.kind == WHEN_STEP ? "step" : "event", when.value);
+    else
+        text_puts(label, named[when.kind]);
+}
+
+static void separate(struct text *label)
+{
+    text_puts(label, label->length ? ", " : "");
+}
+
+static const char *label_of(const struct side *side, const struct side *other,
+                            struct result *result)
+{
+    const struct selection *own = &side->selection, *its = &other->selection;
+    struct when when = own->at;
+    struct text label = {0};
+
+    if (!same_string(side->subject->run.name, other->subject->run.name))
+        text_puts(&label, side->subject->run.name);
+    if (own->rank != its->rank) {
+        separate(&label);
+        text_printf(&label, "rank %" PRId64, own->rank);
+    }
+    if (own->device != its->device) {
+        separate(&label);
+        text_printf(&label, "device %" PRId64, own->device);
+    }
+    if (when.kind != its->at.kind || when.value != its->at.value) {
+        if (when.kind == WHEN_STEP && when.value < 0 && side->moment.step > 0)
+            when.value = side->moment.step;
+        separate(&label);
+        describe_when(when, &label);
+    }
+    const char *text =
+        result_printf(result, "%s", label.length ? text_string(&label) : side->subject->run.name);
+
+    text_release(&label);
+    return text;
+}
+
+static bool asks_for_peaks(const struct side *side)
+{
+    return side->selection.at.kind == WHEN_PEAK || side->selection.at.kind == WHEN_STEP;
+}
+
+int comparison_measure(struct comparison *comparison, const struct request *request,
+                       struct result *result, struct error *err)
+{
+    struct side *before = &comparison->before, *after = &comparison->after;
+
+    *comparison = (struct comparison){
+        .before = {.subject = request->subjects[0], .selection = request->selection},
+        .after = {.subject = request->subjects[1], .selection = request->second_selection},
+        .rules = request->subjects[0]->rules};
+    if (choose(before, err) < 0 || choose(after, err) < 0)
+        return -1;
+    comparison->has_lines = trace_of(before) && trace_of(after);
+    /* The state at a dump is no peak, and must not be compared with one. */
+    comparison->fell_back = (is_dump_only(before) || is_dump_only(after)) && before->allocator &&
+                            after->allocator && before->selection.at.kind == WHEN_PEAK &&
+                            after->selection.at.kind == WHEN_PEAK;
+    if (comparison->fell_back)
+        before->selection.at.kind = after->selection.at.kind = WHEN_END;
+    comparison->of_peaks = asks_for_peaks(before) && asks_for_peaks(after);
+    if (measure_with_lines(comparison, before, err) < 0 ||
+        measure_with_lines(comparison, after, err) < 0)
+        return -1;
+    if (comparison->fell_back) {
+        measure_logged_peaks(before);
+        measure_logged_peaks(after);
+    }
+    before->label = label_of(before, after, result);
+    after->label = label_of(after, before, result);
+    if (comparison->has_lines)
+        comparison->lines = inventory_compare(&before->inventory, &after->inventory);
+    return 0;
+}
+
+void comparison_release(struct comparison *comparison)
+{
+    inventory_release(&comparison->before.inventory);
+    inventory_release(&comparison->after.inventory);
+    VEC_RELEASE(&comparison->lines);
+}
