@@ -1,10 +1,165 @@
-/* PENDING: not built yet. */
-#include "import/import.h"
+/* Any text: cleans each line of what terminals and careless writers leave in it, and offers it to
+ * the line readers. */
+#include "import/text_log.h"
 
-static bool recognises(const char *head, size_t length)
+#include <string.h>
+
+#include "base/text.h"
+#include "import/text_screen.h"
+
+/* nvidia-smi's comes last, since within a table it judges every line that is left. */
+static const struct line_reader *const readers[] = {
+    &cupti_line_reader,
+    &smi_line_reader,
+};
+
+struct dispatch {
+    void *states[COUNT_OF(readers)];
+    bool taken; /* any line, so far */
+};
+
+/* The length of the terminal's escape sequence that `text` starts with. */
+static size_t escape_length(const char *text)
 {
-    (void)head, (void)length;
-    return false;
+    size_t length = 2;
+
+    if (text[1] == '[') {
+        while (text[length] >= ' ' && text[length] < '@')
+            length++;
+    } else if (text[1] == ']') {
+        length += strcspn(text + length, "\a\033");
+        length += text[length] == '\033';
+    } else if (text[1] != '(') {
+        return text[1] ? 2 : 1;
+    }
+    return length + (text[length] != '\0');
 }
 
-const struct importer text_log_importer = {recognises, NULL};
+/* Drops colour codes and the byte-order marks of joined files, and makes no-break spaces plain. */
+static void clean(struct line *line)
+{
+    char *to = strpbrk(line->text, "\033\xc2\xe2\xef");
+
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        if (*from == '\033') {
+            from += escape_length(from);
+        } else if (*from == '\xef' && starts_with(from, "\xef\xbb\xbf")) {
+            from += 3;
+        } else if ((*from == '\xc2' && from[1] == '\xa0') ||
+                   (*from == '\xe2' && from[1] == '\x80' && from[2] == '\xaf')) {
+            from += *from == '\xc2' ? 2 : 3;
+            *to++ = ' ';
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+    line->length = (size_t)(to - line->text);
+}
+
+static void offer(struct dispatch *dispatch, struct line line)
+{
+    clean(&line);
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        if (readers[i]->take(dispatch->states[i], &line)) {
+            dispatch->taken = true;
+            return;
+        }
+    }
+}
+
+/* A run of NULs stands for lost text, so what precedes it is a cut line and what follows another.
+ * A lone NUL is padding. */
+static void offer_pieces(struct dispatch *dispatch, struct line line)
+{
+    char *end = line.text + line.length;
+
+    line.ended &= !line.overlong;
+    for (char *gap = line.text; (gap += strlen(gap)) < end;) {
+        if (gap[1] || gap + 1 == end) {
+            *gap = ' ';
+            continue;
+        }
+        offer(dispatch, (struct line){.text = line.text,
+                                      .length = (size_t)(gap - line.text),
+                                      .number = line.number});
+        while (gap < end && !*gap)
+            gap++;
+        line.text = gap;
+    }
+    line.length = (size_t)(end - line.text);
+    offer(dispatch, line);
+}
+
+/* Passes the hole that truncating a log under its writer leaves, which may outgrow any line. */
+static void skip_hole(struct stream *stream, int64_t last_offset)
+{
+    while (stream_fill(stream, 1) && !*stream->cursor && stream_offset(stream) <= last_offset)
+        while (stream->cursor < stream->limit && !*stream->cursor)
+            stream->cursor++;
+}
+
+/* A reader's failure stands. Its complaint of missing data stands if the file has none at all. */
+static int close_readers(struct dispatch *dispatch, const struct source *source, struct error *err)
+{
+    bool failed = false, complained = false;
+
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        struct error own;
+        if (readers[i]->close(dispatch->states[i], &own) == 0 || failed)
+            continue;
+        failed = own.kind != ERROR_NOT_RECORDING;
+        if (failed || !complained)
+            *err = own;
+        complained = true;
+    }
+    if (!failed && log_has_memory_data(&source->log))
+        return 0;
+    if (complained)
+        return -1;
+    return error_not_recording(
+        err, "no GPU memory data in this text; give a PyTorch snapshot, an out-of-memory message "
+             "or nvidia-smi's output, or record a job with 'gpumem-analyze record'");
+}
+
+int text_log_read(struct stream *stream, const struct import_options *options,
+                  int64_t patience_bytes, struct source *source, struct error *err)
+{
+    struct dispatch dispatch = {0};
+    struct line line;
+    bool gave_up = false;
+
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        dispatch.states[i] = readers[i]->open(source, options);
+    while (!gave_up) {
+        skip_hole(stream, dispatch.taken ? INT64_MAX : patience_bytes);
+        gave_up = !dispatch.taken && stream_offset(stream) > patience_bytes;
+        if (gave_up || !stream_line(stream, &line))
+            break;
+        if (line.overlong)
+            source_add_note(source, "lines are read up to %s", SIZE_TEXT(STREAM_MAX_LINE_BYTES));
+        offer_pieces(&dispatch, line);
+    }
+    int rc = close_readers(&dispatch, source, err);
+    if (rc < 0 && gave_up && err->kind == ERROR_NOT_RECORDING)
+        return error_not_recording(
+            err, "no GPU memory data in its first %s; name the file itself to have all of it read",
+            SIZE_TEXT(patience_bytes));
+    return rc;
+}
+
+static int read_text(struct stream *stream, const struct import_options *options,
+                     struct recording *out, struct error *err)
+{
+    int64_t patience_bytes = INT64_MAX;
+
+    if (options->in_folder &&
+        text_screen(out->source.file, (const char *)stream->cursor,
+                    (size_t)(stream->limit - stream->cursor), &patience_bytes, err) < 0)
+        return -1;
+    return text_log_read(stream, options, patience_bytes, &out->source, err);
+}
+
+const struct importer text_log_importer = {text_screen_is_text, read_text};

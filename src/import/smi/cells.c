@@ -1,0 +1,216 @@
+#include "import/smi/cells.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "import/smi/figures.h"
+
+/* The reading of one line. */
+struct attempt {
+    struct smi_cells *cells;
+    const struct smi_columns *columns;
+    enum smi_shape shapes[SMI_FIELDS];
+    const char *texts[SMI_FIELDS]; /* NULL where there is no value */
+    bool ambiguous;
+};
+
+static bool refuse(struct attempt *attempt, const char *culprit, const char *problem)
+{
+    attempt->cells->culprit = culprit;
+    attempt->cells->problem = problem;
+    return false;
+}
+
+static bool split(struct attempt *attempt, const struct smi_layout *layout, const char *line)
+{
+    const struct smi_columns *columns = attempt->columns;
+    struct csv_row *row = &attempt->cells->row;
+
+    if (columns->separator != ' ')
+        csv_split(row, line, columns->separator);
+    else
+        csv_split_words(row, line,
+                        columns->at[SMI_PROCESS_NAME] == SMI_NO_COLUMN ? SIZE_MAX : columns->count);
+    size_t written = row->cells.count;
+    if (columns->separator != ' ' && written < columns->count) { /* some may be empty */
+        written = 1;
+        for (const char *c = line; *c && written < columns->count; c++)
+            written += *c == columns->separator;
+    }
+    if (written != columns->count)
+        return refuse(attempt, NULL, "has another number of cells than there are column names");
+    for (int field = 0; field < SMI_FIELDS; field++) {
+        const char *cell = csv_cell(row, (size_t)columns->at[field]);
+        bool missing = *cell && smi_is_missing(cell);
+        attempt->texts[field] = *cell && !missing ? cell : NULL;
+        attempt->shapes[field] = missing ? layout->shapes[field] : *cell ? SMI_BARE : SMI_EMPTY;
+    }
+    if (!*csv_cell(row, (size_t)columns->at[SMI_USED]))
+        return refuse(attempt, NULL, "has no figure for the used memory");
+    return true;
+}
+
+static bool read_size(struct attempt *attempt, int field, int64_t *bytes)
+{
+    const char *text = attempt->texts[field];
+    int64_t unit_bytes = attempt->columns->unit_bytes[field];
+    struct csv_number number;
+
+    *bytes = NO_VALUE;
+    if (!text)
+        return true;
+    if (!csv_number(text, &number))
+        return refuse(attempt, text, "is not a size");
+    if (*number.rest) {
+        unit_bytes = smi_unit_bytes(number.rest, strlen(number.rest));
+        attempt->shapes[field] = SMI_MARKED;
+    }
+    /* nvidia-smi prints whole MiB, and a comma-separated file has decimal points. */
+    if (number.doubtful_mark == ',' && unit_bytes <= MIB) {
+        number.value *= 1000;
+    } else if (number.doubtful_mark == ',' ||
+               (number.doubtful_mark && attempt->columns->separator == ';')) {
+        attempt->ambiguous = true;
+        return refuse(attempt, text, "may have a decimal mark or a thousands separator");
+    }
+    if (!unit_bytes || number.value * (double)unit_bytes > (double)MAX_SIZE_BYTES)
+        return refuse(attempt, text, "is not a size that a GPU can have");
+    *bytes = llround(number.value * (double)unit_bytes);
+    return true;
+}
+
+static bool read_id(struct attempt *attempt, int field, int64_t *id)
+{
+    const char *text = attempt->texts[field];
+
+    *id = text ? smi_id(text) : NO_VALUE;
+    return !text || known(*id) || refuse(attempt, text, "is not an index or a pid");
+}
+
+static bool is_uuid(const char *text)
+{
+    return text && strlen(text) > 12 &&
+           (strncasecmp(text, "GPU-", 4) == 0 || strncasecmp(text, "MIG-", 4) == 0);
+}
+
+/* Columns called "gpu" or "gpu_id" hold whatever names a GPU. */
+static void sort_gpu_names(struct attempt *attempt)
+{
+    const char **texts = attempt->texts;
+
+    for (int field = SMI_INDEX; field <= SMI_GPU; field++) {
+        const char *text = texts[field];
+        if (!text || known(smi_id(text)))
+            continue;
+        int fits = is_uuid(text)             ? SMI_UUID
+                   : smi_bus_id_length(text) ? SMI_BUS_ID
+                   : field == SMI_GPU        ? SMI_GPU_NAME
+                                             : field;
+        texts[field] = NULL;
+        if (!texts[fits] && !(fits == SMI_GPU_NAME && *text >= '0' && *text <= '9'))
+            texts[fits] = text;
+    }
+    if (is_uuid(texts[SMI_UUID]))
+        attempt->shapes[SMI_UUID] = SMI_MARKED;
+    if (texts[SMI_BUS_ID] && smi_bus_id_length(texts[SMI_BUS_ID]))
+        attempt->shapes[SMI_BUS_ID] = SMI_MARKED;
+}
+
+static bool read_figures(struct attempt *attempt, struct smi_row *row)
+{
+    for (int field = 0; field < SMI_SIZE_FIELDS; field++)
+        if (!read_size(attempt, field, &row->bytes[field]))
+            return false;
+    if (known(row->bytes[SMI_TOTAL]) && row->bytes[SMI_USED] > row->bytes[SMI_TOTAL])
+        return refuse(attempt, attempt->texts[SMI_USED], "is more than the GPU's total");
+    sort_gpu_names(attempt);
+    if (!read_id(attempt, SMI_INDEX, &row->index) || !read_id(attempt, SMI_PID, &row->pid) ||
+        !read_id(attempt, SMI_GPU, &row->maybe_index))
+        return false;
+    row->of_process = attempt->columns->at[SMI_PID] != SMI_NO_COLUMN;
+    if (row->of_process && !known(row->pid) && known(row->bytes[SMI_USED]))
+        return refuse(attempt, NULL, "has no pid");
+    const char *utilization = attempt->texts[SMI_UTILIZATION];
+    row->utilization_percent = utilization ? smi_percent(utilization) : NO_VALUE;
+    return true;
+}
+
+static bool keeps_shape(struct attempt *attempt, const struct smi_layout *layout)
+{
+    for (int field = 0; field <= SMI_BUS_ID; field++)
+        if (attempt->shapes[field] < layout->shapes[field])
+            return refuse(attempt, NULL, "lacks part of a cell");
+    return true;
+}
+
+/* Without its line end, the last cell may have lost characters. A unit shows that it has not;
+ * otherwise it must be as long as the one above it, and a size must not have plunged. */
+static bool is_whole(struct attempt *attempt, const struct smi_layout *layout, struct smi_row *row)
+{
+    int last = (int)attempt->columns->count - 1;
+    bool shorter = strlen(csv_cell(&attempt->cells->row, (size_t)last)) < layout->last_cell_length;
+
+    for (int field = 0; field < SMI_FIELDS; field++) {
+        if (attempt->columns->at[field] != last || field == SMI_PROCESS_NAME)
+            continue;
+        if (field == SMI_UTILIZATION) {
+            if (shorter && !(attempt->texts[field] && strchr(attempt->texts[field], '%')))
+                row->utilization_percent = NO_VALUE;
+        } else if (field >= SMI_SIZE_FIELDS) {
+            if (shorter)
+                return refuse(attempt, NULL, "is cut short");
+        } else if (attempt->shapes[field] != SMI_MARKED && known(row->bytes[field]) &&
+                   (shorter || row->bytes[field] < layout->last_bytes[field] / 2)) {
+            return refuse(attempt, NULL, "is cut short");
+        }
+    }
+    return true;
+}
+
+static struct written_time read_time(struct attempt *attempt)
+{
+    const char *date = attempt->texts[SMI_DATE], *time = attempt->texts[SMI_TIME];
+    struct text *written = &attempt->cells->time;
+
+    text_clear(written);
+    if (!date && !time)
+        return written_time_absent;
+    text_puts(written, time ? time : date);
+    struct written_time alone = timestamp_parse(written->bytes);
+    if (!date || !time || alone.form == TIME_DATED)
+        return alone;
+    text_clear(written);
+    text_printf(written, "%s %s", date, time);
+    return timestamp_parse(written->bytes);
+}
+
+enum smi_verdict smi_cells_read(struct smi_cells *cells, struct smi_layout *layout,
+                                const struct line *line, struct log *log, struct smi_row *row)
+{
+    struct attempt attempt = {.cells = cells, .columns = &layout->columns};
+
+    if (!split(&attempt, layout, line->text) || !read_figures(&attempt, row) ||
+        !keeps_shape(&attempt, layout) || (!line->ended && !is_whole(&attempt, layout, row)))
+        return attempt.ambiguous ? SMI_AMBIGUOUS : SMI_NOT_A_ROW;
+    row->line = line->number;
+    row->time = read_time(&attempt);
+    row->uuid = intern_string(&log->strings, attempt.texts[SMI_UUID]);
+    row->bus_id = intern_string(&log->strings, attempt.texts[SMI_BUS_ID]);
+    row->gpu_name = intern_string(&log->strings, attempt.texts[SMI_GPU_NAME]);
+    row->host = intern_string(&log->strings, attempt.texts[SMI_HOST]);
+    row->process_name = intern_string(&log->strings, attempt.texts[SMI_PROCESS_NAME]);
+    row->process_type = intern_string(&log->strings, attempt.texts[SMI_PROCESS_TYPE]);
+    if (attempt.texts[SMI_DRIVER])
+        smi_set_property(log, "driver_version", attempt.texts[SMI_DRIVER]);
+    memcpy(layout->shapes, attempt.shapes, sizeof layout->shapes);
+    memcpy(layout->last_bytes, row->bytes, sizeof layout->last_bytes);
+    layout->last_cell_length = strlen(csv_cell(&cells->row, layout->columns.count - 1));
+    return SMI_ROW;
+}
+
+void smi_cells_release(struct smi_cells *cells)
+{
+    csv_release(&cells->row);
+    text_release(&cells->time);
+}
