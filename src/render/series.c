@@ -12,8 +12,8 @@ static void label_row(const struct view *view, size_t row, struct text *label)
         const struct column *column = &table->columns.items[i];
         if (!(column->hints & IS_GROUP) || table_cell_is_null(table, row, i))
             continue;
-        text_printf(label, "%s%s ", label->length ? ", " : "",
-                    column->title ? column->title : column->name);
+        const char *title = column->title ? column->title : column->name;
+        text_printf(label, "%s%s%s", label->length ? ", " : "", title, *title ? " " : "");
         if (column->type == COLUMN_TEXT)
             view_append_line(label, table_cell(table, row, i).text);
         else
@@ -90,4 +90,64 @@ double series_next(const struct series *series, const struct chart *chart,
         return NAN;
     double value = view_number(series->view, chart->rows.items[point], curve->column);
     return isnan(value) ? before : value;
+}
+
+size_t series_bin_at(const struct bins *bins, double x)
+{
+    double count = (double)bins->count;
+
+    return (size_t)fmax(0, fmin((x - bins->start) / bins->span * count, count - 1));
+}
+
+static double stack_of(const struct chart *chart, const double *values)
+{
+    double stack = 0;
+
+    for (size_t i = 0; i < chart->curves.count; i++)
+        if (!chart->curves.items[i].is_line && !isnan(values[i]))
+            stack += values[i];
+    return stack;
+}
+
+static void raise_bin(struct bins *bins, size_t bin, const struct chart *chart,
+                      const double *values)
+{
+    double *kept = &bins->values[bin * chart->curves.count], stack = stack_of(chart, values);
+    bool higher = stack > stack_of(chart, kept);
+
+    for (size_t i = 0; i < chart->curves.count; i++) {
+        if (chart->curves.items[i].is_line)
+            kept[i] = fmax(kept[i], values[i]);
+        else if (higher)
+            kept[i] = values[i];
+        bins->top = fmax(bins->top, fmax(stack, values[i]));
+    }
+}
+
+struct bins series_bin(const struct series *series, const struct chart *chart, size_t count)
+{
+    size_t curves = chart->curves.count, points = chart->rows.count;
+    struct bins bins = {count, series_x(series, chart, 0), .top = 1};
+    double *values = xcalloc(curves, sizeof *values);
+
+    bins.span = series_x(series, chart, points - 1) - bins.start;
+    bins.span = bins.span > 0 ? bins.span : 1;
+    bins.values = xcalloc(count * curves, sizeof(double));
+    for (size_t i = 0; i < count * curves; i++)
+        bins.values[i] = NAN;
+    for (size_t point = 0; point < points; point++) {
+        size_t bin = series_bin_at(&bins, series_x(series, chart, point));
+        for (size_t i = 0; i < curves; i++)
+            values[i] = series_next(series, chart, &chart->curves.items[i], point, values[i]);
+        raise_bin(&bins, bin, chart, values);
+        if (point + 1 == points)
+            break;
+        for (size_t i = 0; i < curves; i++)
+            if (point == chart->curves.items[i].last)
+                values[i] = NAN;
+        for (size_t next = series_bin_at(&bins, series_x(series, chart, point + 1)); ++bin < next;)
+            raise_bin(&bins, bin, chart, values);
+    }
+    free(values);
+    return bins;
 }

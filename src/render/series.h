@@ -35,4 +35,16 @@ double series_x(const struct series *series, const struct chart *chart, size_t p
 double series_next(const struct series *series, const struct chart *chart,
                    const struct curve *curve, size_t point, double before);
 
+/* A chart on an even grid. Each bin has the highest stack within its stretch of the axis, and each
+ * line at its highest there, so no peak falls between two. */
+struct bins {
+    size_t count;
+    double start, span; /* on the axis */
+    double top;         /* the highest stack or line */
+    double *values;     /* by bin, then curve; NaN without a reading. The caller frees it */
+};
+
+struct bins series_bin(const struct series *series, const struct chart *chart, size_t count);
+size_t series_bin_at(const struct bins *bins, double x);
+
 #endif

@@ -97,28 +97,45 @@ static void hide_rows(struct view *view)
     view->rows = table_row_count(view->table);
 }
 
-void view_open(struct view *view, const struct table *table, const struct render_options *options)
+static void add_columns(struct view *view, bool for_people)
 {
-    *view = (struct view){.table = table,
-                          .rows = table_row_count(table),
-                          .title = table->title,
-                          .depth_column = table_column_hinted(table, IS_DEPTH)};
-    for (size_t i = 0; i < table->columns.count; i++) {
-        struct view_column column = {.index = i, .about = &table->columns.items[i]};
+    for (size_t i = 0; i < view->table->columns.count; i++) {
+        struct view_column column = {.index = i, .about = &view->table->columns.items[i]};
         unsigned hints = column.about->hints;
-        if (hints & (FOR_SCRIPTS | IS_DEPTH | HIDES_ROW))
+        if (hints & HIDES_ROW || for_people != !(hints & (FOR_SCRIPTS | IS_DEPTH)))
             continue;
-        if (!survey(view, &column) && hints & HIDE_IF_EMPTY)
+        if (!survey(view, &column) && (hints & HIDE_IF_EMPTY || !for_people))
             continue;
         column.title = title_of(&view->arena, column.about);
         view->has_sums |= hints & IS_SUMMED && view->rows > 1;
         VEC_PUSH(&view->columns, column);
     }
+}
+
+static void begin(struct view *view, const struct table *table)
+{
+    *view = (struct view){.table = table,
+                          .rows = table_row_count(table),
+                          .title = table->title,
+                          .depth_column = table_column_hinted(table, IS_DEPTH)};
+    add_columns(view, true);
+}
+
+void view_open(struct view *view, const struct table *table, const struct render_options *options)
+{
+    begin(view, table);
     if (!options->only_table)
         hide_rows(view);
     choose_unit(view, options->unit);
     if (table->layout == LAYOUT_PROSE)
         view->title = table->title; /* its figures name the unit themselves */
+}
+
+void view_open_whole(struct view *view, const struct table *table, const struct unit *unit)
+{
+    begin(view, table);
+    add_columns(view, false);
+    choose_unit(view, unit);
 }
 
 void view_close(struct view *view)

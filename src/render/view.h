@@ -29,6 +29,8 @@ struct view {
 
 /* The view must not move. */
 void view_open(struct view *view, const struct table *table, const struct render_options *options);
+/* With hidden rows, and with the columns for scripts after the others. `unit` may be NULL. */
+void view_open_whole(struct view *view, const struct table *table, const struct unit *unit);
 void view_close(struct view *view);
 
 bool view_has_rows(const struct table *table);

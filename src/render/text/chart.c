@@ -1,5 +1,4 @@
-/* A series as a chart of characters. Each column shows the highest stack within its stretch of the
- * axis, and each line at its highest there, so no peak falls between two columns. */
+/* A series as a chart of characters. */
 #include <math.h>
 #include <string.h>
 
@@ -13,56 +12,8 @@ struct plot {
     struct terminal *terminal;
     const struct series *series;
     const struct chart *chart;
-    size_t width;
-    double start, span, top;
-    double *values; /* by column, then curve */
-    double *stacks; /* by column: the sum of its parts */
+    struct bins bins; /* one for each column of characters */
 };
-
-static size_t column_at(const struct plot *plot, size_t point)
-{
-    double share = (series_x(plot->series, plot->chart, point) - plot->start) / plot->span;
-
-    return (size_t)fmax(0, fmin(share * (double)plot->width, (double)plot->width - 1));
-}
-
-static void raise_column(struct plot *plot, size_t column, const double *values)
-{
-    const struct curve *curves = plot->chart->curves.items;
-    size_t count = plot->chart->curves.count;
-    double stack = 0, *kept = &plot->values[column * count];
-
-    for (size_t i = 0; i < count; i++)
-        if (!curves[i].is_line && !isnan(values[i]))
-            stack += values[i];
-    for (size_t i = 0; i < count; i++) {
-        if (curves[i].is_line)
-            kept[i] = fmax(kept[i], values[i]);
-        else if (stack > plot->stacks[column])
-            kept[i] = values[i];
-        plot->top = fmax(plot->top, fmax(stack, values[i]));
-    }
-    plot->stacks[column] = fmax(plot->stacks[column], stack);
-}
-
-static void sample(struct plot *plot)
-{
-    const struct chart *chart = plot->chart;
-    double *values = xcalloc(chart->curves.count, sizeof *values);
-
-    for (size_t point = 0; point < chart->rows.count; point++) {
-        size_t column = column_at(plot, point);
-        for (size_t i = 0; i < chart->curves.count; i++)
-            values[i] = series_next(plot->series, chart, &chart->curves.items[i], point, values[i]);
-        raise_column(plot, column, values);
-        for (size_t i = 0; i < chart->curves.count; i++)
-            if (point == chart->curves.items[i].last)
-                values[i] = NAN;
-        while (point + 1 < chart->rows.count && ++column < column_at(plot, point + 1))
-            raise_column(plot, column, values);
-    }
-    free(values);
-}
 
 /* Without colour, the characters tell the curves apart. */
 static void put_glyph(const struct plot *plot, const struct curve *curve)
@@ -90,12 +41,12 @@ static void put_glyph(const struct plot *plot, const struct curve *curve)
 /* The part that covers the middle of a cell, else the highest line that passes through it. */
 static const struct curve *curve_in_cell(const struct plot *plot, size_t column, int level)
 {
-    const double *values = &plot->values[column * plot->chart->curves.count];
+    const double *values = &plot->bins.values[column * plot->chart->curves.count];
     const struct curve *line = NULL;
     double stack = 0, highest = 0;
 
     VEC_EACH (const struct curve, curve, &plot->chart->curves) {
-        double height = *values++ / plot->top * HEIGHT;
+        double height = *values++ / plot->bins.top * HEIGHT;
         if (!(height > 0))
             continue;
         if (!curve->is_line && (stack += height) > level + 0.5)
@@ -120,17 +71,17 @@ static void put_level(const struct plot *plot, int level)
 {
     struct terminal *terminal = plot->terminal;
     const struct unit *unit = plot->series->view->unit;
-    double bytes = plot->top * (level + 1) / HEIGHT;
+    double bytes = plot->bins.top * (level + 1) / HEIGHT;
     char label[48];
 
-    unit = terminal->options->unit && unit ? unit : unit_for((int64_t)plot->top);
+    unit = terminal->options->unit && unit ? unit : unit_for((int64_t)plot->bins.top);
     bytes /= (double)unit->bytes;
     snprintf(label, sizeof label, "%.*f %s", bytes >= 1000 ? 0 : 2, bytes, unit->name);
     if (level % 4 == 3)
         put_margin(terminal, label, terminal_glyph(terminal, "┤", "+"));
     else
         put_margin(terminal, "", terminal_glyph(terminal, "│", "|"));
-    for (size_t column = 0; column < plot->width; column++) {
+    for (size_t column = 0; column < plot->bins.count; column++) {
         const struct curve *curve = curve_in_cell(plot, column, level);
         if (curve)
             put_glyph(plot, curve);
@@ -145,7 +96,7 @@ static void put_label(const struct plot *plot, size_t column, const char *text, 
 {
     size_t width = terminal_measure(text, strlen(text));
 
-    if (column < *used || column + width > plot->width)
+    if (column < *used || column + width > plot->bins.count)
         return;
     plot->terminal->spaces += column - *used;
     terminal_puts(plot->terminal, text);
@@ -156,21 +107,21 @@ static void put_label(const struct plot *plot, size_t column, const char *text, 
 static void put_axis(const struct plot *plot)
 {
     struct terminal *terminal = plot->terminal;
-    double step = plot->span / (double)plot->width * TICK_SPACING;
+    double step = plot->bins.span / (double)plot->bins.count * TICK_SPACING;
     int decimals = plot->series->in_seconds ? (int)fmin(6, fmax(0, 1 - floor(log10(step)))) : 0;
     size_t used = 0;
 
     put_margin(terminal, "0", terminal_glyph(terminal, "┼", "+"));
-    for (size_t column = 0; column < plot->width; column++)
+    for (size_t column = 0; column < plot->bins.count; column++)
         terminal_puts(terminal, column % TICK_SPACING ? terminal_glyph(terminal, "─", "-")
                                                       : terminal_glyph(terminal, "┬", "+"));
     terminal_end_line(terminal);
     put_margin(terminal, plot->series->axis.title, "");
     terminal->spaces++;
-    for (size_t column = 0; column < plot->width; column += TICK_SPACING) {
+    for (size_t column = 0; column < plot->bins.count; column += TICK_SPACING) {
         char label[48];
         snprintf(label, sizeof label, "%.*f", decimals,
-                 plot->start + plot->span * (double)column / (double)plot->width);
+                 plot->bins.start + plot->bins.span * (double)column / (double)plot->bins.count);
         put_label(plot, column, label, &used);
     }
     terminal_end_line(terminal);
@@ -195,9 +146,9 @@ static void put_strip(const struct plot *plot, const struct view_column *column,
         }
         last = value;
         view_cell(view, *row, column, &cell);
-        size_t at = column_at(plot, (size_t)(row - plot->chart->rows.items));
+        size_t at = series_bin_at(&plot->bins, view_number(view, *row, &plot->series->axis));
         size_t width = terminal_measure(cell.bytes, cell.length);
-        bool before = at + width >= plot->width && at >= width;
+        bool before = at + width >= plot->bins.count && at >= width;
         text_clear(&label);
         text_printf(&label, before ? "%s^" : "^%s", cell.bytes);
         put_label(plot, before ? at - width : at, label.bytes, &used);
@@ -235,14 +186,9 @@ static void put_legend(const struct plot *plot)
 static void put_chart(struct terminal *terminal, const struct series *series,
                       const struct chart *chart)
 {
-    struct plot plot = {terminal, series, chart, terminal->width - MARGIN - 1, .top = 1};
+    struct plot plot = {terminal, series, chart,
+                        series_bin(series, chart, terminal->width - MARGIN - 1)};
 
-    plot.start = series_x(series, chart, 0);
-    plot.span = series_x(series, chart, chart->rows.count - 1) - plot.start;
-    plot.span = plot.span > 0 ? plot.span : 1;
-    plot.values = xcalloc(plot.width * chart->curves.count, sizeof(double));
-    plot.stacks = xcalloc(plot.width, sizeof(double));
-    sample(&plot);
     if (*chart->label)
         terminal_paragraph(terminal, "", chart->label, false);
     for (int level = HEIGHT - 1; level >= 0; level--)
@@ -256,8 +202,7 @@ static void put_chart(struct terminal *terminal, const struct series *series,
             put_strip(&plot, column, "");
     }
     put_legend(&plot);
-    free(plot.values);
-    free(plot.stacks);
+    free(plot.bins.values);
 }
 
 void terminal_charts(struct terminal *terminal, const struct view *view)

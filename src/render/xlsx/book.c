@@ -1,0 +1,273 @@
+/* A sheet for each table, and one that holds the result's sentences and lists the others. */
+#include "render/xlsx/book.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    CELL_BYTES = 32767,
+    NAME_BYTES = 24,          /* of a sheet's 31, which leaves room for a number */
+    CELLS_IN_MEMORY = 500000, /* past this, rows go straight to disk and charts cache no figures */
+    LINK_WIDTH = 24,
+    OVERVIEW_WIDTH = 120,
+};
+
+static lxw_format *new_style(lxw_workbook *workbook, int style)
+{
+    static const char *const numbers[STYLE_COUNT] = {
+        [STYLE_INTEGER] = "0",
+        [STYLE_PERCENT] = "0.0%",
+        [STYLE_BYTES] = "#,##0",
+        [STYLE_SIZE] = "#,##0.00",
+        [STYLE_DELTA] = "+#,##0.00;-#,##0.00;0.00",
+    };
+    lxw_format *format = memory_check(workbook_add_format(workbook));
+    bool header = style == STYLE_TEXT_HEADER || style == STYLE_FIGURE_HEADER;
+
+    format_set_align(format, header ? LXW_ALIGN_VERTICAL_BOTTOM : LXW_ALIGN_VERTICAL_TOP);
+    if (numbers[style])
+        format_set_num_format(format, numbers[style]);
+    if (header || style == STYLE_WRAPPED || style == STYLE_NOTE)
+        format_set_text_wrap(format);
+    if (header || style == STYLE_TITLE)
+        format_set_bold(format);
+    if (header) {
+        format_set_bg_color(format, 0xe8ecf1);
+        format_set_bottom(format, LXW_BORDER_THIN);
+    }
+    if (style == STYLE_FIGURE_HEADER) {
+        format_set_align(format, LXW_ALIGN_RIGHT);
+        format_set_indent(format, 2); /* clear of the filter's button */
+    }
+    if (style == STYLE_TITLE)
+        format_set_font_size(format, 13);
+    if (style == STYLE_NOTE)
+        format_set_font_color(format, 0x555555);
+    if (style >= STYLE_INDENTED)
+        format_set_indent(format, (uint8_t)(style - STYLE_INDENTED + 1));
+    return format;
+}
+
+static void add_styles(struct book *book)
+{
+    for (int style = 0; style < STYLE_COUNT; style++) {
+        book->styles[style] = new_style(book->workbook, style);
+        book->sum_styles[style] = new_style(book->workbook, style);
+        format_set_bold(book->sum_styles[style]);
+        format_set_top(book->sum_styles[style], LXW_BORDER_THIN);
+    }
+}
+
+lxw_worksheet *book_add_sheet(struct book *book, const char *name)
+{
+    char stem[NAME_BYTES + 1] = "", unique[2 * NAME_BYTES];
+
+    for (size_t i = 0; i < NAME_BYTES && name[i]; i++)
+        stem[i] = (char)(!isalnum((unsigned char)name[i]) ? ' ' : i ? name[i] : toupper(name[i]));
+    snprintf(unique, sizeof unique, "%s", stem);
+    for (int number = 2; workbook_get_worksheet_by_name(book->workbook, unique); number++)
+        snprintf(unique, sizeof unique, "%s (%d)", stem, number);
+    lxw_worksheet *sheet = memory_check(workbook_add_worksheet(book->workbook, unique));
+    worksheet_set_landscape(sheet);
+    worksheet_fit_to_pages(sheet, 1, 0);
+    return sheet;
+}
+
+void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_col_t column,
+                   const char *text, lxw_format *format)
+{
+    struct text *clean = &book->scratch;
+
+    text_clear(clean);
+    /* libxlsxwriter takes "<r>...</r>" for rich text of its own making, and copies it as XML. */
+    text_puts(clean, starts_with(text, "<r>") ? " " : "");
+    view_append_line(clean, text);
+    if (clean->length > CELL_BYTES) {
+        size_t end = CELL_BYTES;
+        while ((clean->bytes[end] & 0xc0) == 0x80)
+            end--;
+        clean->bytes[end] = '\0';
+    }
+    worksheet_write_string(sheet, row, column, clean->bytes, format);
+}
+
+void book_put_paragraph(struct book *book, lxw_worksheet *sheet, lxw_row_t row, size_t columns,
+                        double width, const char *text, enum style style)
+{
+    /* Merged cells do not grow with their text. */
+    double lines = fmin(ceil((double)(strlen(text) + 1) / width), 25);
+
+    worksheet_set_row(sheet, row, LXW_DEF_ROW_HEIGHT * lines + 3, NULL);
+    if (columns > 1)
+        worksheet_merge_range(sheet, row, 0, row, (lxw_col_t)(columns - 1), "",
+                              book->styles[style]);
+    book_put_text(book, sheet, row, 0, text, book->styles[style]);
+}
+
+struct entry {
+    const char *sheet, *title;
+};
+
+struct contents {
+    struct book *book;
+    VEC(struct entry) entries;
+    struct intern runs;
+    struct arena arena;
+};
+
+/* A run's name may not fit in a sheet's, so several runs are numbered. */
+static const char *sheet_name(struct contents *contents, const struct result *result,
+                              const struct table *table)
+{
+    if (result->run && contents->runs.entries.count > 1)
+        return arena_printf(&contents->arena, "%s %u", table->name,
+                            intern_bytes(&contents->runs, result->run, strlen(result->run)) + 1);
+    if (result->title && !result->run && strcmp(result->command, table->name) != 0)
+        return arena_printf(&contents->arena, "%s %s", result->command, table->name);
+    return table->name;
+}
+
+static void add_table(struct contents *contents, const struct result *result,
+                      const struct table *table)
+{
+    struct book *book = contents->book;
+    struct table_sheet page = {.book = book,
+                               .sheet = book_add_sheet(book, sheet_name(contents, result, table))};
+    const char *title = table->title ? table->title : result->title ? result->title : table->name;
+
+    page.title = result->run ? arena_printf(&contents->arena, "%s: %s", result->run, title) : title;
+    view_open_whole(&page.view, table, book->options->unit);
+    table_sheet_write(&page);
+    VEC_PUSH(&contents->entries, (struct entry){page.sheet->name, page.title});
+    lxw_worksheet *charts = table_sheet_chart(&page);
+    if (charts)
+        VEC_PUSH(&contents->entries, (struct entry){charts->name, page.title});
+    view_close(&page.view);
+}
+
+static void add_tables(struct contents *contents, const struct result *result)
+{
+    const struct render_options *options = contents->book->options;
+
+    VEC_EACH (struct table *const, table, &result->tables) {
+        enum table_layout layout = (*table)->layout;
+        /* That there are no findings is worth a sheet. */
+        bool wanted = table_row_count(*table) || layout == LAYOUT_PROSE ||
+                      (!result->title && table == result->tables.items);
+        if (options->only_table ? render_admits(options, *table) : wanted && layout <= LAYOUT_NONE)
+            add_table(contents, result, *table);
+    }
+    VEC_EACH (struct result *const, part, &result->parts)
+        add_tables(contents, *part);
+}
+
+static lxw_row_t put_sentences(struct book *book, lxw_worksheet *sheet, lxw_row_t row,
+                               const struct result *result)
+{
+    if (result->headlines.count || result->notes.count) {
+        struct text heading = {0};
+        if (result->title) {
+            view_append_heading(&heading, result);
+            book_put_text(book, sheet, row++, 0, heading.bytes, book->styles[STYLE_TITLE]);
+        }
+        VEC_EACH (const char *const, line, &result->headlines)
+            book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *line, STYLE_WRAPPED);
+        VEC_EACH (const char *const, note, &result->notes)
+            book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *note, STYLE_NOTE);
+        text_release(&heading);
+        row++;
+    }
+    VEC_EACH (struct result *const, part, &result->parts)
+        row = put_sentences(book, sheet, row, *part);
+    return row;
+}
+
+static void put_overview(struct contents *contents, lxw_worksheet *sheet,
+                         const struct result *result)
+{
+    struct book *book = contents->book;
+
+    worksheet_gridlines(sheet, LXW_HIDE_ALL_GRIDLINES);
+    worksheet_set_column(sheet, 0, 0, LINK_WIDTH, NULL);
+    worksheet_set_column(sheet, 1, 1, OVERVIEW_WIDTH - LINK_WIDTH, NULL);
+    lxw_row_t row = put_sentences(book, sheet, 0, result);
+    book_put_text(book, sheet, row++, 0, "Sheets", book->styles[STYLE_TITLE]);
+    VEC_EACH (const struct entry, entry, &contents->entries) {
+        worksheet_write_url_opt(sheet, row, 0,
+                                arena_printf(&contents->arena, "internal:'%s'!A1", entry->sheet),
+                                NULL, entry->sheet, NULL);
+        book_put_text(book, sheet, row++, 1, entry->title, NULL);
+    }
+}
+
+static size_t cell_count(const struct result *result)
+{
+    size_t count = 0;
+
+    VEC_EACH (struct table *const, table, &result->tables)
+        count += (*table)->cells.count;
+    return count;
+}
+
+static lxw_error write_book(const char *path, const char *folder, const struct result *result,
+                            const struct render_options *options)
+{
+    struct book book = {.options = options};
+    struct contents contents = {.book = &book};
+    lxw_workbook_options how = {.constant_memory = cell_count(result) > CELLS_IN_MEMORY,
+                                .tmpdir = arena_strdup(&contents.arena, folder)};
+
+    book.workbook = memory_check(workbook_new_opt(path, &how));
+    add_styles(&book);
+    VEC_EACH (struct result *const, part, &result->parts)
+        intern_string(&contents.runs, (*part)->run);
+    /* A report opens on its answer; a single command, on its figures. */
+    lxw_worksheet *overview = result->parts.count ? book_add_sheet(&book, "summary") : NULL;
+    add_tables(&contents, result);
+    if (!overview && (result->headlines.count || result->notes.count))
+        overview = book_add_sheet(&book, "notes");
+    if (overview)
+        put_overview(&contents, overview, result);
+    VEC_RELEASE(&contents.entries);
+    intern_release(&contents.runs);
+    arena_release(&contents.arena);
+    text_release(&book.scratch);
+    return workbook_close(book.workbook);
+}
+
+static int copy_out(int descriptor, FILE *out, struct error *err)
+{
+    char buffer[1 << 16];
+    ssize_t length;
+
+    while ((length = read(descriptor, buffer, sizeof buffer)) > 0)
+        fwrite(buffer, 1, (size_t)length, out);
+    return length < 0 ? error_set(err, "cannot read the workbook back: %s", strerror(errno)) : 0;
+}
+
+/* libxlsxwriter writes only to a file that has a name. */
+int render_xlsx(const struct result *result, const struct render_options *options, FILE *out,
+                struct error *err)
+{
+    const char *folder = getenv("TMPDIR");
+    struct text path = {0};
+    int rc;
+
+    folder = folder && *folder ? folder : "/tmp";
+    text_printf(&path, "%s/gpumem-workbook-XXXXXX", folder);
+    int descriptor = mkstemp(path.bytes);
+    if (descriptor < 0 || write_book(path.bytes, folder, result, options) != LXW_NO_ERROR)
+        rc = error_set(err, "cannot draft the workbook in '%s': %s; set TMPDIR to another folder",
+                       folder, strerror(errno));
+    else
+        rc = copy_out(descriptor, out, err);
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(path.bytes);
+    }
+    text_release(&path);
+    return rc;
+}
