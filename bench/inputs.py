@@ -1,0 +1,141 @@
+"""Makes a large input from the fixtures: inputs.py KIND SIZE TARGET.
+
+A recording is lengthened by playing a part of it again, later.
+"""
+
+import datetime
+import itertools
+import json
+import pickle
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+RUNS = Path(__file__).resolve().parent.parent / "fixtures" / "runs"
+SMI_TIME = "%Y/%m/%d %H:%M:%S.%f"
+
+Entry = dict[str, Any]
+
+
+def unpacked(name: str) -> bytes:
+    command = ["zstd", "-dc", str(RUNS / f"{name}.zst")]
+    return subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+
+
+def load_snapshot(run: str) -> Entry:
+    snapshot: Entry = pickle.loads(unpacked(f"{run}/snapshot.pickle"))
+    return snapshot
+
+
+def live_blocks(trace: list[Entry], before_us: int) -> dict[tuple[int, int], Entry]:
+    live = {}
+    for event in itertools.takewhile(lambda event: event["time_us"] < before_us, trace):
+        if event["action"] == "alloc":
+            live[event["addr"], event["size"]] = event
+        elif event["action"] == "free_completed":
+            del live[event["addr"], event["size"]]
+    return live
+
+
+def rewind(trace: list[Entry], start_us: int, end_us: int) -> list[Entry]:
+    """Events at `start_us` that put the few blocks which a step moved, such as the loss, back where
+    they lay at its start."""
+    start, end = live_blocks(trace, start_us), live_blocks(trace, end_us)
+    frees = [{**event, "action": action, "frames": []} for key, event in end.items()
+             if key not in start for action in ("free_requested", "free_completed")]
+    allocations = [event for key, event in start.items() if key not in end]
+    return [{**event, "time_us": start_us} for event in frees + allocations]
+
+
+def delayed(entries: list[Entry], delay_us: int) -> list[Entry]:
+    """Copies that share lists of frames as the originals do, which a pickle's size rests on."""
+    copies = [{**entry, "time_us": entry["time_us"] + delay_us} for entry in entries]
+    frames: dict[int, list[Entry]] = {}
+    for copy in copies:
+        if "frames" in copy:
+            copy["frames"] = frames.setdefault(id(copy["frames"]), list(copy["frames"]))
+    return copies
+
+
+def lengthened(run: str, events: int) -> Entry:
+    """Repeats the last whole step, which in each fixture used here makes no new segment."""
+    snapshot = load_snapshot(run)
+    trace, notes = snapshot["device_traces"][0], snapshot["external_annotations"]
+    start_us, end_us = [note["time_us"] for note in notes
+                        if note["stage"] == "END" and "zero_grad" in note["name"]][-2:]
+
+    def within_step(entries: list[Entry]) -> list[Entry]:
+        return [entry for entry in entries if start_us <= entry["time_us"] < end_us]
+
+    step = rewind(trace, start_us, end_us) + within_step(trace)
+    repeats = max(0, round((events - len(trace)) / len(step)))
+    for entries, repeated in ((trace, step), (notes, within_step(notes))):
+        rest = [entry for entry in entries if entry["time_us"] >= end_us]
+        del entries[len(entries) - len(rest):]
+        for turn in range(1, repeats + 1):
+            entries += delayed(repeated, turn * (end_us - start_us))
+        entries += delayed(rest, repeats * (end_us - start_us))
+    return snapshot
+
+
+def write_pickle(run: str, events: int, target: Path) -> None:
+    with target.open("wb") as file:
+        pickle.dump(lengthened(run, events), file, protocol=4)
+
+
+def write_json(events: int, target: Path) -> None:
+    target.write_text(json.dumps(lengthened("gpt2", events)))
+
+
+def write_ranks(ranks: int, target: Path) -> None:
+    snapshot = load_snapshot("resnet50")
+    target.mkdir()
+    for rank in range(ranks):
+        snapshot["device_traces"][0] = delayed(snapshot["device_traces"][0], 1)
+        snapshot["external_annotations"] = delayed(snapshot["external_annotations"], 1)
+        (target / f"rank{rank}.pickle").write_bytes(pickle.dumps(snapshot, protocol=4))
+
+
+def write_smi_log(lines: int, target: Path) -> None:
+    header, *rows = unpacked("gpt2/gpu.csv").decode().splitlines()
+    start = datetime.datetime.strptime(rows[0].partition(",")[0], SMI_TIME)
+    with target.open("w") as file:
+        print(header, file=file)
+        for number, row in zip(range(lines), itertools.cycle(rows)):
+            time = start + datetime.timedelta(milliseconds=50 * number)
+            print(time.strftime(SMI_TIME)[:-3], row.partition(",")[2], sep=",", file=file)
+
+
+def cupti_turns() -> Iterator[str]:
+    """The whole dump again and again, as if one job after another had written to the log."""
+    pieces = re.split(r"\b(1\d{18})\b", unpacked("gpt2/cupti.log").decode())
+    times = [int(piece) for piece in pieces[1::2]]
+    for delay_ns in itertools.count(0, max(times) - min(times) + 1):
+        pieces[1::2] = [str(time + delay_ns) for time in times]
+        yield from "".join(pieces).splitlines(keepends=True)
+
+
+def write_cupti_log(lines: int, target: Path) -> None:
+    with target.open("w") as file:
+        for number, line in enumerate(cupti_turns()):
+            if number >= lines and not line.startswith(" "):
+                break
+            file.write(line)
+
+
+WRITERS: dict[str, Callable[[int, Path], None]] = {
+    "pickle": partial(write_pickle, "gpt2"),
+    "batch2": partial(write_pickle, "unet3d-batch2"),
+    "batch4": partial(write_pickle, "unet3d-batch4"),
+    "json": write_json,
+    "ranks": write_ranks,
+    "smi": write_smi_log,
+    "cupti": write_cupti_log,
+}
+
+if __name__ == "__main__":
+    WRITERS[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]))
