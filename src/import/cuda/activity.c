@@ -35,7 +35,7 @@ struct cuda_event activity_blank(void)
 
 static bool within(int64_t value, int64_t most)
 {
-    return value >= 0 && value <= most;
+    return known(activity_up_to(value, most));
 }
 
 static bool absent_or_within(int64_t value, int64_t most)
@@ -45,7 +45,7 @@ static bool absent_or_within(int64_t value, int64_t most)
 
 static int64_t id_or_none(int64_t id)
 {
-    return within(id, ACTIVITY_NO_ID - 1) ? id : NO_VALUE;
+    return activity_up_to(id, ACTIVITY_NO_ID - 1);
 }
 
 static bool is_sound(const struct cuda_event *event)
@@ -97,4 +97,12 @@ void activity_add_lifetime(struct source *source, struct cuda_event event, int64
     event.time = activity_stamp(end_ns);
     event.pc = NO_VALUE;
     activity_add(source, event);
+}
+
+int64_t activity_only_pid(const struct log *log)
+{
+    VEC_EACH (const struct cuda_event, event, &log->cuda_events)
+        if (event->pid != log->cuda_events.items[0].pid)
+            return NO_VALUE;
+    return log->cuda_events.count ? log->cuda_events.items[0].pid : NO_VALUE;
 }

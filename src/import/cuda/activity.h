@@ -16,5 +16,13 @@ struct cuda_event activity_blank(void);
 void activity_add(struct source *source, struct cuda_event event);
 /* A MEMORY record: `event` is at its start, and an `end_ns` of 0 means never freed. */
 void activity_add_lifetime(struct source *source, struct cuda_event event, int64_t end_ns);
+/* The process of all the log's CUDA events; NO_VALUE if there are several. */
+int64_t activity_only_pid(const struct log *log);
+
+/* NO_VALUE unless it is from 0 to `most`. */
+static inline int64_t activity_up_to(int64_t value, int64_t most)
+{
+    return value >= 0 && value <= most ? value : NO_VALUE;
+}
 
 #endif

@@ -253,18 +253,10 @@ static void *open_reader(struct source *source, const struct import_options *opt
 }
 
 /* Markers and devices name no process, so they get one only if the dump has no other. */
-static int64_t only_pid(const struct log *log)
-{
-    VEC_EACH (const struct cuda_event, event, &log->cuda_events)
-        if (event->pid != log->cuda_events.items[0].pid)
-            return NO_VALUE;
-    return log->cuda_events.count ? log->cuda_events.items[0].pid : NO_VALUE;
-}
-
 static void add_surroundings(struct cupti_reader *reader)
 {
     struct log *log = &reader->source->log;
-    int64_t pid = only_pid(log);
+    int64_t pid = activity_only_pid(log);
 
     VEC_EACH (struct marker, marker, &reader->markers) {
         marker->range.pid = pid;
