@@ -15,8 +15,11 @@ static uint32_t add_block(struct trace *trace, struct block block)
  * Its counters then move at that event, which belongs to another block; see replay_advance. */
 static void end_unseen(struct block *block, int32_t event)
 {
-    block->done_event = block->free_event == EVENT_NEVER ? event : block->free_event;
-    block->free_event = block->done_event;
+    bool was_requested = block->free_event != EVENT_NEVER && block->free_event != EVENT_BEFORE;
+
+    block->done_event = was_requested ? block->free_event : event;
+    if (block->free_event == EVENT_NEVER)
+        block->free_event = event;
 }
 
 static uint32_t pair_with_block(struct trace *trace, const struct trace_entry *entry, int32_t event)
@@ -25,9 +28,12 @@ static uint32_t pair_with_block(struct trace *trace, const struct trace_entry *e
     uint32_t index = found ? (uint32_t)*found : 0;
     bool is_alloc = entry->action == ACTION_ALLOC;
 
-    if (found && is_alloc)
+    if (found && (is_alloc || (entry->action == ACTION_FREE_REQUESTED &&
+                               trace->blocks.items[index].free_event != EVENT_NEVER))) {
         end_unseen(&trace->blocks.items[index], event);
-    if (!found || is_alloc)
+        found = NULL;
+    }
+    if (!found)
         index = add_block(trace, (struct block){
                                      .address = entry->address,
                                      .stream = entry->stream,
@@ -105,11 +111,19 @@ void trace_finish(struct trace *trace)
     for (size_t slot = 0; slot < trace->live.slot_count; slot++) {
         if (trace->live.slots[slot].used) {
             struct block *block = &trace->blocks.items[trace->live.slots[slot].value];
-            block->done_event = block->free_event;
+            if (block->free_event != EVENT_BEFORE)
+                block->done_event = block->free_event;
         }
     }
     map_release(&trace->live);
     trace->has_history = true;
+}
+
+void trace_reopen(struct trace *trace)
+{
+    for (size_t index = 0; index < trace->blocks.count; index++)
+        if (trace->blocks.items[index].done_event == EVENT_NEVER)
+            *map_at(&trace->live, trace->blocks.items[index].address, 0) = (int64_t)index;
 }
 
 int64_t trace_pool(struct trace *trace, struct pool_id id)

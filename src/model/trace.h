@@ -145,6 +145,8 @@ struct trace_entry {
 void trace_append(struct trace *trace, const struct trace_entry *entry);
 /* Sorts the dumped state, and adds the blocks that are live in it and older than the trace. */
 void trace_finish(struct trace *trace);
+/* Lets a finished trace take more entries. */
+void trace_reopen(struct trace *trace);
 /* The pool's index, added if new; -1 past 65,535 pools. */
 int64_t trace_pool(struct trace *trace, struct pool_id id);
 

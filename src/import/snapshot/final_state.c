@@ -179,6 +179,26 @@ static int compare_settings(const void *left, const void *right)
     return strcmp(a->key, b->key);
 }
 
+/* Taking a snapshot leaves a marker on every visible device, used or not. */
+static void drop_unused_devices(struct snapshot *snapshot)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < snapshot->traces.count; i++) {
+        struct trace *trace = snapshot->traces.items[i];
+        bool used = trace->segments.count || trace->blocks.count;
+        VEC_EACH (const struct segment_event, event, &trace->segment_events)
+            used |= event->action != ACTION_SNAPSHOT;
+        if (used) {
+            snapshot->traces.items[kept++] = trace;
+        } else {
+            trace_release(trace);
+            free(trace);
+        }
+    }
+    snapshot->traces.count = kept;
+}
+
 int builder_finish(struct builder *builder, struct value root, struct recording *out,
                    struct error *err)
 {
@@ -195,6 +215,7 @@ int builder_finish(struct builder *builder, struct value root, struct recording 
     for (size_t i = 0; i < segments.count; i++)
         if (read_segment(builder, value_items(values, segments.values[i], VALUE_DICT), err) < 0)
             return error_prefix(err, "segment %zu", i);
+    drop_unused_devices(snapshot);
     if (!snapshot->traces.count)
         return error_not_recording(err, "the snapshot is empty, as the process had not used a GPU; "
                                         "dump it after some work on one");

@@ -1,0 +1,118 @@
+#include "analysis/derive.h"
+
+#include "analysis/attribution/attribution.h"
+#include "analysis/diagnosis/diagnose.h"
+#include "analysis/moment.h"
+#include "analysis/replay.h"
+
+static void label_history(struct trace *trace, const struct user_rules *rules)
+{
+    trace->spans.count = 0;
+    for (int category = category_count(rules); category < MAX_CATEGORIES; category++)
+        trace->digest.category_peak_bytes[category] = NO_VALUE;
+    replay_derive(trace);
+    attribute_trace(trace, rules);
+}
+
+static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)
+{
+    if (bytes > *peak) {
+        *peak = bytes;
+        *peak_event = event;
+    }
+}
+
+static void follow_step(struct step *step, const struct replay *replay)
+{
+    int64_t time_us = replay->trace->events.items[replay->event].time_us;
+
+    if (replay->event == step->first_event) {
+        step->start_us = time_us;
+        step->peak = replay->bytes;
+        step->peak_event = replay->event;
+    }
+    raise_peak(&step->peak.requested, replay->bytes.requested, &step->peak_event, replay->event);
+    step->peak.allocated = larger(step->peak.allocated, replay->bytes.allocated);
+    step->peak.active = larger(step->peak.active, replay->bytes.active);
+    step->peak.reserved = larger(step->peak.reserved, replay->bytes.reserved);
+    if (replay->event == step->last_event) {
+        step->end_us = time_us;
+        step->end = replay->bytes;
+    }
+}
+
+static void raise_category_peak(struct digest *digest, const struct replay *replay, int category)
+{
+    int64_t *peak = &digest->category_peak_bytes[category];
+
+    if (replay->category_bytes[category])
+        *peak = larger(*peak, replay->category_bytes[category]);
+}
+
+/* Fills the digest's peaks and steps, and gives the event of each named moment. */
+static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
+{
+    struct digest *digest = &trace->digest;
+    struct counters *peak = &digest->peak;
+    struct replay replay;
+    size_t step = 0;
+
+    replay_begin(&replay, trace);
+    *peak = replay.bytes;
+    for (int category = 0; category < MAX_CATEGORIES; category++)
+        raise_category_peak(digest, &replay, category);
+    while (replay_advance(&replay)) {
+        const struct event *event = &trace->events.items[replay.event];
+        if (event->action == ACTION_ALLOC) {
+            raise_peak(&peak->requested, replay.bytes.requested, &events[MOMENT_PEAK],
+                       replay.event);
+            raise_peak(&peak->allocated, replay.bytes.allocated, &events[MOMENT_PEAK_ALLOCATED],
+                       replay.event);
+            peak->active = larger(peak->active, replay.bytes.active);
+            raise_category_peak(digest, &replay, trace->blocks.items[event->index].category);
+        }
+        raise_peak(&peak->reserved, replay.bytes.reserved, &events[MOMENT_PEAK_RESERVED],
+                   replay.event);
+        if (event->action == ACTION_OOM)
+            events[MOMENT_OOM] = replay.event;
+        while (step < digest->steps.count && digest->steps.items[step].last_event < replay.event)
+            step++;
+        if (step < digest->steps.count && digest->steps.items[step].first_event <= replay.event)
+            follow_step(&digest->steps.items[step], &replay);
+    }
+    if (digest->history == HISTORY_NONE)
+        *peak = (struct counters){NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+}
+
+void derive_trace(struct trace *trace, const struct user_rules *rules)
+{
+    struct moment *moments = trace->digest.moments;
+    int64_t events[NAMED_MOMENTS] = {
+        [MOMENT_PEAK] = EVENT_BEFORE,
+        [MOMENT_PEAK_ALLOCATED] = EVENT_BEFORE,
+        [MOMENT_PEAK_RESERVED] = EVENT_BEFORE,
+        [MOMENT_END] = trace->event_count - 1,
+        [MOMENT_OOM] = NO_VALUE,
+    };
+
+    digest_release(&trace->digest);
+    label_history(trace, rules);
+    find_peaks(trace, events);
+    for (int i = 0; i < NAMED_MOMENTS; i++) {
+        if (i && events[i] == events[i - 1])
+            moments[i] = moments[i - 1];
+        else
+            moments[i] = known(events[i]) ? moment_at_event(trace, events[i]) : moment_missing();
+    }
+    diagnose_trace(trace, rules);
+}
+
+void derive_history(struct trace *trace, const struct user_rules *rules)
+{
+    struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
+
+    trace->digest = (struct digest){0};
+    label_history(trace, rules);
+    digest_release(&trace->digest);
+    trace->digest = current;
+}
