@@ -10,6 +10,8 @@
 /* nvidia-smi's comes last, since within a table it judges every line that is left. */
 static const struct line_reader *const readers[] = {
     &cupti_line_reader,
+    &oom_line_reader,
+    &memory_summary_line_reader,
     &smi_line_reader,
 };
 

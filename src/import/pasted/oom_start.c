@@ -1,0 +1,114 @@
+#include "import/pasted/oom_start.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#define OUT_OF_MEMORY "ut of memory"
+#define TRIED "Tried to allocate"
+#define ASYNC "Allocation on device"
+#define LIBRARY "_STATUS_ALLOC_FAILED"
+
+enum { LEAD_BYTES = 64 };
+
+static const char *lead_start(const char *line, const char *at)
+{
+    return at - line > LEAD_BYTES ? at - LEAD_BYTES : line;
+}
+
+static const char *word_start(const char *line, const char *at)
+{
+    while (at > line && (isalnum((unsigned char)at[-1]) || at[-1] == '.' || at[-1] == '_'))
+        at--;
+    return at;
+}
+
+static const char *past(const char *at, const char *phrase, size_t within)
+{
+    const char *found = memmem(at, strnlen(at, within), phrase, strlen(phrase));
+
+    return found ? found + strlen(phrase) : at + 1;
+}
+
+/* Code that tests for a message, and advice on avoiding one, have it between quotes. */
+static bool is_quoted(const char *line, const char *text, const char *end)
+{
+    return text > line && (text[-1] == '"' || text[-1] == '\'') && *end == text[-1] &&
+           !(text - 1 > line && text[-2] == '(');
+}
+
+/* "CUDA out of memory" is the allocator's. "CUDA error: out of memory" and its like are from the
+ * runtime, the driver, NCCL or CuPy. */
+static bool read_out_of_memory(const char *line, const char *at, struct oom_start *start)
+{
+    const char *from = lead_start(line, at);
+    char lead[LEAD_BYTES + 1];
+
+    snprintf(lead, sizeof lead, "%.*s", (int)(at - from), from);
+    if (ends_with(lead, "CUDA ") || ends_with(lead, "HIP ") || ends_with(lead, "XPU ")) {
+        *start = (struct oom_start){at - (ends_with(lead, "CUDA ") ? 5 : 4), at,
+                                    past(at, TRIED, strlen(OUT_OF_MEMORY TRIED) + 8), false};
+        return true;
+    }
+    const char *api = strcasestr(lead, "cuda");
+    if (!api && !(api = strstr(lead, "HIP")))
+        return false;
+    *start = (struct oom_start){word_start(line, from + (api - lead)), NULL, at + 2, false};
+    return (strcasestr(api, "error") || strcasestr(api, "fail")) &&
+           (ends_with(lead, ": ") || ends_with(lead, "'") || ends_with(lead, "(")) &&
+           !is_quoted(line, start->text, at + 1 + strlen(OUT_OF_MEMORY));
+}
+
+static bool read_start(const char *line, const char *at, struct oom_start *start)
+{
+    if (starts_with(at, OUT_OF_MEMORY))
+        return at > line && read_out_of_memory(line, at - 1, start);
+    if (starts_with(at, LIBRARY)) {
+        *start = (struct oom_start){word_start(line, at), NULL, at + 1, false};
+        return !is_quoted(line, start->text, at + strlen(LIBRARY));
+    }
+    bool headless = starts_with(at, TRIED);
+    *start = (struct oom_start){at, at, headless ? at + 1 : past(at, OUT_OF_MEMORY, 80), headless};
+    return true;
+}
+
+bool oom_start_find(const char *line, const char *from, struct oom_start *start)
+{
+    /* A message is too short between them for wrapping to break both of the first two. */
+    static const char *const phrases[] = {OUT_OF_MEMORY, TRIED, ASYNC, LIBRARY};
+    enum { MAX_FALSE_STARTS = 8 };
+
+    for (int tries = 0; tries < MAX_FALSE_STARTS; tries++) {
+        const char *first = NULL;
+        for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+            const char *found = strstr(from, phrases[i]);
+            first = found && (!first || found < first) ? found : first;
+        }
+        if (!first)
+            return false;
+        if (read_start(line, first, start))
+            return true;
+        from = first + 1;
+    }
+    return false;
+}
+
+const char *oom_start_exception(const char *line, const char *message)
+{
+    const char *from = lead_start(line, message);
+    const char *ending = memmem(from, (size_t)(message - from), "Error:", strlen("Error:"));
+
+    if (!ending) { /* the message starts with the exception's name, as CuPy's does */
+        ending = message + strcspn(message, " :") - strlen("Error");
+        if (ending < message || !starts_with(ending, "Error:"))
+            return NULL;
+    }
+    const char *name = word_start(line, ending), *before = name;
+    while (before > line && before[-1] == ' ')
+        before--;
+    bool in_sentence = before - line > 1 && islower((unsigned char)before[-1]);
+    return name == ending || in_sentence ? NULL : name;
+}

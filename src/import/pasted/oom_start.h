@@ -1,0 +1,21 @@
+/* Finds where an out-of-memory message starts in a line. */
+#ifndef IMPORT_PASTED_OOM_START_H
+#define IMPORT_PASTED_OOM_START_H
+
+#include <stdbool.h>
+
+struct oom_start {
+    const char *text;    /* what a person would quote: from "CUDA out of memory" on */
+    const char *clauses; /* for wording_feed; NULL if it did not come from PyTorch's allocator */
+    const char *rest;    /* where to look for another */
+    bool headless;       /* its first words are not on this line */
+};
+
+/* The first at or after `from`, which points into `line`. */
+bool oom_start_find(const char *line, const char *from, struct oom_start *start);
+
+/* Where the name of the exception starts, if `line` has one shortly before `message` and stands as
+ * the last line of a traceback would; else NULL. */
+const char *oom_start_exception(const char *line, const char *message);
+
+#endif

@@ -1,0 +1,157 @@
+#include "import/pasted/traceback.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    KEPT_BYTES = 128 << 10,
+    MAX_LINE_BYTES = 512,
+    MAX_PREFIX_BYTES = 100,
+    MAX_FRAME_LINES = 24, /* IPython and rich show a frame with the source around it */
+    MAX_LINES = 1500,
+};
+
+struct frame {
+    char path[2 * MAX_LINE_BYTES];
+    long line;
+};
+
+void traceback_add(struct traceback *traceback, const struct line *line)
+{
+    struct text *lines = &traceback->lines;
+
+    if (lines->length > 2 * KEPT_BYTES) {
+        memmove(lines->bytes, lines->bytes + lines->length - KEPT_BYTES, KEPT_BYTES + 1);
+        lines->length = KEPT_BYTES;
+    }
+    text_append(lines, line->text,
+                line->length < MAX_LINE_BYTES ? line->length + 1 : MAX_LINE_BYTES);
+    lines->bytes[lines->length - 1] = '\0';
+}
+
+/* The line above the one that starts at `line`; NULL at the top. */
+static const char *line_above(const struct traceback *traceback, const char *line)
+{
+    const char *first = traceback->lines.bytes;
+
+    if (line == first)
+        return NULL;
+    const char *end = memrchr(first, '\0', (size_t)(line - 1 - first));
+    return end ? end + 1 : first;
+}
+
+static const char *bottom(const struct traceback *traceback)
+{
+    return traceback->lines.length ? traceback->lines.bytes + traceback->lines.length : NULL;
+}
+
+const char *traceback_last_line(const struct traceback *traceback)
+{
+    return bottom(traceback) ? line_above(traceback, bottom(traceback)) : "";
+}
+
+static bool set_frame(struct frame *frame, const char *path, const char *path_end,
+                      const char *number)
+{
+    snprintf(frame->path, sizeof frame->path, "%.*s", (int)(path_end - path), path);
+    for (char *slash = frame->path; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    frame->line = strtol(number, NULL, 10);
+    return frame->line > 0;
+}
+
+/* Python's own: File "train.py", line 41, in main. A terminal may have wrapped it anywhere. */
+static bool read_python_frame(const char *line, const char *end, struct frame *frame)
+{
+    const char *start = strstr(line, "File \"");
+    char joined[2 * MAX_LINE_BYTES] = "";
+
+    if (!start)
+        return false;
+    for (const char *piece = start + strlen("File \""); piece < end; piece += strlen(piece) + 1) {
+        size_t length = strlen(joined);
+        snprintf(joined + length, sizeof joined - length, "%s", piece);
+        const char *quote = strchr(joined, '"'), *word = quote ? strstr(quote, "line") : NULL;
+        if (word && strchr(word, ','))
+            return word - quote <= 3 && set_frame(frame, joined, quote, word + strlen("line"));
+        if (strlen(joined) + 1 == sizeof joined)
+            break;
+    }
+    return false;
+}
+
+/* IPython's "Cell In[3], line 5" and "File ~/train.py:41, in main", and rich's "train.py:41 in". */
+static bool read_pretty_frame(const char *line, struct frame *frame)
+{
+    const char *cell = strstr(line, "Cell In"), *ending = strstr(line, ".py:");
+    const char *number = cell ? strstr(cell, ", line ") : NULL;
+
+    if (number)
+        return set_frame(frame, cell, number, number + strlen(", line "));
+    if (!ending)
+        return false;
+    number = ending + strlen(".py:");
+    const char *after = number + strspn(number, "0123456789"), *path = ending;
+    while (path > line && path[-1] != ' ')
+        path--;
+    return (starts_with(after, " in ") || starts_with(after, ", in ")) &&
+           set_frame(frame, path, number - 1, number);
+}
+
+static bool is_plumbing(const char *path)
+{
+    return (*path == '<' && !starts_with(path, "<ipython") && !starts_with(path, "<stdin")) ||
+           strstr(path, "/torch/") || strstr(path, "/torchinductor_") ||
+           (!strstr(path, "-packages/") && (strstr(path, "/lib/python") || strstr(path, "/Lib/")));
+}
+
+static bool is_installed(const char *path)
+{
+    return strstr(path, "/site-packages/") || strstr(path, "/dist-packages/");
+}
+
+static const char *place_name(const struct frame *frame, struct intern *strings)
+{
+    char name[sizeof frame->path + 24];
+
+    snprintf(name, sizeof name, "%s:%ld", path_base(frame->path), frame->line);
+    return intern_string(strings, name);
+}
+
+const char *traceback_where(const struct traceback *traceback, const struct speaker *speaker,
+                            struct intern *strings)
+{
+    const char *end = bottom(traceback), *line = end, *installed = NULL;
+    struct frame frame;
+
+    for (int seen = 0, frameless = 0; line && seen < MAX_LINES && frameless < MAX_FRAME_LINES;
+         seen++) {
+        if (!(line = line_above(traceback, line)))
+            break;
+        if (known(speaker->rank) || known(speaker->pid)) {
+            struct speaker other = speaker_of(line, strnlen(line, MAX_PREFIX_BYTES));
+            if (!speaker_may_be(speaker, &other))
+                continue;
+        }
+        if (strstr(line, "(most recent call last)") || strstr(line, "out of memory."))
+            break;
+        if (!read_python_frame(line, end, &frame) && !read_pretty_frame(line, &frame)) {
+            frameless++;
+            continue;
+        }
+        frameless = 0;
+        if (is_plumbing(frame.path))
+            continue;
+        if (!is_installed(frame.path))
+            return place_name(&frame, strings);
+        if (!installed)
+            installed = place_name(&frame, strings);
+    }
+    return installed;
+}
+
+void traceback_release(struct traceback *traceback)
+{
+    text_release(&traceback->lines);
+}
