@@ -7,7 +7,7 @@
     ", address " address ", pc 0,\n"
 #define IDS(a, b, c)                                                                               \
     "  deviceId 1, contextId 1, streamId " a ", processId " b ", correlationId " c ", isAsync "    \
-                                                                                   "0,\n"
+    "0,\n"
 #define NO_POOL "  memoryPool INVALID, memoryPoolAddress 0,  memoryPoolThreshold 0\n"
 #define RECORD_12_4 HEAD("10", "ALLOCATE", "512", "4096") IDS("77", "5", "4294967295") NO_POOL
 
@@ -30,6 +30,7 @@ static const struct cuda_event *events_of(const struct source *source, size_t co
 
 static void a_real_dump_of_a_pool_is_read(void **state)
 {
+    (void)state;
     const struct source *source =
         &import_file(fixture("runs/cupy-async-pool/cupti.log.zst"))->source;
     const struct cuda_event *events = events_of(source, 10, 0);
@@ -53,11 +54,13 @@ static void a_real_dump_of_a_pool_is_read(void **state)
 
 static void kernels_and_copies_are_not_allocations(void **state)
 {
+    (void)state;
     events_of(&import_file(fixture("runs/mlp/cupti.log.zst"))->source, 728, 0);
 }
 
 static void cuda_13_has_sources_and_right_ids(void **state)
 {
+    (void)state;
     const struct source *source = read_text(
         "MEMORY2 [ 10 ] memoryOperationType ALLOCATE, memoryKind DEVICE, size 8, address 64, pc "
         "0,\n"
@@ -82,6 +85,7 @@ static void cuda_13_has_sources_and_right_ids(void **state)
 
 static void a_printer_that_its_user_mended_is_left_alone(void **state)
 {
+    (void)state;
     const struct cuda_event *events = events_of(
         read_text(HEAD("10", "ALLOCATE", "8", "64") IDS("4294967295", "77", "5")
                       NO_POOL HEAD("20", "RELEASE", "8", "64") IDS("7", "77", "6") NO_POOL),
@@ -93,6 +97,7 @@ static void a_printer_that_its_user_mended_is_left_alone(void **state)
 
 static void cuda_11_prints_one_line_a_record(void **state)
 {
+    (void)state;
     const struct source *source = read_text(
         "DEVICE Tesla T4 (PCIe) (1), capability 7.5, global memory (bandwidth 305 GB/s, size 15109 "
         "MB), multiprocessors 40, clock 1590 MHz\n"
@@ -115,6 +120,7 @@ static void cuda_11_prints_one_line_a_record(void **state)
 
 static void a_lifetime_is_two_events_unless_they_are_there(void **state)
 {
+    (void)state;
     static const char lifetimes[] =
         "MEMORY [ 10, 30 ] duration 20, size 8 bytes, address 64, memoryKind DEVICE, deviceId 0, "
         "contextId 1, processId 77\n"
@@ -124,11 +130,13 @@ static void a_lifetime_is_two_events_unless_they_are_there(void **state)
 
     assert_int_equal(events[1].operation, CUDA_RELEASE);
     assert_int_equal(events[1].time.ns, 30);
+    events_of(read_text(formatted("%.*s", (int)strlen(lifetimes) - 2, lifetimes)), 2, 1);
     events_of(read_text(formatted("%s%s", lifetimes, RECORD_12_4)), 1, 0);
 }
 
 static void markers_pair_up_in_either_order(void **state)
 {
+    (void)state;
     const struct log *log = &read_text("DEVICE NVIDIA H100 80GB HBM3 [ 1 ]\n"
                                        "MARKER [ 9 ] id 2, domain <default domain>, name <null>\n"
                                        "MARKER [ 3 ] id 2, domain <default domain>, name a, b [0]\n"
@@ -146,6 +154,7 @@ static void markers_pair_up_in_either_order(void **state)
 
 static void labels_keep_ranks_apart(void **state)
 {
+    (void)state;
     const struct source *source =
         read_text(formatted("0: %s1: %s0: %s1: %s1: %s0: %s", HEAD("1", "ALLOCATE", "8", "64"),
                             HEAD("2", "ALLOCATE", "9", "64"), IDS("70", "5", "4294967295"),
@@ -158,6 +167,7 @@ static void labels_keep_ranks_apart(void **state)
 
 static void the_jobs_output_may_stand_before_and_between_lines(void **state)
 {
+    (void)state;
     const struct source *source = read_text(formatted(
         "%s 50%%|# | 1/2 [00:01<00:01]%sstep 3\n12:00:01 %s12:00:02 %ssource activate base\n",
         RECORD_12_4, HEAD("20", "RELEASE", "512", "4096"), IDS("77", "6", "7"), NO_POOL));
@@ -169,6 +179,7 @@ static void the_jobs_output_may_stand_before_and_between_lines(void **state)
 
 static void garbled_records_are_counted_and_never_guessed(void **state)
 {
+    (void)state;
     static const char *const heads[] = {
         HEAD("1", "ALLOCATE", "12step", "64"),
         HEAD("1", "ALLOCATE", "1,024", "64"),
@@ -193,6 +204,7 @@ static void garbled_records_are_counted_and_never_guessed(void **state)
 
 static void no_cut_changes_a_size_or_an_owner(void **state)
 {
+    (void)state;
     size_t length;
     const char *path = fixture("runs/cupy-async-pool/cupti.log.zst"),
                *text = read_file(path, &length);
@@ -212,6 +224,7 @@ static void no_cut_changes_a_size_or_an_owner(void **state)
 
 static void a_dump_of_no_use_says_why(void **state)
 {
+    (void)state;
     static const char *const cases[][2] = {
         {"RUNTIME [ 1, 2 ] duration 1, \"cudaMalloc_v3020\", cbid 20, processId 7, threadId 7, "
          "correlationId 1\n",

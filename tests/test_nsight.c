@@ -36,6 +36,7 @@ static void assert_refused(const char *path, enum error_kind kind, const char *w
 
 static void a_real_export_is_read_plain_or_compressed(void **state)
 {
+    (void)state;
     const char *paths[] = {fixture(EXPORT), "file:odd ?name#%41"};
 
     copy_file(paths[0], paths[1]);
@@ -59,6 +60,7 @@ static void a_real_export_is_read_plain_or_compressed(void **state)
 
 static void an_older_normalised_export_is_read(void **state)
 {
+    (void)state;
     const struct log *log =
         &import_file(
              edited_export(
@@ -78,6 +80,7 @@ static void an_older_normalised_export_is_read(void **state)
 
 static void pools_and_ranges_are_read(void **state)
 {
+    (void)state;
     const struct source *source =
         &import_file(
              edited_export(
@@ -109,6 +112,7 @@ static void pools_and_ranges_are_read(void **state)
 
 static void nvprof_has_lifetimes_or_says_how_to_get_them(void **state)
 {
+    (void)state;
     run_sql("a.nvvp", "CREATE TABLE StringTable (_id_ INTEGER PRIMARY KEY, value);"
                       "INSERT INTO StringTable VALUES (2, 'Tesla T4');"
                       "CREATE TABLE CUPTI_ACTIVITY_KIND_DEVICE AS SELECT 0 id, 2 name,"
@@ -130,6 +134,7 @@ static void nvprof_has_lifetimes_or_says_how_to_get_them(void **state)
 
 static void other_databases_are_told_apart(void **state)
 {
+    (void)state;
     assert_refused(edited_export("DROP TABLE CUDA_GPU_MEMORY_USAGE_EVENTS"), ERROR_NOT_RECORDING,
                    "--cuda-memory-usage=true");
     run_sql("other.db", "CREATE TABLE trials (loss)");
@@ -140,6 +145,7 @@ static void other_databases_are_told_apart(void **state)
 
 static void a_cut_export_is_a_failure(void **state)
 {
+    (void)state;
     size_t length;
     const char *bytes = read_file(fixture(EXPORT), &length);
 
@@ -149,6 +155,7 @@ static void a_cut_export_is_a_failure(void **state)
 
 static void views_are_not_run(void **state)
 {
+    (void)state;
     assert_refused(
         edited_export("DROP TABLE CUDA_GPU_MEMORY_USAGE_EVENTS;"
                       "DROP TABLE TARGET_INFO_SYSTEM_ENV;"
@@ -161,6 +168,7 @@ static void views_are_not_run(void **state)
 
 static void lookups_without_an_index_are_given_up(void **state)
 {
+    (void)state;
     assert_refused(
         edited_export("DROP TABLE StringIds;"
                       "CREATE TABLE StringIds AS WITH RECURSIVE r(id) AS (SELECT 1 UNION"

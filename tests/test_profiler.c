@@ -49,6 +49,7 @@ static const char *trace(const char *first, const char *second)
 
 static void a_real_trace_gives_pytorchs_totals(void **state)
 {
+    (void)state;
     const struct source *source = &import_file(fixture(RUN "trace.pt.trace.json.zst"))->source;
     int64_t allocated = 0, reserved = 0, time_ns = 0;
 
@@ -67,6 +68,7 @@ static void a_real_trace_gives_pytorchs_totals(void **state)
 
 static void events_are_ordered_and_stamped_exactly(void **state)
 {
+    (void)state;
     const struct log *log = &read_json(trace(memory("[memory]", "9590677568980.403", 1, 1024),
                                              memory("[memory]", "9590677568980.402", 1, 512)))
                                  ->log;
@@ -83,6 +85,7 @@ static void events_are_ordered_and_stamped_exactly(void **state)
 
 static void names_that_break_json_do_no_harm(void **state)
 {
+    (void)state;
     static const char *const names[] = {
         "torch\\cuda\\utils.py(2): f", "ends in \\",         "one \" quote",
         "{\"device\": \"cpu\"}(1): f", "x = {\n  }\n(1): f", "\x01\xff ] [ {",
@@ -101,6 +104,7 @@ static void names_that_break_json_do_no_harm(void **state)
 
 static void any_layout_of_valid_json_is_read(void **state)
 {
+    (void)state;
     static const char members[] =
         "\"args\": {\"Device Type\": 1, \"Device Id\": 0, \"Bytes\": -8, \"Total Allocated\": 64},"
         " \"name\" : \"[memory]\", \"ph\": \"i\", \"pid\": \"12\", \"ts\": 1669783687464300";
@@ -118,6 +122,7 @@ static void any_layout_of_valid_json_is_read(void **state)
 
 static void steps_are_kept_once(void **state)
 {
+    (void)state;
     const char *steps = formatted("%s,\n%s", event("cpu_op", "ProfilerStep#2", "1", ""),
                                   event("gpu_user_annotation", "ProfilerStep#2", "2", ""));
     const struct log *log = &read_json(trace(steps, memory("[memory]", "2", 1, 512)))->log;
@@ -128,6 +133,7 @@ static void steps_are_kept_once(void **state)
 
 static void running_out_of_memory_is_an_oom(void **state)
 {
+    (void)state;
     const struct source *source =
         read_json(trace(memory("[OutOfMemory]", "1", 1, 3072), memory("[memory]", "2", 1, -5)));
     const struct oom_message *oom = source->log.oom_messages.items;
@@ -140,6 +146,7 @@ static void running_out_of_memory_is_an_oom(void **state)
 
 static void a_trace_of_no_use_says_why(void **state)
 {
+    (void)state;
     const char *other = event("cpu_op", "aten::add", "1", "");
     const char *whole = trace(memory("[memory]", "2", 1, 512), other);
 
@@ -151,6 +158,7 @@ static void a_trace_of_no_use_says_why(void **state)
 
 static void both_real_timelines_agree(void **state)
 {
+    (void)state;
     const struct log *totals = &import_file(fixture(RUN "memory_timeline.json.zst"))->source.log;
     const struct log *raw = &import_file(fixture(RUN "memory_timeline.raw.json.zst"))->source.log;
     int64_t peak = 0;
@@ -168,6 +176,7 @@ static void both_real_timelines_agree(void **state)
 
 static void a_timeline_of_2_1_has_floats_and_nanoseconds(void **state)
 {
+    (void)state;
     const struct reading *point =
         read_json("[[1700000000000000001], [[0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 1.28e2]]]")
             ->log.readings.items;
@@ -183,6 +192,7 @@ static void a_timeline_of_2_1_has_floats_and_nanoseconds(void **state)
 
 static void other_lists_are_not_timelines(void **state)
 {
+    (void)state;
     assert_refused("[[], []]", ERROR_NOT_RECORDING, "an empty memory timeline");
     assert_refused("[[1, 2, 3, 4], [5, 2, 7, 0]]", ERROR_NOT_RECORDING, "");
     assert_refused("[[1700000000000000], [0.5]]", ERROR_NOT_RECORDING, "");

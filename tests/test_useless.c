@@ -15,6 +15,7 @@ static void assert_answer(const char *bytes, size_t length, const char *remedy)
 
 static void each_known_format_gets_its_remedy(void **state)
 {
+    (void)state;
     ANSWER("NVIDIA Tegra Profiler Report\n\0\1", "nsys export --type=sqlite");
     ANSWER("NVR\0\2\0\0\0", "Nsight Compute");
     ANSWER("PK\3\4\0\0model/data.pkl", "torch.save checkpoint");
@@ -29,6 +30,7 @@ static void each_known_format_gets_its_remedy(void **state)
 
 static void an_archive_is_not_read_as_the_log_inside_it(void **state)
 {
+    (void)state;
     copy_file(fixture("runs/mlp/gpu.csv.zst"), "gpu.csv");
     succeeded(run_program(NULL, (const char *const[]){"tar", "-czf", "run.tgz", "gpu.csv", NULL}));
     size_t length;
@@ -38,6 +40,7 @@ static void an_archive_is_not_read_as_the_log_inside_it(void **state)
 
 static void a_raw_nsight_stream_is_known_by_its_name(void **state)
 {
+    (void)state;
     write_bytes("report1.qdstrm", "\1\0\0\0\2\0\0\0", 8);
     struct outcome outcome = run_tool("ingest", "report1.qdstrm");
 

@@ -92,7 +92,7 @@ static bool is_whole(const struct cupti_draft *draft)
     /* Without its pool's size, a block of a pool would be taken for an allocation of its own. */
     bool pool_is_told = event->pool_type == CUDA_POOL_LOCAL
                             ? known(event->pool_used_bytes)
-                            : known(event->pool_type) || event->is_async != 1;
+                            : known(event->pool_type) || event->is_async == 0;
     return event->operation <= CUDA_RELEASE && known(event->correlation) && pool_is_told;
 }
 
@@ -140,6 +140,16 @@ static void mend_ids(struct cupti_records *records)
     map_release(&pids);
 }
 
+/* A MEMORY line ends in its pid, so a cut there would make up a process. */
+static void doubt_last_pid(struct cupti_records *records)
+{
+    if (!records->ends_in_mid_line || records->drafts.count < 2)
+        return;
+    struct cupti_draft *last = VEC_LAST(&records->drafts);
+    if (last->kind == CUPTI_MEMORY && last->event.pid != last[-1].event.pid)
+        last->garbled = true;
+}
+
 void cupti_records_finish(struct cupti_records *records)
 {
     struct map with_operations = {0}; /* pids whose MEMORY records would repeat their MEMORY2 */
@@ -147,6 +157,7 @@ void cupti_records_finish(struct cupti_records *records)
     VEC_EACH (struct cupti_draft, draft, &records->drafts)
         draft->garbled = !is_whole(draft);
     mend_ids(records);
+    doubt_last_pid(records);
     VEC_EACH (const struct cupti_draft, draft, &records->drafts)
         if (draft->kind == CUPTI_MEMORY2 && !draft->garbled)
             map_at(&with_operations, (uint64_t)draft->event.pid, 0);

@@ -17,6 +17,7 @@ enum cupti_part { CUPTI_IDS, CUPTI_POOL, CUPTI_POOL_SIZES, CUPTI_SOURCE };
 
 struct cupti_records {
     struct source *source; /* set this and zero the rest */
+    bool ends_in_mid_line; /* set if the file does, in a line of a record */
     VEC(struct cupti_draft) drafts;
     struct map latest_by_label; /* into `drafts` */
 };

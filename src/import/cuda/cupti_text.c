@@ -120,7 +120,8 @@ static void add_marker(struct cupti_reader *reader, uint64_t key, struct stamp t
                        const char *name)
 {
     int64_t *index = map_at(&reader->marker_by_id, key, NO_VALUE);
-    struct marker *marker = known(*index) ? &reader->markers.items[*index] : NULL;
+    struct marker *marker =
+        (uint64_t)*index < reader->markers.count ? &reader->markers.items[*index] : NULL;
 
     if (!marker || marker->paired || !marker->range.name == !name) {
         *index = (int64_t)reader->markers.count;
@@ -240,6 +241,7 @@ static bool take(void *state, struct line *line)
     bool taken = take_line(reader, line->text);
 
     reader->is_dump |= taken;
+    reader->records.ends_in_mid_line = taken && !line->ended;
     return taken;
 }
 

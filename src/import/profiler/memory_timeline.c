@@ -41,8 +41,9 @@ static enum layout layout_of(const char *head)
     const char *at = first;
     for (const char *next = first; next && count < RAW_COLUMNS; next = past(at, ',')) {
         size_t length = strspn(next, "+-.0123456789eE");
-        if (!json_number((struct json_span){next, length}, 0, &row[count++]))
-            return NOT_A_TIMELINE;
+        if (!json_number((struct json_span){next, length}, 0, &row[count]))
+            break;
+        count++;
         at = next + length;
     }
     if (row[0] != PREEXISTING && row[0] < EARLIEST_US)

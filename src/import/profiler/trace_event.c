@@ -79,13 +79,21 @@ static const char *value_of(struct json_span event, const char *key)
     return end;
 }
 
+static bool ends_member(const char *at, const char *end)
+{
+    at = past_space(at, end);
+    if (at == end || *at != '}')
+        return ends_item(at, end, '}', '"');
+    return at + 1 == end || ends_item(at + 1, end, '}', '"');
+}
+
 struct json_span trace_event_string(struct json_span event, const char *key)
 {
     const char *end = event.bytes + event.length, *start = value_of(event, key);
 
     if (start < end && *start == '"')
         for (const char *quote = start + 1; (quote = find(quote, end, "\"")); quote++)
-            if (ends_item(quote + 1, end, '}', '"'))
+            if (ends_member(quote + 1, end))
                 return (struct json_span){start, (size_t)(quote + 1 - start)};
     return (struct json_span){"", 0};
 }
