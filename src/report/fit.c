@@ -1,8 +1,332 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `fit`: the peak at batch sizes that were not run, and the largest that fits. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/allocator/remedy.h"
+#include "analysis/allocator/scaling.h"
+#include "report/memory_limit.h"
+
+enum { DEFAULT_PREDICTIONS = 3, MOST_SIZES = 1000, TOLERATED_PERCENT = 3 };
+
+static const struct column prediction_columns[] = {
+    {"size", "batch", COLUMN_INTEGER, 0},
+    {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
+    {"peak_reserved_bytes", "reserved", COLUMN_BYTES, HAS_BAR},
+    {"fits", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"fate", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
+    {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+};
+
+static const struct column limit_columns[] = {
+    {"limit_bytes", NULL, COLUMN_BYTES, 0},
+    {"largest_size", NULL, COLUMN_INTEGER, 0},
+    {"largest_size_expandable", NULL, COLUMN_INTEGER, 0},
+    {"evidence", NULL, COLUMN_TEXT, 0},
+};
+
+static const struct column model_columns[] = {
+    {"fixed_bytes", NULL, COLUMN_BYTES, 0},
+    {"per_sample_bytes", NULL, COLUMN_BYTES, 0},
+    {"paired_percent", NULL, COLUMN_PERCENT, 0},
+    {"method", NULL, COLUMN_TEXT, 0},
+};
+
+static const struct column measurement_columns[] = {
+    {"size", "batch", COLUMN_INTEGER, 0},
+    {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
+    {"peak_reserved_bytes", "reserved", COLUMN_BYTES, 0},
+    {"run", NULL, COLUMN_TEXT, 0},
+};
+
+typedef VEC(int64_t) size_list;
+
+struct sized_run {
+    const char *name;
+    const struct allocator *allocator;
+    int64_t size;
+};
+
+struct fit {
+    struct result *result;
+    size_list sizes, wanted;
+    VEC(struct sized_run) runs; /* by size, without those that died */
+    struct memory_limit limit;
+    struct scaling scaling;
+};
+
+static int parse_sizes(const char *option, const char *text, size_list *sizes, struct error *err)
+{
+    char *copy = xstrdup(text), *rest;
+    bool is_valid = true;
+
+    for (char *word = strtok_r(copy, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest)) {
+        int64_t size = 0;
+        is_valid = is_valid && integer_parse(word, &size) && size > 0 && size <= SCALING_MAX_SIZE;
+        VEC_PUSH(sizes, size);
+    }
+    free(copy);
+    if (!is_valid || !sizes->count || sizes->count > MOST_SIZES)
+        return error_misuse(err, "%s wants up to %d batch sizes, such as 2,4, not '%s'", option,
+                            MOST_SIZES, text);
+    return 0;
+}
+
+static int parse_options(struct fit *fit, const struct request *request, struct error *err)
+{
+    if (request->subject_count < 2 || !request->sizes)
+        return error_misuse(err, "fit needs two runs of one job and their batch sizes, as in "
+                                 "'fit small/ large/ --sizes=2,4'");
+    if (parse_sizes("--sizes", request->sizes, &fit->sizes, err) < 0 ||
+        (request->predict && parse_sizes("--predict", request->predict, &fit->wanted, err) < 0))
+        return -1;
+    if (fit->sizes.count != request->subject_count)
+        return error_misuse(err, "--sizes has %zu for %zu runs; give one size for each, in order",
+                            fit->sizes.count, request->subject_count);
+    for (size_t i = 0; i < fit->sizes.count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (fit->sizes.items[i] == fit->sizes.items[j])
+                return error_misuse(err, "--sizes has %" PRId64 " twice; give each run its own",
+                                    fit->sizes.items[i]);
+    return 0;
+}
+
+static int compare_runs(const void *left, const void *right)
+{
+    const struct sized_run *a = left, *b = right;
+
+    return COMPARE(a->size, b->size);
+}
+
+static int open_runs(struct fit *fit, const struct request *request, struct error *err)
+{
+    for (size_t i = 0; i < fit->sizes.count; i++) {
+        struct sized_run run = {request->subjects[i]->run.name, .size = fit->sizes.items[i]};
+        if (memory_limit_select(request->subjects[i], &request->selection, &run.allocator, err) < 0)
+            return -1;
+        if (!workload_fatal_oom(run.allocator->trace))
+            VEC_PUSH(&fit->runs, run);
+        else if (fit->runs.count + fit->sizes.count - i > 2)
+            result_warn(fit->result, "'%s' is left out: an OOM cut it short", run.name);
+        else
+            return error_set(err,
+                             "an OOM cut '%s' short of its peak; record two batch sizes that fit",
+                             run.name);
+    }
+    VEC_SORT(&fit->runs, compare_runs);
+    return 0;
+}
+
+static int resolve_limit(struct fit *fit, const struct request *request, struct error *err)
+{
+    VEC(const struct allocator *) allocators = {0};
+
+    VEC_EACH (const struct sized_run, run, &fit->runs)
+        VEC_PUSH(&allocators, run->allocator);
+    int status = memory_limit_resolve(request, allocators.items, allocators.count, fit->result,
+                                      &fit->limit, err);
+    VEC_RELEASE(&allocators);
+    return status;
+}
+
+static bool differs(int64_t value, int64_t wanted)
+{
+    return known(value) && known(wanted) &&
+           llabs(value - wanted) * 100 > wanted * TOLERATED_PERCENT;
+}
+
+static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
+                                const struct sized_run *large)
+{
+    const struct trace *a = small->allocator->trace, *b = large->allocator->trace;
+    int64_t a_weights = a->digest.category_peak_bytes[CATEGORY_PARAMETERS];
+    int64_t b_weights = b->digest.category_peak_bytes[CATEGORY_PARAMETERS];
+    struct conf small_conf = conf_recorded(a->snapshot);
+
+    if (!fit->scaling.is_same_job)
+        result_warn(fit->result,
+                    "'%s' and '%s' do not look like one job at sizes %" PRId64 " and %" PRId64
+                    ": only %d%% of their bytes pair up, so the figures are a mere line through "
+                    "the two peaks",
+                    small->name, large->name, small->size, large->size,
+                    (int)(100 * fit->scaling.paired_share));
+    else if (differs(a_weights, b_weights))
+        result_warn(fit->result,
+                    "'%s' and '%s' do not look like one job: their parameters take "
+                    "%s and %s",
+                    small->name, large->name, SIZE_TEXT(a_weights), SIZE_TEXT(b_weights));
+    if (!conf_same(&small_conf, &fit->scaling.conf))
+        result_warn(fit->result, "the runs' allocator settings differ; those of '%s' are used",
+                    large->name);
+    if (b->digest.ooms.count)
+        result_warn(fit->result, "'%s' survived OOMs, so it may have used smaller workspaces",
+                    large->name);
+    for (const struct sized_run *run = fit->runs.items; run < small; run++) {
+        int64_t bytes = scaling_predict(&fit->scaling, run->size, limits_none).peak_allocated_bytes;
+        if (differs(bytes, run->allocator->peak.allocated))
+            result_warn(fit->result,
+                        "the two largest runs predict %s for '%s', which took %s: it is another "
+                        "job, or memory is not linear in this size",
+                        SIZE_TEXT(bytes), run->name, SIZE_TEXT(run->allocator->peak.allocated));
+    }
+}
+
+/* The two largest runs are the nearest to what people ask about; the others serve as a check. */
+static int make_model(struct fit *fit, struct error *err)
+{
+    const struct sized_run *large = VEC_LAST(&fit->runs), *small = large - 1;
+
+    if (remedy_clearly_less(large->allocator->peak.requested, small->allocator->peak.requested))
+        return error_set(err,
+                         "'%s' at size %" PRId64 " took less memory than '%s' at size %" PRId64
+                         "; give --sizes in the order of the runs, which must be of one job",
+                         large->name, large->size, small->name, small->size);
+    scaling_init(&fit->scaling, (struct sized_trace){small->allocator->trace, small->size},
+                 (struct sized_trace){large->allocator->trace, large->size});
+    warn_of_unlike_runs(fit, small, large);
+    return 0;
+}
+
+/* Under a limit that it survives, the peak is that of the limited allocator; else it is what the
+ * job would take if it could. */
+static void add_prediction(struct fit *fit, struct table *table, int64_t size)
+{
+    struct simulation limited = scaling_predict(&fit->scaling, size, fit->limit.limits);
+    struct simulation shown =
+        limited.survived ? limited : scaling_predict(&fit->scaling, size, limits_none);
+    bool has_limit = known(memory_limit_bytes(fit->limit.limits));
+
+    table_put_integer(table, size);
+    table_put_integer(table, shown.survived ? shown.peak_allocated_bytes : NO_VALUE);
+    table_put_integer(table, shown.survived ? shown.peak_reserved_bytes : NO_VALUE);
+    table_put_integer(table, has_limit ? limited.survived : NO_VALUE);
+    table_put_text(table, !has_limit ? NULL : limited.survived ? "fits" : "OOM");
+    table_put_text(table, "estimated");
+}
+
+static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_expandable)
+{
+    int64_t limit_bytes = memory_limit_bytes(fit->limit.limits);
+
+    if (!known(largest))
+        result_add_headline(fit->result, "Memory does not grow with the size, so %s sets no bound.",
+                            SIZE_TEXT(limit_bytes));
+    else if (largest == 0)
+        result_add_headline(fit->result, "Not even a batch of 1 is likely to fit in %s.",
+                            SIZE_TEXT(limit_bytes));
+    else
+        result_add_headline(fit->result, "The largest batch that fits in %s is about %" PRId64 ".",
+                            SIZE_TEXT(limit_bytes), largest);
+    if (known(largest) && largest_expandable > largest)
+        result_add_headline(fit->result,
+                            "With PYTORCH_CUDA_ALLOC_CONF=" EXPANDABLE_CONF " it is about %" PRId64
+                            ".",
+                            largest_expandable);
+}
+
+/* Returns the largest size, or NO_VALUE. */
+static int64_t add_limit(struct fit *fit, struct table *table)
+{
+    struct conf own = fit->scaling.conf;
+
+    if (!known(memory_limit_bytes(fit->limit.limits)))
+        return NO_VALUE;
+    int64_t largest = scaling_largest_size(&fit->scaling, fit->limit.limits);
+    int64_t largest_expandable = own.expandable ? largest : NO_VALUE;
+    if (!own.expandable && fit->scaling.is_same_job) {
+        fit->scaling.conf = conf_default();
+        fit->scaling.conf.expandable = true;
+        largest_expandable = scaling_largest_size(&fit->scaling, fit->limit.limits);
+        fit->scaling.conf = own;
+    }
+    table_put_integer(table, memory_limit_bytes(fit->limit.limits));
+    table_put_integer(table, largest);
+    table_put_integer(table, largest_expandable);
+    table_put_text(table, "estimated");
+    describe_limit(fit, largest, largest_expandable);
+    return largest;
+}
+
+/* Powers of two times the largest run, up to the size that still fits. */
+static void choose_sizes(struct fit *fit, int64_t largest)
+{
+    int64_t size = VEC_LAST(&fit->runs)->size;
+
+    for (int i = 0; i < DEFAULT_PREDICTIONS && (!known(largest) || 2 * size < largest); i++) {
+        size *= 2;
+        VEC_PUSH(&fit->wanted, size);
+    }
+    if (largest > 0)
+        VEC_PUSH(&fit->wanted, largest);
+    if (known(largest))
+        VEC_PUSH(&fit->wanted, largest + 1);
+}
+
+/* The peak can move from the optimizer step to backward as the batch grows, so the line is the one
+ * that holds for the largest size in view. */
+static void add_model(struct fit *fit, int64_t largest)
+{
+    struct table *table =
+        result_add_table(fit->result, "model", "Model", model_columns, COUNT_OF(model_columns));
+    int64_t size = larger(largest, VEC_LAST(&fit->runs)->size);
+
+    VEC_EACH (const int64_t, wanted, &fit->wanted)
+        size = larger(size, *wanted);
+    struct memory_line line = scaling_line(&fit->scaling, size);
+    table->layout = LAYOUT_NONE;
+    table_put_integer(table, line.fixed_bytes);
+    table_put_integer(table, line.per_sample_bytes);
+    table_put_real(table, 100 * fit->scaling.paired_share);
+    table_put_text(table, fit->scaling.is_same_job ? "replay" : "line");
+    if (known(line.fixed_bytes))
+        result_add_headline(fit->result, "The peak is about %s fixed plus %s a sample.",
+                            SIZE_TEXT(line.fixed_bytes), SIZE_TEXT(line.per_sample_bytes));
+    if (line.per_sample_bytes == 0)
+        result_warn(fit->result, "the peak does not grow from one run to the next; check that "
+                                 "their batch sizes differ");
+}
+
+static void add_tables(struct fit *fit)
+{
+    struct table *predictions = result_add_table(fit->result, "predictions", "Estimated peaks",
+                                                 prediction_columns, COUNT_OF(prediction_columns));
+    struct table *limits =
+        result_add_table(fit->result, "limits", "Limits", limit_columns, COUNT_OF(limit_columns));
+    struct table *measurements =
+        result_add_table(fit->result, "measurements", "Measured peaks", measurement_columns,
+                         COUNT_OF(measurement_columns));
+    int64_t largest = add_limit(fit, limits);
+
+    limits->layout = LAYOUT_NONE;
+    if (!fit->wanted.count)
+        choose_sizes(fit, largest);
+    VEC_EACH (const int64_t, size, &fit->wanted)
+        add_prediction(fit, predictions, *size);
+    add_model(fit, largest);
+    VEC_EACH (const struct sized_run, run, &fit->runs) {
+        table_put_integer(measurements, run->size);
+        table_put_integer(measurements, run->allocator->peak.allocated);
+        table_put_integer(measurements, run->allocator->peak.reserved);
+        table_put_text(measurements, run->name);
+    }
+    if (fit->limit.note)
+        result_add_note(fit->result, "%s", fit->limit.note);
+    else if (!fit->limit.was_given)
+        result_add_note(fit->result, "--gpu-memory or --limit gives the largest batch that fits.");
+}
 
 int report_fit(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct fit fit = {.result = result};
+    int status = -1;
+
+    if (parse_options(&fit, request, err) == 0 && open_runs(&fit, request, err) == 0 &&
+        resolve_limit(&fit, request, err) == 0 && make_model(&fit, err) == 0) {
+        add_tables(&fit);
+        status = 0;
+    }
+    scaling_release(&fit.scaling);
+    VEC_RELEASE(&fit.runs);
+    VEC_RELEASE(&fit.sizes);
+    VEC_RELEASE(&fit.wanted);
+    return status;
 }

@@ -1,8 +1,290 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `whatif`: the recorded requests under other allocator settings and limits. */
+#include "analysis/allocator/remedy.h"
+#include "analysis/moment.h"
+#include "report/memory_limit.h"
+
+static const struct column columns[] = {
+    {"conf", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"setting", NULL, COLUMN_TEXT, FOR_PEOPLE},
+    {"limit_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
+    {"peak_reserved_bytes", "reserved", COLUMN_BYTES, HAS_BAR},
+    {"retries", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"fits", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"fate", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
+    {"smallest_limit_bytes", "smallest limit", COLUMN_BYTES, 0},
+    {"failed_event", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"in_use", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+};
+
+struct scenario {
+    const char *text;
+    struct conf conf;
+    struct limits limits;
+    struct simulation result;
+    int64_t smallest_limit_bytes;
+    bool in_use;
+};
+
+struct whatif {
+    struct result *result;
+    const struct trace *trace;
+    struct workload workload;
+    struct conf in_use;
+    struct memory_limit limit;
+    VEC(struct scenario) scenarios;
+    struct arena arena;
+};
+
+static void add_scenario(struct whatif *whatif, const char *text, const struct conf *conf)
+{
+    struct scenario scenario = {text, *conf, whatif->limit.limits,
+                                .in_use = conf_same(conf, &whatif->in_use)};
+
+    if (conf->memory_fraction > 0 && known(whatif->limit.gpu_bytes))
+        scenario.limits.cap_bytes =
+            smaller(whatif->limit.was_given ? scenario.limits.cap_bytes : NO_VALUE,
+                    (int64_t)(conf->memory_fraction * (double)whatif->limit.gpu_bytes));
+    scenario.result = simulate(&whatif->workload, conf, scenario.limits, NULL);
+    scenario.smallest_limit_bytes = simulate_smallest_limit(&whatif->workload, conf, LIMIT_CAP);
+    VEC_PUSH(&whatif->scenarios, scenario);
+}
+
+static int add_asked(struct whatif *whatif, const char *text, struct error *err)
+{
+    struct conf conf;
+
+    if (conf_parse(text, &conf, err) < 0)
+        return error_prefix(err, "--conf");
+    if (conf.memory_fraction > 0 && !known(whatif->limit.gpu_bytes))
+        return error_misuse(err, "--conf: a memory fraction needs the GPU's size, which the run "
+                                 "does not state; add --gpu-memory, or use --limit instead");
+    add_scenario(whatif, text, &conf);
+    if (conf.collection_threshold > 0 && !known(VEC_LAST(&whatif->scenarios)->limits.cap_bytes))
+        result_warn(whatif->result, "garbage_collection_threshold does nothing without a memory "
+                                    "fraction; --limit stands for one");
+    return 0;
+}
+
+static void add_candidates(struct whatif *whatif)
+{
+    const char *recorded = snapshot_allocator_conf(whatif->trace->snapshot), *placement;
+    bool has_in_use = false;
+    struct error unused;
+    struct conf conf;
+
+    for (size_t i = 0; (placement = remedy_candidate(i)); i++) {
+        if (conf_parse(placement, &conf, &unused) < 0 ||
+            (conf.collection_threshold > 0 && !known(whatif->limit.limits.cap_bytes)))
+            continue;
+        add_scenario(whatif, conf_replace_placement(&whatif->arena, recorded, placement), &conf);
+        has_in_use |= VEC_LAST(&whatif->scenarios)->in_use;
+    }
+    if (!has_in_use) {
+        conf = whatif->in_use;
+        conf.memory_fraction = 0; /* the limit has it already, or replaces it */
+        add_scenario(whatif, recorded ? recorded : "", &conf);
+    }
+}
+
+/* Each retry stalls the GPU. Between equals, the setting in use stays. */
+static bool is_better(const struct scenario *a, const struct scenario *b)
+{
+    bool survived = a->result.survived;
+    int64_t a_bytes = survived ? a->result.peak_reserved_bytes : a->smallest_limit_bytes;
+    int64_t b_bytes = survived ? b->result.peak_reserved_bytes : b->smallest_limit_bytes;
+
+    if (survived != b->result.survived)
+        return survived;
+    if (survived && a->result.retries != b->result.retries)
+        return a->result.retries < b->result.retries;
+    return remedy_clearly_less(a_bytes, b_bytes) ||
+           (a->in_use && !remedy_clearly_less(b_bytes, a_bytes));
+}
+
+/* By insertion: near ties make is_better no total order, which qsort needs. */
+static void rank(struct whatif *whatif)
+{
+    struct scenario *all = whatif->scenarios.items;
+
+    for (size_t next = 1; next < whatif->scenarios.count; next++) {
+        struct scenario moved = all[next];
+        size_t at = next;
+        for (; at > 0 && is_better(&moved, &all[at - 1]); at--)
+            all[at] = all[at - 1];
+        all[at] = moved;
+    }
+}
+
+static const char *name_of(const struct scenario *scenario)
+{
+    return *scenario->text ? scenario->text : "the default allocator";
+}
+
+/* " in step 19", or nothing. */
+static const char *where_it_dies(struct whatif *whatif, const struct scenario *scenario)
+{
+    int64_t event = scenario->result.failed->event;
+    const struct span *span = event < 0 ? NULL : span_at_event(whatif->trace, event);
+
+    return span && span->step ? result_printf(whatif->result, " in step %d", span->step) : "";
+}
+
+static const char *fate_of(struct whatif *whatif, const struct scenario *scenario)
+{
+    if (!scenario->result.survived)
+        return result_printf(whatif->result, "OOM%s", where_it_dies(whatif, scenario));
+    if (!known(memory_limit_bytes(scenario->limits)))
+        return NULL;
+    return whatif->workload.cut_short ? "gets past it" : "fits";
+}
+
+static void add_row(struct whatif *whatif, struct table *table, const struct scenario *scenario)
+{
+    const struct simulation *result = &scenario->result;
+
+    table_put_text(table, scenario->text);
+    table_put_text(table, result_printf(whatif->result, "%s%s",
+                                        *scenario->text ? scenario->text : "default",
+                                        scenario->in_use ? " (in use)" : ""));
+    table_put_integer(table, memory_limit_bytes(scenario->limits));
+    table_put_integer(table, result->peak_allocated_bytes);
+    table_put_integer(table, result->peak_reserved_bytes);
+    table_put_integer(table, result->retries);
+    table_put_integer(table,
+                      result->survived && whatif->workload.cut_short ? NO_VALUE : result->survived);
+    table_put_text(table, fate_of(whatif, scenario));
+    table_put_integer(table, scenario->smallest_limit_bytes);
+    table_put_integer(table, result->failed ? result->failed->event : NO_VALUE);
+    table_put_integer(table, scenario->in_use);
+    table_put_text(table, "estimated");
+}
+
+static void describe(struct whatif *whatif, const struct scenario *scenario, const char *name)
+{
+    const struct simulation *result = &scenario->result;
+    int64_t limit_bytes = memory_limit_bytes(scenario->limits);
+    int64_t saving_bytes = whatif->trace->digest.peak.reserved - result->peak_reserved_bytes;
+
+    if (!result->survived)
+        result_add_headline(whatif->result,
+                            "With %s the job would run out of %s%s, on a request for %s.", name,
+                            SIZE_TEXT(limit_bytes), where_it_dies(whatif, scenario),
+                            SIZE_TEXT(result->failed->bytes));
+    else if (whatif->workload.cut_short)
+        result_add_headline(whatif->result,
+                            "With %s the job would get past the request that killed it, reserving "
+                            "about %s. What it would ask for next was not recorded.",
+                            name, SIZE_TEXT(result->peak_reserved_bytes));
+    else if (!saving_bytes)
+        result_add_headline(whatif->result, "With %s the job would reserve %s, as recorded.", name,
+                            SIZE_TEXT(result->peak_reserved_bytes));
+    else
+        result_add_headline(whatif->result,
+                            "With %s the job would reserve about %s, %s %s than recorded.", name,
+                            SIZE_TEXT(result->peak_reserved_bytes), SIZE_TEXT(llabs(saving_bytes)),
+                            saving_bytes > 0 ? "less" : "more");
+}
+
+static void describe_ranking(struct whatif *whatif)
+{
+    const struct scenario *best = whatif->scenarios.items, *leanest = best;
+
+    VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
+        if (remedy_clearly_less(scenario->smallest_limit_bytes, leanest->smallest_limit_bytes))
+            leanest = scenario;
+    if (!best->result.survived)
+        result_add_headline(whatif->result, "No setting fits the job in %s.",
+                            SIZE_TEXT(memory_limit_bytes(best->limits)));
+    else if (best->in_use && !whatif->workload.cut_short)
+        result_add_headline(whatif->result, "No setting beats the one in use, which reserves %s.",
+                            SIZE_TEXT(best->result.peak_reserved_bytes));
+    else
+        describe(whatif, best,
+                 *best->text
+                     ? result_printf(whatif->result, "PYTORCH_CUDA_ALLOC_CONF=%s", best->text)
+                     : name_of(best));
+    result_add_headline(whatif->result, "The %s in about %s at the least, with %s.",
+                        whatif->workload.cut_short ? "recorded requests fit" : "job runs",
+                        SIZE_TEXT(leanest->smallest_limit_bytes), name_of(leanest));
+}
+
+/* The model invents the addresses that break ties, so see what the opposite order would give. */
+static void note_uncertainty(struct whatif *whatif, struct table *table,
+                             const struct scenario *scenario)
+{
+    struct workload reversed = whatif->workload;
+
+    reversed.oldest_first = !reversed.oldest_first;
+    struct simulation other = simulate(&reversed, &scenario->conf, scenario->limits, NULL);
+    int64_t bytes = scenario->result.peak_reserved_bytes;
+    if (other.survived != scenario->result.survived)
+        table_add_note(table, "With %s, the job's fate turns on where the driver puts segments.",
+                       name_of(scenario));
+    else if (other.survived && (remedy_clearly_less(bytes, other.peak_reserved_bytes) ||
+                                remedy_clearly_less(other.peak_reserved_bytes, bytes)))
+        table_add_note(table, "With %s, other segment addresses from the driver would give %s.",
+                       name_of(scenario), SIZE_TEXT(other.peak_reserved_bytes));
+}
+
+static void add_table(struct whatif *whatif, const struct scenario *featured)
+{
+    const struct digest *digest = &whatif->trace->digest;
+    int64_t limit_bytes = memory_limit_bytes(whatif->limit.limits);
+    const char *title = known(limit_bytes)
+                            ? result_printf(whatif->result, "Estimated peaks under a limit of %s",
+                                            SIZE_TEXT(limit_bytes))
+                            : "Estimated peaks";
+    struct table *table =
+        result_add_table(whatif->result, "scenarios", title, columns, COUNT_OF(columns));
+
+    VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
+        add_row(whatif, table, scenario);
+    table_add_note(table,
+                   "Recorded: %s allocated, %s reserved. Limits are on the allocator; the CUDA "
+                   "context comes on top.",
+                   SIZE_TEXT(digest->peak.allocated), SIZE_TEXT(digest->peak.reserved));
+    if (whatif->limit.note)
+        table_add_note(table, "%s", whatif->limit.note);
+    note_uncertainty(whatif, table, featured);
+    if (digest->history == HISTORY_PARTIAL)
+        table_add_note(table, "The history is partial: the replay starts from the blocks then "
+                              "live, packed tightly, and so tends to reserve too little.");
+}
+
+static int answer(struct whatif *whatif, const struct request *request, struct error *err)
+{
+    VEC_EACH (const char *const, text, &request->confs)
+        if (add_asked(whatif, *text, err) < 0)
+            return -1;
+    if (whatif->scenarios.count) {
+        VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
+            describe(whatif, scenario, name_of(scenario));
+    } else {
+        add_candidates(whatif);
+        rank(whatif);
+        describe_ranking(whatif);
+    }
+    add_table(whatif, whatif->scenarios.items);
+    return 0;
+}
 
 int report_whatif(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct whatif whatif = {.result = result};
+    const struct allocator *allocator;
+
+    if (memory_limit_select(request->subjects[0], &request->selection, &allocator, err) < 0 ||
+        memory_limit_resolve(request, &allocator, 1, result, &whatif.limit, err) < 0)
+        return -1;
+    whatif.trace = allocator->trace;
+    whatif.in_use = conf_recorded(whatif.trace->snapshot);
+    workload_of_trace(whatif.trace, &whatif.workload);
+
+    int status = answer(&whatif, request, err);
+    workload_release(&whatif.workload);
+    VEC_RELEASE(&whatif.scenarios);
+    arena_release(&whatif.arena);
+    return status;
 }

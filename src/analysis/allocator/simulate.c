@@ -1,0 +1,126 @@
+#include "analysis/allocator/simulate.h"
+
+enum { PRECISION = 200, MOST_WIDENINGS = 24 };
+
+struct player {
+    const struct workload *workload;
+    struct caching *caching;
+    uint32_t *blocks; /* of each request */
+    int64_t requested_bytes;
+    bool is_limited;
+    struct simulation result;
+};
+
+static void allocate(struct player *player, uint32_t index)
+{
+    const struct workload_request *request = &player->workload->requests.items[index];
+
+    player->blocks[index] = caching_allocate(player->caching, request->lane, request->bytes);
+    if (!player->blocks[index]) {
+        player->result.failed = request;
+        return;
+    }
+    player->requested_bytes += request->bytes;
+    player->result.peak_requested_bytes =
+        larger(player->result.peak_requested_bytes, player->requested_bytes);
+}
+
+/* Granted, it is a workspace for one call. With no limit at all it would be granted whatever its
+ * size, and say nothing about the job, so it is left out. */
+static void try_allocate(struct player *player, uint32_t index)
+{
+    const struct workload_request *request = &player->workload->requests.items[index];
+    uint32_t block =
+        player->is_limited ? caching_allocate(player->caching, request->lane, request->bytes) : 0;
+
+    if (block)
+        caching_deallocate(player->caching, block);
+}
+
+static void play(struct player *player, struct demand demand)
+{
+    switch ((enum demand_kind)demand.kind) {
+    case DEMAND_ALLOCATE:
+        allocate(player, demand.index);
+        break;
+    case DEMAND_FREE:
+        caching_deallocate(player->caching, player->blocks[demand.index]);
+        player->requested_bytes -= player->workload->requests.items[demand.index].bytes;
+        break;
+    case DEMAND_TRY:
+        try_allocate(player, demand.index);
+        break;
+    case DEMAND_EMPTY:
+        caching_empty(player->caching, demand.index);
+        break;
+    }
+}
+
+struct simulation simulate(const struct workload *workload, const struct conf *conf,
+                           struct limits limits, const struct driver *driver)
+{
+    struct player player = {
+        .workload = workload,
+        .caching = caching_new(&(struct caching_setup){*conf, limits, workload->lanes.items,
+                                                       workload->lanes.count,
+                                                       workload->oldest_first, driver}),
+        .blocks = xcalloc(workload->requests.count + 1, sizeof(uint32_t)),
+        .is_limited = known(limits.cap_bytes) || known(limits.device_bytes),
+    };
+    const struct caching_counters *counters = caching_counters(player.caching);
+
+    for (size_t at = 0; at < workload->demands.count && !player.result.failed; at++)
+        play(&player, workload->demands.items[at]);
+    player.result.survived = !player.result.failed;
+    player.result.peak_allocated_bytes = counters->peak_allocated_bytes;
+    player.result.peak_reserved_bytes = counters->peak_reserved_bytes;
+    player.result.retries = counters->retries;
+    caching_free(player.caching);
+    free(player.blocks);
+    return player.result;
+}
+
+static bool survives(const struct workload *workload, const struct conf *conf, enum limit_kind kind,
+                     int64_t limit_bytes)
+{
+    struct limits limits = limits_none;
+
+    *(kind == LIMIT_CAP ? &limits.cap_bytes : &limits.device_bytes) = limit_bytes;
+    return simulate(workload, conf, limits, NULL).survived;
+}
+
+static int64_t peak_requested(const struct workload *workload)
+{
+    int64_t live_bytes = 0, peak_bytes = 0;
+
+    VEC_EACH (const struct demand, demand, &workload->demands) {
+        if (demand->kind == DEMAND_ALLOCATE)
+            live_bytes += workload->requests.items[demand->index].bytes;
+        else if (demand->kind == DEMAND_FREE)
+            live_bytes -= workload->requests.items[demand->index].bytes;
+        peak_bytes = larger(peak_bytes, live_bytes);
+    }
+    return peak_bytes;
+}
+
+/* The answer usually lies just above the requested peak, so the search widens from there. */
+int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
+                                enum limit_kind kind)
+{
+    const int64_t grain = SMALL_SEGMENT_BYTES;
+    int64_t fails = (peak_requested(workload) - 1) / grain * grain;
+    int64_t stride = round_up(fails / 50 + 1, grain);
+
+    for (int widenings = 0; !survives(workload, conf, kind, fails + stride); widenings++) {
+        if (widenings == MOST_WIDENINGS || stride > MAX_SIZE_BYTES)
+            return NO_VALUE;
+        fails += stride;
+        stride *= 2;
+    }
+    int64_t works = fails + stride;
+    while (works - fails > larger(grain, works / PRECISION)) {
+        int64_t middle = round_up(fails + (works - fails) / 2, grain);
+        *(survives(workload, conf, kind, middle) ? &works : &fails) = middle;
+    }
+    return works;
+}

@@ -1,0 +1,87 @@
+#include "report/memory_limit.h"
+
+#include "analysis/diagnosis/failures.h"
+
+/* A context with cuBLAS and cuDNN loaded, on the generous side. */
+#define ASSUMED_OVERHEAD_BYTES GIB
+
+static int parse_limit(const char *option, const char *text, int64_t *bytes, struct error *err)
+{
+    if (!size_parse(text, bytes) || *bytes > MAX_SIZE_BYTES)
+        return error_misuse(err, "%s wants a size such as 24GiB, not '%s'", option, text);
+    if (*bytes < SMALL_SEGMENT_BYTES)
+        return error_misuse(err, "%s=%s is under 2 MiB; give its unit, as in %s=24GiB", option,
+                            text, option);
+    return 0;
+}
+
+static int take_off_overhead(const struct allocator *const *allocators, size_t count,
+                             struct result *result, struct memory_limit *limit, struct error *err)
+{
+    int64_t measured_bytes = NO_VALUE;
+
+    for (size_t i = 0; i < count; i++)
+        measured_bytes = larger(measured_bytes, allocators[i]->outside_allocator_bytes);
+    int64_t overhead_bytes = known(measured_bytes) ? measured_bytes : ASSUMED_OVERHEAD_BYTES;
+    if (overhead_bytes >= limit->gpu_bytes)
+        return error_set(err, "a GPU of %s has no room left after %s of context and foreign memory",
+                         SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes));
+    limit->limits.device_bytes = limit->gpu_bytes - overhead_bytes;
+    limit->note = result_printf(
+        result, "Of the GPU's %s, %s is set aside for the CUDA context and foreign memory, %s.",
+        SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes),
+        known(measured_bytes) ? "as measured"
+                              : "by assumption: an nvidia-smi log beside the snapshot measures it");
+    return 0;
+}
+
+static const char *describe_own_limit(const struct allocator *allocator, struct limits limits,
+                                      struct result *result)
+{
+    int64_t bytes = memory_limit_bytes(limits);
+    const char *source = bytes != limits.cap_bytes     ? "what the GPU had left for the allocator"
+                         : known(allocator->cap_bytes) ? "the job's memory fraction"
+                                                       : "the highest cap that its OOMs allow";
+
+    if (!known(bytes))
+        return NULL;
+    return result_printf(result,
+                         "The limit of %s is the recorded one: %s. --limit or --gpu-memory sets "
+                         "another.",
+                         SIZE_TEXT(bytes), source);
+}
+
+int memory_limit_resolve(const struct request *request, const struct allocator *const *allocators,
+                         size_t count, struct result *result, struct memory_limit *out,
+                         struct error *err)
+{
+    const struct allocator *last = allocators[count - 1];
+
+    *out = (struct memory_limit){limits_none, request->limit || request->gpu_memory,
+                                 last->gpu_total_bytes, NULL};
+    if (request->limit && parse_limit("--limit", request->limit, &out->limits.cap_bytes, err) < 0)
+        return -1;
+    if (request->gpu_memory &&
+        (parse_limit("--gpu-memory", request->gpu_memory, &out->gpu_bytes, err) < 0 ||
+         take_off_overhead(allocators, count, result, out, err) < 0))
+        return -1;
+    if (!out->was_given) {
+        out->limits = failures_limits(last);
+        out->note = describe_own_limit(last, out->limits, result);
+    }
+    return 0;
+}
+
+int memory_limit_select(struct subject *subject, const struct selection *selection,
+                        const struct allocator **out, struct error *err)
+{
+    if (subject_select_history(subject, selection, out, err) < 0)
+        return -1;
+    if ((*out)->trace->digest.history == HISTORY_NONE)
+        return error_set(err,
+                         "'%s' has no history of requests to replay; call "
+                         "torch.cuda.memory._record_memory_history() when the job starts, or run "
+                         "it under 'gpumem-analyze record'",
+                         subject->run.name);
+    return 0;
+}
