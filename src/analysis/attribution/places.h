@@ -6,8 +6,9 @@
 #include "model/snapshot.h"
 
 struct place {
-    const char
-        *file; /* with slashes, and without the install prefix: "torchvision/models/resnet.py" */
+    /* With slashes, and without the install prefix ("torchvision/models/resnet.py") or the main
+     * script's folder. */
+    const char *file;
     const char *function;
     int64_t line;
     const char *label; /* "resnet.py:146 (forward)"; never NULL */
@@ -19,6 +20,8 @@ struct places;
 struct places *places_new(const struct trace *trace, const struct user_rules *rules);
 void places_free(struct places *places);
 
+/* NULL if the frame is plumbing. */
+const struct place *place_of_frame(struct places *places, uint32_t frame);
 /* NULL if the stack has no useful frame. */
 const struct place *place_of_stack(struct places *places, uint32_t stack);
 /* Never NULL. A block without a useful frame has only a label, made of its phase and category:

@@ -1,0 +1,128 @@
+/* The lasting blocks from before the first pass that neither stacks nor sizes explain. */
+#include "analysis/attribution/rules.h"
+
+enum { MOST_FIXED_INPUTS = 4 };
+
+static block_list find_leftovers(struct labeller *labeller)
+{
+    block_list leftovers = {0};
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct life life = life_of(labeller, *item);
+        if (block_is_unlabelled(*item) && !life.before && !life.pass && life_is_lasting(&life))
+            VEC_PUSH(&leftovers, *item);
+    }
+    return leftovers;
+}
+
+static int64_t bytes_of_rule(const struct trace *trace, enum rule rule)
+{
+    int64_t bytes = 0;
+
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->rule == rule)
+            bytes += block->requested_bytes;
+    return bytes;
+}
+
+static bool runs_under_ddp(const struct labeller *labeller)
+{
+    uint32_t traits = 0;
+
+    for (size_t i = 0; i < stacks_count(&labeller->trace->snapshot->stacks); i++)
+        traits |= labeller->passes->facts[i].traits;
+    return traits & TRAIT_DDP;
+}
+
+/* DDP's buckets hold each gradient once, and nearly all are above its first bucket's 1 MiB. */
+void leftovers_search_buckets(struct labeller *labeller)
+{
+    if (!runs_under_ddp(labeller) || bytes_of_rule(labeller->trace, RULE_GRADIENT_BUCKET))
+        return;
+    block_list leftovers = find_leftovers(labeller);
+    int64_t wanted = bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES), found = 0;
+    size_t count = 0;
+
+    VEC_EACH (struct block *, item, &leftovers) {
+        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= MIB) {
+            found += (*item)->requested_bytes;
+            leftovers.items[count++] = *item;
+        }
+    }
+    for (size_t i = 0; i < count && llabs(found - wanted) <= wanted / 10; i++)
+        rule_label(leftovers.items[i], RULE_OLDER_BUCKETS);
+    VEC_RELEASE(&leftovers);
+}
+
+/* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
+ * with their gradients or state. Repeated layers look the same, so this proves nothing. */
+static bool may_hold_copies(const block_list *blocks)
+{
+    struct map counts = {0};
+    int64_t total = 0, in_pairs = 0, in_triples = 0;
+
+    VEC_EACH (struct block *const, item, blocks)
+        ++*map_at(&counts, (uint64_t)(*item)->requested_bytes, 0);
+    VEC_EACH (struct block *const, item, blocks) {
+        int64_t bytes = (*item)->requested_bytes, count = *map_at(&counts, (uint64_t)bytes, 0);
+        total += bytes;
+        in_pairs += count % 2 ? 0 : bytes;
+        in_triples += count % 3 ? 0 : bytes;
+    }
+    map_release(&counts);
+    return larger(in_pairs, in_triples) >= total - total / 10;
+}
+
+static bool has_any_stack(const struct labeller *labeller)
+{
+    VEC_EACH (const struct block, block, &labeller->trace->blocks)
+        if (labeller->passes->facts[block->stack].traits & TRAIT_MODULE_CALL)
+            return true;
+    return labeller->passes->has_stacks;
+}
+
+/* Whether frameless leftovers can be taken for weights, with no gradients or state among them. */
+static bool frameless_are_weights(const struct labeller *labeller, const block_list *frameless)
+{
+    const struct passes *passes = labeller->passes;
+
+    if (bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES))
+        return true;
+    if (!has_any_stack(labeller))
+        return false;
+    bool only_infers = passes->list.count && !passes->has_backward && !passes->optimizer_name;
+    return only_infers || !may_hold_copies(frameless);
+}
+
+void leftovers_search_weights(struct labeller *labeller)
+{
+    const struct trace *trace = labeller->trace;
+    block_list leftovers = find_leftovers(labeller), frameless = {0}, plain = {0};
+    int32_t last_parameter = EVENT_BEFORE;
+
+    VEC_EACH (struct block *, item, &leftovers) {
+        enum phase born = life_of(labeller, *item).born;
+        bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;
+        VEC_PUSH(has_frames ? &plain : &frameless, *item);
+    }
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->rule == RULE_PARAMETER_SIZES && block->alloc_event > last_parameter)
+            last_parameter = block->alloc_event;
+    /* A few blocks made after the model are a batch that is used again and again. */
+    size_t count = frameless.count;
+    while (count && frameless.items[count - 1]->alloc_event > last_parameter)
+        count--;
+    if (frameless.count - count <= MOST_FIXED_INPUTS)
+        frameless.count = count;
+    if (frameless.count && frameless_are_weights(labeller, &frameless))
+        VEC_EACH (struct block *, item, &frameless)
+            rule_label(*item, RULE_LASTING_LEFTOVER);
+    /* Plain code made the weights too, if nothing else did. */
+    if (plain.count > 4 * (size_t)MOST_FIXED_INPUTS && !frameless.count &&
+        last_parameter == EVENT_BEFORE && !bytes_of_rule(trace, RULE_MODEL_SETUP))
+        VEC_EACH (struct block *, item, &plain)
+            rule_label(*item, RULE_LASTING_LEFTOVER);
+    VEC_RELEASE(&leftovers);
+    VEC_RELEASE(&frameless);
+    VEC_RELEASE(&plain);
+}

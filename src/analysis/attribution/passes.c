@@ -1,0 +1,383 @@
+/* Stacks give each pass as a run of events. Where frees have no stacks of their own, a run ends at
+ * its last allocation and is then stretched over the frees that belong to it. Annotations add the
+ * optimizer steps that allocate nothing, and a backward pass with no forward pass implies one. */
+#include "analysis/attribution/passes.h"
+
+size_t passes_begun(const pass_list *list, int32_t event)
+{
+    size_t low = 0, high = list->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (list->items[middle].first <= event)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct pass *pass_at(const pass_list *list, int32_t event)
+{
+    size_t begun = passes_begun(list, event);
+
+    return begun && event <= list->items[begun - 1].last ? &list->items[begun - 1] : NULL;
+}
+
+static void find_kind_of_stacks(struct passes *passes)
+{
+    const struct trace *trace = passes->trace;
+    const uint32_t familiar = ~(uint32_t)(TRAIT_PYTHON | TRAIT_NATIVE | TRAIT_HOOK);
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        if (block->alloc_event == EVENT_BEFORE || !(passes->facts[block->stack].traits & familiar))
+            continue;
+        passes->has_stacks = true;
+        if (block->free_event == EVENT_NEVER || !block_freed_at(trace, block->free_event))
+            continue;
+        uint32_t stack = trace->events.items[block->free_event].stack;
+        if (stack != STACK_EMPTY && stack != block->stack) {
+            passes->has_free_stacks = true;
+            return;
+        }
+    }
+}
+
+/* Runs of stacks. */
+
+struct scan {
+    struct passes *passes;
+    struct pass open; /* its phase is PHASE_UNKNOWN between passes */
+    const struct block *seed;
+    int32_t oom; /* in the open pass, with no allocation since; else -1 */
+    bool in_recompute;
+    size_t requests; /* of the open pass, besides seeds */
+};
+
+static void close_pass(struct scan *scan)
+{
+    /* C++ threads other than autograd's have empty stacks too, but allocate little. */
+    bool is_stray = scan->open.phase == PHASE_BACKWARD && !scan->seed && scan->requests < 2 &&
+                    !scan->in_recompute;
+
+    if (scan->oom >= 0) {
+        scan->open.last = scan->oom;
+        scan->open.is_cut_short = true;
+    }
+    if (scan->open.phase != PHASE_UNKNOWN && !is_stray)
+        VEC_PUSH(&scan->passes->list, scan->open);
+    *scan = (struct scan){.passes = scan->passes, .oom = -1};
+}
+
+static bool continues_pass(const struct scan *scan, const struct stack_facts *facts)
+{
+    if (scan->open.phase == PHASE_BACKWARD)
+        return facts->phase == PHASE_BACKWARD || facts->phase == PHASE_RECOMPUTE;
+    return facts->phase == scan->open.phase &&
+           (!facts->call_site || !scan->open.call_site || facts->call_site == scan->open.call_site);
+}
+
+static void see_request(struct scan *scan, int32_t event, const struct stack_facts *facts,
+                        const struct block *block)
+{
+    bool is_seed = (facts->traits & TRAIT_SEED) && facts->thread != THREAD_AUTOGRAD;
+    pass_list *recomputes = &scan->passes->recomputes;
+
+    if (!continues_pass(scan, facts) || (is_seed && scan->requests)) {
+        bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
+        if (is_plain && facts->thread == THREAD_SIDE)
+            return;
+        close_pass(scan);
+        if (is_plain)
+            return;
+        scan->open.first = event;
+        scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
+        scan->seed = is_seed ? block : NULL;
+    }
+    scan->open.last = event;
+    scan->open.call_site = facts->call_site ? facts->call_site : scan->open.call_site;
+    scan->oom = block ? -1 : event;
+    scan->requests += !is_seed;
+    if (facts->phase == PHASE_RECOMPUTE && !scan->in_recompute)
+        VEC_PUSH(recomputes, (struct pass){.first = event, .phase = PHASE_RECOMPUTE});
+    scan->in_recompute = facts->phase == PHASE_RECOMPUTE;
+    if (scan->in_recompute)
+        VEC_LAST(recomputes)->last = event;
+}
+
+static void see_free(struct scan *scan, int32_t event, const struct stack_facts *facts,
+                     const struct block *block)
+{
+    if (block == scan->seed) {
+        scan->open.last = event;
+        close_pass(scan);
+    } else if (!scan->passes->has_free_stacks) {
+        return;
+    } else if (continues_pass(scan, facts)) {
+        scan->open.last = event;
+        scan->in_recompute &= facts->phase == PHASE_RECOMPUTE;
+        if (scan->in_recompute && scan->oom < 0)
+            VEC_LAST(&scan->passes->recomputes)->last = event;
+    } else if (facts->thread == THREAD_MAIN) {
+        close_pass(scan);
+    }
+}
+
+static void find_runs(struct passes *passes)
+{
+    const struct trace *trace = passes->trace;
+    struct scan scan = {.passes = passes, .oom = -1};
+
+    for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
+        const struct event *at = &trace->events.items[event];
+        const struct block *block;
+        if (at->action == ACTION_ALLOC || (at->action == ACTION_OOM && at->stack != STACK_EMPTY))
+            see_request(&scan, event, &passes->facts[at->stack], block_born_at(trace, event));
+        else if (scan.open.phase == PHASE_UNKNOWN)
+            continue;
+        else if (at->action == ACTION_OOM)
+            scan.oom = event;
+        else if ((block = block_freed_at(trace, event)))
+            see_free(&scan, event, &passes->facts[at->stack], block);
+    }
+    scan.open.is_cut_short = scan.seed != NULL;
+    close_pass(&scan);
+}
+
+/* The ends of runs, where frees have no stacks. */
+
+/* The last event before the next allocation. */
+static int32_t end_of_frees(const struct trace *trace, int32_t event)
+{
+    while (event + 1 < (int32_t)trace->events.count && !block_born_at(trace, event + 1) &&
+           trace->events.items[event + 1].action != ACTION_OOM)
+        event++;
+    return event;
+}
+
+/* Whether the caller still holds the model's result at `end`: the pass's newest block if that is no
+ * mere loss, or else a block like `dropped` that even the backward pass does not free. */
+static bool output_is_held(const struct passes *passes, const struct pass *pass, int32_t end,
+                           const struct block *dropped)
+{
+    const struct pass *backward = pass_at(&passes->list, pass->next_backward);
+    int looked_at = 0;
+
+    for (int32_t event = pass->last; event >= pass->first && looked_at < 16; event--) {
+        const struct block *block = block_born_at(passes->trace, event);
+        if (!block)
+            continue;
+        bool is_newest = looked_at++ == 0;
+        if (block->requested_bytes <= SCALAR_BYTES || block->free_event <= end)
+            continue;
+        if (is_newest || (block->requested_bytes * 4 >= dropped->requested_bytes &&
+                          (!backward || block->free_event > backward->last)))
+            return true;
+    }
+    return false;
+}
+
+/* A model's locals die as it returns; then its result does, if the caller drops it. */
+static void stretch_forward(const struct passes *passes, struct pass *pass)
+{
+    int32_t end = end_of_frees(passes->trace, pass->last);
+
+    for (int32_t event = end; event > pass->last; event--) {
+        const struct block *block = block_freed_at(passes->trace, event);
+        if (block && block->alloc_event >= pass->first && block->requested_bytes > SCALAR_BYTES) {
+            pass->last = output_is_held(passes, pass, end, block) ? event : event - 1;
+            return;
+        }
+    }
+}
+
+/* Takes in the frees of the pass's own blocks. In a backward pass only its newest count, as the
+ * first free of an earlier one is zero_grad's. */
+static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
+{
+    enum { NEWEST_EVENTS = 24 };
+    int32_t end = end_of_frees(trace, pass->last), recent = pass->last - NEWEST_EVENTS;
+
+    for (int32_t event = pass->last + 1; event <= end; event++) {
+        const struct block *block = block_freed_at(trace, event);
+        if (!block || block->alloc_event < pass->first)
+            continue;
+        if (pass->phase == PHASE_BACKWARD && block->alloc_event < recent)
+            return;
+        pass->last = event;
+    }
+}
+
+static void stretch_runs(struct passes *passes)
+{
+    VEC_EACH (struct pass, pass, &passes->list) {
+        if (pass->is_cut_short || !block_born_at(passes->trace, pass->last))
+            continue;
+        if (pass->phase == PHASE_FORWARD)
+            stretch_forward(passes, pass);
+        else
+            stretch_over_own_frees(passes->trace, pass);
+    }
+}
+
+/* Annotations. */
+
+static int32_t events_before(const struct trace *trace, int64_t time_us)
+{
+    size_t low = 0, high = trace->events.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (trace->events.items[middle].time_us < time_us)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (int32_t)low;
+}
+
+static int compare_passes(const void *left, const void *right)
+{
+    const struct pass *a = left, *b = right;
+
+    return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(a->last, b->last);
+}
+
+/* Sorts the list, and makes one of optimizer steps that follow each other. */
+static void add_passes(struct passes *passes, pass_list *added)
+{
+    pass_list *list = &passes->list;
+    size_t count = 0;
+
+    VEC_EACH (const struct pass, pass, added)
+        VEC_PUSH(list, *pass);
+    VEC_RELEASE(added);
+    VEC_SORT(list, compare_passes);
+    VEC_EACH (const struct pass, pass, list) {
+        struct pass *before = count ? &list->items[count - 1] : NULL;
+        if (before && before->phase == PHASE_OPTIMIZER && pass->phase == PHASE_OPTIMIZER) {
+            before->last = pass->last > before->last ? pass->last : before->last;
+            before->is_cut_short = pass->is_cut_short;
+        } else {
+            list->items[count++] = *pass;
+        }
+    }
+    list->count = count;
+}
+
+/* A step that encloses passes (a closure) starts after them; one inside a pass (a hook) is none. */
+static bool fit_step(const pass_list *list, struct pass *step)
+{
+    size_t begun = passes_begun(list, step->last);
+
+    if (begun && list->items[begun - 1].phase == PHASE_OPTIMIZER)
+        begun--;
+    if (!begun)
+        return step->last >= 0;
+    const struct pass *before = &list->items[begun - 1];
+    if (step->first <= before->last)
+        step->first = before->last + 1;
+    return before->last <= step->last;
+}
+
+static void add_annotated_steps(struct passes *passes)
+{
+    const struct trace *trace = passes->trace;
+    pass_list steps = {0};
+    int32_t first = 0;
+
+    if (!trace->events.count || !known(trace->events.items[0].time_us))
+        return;
+    VEC_EACH (const struct annotation, annotation, &trace->annotations) {
+        if (!annotation->name || !starts_with(annotation->name, "Optimizer.step#"))
+            continue;
+        int32_t event = events_before(trace, annotation->time_us);
+        struct pass step = {.first = first, .last = event - 1, .phase = PHASE_OPTIMIZER};
+        passes->optimizer_name = annotation->name;
+        if (annotation->is_end && first <= event && fit_step(&passes->list, &step))
+            VEC_PUSH(&steps, step);
+        first = event;
+    }
+    add_passes(passes, &steps);
+}
+
+/* What backward passes tell about forward passes. */
+
+/* Marks the forward passes that it differentiates. Returns the birth of the oldest block that it
+ * frees among those born since `since`. */
+static int32_t follow_frees(struct passes *passes, const struct pass *backward, int32_t since)
+{
+    int32_t oldest = backward->first;
+    struct pass *maker = NULL;
+
+    for (int32_t event = backward->first; event <= backward->last; event++) {
+        const struct block *block = block_freed_at(passes->trace, event);
+        if (!block || block->alloc_event >= backward->first)
+            continue;
+        int32_t born = block->alloc_event;
+        if (born >= since && born < oldest)
+            oldest = born;
+        if (!maker || born < maker->first || born > maker->last)
+            maker = (struct pass *)pass_at(&passes->list, born);
+        if (maker)
+            maker->is_differentiated = true;
+    }
+    return oldest;
+}
+
+static void add_implied_forwards(struct passes *passes)
+{
+    pass_list implied = {0};
+
+    VEC_EACH (struct pass, pass, &passes->list) {
+        if (pass->phase != PHASE_BACKWARD)
+            continue;
+        struct pass *before = pass > passes->list.items ? pass - 1 : NULL;
+        int32_t first = follow_frees(passes, pass, before ? before->last + 1 : 0);
+        passes->has_backward = true;
+        if (before && before->phase == PHASE_FORWARD)
+            before->is_differentiated = true;
+        else if (first < pass->first)
+            VEC_PUSH(&implied, (struct pass){first, pass->first - 1, PHASE_FORWARD,
+                                             .is_inferred = true, .is_differentiated = true});
+    }
+    add_passes(passes, &implied);
+}
+
+static void link_passes(pass_list *list)
+{
+    int32_t forward = EVENT_NEVER, backward = EVENT_NEVER;
+
+    for (size_t i = list->count; i-- > 0;) {
+        struct pass *pass = &list->items[i];
+        pass->next_forward = forward;
+        pass->next_backward = backward;
+        if (pass->phase == PHASE_FORWARD)
+            forward = pass->first;
+        if (pass->phase == PHASE_BACKWARD)
+            backward = pass->first;
+    }
+}
+
+void passes_find(struct passes *passes, const struct trace *trace)
+{
+    *passes = (struct passes){.trace = trace, .facts = frames_classify(&trace->snapshot->stacks)};
+    find_kind_of_stacks(passes);
+    if (passes->has_stacks)
+        find_runs(passes);
+    else
+        seeds_find_backward_passes(passes);
+    link_passes(&passes->list);
+    if (passes->has_stacks && !passes->has_free_stacks)
+        stretch_runs(passes);
+    add_annotated_steps(passes);
+    add_implied_forwards(passes);
+    link_passes(&passes->list);
+}
+
+void passes_release(struct passes *passes)
+{
+    free(passes->facts);
+    VEC_RELEASE(&passes->list);
+    VEC_RELEASE(&passes->recomputes);
+}

@@ -1,0 +1,279 @@
+/* Size matching. Parameters, their gradients and each kind of optimizer state have the same shapes,
+ * so among lasting blocks that no stack explains, whole copies of the gradients' sizes stand out.
+ * The first copy is the parameters, unless stacks found those; further ones are state. */
+#include "analysis/attribution/rules.h"
+
+#include <string.h>
+
+enum {
+    FEWEST_TENSORS = 4, /* in a set whose copies could not be chance */
+    WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count */
+    MOST_COPIES = 8,
+};
+
+/* A multiset of sizes. */
+struct sizes {
+    struct map counts;
+    int64_t tensors, bytes;
+};
+
+static int64_t count_of(const struct sizes *sizes, int64_t bytes)
+{
+    const int64_t *count = map_find(&sizes->counts, (uint64_t)bytes);
+
+    return count ? *count : 0;
+}
+
+static int64_t add_size(struct sizes *sizes, int64_t bytes, int64_t count)
+{
+    sizes->tensors += count;
+    sizes->bytes += count * bytes;
+    return *map_at(&sizes->counts, (uint64_t)bytes, 0) += count;
+}
+
+static void sizes_release(struct sizes *sizes)
+{
+    map_release(&sizes->counts);
+    *sizes = (struct sizes){0};
+}
+
+#define EACH_SIZE(slot, sizes)                                                                     \
+    for (const struct map_slot *slot = (sizes)->counts.slots;                                      \
+         slot && slot < (sizes)->counts.slots + (sizes)->counts.slot_count; slot++)
+
+struct matcher {
+    struct labeller *labeller;
+    struct sizes shapes;   /* one copy */
+    bool lacks_gradients;  /* they are kept in place, so one copy is theirs */
+    bool is_guess;         /* the shapes come from temporaries */
+    int state_copies;      /* that the optimizer still lacks, at the parameters' precision */
+    block_list parameters; /* those found by stacks or here, less the ones that have died */
+};
+
+/* For each size, the most gradients that were live at once, or the most that one pass made. */
+static void find_gradient_sizes(struct matcher *matcher)
+{
+    const struct trace *trace = matcher->labeller->trace;
+    struct sizes live = {0}, in_pass = {0};
+    const struct pass *pass = NULL;
+
+    for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
+        const struct block *born = block_born_at(trace, event);
+        const struct block *block = born ? born : block_freed_at(trace, event);
+        if (!block || block->category != CATEGORY_GRADIENTS || block->alloc_event == EVENT_BEFORE)
+            continue;
+        int64_t bytes = block->requested_bytes, count = add_size(&live, bytes, born ? 1 : -1);
+        if (born && (!pass || event > pass->last)) {
+            pass = pass_at(&matcher->labeller->passes->list, event);
+            sizes_release(&in_pass);
+        }
+        if (born && larger(count, add_size(&in_pass, bytes, 1)) > count_of(&matcher->shapes, bytes))
+            add_size(&matcher->shapes, bytes, 1);
+    }
+    sizes_release(&live);
+    sizes_release(&in_pass);
+}
+
+/* Older gradients with no twin die between passes, as when the trace holds a single step. */
+static void label_dying_gradients(struct matcher *matcher)
+{
+    struct sizes taken = {0};
+
+    VEC_EACH (struct block *, item, &matcher->labeller->unlabelled) {
+        struct life life = life_of(matcher->labeller, *item);
+        int64_t bytes = life.block->requested_bytes;
+        if (block_is_unlabelled(*item) && life.born == PHASE_UNKNOWN && !life_is_lasting(&life) &&
+            life_death_phase(&life) == PHASE_BETWEEN &&
+            add_size(&taken, bytes, 1) <= count_of(&matcher->shapes, bytes))
+            rule_label(*item, RULE_GRADIENT_SIZES);
+    }
+    sizes_release(&taken);
+}
+
+/* Gradients kept in place are added to from a temporary of their size, once in each pass. So the
+ * lasting blocks are as many copies as their sizes are more frequent than such temporaries. */
+static void guess_shapes_from_temporaries(struct matcher *matcher, const struct sizes *lasting)
+{
+    const struct passes *passes = matcher->labeller->passes;
+    const struct pass *longest = NULL;
+    struct sizes made = {0};
+    int64_t votes[MOST_COPIES + 1] = {0}, copies = 1;
+
+    VEC_EACH (const struct pass, pass, &passes->list)
+        if (pass->phase == PHASE_BACKWARD &&
+            (!longest || pass->last - pass->first > longest->last - longest->first))
+            longest = pass;
+    for (int32_t event = longest ? longest->first : 0; longest && event <= longest->last; event++)
+        if (block_born_at(passes->trace, event))
+            add_size(&made, block_born_at(passes->trace, event)->requested_bytes, 1);
+    EACH_SIZE(slot, lasting)
+    {
+        int64_t times = slot->used ? count_of(&made, (int64_t)slot->key) : 0;
+        if (times && slot->value % times == 0 && slot->value / times <= MOST_COPIES)
+            votes[slot->value / times]++;
+    }
+    for (int64_t candidate = 2; candidate <= MOST_COPIES; candidate++)
+        if (votes[candidate] >= larger(votes[copies], 2))
+            copies = candidate;
+    EACH_SIZE(slot, lasting)
+    if (slot->used && votes[copies])
+        add_size(&matcher->shapes, (int64_t)slot->key,
+                 smaller(slot->value / copies, count_of(&made, (int64_t)slot->key)));
+    matcher->is_guess = true;
+    sizes_release(&made);
+}
+
+/* Labels the blocks that make up `wanted`, each size times `halves` / 2, if enough are there. */
+static bool take_copy(struct matcher *matcher, const block_list *cohort, const struct sizes *wanted,
+                      int halves, int64_t least_bytes, enum rule rule)
+{
+    struct sizes taken = {0};
+    block_list chosen = {0};
+    int64_t found_bytes = 0;
+
+    VEC_EACH (struct block *, item, cohort) {
+        int64_t bytes = (*item)->requested_bytes * 2 / halves;
+        if (block_is_unlabelled(*item) && add_size(&taken, bytes, 1) <= count_of(wanted, bytes)) {
+            VEC_PUSH(&chosen, *item);
+            found_bytes += bytes;
+        }
+    }
+    bool is_enough = found_bytes > 0 && found_bytes >= least_bytes;
+    for (size_t i = 0; is_enough && i < chosen.count; i++) {
+        rule_label(chosen.items[i], rule);
+        chosen.items[i]->weak |= matcher->is_guess;
+        if (rule == RULE_PARAMETER_SIZES)
+            VEC_PUSH(&matcher->parameters, chosen.items[i]);
+    }
+    sizes_release(&taken);
+    VEC_RELEASE(&chosen);
+    return is_enough;
+}
+
+/* The shapes for which no parameter is live at the event. */
+static struct sizes missing_parameters(struct matcher *matcher, int32_t event)
+{
+    struct sizes missing = {0};
+    size_t count = 0;
+
+    EACH_SIZE(slot, &matcher->shapes)
+    if (slot->used)
+        add_size(&missing, (int64_t)slot->key, slot->value);
+    VEC_EACH (struct block *, item, &matcher->parameters) {
+        if ((*item)->free_event < event)
+            continue;
+        if (count_of(&missing, (*item)->requested_bytes))
+            add_size(&missing, (*item)->requested_bytes, -1);
+        matcher->parameters.items[count++] = *item;
+    }
+    matcher->parameters.count = count;
+    return missing;
+}
+
+/* A cohort is the candidates born in one gap between passes; the first includes the older ones. */
+static void match_cohort(struct matcher *matcher, const block_list *cohort, int32_t next_pass,
+                         bool is_first)
+{
+    const struct sizes *shapes = &matcher->shapes;
+    int64_t whole = shapes->bytes / 100 * WHOLE_PERCENT;
+
+    if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < shapes->tensors))
+        return;
+    struct sizes missing = missing_parameters(matcher, next_pass);
+    take_copy(matcher, cohort, &missing, 2, is_first ? 0 : whole, RULE_PARAMETER_SIZES);
+    sizes_release(&missing);
+    if (shapes->tensors < FEWEST_TENSORS && !matcher->labeller->passes->optimizer_name)
+        return;
+    if (is_first && matcher->lacks_gradients)
+        take_copy(matcher, cohort, shapes, 2, whole, RULE_GRADIENT_SIZES);
+    /* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
+    for (int halves = 4; halves; halves /= 2)
+        for (int copy = 0; copy < MOST_COPIES; copy++)
+            if (!take_copy(matcher, cohort, shapes, halves, whole,
+                           halves == 4 || copy < matcher->state_copies ? RULE_STATE_SIZES
+                                                                       : RULE_COPY_OF_WEIGHTS))
+                break;
+}
+
+static int state_copies_of(const char *optimizer_name)
+{
+    if (optimizer_name && strstr(optimizer_name, "#SGD."))
+        return 1;
+    if (optimizer_name && (strstr(optimizer_name, "#Adam.") || strstr(optimizer_name, "#AdamW.")))
+        return 2;
+    return 3;
+}
+
+static bool is_candidate(const struct life *life)
+{
+    if (!block_is_unlabelled(life->block) || life->pass)
+        return false;
+    /* State that an optimizer replaces in each step lives through just one backward pass. */
+    return life_is_lasting(life) ||
+           (life->born != PHASE_UNKNOWN && life_reaches(life, life->next_backward) &&
+            life_death_phase(life) != PHASE_BACKWARD);
+}
+
+static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
+{
+    struct sizes lasting = {0};
+    int64_t state_bytes = 0;
+    bool has_older_gradients = false;
+
+    find_gradient_sizes(matcher);
+    label_dying_gradients(matcher);
+    bool from_gradients = matcher->shapes.tensors > 0;
+    VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
+        if (block->rule == RULE_MODEL_SETUP)
+            VEC_PUSH(&matcher->parameters, block);
+        if (block->free_event != EVENT_NEVER)
+            continue;
+        if (block->rule == RULE_MODEL_SETUP && !from_gradients)
+            add_size(&matcher->shapes, block->requested_bytes, 1);
+        if (block->category == CATEGORY_OPTIMIZER_STATE)
+            state_bytes += block->requested_bytes;
+        has_older_gradients |= block->category == CATEGORY_GRADIENTS;
+    }
+    VEC_EACH (struct block *, item, first_cohort)
+        add_size(&lasting, (*item)->requested_bytes, 1);
+    if (!matcher->shapes.tensors)
+        guess_shapes_from_temporaries(matcher, &lasting);
+    matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
+                               matcher->labeller->trace->digest.history != HISTORY_WHOLE;
+    matcher->state_copies = state_copies_of(matcher->labeller->passes->optimizer_name);
+    if (state_bytes * 2 > matcher->shapes.bytes ||
+        (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
+        matcher->state_copies = 0;
+    sizes_release(&lasting);
+}
+
+void sizes_search_copies(struct labeller *labeller)
+{
+    const pass_list *list = &labeller->passes->list;
+    struct matcher matcher = {.labeller = labeller};
+    block_list cohort = {0}, later = {0};
+    const struct pass *after = NULL;
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct life life = life_of(labeller, *item);
+        if (is_candidate(&life))
+            VEC_PUSH(life.before ? &later : &cohort, *item);
+    }
+    find_shapes(&matcher, &cohort);
+    match_cohort(&matcher, &cohort, list->count ? list->items[0].first : EVENT_NEVER, true);
+    cohort.count = 0;
+    for (size_t i = 0; i <= later.count; i++) {
+        const struct pass *next = i < later.count ? life_of(labeller, later.items[i]).after : NULL;
+        if (next != after || i == later.count) {
+            match_cohort(&matcher, &cohort, after ? after->first : EVENT_NEVER, false);
+            cohort.count = 0;
+            after = next;
+        }
+        if (i < later.count)
+            VEC_PUSH(&cohort, later.items[i]);
+    }
+    VEC_RELEASE(&cohort);
+    VEC_RELEASE(&later);
+    VEC_RELEASE(&matcher.parameters);
+    sizes_release(&matcher.shapes);
+}

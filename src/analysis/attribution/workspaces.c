@@ -1,0 +1,106 @@
+/* cuBLAS keeps a workspace for each thread and stream that multiplies matrices, and cuBLASLt a
+ * smaller one. Without C++ frames only their sizes and their lasting tell them from tensors. */
+#include "analysis/attribution/rules.h"
+
+/* PyTorch's defaults. Only the first is a size that tensors hardly ever have. */
+#define USUAL_BYTES (8 * MIB + 128 * KIB)
+#define HOPPER_BYTES (32 * MIB)
+#define LT_BYTES MIB
+
+static bool may_be_workspace(const struct block *block)
+{
+    int64_t bytes = block->requested_bytes;
+
+    return (bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES) &&
+           block->free_event == EVENT_NEVER && block_is_unlabelled(block);
+}
+
+/* Counts one more workspace of the block's kind, unless its stream has `most` already. */
+static bool claim(struct map *claimed, const struct block *block, enum thread thread, int most)
+{
+    uint64_t kind = (uint64_t)thread * 2 + (block->requested_bytes == LT_BYTES);
+    int64_t *count = map_at(claimed, block->stream * 8 + kind, 0);
+
+    return *count < most && ++*count;
+}
+
+/* A linear layer with a bias makes both kinds, one right after the other. */
+static struct block *partner_of(struct trace *trace, struct block *block)
+{
+    if (block->alloc_event == EVENT_BEFORE || block == VEC_LAST(&trace->blocks))
+        return NULL;
+    struct block *next = block + 1;
+    return block->requested_bytes != LT_BYTES && next->requested_bytes == LT_BYTES &&
+                   next->alloc_event != EVENT_BEFORE && may_be_workspace(next)
+               ? next
+               : NULL;
+}
+
+/* Lasting says little of a block that nothing has had occasion to free. */
+static bool has_proved_lasting(const struct life *life)
+{
+    const struct pass *pass = life->pass;
+    const struct passes *passes = life->labeller->passes;
+
+    if (!pass)
+        return life->block->alloc_event == EVENT_BEFORE && life->after;
+    if ((life->born == PHASE_FORWARD ? life->next_forward : life->next_backward) != EVENT_NEVER)
+        return true;
+    /* The only pass of its kind, if it is also the job's first. */
+    return life->labeller->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
+           pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
+}
+
+void workspaces_search_traced(struct labeller *labeller)
+{
+    struct map claimed = {0};
+
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        if (!may_be_workspace(block))
+            continue;
+        struct life life = life_of(labeller, block);
+        enum thread thread = life.born == PHASE_BACKWARD || life.born == PHASE_RECOMPUTE
+                                 ? THREAD_AUTOGRAD
+                                 : THREAD_MAIN;
+        bool in_pass = life.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
+        struct block *partner = in_pass ? partner_of(labeller->trace, block) : NULL;
+        if (life.traits & TRAIT_WORKSPACE) {
+            claim(&claimed, block, thread, 1);
+        } else if (block->requested_bytes == USUAL_BYTES || partner) {
+            claim(&claimed, block, thread, 1);
+            rule_label(block, RULE_WORKSPACE_SIZE);
+            if (partner && claim(&claimed, partner, thread, INT32_MAX))
+                rule_label(partner, RULE_WORKSPACE_SIZE);
+        } else if (in_pass && has_proved_lasting(&life) &&
+                   !(life.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
+                                    TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
+                   claim(&claimed, block, thread, 1)) {
+            rule_label(block, RULE_WORKSPACE_SIZE);
+        }
+    }
+    map_release(&claimed);
+}
+
+/* Frameless ones, which sizes_search_copies has left: no more than the trace's threads lack. */
+void workspaces_search_older(struct labeller *labeller)
+{
+    const struct passes *passes = labeller->passes;
+    struct map claimed = {0};
+    bool has_usual = false;
+
+    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
+        if (block->category == CATEGORY_WORKSPACE && block->free_event == EVENT_NEVER) {
+            claim(&claimed, block, THREAD_MAIN, INT32_MAX);
+            has_usual |= block->requested_bytes == USUAL_BYTES;
+        }
+    }
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct block *block = *item;
+        int most = block->requested_bytes == LT_BYTES || !passes->has_backward ? 1 : 2;
+        if (passes->list.count && block->alloc_event == EVENT_BEFORE && may_be_workspace(block) &&
+            block->stack == STACK_EMPTY && !(has_usual && block->requested_bytes == HOPPER_BYTES) &&
+            claim(&claimed, block, THREAD_MAIN, most))
+            rule_label(block, RULE_OLDER_WORKSPACE);
+    }
+    map_release(&claimed);
+}
