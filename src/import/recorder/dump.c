@@ -1,10 +1,219 @@
-/* PENDING: not built yet. */
+/* The CUPTI dump that `record` writes, as docs/record.md specifies it. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
 #include "import/import.h"
+
+#define SIGNATURE "gpumem-cupti-dump "
+
+enum { FORMAT_VERSION = 1 };
+
+struct dump {
+    struct source *source;
+    const char *host;
+    int64_t pid, dropped;
+    bool has_end;
+    VEC(struct logged_gpu) visible;
+    struct map used; /* the devices with a record */
+};
+
+/* The rest of a line. The first bad field is latched. */
+struct fields {
+    char *next;
+    bool is_damaged;
+};
+
+static const char *take_word(struct fields *fields)
+{
+    char *word = fields->next;
+
+    fields->next += strcspn(word, " ");
+    if (*fields->next)
+        *fields->next++ = '\0';
+    fields->is_damaged |= !*word;
+    return word;
+}
+
+/* NO_VALUE for "-". An address or a threshold past 2^63 keeps its bits. */
+static int64_t take_bits(struct fields *fields)
+{
+    const char *word = take_word(fields);
+    char *end;
+
+    if (same_string(word, "-"))
+        return NO_VALUE;
+    errno = 0;
+    uint64_t number = strtoull(word, &end, 10);
+    fields->is_damaged |= errno || *end || *word < '0' || *word > '9';
+    return (int64_t)number;
+}
+
+static int64_t take_number(struct fields *fields, int64_t most)
+{
+    int64_t number = take_bits(fields);
+
+    fields->is_damaged |= known(number) && (number < 0 || number > most);
+    return number;
+}
+
+static const char *take_text(const struct dump *dump, const struct fields *fields)
+{
+    return *fields->next ? intern_string(&dump->source->log.strings, fields->next) : NULL;
+}
+
+static void read_event(struct dump *dump, enum cuda_operation operation, struct fields *fields)
+{
+    struct log *log = &dump->source->log;
+    struct cuda_event *event = log_add_cuda_event(log);
+
+    event->operation = operation;
+    event->pid = dump->pid;
+    event->time = (struct stamp){STAMP_EPOCH, take_number(fields, INT64_MAX), 1, NO_VALUE};
+    event->device = take_number(fields, UINT32_MAX);
+    event->correlation = take_number(fields, UINT32_MAX);
+    event->memory_kind = take_number(fields, INT32_MAX);
+    event->address = take_bits(fields);
+    event->size_bytes = take_number(fields, MAX_SIZE_BYTES);
+    event->context = take_number(fields, UINT32_MAX);
+    event->stream = take_number(fields, UINT32_MAX);
+    event->is_async = take_number(fields, 1);
+    event->pool_type = take_number(fields, CUDA_POOL_IMPORTED);
+    event->pool_address = take_bits(fields);
+    event->pool_size_bytes = take_number(fields, MAX_SIZE_BYTES);
+    event->pool_used_bytes = take_number(fields, MAX_SIZE_BYTES);
+    event->pool_threshold_bytes = take_bits(fields);
+    event->origin = take_text(dump, fields);
+    if (known(event->pool_threshold_bytes) && event->pool_threshold_bytes < 0)
+        event->pool_threshold_bytes = INT64_MAX; /* "never release" */
+    if (event->memory_kind > CUDA_MEMORY_MANAGED_STATIC)
+        event->memory_kind = CUDA_MEMORY_UNKNOWN;
+    if (event->device == UINT32_MAX) /* host memory */
+        event->device = NO_VALUE;
+    if (operation >= CUDA_POOL_CREATED) {
+        event->address = event->pool_address;
+        event->size_bytes = event->pool_size_bytes;
+    } else {
+        fields->is_damaged |= !known(event->size_bytes) || !known(event->memory_kind);
+    }
+    fields->is_damaged |= !known(event->time.ns) || !known(event->address);
+    if (fields->is_damaged)
+        log->cuda_events.count--;
+    else
+        map_at(&dump->used, (uint64_t)event->device, 0);
+}
+
+static void read_process(struct dump *dump, struct fields *fields)
+{
+    int64_t pid = take_number(fields, INT32_MAX);
+
+    take_word(fields); /* CUPTI's version */
+    if (!fields->is_damaged) {
+        dump->pid = pid;
+        dump->host = take_text(dump, fields);
+    }
+}
+
+static void read_device(struct dump *dump, struct fields *fields)
+{
+    struct logged_gpu gpu = logged_gpu_missing;
+
+    gpu.host = dump->host;
+    gpu.pid = dump->pid;
+    gpu.device = take_number(fields, UINT32_MAX);
+    gpu.total_bytes = take_number(fields, MAX_SIZE_BYTES);
+    gpu.uuid = intern_string(&dump->source->log.strings, take_word(fields));
+    gpu.name = take_text(dump, fields);
+    if (!fields->is_damaged)
+        VEC_PUSH(&dump->visible, gpu);
+}
+
+static void read_end(struct dump *dump, struct fields *fields)
+{
+    const char *time = take_word(fields), *reason = fields->next;
+    int64_t time_ns;
+
+    fields->is_damaged |= !integer_parse(time, &time_ns) || time_ns < 0;
+    if (fields->is_damaged || dump->has_end)
+        return;
+    dump->has_end = true;
+    if (same_string(reason, "exit") || same_string(reason, "signal"))
+        return;
+    log_add_property(&dump->source->log,
+                     (struct property){dump->host, dump->pid, NO_VALUE, "cupti_ended_ns", time});
+    source_add_note(dump->source, "it ends before the job did%s",
+                    same_string(reason, "profiler") ? ", where torch.profiler took CUPTI" : "");
+}
+
+static bool read_line(struct dump *dump, char *text)
+{
+    static const char *const operations[] = {"alloc", "free", "pool_created", "pool_destroyed",
+                                             "pool_trimmed"};
+    struct fields fields = {text, false};
+    const char *word = take_word(&fields);
+
+    for (size_t i = 0; i < COUNT_OF(operations); i++) {
+        if (strcmp(word, operations[i]) == 0) {
+            read_event(dump, (enum cuda_operation)i, &fields);
+            return !fields.is_damaged;
+        }
+    }
+    if (same_string(word, "process"))
+        read_process(dump, &fields);
+    else if (same_string(word, "device"))
+        read_device(dump, &fields);
+    else if (same_string(word, "dropped"))
+        dump->dropped += larger(take_number(&fields, UINT32_MAX), 0);
+    else if (same_string(word, "end"))
+        read_end(dump, &fields);
+    else
+        return false;
+    return !fields.is_damaged;
+}
+
+static int read_dump(struct stream *stream, const struct import_options *options,
+                     struct recording *out, struct error *err)
+{
+    struct source *source = &out->source;
+    struct dump dump = {.source = source, .pid = NO_VALUE};
+    struct line line;
+    int64_t version = 0;
+
+    (void)options;
+    if (!stream_line(stream, &line) || !integer_parse(line.text + strlen(SIGNATURE), &version) ||
+        version < 1)
+        return error_set(err, "line 1: the CUPTI dump's version is damaged; record it again");
+    if (version > FORMAT_VERSION)
+        return error_set(err,
+                         "line 1: a CUPTI dump of version %" PRId64
+                         "; read it with the later release that recorded it",
+                         version);
+    while (stream_line(stream, &line))
+        if (line.length && (!line.ended || line.overlong || !read_line(&dump, line.text)))
+            source->damaged_records++;
+    VEC_EACH (const struct logged_gpu, gpu, &dump.visible)
+        if (map_find(&dump.used, (uint64_t)gpu->device))
+            log_gpu(&source->log, *gpu);
+    VEC_RELEASE(&dump.visible);
+    map_release(&dump.used);
+    if (!source->log.cuda_events.count)
+        return error_not_recording(err, "a CUPTI dump without memory records; record a job that "
+                                        "allocates GPU memory");
+    source_add_kind(source, "cupti");
+    if (dump.dropped)
+        source_add_note(source, "CUPTI dropped %" PRId64 " records", dump.dropped);
+    if (!dump.has_end)
+        source_add_note(source, "the process was killed or still runs, so its last records may "
+                                "be missing");
+    return 0;
+}
 
 static bool recognises(const char *head, size_t length)
 {
-    (void)head, (void)length;
-    return false;
+    (void)length;
+    return starts_with(head, SIGNATURE);
 }
 
-const struct importer recorder_dump_importer = {recognises, NULL};
+const struct importer recorder_dump_importer = {recognises, read_dump};

@@ -1,0 +1,224 @@
+#!/usr/bin/env python3
+"""Tries `record` on a real GPU: check.py PROGRAM FOLDER [CHECK...]
+
+It needs an idle GPU of 40 GB or more, nvcc, PyTorch, torchvision and transformers, and takes about
+five minutes. The recordings and the jobs' output stay in FOLDER.
+"""
+
+from __future__ import annotations
+
+import json
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable, Sequence
+
+HERE = Path(__file__).resolve().parent
+PATIENCE_S = 120
+OVERHEAD_ROUNDS = 3
+LEDGER_ITEMS = (
+    "gpu_used process reserved allocated pending_free cached outside_allocator foreign context "
+    "other_processes unlisted"
+).split()
+
+
+class Failure(Exception):
+    pass
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise Failure(f"{what}: {found}, not {wanted}")
+
+
+def python_job(name: str, *launcher: str) -> list[str]:
+    return [sys.executable, *launcher, str(HERE / "jobs.py"), name]
+
+
+@dataclass
+class Job:
+    """One run of a command, with its output in files beside the folder of its recording."""
+
+    folder: Path
+    process: subprocess.Popen[bytes]
+
+    def output(self, stream: str) -> str:
+        return self.folder.with_suffix(f".{stream}").read_text()
+
+    def reports(self, key: str) -> list[Any]:
+        lines = (line for line in self.output("out").splitlines() if line.startswith("{"))
+        return [facts[key] for facts in map(json.loads, lines) if key in facts]
+
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise Failure("the job never got that far")
+            time.sleep(0.05)
+
+    def ends(self, status: int = 0, snapshots: int = 1, dumps: int = 1) -> Job:
+        expect("status", self.process.wait(PATIENCE_S), status)
+        kinds = [path.name.partition("-")[0] for path in self.folder.iterdir()]
+        wanted = ["apps", "gpu", "manifest"] + ["snapshot"] * snapshots + ["cupti"] * dumps
+        expect("files", sorted(kinds), sorted(wanted))
+        return self
+
+
+class Checks:
+    def __init__(self, program: str, root: Path) -> None:
+        self.program = program
+        self.root = root
+        self.started: list[Job] = []
+
+    def start(self, name: str, command: Sequence[str]) -> Job:
+        folder = self.root / name
+        with open(f"{folder}.out", "wb") as out, open(f"{folder}.err", "wb") as err:
+            self.started.append(Job(folder, subprocess.Popen(command, stdout=out, stderr=err)))
+        return self.started[-1]
+
+    def record(self, name: str, *options: str, command: Sequence[str] = ()) -> Job:
+        words = [self.program, "record", "-o", str(self.root / name), *options, "--"]
+        return self.start(name, [*words, *(command or python_job(name))])
+
+    def bare(self, name: str) -> Job:
+        job = self.start(f"{name}-bare", python_job(name))
+        expect("status without the recorder", job.process.wait(PATIENCE_S), 0)
+        return job
+
+    def summary(self, job: Job) -> Any:
+        words = [self.program, "summary", str(job.folder), "--format=json"]
+        return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+
+    def exact(self, job: Job) -> str:
+        """The peaks are PyTorch's own, and the ledger has every row."""
+        summary = self.summary(job)
+        peaks = []
+        for measure in ("allocated", "reserved"):
+            found = sorted(row[f"peak_{measure}_bytes"] for row in summary["allocators"])
+            expect(f"peak {measure}", found, sorted(job.reports(measure)))
+            peaks.append(f"{measure} {found}")
+        filled = {row["item"] for row in summary["ledger"] if row["bytes"] is not None}
+        expect("missing rows", [item for item in LEDGER_ITEMS if item not in filled], [])
+        return f"full ledger; peaks equal: {', '.join(peaks)}"
+
+    def check_plain(self) -> str:
+        job = self.record("plain").ends()
+        expect("output", job.output("out"), self.bare("plain").output("out"))
+        return self.exact(job)
+
+    def check_checkpointed(self) -> str:
+        return self.exact(self.record("checkpointed").ends())
+
+    def check_two_ranks(self) -> str:
+        launcher = "-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1".split()
+        job = self.record("two_ranks", command=python_job("two_ranks", *launcher)).ends(0, 2, 2)
+        expect("ranks", sorted(row["rank"] for row in self.summary(job)["allocators"]), [0, 1])
+        return self.exact(job)
+
+    def check_oom(self) -> str:
+        job = self.record("oom").ends(1)
+        expect("fatal OOMs", sum(bool(row["fatal"]) for row in self.summary(job)["ooms"]), 1)
+        return self.exact(job)
+
+    def check_blocked(self) -> str:
+        job = self.record("blocked")
+        job.wait_until(lambda: job.reports("ready"))
+        time.sleep(0.5)
+        began = time.monotonic()
+        job.process.terminate()
+        job.ends(-signal.SIGTERM)
+        waited = time.monotonic() - began
+        expect("went on", job.reports("woke"), [])
+        return f"died of SIGTERM after {waited:.1f} s; {self.exact(job)}"
+
+    def check_killed(self) -> str:
+        job = self.record("killed").ends(-signal.SIGKILL, snapshots=0)
+        peak = max(row["peak_cuda_bytes"] or 0 for row in self.summary(job)["processes"])
+        expect("CUPTI saw every segment", peak >= job.reports("reserved")[0], True)
+        return f"no snapshot; the CUPTI dump has {peak} bytes"
+
+    def check_profiled(self) -> str:
+        job = self.record("profiled").ends()
+        expect("the profiler's view", job.output("out"), self.bare("profiled").output("out"))
+        expect("warned", "torch.profiler needs CUPTI" in job.output("err"), True)
+        return f"the profiler has its {job.reports('kernels')[0]} GPU events; {self.exact(job)}"
+
+    def check_no_pytorch(self) -> str:
+        program = str(self.root / "allocate")
+        subprocess.run(["nvcc", "-o", program, str(HERE / "allocate.cu")], check=True)
+        job = self.record("no_pytorch", command=[program]).ends(snapshots=0)
+        peak = max(row["peak_cuda_bytes"] or 0 for row in self.summary(job)["processes"])
+        expect("peak in MiB", peak >> 20, 320)
+        return "the CUPTI dump has the 320 MiB"
+
+    def check_steps(self) -> str:
+        job = self.record("loader", "--steps=3").ends()
+        expect("steps", [row["steps"] for row in self.summary(job)["allocators"]], [3])
+        return "3 steps, and no file from the loader's workers"
+
+    def check_no_context(self) -> str:
+        job = self.record("no_context").ends(0, 0, 0)
+        expect("has a context", job.reports("has_context"), [False])
+        return "no context"
+
+    def check_own_history(self) -> str:
+        job = self.record("own_history").ends()
+        expect("output", job.output("out"), self.bare("own_history").output("out"))
+        return "the job's own snapshot is unchanged"
+
+    def check_compiled(self) -> str:
+        return self.exact(self.record("compiled").ends())
+
+    def check_full_ring(self) -> str:
+        job = self.record("endless", "--dump-signal=USR1")
+        job.wait_until(lambda: job.reports("ready"))
+        began = time.monotonic()
+        job.process.send_signal(signal.SIGUSR1)
+        job.wait_until(lambda: "runs on" in job.output("err"))
+        waited = time.monotonic() - began
+        job.process.send_signal(signal.SIGINT)
+        job.ends(-signal.SIGINT, snapshots=2)
+        size = max(path.stat().st_size for path in job.folder.iterdir())
+        expect("allocators", len(self.summary(job)["allocators"]), 1)
+        return f"a dump on request took {waited:.1f} s and {size / 1e6:.0f} MB; Ctrl-C dumped too"
+
+    def check_overhead(self) -> str:
+        keys = ("gpt2_ms", "resnet50_ms", "small_layers_ms", "outside_mib")
+        figures: dict[str, list[list[float]]] = {key: [[], []] for key in keys}
+        for turn in range(OVERHEAD_ROUNDS):
+            bare = self.bare("timed")
+            recorded = self.record(f"timed{turn}", command=python_job("timed")).ends()
+            for key, sides in figures.items():
+                sides[0] += bare.reports(key)
+                sides[1] += recorded.reports(key)
+        lines = []
+        for key, sides in figures.items():
+            before, after = map(statistics.median, sides)
+            runs = [[round(figure, 2) for figure in side] for side in sides]
+            lines.append(f"\n  {key}: {before:.2f} -> {after:.2f} ({after / before - 1:+.1%})")
+            lines.append(f" of {runs}")
+        return "".join(lines)
+
+
+def main(program: str, folder: str, *names: str) -> int:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    checks = Checks(program, Path(folder).resolve())
+    failures = 0
+    for name in names or [name[6:] for name in vars(Checks) if name.startswith("check_")]:
+        try:
+            print(f"ok   {name}: {getattr(checks, f'check_{name}')()}", flush=True)
+        except (Failure, subprocess.SubprocessError) as failure:
+            print(f"FAIL {name}: {failure}", flush=True)
+            failures += 1
+        finally:
+            for job in checks.started:
+                job.process.kill()
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)

@@ -1,0 +1,89 @@
+"""The part of `gpumem-analyze record` that runs inside the job's Python processes.
+
+This file only waits for the job to import PyTorch. It is loaded by every interpreter, so it imports
+nothing that is not loaded already.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Sequence
+
+
+class TorchFinder:
+    """Finds `torch` as the other finders would, and attaches the recorder once it has loaded."""
+
+    def __init__(self) -> None:
+        # Read now: the job may clear its environment.
+        self.settings = {
+            name[len("GPUMEM_RECORD_"):].lower(): value
+            for name, value in os.environ.items()
+            if name.startswith("GPUMEM_RECORD_")
+        }
+        self.searching = False
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "torch" or self.searching:
+            return None
+        from importlib.util import find_spec
+
+        self.searching = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self.searching = False
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            self.follow(spec.loader)
+        return spec
+
+    def follow(self, loader: Any) -> None:
+        execute = loader.exec_module
+
+        def execute_and_attach(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == "torch" and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                self.attach(module)
+
+        loader.exec_module = execute_and_attach
+
+    def attach(self, torch: ModuleType) -> None:
+        from .hooks import attach
+
+        attach(torch, self.settings)
+
+
+def offer_own_cupti() -> None:
+    """Names the CUPTI that came with this interpreter's packages to the injection library.
+
+    A job that starts CUDA before it imports PyTorch would otherwise get the toolkit's copy, which
+    the linker then hands to PyTorch in place of the release that it was built for.
+    """
+    for entry in sys.path:
+        vendor = os.path.join(entry, "nvidia")
+        try:
+            folders = [os.path.join(vendor, part, "lib") for part in sorted(os.listdir(vendor))]
+            for folder in filter(os.path.isdir, folders):
+                for name in sorted(os.listdir(folder)):
+                    if name.startswith("libcupti.so"):
+                        os.putenv("GPUMEM_RECORD_CUPTI", os.path.join(folder, name))
+                        return
+        except OSError:
+            continue
+
+
+def install() -> None:
+    offer_own_cupti()
+    finder = TorchFinder()
+    if "torch" in sys.modules:  # a .pth file imported it
+        finder.attach(sys.modules["torch"])
+    else:
+        sys.meta_path.insert(0, finder)

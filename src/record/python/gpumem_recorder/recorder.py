@@ -1,0 +1,243 @@
+"""One process's history and its snapshots.
+
+Nothing here may make a CUDA context, change the current device, print or raise into the job.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import re
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from . import native
+from .manifest import Manifest, host_name, start_ticks
+
+ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+# Each launcher's variable for the rank, and the one that tells whether there are several.
+RANK_VARIABLES = (
+    ("RANK", None),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+# A job that survives OOM after OOM works this many times as long as it waits for their dumps.
+OOM_REST_FACTOR = 20
+
+
+def launcher_rank() -> int | None:
+    for rank_variable, size_variable in RANK_VARIABLES:
+        rank = os.environ.get(rank_variable, "")
+        if rank.isdecimal() and (not size_variable or os.environ.get(size_variable, "1") != "1"):
+            return int(rank)
+    return None
+
+
+def allocator_conf() -> str | None:
+    return next((os.environ[name] for name in ALLOCATOR_VARIABLES if name in os.environ), None)
+
+
+class Recorder:
+    def __init__(self, torch: Any, settings: dict[str, str], manifest: Manifest) -> None:
+        self.torch = torch
+        self.settings = settings
+        self.manifest = manifest
+        self.folder = os.path.dirname(manifest.path)
+        self.step_limit = int(settings["steps"])
+        self.signals = native.Signals()
+        self.lock = threading.RLock()  # held while dumping
+        self.pid: int | None = None  # while recording; a forked child has another
+        self.rank: int | None = None  # of torch.distributed
+        self.fractions: dict[int, float] = {}  # by device
+        self.steps: dict[int, int] = {}  # by optimizer
+        self.history_is_ours = False
+        self.job_history: bool | None = None  # what the job last asked for
+        self.is_own_call = False
+        self.requests = 0
+        self.last_file: str | None = None
+        self.progress_at_oom: list[tuple[int, int]] | None = None
+        self.next_oom_dump = 0.0
+
+    def is_recording(self) -> bool:
+        return self.pid == os.getpid()
+
+    def set_history(self, **options: object) -> None:
+        self.is_own_call = True
+        try:
+            self.torch.cuda.memory._record_memory_history(**options)
+        finally:
+            self.is_own_call = False
+        self.history_is_ours = options["enabled"] is not None
+
+    def start(self) -> None:
+        if not self.job_history:
+            context = self.settings["context"]
+            self.set_history(
+                enabled="all",
+                context=None if context == "none" else context,
+                stacks=self.settings["stacks"],
+                max_entries=int(self.settings["max_entries"]),
+            )
+            self.job_history = None
+        self.pid = os.getpid()
+        dump_signal = int(self.settings["dump_signal"])
+        takes_requests = False
+        with self.manifest.warning_on_failure("no snapshot on signals"):
+            takes_requests = self.signals.start(
+                dump_signal, self.on_request, lambda: self.finish("signal")
+            )
+            if dump_signal and not takes_requests:
+                self.manifest.warn("the job has its own use for the dump signal; choose another")
+        self.manifest.add(
+            "process",
+            start_ticks=start_ticks(),
+            takes_requests=takes_requests,
+            rank=self.current_rank(),
+            allocator_conf=allocator_conf(),
+            python_version=sys.version.split()[0],
+            torch_version=str(self.torch.__version__),
+            cuda_version=self.torch.version.cuda,
+        )
+
+    def finish(self, reason: str) -> None:
+        if not self.is_recording():
+            return
+        with self.lock, self.manifest.warning_on_failure("cannot end the recording"):
+            if not self.is_recording():
+                return
+            try:
+                self.dump(reason)
+                self.pid = None
+                if reason != "exit":  # the library sees an exit by itself, and what is freed there
+                    native.stop_cupti(reason)
+                if reason == "steps" and self.history_is_ours:
+                    self.set_history(enabled=None)
+                self.manifest.add("stopped", reason=reason)
+            finally:
+                self.signals.stop()
+
+    def current_rank(self) -> int | None:
+        return launcher_rank() if self.rank is None else self.rank
+
+    def on_process_group(self, group: Any) -> None:
+        if group is not None:
+            self.rank = group.rank()
+
+    def on_memory_fraction(self, fraction: float, device: int) -> None:
+        if 0 <= fraction <= 1:
+            self.fractions[device] = fraction
+
+    def on_profiler(self, *_: object, **__: object) -> None:
+        if native.stop_cupti("profiler"):
+            self.manifest.warn(
+                "torch.profiler needs CUPTI to itself, so CUDA allocations outside PyTorch "
+                "are not recorded from its start on"
+            )
+
+    def on_history_call(self, enabled: object, *_: object, **__: object) -> None:
+        """The job's own settings win, and its snapshots hold none of our events."""
+        if self.is_own_call:
+            return
+        if not enabled and self.is_recording():
+            self.dump("history_off")  # which erases it
+        if enabled and self.history_is_ours:
+            self.set_history(enabled=None)
+        if enabled and self.job_history is None:
+            self.manifest.warn(
+                "the job records its own history, so the snapshot has the job's settings "
+                "and starts where that history does"
+            )
+        self.history_is_ours = False
+        self.job_history = bool(enabled)
+
+    def on_step(self, optimizer: object, *_: object) -> None:
+        """A step is over when every optimizer has had its turn, or one has its next."""
+        if self.is_recording():
+            count = self.steps[id(optimizer)] = self.steps.get(id(optimizer), 0) + 1
+            if count > self.step_limit or min(self.steps.values()) >= self.step_limit:
+                self.finish("steps")
+
+    def on_oom(self, *_: object, **__: object) -> None:
+        began = time.monotonic()
+        if self.is_recording() and began >= self.next_oom_dump:
+            self.dump("oom")
+            ended = time.monotonic()
+            self.next_oom_dump = ended + OOM_REST_FACTOR * (ended - began)
+
+    def on_request(self) -> None:
+        if self.is_recording():
+            self.dump("request")
+
+    def dump(self, reason: str) -> None:
+        with self.lock, self.manifest.warning_on_failure("cannot write a snapshot"):
+            collecting = gc.isenabled()
+            self.signals.set_dumping(True)
+            gc.disable()  # it would walk the growing snapshot again and again
+            try:
+                self.dump_if_useful(reason)
+            finally:
+                if collecting:
+                    gc.enable()
+                self.signals.set_dumping(False)
+
+    def dump_if_useful(self, reason: str) -> None:
+        if self.job_history is False:
+            return  # the dump made before the job erased its history says more
+        cuda = self.torch.cuda
+        stats = [cuda.memory_stats(device) for device in range(cuda.device_count())]
+        progress = [(s.get("allocation.all.allocated", 0), s.get("num_ooms", 0)) for s in stats]
+        used = [device for device, counts in enumerate(progress) if any(counts)]
+        if not used or (progress == self.progress_at_oom and reason != "request"):
+            return  # since the dump at the OOM, tensors were only unwound
+        self.write_snapshot(reason)
+        if reason == "oom":
+            self.progress_at_oom = progress
+        for device in used:
+            self.describe_device(device, stats[device])
+
+    def write_snapshot(self, reason: str) -> None:
+        """A dump on request gets a file of its own. Any other replaces the one before it."""
+        stem = f"snapshot-{host_name()}-{os.getpid()}"
+        draft = os.path.join(self.folder, f".{stem}.draft")
+        rank = self.current_rank()
+        if rank is not None:
+            stem += f"-rank{rank}"
+        if reason == "request":
+            self.requests += 1
+            stem += f"-dump{self.requests}"
+        name = f"{stem}.pickle"
+        try:
+            snapshot = self.torch.cuda.memory._snapshot()
+            with open(draft, "wb") as file:
+                pickle.dump(snapshot, file, protocol=4)
+            os.replace(draft, os.path.join(self.folder, name))
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft)
+        self.manifest.add("snapshot", file=name, rank=rank, snapshot_reason=reason)
+        if reason != "request":
+            if self.last_file not in (None, name):  # the rank has changed
+                os.remove(os.path.join(self.folder, str(self.last_file)))
+            self.last_file = name
+
+    def describe_device(self, device: int, stats: dict[str, int]) -> None:
+        properties = self.torch.cuda.get_device_properties(device)
+        fraction = self.fractions.get(device)
+        setting = re.search(r"per_process_memory_fraction\s*:\s*([\d.]+)", allocator_conf() or "")
+        if fraction is None and setting:
+            fraction = float(setting.group(1))
+        self.manifest.add(
+            "device",
+            device=device,
+            uuid=str(properties.uuid) if hasattr(properties, "uuid") else None,
+            name=properties.name,
+            total_bytes=properties.total_memory,
+            cap_bytes=None if fraction is None else int(fraction * properties.total_memory),
+            peak_allocated_bytes=stats.get("allocated_bytes.all.peak"),
+            peak_reserved_bytes=stats.get("reserved_bytes.all.peak"),
+        )
