@@ -1,8 +1,141 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `report`: the other commands' results, each as a part of one. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "report/segment_map.h"
+
+enum {
+    DETAILED_RUNS = 8,
+    CHARTED_ALLOCATORS = 8,
+    /* Points of a timeline, which make up most of a page. */
+    POINTS_IN_ALL = 24000,
+    MOST_POINTS = 8000,
+    FEWEST_POINTS = 300,
+};
+
+/* The tables of `summary` that say what was recorded rather than what it shows. */
+static const char *const source_tables[] = {"sources", "gpus", "processes", "allocators"};
+
+struct assembly {
+    struct result *result;
+    struct request request; /* for the part being built */
+    const char *run;
+    struct error *err;
+};
+
+static struct result *add_part(struct assembly *assembly, const char *command, const char *title,
+                               report_builder *build)
+{
+    struct result *result = assembly->result;
+    struct result *part = result_add_part(result, command, title, assembly->run);
+
+    if (build(&assembly->request, part, assembly->err) < 0) {
+        result_drop_part(result);
+        return NULL;
+    }
+    VEC_EACH (const char *const, warning, &part->warnings) {
+        const char *copy = result_printf(result, "%s", *warning);
+        bool repeated = false;
+        VEC_EACH (const char *const, earlier, &result->warnings)
+            repeated |= *earlier == copy;
+        if (!repeated)
+            VEC_PUSH(&result->warnings, copy);
+    }
+    return part;
+}
+
+/* A part that the recording may not allow: the report then says why it is missing. */
+static struct result *try_part(struct assembly *assembly, const char *command, const char *title,
+                               report_builder *build)
+{
+    struct result *part = add_part(assembly, command, title, build);
+
+    if (!part)
+        result_add_note(assembly->result, "Left out: %s%s%s (%s).", title,
+                        assembly->run ? " of " : "", assembly->run ? assembly->run : "",
+                        assembly->err->message);
+    return part;
+}
+
+static void add_timeline(struct assembly *assembly, size_t allocators, size_t runs)
+{
+    const struct joined *joined = &assembly->request.subjects[0]->joined;
+    bool per_rank = allocators > 1 && allocators <= CHARTED_ALLOCATORS;
+    int64_t charts = (int64_t)(runs * (per_rank     ? allocators
+                                       : allocators ? 1
+                                                    : joined->gpus.count));
+    char points[24];
+
+    snprintf(points, sizeof points, "%d",
+             (int)larger(FEWEST_POINTS, smaller(MOST_POINTS, POINTS_IN_ALL / larger(charts, 1))));
+    assembly->request.points = points;
+    assembly->request.per_rank = per_rank;
+    try_part(assembly, "timeline", "Timeline", report_timeline);
+    assembly->request.points = NULL;
+    assembly->request.per_rank = false;
+}
+
+static void add_blocks(struct assembly *assembly)
+{
+    assembly->request.by = "line";
+    struct result *part = try_part(assembly, "top", "Top lines", report_top);
+    if (!part)
+        return;
+    part->tables.items[0]->name = "top_lines";
+    assembly->request.by = "stack";
+    assembly->request.for_flame_graph = true;
+    if ((part = try_part(assembly, "top", "Stacks", report_top))) {
+        part->tables.items[0]->name = "stacks";
+        part->tables.items[0]->layout = LAYOUT_ICICLE;
+        part->headlines.count = part->notes.count = 0; /* those of the lines again */
+    }
+    assembly->request.for_flame_graph = false;
+    try_part(assembly, "report", "Segments", report_segment_map);
+}
+
+static int add_run(struct assembly *assembly, struct subject **subject, size_t runs)
+{
+    struct request *request = &assembly->request;
+    const struct allocator *shown;
+    size_t allocators = 0;
+
+    request->subjects = subject;
+    request->subject_count = 1;
+    assembly->run = (*subject)->run.name;
+    struct result *summary = add_part(assembly, "summary", "Summary", report_summary);
+    if (!summary || subject_select(*subject, &request->selection, &shown, assembly->err) < 0)
+        return -1;
+    VEC_EACH (const struct allocator, allocator, &(*subject)->joined.allocators)
+        allocators += selection_admits(&request->selection, allocator);
+    add_timeline(assembly, allocators, runs);
+    request->per_rank = allocators > 1;
+    if (allocators > 1 || (allocators && runs == 1))
+        try_part(assembly, "table", allocators > 1 ? "Ranks" : "Table", report_table);
+    request->per_rank = false;
+    if (shown && shown->trace)
+        add_blocks(assembly);
+    struct result *sources = result_add_part(assembly->result, "summary", "Sources", assembly->run);
+    for (size_t i = 0; i < COUNT_OF(source_tables); i++)
+        result_move_table(summary, sources, source_tables[i]);
+    VEC_EACH (const struct allocator, allocator, &(*subject)->joined.allocators)
+        if (allocator->trace)
+            trace_drop_history(allocator->trace);
+    return 0;
+}
 
 int report_everything(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct assembly assembly = {.result = result, .request = *request, .err = err};
+    size_t runs = (size_t)smaller((int64_t)request->subject_count, DETAILED_RUNS);
+
+    if (request->subject_count == 2)
+        try_part(&assembly, "diff", "Diff", report_diff);
+    if (request->subject_count > 1 && !add_part(&assembly, "table", "Table", report_table))
+        return -1;
+    for (size_t i = 0; i < runs; i++)
+        if (add_run(&assembly, &request->subjects[i], runs) < 0)
+            return error_prefix(err, "run '%s'", assembly.run);
+    if (runs < request->subject_count)
+        result_add_note(result, "Only the first %zu runs are shown in detail.", runs);
+    return 0;
 }

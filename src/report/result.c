@@ -85,6 +85,19 @@ struct table *result_table(const struct result *result, const char *name)
     return NULL;
 }
 
+void result_move_table(struct result *from, struct result *to, const char *name)
+{
+    size_t kept = 0;
+
+    VEC_EACH (struct table *const, table, &from->tables) {
+        if (strcmp((*table)->name, name) == 0)
+            VEC_PUSH(&to->tables, *table);
+        else
+            from->tables.items[kept++] = *table;
+    }
+    from->tables.count = kept;
+}
+
 void table_add_column(struct table *table, struct column column)
 {
     assert(!table->cells.count);

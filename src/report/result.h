@@ -109,6 +109,8 @@ struct table *result_add_table(struct result *result, const char *name, const ch
                                const struct column *columns, size_t column_count);
 /* The first of that name, in the result or its parts; NULL if there is none. */
 struct table *result_table(const struct result *result, const char *name);
+/* Between parts of one result, as the table's text stays with `from`. It need not exist. */
+void result_move_table(struct result *from, struct result *to, const char *name);
 
 /* Before the first cell. */
 void table_add_column(struct table *table, struct column column);

@@ -1,0 +1,156 @@
+#include "render/html/page.h"
+
+#include <string.h>
+
+#include "render/writer.h"
+
+static void escape_html(struct text *text, char character)
+{
+    text_printf(text, "&#%d;", character);
+}
+
+static void put_escaped(struct page *page, const char *words)
+{
+    struct text escaped = {0};
+
+    spell_escaped(&escaped, words, "&<>\"\n\t", escape_html);
+    fputs(escaped.bytes, page->out);
+    text_release(&escaped);
+}
+
+void page_words(struct page *page, const char *before, const char *words, const char *after)
+{
+    fputs(before, page->out);
+    put_escaped(page, words);
+    fputs(after, page->out);
+}
+
+void page_sentence(struct page *page, const char *before, const char *words, const char *after)
+{
+    struct text piece = {0};
+
+    fputs(before, page->out);
+    while (*words) {
+        size_t command = view_command_length(words), length = 1 + strcspn(words + 1, "`");
+        text_clear(&piece);
+        text_append(&piece, words + (command > 0), command ? command - 2 : length);
+        page_words(page, command ? "<code>" : "", piece.bytes, command ? "</code>" : "");
+        words += command ? command : length;
+    }
+    fputs(after, page->out);
+    text_release(&piece);
+}
+
+static void put_table(struct page *page, const struct result *result, const struct table *table)
+{
+    bool drawn = table->layout == LAYOUT_SERIES || table->layout > LAYOUT_NONE;
+    struct view view;
+
+    view_open(&view, table, page->options);
+    const char *title = drawn ? table->title : view.title;
+    if (title && !same_string(title, result->title))
+        page_words(page, "<h3>", title, "</h3>\n");
+    if (table->layout == LAYOUT_SERIES)
+        page_charts(page, &view);
+    else if (table->layout == LAYOUT_ICICLE)
+        page_icicle(page, &view);
+    else if (table->layout == LAYOUT_MAP)
+        page_map(page, &view);
+    else if (table->layout == LAYOUT_PROSE)
+        page_prose(page, &view);
+    else
+        page_grid(page, &view);
+    VEC_EACH (const char *const, note, &table->notes)
+        page_sentence(page, "<p class=note>", *note, "</p>\n");
+    view_close(&view);
+}
+
+static void put_result(struct page *page, const struct result *result)
+{
+    VEC_EACH (const char *const, line, &result->headlines)
+        page_sentence(page, line == result->headlines.items ? "<p class=lead>" : "<p>", *line,
+                      "</p>\n");
+    VEC_EACH (struct table *const, table, &result->tables)
+        if (render_admits(page->options, *table) && view_has_rows(*table))
+            put_table(page, result, *table);
+    VEC_EACH (const char *const, note, &result->notes)
+        page_sentence(page, "<p class=note>", *note, "</p>\n");
+}
+
+static bool starts_run(const struct result *result, size_t part)
+{
+    const char *run = result->parts.items[part]->run;
+
+    return run && (!part || !same_string(run, result->parts.items[part - 1]->run));
+}
+
+/* Gives how many runs it names. */
+static size_t append_title(struct text *title, const struct result *result)
+{
+    size_t runs = 0;
+
+    text_puts(title, "GPU memory");
+    for (size_t i = 0; i < result->parts.count; i++)
+        if (starts_run(result, i))
+            text_printf(title, "%s%s", runs++ ? ", " : ": ", result->parts.items[i]->run);
+    if (!runs && result->command)
+        text_printf(title, ": %s", result->command);
+    return runs;
+}
+
+static void put_parts(struct page *page, const struct result *result, bool several_runs)
+{
+    fputs("<nav><div>", page->out);
+    for (size_t i = 0; i < result->parts.count; i++) {
+        if (several_runs && starts_run(result, i))
+            page_words(page, "</div><div><b>", result->parts.items[i]->run, "</b>");
+        fprintf(page->out, "<a href=\"#part%zu\">", i + 1);
+        page_words(page, "", result->parts.items[i]->title, "</a>");
+    }
+    fputs("</div></nav>\n", page->out);
+    for (size_t i = 0; i < result->parts.count; i++) {
+        const struct result *part = result->parts.items[i];
+        fprintf(page->out, "<section id=part%zu>", i + 1);
+        page_words(page, "<h2>", part->title, "");
+        if (several_runs && part->run)
+            page_words(page, " <span>", part->run, "</span>");
+        fputs("</h2>\n", page->out);
+        put_result(page, part);
+        fputs("</section>\n", page->out);
+    }
+}
+
+int render_html(const struct result *result, const struct render_options *options, FILE *out,
+                struct error *err)
+{
+    struct page page = {.out = out, .options = options};
+    struct text title = {0};
+
+    if (!page_dygraphs)
+        return error_set(err, "this build has no HTML, as dygraphs was missing; write an .xlsx "
+                              "file, or install libjs-dygraphs and build again");
+    size_t runs = append_title(&title, result);
+    fputs("<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
+          "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "
+          "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+          "<meta name=viewport content=\"width=device-width, initial-scale=1\">\n"
+          "<link rel=icon href=\"data:,\">\n",
+          out);
+    page_words(&page, "<title>", title.bytes, "</title>\n");
+    fprintf(out, "<style>\n%s</style>\n<main>\n", page_style);
+    page_words(&page, "<h1>", title.bytes, "</h1>\n");
+    if (result->parts.count)
+        put_parts(&page, result, runs > 1);
+    put_result(&page, result);
+    fputs("<footer>Made by " PACKAGE_STRING ".", out);
+    if (page.has_chart)
+        page_words(&page,
+                   "<details><summary>Charts use dygraphs, under the MIT licence.</summary><pre>",
+                   page_licence, "</pre></details>");
+    fputs("</footer>\n</main>\n", out);
+    if (page.has_chart)
+        fprintf(out, "<script>\n%s</script>\n", page_dygraphs);
+    fprintf(out, "<script>\n%s</script>\n</html>\n", page_script);
+    text_release(&title);
+    return 0;
+}

@@ -1,0 +1,103 @@
+"""Headless Chromium, driven through the DevTools protocol on a pipe."""
+
+import fcntl
+import json
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+         "--disable-background-networking", "--disable-component-update",
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe"]
+PATIENCE_S = 300
+
+
+class Browser:
+    def __init__(self):
+        self.profile = tempfile.mkdtemp()
+        commands, self.commands = os.pipe()
+        self.replies, replies = os.pipe()
+        ends = [fcntl.fcntl(end, fcntl.F_DUPFD, 10) for end in (commands, replies)]
+
+        def place_pipes():
+            os.dup2(ends[0], 3)
+            os.dup2(ends[1], 4)
+
+        flags = FLAGS + ["--no-sandbox"] * (os.geteuid() == 0)
+        self.process = subprocess.Popen(
+            [CHROMIUM, *flags, f"--user-data-dir={self.profile}", "about:blank"],
+            preexec_fn=place_pipes, close_fds=False, stderr=subprocess.DEVNULL)
+        for end in (commands, replies, *ends):
+            os.close(end)
+        self.unread, self.events, self.number, self.session = b"", [], 0, {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=900,
+                  deviceScaleFactor=1, mobile=False)
+
+    def close(self):
+        os.close(self.commands)  # Chromium quits when its pipe ends.
+        self.process.wait(PATIENCE_S)
+        os.close(self.replies)
+        shutil.rmtree(self.profile, ignore_errors=True)
+
+    def receive(self):
+        while b"\0" not in self.unread:
+            assert select.select([self.replies], [], [], PATIENCE_S)[0], "Chromium is silent"
+            more = os.read(self.replies, 1 << 20)
+            assert more, "Chromium ended"
+            self.unread += more
+        message, _, self.unread = self.unread.partition(b"\0")
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self.number += 1
+        message = {"id": self.number, "method": method, "params": params, **self.session}
+        os.write(self.commands, json.dumps(message).encode() + b"\0")
+        while self.receive().get("id") != self.number:
+            pass
+        reply = self.events.pop()
+        assert "error" not in reply, reply
+        return reply["result"]
+
+    def seen(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+    def open(self, path):
+        self.events.clear()
+        self.call("Page.navigate", url=path.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.receive()
+
+    def value(self, expression):
+        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                          awaitPromise=True)
+        assert "exceptionDetails" not in reply, reply
+        return reply["result"].get("value")
+
+    def box(self, selector):
+        """Scrolls to an element, and gives its place in the window."""
+        return self.value(f"""{{ const element = document.querySelector({selector!r});
+            element.scrollIntoView({{block: "center"}});
+            element.getBoundingClientRect().toJSON() }}""")
+
+    def mouse(self, kind, x, y, clicks=1):
+        self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, button="left",
+                  clickCount=clicks)
+
+    def click(self, x, y, clicks=1):
+        self.mouse("Pressed", x, y, clicks)
+        self.mouse("Released", x, y, clicks)
+
+    def complaints(self):
+        return self.seen("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")
+
+    def requests(self):
+        urls = [event["request"]["url"] for event in self.seen("Network.requestWillBeSent")]
+        return [url for url in urls if not url.startswith("data:")]
