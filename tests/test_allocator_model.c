@@ -187,7 +187,7 @@ static void random_requests_keep_the_limit_and_give_everything_back(void **state
     static const char *const confs[] = {
         "",
         EXPANDABLE_CONF,
-        EXPANDABLE_CONF ",max_split_size_mb:32",
+        "expandable_segments:True,max_split_size_mb:32",
         "max_split_size_mb:21,roundup_power2_divisions:8,garbage_collection_threshold:0.5",
         "large_segment_size_mb:12,max_split_size_mb:40,max_non_split_rounding_mb:500",
     };

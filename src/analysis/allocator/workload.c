@@ -24,17 +24,23 @@ const struct segment_event *workload_fatal_oom(const struct trace *trace)
     return NULL;
 }
 
+static int compare_lanes(const void *left, const void *right)
+{
+    const struct lane *a = left, *b = right;
+
+    return a->pool != b->pool ? COMPARE(a->pool, b->pool) : COMPARE(a->stream, b->stream);
+}
+
 static uint32_t lane_number(struct builder *builder, struct lane lane)
 {
     struct workload *workload = builder->workload;
-    const struct lane *last =
-        workload->lanes.count ? &workload->lanes.items[builder->last_lane] : 0;
+    size_t count = workload->lanes.count;
 
-    if (last && last->pool == lane.pool && last->stream == lane.stream)
+    if (count && compare_lanes(&workload->lanes.items[builder->last_lane], &lane) == 0)
         return builder->last_lane;
-    builder->last_lane = (uint32_t)*map_at(&builder->lane_numbers, hash_mix(lane.pool, lane.stream),
-                                           (int64_t)workload->lanes.count);
-    if (builder->last_lane == workload->lanes.count)
+    builder->last_lane =
+        (uint32_t)*map_at(&builder->lane_numbers, hash_mix(lane.pool, lane.stream), (int64_t)count);
+    if (builder->last_lane == count)
         VEC_PUSH(&workload->lanes, lane);
     return builder->last_lane;
 }
@@ -206,13 +212,6 @@ static void add_events(struct builder *builder)
     }
     builder->workload->cut_short = fatal != NULL;
     VEC_RELEASE(&ends);
-}
-
-static int compare_lanes(const void *left, const void *right)
-{
-    const struct lane *a = left, *b = right;
-
-    return a->pool != b->pool ? COMPARE(a->pool, b->pool) : COMPARE(a->stream, b->stream);
 }
 
 static void sort_lanes(struct builder *builder)

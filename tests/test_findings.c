@@ -1,0 +1,360 @@
+/* Findings from a trace: found in real faulty runs, absent from healthy ones, and right about the
+ * patterns that merely look like faults, which are made up here with their phases given. */
+#include <string.h>
+
+#include "analysis/derive.h"
+#include "analysis/diagnosis/diagnose.h"
+#include "analysis/moment.h"
+#include "support.h"
+
+static const struct finding *finding_of(const struct trace *trace, const char *kind)
+{
+    VEC_EACH (const struct finding, finding, &trace->digest.findings)
+        if (strcmp(finding->kind, kind) == 0)
+            return finding;
+    return NULL;
+}
+
+static int64_t bytes_of(const struct trace *trace, const char *kind)
+{
+    const struct finding *finding = finding_of(trace, kind);
+
+    return finding ? finding->bytes : NO_VALUE;
+}
+
+static const char *words_of(const struct trace *trace, const char *kind)
+{
+    const struct finding *finding = finding_of(trace, kind);
+
+    return finding ? formatted("%s %s", finding->message, finding->advice) : "";
+}
+
+static struct trace *load_run(const char *run)
+{
+    struct recording *recording =
+        import_file(fixture(formatted("runs/%s/snapshot.pickle.zst", run)));
+
+    derive_trace(recording->snapshot->traces.items[0], NULL);
+    return recording->snapshot->traces.items[0];
+}
+
+static void a_real_leak_is_sized_and_named(void **state)
+{
+    const struct trace *trace = load_run("resnet50-leak");
+
+    (void)state;
+    assert_int_equal(bytes_of(trace, "leak"), 64 * 3 * 224 * 224 * 4);
+    assert_contains(words_of(trace, "leak"), "workloads.py:");
+    assert_null(finding_of(trace, "unused_graph"));
+}
+
+static void evaluation_without_no_grad_is_found(void **state)
+{
+    const struct trace *trace = load_run("resnet50-eval-with-grad");
+
+    (void)state;
+    assert_in_range(bytes_of(trace, "unused_graph"), 2 * GIB, 3 * GIB);
+    assert_contains(words_of(trace, "unused_graph"), "3 forward passes");
+    assert_null(finding_of(trace, "leak"));
+}
+
+static void healthy_runs_have_no_findings(void **state)
+{
+    static const char *const runs[] = {"linear",
+                                       "mlp",
+                                       "dcgan",
+                                       "gpt2",
+                                       "gpt2-checkpointed",
+                                       "gpt2-cuda-graphs",
+                                       "unet3d-batch4",
+                                       "gpt2-varied-cap13-expandable"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        const struct trace *trace = load_run(runs[i]);
+        VEC_EACH (const struct finding, finding, &trace->digest.findings)
+            fail_msg("%s: %s", runs[i], finding->message);
+    }
+}
+
+static void short_histories_are_pointed_out(void **state)
+{
+    (void)state;
+    assert_contains(words_of(load_run("gpt2-wrapped"), "partial_history"), "late or wrapped");
+    assert_contains(words_of(load_run("resnet50-no-history"), "partial_history"), "no history");
+}
+
+/* A made-up job. Each block gets a segment of its own, which is never given back. */
+struct job {
+    struct snapshot *snapshot;
+    struct trace *trace;
+    VEC(struct block) labels; /* category, phase and step of each block */
+    VEC(struct span) spans;
+    int32_t step;
+};
+
+enum { LINES = 8, LAYERS = 12 };
+
+static int job_setup(void **state)
+{
+    struct job *job = *state = xcalloc(1, sizeof *job);
+
+    job->snapshot = snapshot_new();
+    job->trace = snapshot_trace(job->snapshot, 0);
+    for (int line = 1; line <= LINES; line++) {
+        uint32_t frame = stacks_add_frame(&job->snapshot->stacks,
+                                          (struct frame){"train.py", "main", line, NULL});
+        stacks_add(&job->snapshot->stacks, &frame, 1);
+    }
+    return 0;
+}
+
+static int job_teardown(void **state)
+{
+    struct job *job = *state;
+
+    snapshot_free(job->snapshot);
+    VEC_RELEASE(&job->labels);
+    VEC_RELEASE(&job->spans);
+    free(job);
+    return 0;
+}
+
+static void begin(struct job *job, enum phase phase)
+{
+    int32_t next = (int32_t)job->trace->event_count;
+    struct span span = {next, next - 1, job->step, (int32_t)job->spans.count + 1, phase};
+
+    VEC_PUSH(&job->spans, span);
+}
+
+static void record(struct job *job, enum action action, size_t block)
+{
+    const struct block *label = &job->labels.items[block];
+
+    trace_append(job->trace,
+                 &(struct trace_entry){action, label->stack, label->address, 0,
+                                       label->requested_bytes, NO_VALUE, NO_VALUE, NO_VALUE});
+    VEC_LAST(&job->spans)->last_event++;
+}
+
+static size_t make(struct job *job, uint32_t line, enum category category, int64_t bytes)
+{
+    size_t block = job->labels.count;
+    struct block label = {.address = (block + 1) << 32,
+                          .requested_bytes = bytes,
+                          .stack = line,
+                          .step = job->step,
+                          .category = (uint8_t)category,
+                          .phase = (uint8_t)VEC_LAST(&job->spans)->phase};
+
+    VEC_PUSH(&job->labels, label);
+    record(job, ACTION_SEGMENT_ALLOC, block);
+    record(job, ACTION_ALLOC, block);
+    return block;
+}
+
+/* Returns the first of LAYERS blocks. */
+static size_t make_layers(struct job *job, enum category category, int64_t bytes, int64_t increment)
+{
+    size_t first = job->labels.count;
+
+    for (int layer = 0; layer < LAYERS; layer++)
+        make(job, 1, category, bytes + layer * increment);
+    return first;
+}
+
+static void drop(struct job *job, size_t first, size_t count)
+{
+    for (size_t block = first; block < first + count; block++) {
+        record(job, ACTION_FREE_REQUESTED, block);
+        record(job, ACTION_FREE_COMPLETED, block);
+    }
+}
+
+static void train_one_step(struct job *job)
+{
+    job->step++;
+    begin(job, PHASE_FORWARD);
+    size_t activations = make_layers(job, CATEGORY_ACTIVATIONS, 8 * MIB, 2 * MIB);
+    begin(job, PHASE_BACKWARD);
+    drop(job, activations, LAYERS);
+    begin(job, PHASE_BETWEEN);
+    drop(job, make(job, 2, CATEGORY_TEMPORARIES, 2 * MIB), 1);
+}
+
+static const struct trace *diagnose(struct job *job)
+{
+    struct trace *trace = job->trace;
+    struct digest *digest = &trace->digest;
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        VEC_PUSH(&trace->segments, (struct dumped_segment){.address = block->address,
+                                                           .size_bytes = block->requested_bytes,
+                                                           .is_large = 1});
+        VEC_PUSH(&trace->dumped_blocks,
+                 (struct dumped_block){.address = block->address,
+                                       .size_bytes = block->requested_bytes,
+                                       .requested_bytes = block->requested_bytes,
+                                       .state = block->done_event == EVENT_NEVER});
+    }
+    trace_finish(trace);
+    derive_trace(trace, NULL);
+    trace->spans.count = digest->steps.count = digest->findings.count = 0;
+    for (size_t i = 0; i < job->labels.count; i++) {
+        trace->blocks.items[i].category = job->labels.items[i].category;
+        trace->blocks.items[i].phase = job->labels.items[i].phase;
+        trace->blocks.items[i].step = job->labels.items[i].step;
+    }
+    VEC_EACH (const struct span, span, &job->spans) {
+        VEC_PUSH(&trace->spans, *span);
+        if (span->step > (int32_t)digest->steps.count)
+            VEC_PUSH(&digest->steps, (struct step){span->step, .first_event = span->first_event});
+        if (digest->steps.count)
+            VEC_LAST(&digest->steps)->last_event = span->last_event;
+    }
+    memset(digest->category_peak_bytes, 0, sizeof digest->category_peak_bytes);
+    digest->moments[MOMENT_PEAK] = moment_at_event(trace, digest->moments[MOMENT_PEAK].event);
+    diagnose_trace(trace, NULL);
+    return trace;
+}
+
+static void a_leak_is_found_though_teardown_frees_it(void **state)
+{
+    struct job *job = *state;
+    size_t kept[6];
+
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        train_one_step(job);
+        kept[i] = make(job, 3, CATEGORY_UNKNOWN, 4 * MIB);
+    }
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        drop(job, kept[i], 1);
+    assert_int_equal(bytes_of(diagnose(job), "leak"), 4 * MIB);
+}
+
+static void a_leak_every_few_steps_is_given_per_step(void **state)
+{
+    struct job *job = *state;
+
+    while (job->step < 18) {
+        train_one_step(job);
+        if (job->step % 4 == 0)
+            make(job, 3, CATEGORY_UNKNOWN, 8 * MIB);
+    }
+    assert_int_equal(bytes_of(diagnose(job), "leak"), 2 * MIB);
+}
+
+static void warm_up_queues_caches_and_scalars_are_no_leaks(void **state)
+{
+    struct job *job = *state;
+    size_t queue[5] = {0}, epoch[7] = {0};
+
+    for (size_t i = 0; i < 13; i++) {
+        train_one_step(job);
+        if (i < 5)
+            make(job, 3, CATEGORY_UNKNOWN, 4 * MIB);
+        if (i >= COUNT_OF(queue))
+            drop(job, queue[i % COUNT_OF(queue)], 1);
+        queue[i % COUNT_OF(queue)] = make(job, 4, CATEGORY_INPUTS, (int64_t)(2 + i) * 2 * MIB);
+        for (size_t at = 0; i == COUNT_OF(epoch) && at < i; at++)
+            drop(job, epoch[at], 1);
+        epoch[i % COUNT_OF(epoch)] = make(job, 5, CATEGORY_UNKNOWN, 2 * MIB);
+        make(job, 6, CATEGORY_KV_CACHE, 2 * MIB);
+        make(job, 7, CATEGORY_UNKNOWN, 512);
+    }
+    assert_null(finding_of(diagnose(job), "leak"));
+}
+
+static void evaluate(struct job *job, int64_t bytes, int64_t increment)
+{
+    job->step++;
+    begin(job, PHASE_FORWARD);
+    size_t kept = make_layers(job, CATEGORY_ACTIVATIONS, bytes, increment);
+    begin(job, PHASE_BETWEEN);
+    drop(job, kept, LAYERS);
+}
+
+static void a_graph_of_equal_layers_is_found(void **state)
+{
+    evaluate(*state, 4 * MIB, 0);
+    evaluate(*state, 4 * MIB, 0);
+    assert_int_equal(bytes_of(diagnose(*state), "unused_graph"), LAYERS * 4 * MIB);
+}
+
+static void an_unlabelled_kv_cache_is_no_graph(void **state)
+{
+    for (int64_t tokens = 10; tokens < 14; tokens++)
+        evaluate(*state, tokens * 2 * MIB, 0);
+    assert_null(finding_of(diagnose(*state), "unused_graph"));
+}
+
+static void autocast_copies_of_the_weights_are_no_graph(void **state)
+{
+    begin(*state, PHASE_SETUP);
+    make_layers(*state, CATEGORY_PARAMETERS, 8 * MIB, 4 * MIB);
+    evaluate(*state, 4 * MIB, 2 * MIB);
+    assert_null(finding_of(diagnose(*state), "unused_graph"));
+}
+
+static void gradients_cleared_after_forward_are_found(void **state)
+{
+    struct job *job = *state;
+    size_t gradients = 0;
+
+    for (job->step = 1; job->step <= 2; job->step++) {
+        begin(job, PHASE_FORWARD);
+        size_t activations = make(job, 1, CATEGORY_ACTIVATIONS, 500 * MIB);
+        begin(job, PHASE_BETWEEN);
+        drop(job, make(job, 2, CATEGORY_TEMPORARIES, 2 * MIB), 1);
+        drop(job, gradients, job->step > 1);
+        begin(job, PHASE_BACKWARD);
+        size_t scratch = make(job, 0, CATEGORY_TEMPORARIES, 42 * MIB);
+        drop(job, activations, 1);
+        drop(job, scratch, 1);
+        gradients = make(job, 0, CATEGORY_GRADIENTS, 100 * MIB);
+        begin(job, PHASE_OPTIMIZER);
+        drop(job, make(job, 3, CATEGORY_TEMPORARIES, 2 * MIB), 1);
+    }
+    const struct finding *finding = finding_of(diagnose(job), "gradients_held");
+    assert_int_equal(bytes_of(job->trace, "gradients_held"), 100 * MIB);
+    assert_contains(finding ? finding->advice : "", "60"); /* backward is then the peak */
+}
+
+static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
+{
+    struct job *job = *state;
+
+    VEC_PUSH(&job->snapshot->settings,
+             (struct setting){"PYTORCH_CUDA_ALLOC_CONF", "pinned_use_cuda_host_register:True"});
+    begin(job, PHASE_BETWEEN);
+    for (int64_t bytes = 200 * MIB; bytes <= 1000 * MIB; bytes += 200 * MIB)
+        drop(job, make(job, 1, CATEGORY_TEMPORARIES, bytes), 1);
+    const struct finding *finding = finding_of(diagnose(job), "cache");
+    assert_int_equal(bytes_of(job->trace, "cache"), 2000 * MIB);
+    assert_contains(finding ? finding->advice : "",
+                    "=pinned_use_cuda_host_register:True,expandable_segments:True to save about "
+                    "1.95 GiB");
+}
+
+#define job_test(test) cmocka_unit_test_setup_teardown(test, job_setup, job_teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_real_leak_is_sized_and_named),
+        scratch_test(evaluation_without_no_grad_is_found),
+        scratch_test(healthy_runs_have_no_findings),
+        scratch_test(short_histories_are_pointed_out),
+        job_test(a_leak_is_found_though_teardown_frees_it),
+        job_test(a_leak_every_few_steps_is_given_per_step),
+        job_test(warm_up_queues_caches_and_scalars_are_no_leaks),
+        job_test(a_graph_of_equal_layers_is_found),
+        job_test(an_unlabelled_kv_cache_is_no_graph),
+        job_test(autocast_copies_of_the_weights_are_no_graph),
+        job_test(gradients_cleared_after_forward_are_found),
+        job_test(a_cache_of_outgrown_blocks_gets_a_setting),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
