@@ -39,7 +39,7 @@ static struct column read_heading(struct arena *arena, const char *heading)
 
     for (const char *word = heading; *(word += strspn(word, gaps));) {
         size_t length = strcspn(word, gaps);
-        const struct unit *unit = unit_named(word, length);
+        const struct unit *unit = length > 1 ? unit_named(word, length) : NULL; /* B: billions */
         if (unit || (length == 5 && strncasecmp(word, "bytes", 5) == 0)) {
             column.unit_bytes = unit ? unit->bytes : 1;
         } else {
@@ -101,7 +101,7 @@ static int check_header(const struct sheet *sheet, struct error *err)
 static bool is_empty(const char *cell)
 {
     return !*cell || strcasecmp(cell, "n/a") == 0 || strcasecmp(cell, "na") == 0 ||
-           strcasecmp(cell, "null") == 0 || !cell[strspn(cell, "-")] || strcmp(cell, "–") == 0 ||
+           strcasecmp(cell, "nan") == 0 || !cell[strspn(cell, "-")] || strcmp(cell, "–") == 0 ||
            strcmp(cell, "—") == 0;
 }
 
@@ -134,6 +134,8 @@ static int read_row(struct sheet *sheet, const char *line, struct error *err)
 
     csv_split(&sheet->row, line, sheet->separator);
     const char *run = arena_strdup(&sheet->out->arena, csv_cell(&sheet->row, sheet->run_column));
+    if (*run == '"' && !strchr(run + 1, '"'))
+        return error_set(err, "a quote is not closed; keep each name on one line");
     if (sheet->row.cells.count > sheet->columns.count)
         return error_set(err, "it has more cells than the header; write decimals with a point, "
                               "and put a name that has a separator in quotes");

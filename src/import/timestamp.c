@@ -251,9 +251,11 @@ static struct written_time take_count(struct parts *parts)
                           whole * unit_ns + fraction_ns / scale, larger(resolution_ns / scale, 1),
                           NO_VALUE};
     if (whole >= SHEET_DAY_2000 && whole < SHEET_DAY_2100 && resolution_ns <= SECOND_NS / 100000)
-        stamp =
-            (struct stamp){STAMP_LOCAL, (whole - SHEET_EPOCH_DAY) * DAY_NS + fraction_ns * 86400,
-                           resolution_ns * 86400, NO_VALUE};
+        stamp = (struct stamp){STAMP_LOCAL,
+                               (whole - SHEET_EPOCH_DAY) * DAY_NS +
+                                   (fraction_ns * 86400 + MILLISECOND_NS / 2) / MILLISECOND_NS *
+                                       MILLISECOND_NS,
+                               larger(resolution_ns * 86400, MILLISECOND_NS), NO_VALUE};
     return (struct written_time){stamp.clock == STAMP_RELATIVE ? TIME_ELAPSED : TIME_DATED, stamp,
                                  NO_VALUE};
 }

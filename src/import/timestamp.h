@@ -4,7 +4,8 @@
 
 #include "model/log.h"
 
-#define SECOND_NS INT64_C(1000000000)
+#define MILLISECOND_NS INT64_C(1000000)
+#define SECOND_NS (1000 * MILLISECOND_NS)
 #define DAY_NS (86400 * SECOND_NS)
 
 enum time_form {

@@ -26,11 +26,12 @@ static const char *word_start(const char *line, const char *at)
     return at;
 }
 
+/* What follows a phrase of the message that starts at `at`, or else the message's first letters. */
 static const char *past(const char *at, const char *phrase, size_t within)
 {
     const char *found = memmem(at, strnlen(at, within), phrase, strlen(phrase));
 
-    return found ? found + strlen(phrase) : at + 1;
+    return found ? found + strlen(phrase) : at + 2;
 }
 
 /* Code that tests for a message, and advice on avoiding one, have it between quotes. */
@@ -53,8 +54,10 @@ static bool read_out_of_memory(const char *line, const char *at, struct oom_star
                                     past(at, TRIED, strlen(OUT_OF_MEMORY TRIED) + 8), false};
         return true;
     }
-    const char *api = strcasestr(lead, "cuda");
-    if (!api && !(api = strstr(lead, "HIP")))
+    const char *api = strstr(lead, "HIP");
+    for (const char *later = lead; (later = strcasestr(later, "cuda")); later++)
+        api = later;
+    if (!api)
         return false;
     *start = (struct oom_start){word_start(line, from + (api - lead)), NULL, at + 2, false};
     return (strcasestr(api, "error") || strcasestr(api, "fail")) &&

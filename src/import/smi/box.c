@@ -7,8 +7,6 @@
 #include "import/smi/formats.h"
 #include "import/smi/report.h"
 
-enum { MAX_GPUS = 256 };
-
 enum part { PART_NONE, PART_GPUS, PART_INSTANCES, PART_PROCESSES };
 
 struct smi_box {
@@ -79,15 +77,22 @@ static int64_t index_in(const struct csv_row *words)
 {
     int64_t index = smi_id(csv_cell(words, 0));
 
-    return index < MAX_GPUS ? index : NO_VALUE;
+    return index < SMI_MAX_INDEX ? index : NO_VALUE;
 }
 
-/* "0  Tesla P40  Off" and "00000000:88:00.0 Off" */
+static bool ends_in_mode(const char *title)
+{
+    const char *mode = strrchr(title, ' ');
+
+    return mode && strlen(mode) > 2 && strstr(" On Off WDDM TCC MCDM", mode);
+}
+
+/* "0  Tesla P40  Off" and "00000000:88:00.0 Off". People mask the bus id before they paste. */
 static bool read_gpu(struct smi_box *box, const char *title, char *address, struct stamp date)
 {
     size_t length = smi_bus_id_length(address);
 
-    if (!length)
+    if (!length && !(box->part == PART_GPUS && ends_in_mode(title)))
         return false;
     csv_split_words(&box->words, title, 2);
     int64_t index = index_in(&box->words);
@@ -250,7 +255,8 @@ static bool may_start_table(const char *bar)
 bool smi_box_take(struct smi_box *box, const struct line *line, struct stamp date)
 {
     const char *bar = strchr(line->text, '|'), *before = "";
-    bool border = strstr(line->text, "+----") != NULL;
+    const char *corner = strchr(line->text, '+');
+    bool border = corner && strstr(corner, "+----");
 
     if (box->part == PART_NONE ? !may_start_table(bar) : !bar && !border)
         return border;

@@ -51,6 +51,20 @@ static bool split(struct attempt *attempt, const struct smi_layout *layout, cons
     return true;
 }
 
+static bool read_units(const struct attempt *attempt, struct smi_columns *columns)
+{
+    for (int field = SMI_USED; field < SMI_SIZE_FIELDS; field++) {
+        const char *cell = csv_cell(&attempt->cells->row, (size_t)columns->at[field]);
+        cell += *cell == '[' || *cell == '(';
+        int64_t unit_bytes = smi_unit_bytes(cell, strcspn(cell, "])"));
+        if (unit_bytes)
+            columns->unit_bytes[field] = unit_bytes;
+        else if (field == SMI_USED)
+            return false;
+    }
+    return true;
+}
+
 static bool read_size(struct attempt *attempt, int field, int64_t *bytes)
 {
     const char *text = attempt->texts[field];
@@ -128,6 +142,8 @@ static bool read_figures(struct attempt *attempt, struct smi_row *row)
     if (!read_id(attempt, SMI_INDEX, &row->index) || !read_id(attempt, SMI_PID, &row->pid) ||
         !read_id(attempt, SMI_GPU, &row->maybe_index))
         return false;
+    if (row->index >= SMI_MAX_INDEX)
+        return refuse(attempt, attempt->texts[SMI_INDEX], "is not the index of a GPU");
     row->of_process = attempt->columns->at[SMI_PID] != SMI_NO_COLUMN;
     if (row->of_process && !known(row->pid) && known(row->bytes[SMI_USED]))
         return refuse(attempt, NULL, "has no pid");
@@ -142,6 +158,14 @@ static bool keeps_shape(struct attempt *attempt, const struct smi_layout *layout
         if (attempt->shapes[field] < layout->shapes[field])
             return refuse(attempt, NULL, "lacks part of a cell");
     return true;
+}
+
+static bool has_any_unit(const struct attempt *attempt)
+{
+    for (int field = 0; field < SMI_SIZE_FIELDS; field++)
+        if (attempt->shapes[field] == SMI_MARKED)
+            return true;
+    return attempt->texts[SMI_UTILIZATION] && strchr(attempt->texts[SMI_UTILIZATION], '%');
 }
 
 /* Without its line end, the last cell may have lost characters. A unit shows that it has not;
@@ -160,9 +184,11 @@ static bool is_whole(struct attempt *attempt, const struct smi_layout *layout, s
         } else if (field >= SMI_SIZE_FIELDS) {
             if (shorter)
                 return refuse(attempt, NULL, "is cut short");
-        } else if (attempt->shapes[field] != SMI_MARKED && known(row->bytes[field]) &&
-                   (shorter || row->bytes[field] < layout->last_bytes[field] / 2)) {
-            return refuse(attempt, NULL, "is cut short");
+        } else if (attempt->shapes[field] != SMI_MARKED && known(row->bytes[field])) {
+            if (shorter || has_any_unit(attempt) ||
+                row->bytes[field] < layout->last_bytes[field] / 2)
+                return refuse(attempt, NULL, "is cut short");
+            row->maybe_cut = true;
         }
     }
     return true;
@@ -189,9 +215,12 @@ enum smi_verdict smi_cells_read(struct smi_cells *cells, struct smi_layout *layo
                                 const struct line *line, struct log *log, struct smi_row *row)
 {
     struct attempt attempt = {.cells = cells, .columns = &layout->columns};
+    bool fits = split(&attempt, layout, line->text);
 
-    if (!split(&attempt, layout, line->text) || !read_figures(&attempt, row) ||
-        !keeps_shape(&attempt, layout) || (!line->ended && !is_whole(&attempt, layout, row)))
+    if (layout->shapes[SMI_USED] == SMI_EMPTY && read_units(&attempt, &layout->columns))
+        return SMI_UNITS;
+    if (!fits || !read_figures(&attempt, row) || !keeps_shape(&attempt, layout) ||
+        (!line->ended && !is_whole(&attempt, layout, row)))
         return attempt.ambiguous ? SMI_AMBIGUOUS : SMI_NOT_A_ROW;
     row->line = line->number;
     row->time = read_time(&attempt);

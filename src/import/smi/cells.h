@@ -19,6 +19,7 @@ struct smi_layout {
 
 enum smi_verdict {
     SMI_ROW,
+    SMI_UNITS, /* a second line of the header, which the layout has taken in */
     SMI_NOT_A_ROW,
     SMI_AMBIGUOUS, /* a figure reads in two ways */
 };

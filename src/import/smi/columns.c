@@ -53,7 +53,7 @@ static struct name plain_name(const char *cell)
         size_t span = 0;
         while (isalnum((unsigned char)word[span]))
             span++;
-        int64_t unit_bytes = length > 1 ? smi_unit_bytes(word, span) : 0;
+        int64_t unit_bytes = length > 1 && (span > 1 || bracketed) ? smi_unit_bytes(word, span) : 0;
         bracketed |= length > 1 && (*word == '[' || *word == '(');
         if (unit_bytes)
             name.unit_bytes = unit_bytes;
@@ -111,28 +111,40 @@ static bool is_native(const char *cell)
     return strcasestr(cell, "memory.") || strcasestr(cell, "used_gpu_memory");
 }
 
+/* Which of two columns for one field to read. */
+static bool is_better(int field, const char *cell, const char *rival)
+{
+    if (field == SMI_TIME)
+        return strcasecmp(cell, "timestamp") == 0;
+    return is_native(cell) && !is_native(rival);
+}
+
 static void place_fields(const struct csv_row *header, struct smi_columns *columns)
 {
+    bool of_processes = false;
+
+    VEC_EACH (char *const, cell, &header->cells)
+        of_processes |= strcasecmp(*cell, "pid") == 0;
     for (size_t i = 0; i < header->cells.count; i++) {
         const char *cell = header->cells.items[i];
         struct name name = plain_name(cell);
-        int field = csv_field(cell, name);
-        if (field == SMI_FIELDS)
+        int field = of_processes && strcasecmp(cell, "name") == 0 ? SMI_PROCESS_NAME
+                                                                  : csv_field(cell, name);
+        if (field == SMI_FIELDS ||
+            (has(columns, field) &&
+             !is_better(field, cell, csv_cell(header, (size_t)columns->at[field]))))
             continue;
-        if (has(columns, field)) {
-            const char *rival = csv_cell(header, (size_t)columns->at[field]);
-            bool better = field == SMI_TIME ? strcasecmp(cell, "timestamp") == 0
-                                            : is_native(cell) && !is_native(rival);
-            if (field == SMI_GPU_NAME) /* gpu_name and name, in a query of processes */
-                columns->at[SMI_PROCESS_NAME] =
-                    strcasestr(cell, "gpu") ? columns->at[field] : (int)i;
-            if (!better && !(field == SMI_GPU_NAME && strcasestr(cell, "gpu")))
-                continue;
-        }
         columns->at[field] = (int)i;
         if (field < SMI_SIZE_FIELDS)
             columns->unit_bytes[field] = name.unit_bytes ? name.unit_bytes : MIB;
     }
+}
+
+/* Without a unit, "used" and "memory usage" may be percentages, or the title of anything. */
+static bool is_vague(const char *cell)
+{
+    return !plain_name(cell).unit_bytes &&
+           (strcasecmp(cell, "used") == 0 || strcasestr(cell, "usage"));
 }
 
 /* Whether a header without the used memory is nvidia-smi's all the same. */
@@ -158,16 +170,11 @@ bool smi_columns_from_csv(const char *header, struct csv_row *scratch, struct sm
     const char *used = csv_cell(scratch, (size_t)columns.at[SMI_USED]);
     if (!*used && !has_query_field(scratch))
         return false;
-    if (strcasecmp(used, "used") == 0 && !has(&columns, SMI_TOTAL))
-        return false;
     columns.own_words = *used && !is_native(used);
-    if (has(&columns, SMI_TOTAL) || strcasestr(used, "memory.used"))
+    if (columns.own_words && is_vague(used) && !has(&columns, SMI_TOTAL))
+        return false;
+    if (strcasestr(used, "memory.used")) /* the GPU's, whatever process a wrapper put beside it */
         columns.at[SMI_PID] = SMI_NO_COLUMN;
-    if (has(&columns, SMI_PID) && !has(&columns, SMI_PROCESS_NAME) &&
-        strcasecmp(csv_cell(scratch, (size_t)columns.at[SMI_GPU_NAME]), "name") == 0) {
-        columns.at[SMI_PROCESS_NAME] = columns.at[SMI_GPU_NAME];
-        columns.at[SMI_GPU_NAME] = SMI_NO_COLUMN;
-    }
     columns.kind = has(&columns, SMI_PID) ? "nvidia-smi-apps" : "nvidia-smi-csv";
     if (has(&columns, SMI_PID) ? !*used : strcasestr(used, "used_gpu_memory") != NULL)
         columns.lack =

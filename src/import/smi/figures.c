@@ -1,5 +1,6 @@
 #include "import/smi/figures.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -21,12 +22,14 @@ bool smi_is_missing(const char *text)
 {
     static const char *const words[] = {"N/A", "-", "ERR!", "Not Supported", "NaN", "NA", "#N/A"};
 
+    if (*text == '[')
+        return ends_with(text, "]") && !strpbrk(text, "0123456789");
     if (*text >= '0' && *text <= '9')
         return false;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strcasecmp(text, words[i]) == 0)
+        if (toupper((unsigned char)*text) == *words[i] && strcasecmp(text, words[i]) == 0)
             return true;
-    return *text == '[' && ends_with(text, "]") && !strpbrk(text, "0123456789");
+    return false;
 }
 
 int64_t smi_size(const char *text)

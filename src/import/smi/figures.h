@@ -11,6 +11,8 @@
     "nvidia-smi --query-compute-apps=timestamp,gpu_uuid,pid,process_name,used_memory "             \
     "--format=csv -lms 100"
 
+enum { SMI_MAX_INDEX = 256 };
+
 /* 0 if the word is no unit. MB and GB are powers of 1024, as wherever nvidia-smi prints them. */
 int64_t smi_unit_bytes(const char *word, size_t length);
 /* "[N/A]", "[Not Supported]", "-" and the like. */

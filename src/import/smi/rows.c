@@ -3,10 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "import/smi/figures.h"
-
-#define MILLISECOND_NS (SECOND_NS / 1000)
 
 enum { MAX_GPUS = 32 /* in one host, where that must be guessed */ };
 
@@ -117,7 +116,7 @@ static int64_t gap_ns(const struct smi_row *earlier, const struct smi_row *later
 {
     if (!known(earlier->time.stamp.ns) || !known(later->time.stamp.ns))
         return NO_VALUE;
-    return llabs(later->time.stamp.ns / 2 - earlier->time.stamp.ns / 2) * 2;
+    return llabs(later->time.stamp.ns - earlier->time.stamp.ns);
 }
 
 static bool in_one_burst(const struct smi_row *last, const struct smi_row *row, int64_t within_ns)
@@ -167,6 +166,22 @@ static void number_within_bursts(struct smi_rows *rows, int64_t within_ns, size_
     }
 }
 
+/* Rows that share a time in whole seconds may as well be quick polls of one GPU. Then each is more
+ * like the row before it than like the row a burst earlier. */
+static bool may_be_one_gpu(const struct smi_rows *rows, size_t burst)
+{
+    const struct smi_row *all = rows->all.items;
+    size_t unlike_last = 0, unlike_earlier = 0;
+
+    if (all[0].borrowed_time || all[0].time.stamp.resolution_ns < SECOND_NS)
+        return false;
+    for (size_t i = burst; i < rows->all.count; i++) {
+        unlike_last += all[i].bytes[SMI_USED] != all[i - 1].bytes[SMI_USED];
+        unlike_earlier += all[i].bytes[SMI_USED] != all[i - burst].bytes[SMI_USED];
+    }
+    return unlike_last <= unlike_earlier;
+}
+
 /* Without an index column, the GPUs of a host show as even bursts of rows, in the order of their
  * indices: under one header, or moments apart. */
 static void number_nameless_gpus(struct smi_rows *rows, struct source *source)
@@ -181,6 +196,10 @@ static void number_nameless_gpus(struct smi_rows *rows, struct source *source)
         size_t gpus = burst_size(rows, spans_ms[i] * MILLISECOND_NS, &bursts);
         if (!bursts)
             return;
+        if (gpus > 1 && may_be_one_gpu(rows, gpus)) {
+            source_add_note(source, "the rows name no GPU and share their times: read as one GPU");
+            return;
+        }
         if (gpus > 1 && (bursts > 2 || (!untimed && spans_ms[i] <= LONE_BURST_MS))) {
             number_within_bursts(rows, spans_ms[i] * MILLISECOND_NS, gpus);
             source_add_note(source, "the rows name no GPU and come %zu at a time: read as %zu GPUs",
@@ -192,7 +211,8 @@ static void number_nameless_gpus(struct smi_rows *rows, struct source *source)
         source_add_note(source, "the rows name no GPU and have no times: read as one GPU");
 }
 
-static int64_t gpu_of(const struct smi_row *row, struct log *log)
+/* `seen` spares log_gpu from spelling a UUID anew for every row. */
+static int64_t gpu_of(const struct smi_row *row, struct map *seen, struct log *log)
 {
     struct logged_gpu gpu = logged_gpu_missing;
 
@@ -205,7 +225,10 @@ static int64_t gpu_of(const struct smi_row *row, struct log *log)
     gpu.name = row->gpu_name;
     gpu.host = row->host;
     gpu.total_bytes = row->bytes[SMI_TOTAL];
-    return log_gpu(log, gpu);
+    int64_t *index = map_at(seen, hash_bytes(0, &gpu, sizeof gpu), NO_VALUE);
+    if (!known(*index))
+        *index = log_gpu(log, gpu);
+    return *index;
 }
 
 static void add_sample(const struct smi_row *row, int64_t gpu, int64_t poll, struct log *log)
@@ -234,12 +257,12 @@ static void add_sample(const struct smi_row *row, int64_t gpu, int64_t poll, str
  * are listed at once, while the next GPU may take a while to answer. */
 static void add_samples(struct smi_rows *rows, struct log *log)
 {
-    struct map last_poll = {0};
+    struct map gpus = {0}, last_poll = {0};
     const struct smi_row *last = NULL;
     int64_t poll = smi_next_poll(log) - 1, last_gpu = NO_VALUE, overrun_block = NO_VALUE;
 
     VEC_EACH (struct smi_row, row, &rows->all) {
-        int64_t gpu = gpu_of(row, log);
+        int64_t gpu = gpu_of(row, &gpus, log);
         int64_t pause_ns = (gpu == last_gpu ? 20 : 500) * MILLISECOND_NS;
         int64_t *seen = map_at(&last_poll,
                                (uint64_t)(known(gpu) ? gpu + 1 : 0) << 33 |
@@ -256,6 +279,7 @@ static void add_samples(struct smi_rows *rows, struct log *log)
         last = row;
         last_gpu = gpu;
     }
+    map_release(&gpus);
     map_release(&last_poll);
 }
 

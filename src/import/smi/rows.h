@@ -19,6 +19,7 @@ struct smi_row {
     int64_t utilization_percent, pid;
     const char *process_name, *process_type;
     bool of_process;
+    bool maybe_cut;     /* it ends in a bare size, without a line end */
     bool borrowed_time; /* from a date line above it */
 };
 

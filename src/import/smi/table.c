@@ -126,6 +126,8 @@ static void keep_row(struct smi_table *table, struct smi_row *row, const struct 
         table->rows.first_time =
             intern_string(&table->source->log.strings, text_string(&table->cells.time));
     }
+    if (row->maybe_cut)
+        source_add_note(table->source, "a figure without a unit or a line end was taken as whole");
     table->assumed_rows += table->assumed && table->assumed_rows == table->rows.all.count;
     VEC_PUSH(&table->rows.all, *row);
     table->last_row_line = row->line;
@@ -138,6 +140,24 @@ static void keep_row(struct smi_table *table, struct smi_row *row, const struct 
     }
 }
 
+/* echo "$(date),$(nvidia-smi ...)" puts the time on the first of a poll's rows only. */
+static bool read_unstamped(struct smi_table *table, const struct line *line, struct smi_row *row)
+{
+    const struct smi_columns *columns = &table->layout.columns;
+    struct text text = {0};
+
+    if (columns->at[SMI_TIME] != 0 || columns->at[SMI_INDEX] != 1 || !line->ended ||
+        !table->rows.all.count || line->number != table->last_row_line + 1)
+        return false;
+    text_printf(&text, "%s%c%s", text_string(&table->cells.time), columns->separator, line->text);
+    struct line stamped = {text.bytes, text.length, line->number, true, false};
+    bool read = smi_cells_read(&table->cells, &table->layout, &stamped, &table->source->log, row) ==
+                    SMI_ROW &&
+                row->index == known_sum(VEC_LAST(&table->rows.all)->index, 1);
+    text_release(&text);
+    return read;
+}
+
 bool smi_table_take(struct smi_table *table, const struct line *line,
                     const struct written_time *date)
 {
@@ -147,7 +167,9 @@ bool smi_table_take(struct smi_table *table, const struct line *line,
             table->layout.columns.separator = csv_separator(line->text);
         enum smi_verdict verdict =
             smi_cells_read(&table->cells, &table->layout, line, &table->source->log, &row);
-        if (verdict == SMI_ROW) {
+        if (verdict == SMI_UNITS)
+            return true;
+        if (verdict == SMI_ROW || (verdict == SMI_NOT_A_ROW && read_unstamped(table, line, &row))) {
             keep_row(table, &row, date);
             return true;
         }

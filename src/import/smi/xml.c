@@ -174,7 +174,9 @@ static void feed(struct smi_xml *xml, const char *text, size_t length)
 
 bool smi_xml_take(struct smi_xml *xml, const struct line *line)
 {
-    if ((!xml->parser || xml->broken) && !strstr(line->text, "<" ROOT))
+    const char *tag = strchr(line->text, '<');
+
+    if ((!xml->parser || xml->broken) && !(tag && strstr(tag, "<" ROOT)))
         return false;
     /* Process names come in whatever encoding the system uses. */
     text_clear(&xml->input);
