@@ -30,7 +30,6 @@ AM_TESTS_ENVIRONMENT = export GPUMEM_TEST_SOURCE='$(abs_top_srcdir)' \
 	GPUMEM_TEST_PROGRAM='$(abs_top_builddir)/gpumem-analyze$(EXEEXT)';
 
 if !HAVE_CMOCKA
-.PHONY: needs-cmocka
 needs-cmocka:
 	@echo "the tests need cmocka; on Debian: apt-get install libcmocka-dev" >&2; exit 1
 tests/support.$(OBJEXT): needs-cmocka

@@ -131,6 +131,21 @@ bool same_string(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+int compare_naturally(const char *a, const char *b)
+{
+    while (*a || *b) {
+        size_t a_digits = strspn(a, "0123456789"), b_digits = strspn(b, "0123456789");
+        size_t length = a_digits && b_digits ? a_digits : 1;
+        int order = a_digits && b_digits && a_digits != b_digits ? COMPARE(a_digits, b_digits)
+                                                                 : memcmp(a, b, length);
+        if (order)
+            return order;
+        a += length;
+        b += length;
+    }
+    return 0;
+}
+
 const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');

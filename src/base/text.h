@@ -28,6 +28,8 @@ bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 /* Two NULLs are equal. */
 bool same_string(const char *a, const char *b);
+/* Like strcmp, but runs of digits compare as numbers: "step9" comes before "step10". */
+int compare_naturally(const char *a, const char *b);
 /* What follows the last slash. */
 const char *path_base(const char *path);
 

@@ -1,0 +1,63 @@
+-- What analysis makes of the facts. These tables are dropped and filled again when one is missing
+-- or ANALYSIS_VERSION differs, so they may change without a migration. Ids are as in facts.sql.
+
+CREATE TABLE derived_state (analysis_version INTEGER, tables INTEGER);
+
+-- Owned by a trace: its digest. Bytes by category are JSON lists.
+
+CREATE TABLE derived_digests (
+    id INTEGER PRIMARY KEY,
+    history INTEGER, start_us INTEGER, end_us INTEGER, start_reserved_bytes INTEGER,
+    peak_requested INTEGER, peak_allocated INTEGER, peak_active INTEGER, peak_reserved INTEGER,
+    category_peak_bytes TEXT, contradiction TEXT
+);
+CREATE TABLE derived_moments (
+    id INTEGER PRIMARY KEY,
+    event INTEGER, time_us INTEGER, step INTEGER, phase INTEGER, bytes_requested INTEGER,
+    bytes_allocated INTEGER, bytes_active INTEGER, bytes_reserved INTEGER, releasable_bytes INTEGER,
+    fragmented_bytes INTEGER, private_pool_bytes INTEGER, largest_free_bytes INTEGER,
+    weak_bytes INTEGER, category_bytes TEXT, pending_bytes TEXT
+);
+CREATE TABLE derived_steps (
+    id INTEGER PRIMARY KEY,
+    number INTEGER, first_event INTEGER, last_event INTEGER, start_us INTEGER, end_us INTEGER,
+    peak_event INTEGER, peak_requested INTEGER, peak_allocated INTEGER, peak_active INTEGER,
+    peak_reserved INTEGER, end_requested INTEGER, end_allocated INTEGER, end_active INTEGER,
+    end_reserved INTEGER
+);
+CREATE TABLE derived_caveats (id INTEGER PRIMARY KEY, category INTEGER, text TEXT);
+
+-- Owned by a trace, and there for the views alone: commands label a history as they load it.
+-- Few blocks differ in more than their step, so each distinct label is kept once, and each row of
+-- derived_label_rows serves 64 blocks, with 8 digits for a block's label and 8 for its step.
+
+CREATE TABLE derived_labels (
+    id INTEGER PRIMARY KEY,
+    category TEXT, detail TEXT, rule TEXT, phase TEXT, line TEXT, weak INTEGER,
+    padding_bytes INTEGER, pool INTEGER
+);
+CREATE TABLE derived_label_rows (id INTEGER PRIMARY KEY, digits TEXT);
+
+-- Owned by a run, and there for the views alone: commands join the sources as they open it.
+
+CREATE TABLE derived_clocks (
+    id INTEGER PRIMARY KEY,
+    source_id INTEGER, utc_offset_s INTEGER, shift_ns INTEGER, evidence TEXT
+);
+CREATE TABLE derived_gpus (
+    id INTEGER PRIMARY KEY,
+    gpu TEXT, host TEXT, name TEXT, uuid TEXT, samples INTEGER, peak_used_bytes INTEGER,
+    total_bytes INTEGER
+);
+CREATE TABLE derived_processes (
+    id INTEGER PRIMARY KEY,
+    process TEXT, host TEXT, name TEXT, gpu TEXT, pid INTEGER, rank INTEGER, samples INTEGER,
+    peak_used_bytes INTEGER, peak_cuda_bytes INTEGER
+);
+CREATE TABLE derived_allocators (
+    id INTEGER PRIMARY KEY,
+    trace_id INTEGER, process TEXT, gpu TEXT, history TEXT, rank INTEGER, device INTEGER,
+    events INTEGER, steps INTEGER, peak_requested INTEGER, peak_allocated INTEGER,
+    peak_active INTEGER, peak_reserved INTEGER, end_requested INTEGER, end_allocated INTEGER,
+    end_active INTEGER, end_reserved INTEGER
+);

@@ -1,0 +1,288 @@
+-- The views that `query` offers, column by column. Their names and columns are kept in every later
+-- release, except for internal_traces. Sizes are in bytes, and no data is NULL.
+
+CREATE VIEW internal_traces AS
+SELECT r.name AS run, a.process, a.rank, a.device, t.id, t.snapshot_id
+FROM fact_runs r
+JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff
+JOIN fact_traces t ON t.id = a.trace_id;
+
+-- One row per run.
+CREATE VIEW runs AS SELECT
+    r.name AS run, -- the run's name
+    -- files read
+    (SELECT count(*) FROM fact_sources WHERE run_id = r.id AND NOT skipped) AS sources,
+    count(a.id) AS allocators, -- processes times the devices that each used
+    sum(a.events) AS events, -- in all its traces
+    max(a.peak_allocated) AS peak_allocated_bytes, -- of the fullest allocator
+    max(a.peak_reserved) AS peak_reserved_bytes, -- likewise
+    -- nvidia-smi's highest reading on any GPU
+    (SELECT max(peak_used_bytes) FROM derived_gpus WHERE id >> 32 = r.id) AS peak_gpu_used_bytes
+FROM fact_runs r
+LEFT JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff
+GROUP BY r.id;
+
+-- One row per file.
+CREATE VIEW sources AS SELECT
+    r.name AS run, -- the run's name
+    s.file, -- its path within the folder
+    s.kind, -- its format; several are joined by +
+    CASE WHEN s.skipped THEN 'skipped' ELSE 'read' END AS status, -- read or skipped
+    s.note, -- why it was skipped, or what was assumed
+    s.damaged_records, -- lines or records left out
+    s.size_bytes, -- on disk
+    c.utc_offset_s, -- the zone found for its local times, east of Greenwich
+    c.evidence AS clock_evidence -- how its times were aligned
+FROM fact_runs r
+JOIN fact_sources s ON s.run_id = r.id
+LEFT JOIN derived_clocks c ON c.source_id = s.id;
+
+-- One row per physical GPU that a log sampled.
+CREATE VIEW gpus AS SELECT
+    r.name AS run, -- the run's name
+    g.gpu, -- unique within the run
+    g.host, -- if known
+    g.name, -- its model
+    g.uuid, -- if logged
+    g.samples, -- readings with a memory figure
+    g.peak_used_bytes, -- the highest memory.used
+    g.total_bytes -- memory.total
+FROM fact_runs r
+JOIN derived_gpus g ON g.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
+
+-- One row per process and GPU.
+CREATE VIEW processes AS SELECT
+    r.name AS run, -- the run's name
+    p.process, -- unique within the run
+    p.host, -- if known
+    p.pid, -- if known
+    p.rank, -- if known
+    p.name, -- its program
+    p.gpu, -- as in gpus
+    p.samples, -- readings with a memory figure
+    p.peak_used_bytes, -- by nvidia-smi
+    p.peak_cuda_bytes -- by CUPTI, on the device
+FROM fact_runs r
+JOIN derived_processes p ON p.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
+
+-- One row per process and device that PyTorch used.
+CREATE VIEW allocators AS SELECT
+    r.name AS run, -- the run's name
+    a.process, -- as in processes
+    a.rank, -- if known
+    a.device, -- the process's CUDA ordinal
+    a.gpu, -- as in gpus, or cuda:N
+    a.history, -- whole, partial or none
+    a.events, -- in its trace
+    a.steps, -- found in its trace
+    a.peak_requested AS peak_requested_bytes, -- the highest of what tensors asked for
+    a.peak_allocated AS peak_allocated_bytes, -- the highest of memory_allocated()
+    a.peak_reserved AS peak_reserved_bytes, -- the highest of memory_reserved()
+    a.end_requested AS end_requested_bytes, -- at the end, what tensors asked for
+    a.end_allocated AS end_allocated_bytes, -- at the end, memory_allocated()
+    a.end_reserved AS end_reserved_bytes -- at the end, memory_reserved()
+FROM fact_runs r
+JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
+
+-- One row per step of a trace.
+CREATE VIEW steps AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    p.number AS step, -- from 1
+    p.first_event, -- a position in the trace
+    p.last_event, -- inclusive
+    p.start_us, -- since the Unix epoch
+    p.end_us, -- likewise
+    p.peak_requested AS peak_requested_bytes, -- the highest of what tensors asked for
+    p.peak_allocated AS peak_allocated_bytes, -- the highest of memory_allocated()
+    p.peak_reserved AS peak_reserved_bytes, -- the highest of memory_reserved()
+    p.end_requested AS end_requested_bytes, -- at the end, what tensors asked for
+    p.end_allocated AS end_allocated_bytes, -- at the end, memory_allocated()
+    p.end_reserved AS end_reserved_bytes -- at the end, memory_reserved()
+FROM internal_traces t
+JOIN derived_steps p ON p.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff;
+
+-- One row per block.
+CREATE VIEW allocations AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    b.alloc_event, -- a position in the trace; -1 if older than it
+    b.free_event, -- where the tensor was released; null if never
+    b.done_event AS free_completed_event, -- where the block became reusable
+    b.alloc_us, -- since the Unix epoch
+    b.free_us, -- likewise
+    b.done_us AS free_completed_us, -- likewise
+    printf('0x%x', b.address) AS address, -- in hexadecimal
+    printf('0x%x', b.stream) AS stream, -- the raw handle; 0x0 is the default stream
+    p.first || ',' || p.second AS pool, -- 0,0 is the default pool
+    b.requested_bytes, -- what the tensor asked for
+    b.requested_bytes + l.padding_bytes AS size_bytes, -- what memory_allocated() counts
+    l.category, -- without any finer name
+    l.detail, -- the finer name, such as backward for temporaries
+    l.rule, -- the rule that gave the category
+    l.weak, -- 1 if its evidence is weak
+    nullif(CAST(substr(d.digits, (b.id & 63) * 16 + 9, 8) AS INTEGER), 0) AS step, -- of its birth
+    l.phase, -- of its birth
+    l.line, -- the user's or the model's line that made it
+    (t.snapshot_id << 32) + b.alloc_stack AS stack, -- as in stacks
+    (t.snapshot_id << 32) + b.free_stack AS free_stack, -- likewise
+    (t.snapshot_id << 32) + b.done_stack AS free_completed_stack -- likewise
+FROM internal_traces t
+CROSS JOIN fact_blocks b ON b.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
+LEFT JOIN derived_label_rows d ON d.id = (t.id << 32) + ((b.id & 0xffffffff) >> 6)
+LEFT JOIN derived_labels l
+    ON l.id = (t.id << 32) + CAST(substr(d.digits, (b.id & 63) * 16 + 1, 8) AS INTEGER)
+LEFT JOIN fact_pools p ON p.id = (t.id << 32) + l.pool;
+
+-- One row per frame of each stack.
+CREATE VIEW stacks AS SELECT
+    r.name AS run, -- the run's name
+    k.id AS stack, -- unique within the store, and not kept by a new ingest
+    j.key AS depth, -- 0 is the innermost frame
+    f.file, -- as recorded
+    f.line, -- 0 if unknown
+    f.function -- as recorded
+FROM fact_stacks k
+CROSS JOIN json_each(k.frames) j
+CROSS JOIN fact_frames f ON f.id = (k.id >> 32 << 32) + j.value
+JOIN fact_snapshots n ON n.id = k.id >> 32
+JOIN fact_runs r ON r.id = n.run_id;
+
+-- One row per trace entry that is not about a block.
+CREATE VIEW segment_events AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    e.event, -- its position
+    -- as PyTorch names it; for other, see event_notes
+    CASE e.action WHEN 3 THEN 'segment_alloc' WHEN 4 THEN 'segment_free' WHEN 5 THEN 'segment_map'
+        WHEN 6 THEN 'segment_unmap' WHEN 7 THEN 'oom' WHEN 8 THEN 'snapshot' WHEN 9 THEN 'other' END
+        AS action,
+    e.time_us, -- since the Unix epoch
+    printf('0x%x', e.address) AS address, -- in hexadecimal
+    printf('0x%x', e.stream) AS stream, -- the raw handle
+    e.size_bytes, -- of the segment, or of the failed request
+    e.device_free_bytes, -- the driver's, at an oom
+    (t.snapshot_id << 32) + e.stack AS stack -- as in stacks
+FROM internal_traces t
+JOIN fact_segment_events e ON e.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff;
+
+-- One row per segment at a dump.
+CREATE VIEW segments AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    g.dump, -- 0 is the last dump, 1 the one before
+    printf('0x%x', g.address) AS address, -- in hexadecimal
+    printf('0x%x', g.stream) AS stream, -- the raw handle
+    p.first || ',' || p.second AS pool, -- 0,0 is the default pool
+    g.size_bytes, -- reserved by it
+    g.is_large, -- 0 for the small pool
+    g.is_expandable, -- 1 for a run of mapped pages
+    (t.snapshot_id << 32) + g.stack AS stack -- as in stacks
+FROM internal_traces t
+JOIN fact_dumped_segments g ON g.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
+LEFT JOIN fact_pools p ON p.id = (t.id << 32) + g.pool;
+
+-- One row per further key of a trace entry.
+CREATE VIEW event_notes AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    n.event, -- the entry's position
+    n.key, -- such as user_metadata or compile_context
+    n.value -- its text
+FROM internal_traces t
+JOIN fact_event_notes n ON n.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff;
+
+-- One row per end of a record_function range.
+CREATE VIEW annotations AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    n.time_us, -- since the Unix epoch
+    CASE n.is_end WHEN 0 THEN 'START' WHEN 1 THEN 'END' END AS stage, -- START or END
+    n.name -- such as Optimizer.step#AdamW.step
+FROM internal_traces t
+JOIN fact_annotations n ON n.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff;
+
+-- One row per allocator setting.
+CREATE VIEW settings AS SELECT
+    t.run, -- the run's name
+    t.process, -- as in allocators
+    t.rank, -- if known
+    t.device, -- its CUDA ordinal
+    g.key, -- nested keys are dotted
+    g.value -- as text
+FROM internal_traces t
+JOIN fact_settings g ON g.id BETWEEN t.snapshot_id << 32 AND (t.snapshot_id << 32) + 0xffffffff;
+
+-- One row per reading of a GPU by nvidia-smi.
+CREATE VIEW gpu_samples AS SELECT
+    r.name AS run, -- the run's name
+    s.file, -- the file that has the record
+    m.time_ns + c.shift_ns AS time_ns, -- on the run's one clock; null if the file is unjoined
+    m.time_ns AS written_ns, -- as written; a local time counts as if it were UTC
+    g."index" AS gpu_index, -- nvidia-smi's index, if the file gives it
+    g.uuid AS gpu_uuid, -- likewise
+    g.bus_id AS gpu_bus_id, -- likewise
+    m.instance, -- a MIG instance; null for the whole GPU
+    m.used_bytes, -- memory.used
+    m.total_bytes, -- memory.total
+    m.utilization_percent -- utilization.gpu
+FROM fact_runs r
+JOIN fact_sources s ON s.run_id = r.id
+LEFT JOIN derived_clocks c ON c.source_id = s.id
+JOIN fact_gpu_samples m ON m.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
+LEFT JOIN fact_gpus g ON g.id = (s.id << 32) + m.gpu;
+
+-- One row per reading of a process by nvidia-smi.
+CREATE VIEW process_samples AS SELECT
+    r.name AS run, -- the run's name
+    s.file, -- the file that has the record
+    m.time_ns + c.shift_ns AS time_ns, -- on the run's one clock; null if the file is unjoined
+    m.time_ns AS written_ns, -- as written; a local time counts as if it were UTC
+    g."index" AS gpu_index, -- nvidia-smi's index, if the file gives it
+    g.uuid AS gpu_uuid, -- likewise
+    g.bus_id AS gpu_bus_id, -- likewise
+    m.pid, -- as nvidia-smi shows it
+    m.name, -- its program
+    m.used_bytes -- its memory on that GPU
+FROM fact_runs r
+JOIN fact_sources s ON s.run_id = r.id
+LEFT JOIN derived_clocks c ON c.source_id = s.id
+JOIN fact_process_samples m ON m.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
+LEFT JOIN fact_gpus g ON g.id = (s.id << 32) + m.gpu
+WHERE m.pid IS NOT NULL;
+
+-- One row per memory record of CUPTI or Nsight Systems, duplicates included.
+CREATE VIEW cuda_events AS SELECT
+    r.name AS run, -- the run's name
+    s.file, -- the file that has the record
+    e.time_ns + c.shift_ns AS time_ns, -- on the run's one clock; null if the file is unjoined
+    e.time_ns AS written_ns, -- as written; a local time counts as if it were UTC
+    -- what happened
+    CASE e.operation WHEN 0 THEN 'allocate' WHEN 1 THEN 'release' WHEN 2 THEN 'pool_created' WHEN 3
+        THEN 'pool_destroyed' WHEN 4 THEN 'pool_trimmed' END AS operation,
+    -- pageable and pinned are host memory
+    CASE e.memory_kind WHEN 0 THEN 'unknown' WHEN 1 THEN 'pageable' WHEN 2 THEN 'pinned' WHEN 3 THEN
+        'device' WHEN 4 THEN 'array' WHEN 5 THEN 'managed' WHEN 6 THEN 'device_static' WHEN 7 THEN
+        'managed_static' END AS memory_kind,
+    e.pid, -- of the process
+    e.device, -- its CUDA ordinal
+    CASE WHEN e.address IS NOT NULL THEN printf('0x%x', e.address) END AS address, -- in hexadecimal
+    e.size_bytes, -- as requested
+    e.pool_size_bytes, -- what its cudaMallocAsync pool then held
+    e.origin -- the allocating library, or a variable's name
+FROM fact_runs r
+JOIN fact_sources s ON s.run_id = r.id
+LEFT JOIN derived_clocks c ON c.source_id = s.id
+JOIN fact_cuda_events e ON e.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff;

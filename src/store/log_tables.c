@@ -1,0 +1,90 @@
+/* The rows of a source's log. */
+#include "store/rows.h"
+
+#define STAMP                                                                                      \
+    FIELD("clock", FIELD_INTEGER, time.clock), FIELD("time_ns", FIELD_INTEGER, time.ns),           \
+        FIELD("resolution_ns", FIELD_INTEGER, time.resolution_ns),                                 \
+        FIELD("zone_s", FIELD_INTEGER, time.zone_s)
+
+#define ROW struct logged_gpu
+static const struct row_type gpus =
+    ROW_TYPE("fact_gpus", INTEGER(index), TEXT(uuid), TEXT(bus_id), TEXT(name), TEXT(host),
+             INTEGER(total_bytes), INTEGER(pid), INTEGER(device));
+#undef ROW
+
+#define ROW struct gpu_sample
+static const struct row_type gpu_samples =
+    ROW_TYPE("fact_gpu_samples", STAMP, INTEGER(gpu), INTEGER(poll), INTEGER(used_bytes),
+             INTEGER(total_bytes), INTEGER(reserved_bytes), INTEGER(free_bytes),
+             INTEGER(utilization_percent), TEXT(instance));
+#undef ROW
+
+#define ROW struct process_sample
+static const struct row_type process_samples =
+    ROW_TYPE("fact_process_samples", STAMP, INTEGER(gpu), INTEGER(poll), INTEGER(pid),
+             INTEGER(used_bytes), TEXT(name), TEXT(type));
+#undef ROW
+
+#define ROW struct cuda_event
+static const struct row_type cuda_events =
+    ROW_TYPE("fact_cuda_events", STAMP, INTEGER(operation), INTEGER(memory_kind), INTEGER(pid),
+             INTEGER(device), INTEGER(context), INTEGER(stream), INTEGER(correlation),
+             INTEGER(address), INTEGER(size_bytes), INTEGER(pc), INTEGER(is_async),
+             INTEGER(pool_type), INTEGER(pool_address), INTEGER(pool_size_bytes),
+             INTEGER(pool_used_bytes), INTEGER(pool_threshold_bytes), TEXT(origin));
+#undef ROW
+
+#define ROW struct logged_range
+static const struct row_type ranges =
+    ROW_TYPE("fact_ranges", STAMP, INTEGER(end_ns), INTEGER(pid), TEXT(name));
+#undef ROW
+
+#define ROW struct reading
+static const struct row_type readings =
+    ROW_TYPE("fact_readings", STAMP, INTEGER(kind), INTEGER(pid), INTEGER(rank), INTEGER(device),
+             INTEGER(requested_bytes), INTEGER(allocated_bytes), INTEGER(active_bytes),
+             INTEGER(reserved_bytes), INTEGER(unreleasable_bytes), INTEGER(peak_requested_bytes),
+             INTEGER(peak_allocated_bytes), INTEGER(peak_active_bytes),
+             INTEGER(peak_reserved_bytes), INTEGER(precision_bytes), INTEGER(ooms),
+             INTEGER(retries), INTEGER(address), INTEGER(change_bytes), LIST(category_bytes));
+#undef ROW
+
+#define ROW struct oom_message
+static const struct row_type oom_messages = ROW_TYPE(
+    "fact_oom_messages", STAMP, INTEGER(line), INTEGER(pid), INTEGER(rank), INTEGER(device),
+    INTEGER(request_bytes), INTEGER(capacity_bytes), INTEGER(free_bytes), INTEGER(allowed_bytes),
+    INTEGER(allocated_bytes), INTEGER(reserved_bytes), INTEGER(private_pool_bytes),
+    INTEGER(process_bytes), INTEGER(in_allocator), INTEGER(in_traceback), TEXT(where), TEXT(text));
+#undef ROW
+
+#define ROW struct oom_neighbour
+static const struct row_type oom_neighbours =
+    ROW_TYPE("fact_oom_neighbours", INTEGER(message), INTEGER(pid), INTEGER(used_bytes));
+#undef ROW
+
+#define ROW struct property
+static const struct row_type properties =
+    ROW_TYPE("fact_properties", TEXT(host), INTEGER(pid), INTEGER(device), TEXT(key), TEXT(value));
+#undef ROW
+
+static bool is_gpu(const struct log *log, int64_t gpu)
+{
+    return !known(gpu) || (uint64_t)gpu < log->gpus.count;
+}
+
+void log_rows(struct rows *rows, enum rows_verb verb, struct log *log)
+{
+    ROWS_APPLY(rows, verb, &gpus, &log->gpus);
+    ROWS_APPLY(rows, verb, &gpu_samples, &log->gpu_samples);
+    ROWS_APPLY(rows, verb, &process_samples, &log->process_samples);
+    ROWS_APPLY(rows, verb, &cuda_events, &log->cuda_events);
+    ROWS_APPLY(rows, verb, &ranges, &log->ranges);
+    ROWS_APPLY(rows, verb, &readings, &log->readings);
+    ROWS_APPLY(rows, verb, &oom_messages, &log->oom_messages);
+    ROWS_APPLY(rows, verb, &oom_neighbours, &log->oom_neighbours);
+    ROWS_APPLY(rows, verb, &properties, &log->properties);
+    VEC_EACH (const struct gpu_sample, sample, &log->gpu_samples)
+        rows_require(rows, is_gpu(log, sample->gpu));
+    VEC_EACH (const struct process_sample, sample, &log->process_samples)
+        rows_require(rows, is_gpu(log, sample->gpu));
+}

@@ -1,0 +1,203 @@
+#include "store/rows.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* A statement's parameters stay under 999, the limit before SQLite 3.32. */
+enum { BATCH_ROWS = 32 };
+
+static int64_t first_id(const struct rows *rows)
+{
+    return (int64_t)((uint64_t)rows->owner << 32);
+}
+
+static void append_columns(struct text *sql, const struct row_type *type)
+{
+    for (const struct field *field = type->fields; field->column; field++)
+        text_printf(sql, "%s[%s]", field == type->fields ? "" : ",", field->column);
+}
+
+static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *type, size_t count)
+{
+    struct text sql = {0};
+
+    VEC_EACH (const struct prepared_insert, insert, &rows->store->inserts)
+        if (insert->type == type && insert->rows == count)
+            return insert->statement;
+    /* The transaction is undone as a whole, so a statement needs no journal of its own. */
+    text_printf(&sql, "INSERT OR FAIL INTO %s (id,", type->table);
+    append_columns(&sql, type);
+    for (size_t row = 0; row < count; row++) {
+        text_puts(&sql, row ? "),(?" : ") VALUES (?");
+        for (const struct field *field = type->fields; field->column; field++)
+            text_puts(&sql, ",?");
+    }
+    text_puts(&sql, ")");
+    sqlite3_stmt *statement = sql_prepare(rows->store, rows->err, sql.bytes, "");
+    text_release(&sql);
+    if (statement)
+        VEC_PUSH(&rows->store->inserts, (struct prepared_insert){type, count, statement});
+    return statement;
+}
+
+/* Missing figures at the end are left off. */
+static void bind_list(sqlite3_stmt *statement, int parameter, const int64_t *numbers, size_t count)
+{
+    struct text list = {0};
+
+    while (count && !known(numbers[count - 1]))
+        count--;
+    for (size_t i = 0; i < count; i++) {
+        text_puts(&list, i ? "," : "[");
+        if (known(numbers[i]))
+            text_printf(&list, "%" PRId64, numbers[i]);
+        else
+            text_puts(&list, "null");
+    }
+    if (count)
+        text_puts(&list, "]");
+    sqlite3_bind_text(statement, parameter, list.bytes, (int)list.length, free);
+}
+
+static void parse_list(const char *list, int64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *end = NULL;
+        numbers[i] = list && *list ? strtoll(++list, &end, 10) : NO_VALUE;
+        if (end == list)
+            numbers[i] = NO_VALUE;
+        list = list ? strchr(list, ',') : NULL;
+    }
+}
+
+static inline void bind_field(sqlite3_stmt *statement, int parameter, const struct field *field,
+                              const void *member)
+{
+    if (field->kind == FIELD_TEXT)
+        sqlite3_bind_text(statement, parameter, *(const char *const *)member, -1, SQLITE_STATIC);
+    else if (field->kind == FIELD_LIST)
+        bind_list(statement, parameter, member, field->size / sizeof(int64_t));
+    else if (known(*(const int64_t *)member))
+        sqlite3_bind_int64(statement, parameter, *(const int64_t *)member);
+    else
+        sqlite3_bind_null(statement, parameter);
+}
+
+void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
+                 size_t count)
+{
+    for (size_t done = 0; done < count && rows->rc == 0;) {
+        size_t batch = count - done >= BATCH_ROWS ? BATCH_ROWS : 1;
+        sqlite3_stmt *statement = insert_statement(rows, type, batch);
+        int parameter = 1;
+        for (; statement && batch; batch--, done++) {
+            const char *item = (const char *)items + done * type->size;
+            sqlite3_bind_int64(statement, parameter++, first_id(rows) + (int64_t)(first + done));
+            for (const struct field *field = type->fields; field->column; field++)
+                bind_field(statement, parameter++, field, item + field->offset);
+        }
+        if (!statement || sqlite3_step(statement) != SQLITE_DONE)
+            rows->rc = statement ? sql_fail(rows->store, rows->err) : -1;
+        sqlite3_reset(statement);
+    }
+}
+
+static sqlite3_stmt *for_owner(struct rows *rows, struct text *sql, const struct row_type *type)
+{
+    text_printf(sql, " FROM %s WHERE id BETWEEN ?1 AND ?1 + 0xffffffff", type->table);
+    sqlite3_stmt *statement =
+        rows->rc == 0 ? sql_prepare(rows->store, rows->err, sql->bytes, "i", first_id(rows)) : NULL;
+    text_release(sql);
+    rows->rc = statement ? 0 : -1;
+    return statement;
+}
+
+static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,
+                     char *item)
+{
+    for (int column = 0; type->fields[column].column; column++) {
+        const struct field *field = &type->fields[column];
+        void *member = item + field->offset;
+        if (field->kind == FIELD_INTEGER)
+            *(int64_t *)member = sql_integer(statement, column);
+        else if (field->kind == FIELD_TEXT)
+            *(const char **)member = sql_text(statement, column, rows->strings);
+        else
+            parse_list((const char *)sqlite3_column_text(statement, column), member,
+                       field->size / sizeof(int64_t));
+    }
+}
+
+void rows_visit(struct rows *rows, const struct row_type *type,
+                void (*visit)(void *context, const void *item), void *context)
+{
+    struct text sql = {0};
+    int status = SQLITE_DONE;
+
+    text_puts(&sql, "SELECT ");
+    append_columns(&sql, type);
+    sqlite3_stmt *statement = for_owner(rows, &sql, type);
+    if (!statement)
+        return;
+    char *item = xcalloc(1, type->size);
+    while (rows->rc == 0 && (status = sqlite3_step(statement)) == SQLITE_ROW) {
+        read_row(rows, type, statement, item);
+        visit(context, item);
+    }
+    free(item);
+    rows->rc |= sql_finish(rows->store, statement, status, rows->err);
+}
+
+struct collection {
+    char *items;
+    size_t count, capacity, size;
+};
+
+static void collect(void *context, const void *item)
+{
+    struct collection *all = context;
+
+    if (all->count == all->capacity)
+        all->items = vec_grow(all->items, &all->capacity, all->count + 1, all->size);
+    memcpy(all->items + all->count++ * all->size, item, all->size);
+}
+
+void *rows_load(struct rows *rows, const struct row_type *type, size_t *count)
+{
+    struct collection all = {.size = type->size};
+
+    rows_visit(rows, type, collect, &all);
+    *count = all.count;
+    return all.items;
+}
+
+void rows_remove(struct rows *rows, const struct row_type *type)
+{
+    struct text sql = {0};
+
+    text_puts(&sql, "DELETE");
+    rows->rc = sql_run(rows->store, for_owner(rows, &sql, type), NULL, rows->err);
+}
+
+void rows_require(struct rows *rows, bool sound)
+{
+    if (!sound && rows->rc == 0)
+        rows->rc = sql_damaged(rows->store, rows->err);
+}
+
+void *rows_apply(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *items,
+                 size_t *count, size_t *capacity)
+{
+    if (verb == ROWS_INSERT) {
+        rows_insert(rows, type, 0, items, *count);
+    } else if (verb == ROWS_REMOVE) {
+        rows_remove(rows, type);
+    } else {
+        free(items);
+        items = rows_load(rows, type, count);
+        *capacity = *count;
+    }
+    return items;
+}

@@ -1,0 +1,94 @@
+/* Arrays of structs as rows of a table, described once for writing, loading and removing. A row's
+ * id is its owner's id times 2^32, plus its position. */
+#ifndef STORE_ROWS_H
+#define STORE_ROWS_H
+
+#include <stddef.h>
+
+#include "store/sql.h"
+
+enum field_kind {
+    FIELD_INTEGER, /* int64_t or uint64_t; NO_VALUE is null */
+    FIELD_TEXT,    /* const char * */
+    FIELD_LIST,    /* int64_t[], as a JSON list */
+};
+
+struct field {
+    const char *column;
+    enum field_kind kind;
+    size_t offset, size;
+};
+
+#define FIELD(column, kind, member)                                                                \
+    {                                                                                              \
+        column, kind, offsetof(ROW, member), sizeof(((ROW *)0)->member)                            \
+    }
+/* These describe members of the struct that ROW is defined as. */
+#define INTEGER(member) FIELD(#member, FIELD_INTEGER, member)
+#define TEXT(member) FIELD(#member, FIELD_TEXT, member)
+#define LIST(member) FIELD(#member, FIELD_LIST, member)
+#define COUNTER(member, name) FIELD(#member "_" #name, FIELD_INTEGER, member.name)
+#define COUNTERS(member)                                                                           \
+    COUNTER(member, requested), COUNTER(member, allocated), COUNTER(member, active),               \
+        COUNTER(member, reserved)
+
+struct row_type {
+    const char *table;
+    size_t size;
+    const struct field *fields; /* ends with a NULL column */
+};
+
+#define ROW_TYPE(table, ...)                                                                       \
+    {                                                                                              \
+        table, sizeof(ROW), (const struct field[])                                                 \
+        {                                                                                          \
+            __VA_ARGS__,                                                                           \
+            {                                                                                      \
+                0                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+/* Where rows go or come from. After a failure it does nothing more, so check `rc` at the end. */
+struct rows {
+    struct store *store;
+    int64_t owner;
+    struct intern *strings; /* for the text of loaded rows */
+    struct error *err;
+    int rc;
+};
+
+/* The first item gets the position `first`. */
+void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
+                 size_t count);
+/* Hands over one row at a time, in order; the item is valid during the call. */
+void rows_visit(struct rows *rows, const struct row_type *type,
+                void (*visit)(void *context, const void *item), void *context);
+/* The caller frees the array. */
+void *rows_load(struct rows *rows, const struct row_type *type, size_t *count);
+void rows_remove(struct rows *rows, const struct row_type *type);
+/* Fails, as a damaged store, unless `sound`. */
+void rows_require(struct rows *rows, bool sound);
+
+enum rows_verb { ROWS_INSERT, ROWS_LOAD, ROWS_REMOVE };
+
+/* Does one of the three to a vector, so that an owner lists its tables once. */
+#define ROWS_APPLY(rows, verb, type, vec)                                                          \
+    ((vec)->items = rows_apply(rows, verb, type, (vec)->items, &(vec)->count, &(vec)->capacity))
+
+void *rows_apply(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *items,
+                 size_t *count, size_t *capacity);
+
+/* The tables of each owner. */
+void log_rows(struct rows *rows, enum rows_verb verb, struct log *log);
+void settings_rows(struct rows *rows, enum rows_verb verb, struct snapshot *snapshot);
+void stacks_rows(struct rows *rows, enum rows_verb verb, struct stacks *stacks);
+void outline_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
+void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
+void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
+void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
+/* These are never loaded. With NULL they remove. */
+void label_rows(struct rows *rows, const struct trace *trace);
+void joined_rows(struct rows *rows, const struct joined *joined);
+
+#endif

@@ -1,0 +1,152 @@
+/* Adding to a store and removing from it. */
+#include "store/rows.h"
+
+static int inserted(struct store *store, sqlite3_stmt *statement, int64_t *id, struct error *err)
+{
+    if (sql_run(store, statement, NULL, err) < 0)
+        return -1;
+    *id = sqlite3_last_insert_rowid(store->db);
+    return 0;
+}
+
+int store_save_run(struct store *store, struct run *run, struct error *err)
+{
+    const struct overrides *given = &run->overrides;
+
+    if (store_find_run(store, run->name, &run->id, err) < 0)
+        return -1;
+    return inserted(store,
+                    sql_prepare(store, err, "REPLACE INTO fact_runs VALUES (?, ?, ?, ?, ?, ?)",
+                                "isssss", run->id, run->name, given->utc_offset, given->clock_shift,
+                                given->gpu_map, given->pid_map),
+                    &run->id, err);
+}
+
+int store_add_source(struct store *store, int64_t run_id, struct source *source, struct error *err)
+{
+    struct rows rows = {.store = store, .err = err};
+
+    if (inserted(store,
+                 sql_prepare(store, err,
+                             "INSERT INTO fact_sources VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                             "issisiiisi", run_id, source->file, source->kind, source->skipped,
+                             source->note, source->damaged_records, source->size_bytes,
+                             source->hash, source->read_with, source->snapshot_id),
+                 &source->id, err) < 0)
+        return -1;
+    rows.owner = source->id;
+    log_rows(&rows, ROWS_INSERT, &source->log);
+    return rows.rc;
+}
+
+int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
+                       struct error *err)
+{
+    struct rows rows = {.store = store, .err = err};
+
+    if (inserted(store,
+                 sql_prepare(store, err, "INSERT INTO fact_snapshots VALUES (NULL, ?, ?, ?, ?)",
+                             "isii", run_id, snapshot->file, snapshot->rank, snapshot->dumps),
+                 &snapshot->id, err) < 0)
+        return -1;
+    rows.owner = snapshot->id;
+    settings_rows(&rows, ROWS_INSERT, snapshot);
+    stacks_rows(&rows, ROWS_INSERT, &snapshot->stacks);
+    for (size_t i = 0; i < snapshot->traces.count && rows.rc == 0; i++) {
+        struct trace *trace = snapshot->traces.items[i];
+        rows.rc = inserted(store,
+                           sql_prepare(store, err, "INSERT INTO fact_traces VALUES (NULL, ?, ?, ?)",
+                                       "iii", snapshot->id, trace->device, trace->event_count),
+                           &trace->id, err);
+        rows.owner = trace->id;
+        outline_rows(&rows, ROWS_INSERT, trace);
+        history_rows(&rows, ROWS_INSERT, trace);
+    }
+    return rows.rc;
+}
+
+int store_add_derived(struct store *store, struct trace *trace, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = trace->id, .err = err};
+
+    digest_rows(&rows, ROWS_INSERT, &trace->digest);
+    label_rows(&rows, trace);
+    return rows.rc;
+}
+
+int store_replace_joined(struct store *store, const struct joined *joined, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = joined->run->id, .err = err};
+
+    joined_rows(&rows, NULL);
+    joined_rows(&rows, joined);
+    return rows.rc;
+}
+
+static int remove_trace(struct store *store, int64_t id, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = id, .err = err};
+    struct trace nothing = {0};
+
+    outline_rows(&rows, ROWS_REMOVE, &nothing);
+    history_rows(&rows, ROWS_REMOVE, &nothing);
+    digest_rows(&rows, ROWS_REMOVE, &nothing.digest);
+    label_rows(&rows, NULL);
+    return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_traces WHERE id = ?", "i", id);
+}
+
+/* Calls `remove` with the id that the query gives, until it gives none. */
+static int remove_each(struct store *store, const char *query, int64_t owner,
+                       int (*remove)(struct store *, int64_t, struct error *), struct error *err)
+{
+    for (int64_t id;;) {
+        if (sql_value(store, &id, err, query, "i", owner) < 0)
+            return -1;
+        if (!known(id))
+            return 0;
+        if (remove(store, id, err) < 0)
+            return -1;
+    }
+}
+
+int store_remove_snapshot(struct store *store, int64_t id, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = id, .err = err};
+    struct snapshot nothing = {0};
+
+    rows.rc = remove_each(store, "SELECT id FROM fact_traces WHERE snapshot_id = ?", id,
+                          remove_trace, err);
+    settings_rows(&rows, ROWS_REMOVE, &nothing);
+    stacks_rows(&rows, ROWS_REMOVE, &nothing.stacks);
+    return rows.rc < 0 ? -1
+                       : sql_do(store, err, "DELETE FROM fact_snapshots WHERE id = ?", "i", id);
+}
+
+int store_pass_sources(struct store *store, int64_t from_id, int64_t to_id, struct error *err)
+{
+    return sql_do(store, err, "UPDATE fact_sources SET snapshot_id = ? WHERE snapshot_id = ?", "ii",
+                  to_id, from_id);
+}
+
+int store_remove_source(struct store *store, int64_t id, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = id, .err = err};
+    struct log nothing = {0};
+
+    log_rows(&rows, ROWS_REMOVE, &nothing);
+    return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_sources WHERE id = ?", "i", id);
+}
+
+int store_remove_run(struct store *store, int64_t id, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = id, .err = err};
+
+    joined_rows(&rows, NULL);
+    if (rows.rc < 0 ||
+        remove_each(store, "SELECT id FROM fact_snapshots WHERE run_id = ?", id,
+                    store_remove_snapshot, err) < 0 ||
+        remove_each(store, "SELECT id FROM fact_sources WHERE run_id = ?", id, store_remove_source,
+                    err) < 0)
+        return -1;
+    return sql_do(store, err, "DELETE FROM fact_runs WHERE id = ?", "i", id);
+}

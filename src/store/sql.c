@@ -1,0 +1,101 @@
+#include "store/sql.h"
+
+#include <stdarg.h>
+
+static const char *path_of(const struct store *store)
+{
+    return store->path ? store->path : "(temporary)";
+}
+
+int sql_damaged(const struct store *store, struct error *err)
+{
+    return error_set(err,
+                     "the store '%s' is damaged; restore it from a copy, or ingest the recordings "
+                     "into another with --db",
+                     path_of(store));
+}
+
+int sql_fail(struct store *store, struct error *err)
+{
+    const char *why = sqlite3_errmsg(store->db);
+
+    switch (sqlite3_errcode(store->db) & 0xff) {
+    case SQLITE_NOTADB:
+        return error_set(err, "'%s' is not a gpumem-analyze store; name another with --db",
+                         path_of(store));
+    case SQLITE_CORRUPT:
+        return sql_damaged(store, err);
+    case SQLITE_FULL:
+    case SQLITE_IOERR:
+        return error_set(err,
+                         "the store '%s' is left as it was: %s; free some space, or choose "
+                         "another place with %s",
+                         path_of(store), why, store->path ? "--db" : "TMPDIR");
+    case SQLITE_READONLY:
+    case SQLITE_CANTOPEN:
+    case SQLITE_PERM:
+        return error_set(err,
+                         "cannot use the store '%s': %s; check that it and its folder exist and "
+                         "are writable, or name another with --db",
+                         path_of(store), why);
+    default:
+        return error_set(err, "the store '%s': %s", path_of(store), why);
+    }
+}
+
+int sql_script(struct store *store, const char *sql, struct error *err)
+{
+    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : sql_fail(store, err);
+}
+
+sqlite3_stmt *sql_prepare(struct store *store, struct error *err, const char *sql,
+                          const char *types, ...)
+{
+    sqlite3_stmt *statement;
+    va_list arguments;
+
+    if (sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL) != SQLITE_OK) {
+        sql_fail(store, err);
+        return NULL;
+    }
+    va_start(arguments, types);
+    for (int i = 0; types[i]; i++) {
+        int64_t number = types[i] == 'i' ? va_arg(arguments, int64_t) : NO_VALUE;
+        if (types[i] == 's')
+            sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
+        else if (known(number))
+            sqlite3_bind_int64(statement, i + 1, number);
+    }
+    va_end(arguments);
+    return statement;
+}
+
+int sql_finish(struct store *store, sqlite3_stmt *statement, int status, struct error *err)
+{
+    int rc = status == SQLITE_DONE || status == SQLITE_ROW ? 0 : sql_fail(store, err);
+
+    sqlite3_finalize(statement);
+    return rc;
+}
+
+int sql_run(struct store *store, sqlite3_stmt *statement, int64_t *value, struct error *err)
+{
+    if (!statement)
+        return -1;
+    int status = sqlite3_step(statement);
+    if (value)
+        *value = status == SQLITE_ROW ? sql_integer(statement, 0) : NO_VALUE;
+    return sql_finish(store, statement, status, err);
+}
+
+int64_t sql_integer(sqlite3_stmt *statement, int column)
+{
+    sqlite3_value *value = sqlite3_column_value(statement, column);
+
+    return sqlite3_value_type(value) == SQLITE_NULL ? NO_VALUE : sqlite3_value_int64(value);
+}
+
+const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings)
+{
+    return intern_string(strings, (const char *)sqlite3_column_text(statement, column));
+}

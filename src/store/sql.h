@@ -1,0 +1,60 @@
+/* What the files of the store share: the connection, and running SQL on it. */
+#ifndef STORE_SQL_H
+#define STORE_SQL_H
+
+#include <sqlite3.h>
+
+#include "store/store.h"
+
+enum { STORE_APPLICATION_ID = 0x47504d41 /* "GPMA" */ };
+
+struct prepared_insert {
+    const struct row_type *type;
+    size_t rows;
+    sqlite3_stmt *statement;
+};
+
+struct store {
+    sqlite3 *db;
+    char *path; /* NULL for a temporary store */
+    enum store_access access;
+    bool is_new; /* we made the file, and nothing is committed to it yet */
+    bool needs_deriving;
+    void (*on_wait)(const char *path);
+    VEC(struct prepared_insert) inserts;
+};
+
+/* Describes SQLite's last error; returns -1. */
+int sql_fail(struct store *store, struct error *err);
+/* For rows that SQLite reads well but that make no sense; returns -1. */
+int sql_damaged(const struct store *store, struct error *err);
+
+/* Any number of statements, without parameters. */
+int sql_script(struct store *store, const char *sql, struct error *err);
+
+/* `types` has a letter for each parameter: 'i' for an int64_t, 's' for a string. NO_VALUE and NULL
+ * are bound as null. The caller finalizes the statement; NULL on failure. */
+sqlite3_stmt *sql_prepare(struct store *store, struct error *err, const char *sql,
+                          const char *types, ...);
+/* Runs and finalizes a statement, which may be that NULL. `value`, if not NULL, gets the first
+ * column of the first row, or NO_VALUE. */
+int sql_run(struct store *store, sqlite3_stmt *statement, int64_t *value, struct error *err);
+#define sql_do(store, err, ...) sql_run(store, sql_prepare(store, err, __VA_ARGS__), NULL, err)
+#define sql_value(store, value, err, ...)                                                          \
+    sql_run(store, sql_prepare(store, err, __VA_ARGS__), value, err)
+/* Finalizes a statement whose last step gave `status`. */
+int sql_finish(struct store *store, sqlite3_stmt *statement, int status, struct error *err);
+
+int64_t sql_integer(sqlite3_stmt *statement, int column);
+const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings);
+
+/* schema.c. Each needs a transaction. */
+
+enum schema_state { SCHEMA_EMPTY, SCHEMA_OLDER, SCHEMA_STALE, SCHEMA_CURRENT };
+
+/* Fails for a file that is not a store, or is from a newer release. */
+int schema_inspect(struct store *store, enum schema_state *state, struct error *err);
+/* Brings the tables up to date; the derived ones are then empty. */
+int schema_update(struct store *store, struct error *err);
+
+#endif

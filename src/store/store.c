@@ -1,0 +1,179 @@
+/* Opening, locking and closing. The journal is SQLite's default one, not a write-ahead log: that
+ * would write everything twice, and fails on the network file systems of clusters. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "store/sql.h"
+
+enum { WAIT_STEP_MS = 20, STEPS_BEFORE_NOTICE = 100, APPLICATION_ID_OFFSET = 68 };
+
+bool store_recognises(const char *path)
+{
+    char head[APPLICATION_ID_OFFSET + 4];
+    struct stat status;
+    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY) : -1;
+
+    if (fd < 0)
+        return false;
+    bool whole = read(fd, head, sizeof head) == (ssize_t)sizeof head;
+    close(fd);
+    return whole && memcmp(head, "SQLite format 3", 16) == 0 &&
+           memcmp(head + APPLICATION_ID_OFFSET, "GPMA", 4) == 0;
+}
+
+static int keep_waiting(void *context, int steps)
+{
+    struct store *store = context;
+
+    if (steps == STEPS_BEFORE_NOTICE && store->on_wait) {
+        store->on_wait(store->path);
+        store->on_wait = NULL;
+    }
+    sqlite3_sleep(WAIT_STEP_MS);
+    return 1;
+}
+
+static void disconnect(struct store *store)
+{
+    VEC_EACH (struct prepared_insert, insert, &store->inserts)
+        sqlite3_finalize(insert->statement);
+    VEC_RELEASE(&store->inserts);
+    sqlite3_close(store->db);
+    store->db = NULL;
+}
+
+/* Even a reader opens for writing where it may, to roll back after an ingest that was killed. */
+static int connect_to(struct store *store, const char *path, int flags, struct error *err)
+{
+    struct text name = {0}; /* with a folder, SQLite takes no name as ":memory:" or a URI */
+
+    text_printf(&name, "%s%s", path && *path != '/' ? "./" : "", path ? path : "");
+    int status = sqlite3_open_v2(name.bytes, &store->db,
+                                 SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | flags, NULL);
+    text_release(&name);
+    if (status != SQLITE_OK)
+        return sql_fail(store, err);
+    sqlite3_busy_handler(store->db, keep_waiting, store);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    return sql_script(store, "PRAGMA page_size = 8192; PRAGMA secure_delete = OFF", err);
+}
+
+static int begin_writing(struct store *store, enum schema_state *state, struct error *err)
+{
+    for (int moved = 1; moved;) {
+        disconnect(store);
+        store->is_new = store->path && access(store->path, F_OK) != 0;
+        if (connect_to(store, store->path, SQLITE_OPEN_CREATE, err) < 0 ||
+            sql_script(store, "BEGIN IMMEDIATE", err) < 0)
+            return -1;
+        moved = 0; /* a first ingest that failed while we waited has removed the file */
+        if (store->path)
+            sqlite3_file_control(store->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    }
+    if (schema_inspect(store, state, err) < 0)
+        return -1;
+    store->needs_deriving = *state == SCHEMA_OLDER || *state == SCHEMA_STALE;
+    return *state == SCHEMA_CURRENT ? 0 : schema_update(store, err);
+}
+
+static int update_temporary_copy(struct store *store, struct error *err)
+{
+    struct store original = {.path = store->path};
+
+    disconnect(store);
+    int rc = connect_to(&original, store->path, 0, err);
+    if (rc == 0)
+        rc = connect_to(store, NULL, SQLITE_OPEN_CREATE, err);
+    if (rc == 0) {
+        sqlite3_backup *copy = sqlite3_backup_init(store->db, "main", original.db, "main");
+        if (copy)
+            sqlite3_backup_step(copy, -1);
+        rc = copy && sqlite3_backup_finish(copy) == SQLITE_OK ? 0 : sql_fail(store, err);
+    }
+    disconnect(&original);
+    store->needs_deriving = true;
+    return rc < 0 || sql_script(store, "BEGIN", err) < 0 ? -1 : schema_update(store, err);
+}
+
+static int begin_reading(struct store *store, struct error *err)
+{
+    enum schema_state state = SCHEMA_EMPTY;
+
+    if (access(store->path, F_OK) == 0 &&
+        (connect_to(store, store->path, 0, err) < 0 || sql_script(store, "BEGIN", err) < 0 ||
+         schema_inspect(store, &state, err) < 0))
+        return -1;
+    if (state == SCHEMA_CURRENT)
+        return 0;
+    if (state == SCHEMA_EMPTY) {
+        disconnect(store);
+        if (connect_to(store, NULL, SQLITE_OPEN_CREATE, err) < 0 ||
+            sql_script(store, "BEGIN", err) < 0)
+            return -1;
+        return schema_update(store, err);
+    }
+    /* Reading never changes the format of a file, which an older release may still need. */
+    if (state == SCHEMA_STALE && begin_writing(store, &state, err) == 0)
+        return 0;
+    return update_temporary_copy(store, err);
+}
+
+int store_open(const char *path, enum store_access access, void (*on_wait)(const char *path),
+               struct store **out, struct error *err)
+{
+    struct store *store = xcalloc(1, sizeof *store);
+    enum schema_state state;
+
+    *store =
+        (struct store){.path = path ? xstrdup(path) : NULL, .access = access, .on_wait = on_wait};
+    if ((path && access == STORE_READ ? begin_reading(store, err)
+                                      : begin_writing(store, &state, err)) < 0) {
+        store_close(store);
+        return -1;
+    }
+    *out = store;
+    return 0;
+}
+
+bool store_needs_deriving(const struct store *store)
+{
+    return store->needs_deriving;
+}
+
+int store_commit(struct store *store, struct error *err)
+{
+    if (sql_script(store, "COMMIT", err) < 0)
+        return -1;
+    store->is_new = store->needs_deriving = false;
+    return store->access == STORE_READ ? sql_script(store, "BEGIN", err) : 0;
+}
+
+/* Under the lock, and without a journal that could be taken for that of the file's successor. */
+static void remove_if_empty(struct store *store)
+{
+    struct stat status;
+
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_DEFENSIVE, 0, NULL);
+    sqlite3_busy_handler(store->db, NULL, NULL);
+    if (sqlite3_exec(store->db, "PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE", NULL, NULL, NULL) ==
+            SQLITE_OK &&
+        stat(store->path, &status) == 0 && status.st_size == 0)
+        unlink(store->path);
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    if (store->db) {
+        sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+        if (store->is_new)
+            remove_if_empty(store);
+    }
+    disconnect(store);
+    free(store->path);
+    free(store);
+}
