@@ -1,6 +1,7 @@
 #include "import/text_screen.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -37,16 +38,13 @@ bool text_screen_is_text(const char *head, size_t length)
 /* Whether the name ends, before any compressor's ending, in one of `endings` (".a.b."). */
 static bool has_ending(const char *name, const char *endings)
 {
-    size_t end = strlen(name), start;
-    char wanted[16] = "";
+    size_t length = strlen(name) - (ends_with(name, ".gz") ? 3 : ends_with(name, ".zst") ? 4 : 0);
+    const char *dot = memrchr(name, '.', length);
+    char wanted[32];
 
-    end -= ends_with(name, ".gz") ? 3 : ends_with(name, ".zst") ? 4 : 0;
-    for (start = end; start && name[start - 1] != '.';)
-        start--;
-    if (!start || end - start + 3 > sizeof wanted)
+    if (!dot)
         return false;
-    memcpy(wanted, name + start - 1, end - start + 1);
-    wanted[end - start + 1] = '.';
+    snprintf(wanted, sizeof wanted, "%.*s.", (int)(name + length - dot), dot);
     return strcasestr(endings, wanted) != NULL;
 }
 

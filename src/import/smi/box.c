@@ -187,9 +187,7 @@ static bool read_process(struct smi_box *box, const char *cell)
 
 static void read_list_cell(struct smi_box *box, const char *cell, bool enclosed)
 {
-    if (starts_with(cell, "===")) {
-        box->in_list = true;
-    } else if (read_process(box, cell)) {
+    if (starts_with(cell, "===") || read_process(box, cell)) {
         box->in_list = true;
     } else if (box->in_list && (strstr(cell, "+---") || starts_with(cell, "No running"))) {
         VEC_EACH (struct smi_device, device, &box->report.devices)

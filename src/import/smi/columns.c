@@ -10,14 +10,15 @@
 /* Names without their unit, letter case, punctuation and a leading "gpu". nvidia-smi's own come
  * first; the rest are what people write above --format=noheader. */
 static const char *const csv_names[SMI_FIELDS] = {
-    [SMI_USED] = " memoryused usedgpumemory usedmemory memused usedmem vramused usedvram fbused "
-                 "memoryusage memusage used ",
+    [SMI_USED] = (" memoryused usedgpumemory usedmemory memused usedmem vramused usedvram fbused "
+                  "memoryusage memusage used "),
     [SMI_TOTAL] = " memorytotal totalmemory memtotal totalmem vramtotal totalvram fbtotal total ",
     [SMI_RESERVED] = " memoryreserved reservedmemory memreserved ",
     [SMI_FREE] = " memoryfree freememory memfree freemem vramfree fbfree free ",
     [SMI_DATE] = " date ",
-    [SMI_TIME] = " timestamp time datetime ts unixtime unixts epochtime timestamputc timeutc utc "
-                 "timestampiso timestamps times timesec timestampms elapsed elapseds elapsedsec t ",
+    [SMI_TIME] =
+        (" timestamp time datetime ts unixtime unixts epochtime timestamputc timeutc utc "
+         "timestampiso timestamps times timesec timestampms elapsed elapseds elapsedsec t "),
     [SMI_INDEX] = " index idx gpuid ",
     [SMI_GPU] = " gpu id device deviceid ",
     [SMI_UUID] = " uuid ",

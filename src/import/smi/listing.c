@@ -145,22 +145,20 @@ bool smi_listing_take(struct smi_listing *listing, const struct line *line)
     char *text = csv_trim(listing->copy.bytes), *colon = strstr(text, " :");
     if (bus_id_length && !text[4 + bus_id_length]) {
         start_device(listing, text + 4);
-    } else if (!listing->started) {
-        return false;
-    } else if (colon) {
-        *colon = '\0';
-        const char *value = csv_trim(colon + 2);
-        /* A size proves itself whole by its unit; no other value of a cut line does. */
-        if (line->ended || known(smi_size(value)) || strcmp(value, "None") == 0)
-            read_key(listing, csv_trim(text), value);
-        else if (listing->section != SECTION_OTHER)
-            listing->report.source->damaged_records++;
-    } else if (listing->report.devices.count) {
-        read_heading(listing, text);
-        return false; /* any text may pass for a heading, another format's too */
-    } else {
-        return false;
+        return true;
     }
+    if (!listing->started || !colon) {
+        if (listing->report.devices.count)
+            read_heading(listing, text);
+        return false; /* any text may pass for a heading, another format's too */
+    }
+    *colon = '\0';
+    const char *value = csv_trim(colon + 2);
+    /* A size proves itself whole by its unit; no other value of a cut line does. */
+    if (line->ended || known(smi_size(value)) || strcmp(value, "None") == 0)
+        read_key(listing, csv_trim(text), value);
+    else if (listing->section != SECTION_OTHER)
+        listing->report.source->damaged_records++;
     return true;
 }
 
