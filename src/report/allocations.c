@@ -1,8 +1,129 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `allocations`: every block in order of birth or, with --at, the live ones, largest first. */
+#include "analysis/attribution/attribution.h"
+#include "analysis/attribution/places.h"
+#include "report/blocks.h"
+#include "report/labels.h"
+
+enum { DEFAULT_TERMINAL_ROWS = 40 };
+
+typedef VEC(const struct block *) block_refs;
+
+static struct table *add_table(const struct subject *subject, struct result *result)
+{
+    unsigned owner = subject->joined.allocators.count > 1 ? HIDE_IF_EMPTY : FOR_SCRIPTS;
+    const struct column columns[] = {
+        {"alloc_event", "made", COLUMN_INTEGER, 0},
+        {"free_event", "freed", COLUMN_INTEGER, 0},
+        {"requested_bytes", NULL, COLUMN_BYTES, 0},
+        {"category", NULL, COLUMN_TEXT, NAMES_CATEGORY},
+        {"rule", NULL, COLUMN_TEXT, 0},
+        {"place", "line", COLUMN_TEXT, 0},
+        {"detail", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"weak", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+        {"step", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"phase", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"allocated_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+        {"address", NULL, COLUMN_ADDRESS, FOR_SCRIPTS},
+        {"stream", NULL, COLUMN_ADDRESS, FOR_SCRIPTS},
+        {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"rank", NULL, COLUMN_INTEGER, owner},
+        {"device", NULL, COLUMN_INTEGER, owner},
+    };
+
+    return result_add_table(result, "allocations", NULL, columns, COUNT_OF(columns));
+}
+
+static void put_row(struct table *table, const struct allocator *allocator, struct places *places,
+                    const struct user_rules *rules, const struct block *block)
+{
+    struct rule_info rule = rule_info(block->rule);
+
+    table_put_integer(table, block->alloc_event);
+    table_put_integer(table, block->free_event == EVENT_NEVER ? NO_VALUE : block->free_event);
+    table_put_integer(table, block->requested_bytes);
+    table_put_text(table, category_name(rules, block->category));
+    table_put_text(table, rule.name);
+    table_put_text(table, place_of_block(places, block)->label);
+    table_put_text(table, rule.detail);
+    table_put_text(table, rule.evidence);
+    table_put_integer(table, block->weak);
+    table_put_integer(table, block->step ? block->step : NO_VALUE);
+    table_put_text(table, phase_name(block->phase));
+    table_put_integer(table, block->size_bytes);
+    table_put_integer(table, (int64_t)block->address);
+    table_put_integer(table, (int64_t)block->stream);
+    table_put_text(table, allocator->process);
+    table_put_integer(table, allocator->rank);
+    table_put_integer(table, allocator->device);
+}
+
+static int compare_births(const void *left, const void *right)
+{
+    const struct block *a = *(const struct block *const *)left;
+    const struct block *b = *(const struct block *const *)right;
+
+    return a->alloc_event != b->alloc_event ? COMPARE(a->alloc_event, b->alloc_event)
+                                            : COMPARE(a->address, b->address);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    int64_t a = (*(const struct block *const *)left)->requested_bytes;
+    int64_t b = (*(const struct block *const *)right)->requested_bytes;
+
+    return a != b ? COMPARE(b, a) : compare_births(left, right);
+}
+
+static int add_rows(const struct request *request, const struct allocator *allocator,
+                    struct table *table, struct error *err)
+{
+    struct subject *subject = request->subjects[0];
+    bool at_moment = request->selection.at_given;
+    struct moment moment;
+    block_refs blocks = {0};
+
+    if (subject_load_history(subject, allocator->trace, err) < 0 ||
+        (at_moment && blocks_moment(request, allocator, &moment, err) < 0))
+        return -1;
+    VEC_EACH (const struct block, block, &allocator->trace->blocks)
+        if (!at_moment || block_is_live(block, moment.event))
+            VEC_PUSH(&blocks, block);
+    VEC_SORT(&blocks, at_moment ? compare_sizes : compare_births);
+    struct places *places = places_new(allocator->trace, subject->rules);
+    VEC_EACH (const struct block *, block, &blocks)
+        put_row(table, allocator, places, subject->rules, *block);
+    if (at_moment)
+        result_add_headline(
+            table->result, "Blocks live on %s %s: %zu.", allocator_label(allocator, table->result),
+            blocks_moment_text(request, allocator, &moment, table->result), blocks.count);
+    blocks_add_caveats(allocator->trace, table->result);
+    places_free(places);
+    VEC_RELEASE(&blocks);
+    return 0;
+}
 
 int report_allocations(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct subject *subject = request->subjects[0];
+    const struct allocator *chosen;
+    size_t rows = DEFAULT_TERMINAL_ROWS;
+
+    if (blocks_parse_rows(request, &rows, err) < 0 ||
+        subject_select_history(subject, &request->selection, &chosen, err) < 0)
+        return -1;
+    struct table *table = add_table(subject, result);
+    table->terminal_rows = rows == SIZE_MAX ? 0 : rows;
+    /* A moment belongs to one allocator. */
+    if (request->selection.at_given)
+        return add_rows(request, chosen, table, err);
+    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+        if (!allocator->trace || !selection_admits(&request->selection, allocator))
+            continue;
+        if (add_rows(request, allocator, table, err) < 0)
+            return -1;
+        if (allocator != chosen)
+            trace_drop_history(allocator->trace);
+    }
+    return 0;
 }

@@ -1,8 +1,180 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `top`: the blocks live at one moment, as a tree. A row's children add up to it. */
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "analysis/attribution/rollup.h"
+#include "report/blocks.h"
+#include "report/labels.h"
+
+#define DEFAULT_BY "category,line"
+
+/* Without --rows, so that the answer fits a screen. Nested rows must also hold 1% of the total. */
+enum { FLAT_ROWS = 20, OUTER_ROWS = 12, INNER_ROWS = 4, LEAST_PERCENT = 1 };
+
+struct top {
+    struct table *table;
+    const struct user_rules *rules;
+    enum dimension dimensions[DIMENSION_COUNT];
+    size_t dimension_count;
+    size_t rows; /* under any one row; 0 for the default */
+    bool for_flame_graph;
+    int64_t total_bytes;
+};
+
+static int parse_dimensions(const char *by, struct top *top, struct error *err)
+{
+    unsigned seen = 0;
+
+    for (const char *word = by + strspn(by, ", "); *word || !seen; word += strspn(word, ", ")) {
+        size_t length = strcspn(word, ", ");
+        enum dimension found = 0;
+        while (found < DIMENSION_COUNT && (strlen(dimension_name(found)) != length ||
+                                           strncasecmp(dimension_name(found), word, length) != 0))
+            found++;
+        if (found == DIMENSION_COUNT)
+            return error_misuse(err,
+                                "--by: '%.*s' is no dimension; choose from category, line, "
+                                "function, file, stack, phase, step, rule, size, stream and pool",
+                                (int)length, word);
+        if (seen & (1U << found))
+            return error_misuse(err, "--by names '%s' twice; give it once", dimension_name(found));
+        seen |= 1U << found;
+        top->dimensions[top->dimension_count++] = found;
+        word += length;
+    }
+    return 0;
+}
+
+static struct table *add_table(const struct top *top, struct result *result)
+{
+    struct text title = {0};
+
+    for (size_t i = 0; i < top->dimension_count; i++)
+        text_printf(&title, "%s%s", i ? " / " : "", dimension_name(top->dimensions[i]));
+    const struct column columns[] = {
+        {"name", result_printf(result, "%s", text_string(&title)), COLUMN_TEXT, 0},
+        {"dimension", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
+        {"bytes", "requested", COLUMN_BYTES, HAS_BAR | IS_SUMMED},
+        {"share_percent", "share", COLUMN_PERCENT, 0},
+        {"blocks", NULL, COLUMN_INTEGER, IS_SUMMED},
+        {"category", "mostly", COLUMN_TEXT,
+         NAMES_CATEGORY | (strstr(text_string(&title), "category") ? FOR_SCRIPTS : 0)},
+        {"file", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"line", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"function", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"folded_rows", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    };
+    struct table *table = result_add_table(result, "top", NULL, columns, COUNT_OF(columns));
+
+    table->layout = LAYOUT_TREE;
+    text_release(&title);
+    return table;
+}
+
+static void put_row(const struct top *top, const struct rollup_node *node, size_t depth,
+                    int64_t folded_rows)
+{
+    struct table *table = top->table;
+
+    table_put_text(table, node->name);
+    table_put_text(table, dimension_name(node->dimension));
+    table_put_integer(table, (int64_t)depth);
+    table_put_integer(table, node->bytes);
+    table_put_real(table, 100.0 * (double)node->bytes / (double)larger(top->total_bytes, 1));
+    table_put_integer(table, node->blocks);
+    table_put_text(table, node->category < 0 ? NULL : category_name(top->rules, node->category));
+    table_put_text(table, node->place.file);
+    table_put_integer(table, node->place.line);
+    table_put_text(table, node->place.function);
+    table_put_integer(table, folded_rows);
+}
+
+static size_t rows_shown(const struct top *top, const struct rollup_node *parent, size_t depth)
+{
+    bool is_flat = top->dimension_count == 1 && top->dimensions[0] != BY_STACK;
+    size_t count = parent->children.count, shown = top->rows;
+
+    if (!shown)
+        shown = is_flat ? FLAT_ROWS : depth ? INNER_ROWS : OUTER_ROWS;
+    shown = shown < count ? shown : count;
+    while (!top->rows && depth && shown > 1 &&
+           parent->children.items[shown - 1]->bytes < top->total_bytes / 100 * LEAST_PERCENT)
+        shown--;
+    return shown + 1 == count ? count : shown;
+}
+
+static void put_children(const struct top *top, const struct rollup_node *parent, size_t depth)
+{
+    size_t shown = rows_shown(top, parent, depth), count = parent->children.count;
+    struct rollup_node rest = {.place.line = NO_VALUE, .category = -1};
+    struct rollup_node own = {"(the line itself)", parent->dimension, parent->place,
+                              parent->bytes,       parent->blocks,    .category = -1};
+
+    for (size_t i = 0; i < count; i++) {
+        const struct rollup_node *child = parent->children.items[i];
+        own.bytes -= child->bytes;
+        own.blocks -= child->blocks;
+        if (i < shown) {
+            put_row(top, child, depth, NO_VALUE);
+            put_children(top, child, depth + 1);
+            continue;
+        }
+        rest.category = i == shown || rest.category == child->category ? child->category : -1;
+        rest.dimension = child->dimension;
+        rest.bytes += child->bytes;
+        rest.blocks += child->blocks;
+    }
+    if (count && own.blocks && !top->for_flame_graph)
+        put_row(top, &own, depth, NO_VALUE);
+    if (shown < count) {
+        rest.name = result_printf(top->table->result, "(%zu more)", count - shown);
+        put_row(top, &rest, depth, (int64_t)(count - shown));
+    }
+}
+
+static void add_headline(const struct request *request, const struct allocator *allocator,
+                         const struct moment *moment, const struct rollup_node *root,
+                         struct result *result)
+{
+    const struct subject *subject = request->subjects[0];
+    const char *whose = subject->run.name;
+
+    if (subject->joined.allocators.count > 1)
+        whose = result_printf(result, "%s, %s", whose, allocator_label(allocator, result));
+    result_add_headline(result, "%s: %" PRId64 " %s %s %s.", whose, root->blocks,
+                        root->blocks == 1 ? "block holds" : "blocks hold", SIZE_TEXT(root->bytes),
+                        blocks_moment_text(request, allocator, moment, result));
+}
 
 int report_top(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct subject *subject = request->subjects[0];
+    struct top top = {.rules = subject->rules, .for_flame_graph = request->for_flame_graph};
+    const char *default_by = request->for_flame_graph ? "category,stack" : DEFAULT_BY;
+    const struct allocator *allocator;
+    struct moment moment;
+
+    if (parse_dimensions(request->by ? request->by : default_by, &top, err) < 0 ||
+        blocks_parse_rows(request, &top.rows, err) < 0 ||
+        subject_select_history(subject, &request->selection, &allocator, err) < 0 ||
+        blocks_moment(request, allocator, &moment, err) < 0)
+        return -1;
+    const struct trace *trace = allocator->trace;
+    struct rollup rollup = {trace, subject->rules, .places = places_new(trace, subject->rules)};
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block_is_live(block, moment.event))
+            rollup_add(&rollup, block, top.dimensions, top.dimension_count);
+    rollup_finish(&rollup);
+
+    top.rows = request->for_flame_graph ? SIZE_MAX : top.rows;
+    top.total_bytes = rollup.root.bytes;
+    top.table = add_table(&top, result);
+    put_children(&top, &rollup.root, 0);
+    add_headline(request, allocator, &moment, &rollup.root, result);
+    blocks_add_caveats(trace, result);
+    places_free(rollup.places);
+    rollup_release(&rollup);
+    return 0;
 }

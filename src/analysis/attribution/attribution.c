@@ -83,7 +83,7 @@ static void apply_user_rules(struct trace *trace, const struct user_rules *rules
             "Line %" PRId64 " of the rules, '%s', labels no block; `top --by=stack` shows the "
             "frames to match.",
             rule->line, rule->pattern);
-        VEC_PUSH(&digest->caveats, (struct caveat){-1, text});
+        VEC_PUSH(&digest->caveats, (struct caveat){CAVEAT_ON_USER_RULES, text});
     }
     free(by_stack);
     free(is_used);
