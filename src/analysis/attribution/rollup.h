@@ -3,6 +3,7 @@
 #define ANALYSIS_ATTRIBUTION_ROLLUP_H
 
 #include "analysis/attribution/places.h"
+#include "base/text.h"
 
 enum dimension {
     BY_CATEGORY,
