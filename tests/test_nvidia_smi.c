@@ -92,6 +92,8 @@ static void csv_reads_alike_however_it_was_saved(void **state)
         "--format=csv,noheader\n" ROW_0 ROW_1,
         replaced("time,index,memory.total,memory.used\n,,[MiB],[MiB]\n" ROW_0 ROW_1, " MiB", ""),
         HEADER ROW_0 "1, 81559 MiB, 23456 MiB\n",
+        replaced(HEADER ROW_0 ROW_1, "09.", "09,"),
+        "sampled_at,card,mem_used_mb,gpu_mem_mib\n" ROW_0 ROW_1,
     };
 
     (void)state;

@@ -22,7 +22,30 @@ static bool refuse(struct attempt *attempt, const char *culprit, const char *pro
     return false;
 }
 
-static bool split(struct attempt *attempt, const struct smi_layout *layout, const char *line)
+/* date -Ins and Python's logging put a comma before the fraction of a second. */
+static void rejoin_time(struct csv_row *row, size_t column)
+{
+    char **cells = row->cells.items + column;
+    size_t length = strlen(cells[0]), digits = strspn(cells[1], "0123456789");
+
+    if (length < 3 || cells[0][length - 3] != ':' || cells[0] + length + 1 != cells[1] || !digits ||
+        digits % 3)
+        return;
+    cells[0][length] = '.';
+    memmove(cells + 1, cells + 2, (--row->cells.count - column - 1) * sizeof *cells);
+}
+
+/* Whatever a header written by hand calls it, a first column of dates is the time. */
+static void adopt_time(struct smi_columns *columns, const char *first_cell)
+{
+    for (int field = 0; field < SMI_FIELDS; field++)
+        if (columns->at[field] == 0)
+            return;
+    if (columns->at[SMI_TIME] == SMI_NO_COLUMN && timestamp_parse(first_cell).form == TIME_DATED)
+        columns->at[SMI_TIME] = 0;
+}
+
+static bool split(struct attempt *attempt, struct smi_layout *layout, const char *line)
 {
     const struct smi_columns *columns = attempt->columns;
     struct csv_row *row = &attempt->cells->row;
@@ -32,6 +55,10 @@ static bool split(struct attempt *attempt, const struct smi_layout *layout, cons
     else
         csv_split_words(row, line,
                         columns->at[SMI_PROCESS_NAME] == SMI_NO_COLUMN ? SIZE_MAX : columns->count);
+    if (layout->shapes[SMI_USED] == SMI_EMPTY)
+        adopt_time(&layout->columns, csv_cell(row, 0));
+    if (row->cells.count == columns->count + 1 && columns->at[SMI_TIME] != SMI_NO_COLUMN)
+        rejoin_time(row, (size_t)columns->at[SMI_TIME]);
     size_t written = row->cells.count;
     if (columns->separator != ' ' && written < columns->count) { /* some may be empty */
         written = 1;

@@ -11,7 +11,7 @@
  * first; the rest are what people write above --format=noheader. */
 static const char *const csv_names[SMI_FIELDS] = {
     [SMI_USED] = (" memoryused usedgpumemory usedmemory memused usedmem vramused usedvram fbused "
-                  "memoryusage memusage used "),
+                  "memoryusage memusage used mem memory vram "),
     [SMI_TOTAL] = " memorytotal totalmemory memtotal totalmem vramtotal totalvram fbtotal total ",
     [SMI_RESERVED] = " memoryreserved reservedmemory memreserved ",
     [SMI_FREE] = " memoryfree freememory memfree freemem vramfree fbfree free ",
@@ -20,10 +20,10 @@ static const char *const csv_names[SMI_FIELDS] = {
         (" timestamp time datetime ts unixtime unixts epochtime timestamputc timeutc utc "
          "timestampiso timestamps times timesec timestampms elapsed elapseds elapsedsec t "),
     [SMI_INDEX] = " index idx gpuid ",
-    [SMI_GPU] = " gpu id device deviceid ",
+    [SMI_GPU] = " gpu gpus id num device deviceid deviceindex card ",
     [SMI_UUID] = " uuid ",
     [SMI_BUS_ID] = " pcibusid busid ",
-    [SMI_GPU_NAME] = " name ",
+    [SMI_GPU_NAME] = " name model ",
     [SMI_HOST] = " hostname host node ",
     [SMI_DRIVER] = " driverversion ",
     [SMI_UTILIZATION] = " utilizationgpu utilization util utilgpu utilpct utilpercent ",
@@ -112,12 +112,19 @@ static bool is_native(const char *cell)
     return strcasestr(cell, "memory.") || strcasestr(cell, "used_gpu_memory");
 }
 
+/* Headers written by hand may have the host's memory beside the GPU's. */
+static int certainty(const char *cell)
+{
+    return 4 * is_native(cell) + 2 * (strcasestr(cell, "gpu") || strcasestr(cell, "vram")) +
+           (strcasestr(cell, "used") != NULL);
+}
+
 /* Which of two columns for one field to read. */
 static bool is_better(int field, const char *cell, const char *rival)
 {
     if (field == SMI_TIME)
         return strcasecmp(cell, "timestamp") == 0;
-    return is_native(cell) && !is_native(rival);
+    return field < SMI_SIZE_FIELDS && certainty(cell) > certainty(rival);
 }
 
 static void place_fields(const struct csv_row *header, struct smi_columns *columns)
@@ -141,11 +148,12 @@ static void place_fields(const struct csv_row *header, struct smi_columns *colum
     }
 }
 
-/* Without a unit, "used" and "memory usage" may be percentages, or the title of anything. */
-static bool is_vague(const char *cell)
+/* Without a unit, "used" or "memory" may be a percentage, or the title of anything. */
+static bool is_vague(const char *cell, const struct smi_columns *columns)
 {
-    return !plain_name(cell).unit_bytes &&
-           (strcasecmp(cell, "used") == 0 || strcasestr(cell, "usage"));
+    if (plain_name(cell).unit_bytes)
+        return false;
+    return strcasecmp(cell, "used") == 0 ? !has(columns, SMI_TOTAL) : !strcasestr(cell, "used");
 }
 
 /* Whether a header without the used memory is nvidia-smi's all the same. */
@@ -172,7 +180,7 @@ bool smi_columns_from_csv(const char *header, struct csv_row *scratch, struct sm
     if (!*used && !has_query_field(scratch))
         return false;
     columns.own_words = *used && !is_native(used);
-    if (columns.own_words && is_vague(used) && !has(&columns, SMI_TOTAL))
+    if (columns.own_words && is_vague(used, &columns))
         return false;
     if (strcasestr(used, "memory.used")) /* the GPU's, whatever process a wrapper put beside it */
         columns.at[SMI_PID] = SMI_NO_COLUMN;
