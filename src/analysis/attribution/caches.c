@@ -39,7 +39,7 @@ static struct kept_set find_set(const struct pass *pass, struct block **first, s
 
 static bool replaces(const struct kept_set *newer, const struct kept_set *older)
 {
-    return older->count && newer->count == older->count && newer->size_bytes > older->size_bytes &&
+    return older->count && newer->count >= older->count && newer->size_bytes > older->size_bytes &&
            newer->size_bytes <= 2 * older->size_bytes && older->first_death > newer->pass->first &&
            older->first_death < newer->pass->next_forward;
 }

@@ -25,19 +25,11 @@ static int64_t bytes_of_rule(const struct trace *trace, enum rule rule)
     return bytes;
 }
 
-static bool runs_under_ddp(const struct labeller *labeller)
-{
-    uint32_t traits = 0;
-
-    for (size_t i = 0; i < stacks_count(&labeller->trace->snapshot->stacks); i++)
-        traits |= labeller->passes->facts[i].traits;
-    return traits & TRAIT_DDP;
-}
-
 /* DDP's buckets hold each gradient once, and nearly all are above its first bucket's 1 MiB. */
 void leftovers_search_buckets(struct labeller *labeller)
 {
-    if (!runs_under_ddp(labeller) || bytes_of_rule(labeller->trace, RULE_GRADIENT_BUCKET))
+    if (!(labeller->passes->traits & TRAIT_DDP) ||
+        bytes_of_rule(labeller->trace, RULE_GRADIENT_BUCKET))
         return;
     block_list leftovers = find_leftovers(labeller);
     int64_t wanted = bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES), found = 0;
@@ -98,7 +90,9 @@ void leftovers_search_weights(struct labeller *labeller)
 {
     const struct trace *trace = labeller->trace;
     block_list leftovers = find_leftovers(labeller), frameless = {0}, plain = {0};
-    int32_t last_parameter = EVENT_BEFORE;
+    const pass_list *passes = &labeller->passes->list;
+    int32_t last_parameter = EVENT_BEFORE,
+            first_pass = passes->count ? passes->items[0].first : EVENT_NEVER;
 
     VEC_EACH (struct block *, item, &leftovers) {
         enum phase born = life_of(labeller, *item).born;
@@ -106,7 +100,8 @@ void leftovers_search_weights(struct labeller *labeller)
         VEC_PUSH(has_frames ? &plain : &frameless, *item);
     }
     VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->rule == RULE_PARAMETER_SIZES && block->alloc_event > last_parameter)
+        if ((block->rule == RULE_PARAMETER_SIZES || block->rule == RULE_STATE_SIZES) &&
+            block->alloc_event > last_parameter && block->alloc_event < first_pass)
             last_parameter = block->alloc_event;
     /* A few blocks made after the model are a batch that is used again and again. */
     size_t count = frameless.count;

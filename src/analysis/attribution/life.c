@@ -1,17 +1,6 @@
 /* Places one block's birth and death among the passes. */
 #include "analysis/attribution/rules.h"
 
-/* Blocks are mostly asked about in order of birth, so the last answer usually still holds. */
-static size_t begun_near(const pass_list *list, int32_t event, size_t *last_answer)
-{
-    size_t begun = *last_answer;
-
-    if ((begun && list->items[begun - 1].first > event) ||
-        (begun < list->count && list->items[begun].first <= event))
-        *last_answer = passes_begun(list, event);
-    return *last_answer;
-}
-
 uint32_t life_free_stack(const struct life *life)
 {
     const struct trace *trace = life->labeller->trace;
@@ -54,7 +43,7 @@ static void place_among_passes(struct labeller *labeller, struct life *life)
 {
     const pass_list *list = &labeller->passes->list;
     int32_t birth = life->block->alloc_event;
-    size_t begun = begun_near(list, birth, &labeller->passes_begun);
+    size_t begun = passes_begun_near(list, birth, &labeller->passes_begun);
 
     if (begun < list->count) {
         const struct pass *after = life->after = &list->items[begun];
@@ -72,7 +61,7 @@ static void place_among_passes(struct labeller *labeller, struct life *life)
 static void place_in_recompute(struct labeller *labeller, struct life *life)
 {
     const pass_list *list = &labeller->passes->recomputes;
-    size_t begun = begun_near(list, life->block->alloc_event, &labeller->recomputes_begun);
+    size_t begun = passes_begun_near(list, life->block->alloc_event, &labeller->recomputes_begun);
 
     if (begun && life->block->alloc_event <= list->items[begun - 1].last) {
         life->born = PHASE_RECOMPUTE;

@@ -170,25 +170,34 @@ static bool output_is_held(const struct passes *passes, const struct pass *pass,
         bool is_newest = looked_at++ == 0;
         if (block->requested_bytes <= SCALAR_BYTES || block->free_event <= end)
             continue;
-        if (is_newest || (block->requested_bytes * 4 >= dropped->requested_bytes &&
-                          (!backward || block->free_event > backward->last)))
+        /* A convolution's scratch space is newer than its result. */
+        if (is_newest ||
+            (looked_at == 2 && dropped->alloc_event == pass->last &&
+             block->stack == dropped->stack) ||
+            (block->requested_bytes * 4 >= dropped->requested_bytes &&
+             (!backward || block->free_event > backward->last)))
             return true;
     }
     return false;
 }
 
-/* A model's locals die as it returns; then its result does, if the caller drops it. */
-static void stretch_forward(const struct passes *passes, struct pass *pass)
+/* A model's locals die as it returns. Then its result does, if the caller drops it, and only small
+ * things after that. Ends the pass accordingly among the frees from `first` to `end`. */
+static void end_forward_among(const struct passes *passes, struct pass *pass, int32_t first,
+                              int32_t end)
 {
-    int32_t end = end_of_frees(passes->trace, pass->last);
+    const struct block *dropped = NULL;
+    int64_t largest = SCALAR_BYTES * INT64_C(4);
 
-    for (int32_t event = end; event > pass->last; event--) {
+    for (int32_t event = first; event <= end; event++) {
         const struct block *block = block_freed_at(passes->trace, event);
-        if (block && block->alloc_event >= pass->first && block->requested_bytes > SCALAR_BYTES) {
-            pass->last = output_is_held(passes, pass, end, block) ? event : event - 1;
-            return;
+        if (block && block->alloc_event >= pass->first && block->requested_bytes * 4 > largest) {
+            dropped = block;
+            largest = larger(largest, block->requested_bytes);
         }
     }
+    if (dropped)
+        pass->last = dropped->free_event - !output_is_held(passes, pass, end, dropped);
 }
 
 /* Takes in the frees of the pass's own blocks. In a backward pass only its newest count, as the
@@ -197,14 +206,20 @@ static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
 {
     enum { NEWEST_EVENTS = 24 };
     int32_t end = end_of_frees(trace, pass->last), recent = pass->last - NEWEST_EVENTS;
+    bool is_over = false;
 
     for (int32_t event = pass->last + 1; event <= end; event++) {
         const struct block *block = block_freed_at(trace, event);
+        if (block && block->alloc_event == EVENT_BEFORE && block->requested_bytes <= SCALAR_BYTES &&
+            pass->phase == PHASE_BACKWARD) {
+            pass->last = event; /* its seed */
+            return;
+        }
         if (!block || block->alloc_event < pass->first)
             continue;
-        if (pass->phase == PHASE_BACKWARD && block->alloc_event < recent)
-            return;
-        pass->last = event;
+        is_over |= pass->phase == PHASE_BACKWARD && block->alloc_event < recent;
+        if (!is_over)
+            pass->last = event;
     }
 }
 
@@ -214,7 +229,8 @@ static void stretch_runs(struct passes *passes)
         if (pass->is_cut_short || !block_born_at(passes->trace, pass->last))
             continue;
         if (pass->phase == PHASE_FORWARD)
-            stretch_forward(passes, pass);
+            end_forward_among(passes, pass, pass->last + 1,
+                              end_of_frees(passes->trace, pass->last));
         else
             stretch_over_own_frees(passes->trace, pass);
     }
@@ -243,7 +259,12 @@ static int compare_passes(const void *left, const void *right)
     return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(a->last, b->last);
 }
 
-/* Sorts the list, and makes one of optimizer steps that follow each other. */
+void passes_sort(pass_list *list)
+{
+    VEC_SORT(list, compare_passes);
+}
+
+/* Optimizer steps that follow each other become one, unless passes between them could be unseen. */
 static void add_passes(struct passes *passes, pass_list *added)
 {
     pass_list *list = &passes->list;
@@ -252,10 +273,11 @@ static void add_passes(struct passes *passes, pass_list *added)
     VEC_EACH (const struct pass, pass, added)
         VEC_PUSH(list, *pass);
     VEC_RELEASE(added);
-    VEC_SORT(list, compare_passes);
+    passes_sort(list);
     VEC_EACH (const struct pass, pass, list) {
         struct pass *before = count ? &list->items[count - 1] : NULL;
-        if (before && before->phase == PHASE_OPTIMIZER && pass->phase == PHASE_OPTIMIZER) {
+        if (before && before->phase == PHASE_OPTIMIZER && pass->phase == PHASE_OPTIMIZER &&
+            (passes->has_stacks || pass->first <= before->last + 1)) {
             before->last = pass->last > before->last ? pass->last : before->last;
             before->is_cut_short = pass->is_cut_short;
         } else {
@@ -303,44 +325,63 @@ static void add_annotated_steps(struct passes *passes)
 
 /* What backward passes tell about forward passes. */
 
-/* Marks the forward passes that it differentiates. Returns the birth of the oldest block that it
- * frees among those born since `since`. */
-static int32_t follow_frees(struct passes *passes, const struct pass *backward, int32_t since)
+/* Marks the forward passes that it differentiates and, by the pass that ends each gap, notes the
+ * earliest birth in that gap of a block that it frees. */
+static void follow_frees(struct passes *passes, const struct pass *backward, int32_t *earliest)
 {
-    int32_t oldest = backward->first;
-    struct pass *maker = NULL;
+    pass_list *list = &passes->list;
+    size_t begun = 0;
 
     for (int32_t event = backward->first; event <= backward->last; event++) {
         const struct block *block = block_freed_at(passes->trace, event);
         if (!block || block->alloc_event >= backward->first)
             continue;
-        int32_t born = block->alloc_event;
-        if (born >= since && born < oldest)
-            oldest = born;
-        if (!maker || born < maker->first || born > maker->last)
-            maker = (struct pass *)pass_at(&passes->list, born);
-        if (maker)
-            maker->is_differentiated = true;
+        int32_t birth = block->alloc_event;
+        if (passes_begun_near(list, birth, &begun) && birth <= list->items[begun - 1].last)
+            list->items[begun - 1].is_differentiated = true;
+        else if (birth < earliest[begun] && (birth != EVENT_BEFORE || !passes->has_stacks))
+            earliest[begun] = birth == EVENT_BEFORE ? 0 : birth;
     }
-    return oldest;
+}
+
+/* The model has returned by the time that only the loss's scalars are still to be made. */
+static struct pass implied_forward(const struct passes *passes, int32_t first, int32_t seed)
+{
+    struct pass pass = {first, seed - 1, PHASE_FORWARD, .next_backward = seed,
+                        .is_differentiated = true};
+    int32_t event = pass.last;
+
+    for (; event > first; event--) {
+        const struct block *block = block_born_at(passes->trace, event);
+        if (block && block->requested_bytes > SCALAR_BYTES)
+            break;
+    }
+    if (!passes->has_stacks)
+        end_forward_among(passes, &pass, event + 1, seed - 1);
+    return pass;
 }
 
 static void add_implied_forwards(struct passes *passes)
 {
-    pass_list implied = {0};
+    pass_list *list = &passes->list, implied = {0};
+    int32_t *earliest = xcalloc(list->count + 1, sizeof *earliest);
 
-    VEC_EACH (struct pass, pass, &passes->list) {
+    for (size_t i = 0; i < list->count; i++) {
+        earliest[i] = list->items[i].first;
+        if (list->items[i].phase == PHASE_BACKWARD)
+            follow_frees(passes, &list->items[i], earliest);
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        const struct pass *pass = &list->items[i];
         if (pass->phase != PHASE_BACKWARD)
             continue;
-        struct pass *before = pass > passes->list.items ? pass - 1 : NULL;
-        int32_t first = follow_frees(passes, pass, before ? before->last + 1 : 0);
         passes->has_backward = true;
-        if (before && before->phase == PHASE_FORWARD)
-            before->is_differentiated = true;
-        else if (first < pass->first)
-            VEC_PUSH(&implied, (struct pass){first, pass->first - 1, PHASE_FORWARD,
-                                             .is_inferred = true, .is_differentiated = true});
+        if (i && list->items[i - 1].phase == PHASE_FORWARD)
+            list->items[i - 1].is_differentiated = true;
+        else if (earliest[i] < pass->first)
+            VEC_PUSH(&implied, implied_forward(passes, earliest[i], pass->first));
     }
+    free(earliest);
     add_passes(passes, &implied);
 }
 
@@ -362,6 +403,8 @@ static void link_passes(pass_list *list)
 void passes_find(struct passes *passes, const struct trace *trace)
 {
     *passes = (struct passes){.trace = trace, .facts = frames_classify(&trace->snapshot->stacks)};
+    for (size_t i = 0; i < stacks_count(&trace->snapshot->stacks); i++)
+        passes->traits |= passes->facts[i].traits;
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);

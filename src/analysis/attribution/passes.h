@@ -11,11 +11,11 @@ enum { SCALAR_BYTES = 8 };
 struct pass {
     int32_t first, last; /* inclusive; an optimizer step without events has last == first - 1 */
     enum phase phase;
-    uint32_t call_site;     /* of a forward pass; 0 if not known */
-    int32_t next_forward;   /* the first event of the next one; else EVENT_NEVER */
-    int32_t next_backward;  /* likewise */
-    bool is_cut_short;      /* by an OOM, or by the dump */
-    bool is_inferred;       /* a forward pass known only from what its backward pass frees */
+    uint32_t call_site;    /* of a forward pass; 0 if not known */
+    int32_t next_forward;  /* the first event of the next one; else EVENT_NEVER */
+    int32_t next_backward; /* likewise */
+    bool is_cut_short;     /* by an OOM, or by the dump */
+
     bool is_differentiated; /* a forward pass whose blocks a backward pass frees */
 };
 
@@ -24,6 +24,7 @@ typedef VEC(struct pass) pass_list;
 struct passes {
     const struct trace *trace;
     struct stack_facts *facts; /* by stack */
+    uint32_t traits;           /* of all the process's stacks together */
     bool has_stacks;           /* allocations have stacks, and those are PyTorch's */
     bool has_free_stacks;      /* frees have their own */
     bool has_backward;
@@ -35,8 +36,20 @@ struct passes {
 void passes_find(struct passes *passes, const struct trace *trace);
 void passes_release(struct passes *passes);
 
+void passes_sort(pass_list *list);
 /* How many passes of the list begin at or before the event. */
 size_t passes_begun(const pass_list *list, int32_t event);
+/* The same, and quicker if the last answer, which it replaces, still holds. */
+static inline size_t passes_begun_near(const pass_list *list, int32_t event, size_t *last_answer)
+{
+    size_t begun = *last_answer;
+
+    if ((begun && list->items[begun - 1].first > event) ||
+        (begun < list->count && list->items[begun].first <= event))
+        *last_answer = passes_begun(list, event);
+    return *last_answer;
+}
+
 /* NULL between passes. */
 const struct pass *pass_at(const pass_list *list, int32_t event);
 

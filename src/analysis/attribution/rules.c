@@ -24,7 +24,8 @@ static bool has_weight_size(const struct life *life)
 static bool is_workspace_by_frames(const struct life *life)
 {
     return (life->traits & TRAIT_WORKSPACE) ||
-           (outlives(life, life->pass_end) && (traits_at_free(life) & TRAIT_DROPS_WORKSPACES));
+           ((life->labeller->passes->traits & TRAIT_DROPS_WORKSPACES) &&
+            (traits_at_free(life) & TRAIT_DROPS_WORKSPACES));
 }
 
 static bool is_gradient_bucket(const struct life *life)
@@ -116,6 +117,15 @@ static bool feeds_forward(const struct life *life)
     if (life->next_forward == EVENT_NEVER)
         return life->block->free_event == EVENT_NEVER && site_loads_batches(life);
     return life_reaches(life, life->next_forward);
+}
+
+/* Without stacks, a forward pass that no backward pass follows is unseen. */
+static bool resembles_activation(const struct life *life)
+{
+    enum { LONG_LIFE_EVENTS = 100 };
+
+    return site_makes_activations(life) &&
+           life->block->free_event - LONG_LIFE_EVENTS > life->block->alloc_event;
 }
 
 static bool is_short_lived(const struct life *life)
@@ -233,10 +243,10 @@ static const struct rule_row {
                                "lasts, in one such set more than the optimizer needs"},
                               CATEGORY_PARAMETERS,
                               .is_weak = true},
-    [RULE_OLDER_WORKSPACE] = {{"older_workspace", NULL,
-                               "older than the trace, with a cuBLAS workspace's size"},
-                              CATEGORY_WORKSPACE,
-                              .search = workspaces_search_older},
+    [RULE_LEFTOVER_WORKSPACE] = {{"leftover_workspace", NULL,
+                                  "lasts, with the size of a cuBLAS workspace that a thread lacks"},
+                                 CATEGORY_WORKSPACE,
+                                 .search = workspaces_search_leftovers},
     [RULE_OLDER_BUCKETS] = {{"older_buckets", NULL,
                              "older than the trace, under DDP, and together the gradients' size"},
                             CATEGORY_COMMUNICATION,
@@ -261,6 +271,12 @@ static const struct rule_row {
                             CATEGORY_INPUTS,
                             IN(BETWEEN),
                             .test = feeds_forward},
+    [RULE_ACTIVATION_SIZES] = {{"activation_sizes", NULL,
+                                "has no stack, but an activation's size and a long life"},
+                               CATEGORY_ACTIVATIONS,
+                               IN(BETWEEN),
+                               .test = resembles_activation,
+                               .is_weak = true},
     [RULE_SHORT_LIVED] = {{"short_lived", NULL, "made between passes and kept for none"},
                           CATEGORY_TEMPORARIES,
                           IN_PLAIN_CODE | IN(UNKNOWN),

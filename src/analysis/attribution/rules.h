@@ -31,12 +31,13 @@ enum rule {
     RULE_GRADIENT_SIZES,
     RULE_STATE_SIZES,
     RULE_COPY_OF_WEIGHTS,
-    RULE_OLDER_WORKSPACE,
+    RULE_LEFTOVER_WORKSPACE,
     RULE_OLDER_BUCKETS,
     RULE_LASTING_LEFTOVER,
     RULE_KEPT_FOR_BACKWARD,
     RULE_PILES_UP,
     RULE_FEEDS_FORWARD,
+    RULE_ACTIVATION_SIZES,
     RULE_SHORT_LIVED,
     RULE_NONE,
     RULE_COUNT
@@ -88,7 +89,7 @@ static inline bool block_is_unlabelled(const struct block *block)
 
 /* The searches. */
 void workspaces_search_traced(struct labeller *labeller);
-void workspaces_search_older(struct labeller *labeller);
+void workspaces_search_leftovers(struct labeller *labeller);
 void caches_search_growing(struct labeller *labeller);
 void twins_search(struct labeller *labeller);
 void sizes_search_copies(struct labeller *labeller);
@@ -99,6 +100,7 @@ void leftovers_search_weights(struct labeller *labeller);
 void sites_survey(struct labeller *labeller);
 bool site_loads_batches(const struct life *life);
 bool site_handles_results(const struct life *life);
+bool site_makes_activations(const struct life *life);
 bool site_piles_up(const struct life *life);
 
 /* Once every block has a category: says what the recording cannot reveal, and what is uncertain. */

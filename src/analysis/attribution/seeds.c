@@ -1,92 +1,142 @@
-/* Backward passes in a trace without stacks. backward() makes a scalar, the seed, and frees it on
- * return. In between, the graph unwinds: what the forward pass saved dies newest first, between
- * allocations. Other scalars, such as the loss, span the unwinding too, but the seed most tightly.
- */
+/* Backward passes in a trace without stacks. backward() makes a scalar, the seed, just after the
+ * loss, and frees it on return. In between the graph unwinds: what the forward pass saved dies,
+ * newest first, between allocations. Of overlapping scalars that span the most of an unwinding, the
+ * seed is the last to be born. */
 #include "analysis/attribution/passes.h"
 
 enum {
-    FEWEST_STEPS = 3,
-    /* How many events may pass before the unwinding's first step, and between later ones. */
-    PATIENCE_AT_FIRST = 128,
-    PATIENCE = 8192,
+    LOSS_WITHIN_EVENTS = 256, /* before the seed */
+    /* Of an unwinding. Following a loss halves what is needed, and so does leaving gradients. */
+    CERTAIN_STEPS = 8,
+    /* How many events may pass before an unwinding's first step, and between later ones. */
+    PATIENCE_AT_FIRST = 64,
+    PATIENCE = 4096,
 };
 
-typedef VEC(int32_t) event_list;
-
-static const struct block *scalar_born_at(const struct trace *trace, int32_t event)
+static bool is_scalar(const struct block *block)
 {
-    const struct block *block = block_born_at(trace, event);
-
-    return block && block->requested_bytes <= SCALAR_BYTES ? block : NULL;
+    return block && block->requested_bytes <= SCALAR_BYTES;
 }
 
-/* The frees, in the scalar's life, that each reach further back toward `since` than any before.
- * Returns the number of events looked at. */
-static int32_t find_unwinding(const struct trace *trace, const struct block *scalar, int32_t since,
-                              event_list *steps)
+static bool follows_loss(const struct trace *trace, const struct block *seed, int32_t since)
 {
-    int32_t oldest = scalar->alloc_event, event = oldest + 1;
-    int64_t deadline = (int64_t)event + PATIENCE_AT_FIRST;
-    bool allocated = false;
+    int32_t floor = (int32_t)larger(larger(since, 0), seed->alloc_event - LOSS_WITHIN_EVENTS);
 
-    steps->count = 0;
-    for (; event < (int32_t)trace->events.count && event < scalar->free_event && event < deadline;
-         event++) {
-        const struct block *block = block_freed_at(trace, event);
-        allocated |= block_born_at(trace, event) != NULL;
-        if (!block || block->alloc_event >= oldest || block->alloc_event < since)
+    for (int32_t event = seed->alloc_event - 1; event >= floor; event--) {
+        const struct block *loss = block_born_at(trace, event);
+        if (loss && loss->requested_bytes == seed->requested_bytes &&
+            loss->free_event >= seed->free_event)
+            return true;
+    }
+    return false;
+}
+
+/* A step is the first free, since an allocation, of a block born between `since` and the scalar.
+ * Counts those that go back in time, and gives 0 if they make no unwinding. */
+static int count_steps(const struct trace *trace, const struct block *scalar, int32_t since,
+                       int64_t *budget)
+{
+    int32_t previous = scalar->alloc_event, event = previous + 1;
+    int64_t end = smaller(scalar->free_event, (int64_t)trace->events.count);
+    int64_t deadline = (int64_t)event + PATIENCE_AT_FIRST;
+    int back = 0, forth = 0;
+    bool allocated = false, leaves_blocks = false;
+
+    for (; event < end && event < deadline; event++) {
+        const struct block *born = block_born_at(trace, event);
+        const struct block *freed = block_freed_at(trace, event);
+        allocated |= born != NULL;
+        leaves_blocks |= born && born->free_event > scalar->free_event;
+        if (!freed || !allocated || freed->alloc_event > scalar->alloc_event ||
+            freed->alloc_event < since)
             continue;
-        oldest = block->alloc_event;
-        if (allocated) {
-            VEC_PUSH(steps, event);
-            deadline = (int64_t)event + PATIENCE;
-        }
+        ++*(freed->alloc_event <= previous ? &back : &forth);
+        previous = freed->alloc_event;
+        deadline = (int64_t)event + PATIENCE;
         allocated = false;
     }
-    return event - scalar->alloc_event;
+    *budget -= event - scalar->alloc_event;
+    if (back < CERTAIN_STEPS / 4 || 2 * back < 3 * forth)
+        return 0;
+    int needed = CERTAIN_STEPS >> leaves_blocks;
+    return back >= needed || (2 * back >= needed && follows_loss(trace, scalar, since)) ? back : 0;
 }
 
-/* The shortest-lived scalar inside the life of `loss` that spans most of the steps; else NULL. */
-static const struct block *find_seed(const struct trace *trace, const struct block *loss,
-                                     const event_list *steps)
+/* Beside a long unwinding, a very short one is chance. */
+static void add_pass(struct passes *passes, const struct block *seed, int steps, int *longest)
 {
-    const struct block *seed = NULL;
-    size_t most = steps->count / 2 + 1, missed = 0;
+    bool is_unfinished = seed->free_event == EVENT_NEVER;
+    int32_t last = is_unfinished ? (int32_t)passes->trace->events.count - 1 : seed->free_event;
 
-    most = most < FEWEST_STEPS ? FEWEST_STEPS : most;
-    for (int32_t event = loss->alloc_event + 1; missed + most <= steps->count; event++) {
-        const struct block *scalar = scalar_born_at(trace, event);
-        if (event == steps->items[missed])
-            missed++;
-        else if (scalar && scalar->requested_bytes == loss->requested_bytes &&
-                 scalar->free_event <= loss->free_event &&
-                 scalar->free_event > steps->items[missed + most - 1] &&
-                 (!seed || scalar->free_event - event < seed->free_event - seed->alloc_event))
-            seed = scalar;
+    if (steps < CERTAIN_STEPS && steps * CERTAIN_STEPS < *longest)
+        return;
+    if (*longest < CERTAIN_STEPS && *longest * CERTAIN_STEPS < steps)
+        passes->list.count = 0;
+    *longest = steps > *longest ? steps : *longest;
+    VEC_PUSH(&passes->list,
+             (struct pass){seed->alloc_event, last, PHASE_BACKWARD, .is_cut_short = is_unfinished});
+}
+
+/* A trace that begins inside a backward pass has older blocks dying between allocations, until an
+ * older scalar does. Returns that event; else -1. */
+static int32_t end_of_opening_pass(const struct trace *trace, int32_t first_seed)
+{
+    int steps = 0, steps_at_end = 0;
+    int32_t end = -1;
+    bool allocated = false;
+
+    for (int32_t event = 0; event < first_seed; event++) {
+        const struct block *freed = block_freed_at(trace, event);
+        allocated |= block_born_at(trace, event) != NULL;
+        if (!freed || freed->alloc_event != EVENT_BEFORE)
+            continue;
+        steps += allocated;
+        allocated = false;
+        if (is_scalar(freed) && steps >= steps_at_end + CERTAIN_STEPS) {
+            steps_at_end = steps;
+            end = event;
+        }
     }
-    return seed;
+    return end;
+}
+
+static bool has_oom(const struct trace *trace)
+{
+    VEC_EACH (const struct segment_event, event, &trace->segment_events)
+        if (event->action == ACTION_OOM)
+            return true;
+    return false;
 }
 
 void seeds_find_backward_passes(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
-    int32_t count = (int32_t)trace->events.count, since = 0;
+    int32_t count = (int32_t)trace->events.count, since = EVENT_BEFORE;
     int64_t budget = (int64_t)count * PATIENCE_AT_FIRST; /* keeps any trace linear */
-    event_list steps = {0};
+    bool may_be_unfinished = has_oom(trace);
+    const struct block *seed = NULL;
+    int most_steps = 0, longest = 0;
 
     for (int32_t event = 0; event < count && budget > 0; event++) {
-        const struct block *loss = scalar_born_at(trace, event);
-        if (!loss)
+        const struct block *scalar = block_born_at(trace, event);
+        if (seed && event > seed->free_event) {
+            add_pass(passes, seed, most_steps, &longest);
+            since = most_steps < CERTAIN_STEPS ? since : event;
+            seed = NULL;
+            most_steps = 0;
+        }
+        if (!is_scalar(scalar) || (scalar->free_event == EVENT_NEVER && !may_be_unfinished))
             continue;
-        budget -= find_unwinding(trace, loss, since, &steps);
-        const struct block *seed = find_seed(trace, loss, &steps);
-        if (!seed)
-            continue;
-        bool unfinished = seed->free_event == EVENT_NEVER;
-        event = unfinished ? count - 1 : seed->free_event;
-        since = event + 1;
-        VEC_PUSH(&passes->list, (struct pass){seed->alloc_event, event, PHASE_BACKWARD,
-                                              .is_cut_short = unfinished});
+        int steps = count_steps(trace, scalar, since, &budget);
+        if (steps && 2 * steps >= most_steps) {
+            seed = scalar;
+            most_steps = steps > most_steps ? steps : most_steps;
+        }
     }
-    VEC_RELEASE(&steps);
+    if (seed)
+        add_pass(passes, seed, most_steps, &longest);
+    int32_t end = passes->list.count ? end_of_opening_pass(trace, passes->list.items[0].first) : -1;
+    if (end >= 0)
+        VEC_PUSH(&passes->list, (struct pass){0, end, .phase = PHASE_BACKWARD});
+    passes_sort(&passes->list);
 }

@@ -3,8 +3,15 @@
  * runs where no forward pass came before, and one that handles results where none follows. */
 #include "analysis/attribution/rules.h"
 
-/* A site's entry in the map: two flags, then a count and the latest gap, of blocks never freed. */
-enum { LOADS_BATCHES = 1, HANDLES_RESULTS = 2, KEPT_ONE = 4, KEPT_MASK = 12, GAP_SHIFT = 4 };
+/* A site's entry in the map: flags, then a count and the latest gap of its blocks never freed. */
+enum {
+    LOADS_BATCHES = 1,
+    HANDLES_RESULTS = 2,
+    MAKES_ACTIVATIONS = 4,
+    KEPT_ONE = 8,
+    KEPT_MASK = 24,
+    GAP_SHIFT = 5
+};
 
 /* Without stacks, the size stands in for the line. */
 static uint64_t site_of(const struct life *life)
@@ -19,6 +26,9 @@ static void note(struct labeller *labeller, const struct life *life)
     bool precedes_forward = life->after && life->after->phase == PHASE_FORWARD;
     int64_t *entry = map_at(&labeller->sites, site_of(life), 0);
 
+    /* What came before a partial trace is not known. */
+    if (!life->before && labeller->trace->digest.history != HISTORY_WHOLE)
+        return;
     if (precedes_forward && !follows_forward && life_reaches(life, life->after->first))
         *entry |= LOADS_BATCHES;
     if (follows_forward && !precedes_forward)
@@ -38,6 +48,11 @@ void sites_survey(struct labeller *labeller)
         if (life.born == PHASE_BETWEEN && block_is_unlabelled(*item))
             note(labeller, &life);
     }
+    if (labeller->passes->has_stacks)
+        return;
+    VEC_EACH (const struct block, block, &labeller->trace->blocks)
+        if (block->category == CATEGORY_ACTIVATIONS)
+            *map_at(&labeller->sites, (uint64_t)block->requested_bytes, 0) |= MAKES_ACTIVATIONS;
 }
 
 static int64_t entry_of(const struct life *life)
@@ -55,6 +70,11 @@ bool site_loads_batches(const struct life *life)
 bool site_handles_results(const struct life *life)
 {
     return entry_of(life) & HANDLES_RESULTS;
+}
+
+bool site_makes_activations(const struct life *life)
+{
+    return entry_of(life) & MAKES_ACTIVATIONS;
 }
 
 /* It left blocks in three different gaps between passes. */

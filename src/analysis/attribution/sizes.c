@@ -43,12 +43,21 @@ static void sizes_release(struct sizes *sizes)
 
 struct matcher {
     struct labeller *labeller;
-    struct sizes shapes;   /* one copy */
-    bool lacks_gradients;  /* they are kept in place, so one copy is theirs */
-    bool is_guess;         /* the shapes come from temporaries */
-    int state_copies;      /* that the optimizer still lacks, at the parameters' precision */
-    block_list parameters; /* those found by stacks or here, less the ones that have died */
+    struct sizes shapes;    /* one copy */
+    bool lacks_gradients;   /* they are kept in place, so one copy is theirs */
+    bool steps_in_backward; /* so that no gradient is kept */
+    bool is_guess;          /* the shapes come from temporaries */
+    int state_copies;       /* that the optimizer still lacks, at the parameters' precision */
+    block_list parameters;  /* those found by stacks or here, less the ones that have died */
 };
+
+/* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
+static bool has_parameter_shape(const struct matcher *matcher, const struct block *block)
+{
+    return block->category == CATEGORY_GRADIENTS &&
+           !(block->rule == RULE_FREED_BY_HOOK &&
+             (matcher->labeller->passes->traits & TRAIT_COLLECTIVE));
+}
 
 /* For each size, the most gradients that were live at once, or the most that one pass made. */
 static void find_gradient_sizes(struct matcher *matcher)
@@ -57,10 +66,13 @@ static void find_gradient_sizes(struct matcher *matcher)
     struct sizes live = {0}, in_pass = {0};
     const struct pass *pass = NULL;
 
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->alloc_event == EVENT_BEFORE && has_parameter_shape(matcher, block))
+            add_size(&live, block->requested_bytes, 1);
     for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
         const struct block *born = block_born_at(trace, event);
         const struct block *block = born ? born : block_freed_at(trace, event);
-        if (!block || block->category != CATEGORY_GRADIENTS || block->alloc_event == EVENT_BEFORE)
+        if (!block || !has_parameter_shape(matcher, block))
             continue;
         int64_t bytes = block->requested_bytes, count = add_size(&live, bytes, born ? 1 : -1);
         if (born && (!pass || event > pass->last)) {
@@ -72,22 +84,6 @@ static void find_gradient_sizes(struct matcher *matcher)
     }
     sizes_release(&live);
     sizes_release(&in_pass);
-}
-
-/* Older gradients with no twin die between passes, as when the trace holds a single step. */
-static void label_dying_gradients(struct matcher *matcher)
-{
-    struct sizes taken = {0};
-
-    VEC_EACH (struct block *, item, &matcher->labeller->unlabelled) {
-        struct life life = life_of(matcher->labeller, *item);
-        int64_t bytes = life.block->requested_bytes;
-        if (block_is_unlabelled(*item) && life.born == PHASE_UNKNOWN && !life_is_lasting(&life) &&
-            life_death_phase(&life) == PHASE_BETWEEN &&
-            add_size(&taken, bytes, 1) <= count_of(&matcher->shapes, bytes))
-            rule_label(*item, RULE_GRADIENT_SIZES);
-    }
-    sizes_release(&taken);
 }
 
 /* Gradients kept in place are added to from a temporary of their size, once in each pass. So the
@@ -103,9 +99,13 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
         if (pass->phase == PHASE_BACKWARD &&
             (!longest || pass->last - pass->first > longest->last - longest->first))
             longest = pass;
-    for (int32_t event = longest ? longest->first : 0; longest && event <= longest->last; event++)
-        if (block_born_at(passes->trace, event))
-            add_size(&made, block_born_at(passes->trace, event)->requested_bytes, 1);
+    for (int32_t event = longest ? longest->first : 0; longest && event <= longest->last; event++) {
+        const struct block *block = block_born_at(passes->trace, event);
+        uint32_t traits = block ? passes->facts[block->stack].traits : 0;
+        matcher->steps_in_backward |= traits & TRAIT_OPTIMIZER;
+        if (block && !(traits & TRAIT_HOOK))
+            add_size(&made, block->requested_bytes, 1);
+    }
     EACH_SIZE(slot, lasting)
     {
         int64_t times = slot->used ? count_of(&made, (int64_t)slot->key) : 0;
@@ -138,7 +138,8 @@ static bool take_copy(struct matcher *matcher, const block_list *cohort, const s
             found_bytes += bytes;
         }
     }
-    bool is_enough = found_bytes > 0 && found_bytes >= least_bytes;
+    bool is_enough = found_bytes > 0 && found_bytes >= least_bytes &&
+                     (!least_bytes || (int64_t)chosen.count * 2 >= wanted->tensors);
     for (size_t i = 0; is_enough && i < chosen.count; i++) {
         rule_label(chosen.items[i], rule);
         chosen.items[i]->weak |= matcher->is_guess;
@@ -170,6 +171,43 @@ static struct sizes missing_parameters(struct matcher *matcher, int32_t event)
     return missing;
 }
 
+static struct sizes unlabelled_sizes(const block_list *cohort)
+{
+    struct sizes sizes = {0};
+
+    VEC_EACH (struct block *const, item, cohort)
+        if (block_is_unlabelled(*item))
+            add_size(&sizes, (*item)->requested_bytes, 1);
+    return sizes;
+}
+
+/* Gradients may be flattened (FSDP, DataParallel), and then only their total holds.
+ * If the cohort lacks the shapes, but has several equal sets of that total, those take over. */
+static void reshape(struct matcher *matcher, const block_list *cohort)
+{
+    struct sizes present = unlabelled_sizes(cohort);
+    int64_t total = matcher->shapes.bytes, matched = 0, slack = total / 100 * (100 - WHOLE_PERCENT);
+
+    EACH_SIZE(slot, &matcher->shapes)
+    if (slot->used)
+        matched +=
+            (int64_t)slot->key * smaller(slot->value, count_of(&present, (int64_t)slot->key));
+    for (int copies = MOST_COPIES; copies >= 2 && matched < total - slack; copies--) {
+        struct sizes one = {0};
+        EACH_SIZE(slot, &present)
+        if (slot->used && slot->value >= copies)
+            add_size(&one, (int64_t)slot->key, slot->value / copies);
+        if (one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= slack / 4) {
+            sizes_release(&matcher->shapes);
+            matcher->shapes = one;
+            matcher->is_guess = true;
+            break;
+        }
+        sizes_release(&one);
+    }
+    sizes_release(&present);
+}
+
 /* A cohort is the candidates born in one gap between passes; the first includes the older ones. */
 static void match_cohort(struct matcher *matcher, const block_list *cohort, int32_t next_pass,
                          bool is_first)
@@ -179,6 +217,9 @@ static void match_cohort(struct matcher *matcher, const block_list *cohort, int3
 
     if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < shapes->tensors))
         return;
+    if (is_first && !matcher->parameters.count &&
+        matcher->labeller->trace->digest.history != HISTORY_WHOLE)
+        reshape(matcher, cohort);
     struct sizes missing = missing_parameters(matcher, next_pass);
     take_copy(matcher, cohort, &missing, 2, is_first ? 0 : whole, RULE_PARAMETER_SIZES);
     sizes_release(&missing);
@@ -216,12 +257,12 @@ static bool is_candidate(const struct life *life)
 
 static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
 {
-    struct sizes lasting = {0};
+    struct sizes lasting = unlabelled_sizes(first_cohort);
     int64_t state_bytes = 0;
     bool has_older_gradients = false;
 
     find_gradient_sizes(matcher);
-    label_dying_gradients(matcher);
+
     bool from_gradients = matcher->shapes.tensors > 0;
     VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
         if (block->rule == RULE_MODEL_SETUP)
@@ -234,11 +275,11 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
             state_bytes += block->requested_bytes;
         has_older_gradients |= block->category == CATEGORY_GRADIENTS;
     }
-    VEC_EACH (struct block *, item, first_cohort)
-        add_size(&lasting, (*item)->requested_bytes, 1);
+
     if (!matcher->shapes.tensors)
         guess_shapes_from_temporaries(matcher, &lasting);
     matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
+                               !matcher->steps_in_backward &&
                                matcher->labeller->trace->digest.history != HISTORY_WHOLE;
     matcher->state_copies = state_copies_of(matcher->labeller->passes->optimizer_name);
     if (state_bytes * 2 > matcher->shapes.bytes ||
@@ -259,7 +300,8 @@ void sizes_search_copies(struct labeller *labeller)
         if (is_candidate(&life))
             VEC_PUSH(life.before ? &later : &cohort, *item);
     }
-    find_shapes(&matcher, &cohort);
+    if (cohort.count || later.count)
+        find_shapes(&matcher, &cohort);
     match_cohort(&matcher, &cohort, list->count ? list->items[0].first : EVENT_NEVER, true);
     cohort.count = 0;
     for (size_t i = 0; i <= later.count; i++) {

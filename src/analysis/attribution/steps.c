@@ -37,7 +37,8 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
 
     for (size_t i = 0; i < passes->list.count; i++) {
         const struct pass *pass = &passes->list.items[i];
-        if (!rounds->count || (VEC_LAST(rounds)->is_complete && pass->phase == PHASE_FORWARD))
+        if (!rounds->count || (VEC_LAST(rounds)->is_complete &&
+                               (pass->phase == PHASE_FORWARD || closing == PHASE_OPTIMIZER)))
             VEC_PUSH(rounds, (struct round){.first_pass = i});
         struct round *round = VEC_LAST(rounds);
         if (!round->call_site && pass->is_differentiated)

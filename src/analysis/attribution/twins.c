@@ -1,23 +1,34 @@
 /* A block that is older than the trace and dies in it has no stack, but a loop repeats itself: a
- * traced block of the same size that is freed in the same way is its twin, and lends its category.
- * Of several twins the longest-lived counts, as the older block has lived long too. */
+ * traced block that is like it is its twin, and lends its category. Of several twins the
+ * longest-lived counts, as the older block has lived long too. */
 #include "analysis/attribution/rules.h"
 
-static bool needs_twin(struct labeller *labeller, const struct block *block)
+/* Best first. */
+enum likeness {
+    SAME_SIZE_AND_DEATH,
+    SAME_DEATH, /* for a cache, which grows from step to step */
+    SAME_SIZE,  /* for what is replaced between passes, where the trace ends before the twin is */
+    LIKENESSES
+};
+
+struct search {
+    struct labeller *labeller;
+    struct map twins; /* a key to the index of a block, or to -1 */
+};
+
+static uint64_t key_of(enum likeness likeness, int64_t bytes, uint32_t stack, enum phase phase)
 {
-    if (block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(block))
-        return false;
-    struct life life = life_of(labeller, block);
-    return life.born == PHASE_UNKNOWN && !life_is_lasting(&life);
+    uint64_t death = likeness == SAME_SIZE ? 0 : (uint64_t)stack * PHASE_COUNT + phase;
+
+    return (death * LIKENESSES + likeness) * UINT64_C(0x9e3779b97f4a7c15) +
+           (likeness == SAME_DEATH ? 0 : (uint64_t)bytes);
 }
 
-/* Sizes change from step to step in a growing cache, so the manner of death alone is a key too. */
-static uint64_t death_key(const struct life *life, bool with_size)
+static uint64_t own_key(enum likeness likeness, const struct life *life)
 {
-    uint64_t manner = (uint64_t)life_free_stack(life) * PHASE_COUNT + life_death_phase(life);
+    uint32_t stack = life->labeller->passes->has_free_stacks ? life_free_stack(life) : STACK_EMPTY;
 
-    return manner * UINT64_C(0x9e3779b97f4a7c15) +
-           (with_size ? (uint64_t)life->block->requested_bytes + 1 : 0);
+    return key_of(likeness, life->block->requested_bytes, stack, life_death_phase(life));
 }
 
 static int64_t age_at_death(const struct block *block)
@@ -25,67 +36,96 @@ static int64_t age_at_death(const struct block *block)
     return (int64_t)block->free_event - block->alloc_event;
 }
 
-static void offer(struct map *twins, uint64_t key, const struct trace *trace,
-                  const struct block *block)
+static void offer(struct search *search, uint64_t key, const struct block *block)
 {
-    int64_t *best = map_find(twins, key);
+    const struct block *blocks = search->labeller->trace->blocks.items;
+    int64_t *best = map_find(&search->twins, key);
 
-    if (best && (*best < 0 || age_at_death(block) > age_at_death(&trace->blocks.items[*best])))
-        *best = block - trace->blocks.items;
+    if (best && (*best < 0 || age_at_death(block) > age_at_death(&blocks[*best])))
+        *best = block - blocks;
 }
 
-static void adopt(struct labeller *labeller, struct block *block, const struct block *twin)
+static void offer_in_every_way(struct search *search, const struct block *block)
 {
-    enum category category = twin->category;
+    struct life life = {search->labeller, block, .pass = NULL};
+    bool is_kept = block->free_event == EVENT_NEVER;
 
-    if (block_is_unlabelled(twin)) {
-        /* Plain code made it, and the rules for that come later. */
-        struct life life = life_of(labeller, twin);
-        if (life.born == PHASE_UNKNOWN)
-            return;
-        if (life.after && life.after->phase == PHASE_BACKWARD &&
-            life_reaches(&life, life.after->first))
-            category = CATEGORY_ACTIVATIONS;
-        else
-            category =
-                life_reaches(&life, life.next_forward) ? CATEGORY_INPUTS : CATEGORY_TEMPORARIES;
+    if (block->alloc_event == EVENT_BEFORE || block->category == CATEGORY_WORKSPACE)
+        return;
+    if (!is_kept)
+        offer(search, own_key(SAME_SIZE_AND_DEATH, &life), block);
+    if (!is_kept && block->category == CATEGORY_KV_CACHE)
+        offer(search, own_key(SAME_DEATH, &life), block);
+    if (is_kept || block->category == CATEGORY_GRADIENTS)
+        offer(search, own_key(SAME_SIZE, &life), block);
+    /* In `x = f(x)`, the line that made the last block frees the ones before it. */
+    if (is_kept && block->stack != STACK_EMPTY)
+        offer(search,
+              key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack,
+                     life_of(search->labeller, block).born),
+              block);
+}
+
+static const struct block *find_twin(const struct search *search, const struct life *life)
+{
+    for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++) {
+        const int64_t *index = map_find(&search->twins, own_key(likeness, life));
+        if (*index < 0)
+            continue;
+        const struct block *twin = &search->labeller->trace->blocks.items[*index];
+        int64_t bytes = life->block->requested_bytes;
+        if (likeness == SAME_DEATH && llabs(twin->requested_bytes - bytes) > bytes / 2)
+            continue;
+        if (likeness == SAME_SIZE &&
+            (life_death_phase(life) == PHASE_BACKWARD ||
+             (life_death_phase(life) == PHASE_FORWARD &&
+              life->block->free_event <= life->after->last && twin->category != CATEGORY_KV_CACHE)))
+            continue;
+        return twin;
     }
-    rule_label(block, RULE_LIKE_TRACED_BLOCKS);
-    block->category = (uint8_t)category;
-    block->weak = twin->weak;
+    return NULL;
+}
+
+/* The rules for blocks of plain code come later, so a twin's may need an answer of its own. */
+static enum category category_of_twin(struct labeller *labeller, const struct block *twin)
+{
+    struct life life = life_of(labeller, twin);
+
+    if (!block_is_unlabelled(twin) || life.born == PHASE_UNKNOWN)
+        return twin->category;
+    if (life.after && life.after->phase == PHASE_BACKWARD && life_reaches(&life, life.after->first))
+        return CATEGORY_ACTIVATIONS;
+    return life_reaches(&life, life.next_forward) ? CATEGORY_INPUTS : CATEGORY_TEMPORARIES;
 }
 
 void twins_search(struct labeller *labeller)
 {
-    const struct trace *trace = labeller->trace;
-    struct map twins = {0}; /* death_key to the index of a block, or -1 */
+    const pass_list *passes = &labeller->passes->list;
+    struct search search = {.labeller = labeller};
     block_list older = {0};
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        if (!needs_twin(labeller, *item))
-            continue;
         struct life life = life_of(labeller, *item);
-        map_at(&twins, death_key(&life, true), -1);
-        if (life_free_stack(&life) != STACK_EMPTY)
-            map_at(&twins, death_key(&life, false), -1);
+        if (life.block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(*item) ||
+            life.born != PHASE_UNKNOWN || !passes->count ||
+            life.block->free_event > VEC_LAST(passes)->last)
+            continue;
+        for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
+            map_at(&search.twins, own_key(likeness, &life), -1);
         VEC_PUSH(&older, *item);
     }
-    for (size_t i = 0; older.count && i < trace->blocks.count; i++) {
-        struct life life = {labeller, &trace->blocks.items[i], .pass = NULL};
-        if (life.block->alloc_event == EVENT_BEFORE || life.block->free_event == EVENT_NEVER)
-            continue;
-        offer(&twins, death_key(&life, true), trace, life.block);
-        if (life.block->category == CATEGORY_KV_CACHE || life.block->category == CATEGORY_GRADIENTS)
-            offer(&twins, death_key(&life, false), trace, life.block);
-    }
+    for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
+        offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
     VEC_EACH (struct block *, item, &older) {
         struct life life = life_of(labeller, *item);
-        const int64_t *twin = map_find(&twins, death_key(&life, true));
-        if (!twin || *twin < 0)
-            twin = map_find(&twins, death_key(&life, false));
-        if (twin && *twin >= 0)
-            adopt(labeller, *item, &trace->blocks.items[*twin]);
+        const struct block *twin = find_twin(&search, &life);
+        enum category category = twin ? category_of_twin(labeller, twin) : CATEGORY_UNKNOWN;
+        if (category == CATEGORY_UNKNOWN)
+            continue;
+        rule_label(*item, RULE_LIKE_TRACED_BLOCKS);
+        (*item)->category = (uint8_t)category;
+        (*item)->weak = twin->weak;
     }
     VEC_RELEASE(&older);
-    map_release(&twins);
+    map_release(&search.twins);
 }

@@ -74,33 +74,39 @@ void workspaces_search_traced(struct labeller *labeller)
         } else if (in_pass && has_proved_lasting(&life) &&
                    !(life.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
                                     TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
-                   claim(&claimed, block, thread, 1)) {
+                   claim(&claimed, block, thread,
+                         life.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
             rule_label(block, RULE_WORKSPACE_SIZE);
         }
     }
     map_release(&claimed);
 }
 
-/* Frameless ones, which sizes_search_copies has left: no more than the trace's threads lack. */
-void workspaces_search_older(struct labeller *labeller)
+/* Among what size matching has left, no more than the threads lack: frameless blocks, and those
+ * of plain code if another thread's workspace shows that the size is this GPU's. */
+void workspaces_search_leftovers(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
     struct map claimed = {0};
-    bool has_usual = false;
+    int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2;
+    bool has_usual = false, has_hopper = false;
 
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         if (block->category == CATEGORY_WORKSPACE && block->free_event == EVENT_NEVER) {
             claim(&claimed, block, THREAD_MAIN, INT32_MAX);
             has_usual |= block->requested_bytes == USUAL_BYTES;
+            has_hopper |= block->requested_bytes == HOPPER_BYTES;
         }
     }
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct block *block = *item;
-        int most = block->requested_bytes == LT_BYTES || !passes->has_backward ? 1 : 2;
-        if (passes->list.count && block->alloc_event == EVENT_BEFORE && may_be_workspace(block) &&
-            block->stack == STACK_EMPTY && !(has_usual && block->requested_bytes == HOPPER_BYTES) &&
-            claim(&claimed, block, THREAD_MAIN, most))
-            rule_label(block, RULE_OLDER_WORKSPACE);
+    for (size_t i = passes->list.count ? labeller->unlabelled.count : 0; i-- > 0;) {
+        struct block *block = labeller->unlabelled.items[i];
+        int most = block->requested_bytes == LT_BYTES || !passes->has_backward ? 1 : threads;
+        bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
+        if (!may_be_workspace(block) || (has_usual && block->requested_bytes == HOPPER_BYTES) ||
+            !(is_frameless || (has_hopper && block->requested_bytes == HOPPER_BYTES)))
+            continue;
+        if (claim(&claimed, block, THREAD_MAIN, most))
+            rule_label(block, RULE_LEFTOVER_WORKSPACE);
     }
     map_release(&claimed);
 }
