@@ -44,6 +44,26 @@ void source_add_note(struct source *source, const char *format, ...)
     text_release(&clause);
 }
 
+void overrides_apply(struct overrides *overrides, const struct overrides *newer)
+{
+    *overrides = (struct overrides){
+        newer->utc_offset ? newer->utc_offset : overrides->utc_offset,
+        newer->clock_shift ? newer->clock_shift : overrides->clock_shift,
+        newer->gpu_map ? newer->gpu_map : overrides->gpu_map,
+        newer->pid_map ? newer->pid_map : overrides->pid_map,
+    };
+}
+
+struct overrides overrides_copy(const struct overrides *overrides, struct intern *strings)
+{
+    return (struct overrides){
+        intern_string(strings, overrides->utc_offset),
+        intern_string(strings, overrides->clock_shift),
+        intern_string(strings, overrides->gpu_map),
+        intern_string(strings, overrides->pid_map),
+    };
+}
+
 void run_release(struct run *run)
 {
     VEC_EACH (struct source, source, &run->sources)

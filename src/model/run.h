@@ -40,6 +40,10 @@ void source_add_kind(struct source *source, const char *kind);
 void source_add_note(struct source *source, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Takes over each of `newer` that is not NULL. */
+void overrides_apply(struct overrides *overrides, const struct overrides *newer);
+struct overrides overrides_copy(const struct overrides *overrides, struct intern *strings);
+
 void run_release(struct run *run);
 
 /* The N of the last "rankN", "rank_N" or "rank-N" in a path; else NO_VALUE. */

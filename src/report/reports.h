@@ -43,5 +43,7 @@ int report_diagnosis(struct subject *subject, const struct selection *selection,
 /* Adds the `sources` table, or appends to it. */
 struct table *report_sources(const struct run *run, const struct joined *joined,
                              struct result *result);
+/* Warns of each damaged file that the run was ingested without. */
+void report_missing_sources(const struct run *run, struct result *result);
 
 #endif

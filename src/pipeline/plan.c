@@ -1,0 +1,286 @@
+#include "pipeline/plan.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "store/store.h"
+
+enum { LONGEST_ENDING = 7, MAX_FOLDER_DEPTH = 64 };
+
+struct argument {
+    const char *path;
+    const char *full;  /* absolute, so that "." has a name */
+    const char *label; /* what tells it from the other arguments */
+    struct stat status;
+    bool is_store, is_left_out;
+};
+
+struct planner {
+    struct plan *plan;
+    struct stat store;
+    bool has_store;
+    struct map folders_seen; /* links can make a loop */
+    struct error *err;
+};
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static struct run_plan *run_named(struct plan *plan, const char *name, const char *path)
+{
+    VEC_EACH (struct run_plan, run, &plan->runs)
+        if (strcmp(run->name, name) == 0)
+            return run;
+    return VEC_PUSH(&plan->runs,
+                    (struct run_plan){.name = arena_strdup(&plan->arena, name), .path = path});
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b)
+{
+    return compare_naturally((*a)->d_name, (*b)->d_name);
+}
+
+static int walk_folder(struct planner *planner, struct run_plan *run, struct input folder,
+                       int depth);
+
+static int walk_entry(struct planner *planner, struct run_plan *run, struct input input, int depth)
+{
+    struct stat status = {0}; /* reading reports a file that cannot be looked at */
+    bool exists = stat(input.path, &status) == 0;
+
+    if (!exists && errno == ENOENT)
+        return 0; /* a dangling link, or a draft that was renamed just now */
+    if (S_ISDIR(status.st_mode)) {
+        int64_t *visits = map_at(&planner->folders_seen, hash_mix(status.st_dev, status.st_ino), 0);
+        return ++*visits > 1 || depth >= MAX_FOLDER_DEPTH
+                   ? 0
+                   : walk_folder(planner, run, input, depth + 1);
+    }
+    input.size_bytes = status.st_size;
+    if (!exists ||
+        (S_ISREG(status.st_mode) && !(planner->has_store && same_file(&status, &planner->store))))
+        VEC_PUSH(&run->inputs, input);
+    return 0;
+}
+
+static int walk_folder(struct planner *planner, struct run_plan *run, struct input folder,
+                       int depth)
+{
+    struct arena *arena = &planner->plan->arena;
+    struct dirent **entries;
+    int count = scandir(folder.path, &entries, is_visible, compare_entries), rc = 0;
+
+    if (count < 0)
+        return error_set(planner->err,
+                         "cannot list '%s': %s; make it readable, or name the files "
+                         "themselves",
+                         folder.path, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        struct input input = {
+            .path = arena_printf(arena, "%s%s%s", folder.path,
+                                 ends_with(folder.path, "/") ? "" : "/", name),
+            .file = arena_printf(arena, "%s%s%s", folder.file, *folder.file ? "/" : "", name),
+            .argument = folder.argument,
+            .in_folder = true,
+        };
+        if (rc == 0)
+            rc = walk_entry(planner, run, input, depth);
+        free(entries[i]);
+    }
+    free(entries);
+    return rc;
+}
+
+static int plan_store(struct planner *planner, struct input input, const char *name)
+{
+    struct store *store;
+    struct intern strings = {0};
+    name_list names = {0};
+
+    if (store_open(input.path, STORE_READ, NULL, &store, planner->err) < 0)
+        return -1;
+    int rc = store_run_names(store, &strings, &names, planner->err);
+    VEC_EACH (const char *, stored, &names) {
+        struct run_plan *run = run_named(planner->plan, name ? name : *stored, input.path);
+        input.stored_run = arena_strdup(&planner->plan->arena, *stored);
+        VEC_PUSH(&run->inputs, input);
+    }
+    store_close(store);
+    VEC_RELEASE(&names);
+    intern_release(&strings);
+    return rc;
+}
+
+/* The last `count` parts of an absolute path. */
+static const char *last_parts(const char *full, int count)
+{
+    const char *start = full + strlen(full);
+
+    while (start > full + 1 && (start[-1] != '/' || --count))
+        start--;
+    return start;
+}
+
+/* Drops endings such as ".pickle.gz", but not the ".5b" of "qwen1.5b". */
+static void drop_endings(char *name)
+{
+    for (char *dot; (dot = strrchr(name, '.')) && dot > name && isalpha((unsigned char)dot[1]) &&
+                    strlen(dot) <= LONGEST_ENDING && !strchr(dot, '/');) {
+        bool is_compressed = !strcmp(dot, ".gz") || !strcmp(dot, ".zst") || !strcmp(dot, ".zstd");
+        *dot = '\0';
+        if (!is_compressed)
+            break;
+    }
+}
+
+/* At `level` 0 an argument's own name; each further level takes in a folder above it. A loose file
+ * that must name a run takes its folder's name in place of its own. */
+static const char *label_at(struct arena *arena, const struct argument *argument, int level,
+                            bool names_run)
+{
+    char *label = arena_strdup(arena, last_parts(argument->full, level + 1));
+    bool is_file = !S_ISDIR(argument->status.st_mode);
+
+    if (!names_run)
+        return label;
+    char *last_slash = strrchr(label, '/');
+    if (is_file && last_slash)
+        *last_slash = '\0';
+    else if (is_file)
+        drop_endings(label);
+    for (char *slash; (slash = strchr(label, '/'));)
+        *slash = '-';
+    return *label ? label : "root";
+}
+
+static bool same_folder(const struct argument *a, const struct argument *b)
+{
+    size_t length = (size_t)(path_base(a->full) - a->full);
+
+    return length == (size_t)(path_base(b->full) - b->full) && !strncmp(a->full, b->full, length);
+}
+
+/* Files of one folder that differ only in their endings stay together. */
+static void choose_labels(struct arena *arena, struct argument *arguments, size_t count,
+                          bool names_run)
+{
+    bool *clashes = xcalloc(count, sizeof *clashes), any = true;
+
+    for (int level = 0; any && level < MAX_FOLDER_DEPTH; level++) {
+        for (size_t i = 0; i < count; i++)
+            if (!level || clashes[i])
+                arguments[i].label = label_at(arena, &arguments[i], level, names_run);
+        any = false;
+        for (size_t i = 0; i < count; i++) {
+            clashes[i] = false;
+            for (size_t j = 0; j < count && !arguments[i].is_store; j++)
+                clashes[i] |= !arguments[j].is_store &&
+                              !strcmp(arguments[i].label, arguments[j].label) &&
+                              !same_folder(&arguments[i], &arguments[j]);
+            any |= clashes[i];
+        }
+    }
+    free(clashes);
+}
+
+/* A link keeps its own name, as that is what the user sees. */
+static const char *absolute(struct arena *arena, const char *path)
+{
+    char *copy = arena_strdup(arena, path);
+
+    for (size_t length = strlen(copy); length > 1 && copy[length - 1] == '/';)
+        copy[--length] = '\0';
+    const char *base = path_base(copy);
+    bool is_dots = !strcmp(base, ".") || !strcmp(base, "..");
+    char *folder =
+        realpath(is_dots ? copy : arena_printf(arena, "%.*s.", (int)(base - copy), copy), NULL);
+    const char *full = arena_printf(arena, "%s%s%s", folder ? folder : "", is_dots ? "" : "/",
+                                    is_dots ? "" : base);
+    free(folder);
+    return full;
+}
+
+static int examine(struct planner *planner, const char *path, struct argument *argument)
+{
+    *argument =
+        (struct argument){.path = arena_strdup(&planner->plan->arena, path), .full = "/stdin"};
+    if (strcmp(path, "-") == 0)
+        return 0;
+    if (stat(path, &argument->status) < 0)
+        return error_set(planner->err, "cannot read '%s': %s; check the path", path,
+                         strerror(errno));
+    argument->full = absolute(&planner->plan->arena, path);
+    argument->is_left_out = planner->has_store && same_file(&argument->status, &planner->store);
+    argument->is_store = argument->is_left_out || store_recognises(path);
+    return 0;
+}
+
+static int plan_argument(struct planner *planner, const struct argument *argument, size_t index,
+                         const char *name, bool is_alone)
+{
+    struct input input = {
+        .path = argument->path,
+        .file = name ? argument->label : path_base(argument->full),
+        .argument = index,
+        .size_bytes = S_ISREG(argument->status.st_mode) ? argument->status.st_size : -1,
+    };
+
+    if (argument->is_left_out)
+        return 0;
+    if (argument->is_store)
+        return plan_store(planner, input, name);
+    struct run_plan *run = run_named(planner->plan, name ? name : argument->label, argument->path);
+    if (!S_ISDIR(argument->status.st_mode)) {
+        VEC_PUSH(&run->inputs, input);
+        return 0;
+    }
+    if (!name || is_alone)
+        input.file = "";
+    map_release(&planner->folders_seen);
+    map_at(&planner->folders_seen, hash_mix(argument->status.st_dev, argument->status.st_ino), 1);
+    return walk_folder(planner, run, input, 0);
+}
+
+int plan_make(const char *const *paths, size_t count, const char *name, const char *store_path,
+              struct plan *out, struct error *err)
+{
+    struct planner planner = {.plan = out, .err = err};
+    struct argument *arguments = xcalloc(count, sizeof *arguments);
+    int rc = 0;
+
+    *out = (struct plan){0};
+    planner.has_store = store_path && stat(store_path, &planner.store) == 0;
+    for (size_t i = 0; i < count && rc == 0; i++)
+        rc = examine(&planner, paths[i], &arguments[i]);
+    if (rc == 0)
+        choose_labels(&out->arena, arguments, count, !name);
+    for (size_t i = 0; i < count && rc == 0; i++)
+        rc = plan_argument(&planner, &arguments[i], i, name, count == 1);
+    if (rc == 0 && !out->runs.count)
+        rc = error_set(err, "'%s' has no run to add; name a folder of recordings, or another store",
+                       paths[0]);
+    free(arguments);
+    map_release(&planner.folders_seen);
+    return rc;
+}
+
+void plan_release(struct plan *plan)
+{
+    VEC_EACH (struct run_plan, run, &plan->runs)
+        VEC_RELEASE(&run->inputs);
+    VEC_RELEASE(&plan->runs);
+    arena_release(&plan->arena);
+}

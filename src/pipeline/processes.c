@@ -1,0 +1,159 @@
+/* Which snapshots are one process, and whether the processes are one job. */
+#include <string.h>
+
+#include "analysis/dumps.h"
+#include "base/text.h"
+#include "pipeline/stored.h"
+
+typedef VEC(struct snapshot *) snapshot_list;
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct snapshot *a = *(struct snapshot *const *)left,
+                          *b = *(struct snapshot *const *)right;
+
+    if (dump_start_us(a) != dump_start_us(b))
+        return COMPARE(dump_start_us(a), dump_start_us(b));
+    if (dump_end_us(a) != dump_end_us(b))
+        return COMPARE(dump_end_us(a), dump_end_us(b));
+    return compare_naturally(a->file, b->file);
+}
+
+static int add_to_chain(struct store *store, struct dump_chain *chain, struct snapshot *snapshot,
+                        snapshot_list *members, struct error *err)
+{
+    int rc = stored_load_histories(store, snapshot, err);
+
+    if (rc == 0 && dump_chain_add(chain, snapshot))
+        VEC_PUSH(members, snapshot);
+    stored_drop_histories(snapshot);
+    return rc;
+}
+
+static int replace_members(struct store *store, int64_t run_id, const snapshot_list *members,
+                           struct snapshot *merged, struct error *err)
+{
+    VEC_EACH (struct snapshot *const, member, members)
+        if (store_remove_snapshot(store, (*member)->id, err) < 0)
+            return -1;
+    if (store_add_snapshot(store, run_id, merged, err) < 0)
+        return -1;
+    VEC_EACH (struct snapshot *const, member, members)
+        if (store_pass_sources(store, (*member)->id, merged->id, err) < 0)
+            return -1;
+    return stored_derive(store, merged, err);
+}
+
+/* Follows the process of the first snapshot through the others, and blanks those that it takes. */
+static int merge_process(struct store *store, int64_t run_id, struct snapshot **snapshots,
+                         size_t count, int64_t first_new_id, bool *changed, struct error *err)
+{
+    struct dump_chain chain = {0};
+    snapshot_list members = {0};
+    const struct snapshot *last = snapshots[0];
+    bool has_new = last->id >= first_new_id;
+    int rc = 0;
+
+    for (size_t i = 1; rc == 0 && i < count; i++) {
+        struct snapshot *next = snapshots[i];
+        if (!next || !(has_new || next->id >= first_new_id) || !dumps_may_continue(last, next))
+            continue;
+        if (!members.count)
+            rc = add_to_chain(store, &chain, snapshots[0], &members, err);
+        if (rc == 0)
+            rc = add_to_chain(store, &chain, next, &members, err);
+        if (members.count && *VEC_LAST(&members) == next) {
+            has_new = true;
+            last = next;
+            snapshots[i] = NULL;
+        }
+    }
+    struct snapshot *merged = dump_chain_finish(&chain);
+    if (rc == 0 && members.count > 1) {
+        *changed = true;
+        rc = replace_members(store, run_id, &members, merged, err);
+    }
+    snapshot_free(merged);
+    VEC_RELEASE(&members);
+    return rc;
+}
+
+int processes_merge_dumps(struct store *store, const struct run *run, int64_t first_new_id,
+                          bool *changed, struct error *err)
+{
+    snapshot_list ordered = {0};
+    int rc = 0;
+
+    VEC_EACH (struct snapshot *const, snapshot, &run->snapshots)
+        VEC_PUSH(&ordered, *snapshot);
+    VEC_SORT(&ordered, compare_starts);
+    for (size_t i = 0; rc == 0 && i < ordered.count; i++)
+        if (ordered.items[i])
+            rc = merge_process(store, run->id, ordered.items + i, ordered.count - i, first_new_id,
+                               changed, err);
+    VEC_RELEASE(&ordered);
+    return rc;
+}
+
+/* NULL if this ingest did not name the file. */
+static const struct input *input_of(const struct run_plan *plan, const char *file)
+{
+    VEC_EACH (const struct input, input, &plan->inputs)
+        if (input->stored_run || strcmp(input->file, file) == 0)
+            return input;
+    return NULL;
+}
+
+static bool same_folder(const char *a, const char *b)
+{
+    return path_base(a) - a == path_base(b) - b && strncmp(a, b, (size_t)(path_base(a) - a)) == 0;
+}
+
+/* The user put them together by naming both, or `record` did, which keeps a job to its folder. */
+static bool were_put_together(const struct run *run, const struct run_plan *plan, const char *a,
+                              const char *b)
+{
+    const struct input *first = input_of(plan, a), *second = input_of(plan, b);
+
+    if (!first || !second)
+        return false;
+    if (first->argument != second->argument || first->stored_run)
+        return true;
+    VEC_EACH (const struct source, source, &run->sources)
+        if (source->kind && strstr(source->kind, "manifest") && same_folder(source->file, a) &&
+            same_folder(source->file, b))
+            return true;
+    return false;
+}
+
+static int refuse(const struct run *run, const struct run_plan *plan,
+                  const struct snapshot *earlier, const struct snapshot *later,
+                  int64_t first_new_id, struct error *err)
+{
+    if (earlier->id < first_new_id || later->id < first_new_id)
+        return error_set(err,
+                         "run '%s' holds another job: '%s' ended before '%s' began; keep both "
+                         "with --name=NEW, or overwrite it with --replace",
+                         run->name, earlier->file, later->file);
+    return error_set(err,
+                     "'%s' holds unrelated jobs: '%s' ended before '%s' began; make a run of each, "
+                     "as in 'gpumem-analyze ingest runs/*/' or 'ingest runs/*.pickle'",
+                     plan->path, earlier->file, later->file);
+}
+
+int processes_check_related(const struct run *run, const struct run_plan *plan,
+                            int64_t first_new_id, struct error *err)
+{
+    VEC_EACH (struct snapshot *const, a, &run->snapshots) {
+        int64_t ended = dump_end_us(*a);
+        VEC_EACH (struct snapshot *const, b, &run->snapshots) {
+            /* The traces of different ranks need not meet: rings wrap, and hosts' clocks differ. */
+            bool are_ranks = known((*a)->rank) && known((*b)->rank) && (*a)->rank != (*b)->rank;
+            if (!are_ranks && known(ended) && ended < dump_start_us(*b) &&
+                larger((*a)->id, (*b)->id) >= first_new_id &&
+                !were_put_together(run, plan, (*a)->file, (*b)->file))
+                return refuse(run, plan, *a, *b, first_new_id, err);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,80 @@
+#include "pipeline/stored.h"
+
+#include "analysis/derive.h"
+#include "pipeline/pipeline.h"
+
+int stored_load_histories(struct store *store, struct snapshot *snapshot, struct error *err)
+{
+    VEC_EACH (struct trace *, trace, &snapshot->traces)
+        if (!(*trace)->has_history && store_load_history(store, *trace, err) < 0)
+            return -1;
+    return 0;
+}
+
+void stored_drop_histories(struct snapshot *snapshot)
+{
+    VEC_EACH (struct trace *, trace, &snapshot->traces)
+        trace_drop_history(*trace);
+    stacks_release(&snapshot->stacks);
+    stacks_init(&snapshot->stacks);
+}
+
+int stored_derive(struct store *store, struct snapshot *snapshot, struct error *err)
+{
+    VEC_EACH (struct trace *, trace, &snapshot->traces) {
+        derive_trace(*trace, NULL);
+        if (store_add_derived(store, *trace, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int stored_join(struct store *store, const struct run *run, struct joined *out, struct error *err)
+{
+    return join_run(run, out, err) < 0 ? -1 : store_replace_joined(store, out, err);
+}
+
+static int derive_run(struct store *store, const char *name, struct error *err)
+{
+    struct run run;
+    struct joined joined = {0};
+    int rc = store_load_run(store, name, RUN_LOGS, &run, err);
+
+    for (size_t i = 0; rc == 0 && i < run.snapshots.count; i++) {
+        struct snapshot *snapshot = run.snapshots.items[i];
+        rc = stored_load_histories(store, snapshot, err) < 0 ? -1
+                                                             : stored_derive(store, snapshot, err);
+        stored_drop_histories(snapshot);
+    }
+    if (rc == 0)
+        rc = stored_join(store, &run, &joined, err);
+    joined_release(&joined);
+    run_release(&run);
+    return rc;
+}
+
+int pipeline_open_store(const char *path, enum store_access access,
+                        void (*on_wait)(const char *path), struct store **out, struct error *err)
+{
+    struct intern strings = {0};
+    name_list names = {0};
+    struct store *store;
+    int rc = 0;
+
+    if (store_open(path, access, on_wait, &store, err) < 0)
+        return -1;
+    if (store_needs_deriving(store)) {
+        rc = store_run_names(store, &strings, &names, err);
+        for (size_t i = 0; rc == 0 && i < names.count; i++)
+            rc = derive_run(store, names.items[i], err);
+        if (rc == 0 && access == STORE_READ)
+            rc = store_commit(store, err);
+    }
+    VEC_RELEASE(&names);
+    intern_release(&strings);
+    if (rc < 0)
+        store_close(store);
+    else
+        *out = store;
+    return rc;
+}
