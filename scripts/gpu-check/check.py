@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Tries `record` on a real GPU: check.py PROGRAM FOLDER [CHECK...]
 
-It needs an idle GPU of 40 GB or more, nvcc, PyTorch, torchvision and transformers, and takes about
-five minutes. The recordings and the jobs' output stay in FOLDER.
+It needs an idle GPU of 80 GB, nvcc, PyTorch, torchvision and transformers, and takes about
+seven minutes. The recordings and the jobs' output stay in FOLDER.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, Callable, Sequence
 
 HERE = Path(__file__).resolve().parent
 PATIENCE_S = 120
-OVERHEAD_ROUNDS = 3
+OVERHEAD_ROUNDS = 5
 LEDGER_ITEMS = (
     "gpu_used process reserved allocated pending_free cached outside_allocator foreign context "
     "other_processes unlisted"
@@ -181,23 +181,24 @@ class Checks:
         job.wait_until(lambda: "runs on" in job.output("err"))
         waited = time.monotonic() - began
         job.process.send_signal(signal.SIGINT)
-        job.ends(-signal.SIGINT, snapshots=2)
+        bare = self.start("endless-bare", python_job("endless"))
+        bare.wait_until(lambda: bare.reports("ready"))
+        bare.process.send_signal(signal.SIGINT)
+        job.ends(bare.process.wait(PATIENCE_S), snapshots=2)
         size = max(path.stat().st_size for path in job.folder.iterdir())
         expect("allocators", len(self.summary(job)["allocators"]), 1)
         return f"a dump on request took {waited:.1f} s and {size / 1e6:.0f} MB; Ctrl-C dumped too"
 
     def check_overhead(self) -> str:
-        keys = ("gpt2_ms", "resnet50_ms", "small_layers_ms", "outside_mib")
-        figures: dict[str, list[list[float]]] = {key: [[], []] for key in keys}
+        bare, recorded = [], []
         for turn in range(OVERHEAD_ROUNDS):
-            bare = self.bare("timed")
-            recorded = self.record(f"timed{turn}", command=python_job("timed")).ends()
-            for key, sides in figures.items():
-                sides[0] += bare.reports(key)
-                sides[1] += recorded.reports(key)
+            bare += self.bare("timed").reports("figures")
+            job = self.record(f"timed{turn}", command=python_job("timed"))
+            recorded += job.ends().reports("figures")
         lines = []
-        for key, sides in figures.items():
-            before, after = map(statistics.median, sides)
+        for key in bare[0]:
+            sides = [[run[key] for run in runs] for runs in (bare, recorded)]
+            before, after = (float(statistics.median(side)) for side in sides)
             runs = [[round(figure, 2) for figure in side] for side in sides]
             lines.append(f"\n  {key}: {before:.2f} -> {after:.2f} ({after / before - 1:+.1%})")
             lines.append(f" of {runs}")

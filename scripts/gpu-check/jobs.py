@@ -46,21 +46,21 @@ def mlp(wrap: Callable[[Any], Any] = lambda model: model) -> Step:
     return trainer(model, lambda: model(torch.randn(512, 1024).cuda()).square().mean())
 
 
-def small_layers() -> Step:
+def small_layers(batch_size: int = 8) -> Step:
     """The GPU waits for Python here, so the cost of each allocation shows in full."""
     model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(32))).cuda()
-    batch = torch.randn(8, 64, device="cuda")
+    batch = torch.randn(batch_size, 64, device="cuda")
     return trainer(model, lambda: model(batch).square().mean())
 
 
-def gpt2(checkpointed: bool = False) -> Step:
+def gpt2(batch_size: int = 8, checkpointed: bool = False) -> Step:
     import transformers
 
     with torch.device("cuda"):
         model = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).train()
     if checkpointed:
         model.gradient_checkpointing_enable({"use_reentrant": False})
-    tokens = torch.randint(50000, (8, 1024), device="cuda")
+    tokens = torch.randint(50000, (batch_size, 1024), device="cuda")
 
     def loss_of() -> Any:
         with torch.autocast("cuda", torch.bfloat16):
@@ -69,7 +69,7 @@ def gpt2(checkpointed: bool = False) -> Step:
     return trainer(model, loss_of)
 
 
-def resnet50(batch_size: int = 64) -> Step:
+def resnet50(batch_size: int) -> Step:
     import torchvision
 
     model = torchvision.models.resnet50().cuda()
@@ -145,7 +145,7 @@ def own_history() -> None:
 
 def endless() -> None:
     step = small_layers()
-    train(step, 2000)  # fills the ring
+    train(step, 900)  # fills the ring
     report(ready=True)
     while True:
         step()
@@ -153,15 +153,20 @@ def endless() -> None:
 
 def timed() -> None:
     facts = {}
-    for build, steps in ((gpt2, 25), (resnet50, 30), (small_layers, 300)):
-        step, times = build(), []
-        for _ in range(5 + steps):
+    cases: list[tuple[Callable[[int], Step], int, int]] = [
+        (gpt2, 24, 10), (gpt2, 8, 20), (resnet50, 256, 12), (resnet50, 64, 30),
+        (small_layers, 8, 200),
+    ]
+    for build, batch_size, steps in cases:
+        step, times = build(batch_size), []
+        for _ in range(3 + steps):
             began = time.perf_counter()
             step()
             times.append(time.perf_counter() - began)
-        facts[f"{build.__name__}_ms"] = statistics.mean(times[5:]) * 1000
+        facts[f"{build.__name__}, batch {batch_size}, ms"] = statistics.mean(times[3:]) * 1000
     free, total = torch.cuda.mem_get_info()
-    report(outside_mib=(total - free - torch.cuda.memory_reserved()) / 2**20, **facts)
+    facts["outside the allocator, MiB"] = (total - free - torch.cuda.memory_reserved()) / 2**20
+    report(figures=facts)
 
 
 JOBS: dict[str, Callable[[], None]] = {
