@@ -4,7 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { NO_FIGURE = WORDING_FIGURES, NEIGHBOUR, MAX_FEED_BYTES = 32 << 10 };
+enum { NO_FIGURE = WORDING_FIGURES, NEIGHBOUR };
+enum { MAX_CLAUSE_BYTES = 200, MAX_FEED_BYTES = 32 << 10 };
 
 /* In a pattern, blanks mean nothing, $ is a size and # a whole number. The last of those is the
  * clause's figure. A clause's words reach far enough to show that its figure is whole. */
@@ -173,7 +174,7 @@ bool wording_feed(struct wording *wording, const char *text)
         advanced |= match != MATCH_NONE;
     }
     if (advanced) {
-        wording->ended |= match == MATCH_NONE;
+        wording->ended |= match == MATCH_NONE || strlen(next) > MAX_CLAUSE_BYTES;
         text_clear(&wording->unread);
         text_puts(&wording->unread, next);
     }
