@@ -1,5 +1,12 @@
-/* The tables of `summary` that list what a run holds: allocators, processes and GPUs. */
+/* The tables of `summary` that list what a run holds: allocators, processes and GPUs, and how they
+ * were joined. */
+#include <string.h>
+
+#include "base/text.h"
 #include "report/summary.h"
+
+/* With more allocators or GPUs than this, people see only the telling ones. */
+enum { MOST_ROWS = 8 };
 
 static const struct column allocator_columns[] = {
     {"process", NULL, COLUMN_TEXT, 0},
@@ -15,6 +22,42 @@ static const struct column allocator_columns[] = {
     {"end_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"end_allocated_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"outside_allocator_bytes", "outside PyTorch", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+};
+
+static const struct column process_columns[] = {
+    {"process", NULL, COLUMN_TEXT, 0},
+    {"host", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"pid", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"gpu", "GPU", COLUMN_TEXT, 0},
+    {"samples", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"peak_used_bytes", "peak, nvidia-smi", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_cuda_bytes", "peak, CUPTI", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_pinned_bytes", "pinned on the host", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_managed_bytes", "managed", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"name", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+};
+
+static const struct column gpu_columns[] = {
+    {"gpu", "GPU", COLUMN_TEXT, 0},
+    {"host", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"name", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"samples", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"peak_used_bytes", NULL, COLUMN_BYTES, HAS_BAR | HIDE_IF_EMPTY},
+    {"total_bytes", NULL, COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"index", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"uuid", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+};
+
+static const struct column alignment_columns[] = {
+    {"subject", NULL, COLUMN_TEXT, 0},
+    {"aspect", NULL, COLUMN_TEXT, 0},
+    {"result", NULL, COLUMN_TEXT, 0},
+    {"evidence", NULL, COLUMN_TEXT, 0},
+    {"override", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"doubtful", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
 };
 
 static void put_counters(struct table *table, const struct counters *counters)
@@ -25,14 +68,27 @@ static void put_counters(struct table *table, const struct counters *counters)
 }
 
 void summary_add_allocators(const struct joined *joined, const struct selection *selection,
-                            struct result *result)
+                            const struct ledger *ledger, struct result *result)
 {
     struct table *table = result_add_table(result, "allocators", "PyTorch's allocators",
                                            allocator_columns, COUNT_OF(allocator_columns));
+    struct spread spread = summary_spread(joined, selection);
+    int64_t unshown[] = {spread.lowest, spread.median};
+    size_t shown = 0;
 
+    table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
     VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+        int64_t load = summary_load_of(allocator);
+        bool is_shown = spread.count <= MOST_ROWS || allocator == ledger->focus.allocator;
         if (!selection_admits(selection, allocator))
             continue;
+        for (size_t i = 0; i < COUNT_OF(unshown); i++)
+            if (known(load) && load == unshown[i]) {
+                unshown[i] = NO_VALUE;
+                is_shown = true;
+            }
+        is_shown |= shown + COUNT_OF(unshown) + 1 < MOST_ROWS && spread_is_outlier(&spread, load);
+        shown += is_shown;
         table_put_text(table, allocator->process);
         table_put_integer(table, allocator->rank);
         table_put_integer(table, allocator->device);
@@ -42,5 +98,112 @@ void summary_add_allocators(const struct joined *joined, const struct selection 
         table_put_integer(table, allocator->steps);
         put_counters(table, &allocator->peak);
         put_counters(table, &allocator->end);
+        table_put_integer(table, allocator->outside_allocator_bytes);
+        table_put_integer(table, !is_shown);
     }
+    if (spread.count > MOST_ROWS)
+        table_add_note(table,
+                       "The fullest, the median, the emptiest and outliers; `--table=allocators` "
+                       "lists all %zu.",
+                       table_row_count(table));
+}
+
+void summary_add_processes(const struct joined *joined, struct result *result)
+{
+    struct table *table = result_add_table(result, "processes", "Processes", process_columns,
+                                           COUNT_OF(process_columns));
+    const struct process *managed = NULL;
+
+    table->layout = LAYOUT_NONE;
+    VEC_EACH (const struct process, process, &joined->processes) {
+        table_put_text(table, process->process);
+        table_put_text(table, process->host);
+        table_put_integer(table, process->pid);
+        table_put_text(table, process->gpu);
+        table_put_integer(table, process->samples);
+        table_put_integer(table, process->peak_used_bytes);
+        table_put_integer(table, process->peak_cuda_bytes);
+        table_put_integer(table, process->peak_pinned_bytes);
+        table_put_integer(table, process->peak_managed_bytes);
+        table_put_integer(table, process->rank);
+        table_put_text(table, process->name);
+        if (process->peak_managed_bytes > (managed ? managed->peak_managed_bytes : MIB))
+            managed = process;
+    }
+    if (managed)
+        result_add_note(result,
+                        "Up to %s of managed memory (%s) may lie on the host or the GPU; what lies "
+                        "on the GPU counts as context.",
+                        SIZE_TEXT(managed->peak_managed_bytes), managed->process);
+}
+
+void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
+                      struct result *result)
+{
+    struct table *table =
+        result_add_table(result, "gpus", "GPUs", gpu_columns, COUNT_OF(gpu_columns));
+    bool adds_nothing = joined->gpus.count == 1
+                            ? same_string(joined->gpus.items[0].gpu, ledger->gpu)
+                            : joined->allocators.count > 1;
+
+    table->layout = adds_nothing ? LAYOUT_NONE : LAYOUT_GRID;
+    table->terminal_rows = adds_nothing ? 0 : MOST_ROWS;
+    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+        table_put_text(table, gpu->gpu);
+        table_put_text(table, gpu->host);
+        table_put_text(table, gpu->name);
+        table_put_integer(table, gpu->samples);
+        table_put_integer(table, gpu->peak_used_bytes);
+        table_put_integer(table, gpu->total_bytes);
+        table_put_integer(table, gpu->index);
+        table_put_text(table, gpu->uuid);
+    }
+}
+
+/* One line on what was inferred about the process in focus, and about the clocks. */
+static void note_alignment(const struct joined *joined, const struct ledger *ledger,
+                           struct result *result)
+{
+    const char *subject = join_inference_subject(ledger->focus);
+    const struct inference *clock = NULL, *gpu = NULL, *pid = NULL;
+    struct text text = {0};
+
+    VEC_EACH (const struct inference, inference, &joined->inferences) {
+        if (!inference->result)
+            continue;
+        if (strcmp(inference->aspect, "clock") == 0 && strcmp(inference->result, "as written") != 0)
+            clock = clock ? clock : inference;
+        else if (inference->subject == subject)
+            *(strcmp(inference->aspect, "pid") == 0 ? &pid : &gpu) = inference;
+    }
+    if (gpu && (gpu->doubtful || (pid && pid->doubtful)))
+        text_puts(&text, "With no common clock, the job is only taken to be ");
+    else if (gpu)
+        text_puts(&text, "The job is ");
+    if (gpu)
+        text_printf(&text, "%s%son %s", pid ? pid->result : "", pid ? " " : "", gpu->result);
+    if (clock)
+        text_printf(&text, "%s clock of %s is %s", gpu ? "; the" : "The", clock->subject,
+                    clock->result);
+    if (text.length)
+        result_add_note(result, "%s. `--table=alignment` says why.", text.bytes);
+    text_release(&text);
+}
+
+void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
+                           struct result *result)
+{
+    struct table *table = result_add_table(result, "alignment", "How the sources were joined",
+                                           alignment_columns, COUNT_OF(alignment_columns));
+
+    table->layout = LAYOUT_NONE;
+    VEC_EACH (const struct inference, inference, &joined->inferences) {
+        table_put_text(table, inference->subject);
+        table_put_text(table, inference->aspect);
+        table_put_text(table, inference->result);
+        table_put_text(table, inference->evidence);
+        table_put_text(table, inference->override);
+        table_put_integer(table, inference->doubtful);
+    }
+    note_alignment(joined, ledger, result);
 }

@@ -1,8 +1,301 @@
-/* PENDING: not built yet. */
-#include "report/reports.h"
+/* `timeline`: all sources on one clock, and each step's figures. */
+#include <math.h>
+
+#include "analysis/ledger/chart.h"
+#include "report/summary.h"
+
+enum {
+    DEFAULT_POINTS = 2000,
+    FEWEST_POINTS = 100,
+    MOST_POINTS = 500000,
+    TERMINAL_STEPS = 8,
+};
+
+static const struct column step_columns[] = {
+    {"step", NULL, COLUMN_INTEGER, 0},
+    {"start_s", "start (s)", COLUMN_REAL, HIDE_IF_EMPTY},
+    {"duration_s", "duration (s)", COLUMN_REAL, HIDE_IF_EMPTY},
+    {"peak_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"peak_allocated_bytes", NULL, COLUMN_BYTES, 0},
+    {"peak_reserved_bytes", NULL, COLUMN_BYTES, 0},
+    {"peak_gpu_used_bytes", "peak nvidia-smi", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"end_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"end_allocated_bytes", "left allocated", COLUMN_BYTES, 0},
+    {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+};
+
+/* Whose rows these are. */
+struct heading {
+    const char *series, *gpu, *process;
+    int64_t rank, device;
+};
+
+struct sheets {
+    struct table *timeline, *steps;
+    const struct user_rules *rules;
+    bool by_time;
+    int64_t readings, rows, left_out;
+};
+
+static void add_tables(struct sheets *sheets, const struct chart *first, bool several,
+                       struct result *result)
+{
+    bool is_stacked = false;
+
+    VEC_EACH (const struct chart_point, point, &first->points)
+        is_stacked |= point->category_bytes != NULL;
+    sheets->by_time = first->has_times || !first->points.count;
+    const struct column leading[] = {
+        {"series", "", COLUMN_TEXT, IS_GROUP},
+        {"time_s", "seconds", COLUMN_REAL, sheets->by_time ? IS_AXIS : FOR_SCRIPTS},
+        {"position", is_stacked ? "event" : "sample", COLUMN_INTEGER,
+         sheets->by_time ? FOR_SCRIPTS : IS_AXIS},
+        {"time_us", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"gpu", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"event", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"step", NULL, COLUMN_INTEGER, IS_BAND | HIDE_IF_EMPTY},
+        {"phase", NULL, COLUMN_TEXT, IS_BAND | HIDE_IF_EMPTY},
+        {"mark", NULL, COLUMN_TEXT, IS_MARK | HIDE_IF_EMPTY},
+    };
+    const struct column trailing[] = {
+        {"requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+        {"allocated_bytes", NULL, COLUMN_BYTES, is_stacked ? FOR_SCRIPTS : IS_LINE | HIDE_IF_EMPTY},
+        {"reserved_bytes", NULL, COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
+        {"cuda_bytes", "CUPTI", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
+        {"process_used_bytes", "nvidia-smi: process", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
+        {"gpu_used_bytes", "nvidia-smi: GPU", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
+        {"aside", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+    };
+
+    sheets->timeline = result_add_table(result, "timeline", NULL, leading, COUNT_OF(leading));
+    sheets->timeline->layout = LAYOUT_SERIES;
+    for (int category = 0; category < category_count(sheets->rules); category++)
+        table_add_column(sheets->timeline,
+                         (struct column){result_printf(result, "%s_bytes",
+                                                       category_name(sheets->rules, category)),
+                                         NULL, COLUMN_BYTES, IS_PART | HIDE_IF_EMPTY});
+    for (size_t i = 0; i < COUNT_OF(trailing); i++)
+        table_add_column(sheets->timeline, trailing[i]);
+
+    struct column process = {"process", NULL, COLUMN_TEXT, several ? 0 : FOR_SCRIPTS};
+    sheets->steps = result_add_table(result, "steps", "Steps", &process, 1);
+    sheets->steps->terminal_rows = TERMINAL_STEPS;
+    for (size_t i = 0; i < COUNT_OF(step_columns); i++)
+        table_add_column(sheets->steps, step_columns[i]);
+}
+
+static void put_seconds(struct table *table, int64_t time_ns)
+{
+    int64_t time_us = time_ns / 1000;
+
+    table_put_real(table, known(time_ns) ? (double)time_us / 1e6 : NAN);
+}
+
+static void put_point(const struct sheets *sheets, const struct heading *heading,
+                      const struct chart_point *point)
+{
+    struct table *table = sheets->timeline;
+
+    table_put_text(table, heading->series);
+    put_seconds(table, point->time_ns);
+    table_put_integer(table, sheets->by_time ? NO_VALUE : point->position);
+    table_put_integer(table, point->epoch_us);
+    table_put_text(table, heading->gpu);
+    table_put_text(table, heading->process);
+    table_put_integer(table, heading->rank);
+    table_put_integer(table, heading->device);
+    table_put_integer(table, point->event);
+    table_put_integer(table, point->step);
+    table_put_text(table, phase_name(point->phase));
+    table_put_text(table, point->mark);
+    for (int category = 0; category < category_count(sheets->rules); category++)
+        table_put_integer(table,
+                          point->category_bytes ? point->category_bytes[category] : NO_VALUE);
+    table_put_integer(table, point->bytes.requested);
+    table_put_integer(table, point->bytes.allocated);
+    table_put_integer(table, point->bytes.reserved);
+    for (int kind = 0; kind < SAMPLED_KINDS; kind++)
+        table_put_integer(table, point->sampled_bytes[kind]);
+    table_put_integer(table, point->is_aside);
+}
+
+static void put_step(struct table *table, const struct heading *heading,
+                     const struct chart_step *step)
+{
+    table_put_text(table, heading->process);
+    table_put_integer(table, step->number);
+    put_seconds(table, step->start_ns);
+    put_seconds(table, step->duration_ns);
+    table_put_integer(table, step->peak.requested);
+    table_put_integer(table, step->peak.allocated);
+    table_put_integer(table, step->peak.reserved);
+    table_put_integer(table, step->peak_gpu_used_bytes);
+    table_put_integer(table, step->end.requested);
+    table_put_integer(table, step->end.allocated);
+    table_put_integer(table, step->end.reserved);
+    table_put_integer(table, heading->rank);
+    table_put_integer(table, heading->device);
+}
+
+static struct heading heading_of(struct focus focus, const struct chart *chart,
+                                 struct result *result)
+{
+    struct heading heading = {
+        .gpu = focus_gpu(focus), .process = chart->process, .rank = NO_VALUE, .device = NO_VALUE};
+
+    if (focus.allocator) {
+        heading.rank = focus.allocator->rank;
+        heading.device = focus.allocator->device;
+    }
+    heading.series = !chart->process
+                         ? heading.gpu
+                         : result_printf(result, "%s on %s", chart->process, heading.gpu);
+    return heading;
+}
+
+static void add_headline(const struct heading *heading, const struct chart *chart,
+                         struct result *result)
+{
+    static const char *const names[] = {"CUDA allocations peak",
+                                        "nvidia-smi's figure for the process peaks",
+                                        "nvidia-smi's figure peaks"};
+    const struct chart_point *peak = NULL;
+    int64_t most = NO_VALUE;
+    const char *what = "Tensors peak";
+
+    for (int kind = SAMPLED_KINDS; kind >= 0 && !peak; kind--) {
+        VEC_EACH (const struct chart_point, point, &chart->points) {
+            int64_t bytes = kind < SAMPLED_KINDS
+                                ? point->sampled_bytes[kind]
+                                : larger(point->bytes.allocated, point->bytes.requested);
+            peak = bytes > most ? point : peak;
+            most = larger(most, bytes);
+        }
+        what = kind < SAMPLED_KINDS ? names[kind] : what;
+    }
+    if (!peak)
+        return;
+    const char *phase = peak->phase == PHASE_BETWEEN ? "between passes" : phase_name(peak->phase);
+    result_add_headline(
+        result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), heading->gpu,
+        known(peak->time_ns)
+            ? result_printf(result, ", %.2f s into the run", (double)peak->time_ns / 1e9)
+            : "",
+        known(peak->step) ? result_printf(result, " (step %lld%s%s)", (long long)peak->step,
+                                          phase ? ", " : "", phase ? phase : "")
+                          : "");
+}
+
+static void add_chart(struct sheets *sheets, struct focus focus, const struct chart *chart,
+                      struct result *result)
+{
+    struct heading heading = heading_of(focus, chart, result);
+    bool is_first = !sheets->rows;
+
+    if (!chart->points.count || (sheets->by_time && !chart->has_times)) {
+        sheets->left_out++;
+        return;
+    }
+    VEC_EACH (const struct chart_point, point, &chart->points)
+        if (sheets->by_time || point->position != INT64_MAX)
+            put_point(sheets, &heading, point);
+    VEC_EACH (const struct chart_step, step, &chart->steps)
+        put_step(sheets->steps, &heading, step);
+    sheets->readings += chart->readings;
+    sheets->rows += (int64_t)chart->points.count;
+    if (!is_first)
+        return;
+    add_headline(&heading, chart, result);
+    if (known(chart->aside_peak_bytes))
+        table_add_note(
+            sheets->timeline,
+            "Outside the stretch that is drawn, %s reaches %s; CSV and JSON have the whole log.",
+            heading.gpu, SIZE_TEXT(chart->aside_peak_bytes));
+    if (chart->lacks_logs)
+        table_add_note(
+            sheets->timeline,
+            "nvidia-smi's figures are not drawn: they have no clock in common with this.");
+}
+
+static int draw(struct subject *subject, struct focus focus, int64_t points, struct chart *chart,
+                struct error *err)
+{
+    struct trace *trace =
+        focus.allocator && focus.allocator->history != HISTORY_NONE ? focus.allocator->trace : NULL;
+    bool had_history = trace && trace->has_history;
+
+    if (trace && subject_load_history(subject, trace, err) < 0)
+        return -1;
+    chart_draw(&subject->joined, focus, subject->rules, points, chart);
+    if (trace && !had_history)
+        trace_drop_history(trace);
+    return 0;
+}
+
+/* An allocator that was only seen once has nothing to draw, but its logs may. */
+static void fall_back_on_gpus(const struct joined *joined, focus_list *foci)
+{
+    const struct allocator *allocator = foci->count ? foci->items[0].allocator : NULL;
+
+    if (!allocator || allocator->history != HISTORY_NONE)
+        return;
+    size_t count = 0;
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        if (gpu->samples > 1) {
+            foci->count = count++;
+            VEC_PUSH(foci, (struct focus){.gpu = gpu});
+        }
+}
 
 int report_timeline(const struct request *request, struct result *result, struct error *err)
 {
-    (void)request, (void)result;
-    return error_set(err, "not built yet");
+    struct subject *subject = request->subjects[0];
+    struct sheets sheets = {.rules = subject->rules};
+    int64_t points = DEFAULT_POINTS;
+    focus_list foci = {0};
+    int rc = 0;
+
+    if (request->points && (!integer_parse(request->points, &points) || points < FEWEST_POINTS ||
+                            points > MOST_POINTS))
+        return error_misuse(err, "--points is '%s'; give a number from %d to %d", request->points,
+                            FEWEST_POINTS, MOST_POINTS);
+    rc = summary_choose_foci(request, true, &foci, err);
+    fall_back_on_gpus(&subject->joined, &foci);
+    for (size_t i = 0; i < foci.count && !rc; i++) {
+        struct chart chart;
+        if ((rc = draw(subject, foci.items[i], points, &chart, err)) < 0)
+            break;
+        if (!sheets.timeline)
+            add_tables(&sheets, &chart, foci.count > 1, result);
+        add_chart(&sheets, foci.items[i], &chart, result);
+        chart_release(&chart);
+    }
+    size_t charts = foci.count;
+    VEC_RELEASE(&foci);
+    if (rc < 0)
+        return -1;
+    if (!sheets.rows)
+        return error_set(err,
+                         "run '%s' shows one moment only, which `summary` explains; for a "
+                         "timeline, record the job with `gpumem-analyze record`",
+                         subject->run.name);
+    if (sheets.rows < sheets.readings)
+        table_add_note(
+            sheets.timeline,
+            "Thinned from %lld readings to %lld, with every peak; --points sets how many.",
+            (long long)sheets.readings, (long long)sheets.rows);
+    if (sheets.left_out)
+        table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",
+                       (long long)sheets.left_out);
+    if (charts == 1 && subject->joined.allocators.count > 1 && !request->per_rank)
+        result_add_note(result,
+                        "This is one of %zu ranks or devices: --rank and --device pick another, "
+                        "and --per-rank draws all.",
+                        subject->joined.allocators.count);
+    return 0;
 }

@@ -1,0 +1,33 @@
+/* What the builders of ledgers share. */
+#ifndef ANALYSIS_LEDGER_BRANCH_H
+#define ANALYSIS_LEDGER_BRANCH_H
+
+#include "analysis/ledger/surroundings.h"
+
+enum { NO_PARENT = -1 };
+
+/* Where the next rows go, and whose they are. */
+struct branch {
+    struct ledger *ledger;
+    int parent;
+    const char *process;
+    bool of_peer;
+    enum evidence at_best;
+};
+
+/* Adds a row, and gives the branch below it. */
+struct branch branch_add(struct branch branch, enum item item, int64_t bytes,
+                         enum evidence evidence);
+
+struct ledger ledger_new(const struct joined *joined, struct focus focus, int64_t clock,
+                         int64_t time_ns);
+void ledger_note_others(struct ledger *ledger, const struct other_processes *other);
+int ledger_of_gpu(const struct joined *joined, struct focus focus, struct when when,
+                  struct ledger *out, struct error *err);
+
+static inline bool when_is_peak(struct when when)
+{
+    return when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_PEAK_GPU_USED;
+}
+
+#endif

@@ -1,0 +1,325 @@
+/* What is wrong that no one trace shows: memory held by others, contexts in the wrong place,
+ * uneven ranks, sources that contradict each other, and sources that are missing. */
+#include <string.h>
+
+#include "analysis/ledger/ledger.h"
+#include "analysis/ledger/parts.h"
+#include "analysis/spread.h"
+#include "base/text.h"
+
+#define RECORD_COMMAND "`gpumem-analyze record -o run/ -- python train.py`"
+#define WORTH_TELLING_BYTES GIB
+
+struct inquiry {
+    const struct joined *joined;
+    const struct ledger *ledger;
+    const struct tenant *tenant; /* in focus, if any */
+    struct arena *arena;
+    finding_list *findings;
+};
+
+static void report(const struct inquiry *inquiry, const struct tenant *tenant, const char *kind,
+                   int64_t bytes, const char *message, const char *advice)
+{
+    VEC_PUSH(inquiry->findings,
+             (struct finding){kind, bytes, message, advice, tenant ? tenant->owner->name : NULL,
+                              tenant ? tenant->owner->rank : NO_VALUE,
+                              tenant ? tenant->allocator.device : NO_VALUE});
+}
+
+/* A tenth of what is in use, and either a lot in itself or a twentieth of the GPU. */
+static bool is_much(const struct ledger *ledger, int64_t bytes, int64_t whole)
+{
+    return bytes >= whole / 10 && (bytes >= WORTH_TELLING_BYTES ||
+                                   (ledger->total_bytes > 0 && bytes >= ledger->total_bytes / 20 &&
+                                    bytes >= WORTH_TELLING_BYTES / 4));
+}
+
+static const char *describe_others(const struct inquiry *inquiry, int64_t bytes)
+{
+    const struct ledger *ledger = inquiry->ledger;
+    const char *program = ledger->largest_other_program;
+
+    if (ledger->other_count <= 0)
+        return arena_printf(inquiry->arena, "%s of %s was in use without this job.",
+                            SIZE_TEXT(bytes), ledger->gpu);
+    const char *who = arena_printf(inquiry->arena, "pid %lld%s%s%s",
+                                   (long long)ledger->largest_other_pid, program ? " (" : "",
+                                   program ? ledger_program_name(program) : "", program ? ")" : "");
+    if (ledger->other_count == 1)
+        return arena_printf(inquiry->arena, "Another process, %s, holds %s of the GPU.", who,
+                            SIZE_TEXT(bytes));
+    return arena_printf(inquiry->arena,
+                        "%lld other processes hold %s of the GPU; the largest is %s, with %s.",
+                        (long long)ledger->other_count, SIZE_TEXT(bytes), who,
+                        SIZE_TEXT(ledger->largest_other_bytes));
+}
+
+static void find_other_processes(const struct inquiry *inquiry)
+{
+    const struct ledger *ledger = inquiry->ledger;
+    int64_t others = ledger_bytes(ledger, ITEM_OTHER_PROCESSES),
+            unlisted = ledger_bytes(ledger, ITEM_UNLISTED);
+    int64_t whole = larger(ledger_bytes(ledger, ITEM_GPU_USED),
+                           known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
+    int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
+
+    if (inquiry->tenant && is_much(ledger, others, whole))
+        report(inquiry, inquiry->tenant, "other_processes", others,
+               describe_others(inquiry, others),
+               "Stop what is not needed (`nvidia-smi` lists it), or choose a free GPU with "
+               "CUDA_VISIBLE_DEVICES.");
+    else if (unlisted >= WORTH_TELLING_BYTES && is_much(ledger, unlisted, whole))
+        report(
+            inquiry, inquiry->tenant, "other_processes", unlisted,
+            arena_printf(inquiry->arena,
+                         "%s of %s belongs to no listed process: to another container, a desktop, "
+                         "or a job that did not end cleanly.",
+                         SIZE_TEXT(unlisted), ledger->gpu),
+            "On the host, `sudo fuser -v /dev/nvidia*` names every process that has the GPU open.");
+    else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
+        report(inquiry, inquiry->tenant, "other_processes", unexplained,
+               arena_printf(inquiry->arena,
+                            "%s of the GPU is not PyTorch's in this process, which is more than a "
+                            "CUDA context takes.",
+                            SIZE_TEXT(unexplained)),
+               "Run `nvidia-smi` beside the job: it shows whether another process holds it.");
+}
+
+static void find_foreign(const struct inquiry *inquiry)
+{
+    const struct ledger *ledger = inquiry->ledger;
+    int64_t foreign = ledger_bytes(ledger, ITEM_FOREIGN),
+            outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR);
+    int64_t whole = known_sum(ledger_bytes(ledger, ITEM_RESERVED), larger(foreign, outside));
+
+    if (!known(whole))
+        return;
+    if (foreign >= WORTH_TELLING_BYTES && is_much(ledger, foreign, whole))
+        report(inquiry, inquiry->tenant, "foreign", foreign,
+               arena_printf(inquiry->arena,
+                            "Other libraries in this process hold %s, which PyTorch neither counts "
+                            "nor can reuse.",
+                            SIZE_TEXT(foreign)),
+               "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) and limit its pool, or "
+               "for NCCL groups that are not needed.");
+    else if (!known(foreign) && outside >= 2 * WORTH_TELLING_BYTES &&
+             is_much(ledger, outside, whole))
+        report(inquiry, inquiry->tenant, "foreign", outside,
+               arena_printf(
+                   inquiry->arena,
+                   "The process holds %s outside PyTorch, which is more than a CUDA context takes.",
+                   SIZE_TEXT(outside)),
+               "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) or many NCCL "
+               "groups. " RECORD_COMMAND " measures their share.");
+}
+
+/* A process that works elsewhere, on a GPU that it has nothing but a context on. */
+static bool is_stray(const struct listing *listing, int64_t most_elsewhere, int64_t most_here)
+{
+    int64_t bytes = listing->used.peak_bytes;
+
+    if (bytes < SMALLEST_CONTEXT_BYTES || bytes > LARGE_CONTEXT_BYTES ||
+        same_string(listing->type, "G") ||
+        most_elsewhere < bytes + larger(bytes, LARGE_CONTEXT_BYTES / 3))
+        return false;
+    if (listing->tenant)
+        return listing->tenant->held.peak_bytes < SMALLEST_CONTEXT_BYTES / 4;
+    return listing->owner->snapshot || most_here >= 2 * bytes;
+}
+
+static void find_stray_contexts(const struct inquiry *inquiry)
+{
+    const struct parts *parts = inquiry->joined->parts;
+    struct map most_of_owner = {0};
+    const struct listing *example = NULL;
+    int64_t bytes = 0, count = 0;
+
+    VEC_EACH (struct card *const, card, &parts->cards)
+        VEC_EACH (struct listing *const, listing, &(*card)->listings) {
+            int64_t *most = map_at(&most_of_owner, (uintptr_t)(*listing)->owner, 0);
+            *most = larger(*most, (*listing)->used.peak_bytes);
+        }
+    VEC_EACH (struct card *const, card, &parts->cards) {
+        int64_t most_here = 0;
+        VEC_EACH (struct listing *const, listing, &(*card)->listings)
+            most_here = larger(most_here, (*listing)->used.peak_bytes);
+        VEC_EACH (struct listing *const, each, &(*card)->listings) {
+            const struct listing *listing = *each;
+            if (!is_stray(listing, *map_at(&most_of_owner, (uintptr_t)listing->owner, 0),
+                          most_here))
+                continue;
+            example = example ? example : listing;
+            bytes += listing->used.peak_bytes;
+            count++;
+        }
+    }
+    map_release(&most_of_owner);
+    if (!example)
+        return;
+    const char *more =
+        count == 1 ? ""
+                   : arena_printf(inquiry->arena, " There are %lld such contexts, with %s in all.",
+                                  (long long)count, SIZE_TEXT(bytes));
+    report(inquiry, NULL, "stray_context", bytes,
+           arena_printf(inquiry->arena, "On %s, %s holds %s although it works on another GPU.%s",
+                        example->card->gpu.gpu, example->owner->name,
+                        SIZE_TEXT(example->used.peak_bytes), more),
+           "Call `torch.cuda.set_device(local_rank)` before any other CUDA call, and give "
+           "`torch.load` a map_location.");
+}
+
+struct load {
+    const char *name;
+    int64_t bytes;
+};
+
+typedef VEC(struct load) load_list;
+
+static bool find_imbalance_among(const struct inquiry *inquiry, const load_list *loads,
+                                 const char *what)
+{
+    int64_t *figures = xcalloc(loads->count + 1, sizeof *figures);
+    const struct load *fullest = loads->items;
+
+    for (size_t i = 0; i < loads->count; i++) {
+        figures[i] = loads->items[i].bytes;
+        fullest = figures[i] > fullest->bytes ? &loads->items[i] : fullest;
+    }
+    struct spread spread = spread_of(figures, loads->count);
+    free(figures);
+    if (spread.count < 2)
+        return false;
+    int64_t gap = spread.highest - spread.median;
+    if (gap >= WORTH_TELLING_BYTES && gap >= spread.median / 4)
+        report(
+            inquiry, NULL, "imbalance", gap,
+            arena_printf(inquiry->arena, "The load is uneven: %s peaks at %s%s, against %s for %s.",
+                         fullest->name, SIZE_TEXT(spread.highest), what, SIZE_TEXT(spread.median),
+                         spread.count == 2 ? "the other" : "the median"),
+            "In one job the fullest GPU sets the batch size: look for what only it does, such as "
+            "gathering outputs, evaluating, or holding more layers.");
+    return true;
+}
+
+static void find_imbalance(const struct inquiry *inquiry)
+{
+    const struct joined *joined = inquiry->joined;
+    load_list loads = {0};
+
+    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+        int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
+        bool shares_process =
+            (allocator > joined->allocators.items && allocator[-1].process == allocator->process) ||
+            (allocator < VEC_LAST(&joined->allocators) &&
+             allocator[1].process == allocator->process);
+        if (bytes >= SMALLEST_CONTEXT_BYTES)
+            VEC_PUSH(&loads,
+                     (struct load){!shares_process ? allocator->process
+                                                   : arena_printf(inquiry->arena, "cuda:%lld of %s",
+                                                                  (long long)allocator->device,
+                                                                  allocator->process),
+                                   bytes});
+    }
+    if (!find_imbalance_among(inquiry, &loads, " of tensors") && !joined->allocators.count) {
+        VEC_EACH (const struct gpu, gpu, &joined->gpus)
+            if (gpu->peak_used_bytes > LARGE_CONTEXT_BYTES)
+                VEC_PUSH(&loads, (struct load){gpu->gpu, gpu->peak_used_bytes});
+        find_imbalance_among(inquiry, &loads, "");
+    }
+    VEC_RELEASE(&loads);
+}
+
+static void find_disagreements(const struct inquiry *inquiry)
+{
+    const struct ledger *ledger = inquiry->ledger;
+    const struct tenant *tenant = inquiry->tenant;
+
+    if (ledger->disagreement)
+        report(inquiry, tenant, "disagreement", ledger->disagreement_bytes,
+               arena_printf(
+                   inquiry->arena,
+                   "The figures disagree by %s: %s. The ledger leaves out what does not add up.",
+                   SIZE_TEXT(ledger->disagreement_bytes), ledger->disagreement),
+               "Check that all files are of one job and one GPU; `--table=alignment` shows how "
+               "they were joined.");
+    if (tenant && tenant->conflict)
+        report(inquiry, tenant, "disagreement", NO_VALUE,
+               arena_printf(
+                   inquiry->arena,
+                   "%s covers the time of %s, but no GPU in it shows the memory that the job held.",
+                   tenant->conflict, tenant->owner->file),
+               "Check that the log is of the job's host and GPU. If its clock is wrong, give "
+               "--clock-shift.");
+}
+
+/* A source that is there, but that the data could not place. */
+static bool find_unjoined(const struct inquiry *inquiry)
+{
+    VEC_EACH (const struct inference, inference, &inquiry->joined->inferences) {
+        bool is_clock = strcmp(inference->aspect, "clock") == 0;
+        if (!inference->doubtful || inference->result ||
+            (inquiry->tenant && inquiry->tenant->conflict))
+            continue;
+        if (!is_clock && (!inquiry->tenant || inference->subject != inquiry->tenant->subject))
+            continue;
+        report(inquiry, inquiry->tenant, "incomplete_ledger", NO_VALUE,
+               arena_printf(inquiry->arena, "The %s of %s is not known: %s.",
+                            strcmp(inference->aspect, "gpu") ? inference->aspect : "GPU",
+                            inference->subject, inference->evidence),
+               arena_printf(inquiry->arena,
+                            "If the files are of one job, say how they belong together: `%s`%s.",
+                            inference->override, is_clock ? " or --utc-offset" : ""));
+        return true;
+    }
+    return false;
+}
+
+static void find_missing_source(const struct inquiry *inquiry)
+{
+    const struct tenant *tenant = inquiry->tenant;
+    const struct ledger *ledger = inquiry->ledger;
+    const char *message = NULL, *advice = NULL;
+
+    if (!tenant || (tenant->has_allocator && !tenant->allocator.trace)) {
+        message =
+            !tenant ? "nvidia-smi cannot see inside a process: tensors, PyTorch's cache and the "
+                      "CUDA context are one figure to it."
+            : ledger_find(ledger, ITEM_CATEGORY)
+                ? "Only a snapshot shows which lines hold the tensors, and what is in the cache."
+                : "Only a snapshot shows what the tensors are and which lines made them.";
+        advice = "Run the job under " RECORD_COMMAND ", then `gpumem-analyze summary run/`.";
+    } else if (!inquiry->joined->gpus.count && !ledger_find(ledger, ITEM_PROCESS)) {
+        message = "nvidia-smi shows more than this: the CUDA context and other processes are not "
+                  "in these files.";
+        advice = RECORD_COMMAND " logs them beside the job.";
+    } else if (tenant->card && !tenant->card->listings.count &&
+               !ledger_find(ledger, ITEM_UNLISTED)) {
+        message = ledger_find(ledger, ITEM_PROCESS)
+                      ? "No log lists the processes, so this one's share is estimated from the "
+                        "GPU's level without it."
+                      : "No log lists the processes, so this one's share is not known.";
+        advice = "Also log `nvidia-smi --query-compute-apps=timestamp,gpu_uuid,pid,used_memory "
+                 "--format=csv -lms 200`.";
+    } else if (tenant->card && !tenant->card->used.main) {
+        message = "No log has the GPU's own figure, only those of its processes.";
+        advice = "Also log `nvidia-smi --query-gpu=timestamp,uuid,memory.used,memory.total "
+                 "--format=csv -lms 200`.";
+    }
+    if (message)
+        report(inquiry, tenant, "incomplete_ledger", NO_VALUE, message, advice);
+}
+
+void ledger_add_findings(const struct joined *joined, const struct ledger *ledger,
+                         struct arena *arena, finding_list *findings)
+{
+    struct inquiry inquiry = {joined, ledger, focus_tenant(ledger->focus), arena, findings};
+
+    find_other_processes(&inquiry);
+    find_foreign(&inquiry);
+    find_stray_contexts(&inquiry);
+    find_imbalance(&inquiry);
+    find_disagreements(&inquiry);
+    if (!find_unjoined(&inquiry))
+        find_missing_source(&inquiry);
+}

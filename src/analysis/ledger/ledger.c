@@ -1,0 +1,321 @@
+/* Builds the ledger's tree. A parent that was not measured is the sum of its children. */
+#include "analysis/ledger/branch.h"
+
+static const char *const item_names[ITEM_COUNT] = {
+    [ITEM_GPU_USED] = "gpu_used",
+    [ITEM_PROCESS] = "process",
+    [ITEM_RESERVED] = "reserved",
+    [ITEM_ALLOCATED] = "allocated",
+    [ITEM_ROUNDING] = "rounding",
+    [ITEM_PENDING_FREE] = "pending_free",
+    [ITEM_CACHED] = "cached",
+    [ITEM_RELEASABLE] = "releasable",
+    [ITEM_FRAGMENTED] = "fragmented",
+    [ITEM_PRIVATE_POOLS] = "private_pools",
+    [ITEM_OUTSIDE_ALLOCATOR] = "outside_allocator",
+    [ITEM_FOREIGN] = "foreign",
+    [ITEM_CONTEXT] = "context",
+    [ITEM_OTHER_PROCESSES] = "other_processes",
+    [ITEM_UNLISTED] = "unlisted",
+    [ITEM_UNEXPLAINED] = "unexplained",
+};
+
+static enum evidence weaker(enum evidence a, enum evidence b)
+{
+    return a > b ? a : b;
+}
+
+struct branch branch_add(struct branch branch, enum item item, int64_t bytes,
+                         enum evidence evidence)
+{
+    struct ledger *ledger = branch.ledger;
+    int depth = branch.parent == NO_PARENT ? 0 : ledger->rows.items[branch.parent].depth + 1;
+
+    VEC_PUSH(&ledger->rows,
+             (struct ledger_row){item, 0, bytes, weaker(evidence, branch.at_best), branch.process,
+                                 NULL, depth, branch.parent, branch.of_peer});
+    branch.parent = (int)ledger->rows.count - 1;
+    return branch;
+}
+
+static void add_figure(struct branch branch, enum item item, struct figure figure)
+{
+    if (known(figure.bytes))
+        branch_add(branch, item, figure.bytes, figure.evidence);
+}
+
+static void sum_up(struct branch branch)
+{
+    struct ledger_row *rows = branch.ledger->rows.items, *parent = &rows[branch.parent];
+
+    for (size_t i = (size_t)branch.parent + 1; i < branch.ledger->rows.count; i++)
+        if (rows[i].parent == branch.parent) {
+            parent->bytes += rows[i].bytes;
+            parent->evidence = weaker(parent->evidence, rows[i].evidence);
+        }
+}
+
+static int64_t allocated_in(const struct moment *moment, int category)
+{
+    return known_difference(moment->category_bytes[category],
+                            larger(moment->pending_bytes[category], 0));
+}
+
+static void add_categories(struct branch branch, const struct moment *moment, int64_t allocated)
+{
+    int64_t sum = NO_VALUE;
+
+    for (int category = 0; category < MAX_CATEGORIES; category++)
+        if (allocated_in(moment, category) >= 0)
+            sum = larger(sum, 0) + allocated_in(moment, category);
+    if (!known(sum) || sum > allocated)
+        return;
+    enum evidence evidence = moment->weak_bytes > sum / 10 ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
+    for (int category = 0; category < MAX_CATEGORIES; category++) {
+        int64_t bytes = allocated_in(moment, category);
+        if (category >= BUILTIN_CATEGORIES && bytes <= 0)
+            continue;
+        branch_add(branch, ITEM_CATEGORY, bytes >= 0 ? bytes : NO_VALUE, evidence);
+        VEC_LAST(&branch.ledger->rows)->category = category;
+    }
+    branch_add(branch, ITEM_ROUNDING, allocated - sum, EVIDENCE_DERIVED);
+}
+
+static void add_cache(struct branch branch, const struct moment *moment, int64_t cached)
+{
+    int64_t fragmented = moment->fragmented_bytes, pools = moment->private_pool_bytes;
+    int64_t releasable = known_difference(cached, known_sum(fragmented, larger(pools, 0)));
+
+    branch = branch_add(branch, ITEM_CACHED, cached, EVIDENCE_DERIVED);
+    if (releasable < 0 || fragmented < 0)
+        return;
+    branch_add(branch, ITEM_RELEASABLE, releasable, EVIDENCE_DERIVED);
+    branch_add(branch, ITEM_FRAGMENTED, fragmented, EVIDENCE_DERIVED);
+    if (pools >= 0)
+        branch_add(branch, ITEM_PRIVATE_POOLS, pools, EVIDENCE_DERIVED);
+}
+
+static void add_allocator(struct branch branch, const struct moment *moment)
+{
+    struct counters bytes = moment->bytes;
+    int64_t allocated = known(bytes.allocated) ? bytes.allocated : bytes.requested;
+    int64_t active = larger(bytes.active, allocated);
+
+    if (bytes.reserved >= 0)
+        branch = branch_add(branch, ITEM_RESERVED, bytes.reserved, EVIDENCE_MEASURED);
+    if (allocated < 0)
+        return;
+    if (known(bytes.reserved) && active > bytes.reserved) {
+        branch.ledger->disagreement = "more memory is recorded as allocated than as reserved";
+        branch.ledger->disagreement_bytes = active - larger(bytes.reserved, 0);
+        return;
+    }
+    add_categories(branch_add(branch, ITEM_ALLOCATED, allocated,
+                              known(bytes.allocated) ? EVIDENCE_MEASURED : EVIDENCE_ESTIMATED),
+                   moment, allocated);
+    if (!known(bytes.reserved))
+        return;
+    if (known(bytes.active))
+        branch_add(branch, ITEM_PENDING_FREE, active - allocated, EVIDENCE_DERIVED);
+    add_cache(branch, moment, bytes.reserved - active);
+}
+
+/* `moment` is NULL for a process without an allocator. */
+static void add_tenant(struct branch branch, const struct tenant *tenant,
+                       const struct moment *moment, const struct surroundings *around)
+{
+    struct figure outside = around->outside;
+    struct branch process = branch;
+
+    process.process = branch.process = tenant->owner->name;
+    if (known(outside.bytes)) {
+        process = branch = branch_add(branch, ITEM_PROCESS, 0, EVIDENCE_DERIVED);
+        VEC_LAST(&branch.ledger->rows)->program = tenant->listing ? tenant->listing->name : NULL;
+    }
+    if (moment)
+        add_allocator(branch, moment);
+    if (moment && known(outside.bytes))
+        branch = branch_add(branch, ITEM_OUTSIDE_ALLOCATOR, outside.bytes, outside.evidence);
+    add_figure(branch, ITEM_FOREIGN, around->foreign);
+    if (known(around->foreign.bytes) && known(outside.bytes))
+        branch_add(branch, ITEM_CONTEXT, outside.bytes - around->foreign.bytes,
+                   weaker(outside.evidence, around->foreign.evidence));
+    if (known(outside.bytes))
+        sum_up(process);
+}
+
+/* Of another allocator at a given time, the digest knows only the reserved bytes. */
+static void add_peer(struct branch branch, const struct tenant *peer, int64_t time_ns,
+                     int64_t poll_ns, bool at_end)
+{
+    struct moment moment = moment_missing();
+    bool by_time = peer->link == LINK_BY_TIME && known(time_ns);
+    const struct point *listed =
+        peer->listing ? series_exactly_at(&peer->listing->used.series, poll_ns) : NULL;
+
+    branch.of_peer = true;
+    if (at_end && peer->allocator.trace) {
+        moment = peer->allocator.trace->digest.moments[MOMENT_END];
+        time_ns = moment_time_ns(peer, &moment);
+    } else {
+        moment.bytes.reserved =
+            by_time ? curve_at(&peer->reserved, time_ns) : peer->reserved.peak_bytes;
+        branch.at_best = by_time ? branch.at_best : EVIDENCE_ESTIMATED;
+    }
+    struct surroundings around = surroundings_of(peer, by_time ? time_ns : NO_VALUE);
+    int64_t reach_ns = listed ? series_reach_ns(&peer->listing->used.series) : 0;
+    bool is_watched =
+        !by_time || (time_ns >= peer->held.start_ns && time_ns <= peer->held.end_ns + reach_ns);
+    if (listed && (!is_watched || !known(around.outside.bytes))) {
+        branch.process = peer->owner->name;
+        branch_add(branch, ITEM_PROCESS, listed->bytes, EVIDENCE_MEASURED);
+    } else {
+        add_tenant(branch, peer, peer->has_allocator ? &moment : NULL, &around);
+    }
+}
+
+struct ledger ledger_new(const struct joined *joined, struct focus focus, int64_t clock,
+                         int64_t time_ns)
+{
+    return (struct ledger){.focus = focus,
+                           .time_ns =
+                               known_difference(time_ns, parts_clock_start(joined->parts, clock)),
+                           .samples = NO_VALUE,
+                           .other_count = NO_VALUE};
+}
+
+void ledger_note_others(struct ledger *ledger, const struct other_processes *other)
+{
+    ledger->other_count = other->count;
+    ledger->largest_other_pid = other->largest_pid;
+    ledger->largest_other_bytes = other->largest_bytes;
+    ledger->largest_other_program = other->largest_program;
+}
+
+static void add_gpu(struct branch branch, const struct tenant *tenant, const struct moment *moment,
+                    int64_t time_ns, bool at_end)
+{
+    struct ledger *ledger = branch.ledger;
+    struct surroundings around = surroundings_of(tenant, time_ns);
+
+    ledger->gpu = tenant->allocator.gpu;
+    ledger->total_bytes =
+        tenant->card && !around.is_from_message && known(tenant->card->gpu.total_bytes)
+            ? tenant->card->gpu.total_bytes
+            : tenant->allocator.gpu_total_bytes;
+    if (moment && moment->bytes.reserved < 0) {
+        branch.process = tenant->owner->name;
+        add_allocator(branch, moment);
+        return;
+    }
+    ledger->disagreement = around.disagreement;
+    ledger->disagreement_bytes = around.disagreement_bytes;
+    ledger_note_others(ledger, &around.other);
+    if (around.fills_gpu)
+        branch = branch_add(branch, ITEM_GPU_USED, 0, EVIDENCE_DERIVED);
+    add_tenant(branch, tenant, moment, &around);
+    for (size_t i = 0; tenant->card && i < tenant->card->tenants.count; i++)
+        if (surroundings_has_peer(&around, tenant, tenant->card->tenants.items[i]))
+            add_peer(branch, tenant->card->tenants.items[i], time_ns, around.poll_ns, at_end);
+    add_figure(branch, ITEM_OTHER_PROCESSES, around.others);
+    add_figure(branch, ITEM_UNLISTED, around.unlisted);
+    add_figure(branch, ITEM_UNEXPLAINED, around.unexplained);
+    if (around.fills_gpu)
+        sum_up(branch);
+}
+
+struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
+                                  const struct moment *moment, bool at_end)
+{
+    const struct tenant *tenant = allocator->tenant;
+    int64_t time_ns = moment_time_ns(tenant, moment);
+    struct ledger ledger =
+        ledger_new(joined, (struct focus){.allocator = allocator}, tenant->clock, time_ns);
+
+    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, tenant, moment, time_ns, at_end);
+    return ledger;
+}
+
+/* The middle of the first stretch at the peak, where a sample is likeliest to be quiet. */
+static int64_t time_of_peak(const struct curve *curve)
+{
+    VEC_EACH (const struct point, point, &curve->points)
+        if (point->bytes == curve->peak_bytes) {
+            int64_t until_ns = point == VEC_LAST(&curve->points) ? curve->end_ns : point[1].time_ns;
+            return point->time_ns + larger(until_ns - point->time_ns - 1, 0) / 2;
+        }
+    return curve->start_ns;
+}
+
+static int ledger_of_process(const struct joined *joined, struct focus focus, struct when when,
+                             struct ledger *out, struct error *err)
+{
+    const struct tenant *tenant = focus.process->tenant;
+    int64_t time_ns = tenant->held.end_ns;
+
+    if (when_is_peak(when) && tenant_is_timed(tenant)) {
+        time_ns = when.kind == WHEN_PEAK_GPU_USED ? moment_fullest_gpu(tenant) : NO_VALUE;
+        time_ns = known(time_ns) ? time_ns : time_of_peak(&tenant->held);
+    } else if (when.kind == WHEN_TIME) {
+        int64_t time_us;
+        if (join_trace_time(joined, &tenant->allocator, when, &time_us, err) < 0)
+            return -1;
+        time_ns = time_us * MICROSECOND + tenant->shift_ns;
+    }
+    *out = ledger_new(joined, focus, tenant->clock, time_ns);
+    add_gpu((struct branch){out, .parent = NO_PARENT}, tenant, NULL, time_ns,
+            when.kind == WHEN_END);
+    return 0;
+}
+
+int ledger_of_other(const struct joined *joined, struct focus focus, struct when when,
+                    struct ledger *out, struct error *err)
+{
+    if (!when_is_peak(when) && when.kind != WHEN_END && when.kind != WHEN_TIME)
+        return error_set(err,
+                         "that moment needs a record of PyTorch's allocator; with these files, "
+                         "use --at=peak, end or time:SECONDS");
+    return (focus.process ? ledger_of_process : ledger_of_gpu)(joined, focus, when, out, err);
+}
+
+void ledger_release(struct ledger *ledger)
+{
+    VEC_RELEASE(&ledger->rows);
+}
+
+const struct ledger_row *ledger_find(const struct ledger *ledger, enum item item)
+{
+    VEC_EACH (const struct ledger_row, row, &ledger->rows)
+        if (row->item == item && !row->of_peer)
+            return row;
+    return NULL;
+}
+
+int64_t ledger_bytes(const struct ledger *ledger, enum item item)
+{
+    const struct ledger_row *row = ledger_find(ledger, item);
+
+    return row ? row->bytes : NO_VALUE;
+}
+
+const char *ledger_program_name(const char *path)
+{
+    const char *name = path;
+
+    for (const char *at = path; *at; at++)
+        if ((*at == '/' || *at == '\\') && at[1])
+            name = at + 1;
+    return name;
+}
+
+const char *ledger_item_name(const struct ledger_row *row, const struct user_rules *rules)
+{
+    return row->item == ITEM_CATEGORY ? category_name(rules, row->category) : item_names[row->item];
+}
+
+const char *ledger_evidence_name(enum evidence evidence)
+{
+    static const char *const names[] = {"measured", "derived", "estimated"};
+
+    return names[evidence];
+}

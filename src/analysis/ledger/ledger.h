@@ -1,0 +1,83 @@
+/* The ledger: a tree in which nvidia-smi's figure for one GPU, at one moment, is divided without
+ * remainder. No row is negative. A row that no source can fill is left out, and if that is a
+ * parent, its children move up. */
+#ifndef ANALYSIS_LEDGER_LEDGER_H
+#define ANALYSIS_LEDGER_LEDGER_H
+
+#include "analysis/ledger/join.h"
+
+/* From sure to unsure. */
+enum evidence { EVIDENCE_MEASURED, EVIDENCE_DERIVED, EVIDENCE_ESTIMATED };
+
+enum item {
+    ITEM_GPU_USED,
+    ITEM_PROCESS,
+    ITEM_RESERVED,
+    ITEM_ALLOCATED,
+    ITEM_CATEGORY,
+    ITEM_ROUNDING,
+    ITEM_PENDING_FREE,
+    ITEM_CACHED,
+    ITEM_RELEASABLE,
+    ITEM_FRAGMENTED,
+    ITEM_PRIVATE_POOLS,
+    ITEM_OUTSIDE_ALLOCATOR,
+    ITEM_FOREIGN,
+    ITEM_CONTEXT,
+    ITEM_OTHER_PROCESSES,
+    ITEM_UNLISTED,
+    ITEM_UNEXPLAINED, /* outside the allocator or in other processes: nothing tells which */
+    ITEM_COUNT
+};
+
+struct ledger_row {
+    enum item item;
+    int category;  /* of ITEM_CATEGORY */
+    int64_t bytes; /* NO_VALUE only for a category that the recording cannot reveal */
+    enum evidence evidence;
+    const char *process; /* NULL on a GPU's own rows */
+    const char *program; /* of ITEM_PROCESS, if nvidia-smi names it */
+    int depth, parent;   /* the parent's place among the rows, which is earlier; -1 for none */
+    bool of_peer;        /* it belongs to another process than the one in focus */
+};
+
+struct ledger {
+    struct focus focus;
+    const char *gpu;
+    int64_t total_bytes;
+    int64_t time_ns; /* from the run's start; else NO_VALUE */
+    int64_t samples; /* of a GPU in focus */
+    VEC(struct ledger_row) rows;
+    int64_t other_count; /* the processes in ITEM_OTHER_PROCESSES, if known, and the largest: */
+    int64_t largest_other_pid, largest_other_bytes;
+    const char *largest_other_program;
+    const char *disagreement; /* why a row that the sources should give is missing; else NULL */
+    int64_t disagreement_bytes;
+};
+
+/* Other recorded processes on its GPU stand at the same time or, with `at_end`, each at its own
+ * end. It needs no history. */
+struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
+                                  const struct moment *moment, bool at_end);
+/* For a focus that is no allocator. Fails if it has no such moment. */
+int ledger_of_other(const struct joined *joined, struct focus focus, struct when when,
+                    struct ledger *out, struct error *err);
+void ledger_release(struct ledger *ledger);
+
+/* The row of the process in focus, or of the GPU; NULL or NO_VALUE if there is none. */
+const struct ledger_row *ledger_find(const struct ledger *ledger, enum item item);
+int64_t ledger_bytes(const struct ledger *ledger, enum item item);
+
+/* "python", for a process that nvidia-smi names by its path. */
+const char *ledger_program_name(const char *path);
+
+/* For scripts. */
+const char *ledger_item_name(const struct ledger_row *row, const struct user_rules *rules);
+const char *ledger_evidence_name(enum evidence evidence);
+
+/* What the ledger and the run's sources together show to be wrong or missing. The strings go into
+ * `arena`. */
+void ledger_add_findings(const struct joined *joined, const struct ledger *ledger,
+                         struct arena *arena, finding_list *findings);
+
+#endif

@@ -1,0 +1,97 @@
+/* What an out-of-memory message says about the rest of the GPU. */
+#include "analysis/ledger/surroundings.h"
+
+/* Sizes are printed with two decimals. */
+static int64_t rounding_of(int64_t bytes)
+{
+    return known(bytes) ? unit_for(bytes)->bytes / 200 + 1 : 0;
+}
+
+/* `whole` less `part`, where a shortfall that rounding explains is none. */
+static int64_t remainder_of(int64_t whole, int64_t part, int64_t rounding)
+{
+    int64_t rest = known_difference(whole, part);
+
+    return known(rest) && rest < 0 && -rest <= rounding ? 0 : rest;
+}
+
+static size_t first_neighbour(const struct message_ref *ref)
+{
+    size_t low = 0, high = ref->log->oom_neighbours.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (ref->log->oom_neighbours.items[middle].message < ref->index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* In a container the caller is listed like any other, under its host's pid: it is the smallest
+ * that can hold its allocator. */
+static const struct oom_neighbour *find_caller(const struct oom_neighbour *first, size_t count,
+                                               int64_t reserved_bytes)
+{
+    const struct oom_neighbour *caller = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        if (first[i].used_bytes >= reserved_bytes &&
+            (!caller || first[i].used_bytes < caller->used_bytes))
+            caller = &first[i];
+    return caller;
+}
+
+void surroundings_from_message(const struct tenant *tenant, const struct message_ref *ref,
+                               struct surroundings *around)
+{
+    const struct oom_message *message = message_of(ref);
+    size_t first = first_neighbour(ref), count = 0;
+    int64_t reserved = message->reserved_bytes, process = message->process_bytes, others = 0;
+    int64_t used = known_difference(message->capacity_bytes, message->free_bytes);
+    int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
+                       2 * rounding_of(reserved);
+    /* A snapshot's moment is not the message's, and the figures have only two decimals. */
+    enum evidence evidence = tenant->allocator.history == HISTORY_NONE && !tenant->allocator.trace
+                                 ? EVIDENCE_DERIVED
+                                 : EVIDENCE_ESTIMATED;
+    int64_t foreign = larger(around->foreign.bytes, 0);
+
+    around->is_from_message = true;
+    if (!known(reserved))
+        return;
+    while (first + count < ref->log->oom_neighbours.count &&
+           ref->log->oom_neighbours.items[first + count].message == ref->index)
+        count++;
+    const struct oom_neighbour *neighbours = count ? &ref->log->oom_neighbours.items[first] : NULL;
+    const struct oom_neighbour *caller =
+        known(process) ? NULL : find_caller(neighbours, count, reserved);
+    process = caller ? caller->used_bytes : process;
+    around->other.count = known(process) ? 0 : NO_VALUE;
+    for (size_t i = 0; i < count && known(process); i++)
+        if (&neighbours[i] != caller && known(neighbours[i].used_bytes)) {
+            others += neighbours[i].used_bytes;
+            rounding += rounding_of(neighbours[i].used_bytes);
+            other_processes_add(&around->other, neighbours[i].pid, neighbours[i].used_bytes, NULL);
+        }
+
+    int64_t outside = remainder_of(process, reserved + foreign, rounding);
+    int64_t rest =
+        remainder_of(used, known(process) ? process + others : reserved + foreign, rounding);
+    if (outside >= 0) {
+        around->outside =
+            (struct figure){outside + foreign, caller && count > 1 ? EVIDENCE_ESTIMATED : evidence};
+        around->others = (struct figure){others, evidence};
+    }
+    if (rest >= 0 && (outside >= 0 || !known(process))) {
+        *(known(process) ? &around->unlisted : &around->unexplained) =
+            (struct figure){rest, evidence};
+        around->fills_gpu = true;
+    } else if (known(rest) || known(outside)) {
+        around->disagreement_bytes = -smaller(rest, outside);
+        if (around->disagreement_bytes > 0)
+            around->disagreement = "the parts that the OOM message names add up to more than its "
+                                   "whole, as when Windows moves GPU memory to the host";
+    }
+}

@@ -1,0 +1,139 @@
+/* Reads a sampled series where it can be trusted: at samples around which the recorded processes
+ * changed nothing, and where it lay level before they began. */
+#include "analysis/ledger/surroundings.h"
+
+#define SETTLED_NS (400 * MILLISECOND) /* a context takes less to appear */
+#define STARTUP_NS (120 * SECOND)      /* and a job less from its context to its first tensor */
+#define JITTER_BYTES (64 * MIB)
+
+struct watch {
+    const struct series *series;
+    struct tenant *const *tenants;
+    size_t count;
+    struct interval span; /* in which all of them were recorded */
+};
+
+static struct watch watch_of(const struct series *series, struct tenant *const *tenants,
+                             size_t count)
+{
+    struct watch watch = {series, tenants, count, {NO_VALUE, NO_VALUE}};
+
+    for (size_t i = 0; i < count; i++) {
+        watch.span.from_ns = smaller(watch.span.from_ns, tenants[i]->held.start_ns);
+        watch.span.to_ns = larger(watch.span.to_ns, tenants[i]->held.end_ns);
+    }
+    return watch;
+}
+
+/* NO_VALUE unless the sample is quiet and lies above what is held. */
+static int64_t excess_at(const struct watch *watch, const struct point *sample)
+{
+    int64_t excess = sample->bytes;
+
+    for (size_t i = 0; i < watch->count; i++) {
+        struct byte_range level =
+            series_window(watch->series, sample->time_ns, &watch->tenants[i]->held);
+        /* CUPTI reports each of a library's small variables. */
+        if (level.high - level.low >= MIB)
+            return NO_VALUE;
+        excess -= level.low;
+    }
+    return excess >= 0 ? excess : NO_VALUE;
+}
+
+/* The first quiet sample from `index` on, in the direction; its `bytes` is the excess. */
+static struct point next_quiet(const struct watch *watch, ptrdiff_t index, int direction)
+{
+    const point_list *points = &watch->series->points;
+    int64_t reach_ns = series_reach_ns(watch->series);
+
+    for (; index >= 0 && (size_t)index < points->count; index += direction) {
+        const struct point *sample = &points->items[index];
+        if (sample->time_ns < watch->span.from_ns - reach_ns ||
+            sample->time_ns > watch->span.to_ns + reach_ns)
+            break;
+        int64_t excess = excess_at(watch, sample);
+        if (known(excess))
+            return (struct point){sample->time_ns, excess};
+    }
+    return (struct point){NO_VALUE, NO_VALUE};
+}
+
+static bool is_level_between(const struct watch *watch, int64_t from_ns, int64_t to_ns)
+{
+    for (size_t i = 0; i < watch->count; i++) {
+        struct byte_range level = curve_range(&watch->tenants[i]->held, from_ns, to_ns);
+        if (level.high - level.low >= MIB)
+            return false;
+    }
+    return true;
+}
+
+int64_t quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
+                     int64_t time_ns)
+{
+    struct watch watch = watch_of(series, tenants, count);
+    int64_t middle_ns = time_ns - series->resolution_ns / 2;
+    ptrdiff_t next = (ptrdiff_t)points_until(&series->points, middle_ns);
+    struct point before = next_quiet(&watch, next - 1, -1), after = next_quiet(&watch, next, 1);
+
+    if (!known(before.bytes) || !known(after.bytes))
+        return larger(before.bytes, after.bytes);
+    /* Once the trace has ended, the job may shut down or grow unseen. */
+    if (after.time_ns + series->resolution_ns > watch.span.to_ns &&
+        (after.bytes < before.bytes || after.bytes > before.bytes + LARGE_CONTEXT_BYTES / 4))
+        return before.bytes;
+    /* Kernels are loaded as the job first runs them, which is also when its allocator grows. */
+    bool level_before = is_level_between(&watch, before.time_ns, time_ns);
+    if (level_before != is_level_between(&watch, time_ns, after.time_ns))
+        return level_before ? before.bytes : after.bytes;
+    return middle_ns - before.time_ns <= after.time_ns - middle_ns ? before.bytes : after.bytes;
+}
+
+/* Walks away from the job for as long as the level falls, and takes the first settled level that
+ * leaves room for its contexts; or a lower one, if that was just the job starting up. */
+static int64_t level_beside(const struct watch *watch, ptrdiff_t index, int direction,
+                            int64_t excess)
+{
+    const struct point *points = watch->series->points.items;
+    ptrdiff_t count = (ptrdiff_t)watch->series->points.count;
+    int64_t contexts = (int64_t)watch->count, found = NO_VALUE, lowest = INT64_MAX / 2;
+
+    while (index >= 0 && index < count && points[index].bytes <= lowest + JITTER_BYTES) {
+        const struct point *first = &points[index];
+        int64_t lasted_ns = 0;
+        for (; index >= 0 && index < count && points[index].bytes == first->bytes;
+             index += direction)
+            lasted_ns = llabs(points[index].time_ns - first->time_ns) + watch->series->period_ns;
+        bool is_last =
+            index < 0 || index >= count || points[index].bytes > first->bytes + JITTER_BYTES;
+        lowest = smaller(lowest, first->bytes);
+        if ((lasted_ns < SETTLED_NS && !is_last) ||
+            excess - first->bytes < contexts * SMALLEST_CONTEXT_BYTES)
+            continue;
+        if (known(found) && excess - first->bytes > contexts * LARGE_CONTEXT_BYTES)
+            break;
+        found = smaller(found, first->bytes);
+        if (lasted_ns > STARTUP_NS)
+            break;
+    }
+    return found;
+}
+
+int64_t quiet_baseline(const struct series *series, struct tenant *const *tenants, size_t count)
+{
+    struct watch watch = watch_of(series, tenants, count);
+    int64_t at_start = quiet_excess(series, tenants, count, watch.span.from_ns);
+    int64_t at_end = quiet_excess(series, tenants, count, watch.span.to_ns);
+
+    if (!known(at_start) || !known(at_end))
+        return NO_VALUE;
+    /* The nearest quiet sample may be older than the context. */
+    ptrdiff_t first = (ptrdiff_t)points_until(&series->points, watch.span.from_ns);
+    at_start = larger(at_start, next_quiet(&watch, first, 1).bytes);
+    int64_t before = level_beside(&watch, first - 1, -1, at_start);
+    if (known(before))
+        return before;
+    return level_beside(&watch, (ptrdiff_t)points_until(&series->points, watch.span.to_ns), 1,
+                        at_end);
+}
