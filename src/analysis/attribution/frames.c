@@ -23,7 +23,7 @@ static const struct known_frame python_frames[] = {
     {"torch/nn/parallel/parallel_apply.py", "_worker", TRAIT_REPLICA_THREAD | TRAIT_MODULE_CALL},
 
     {"torch/autograd/__init__.py", "backward", TRAIT_BACKWARD_CALL},
-    {"torch/autograd/__init__.py", "grad", TRAIT_BACKWARD_CALL},
+    {"torch/autograd/__init__.py", "grad", TRAIT_BACKWARD_CALL | TRAIT_GRAD_CALL},
     {"torch/autograd/__init__.py", "_make_grads", TRAIT_SEED},
     {"torch/_functorch/", "backward", TRAIT_COMPILED_BACKWARD},
     {"torch/utils/checkpoint.py", "recompute_fn", TRAIT_RECOMPUTE},
@@ -247,7 +247,12 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
     for (size_t i = 0; (traits & TRAIT_OPTIMIZER) && i < stack.depth; i++)
         if (classifier->calls_closure[stack.frames[i]])
             facts.traits &= ~(uint32_t)(TRAIT_OPTIMIZER | TRAIT_STEP);
-    if (facts.thread == THREAD_AUTOGRAD || (traits & (TRAIT_BACKWARD_CALL | TRAIT_RECOMPUTE))) {
+    /* A model that differentiates inside itself, as force fields do, is still in its forward pass.
+     */
+    bool is_inside_model = (traits & TRAIT_GRAD_CALL) && !(traits & TRAIT_RECOMPUTE) &&
+                           (root & classifier->pass_roots) && (traits & TRAIT_MODULE_CALL);
+    if (!is_inside_model &&
+        (facts.thread == THREAD_AUTOGRAD || (traits & (TRAIT_BACKWARD_CALL | TRAIT_RECOMPUTE)))) {
         facts.phase = phase_in_backward(classifier, stack, traits);
         if (facts.thread == THREAD_AUTOGRAD && root &&
             !(root & (TRAIT_AUTOGRAD_ROOT | TRAIT_MAIN_ROOT)))

@@ -35,7 +35,8 @@ enum trait {
     TRAIT_WORKSPACE = 1 << 23,
     TRAIT_DROPS_WORKSPACES = 1 << 24,
     TRAIT_COMPILER = 1 << 25,
-    TRAIT_HOOK = 1 << 26, /* of stacks only: Python code that autograd calls beside operations */
+    TRAIT_GRAD_CALL = 1 << 26, /* autograd.grad, which returns gradients and stores none */
+    TRAIT_HOOK = 1 << 27, /* of stacks only: Python code that autograd calls beside operations */
 };
 
 enum thread {

@@ -1,5 +1,6 @@
 /* The lasting blocks from before the first pass that neither stacks nor sizes explain. */
 #include "analysis/attribution/rules.h"
+#include "analysis/attribution/size_set.h"
 
 enum { MOST_FIXED_INPUTS = 4 };
 
@@ -46,23 +47,51 @@ void leftovers_search_buckets(struct labeller *labeller)
     VEC_RELEASE(&leftovers);
 }
 
+static bool loads_batches(struct labeller *labeller)
+{
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct life life = life_of(labeller, *item);
+        if (block_is_unlabelled(*item) && life.born == PHASE_BETWEEN &&
+            (*item)->requested_bytes > SCALAR_BYTES && life.next_forward != EVENT_NEVER &&
+            life_reaches(&life, life.next_forward) && life.after->phase == PHASE_FORWARD)
+            return true;
+    }
+    return false;
+}
+
+/* A benchmark, or training on a whole graph, uses one batch that is older than the trace. */
+void leftovers_search_batch(struct labeller *labeller)
+{
+    if (labeller->trace->digest.history == HISTORY_WHOLE ||
+        !bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES) || loads_batches(labeller))
+        return;
+    block_list leftovers = find_leftovers(labeller);
+    size_t count = 0;
+
+    VEC_EACH (struct block *, item, &leftovers)
+        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= MIB / 4)
+            leftovers.items[count++] = *item;
+    for (size_t i = 0; i < count && count <= MOST_FIXED_INPUTS; i++)
+        rule_label(leftovers.items[i], RULE_FIXED_BATCH);
+    VEC_RELEASE(&leftovers);
+}
+
 /* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
  * with their gradients or state. Repeated layers look the same, so this proves nothing. */
 static bool may_hold_copies(const block_list *blocks)
 {
-    struct map counts = {0};
-    int64_t total = 0, in_pairs = 0, in_triples = 0;
+    struct size_set set = {0};
+    int64_t in_pairs = 0, in_triples = 0;
 
     VEC_EACH (struct block *const, item, blocks)
-        ++*map_at(&counts, (uint64_t)(*item)->requested_bytes, 0);
-    VEC_EACH (struct block *const, item, blocks) {
-        int64_t bytes = (*item)->requested_bytes, count = *map_at(&counts, (uint64_t)bytes, 0);
-        total += bytes;
-        in_pairs += count % 2 ? 0 : bytes;
-        in_triples += count % 3 ? 0 : bytes;
+        size_set_add(&set, (*item)->requested_bytes, 1);
+    VEC_EACH (const struct size_count, size, &set.sizes) {
+        in_pairs += size->count % 2 ? 0 : size->count * size->bytes;
+        in_triples += size->count % 3 ? 0 : size->count * size->bytes;
     }
-    map_release(&counts);
-    return larger(in_pairs, in_triples) >= total - total / 10;
+    bool may = larger(in_pairs, in_triples) >= set.bytes - set.bytes / 10;
+    size_set_release(&set);
+    return may;
 }
 
 static bool has_any_stack(const struct labeller *labeller)

@@ -51,7 +51,8 @@ struct scan {
     const struct block *seed;
     int32_t oom; /* in the open pass, with no allocation since; else -1 */
     bool in_recompute;
-    size_t requests; /* of the open pass, besides seeds */
+    bool awaits_autograd; /* a forward pass has called autograd.grad */
+    size_t requests;      /* of the open pass, besides seeds */
 };
 
 static void close_pass(struct scan *scan)
@@ -71,6 +72,8 @@ static void close_pass(struct scan *scan)
 
 static bool continues_pass(const struct scan *scan, const struct stack_facts *facts)
 {
+    if (scan->awaits_autograd && facts->thread == THREAD_AUTOGRAD)
+        return true;
     if (scan->open.phase == PHASE_BACKWARD)
         return facts->phase == PHASE_BACKWARD || facts->phase == PHASE_RECOMPUTE;
     return facts->phase == scan->open.phase &&
@@ -80,7 +83,8 @@ static bool continues_pass(const struct scan *scan, const struct stack_facts *fa
 static void see_request(struct scan *scan, int32_t event, const struct stack_facts *facts,
                         const struct block *block)
 {
-    bool is_seed = (facts->traits & TRAIT_SEED) && facts->thread != THREAD_AUTOGRAD;
+    bool is_seed = (facts->traits & TRAIT_SEED) && facts->thread != THREAD_AUTOGRAD &&
+                   facts->phase == PHASE_BACKWARD;
     pass_list *recomputes = &scan->passes->recomputes;
 
     if (!continues_pass(scan, facts) || (is_seed && scan->requests)) {
@@ -92,12 +96,18 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
             return;
         scan->open.first = event;
         scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
+        scan->open.returns_gradients = facts->traits & TRAIT_GRAD_CALL;
         scan->seed = is_seed ? block : NULL;
     }
     scan->open.last = event;
     scan->open.call_site = facts->call_site ? facts->call_site : scan->open.call_site;
     scan->oom = block ? -1 : event;
     scan->requests += !is_seed;
+    if (scan->open.phase != PHASE_BACKWARD) {
+        if (facts->thread != THREAD_AUTOGRAD)
+            scan->awaits_autograd = facts->traits & TRAIT_GRAD_CALL;
+        return;
+    }
     if (facts->phase == PHASE_RECOMPUTE && !scan->in_recompute)
         VEC_PUSH(recomputes, (struct pass){.first = event, .phase = PHASE_RECOMPUTE});
     scan->in_recompute = facts->phase == PHASE_RECOMPUTE;

@@ -76,8 +76,8 @@ static bool is_second_order_graph(const struct life *life)
     if (!life->pass || !outlives(life, life->pass_end))
         return false;
     const struct pass *next = pass_at(&life->labeller->passes->list, life->next_backward);
-    return next && life_reaches(life, next->first) && !outlives(life, next->last) &&
-           !has_weight_size(life);
+    return next && life_reaches(life, next->first) && !has_weight_size(life) &&
+           (life->pass->returns_gradients || !outlives(life, next->last));
 }
 
 static bool is_freed_by_hook(const struct life *life)
@@ -252,6 +252,11 @@ static const struct rule_row {
                             CATEGORY_COMMUNICATION,
                             .search = leftovers_search_buckets,
                             .is_weak = true},
+    [RULE_FIXED_BATCH] = {{"fixed_batch", NULL,
+                           "one of a few large older blocks, where no batch is ever loaded"},
+                          CATEGORY_INPUTS,
+                          .search = leftovers_search_batch,
+                          .is_weak = true},
     [RULE_LASTING_LEFTOVER] = {{"lasting_leftover", NULL,
                                 "there from the start, as buffers and frozen weights are"},
                                CATEGORY_PARAMETERS,
@@ -363,6 +368,8 @@ void rules_apply(struct trace *trace, const struct passes *passes)
             sites_survey(&labeller);
         sweep(&labeller, rule, end);
     }
+    twins_lend_categories(&labeller);
+    VEC_RELEASE(&labeller.twins);
     VEC_RELEASE(&labeller.unlabelled);
     map_release(&labeller.weight_sizes);
     map_release(&labeller.sites);

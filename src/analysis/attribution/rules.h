@@ -33,6 +33,7 @@ enum rule {
     RULE_COPY_OF_WEIGHTS,
     RULE_LEFTOVER_WORKSPACE,
     RULE_OLDER_BUCKETS,
+    RULE_FIXED_BATCH,
     RULE_LASTING_LEFTOVER,
     RULE_KEPT_FOR_BACKWARD,
     RULE_PILES_UP,
@@ -45,11 +46,17 @@ enum rule {
 
 typedef VEC(struct block *) block_list;
 
+struct twins {
+    struct block *older;
+    const struct block *traced;
+};
+
 struct labeller {
     struct trace *trace;
     const struct passes *passes;
     block_list unlabelled; /* the traced ones in order of birth; a search may leave labelled ones */
-    struct map weight_sizes;               /* the sizes that a parameter may have */
+    struct map weight_sizes; /* the sizes that a parameter may have */
+    VEC(struct twins) twins;
     struct map sites;                      /* see sites.c */
     size_t passes_begun, recomputes_begun; /* at the birth last asked about, to spare a search */
 };
@@ -92,8 +99,11 @@ void workspaces_search_traced(struct labeller *labeller);
 void workspaces_search_leftovers(struct labeller *labeller);
 void caches_search_growing(struct labeller *labeller);
 void twins_search(struct labeller *labeller);
+/* Again at the end, as later rules label some of the traced twins. */
+void twins_lend_categories(struct labeller *labeller);
 void sizes_search_copies(struct labeller *labeller);
 void leftovers_search_buckets(struct labeller *labeller);
+void leftovers_search_batch(struct labeller *labeller);
 void leftovers_search_weights(struct labeller *labeller);
 
 /* How each line of plain code behaves over the whole trace. */

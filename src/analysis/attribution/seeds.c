@@ -10,7 +10,7 @@ enum {
     CERTAIN_STEPS = 8,
     /* How many events may pass before an unwinding's first step, and between later ones. */
     PATIENCE_AT_FIRST = 64,
-    PATIENCE = 4096,
+    PATIENCE = 3000,
 };
 
 static bool is_scalar(const struct block *block)
@@ -39,7 +39,7 @@ static int count_steps(const struct trace *trace, const struct block *scalar, in
     int32_t previous = scalar->alloc_event, event = previous + 1;
     int64_t end = smaller(scalar->free_event, (int64_t)trace->events.count);
     int64_t deadline = (int64_t)event + PATIENCE_AT_FIRST;
-    int back = 0, forth = 0;
+    int back = 0, forth = 0, older = 0;
     bool allocated = false, leaves_blocks = false;
 
     for (; event < end && event < deadline; event++) {
@@ -50,13 +50,15 @@ static int count_steps(const struct trace *trace, const struct block *scalar, in
         if (!freed || !allocated || freed->alloc_event > scalar->alloc_event ||
             freed->alloc_event < since)
             continue;
-        ++*(freed->alloc_event <= previous ? &back : &forth);
+        /* Older blocks have no order, so many of them prove no more than a few. */
+        if (freed->alloc_event != EVENT_BEFORE || older++ < CERTAIN_STEPS)
+            ++*(freed->alloc_event <= previous ? &back : &forth);
         previous = freed->alloc_event;
         deadline = (int64_t)event + PATIENCE;
         allocated = false;
     }
     *budget -= event - scalar->alloc_event;
-    if (back < CERTAIN_STEPS / 4 || 2 * back < 3 * forth)
+    if (event < end || back < CERTAIN_STEPS / 4 || 2 * back < 3 * forth)
         return 0;
     int needed = CERTAIN_STEPS >> leaves_blocks;
     return back >= needed || (2 * back >= needed && follows_loss(trace, scalar, since)) ? back : 0;
@@ -100,6 +102,16 @@ static int32_t end_of_opening_pass(const struct trace *trace, int32_t first_seed
     return end;
 }
 
+/* Short unwindings are chance, unless the model is small enough for them to fill the trace. */
+static bool is_sliver(const struct passes *passes)
+{
+    size_t events = 0;
+
+    VEC_EACH (const struct pass, pass, &passes->list)
+        events += (size_t)(pass->last - pass->first);
+    return events < passes->trace->events.count / 50;
+}
+
 static bool has_oom(const struct trace *trace)
 {
     VEC_EACH (const struct segment_event, event, &trace->segment_events)
@@ -128,13 +140,17 @@ void seeds_find_backward_passes(struct passes *passes)
         if (!is_scalar(scalar) || (scalar->free_event == EVENT_NEVER && !may_be_unfinished))
             continue;
         int steps = count_steps(trace, scalar, since, &budget);
-        if (steps && 2 * steps >= most_steps) {
+        /* A scalar that is born in the pass and outlives it is the gradient of a small bias. */
+        bool outlives_seed = seed && scalar->free_event > seed->free_event;
+        if (steps && (outlives_seed ? 2 * steps > 3 * most_steps : 2 * steps >= most_steps)) {
             seed = scalar;
             most_steps = steps > most_steps ? steps : most_steps;
         }
     }
     if (seed)
         add_pass(passes, seed, most_steps, &longest);
+    if (longest < CERTAIN_STEPS && is_sliver(passes))
+        passes->list.count = 0;
     int32_t end = passes->list.count ? end_of_opening_pass(trace, passes->list.items[0].first) : -1;
     if (end >= 0)
         VEC_PUSH(&passes->list, (struct pass){0, end, .phase = PHASE_BACKWARD});

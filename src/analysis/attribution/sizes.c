@@ -5,45 +5,17 @@
 
 #include <string.h>
 
+#include "analysis/attribution/size_set.h"
+
 enum {
     FEWEST_TENSORS = 4, /* in a set whose copies could not be chance */
     WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count */
     MOST_COPIES = 8,
 };
 
-/* A multiset of sizes. */
-struct sizes {
-    struct map counts;
-    int64_t tensors, bytes;
-};
-
-static int64_t count_of(const struct sizes *sizes, int64_t bytes)
-{
-    const int64_t *count = map_find(&sizes->counts, (uint64_t)bytes);
-
-    return count ? *count : 0;
-}
-
-static int64_t add_size(struct sizes *sizes, int64_t bytes, int64_t count)
-{
-    sizes->tensors += count;
-    sizes->bytes += count * bytes;
-    return *map_at(&sizes->counts, (uint64_t)bytes, 0) += count;
-}
-
-static void sizes_release(struct sizes *sizes)
-{
-    map_release(&sizes->counts);
-    *sizes = (struct sizes){0};
-}
-
-#define EACH_SIZE(slot, sizes)                                                                     \
-    for (const struct map_slot *slot = (sizes)->counts.slots;                                      \
-         slot && slot < (sizes)->counts.slots + (sizes)->counts.slot_count; slot++)
-
 struct matcher {
     struct labeller *labeller;
-    struct sizes shapes;    /* one copy */
+    struct size_set shapes; /* one copy */
     bool lacks_gradients;   /* they are kept in place, so one copy is theirs */
     bool steps_in_backward; /* so that no gradient is kept */
     bool is_guess;          /* the shapes come from temporaries */
@@ -63,36 +35,39 @@ static bool has_parameter_shape(const struct matcher *matcher, const struct bloc
 static void find_gradient_sizes(struct matcher *matcher)
 {
     const struct trace *trace = matcher->labeller->trace;
-    struct sizes live = {0}, in_pass = {0};
+    struct size_set live = {0}, in_pass = {0};
     const struct pass *pass = NULL;
 
     VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->alloc_event == EVENT_BEFORE && has_parameter_shape(matcher, block))
-            add_size(&live, block->requested_bytes, 1);
+        if (block->alloc_event == EVENT_BEFORE && has_parameter_shape(matcher, block)) {
+            size_set_add(&live, block->requested_bytes, 1);
+            size_set_add(&matcher->shapes, block->requested_bytes, 1);
+        }
     for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
         const struct block *born = block_born_at(trace, event);
         const struct block *block = born ? born : block_freed_at(trace, event);
         if (!block || !has_parameter_shape(matcher, block))
             continue;
-        int64_t bytes = block->requested_bytes, count = add_size(&live, bytes, born ? 1 : -1);
+        int64_t bytes = block->requested_bytes, count = size_set_add(&live, bytes, born ? 1 : -1);
         if (born && (!pass || event > pass->last)) {
             pass = pass_at(&matcher->labeller->passes->list, event);
-            sizes_release(&in_pass);
+            size_set_release(&in_pass);
         }
-        if (born && larger(count, add_size(&in_pass, bytes, 1)) > count_of(&matcher->shapes, bytes))
-            add_size(&matcher->shapes, bytes, 1);
+        if (born && larger(count, size_set_add(&in_pass, bytes, 1)) >
+                        size_set_count(&matcher->shapes, bytes))
+            size_set_add(&matcher->shapes, bytes, 1);
     }
-    sizes_release(&live);
-    sizes_release(&in_pass);
+    size_set_release(&live);
+    size_set_release(&in_pass);
 }
 
 /* Gradients kept in place are added to from a temporary of their size, once in each pass. So the
  * lasting blocks are as many copies as their sizes are more frequent than such temporaries. */
-static void guess_shapes_from_temporaries(struct matcher *matcher, const struct sizes *lasting)
+static void guess_shapes_from_temporaries(struct matcher *matcher, const struct size_set *lasting)
 {
     const struct passes *passes = matcher->labeller->passes;
     const struct pass *longest = NULL;
-    struct sizes made = {0};
+    struct size_set made = {0};
     int64_t votes[MOST_COPIES + 1] = {0}, copies = 1;
 
     VEC_EACH (const struct pass, pass, &passes->list)
@@ -104,36 +79,37 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
         uint32_t traits = block ? passes->facts[block->stack].traits : 0;
         matcher->steps_in_backward |= traits & TRAIT_OPTIMIZER;
         if (block && !(traits & TRAIT_HOOK))
-            add_size(&made, block->requested_bytes, 1);
+            size_set_add(&made, block->requested_bytes, 1);
     }
-    EACH_SIZE(slot, lasting)
-    {
-        int64_t times = slot->used ? count_of(&made, (int64_t)slot->key) : 0;
-        if (times && slot->value % times == 0 && slot->value / times <= MOST_COPIES)
-            votes[slot->value / times]++;
+    VEC_EACH (const struct size_count, size, &lasting->sizes) {
+        int64_t times = size_set_count(&made, size->bytes);
+        if (times && size->count % times == 0 && size->count / times <= MOST_COPIES)
+            votes[size->count / times]++;
     }
     for (int64_t candidate = 2; candidate <= MOST_COPIES; candidate++)
         if (votes[candidate] >= larger(votes[copies], 2))
             copies = candidate;
-    EACH_SIZE(slot, lasting)
-    if (slot->used && votes[copies])
-        add_size(&matcher->shapes, (int64_t)slot->key,
-                 smaller(slot->value / copies, count_of(&made, (int64_t)slot->key)));
+    VEC_EACH (const struct size_count, size, &lasting->sizes)
+        if (votes[copies])
+            size_set_add(&matcher->shapes, size->bytes,
+                         smaller(size->count / copies, size_set_count(&made, size->bytes)));
     matcher->is_guess = true;
-    sizes_release(&made);
+    size_set_release(&made);
 }
 
 /* Labels the blocks that make up `wanted`, each size times `halves` / 2, if enough are there. */
-static bool take_copy(struct matcher *matcher, const block_list *cohort, const struct sizes *wanted,
-                      int halves, int64_t least_bytes, enum rule rule)
+static bool take_copy(struct matcher *matcher, const block_list *cohort,
+                      const struct size_set *wanted, int halves, int64_t least_bytes,
+                      enum rule rule)
 {
-    struct sizes taken = {0};
+    struct size_set taken = {0};
     block_list chosen = {0};
     int64_t found_bytes = 0;
 
     VEC_EACH (struct block *, item, cohort) {
         int64_t bytes = (*item)->requested_bytes * 2 / halves;
-        if (block_is_unlabelled(*item) && add_size(&taken, bytes, 1) <= count_of(wanted, bytes)) {
+        if (block_is_unlabelled(*item) &&
+            size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
             VEC_PUSH(&chosen, *item);
             found_bytes += bytes;
         }
@@ -146,38 +122,37 @@ static bool take_copy(struct matcher *matcher, const block_list *cohort, const s
         if (rule == RULE_PARAMETER_SIZES)
             VEC_PUSH(&matcher->parameters, chosen.items[i]);
     }
-    sizes_release(&taken);
+    size_set_release(&taken);
     VEC_RELEASE(&chosen);
     return is_enough;
 }
 
 /* The shapes for which no parameter is live at the event. */
-static struct sizes missing_parameters(struct matcher *matcher, int32_t event)
+static struct size_set missing_parameters(struct matcher *matcher, int32_t event)
 {
-    struct sizes missing = {0};
+    struct size_set missing = {0};
     size_t count = 0;
 
-    EACH_SIZE(slot, &matcher->shapes)
-    if (slot->used)
-        add_size(&missing, (int64_t)slot->key, slot->value);
+    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
+        size_set_add(&missing, size->bytes, size->count);
     VEC_EACH (struct block *, item, &matcher->parameters) {
         if ((*item)->free_event < event)
             continue;
-        if (count_of(&missing, (*item)->requested_bytes))
-            add_size(&missing, (*item)->requested_bytes, -1);
+        if (size_set_count(&missing, (*item)->requested_bytes))
+            size_set_add(&missing, (*item)->requested_bytes, -1);
         matcher->parameters.items[count++] = *item;
     }
     matcher->parameters.count = count;
     return missing;
 }
 
-static struct sizes unlabelled_sizes(const block_list *cohort)
+static struct size_set unlabelled_sizes(const block_list *cohort)
 {
-    struct sizes sizes = {0};
+    struct size_set sizes = {0};
 
     VEC_EACH (struct block *const, item, cohort)
         if (block_is_unlabelled(*item))
-            add_size(&sizes, (*item)->requested_bytes, 1);
+            size_set_add(&sizes, (*item)->requested_bytes, 1);
     return sizes;
 }
 
@@ -185,34 +160,58 @@ static struct sizes unlabelled_sizes(const block_list *cohort)
  * If the cohort lacks the shapes, but has several equal sets of that total, those take over. */
 static void reshape(struct matcher *matcher, const block_list *cohort)
 {
-    struct sizes present = unlabelled_sizes(cohort);
+    struct size_set present = unlabelled_sizes(cohort);
     int64_t total = matcher->shapes.bytes, matched = 0, slack = total / 100 * (100 - WHOLE_PERCENT);
 
-    EACH_SIZE(slot, &matcher->shapes)
-    if (slot->used)
-        matched +=
-            (int64_t)slot->key * smaller(slot->value, count_of(&present, (int64_t)slot->key));
+    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
+        matched += size->bytes * smaller(size->count, size_set_count(&present, size->bytes));
     for (int copies = MOST_COPIES; copies >= 2 && matched < total - slack; copies--) {
-        struct sizes one = {0};
-        EACH_SIZE(slot, &present)
-        if (slot->used && slot->value >= copies)
-            add_size(&one, (int64_t)slot->key, slot->value / copies);
+        struct size_set one = {0};
+        VEC_EACH (const struct size_count, size, &present.sizes)
+            if (size->count >= copies)
+                size_set_add(&one, size->bytes, size->count / copies);
         if (one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= slack / 4) {
-            sizes_release(&matcher->shapes);
+            size_set_release(&matcher->shapes);
             matcher->shapes = one;
             matcher->is_guess = true;
             break;
         }
-        sizes_release(&one);
+        size_set_release(&one);
     }
-    sizes_release(&present);
+    size_set_release(&present);
+}
+
+/* cuDNN's RNNs keep their weights in one block, but have a gradient and state for each. So those
+ * shapes occur once less than the others, and add up to that block, which stands in for them. */
+static void take_flat_weights(const block_list *cohort, struct size_set *missing)
+{
+    struct size_set present = unlabelled_sizes(cohort);
+    struct block *flat = NULL;
+
+    for (int64_t copies = 2; !flat && copies <= MOST_COPIES; copies++) {
+        struct size_set scarce = {0};
+        VEC_EACH (const struct size_count, size, &missing->sizes) {
+            int64_t lacking = copies * size->count - size_set_count(&present, size->bytes);
+            size_set_add(&scarce, size->bytes, larger(0, smaller(lacking, size->count)));
+        }
+        VEC_EACH (struct block *const, item, cohort)
+            if ((*item)->requested_bytes == scarce.bytes && scarce.tensors >= FEWEST_TENSORS &&
+                scarce.tensors < missing->tensors)
+                flat = *item;
+        for (size_t i = 0; flat && i < scarce.sizes.count; i++)
+            size_set_add(missing, scarce.sizes.items[i].bytes, -scarce.sizes.items[i].count);
+        size_set_release(&scarce);
+    }
+    if (flat)
+        rule_label(flat, RULE_PARAMETER_SIZES);
+    size_set_release(&present);
 }
 
 /* A cohort is the candidates born in one gap between passes; the first includes the older ones. */
 static void match_cohort(struct matcher *matcher, const block_list *cohort, int32_t next_pass,
                          bool is_first)
 {
-    const struct sizes *shapes = &matcher->shapes;
+    const struct size_set *shapes = &matcher->shapes;
     int64_t whole = shapes->bytes / 100 * WHOLE_PERCENT;
 
     if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < shapes->tensors))
@@ -220,13 +219,19 @@ static void match_cohort(struct matcher *matcher, const block_list *cohort, int3
     if (is_first && !matcher->parameters.count &&
         matcher->labeller->trace->digest.history != HISTORY_WHOLE)
         reshape(matcher, cohort);
-    struct sizes missing = missing_parameters(matcher, next_pass);
+    struct size_set missing = missing_parameters(matcher, next_pass);
+    if (is_first && !matcher->parameters.count)
+        take_flat_weights(cohort, &missing);
     take_copy(matcher, cohort, &missing, 2, is_first ? 0 : whole, RULE_PARAMETER_SIZES);
-    sizes_release(&missing);
+    size_set_release(&missing);
     if (shapes->tensors < FEWEST_TENSORS && !matcher->labeller->passes->optimizer_name)
         return;
     if (is_first && matcher->lacks_gradients)
         take_copy(matcher, cohort, shapes, 2, whole, RULE_GRADIENT_SIZES);
+    /* Once an optimizer runs, the state that it makes has its frames. */
+    if (!is_first && matcher->labeller->passes->has_stacks &&
+        matcher->labeller->passes->optimizer_name)
+        matcher->state_copies = 0;
     /* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
     for (int halves = 4; halves; halves /= 2)
         for (int copy = 0; copy < MOST_COPIES; copy++)
@@ -257,7 +262,7 @@ static bool is_candidate(const struct life *life)
 
 static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
 {
-    struct sizes lasting = unlabelled_sizes(first_cohort);
+    struct size_set lasting = unlabelled_sizes(first_cohort);
     int64_t state_bytes = 0;
     bool has_older_gradients = false;
 
@@ -270,7 +275,7 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
         if (block->free_event != EVENT_NEVER)
             continue;
         if (block->rule == RULE_MODEL_SETUP && !from_gradients)
-            add_size(&matcher->shapes, block->requested_bytes, 1);
+            size_set_add(&matcher->shapes, block->requested_bytes, 1);
         if (block->category == CATEGORY_OPTIMIZER_STATE)
             state_bytes += block->requested_bytes;
         has_older_gradients |= block->category == CATEGORY_GRADIENTS;
@@ -285,7 +290,7 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
     if (state_bytes * 2 > matcher->shapes.bytes ||
         (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
         matcher->state_copies = 0;
-    sizes_release(&lasting);
+    size_set_release(&lasting);
 }
 
 void sizes_search_copies(struct labeller *labeller)
@@ -317,5 +322,5 @@ void sizes_search_copies(struct labeller *labeller)
     VEC_RELEASE(&cohort);
     VEC_RELEASE(&later);
     VEC_RELEASE(&matcher.parameters);
-    sizes_release(&matcher.shapes);
+    size_set_release(&matcher.shapes);
 }

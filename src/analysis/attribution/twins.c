@@ -86,16 +86,13 @@ static const struct block *find_twin(const struct search *search, const struct l
     return NULL;
 }
 
-/* The rules for blocks of plain code come later, so a twin's may need an answer of its own. */
-static enum category category_of_twin(struct labeller *labeller, const struct block *twin)
+void twins_lend_categories(struct labeller *labeller)
 {
-    struct life life = life_of(labeller, twin);
-
-    if (!block_is_unlabelled(twin) || life.born == PHASE_UNKNOWN)
-        return twin->category;
-    if (life.after && life.after->phase == PHASE_BACKWARD && life_reaches(&life, life.after->first))
-        return CATEGORY_ACTIVATIONS;
-    return life_reaches(&life, life.next_forward) ? CATEGORY_INPUTS : CATEGORY_TEMPORARIES;
+    VEC_EACH (const struct twins, twins, &labeller->twins) {
+        rule_label(twins->older, RULE_LIKE_TRACED_BLOCKS);
+        twins->older->category = twins->traced->category;
+        twins->older->weak = twins->traced->weak;
+    }
 }
 
 void twins_search(struct labeller *labeller)
@@ -119,13 +116,10 @@ void twins_search(struct labeller *labeller)
     VEC_EACH (struct block *, item, &older) {
         struct life life = life_of(labeller, *item);
         const struct block *twin = find_twin(&search, &life);
-        enum category category = twin ? category_of_twin(labeller, twin) : CATEGORY_UNKNOWN;
-        if (category == CATEGORY_UNKNOWN)
-            continue;
-        rule_label(*item, RULE_LIKE_TRACED_BLOCKS);
-        (*item)->category = (uint8_t)category;
-        (*item)->weak = twin->weak;
+        if (twin)
+            VEC_PUSH(&labeller->twins, (struct twins){*item, twin});
     }
+    twins_lend_categories(labeller);
     VEC_RELEASE(&older);
     map_release(&search.twins);
 }
