@@ -58,14 +58,38 @@ static void dies_of_the_signal_that_the_job_died_of(void **state)
 
 static void passes_signals_on(void **state)
 {
+    static const char job[] = "trap 'echo usr1' USR1; trap 'exit 5' TERM; : > ready; "
+                              "while :; do sleep 0.02; done";
+
     (void)state;
-    pid_t recorder = start_recording("--", "sh", "-c",
-                                     "trap 'echo usr1' USR1; trap 'exit 5' TERM; : > ready; "
-                                     "while :; do sleep 0.02; done");
+    pid_t recorder = start_recording("--", "sh", "-c", job);
     kill(recorder, SIGUSR1);
     await_text("out", "usr1");
     kill(recorder, SIGTERM);
     assert_int_equal(finish_recording(recorder), W_EXITCODE(5, 0));
+}
+
+/* Through the terminal if there is one, else to the process group. */
+static void assert_interrupt_arrives_once(int terminal)
+{
+    const char *job = python_job("signal.pthread_sigmask(signal.SIG_BLOCK, {2, 10, 15})\n"
+                                 "ready()\n"
+                                 "while (number := signal.sigwait({2, 10, 15})) != 15:\n"
+                                 "    print(number.name, flush=True)");
+    pid_t recorder =
+        start_program(terminal < 0 ? NULL : ptsname(terminal), RECORD_WORDS("--", "python3", job));
+
+    kill(recorder, SIGUSR1);
+    await_text("out", "SIGUSR1");
+    /* Held back, so that a second SIGINT could not merge with the first. */
+    kill(recorder, SIGSTOP);
+    waitpid(recorder, NULL, WUNTRACED);
+    assert_true(terminal < 0 ? kill(-recorder, SIGINT) == 0 : write(terminal, "\003", 1) == 1);
+    await_text("out", "SIGINT");
+    kill(recorder, SIGCONT);
+    kill(recorder, SIGTERM);
+    assert_int_equal(finish_recording(recorder), 0);
+    assert_string_equal(read_file("out", NULL), "SIGUSR1\nSIGINT\n");
 }
 
 static void one_ctrl_c_arrives_once(void **state)
@@ -75,21 +99,14 @@ static void one_ctrl_c_arrives_once(void **state)
     (void)state;
     if (terminal < 0 || unlockpt(terminal) < 0)
         skip();
-    const char *job = python_job("signal.pthread_sigmask(signal.SIG_BLOCK, {2, 15})\n"
-                                 "ready()\n"
-                                 "while signal.sigwait({2, 15}) == 2:\n"
-                                 "    print('interrupt', flush=True)");
-    pid_t recorder = start_program(ptsname(terminal), RECORD_WORDS("--", "python3", job));
-    /* Held back, so that a second SIGINT could not merge with the first. */
-    kill(recorder, SIGSTOP);
-    waitpid(recorder, NULL, WUNTRACED);
-    assert_int_equal(write(terminal, "\003", 1), 1);
-    await_text("out", "interrupt");
-    kill(recorder, SIGCONT);
-    kill(recorder, SIGTERM);
-    assert_int_equal(finish_recording(recorder), 0);
-    assert_string_equal(read_file("out", NULL), "interrupt\n");
+    assert_interrupt_arrives_once(terminal);
     close(terminal);
+}
+
+static void a_signal_to_the_group_arrives_once(void **state)
+{
+    (void)state;
+    assert_interrupt_arrives_once(-1);
 }
 
 static void a_signal_reaches_what_a_wrapper_leaves_running(void **state)
@@ -236,6 +253,7 @@ int main(void)
         record_test(dies_of_the_signal_that_the_job_died_of),
         record_test(passes_signals_on),
         record_test(one_ctrl_c_arrives_once),
+        record_test(a_signal_to_the_group_arrives_once),
         record_test(a_signal_reaches_what_a_wrapper_leaves_running),
         record_test(a_killed_recorder_leaves_no_process),
         record_test(a_stubborn_nvidia_smi_is_killed),

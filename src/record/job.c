@@ -1,5 +1,6 @@
 #include "record/job.h"
 
+#include <errno.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,6 +44,7 @@ int job_start(struct job *job, char *const *command, const struct environment *e
     job->pid = child_start(command, prepare_job, job);
     if (job->pid < 0)
         return -1;
+    witness_start(&job->witness);
     /* A Ctrl-C from before the job's time did not reach it by itself. */
     if (sigismember(&early, SIGINT))
         kill(job->pid, SIGINT);
@@ -50,7 +52,7 @@ int job_start(struct job *job, char *const *command, const struct environment *e
 }
 
 /* Passing on a signal that the job got as well would make one Ctrl-C two. */
-static bool is_for_job(const struct job *job, const siginfo_t *signal)
+static bool is_for_job(struct job *job, const siginfo_t *signal)
 {
     if (signal->si_code == SI_KERNEL) {
         /* A terminal signals its whole foreground group, but hangs up on the session's leader. */
@@ -58,8 +60,9 @@ static bool is_for_job(const struct job *job, const siginfo_t *signal)
             signal->si_signo == SIGALRM || (signal->si_signo == SIGHUP && getsid(0) == getpid());
         return ours_alone || getpgid(job->pid) != getpgrp();
     }
-    /* Our own SIGPIPE, or the job's `kill 0`. */
-    return signal->si_pid != getpid() && !process_descends_from(signal->si_pid, job->pid);
+    if (signal->si_pid == getpid() || process_descends_from(signal->si_pid, job->pid))
+        return false; /* our own SIGPIPE, or the job's `kill 0` */
+    return !witness_saw(&job->witness, signal->si_signo) || getpgid(job->pid) != getpgrp();
 }
 
 static void suspend(void)
@@ -110,6 +113,8 @@ bool job_wait(struct job *job, int64_t timeout_ms)
 
     if (number > 0 && number != SIGCHLD && number != job->dump_signal)
         pass_on(job, &signal);
+    else if (number < 0 && errno == EAGAIN)
+        witness_forget(&job->witness); /* a signal that missed us says nothing of the next */
     reap(job);
     return number == job->dump_signal;
 }
@@ -126,6 +131,7 @@ void job_release(struct job *job)
 {
     struct timespec no_time = {0};
 
+    witness_stop(&job->witness);
     /* One that came after the job's end must not replace the job's status. */
     while (sigtimedwait(&job->caught, NULL, &no_time) > 0)
         continue;

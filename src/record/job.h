@@ -9,6 +9,7 @@
 
 #include "record/environment.h"
 #include "record/process.h"
+#include "record/witness.h"
 
 struct job {
     pid_t pid;
@@ -19,6 +20,7 @@ struct job {
     struct sigaction original_on_child;
     process_ids family; /* its descendants, when a signal was last passed on */
     bool was_signalled;
+    struct witness witness;
     const struct environment *environment;
 };
 

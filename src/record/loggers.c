@@ -127,8 +127,9 @@ static bool is_log(const struct log_head *head)
 
 static void remove_unless_log(struct logger *logger)
 {
+    if (!logger->path)
+        return;
     struct log_head head = read_head(logger->path);
-
     if (!is_log(&head)) {
         unlink(logger->path);
         logger->path = NULL;
