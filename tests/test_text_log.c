@@ -66,6 +66,8 @@ static void a_trainers_metrics_are_not_nvidia_smis(void **state)
     (void)state;
     assert_refused("step,loss,gpu_mem_used\n1,0.5,900\n", &in_folder, ERROR_NOT_RECORDING, "");
     assert_refused("time,mem_used,mem_total\n1,900,999\n", &in_folder, ERROR_NOT_RECORDING, "");
+    assert_refused("time,gpu_mem_gb\n1,9\n", &in_folder, ERROR_NOT_RECORDING, "");
+    assert_refused("GPU memory (MB): 900\n12\n", NULL, ERROR_NOT_RECORDING, "no GPU memory data");
     assert_contains(source_with("time,gpu_mem_used\n1,900\n", &in_folder)->note, "column 2");
 }
 

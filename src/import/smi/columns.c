@@ -55,7 +55,8 @@ static struct name plain_name(const char *cell)
         while (isalnum((unsigned char)word[span]))
             span++;
         int64_t unit_bytes = length > 1 && (span > 1 || bracketed) ? smi_unit_bytes(word, span) : 0;
-        bracketed |= length > 1 && (*word == '[' || *word == '(');
+        if (strchr("[()]", *word))
+            bracketed = length > 1 && (*word == '[' || *word == '(');
         if (unit_bytes)
             name.unit_bytes = unit_bytes;
         for (size_t i = 0; i < span && !unit_bytes && !bracketed; i++)
@@ -164,7 +165,7 @@ static bool has_query_field(const struct csv_row *header)
 
     VEC_EACH (char *const, cell, &header->cells)
         for (size_t i = 0; i < COUNT_OF(fields); i++)
-            if (starts_with(*cell, fields[i]))
+            if (starts_with(*cell, fields[i]) && !strchr(*cell, ':'))
                 return true;
     return false;
 }

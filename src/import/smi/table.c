@@ -55,8 +55,8 @@ struct smi_table *smi_table_open(struct source *source, const struct import_opti
 static bool is_about_gpus(const char *header)
 {
     return (strcasestr(header, "gpu") || strcasestr(header, "vram") || strstr(header, "MiB")) &&
-           !strcasestr(header, "loss") && !strcasestr(header, "step") &&
-           !strcasestr(header, "alloc");
+           strcasestr(header, "used") && !strcasestr(header, "loss") &&
+           !strcasestr(header, "step") && !strcasestr(header, "alloc");
 }
 
 static bool find_header(struct smi_table *table, const struct line *line,
