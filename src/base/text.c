@@ -152,3 +152,8 @@ const char *path_base(const char *path)
 
     return slash ? slash + 1 : path;
 }
+
+bool path_same_folder(const char *a, const char *b)
+{
+    return path_base(a) - a == path_base(b) - b && strncmp(a, b, (size_t)(path_base(a) - a)) == 0;
+}

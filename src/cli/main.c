@@ -1,5 +1,140 @@
-/* PENDING: not built yet. */
-int main(void)
+/* Finds the command, runs it, writes its result, and turns the outcome into an exit status. */
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/terminal.h"
+
+enum { EXIT_MISUSE = 2, EXIT_THRESHOLD = 3, EXIT_AFTER_SIGNAL = 128 };
+
+static void die_of_exhaustion(void)
 {
-    return 2;
+    fputs(PACKAGE_NAME
+          ": out of memory; read fewer files at once with --jobs=1, or use a machine with more\n",
+          stderr);
+    _exit(EXIT_FAILURE); /* the store's journal undoes what was begun */
+}
+
+static const struct command *command_named(const char *name)
+{
+    for (const struct command *command = commands; command->name; command++)
+        if (same_string(command->name, name))
+            return command;
+    return NULL;
+}
+
+/* Ends as the recorded job did, so that a shell or scheduler cannot tell that we were there. */
+static int mirror_job(int status)
+{
+    sigset_t fatal;
+
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(WTERMSIG(status), SIG_DFL);
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    raise(WTERMSIG(status));
+    return EXIT_AFTER_SIGNAL + WTERMSIG(status);
+}
+
+static int answer(struct invocation *invocation, struct error *err)
+{
+    struct output output;
+
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
+    if (output_choose(invocation, &output, err) < 0)
+        return -1;
+    invocation->for_flame_graph = output.format->write == render_folded;
+    invocation->result.command = invocation->command->name;
+    if (invocation->command->act(invocation, err) < 0)
+        return -1;
+    terminal_clear_progress();
+    VEC_EACH (const char *, warning, &invocation->result.warnings)
+        terminal_say("warning: %s", *warning);
+    if (output_write(&output, &invocation->result, err) < 0)
+        return -1;
+    return invocation->result.threshold_passed ? EXIT_THRESHOLD : EXIT_SUCCESS;
+}
+
+/* Returns the exit status, or -1. */
+static int run_command(struct invocation *invocation, int count, char **words, struct error *err)
+{
+    const struct command *command = invocation->command;
+    struct arguments *arguments = &invocation->arguments;
+    bool runs_a_job = command->options & HAS(FOLDER);
+
+    if (arguments_parse(count, words, command->options | HAS(HELP), runs_a_job, arguments, err) < 0)
+        return -1;
+    if (arguments->values[OPTION_HELP]) {
+        help_command(command, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (arguments->operands.count < command->fewest_operands ||
+        arguments->operands.count > command->most_operands)
+        return error_misuse(
+            err, "%s; the usage is '" PACKAGE_NAME " %s %s'%s",
+            arguments->operands.count < command->fewest_operands ? "too few arguments"
+                                                                 : "too many arguments",
+            command->name, command->operands,
+            command->build && command->most_operands == 1
+                ? ", and several files of one run go in a folder or through 'ingest --name'"
+                : "");
+    if (!runs_a_job)
+        return answer(invocation, err);
+    return command->act(invocation, err) < 0 ? -1 : mirror_job(invocation->job_status);
+}
+
+static int run_without_command(const char *first, const char *word, const char *topic)
+{
+    if (same_string(word, "help") && command_named(topic)) {
+        help_command(command_named(topic), stdout);
+    } else if (same_string(word, "help") || same_string(first, "--help") ||
+               same_string(first, "-h")) {
+        help_overview(stdout);
+    } else if (same_string(first, "--version")) {
+        puts(PACKAGE_STRING);
+    } else {
+        if (word && access(word, F_OK) == 0)
+            terminal_say("'%s' is no command; to look at it, try '" PACKAGE_NAME " summary %s'",
+                         word, word);
+        else if (word)
+            terminal_say("'%s' is no command; '" PACKAGE_NAME " --help' lists them", word);
+        else
+            help_overview(stderr);
+        return EXIT_MISUSE;
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {.arguments.program = argv[0]};
+    struct error err;
+
+    if (argc < 1)
+        return EXIT_MISUSE;
+    memory_set_exhaustion_handler(die_of_exhaustion);
+    int position = 1 + arguments_find_command(argc - 1, argv + 1);
+    invocation.command = command_named(argv[position]);
+    if (!invocation.command)
+        return run_without_command(argv[1], argv[position],
+                                   position < argc ? argv[position + 1] : NULL);
+    memmove(argv + 2, argv + 1, (size_t)(position - 1) * sizeof *argv); /* options may come first */
+    int status = run_command(&invocation, argc - 2, argv + 2, &err);
+    if (status < 0) {
+        terminal_tell(err.message);
+        if (err.kind == ERROR_MISUSE)
+            fprintf(stderr, "See '" PACKAGE_NAME " %s --help'.\n", invocation.command->name);
+        status = err.kind == ERROR_MISUSE ? EXIT_MISUSE : EXIT_FAILURE;
+    }
+    result_release(&invocation.result);
+    user_rules_release(&invocation.rules);
+    arguments_release(&invocation.arguments);
+    return status;
 }

@@ -166,34 +166,38 @@ static const char *label_at(struct arena *arena, const struct argument *argument
     return *label ? label : "root";
 }
 
-static bool same_folder(const struct argument *a, const struct argument *b)
+static bool clash(const struct argument *a, const struct argument *b)
 {
-    size_t length = (size_t)(path_base(a->full) - a->full);
-
-    return length == (size_t)(path_base(b->full) - b->full) && !strncmp(a->full, b->full, length);
+    return !a->is_store && !b->is_store && !strcmp(a->label, b->label) &&
+           strcmp(a->full, b->full) != 0;
 }
 
-/* Files of one folder that differ only in their endings stay together. */
 static void choose_labels(struct arena *arena, struct argument *arguments, size_t count,
                           bool names_run)
 {
-    bool *clashes = xcalloc(count, sizeof *clashes), any = true;
+    const char **next = xcalloc(count, sizeof *next);
+    bool any = true;
 
-    for (int level = 0; any && level < MAX_FOLDER_DEPTH; level++) {
+    for (size_t i = 0; i < count; i++)
+        next[i] = label_at(arena, &arguments[i], 0, names_run);
+    for (int level = 1; any && level < MAX_FOLDER_DEPTH; level++) {
         for (size_t i = 0; i < count; i++)
-            if (!level || clashes[i])
-                arguments[i].label = label_at(arena, &arguments[i], level, names_run);
+            arguments[i].label = next[i];
         any = false;
         for (size_t i = 0; i < count; i++) {
-            clashes[i] = false;
-            for (size_t j = 0; j < count && !arguments[i].is_store; j++)
-                clashes[i] |= !arguments[j].is_store &&
-                              !strcmp(arguments[i].label, arguments[j].label) &&
-                              !same_folder(&arguments[i], &arguments[j]);
-            any |= clashes[i];
+            size_t j = 0;
+            while (j < count && !clash(&arguments[i], &arguments[j]))
+                j++;
+            if (j == count)
+                continue;
+            any = true;
+            /* No folder tells apart files that differ only in their endings. */
+            next[i] = path_same_folder(arguments[i].full, arguments[j].full)
+                          ? path_base(arguments[i].full)
+                          : label_at(arena, &arguments[i], level, names_run);
         }
     }
-    free(clashes);
+    free(next);
 }
 
 /* A link keeps its own name, as that is what the user sees. */

@@ -104,11 +104,6 @@ static const struct input *input_of(const struct run_plan *plan, const char *fil
     return NULL;
 }
 
-static bool same_folder(const char *a, const char *b)
-{
-    return path_base(a) - a == path_base(b) - b && strncmp(a, b, (size_t)(path_base(a) - a)) == 0;
-}
-
 /* The user put them together by naming both, or `record` did, which keeps a job to its folder. */
 static bool were_put_together(const struct run *run, const struct run_plan *plan, const char *a,
                               const char *b)
@@ -120,8 +115,8 @@ static bool were_put_together(const struct run *run, const struct run_plan *plan
     if (first->argument != second->argument || first->stored_run)
         return true;
     VEC_EACH (const struct source, source, &run->sources)
-        if (source->kind && strstr(source->kind, "manifest") && same_folder(source->file, a) &&
-            same_folder(source->file, b))
+        if (source->kind && strstr(source->kind, "manifest") && path_same_folder(source->file, a) &&
+            path_same_folder(source->file, b))
             return true;
     return false;
 }

@@ -1,0 +1,216 @@
+#include "cli/commands.h"
+
+#include "cli/terminal.h"
+#include "record/record.h"
+
+#define WRITING (HAS(FORMAT) | HAS(OUTPUT) | HAS(TABLE) | HAS(UNITS) | HAS(DB))
+#define READING                                                                                    \
+    (HAS(SMI_COLUMNS) | HAS(SKIP_DAMAGED) | HAS(JOBS) | HAS(UTC_OFFSET) | HAS(CLOCK_SHIFT) |       \
+     HAS(GPU_MAP) | HAS(PID_MAP))
+#define ON_RUNS (WRITING | READING | HAS(RANK) | HAS(DEVICE))
+#define AT_A_MOMENT (ON_RUNS | HAS(AT) | HAS(RULES))
+
+static int record_command(struct invocation *invocation, struct error *err)
+{
+    const char *const *values = invocation->arguments.values;
+    struct record_options options = {
+        .folder = values[OPTION_FOLDER],
+        .command = (char *const *)invocation->arguments.operands.items,
+        .program = invocation->arguments.program,
+        .steps = values[OPTION_STEPS],
+        .context = values[OPTION_CONTEXT],
+        .stacks = values[OPTION_STACKS],
+        .max_entries = values[OPTION_MAX_ENTRIES],
+        .dump_signal = values[OPTION_DUMP_SIGNAL],
+        .interval = values[OPTION_INTERVAL],
+        .tell = terminal_tell,
+    };
+
+    if (!options.folder)
+        return error_misuse(err, "name a folder to record into, with -o DIR");
+    return record_job(&options, &invocation->job_status, err);
+}
+
+const struct command commands[] = {
+    {
+        .name = "record",
+        .operands = "-o DIR -- COMMAND...",
+        .purpose = "run a job and record it, with no change to its code",
+        .details = "Leaves a PyTorch snapshot for each process, nvidia-smi's logs and a CUPTI dump "
+                   "in the folder. The job's output and exit status stay its own.",
+        .examples = "record -o run/ -- python train.py\n"
+                    "record -o run/ --steps=3 -- torchrun --nproc-per-node=8 train.py\n",
+        .fewest_operands = 1,
+        .most_operands = ANY_NUMBER,
+        .options = HAS(FOLDER) | HAS(STEPS) | HAS(CONTEXT) | HAS(STACKS) | HAS(MAX_ENTRIES) |
+                   HAS(DUMP_SIGNAL) | HAS(INTERVAL),
+        .act = record_command,
+    },
+    {
+        .name = "summary",
+        .operands = "[RUN]",
+        .purpose = "where did the memory go, and what should I do?",
+        .details = "Explains nvidia-smi's figure down to PyTorch's categories, and says what is "
+                   "wrong. It works with whatever was recorded, down to one pasted error message.",
+        .examples = "summary run/\n"
+                    "summary gpt2 --at=step:3 --rank=1\n"
+                    "summary - < pasted.txt\n",
+        .most_operands = 1,
+        .options = AT_A_MOMENT | HAS(PER_RANK),
+        .act = answer_from_runs,
+        .build = report_summary,
+    },
+    {
+        .name = "table",
+        .operands = "[RUN...]",
+        .purpose = "the memory table of a paper: a row per run, a column per category",
+        .details = "Shows all stored runs unless some are named. At the peak the categories add up "
+                   "to it; --at=each shows each at its own maximum, as papers do.",
+        .examples = "table\n"
+                    "table --format=xlsx\n"
+                    "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
+        .most_operands = ANY_NUMBER,
+        .options = AT_A_MOMENT | HAS(COLUMNS) | HAS(AGAINST) | HAS(PER_RANK),
+        .act = answer_from_runs,
+        .build = report_table,
+    },
+    {
+        .name = "top",
+        .operands = "[RUN]",
+        .purpose = "what holds the memory, by category, line, stack and more",
+        .details =
+            "Divides the requested bytes at one moment, and folds the small rest into one row.",
+        .examples = "top run/ --by=category,line\n"
+                    "top run/ --at=oom --by=stack --format=folded\n",
+        .most_operands = 1,
+        .options = AT_A_MOMENT | HAS(BY) | HAS(ROWS),
+        .act = answer_from_runs,
+        .build = report_top,
+    },
+    {
+        .name = "allocations",
+        .operands = "[RUN]",
+        .purpose = "every block, its category and the rule that gave it",
+        .details = "With --at, only the blocks that are live at that moment.",
+        .examples = "allocations run/ -o blocks.csv\n"
+                    "allocations run/ --at=peak\n",
+        .most_operands = 1,
+        .options = AT_A_MOMENT | HAS(ROWS),
+        .act = answer_from_runs,
+        .build = report_allocations,
+    },
+    {
+        .name = "timeline",
+        .operands = "[RUN]",
+        .purpose = "all sources on one clock, and each step's peak",
+        .details = "A chart in the terminal and rows in the other formats, thinned so that no peak "
+                   "is lost.",
+        .examples = "timeline run/\n"
+                    "timeline run/ --table=steps --format=csv\n"
+                    "timeline run/ --format=perfetto -o memory.json\n",
+        .most_operands = 1,
+        .options = ON_RUNS | HAS(RULES) | HAS(POINTS) | HAS(PER_RANK),
+        .act = answer_from_runs,
+        .build = report_timeline,
+    },
+    {
+        .name = "diff",
+        .operands = "A [B]",
+        .purpose = "what changed, and which line did it?",
+        .details = "Compares two runs, or two ranks, devices or moments of one: --rank, --device "
+                   "and --at also take A,B.",
+        .examples = "diff before/ after/\n"
+                    "diff run/ --at=step:2,step:-1\n"
+                    "diff main/ branch/ --fail-above=5%\n",
+        .most_operands = 2,
+        .options = AT_A_MOMENT | HAS(ROWS) | HAS(FAIL_ABOVE) | HAS(METRIC),
+        .act = answer_from_runs,
+        .build = report_diff,
+    },
+    {
+        .name = "whatif",
+        .operands = "[RUN]",
+        .purpose = "would another allocator setting, or a smaller card, do?",
+        .details = "Replays the recorded requests through a model of PyTorch's allocator. Without "
+                   "--conf it ranks the useful settings. Its figures are estimates.",
+        .examples = "whatif run/\n"
+                    "whatif run/ --conf=expandable_segments:True --gpu-memory=24GiB\n",
+        .most_operands = 1,
+        .options = ON_RUNS | HAS(CONF) | HAS(LIMIT) | HAS(GPU_MEMORY),
+        .act = answer_from_runs,
+        .build = report_whatif,
+    },
+    {
+        .name = "fit",
+        .operands = "RUN RUN...",
+        .purpose = "how large a batch fits?",
+        .details = "Predicts the peak at other batch sizes from runs of one job at two or more. "
+                   "Its figures are estimates.",
+        .examples = "fit b2/ b4/ --sizes=2,4 --predict=8,16\n"
+                    "fit b2/ b4/ --sizes=2,4 --gpu-memory=24GiB\n",
+        .fewest_operands = 2,
+        .most_operands = ANY_NUMBER,
+        .options = ON_RUNS | HAS(SIZES) | HAS(PREDICT) | HAS(LIMIT) | HAS(GPU_MEMORY),
+        .act = answer_from_runs,
+        .build = report_fit,
+    },
+    {
+        .name = "report",
+        .operands = "[RUN...]",
+        .purpose = "all of it, as one HTML page or one workbook",
+        .details =
+            "With two runs it includes their diff; with more, their table. The page works offline.",
+        .examples = "report run/ -o report.html\n"
+                    "report before/ after/ -o change.xlsx\n",
+        .most_operands = ANY_NUMBER,
+        .options = AT_A_MOMENT,
+        .act = answer_from_runs,
+        .build = report_everything,
+        .default_format = "html",
+    },
+    {
+        .name = "ingest",
+        .operands = "PATH...",
+        .purpose = "keep recordings in the store, for instant answers",
+        .details = "Each folder, or loose file, becomes a run named after it. New files are added "
+                   "to a run, the same files change nothing, and changed files are refused. "
+                   "Another store adds its runs.",
+        .examples = "ingest run/\n"
+                    "ingest runs/*/\n"
+                    "ingest snapshot.pickle gpu.csv --name=baseline\n",
+        .fewest_operands = 1,
+        .most_operands = ANY_NUMBER,
+        .options = WRITING | READING | HAS(NAME) | HAS(REPLACE),
+        .act = ingest_paths,
+    },
+    {
+        .name = "runs",
+        .operands = "",
+        .purpose = "list the stored runs",
+        .examples = "runs\n",
+        .options = WRITING,
+        .act = list_runs,
+    },
+    {
+        .name = "remove",
+        .operands = "RUN...",
+        .purpose = "take runs out of the store",
+        .details = "The files that they were read from stay.",
+        .examples = "remove baseline\n",
+        .fewest_operands = 1,
+        .most_operands = ANY_NUMBER,
+        .options = WRITING,
+        .act = remove_runs,
+    },
+    {
+        .name = "query",
+        .operands = "[SQL]",
+        .purpose = "ask the store anything, in read-only SQL",
+        .details = "Without SQL it lists the views and their columns.",
+        .examples = "query \"SELECT line, count(*) FROM allocations GROUP BY 1 ORDER BY 2 DESC\"\n",
+        .most_operands = 1,
+        .options = WRITING,
+        .act = run_query,
+    },
+    {0},
+};
