@@ -120,16 +120,16 @@ static void add_marker(struct cupti_reader *reader, uint64_t key, struct stamp t
                        const char *name)
 {
     int64_t *index = map_at(&reader->marker_by_id, key, NO_VALUE);
-    struct marker *marker =
-        (uint64_t)*index < reader->markers.count ? &reader->markers.items[*index] : NULL;
+    const struct marker *other = known(*index) ? reader->markers.items + *index : NULL;
+    bool pairs = known(*index) && !other->paired && !other->range.name != !name;
 
-    if (!marker || marker->paired || !marker->range.name == !name) {
+    if (!pairs) {
         *index = (int64_t)reader->markers.count;
-        marker = VEC_PUSH(&reader->markers,
-                          (struct marker){.range = {stamp_missing, NO_VALUE, NO_VALUE, NULL}});
-    } else {
-        marker->paired = true;
+        VEC_PUSH(&reader->markers,
+                 (struct marker){.range = {stamp_missing, NO_VALUE, NO_VALUE, NULL}});
     }
+    struct marker *marker = &reader->markers.items[*index];
+    marker->paired = pairs;
     if (name) {
         marker->range.time = time;
         marker->range.name = name;
