@@ -20,7 +20,7 @@ static const struct {
     const char *name;
     uint32_t colour;
 } measures[] = {
-    {"reserved", 0x707070}, {"gpu_used", 0xaa3377},  {"process", 0x228833},
+    {"reserved", 0x858585}, {"gpu_used", 0xcc3388},  {"process", 0x339944},
     {"cuda", 0x8866dd},     {"allocated", 0x4477aa}, {"requested", 0x999933},
 };
 
@@ -54,14 +54,9 @@ uint32_t palette_column(const struct user_rules *rules, const struct table *tabl
     return further_colours[column % COUNT_OF(further_colours)];
 }
 
-uint32_t palette_row(const struct user_rules *rules, const struct table *table, size_t row,
-                     size_t column)
+uint32_t palette_row(const struct user_rules *rules, const struct table *table, size_t row)
 {
     int naming = table_column_hinted(table, NAMES_CATEGORY);
 
-    if (naming >= 0)
-        return palette_named(rules, table_cell(table, row, (size_t)naming).text);
-    if (table->columns.items[column].type != COLUMN_DELTA)
-        return COLOUR_PLAIN;
-    return table_cell(table, row, column).integer < 0 ? COLOUR_SAVING : COLOUR_GROWTH;
+    return palette_named(rules, naming < 0 ? NULL : table_cell(table, row, (size_t)naming).text);
 }

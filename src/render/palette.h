@@ -5,19 +5,15 @@
 #include "model/category.h"
 #include "report/result.h"
 
-enum {
-    COLOUR_PLAIN = 0x7a8ca3, /* of bytes that are not one category's */
-    COLOUR_GROWTH = 0xd55e00,
-    COLOUR_SAVING = 0x0072b2,
-};
+/* Of bytes that are not one category's. */
+enum { COLOUR_PLAIN = 0x7a8ca3 };
 
 uint32_t palette_category(int category);
 /* COLOUR_PLAIN unless `name`, which may be NULL, names a category. */
 uint32_t palette_named(const struct user_rules *rules, const char *name);
 /* Of a column drawn as a series: its category's if it is named CATEGORY_bytes. */
 uint32_t palette_column(const struct user_rules *rules, const struct table *table, size_t column);
-/* Of the row's category, else of the sign of `value` if its column is a delta. */
-uint32_t palette_row(const struct user_rules *rules, const struct table *table, size_t row,
-                     size_t column);
+/* Of the row's category, if it names one. */
+uint32_t palette_row(const struct user_rules *rules, const struct table *table, size_t row);
 
 #endif

@@ -42,7 +42,8 @@ static bool survey(const struct view *view, struct view_column *column)
         double value = view_number(view, row, column);
         any_number = true;
         column->largest = fmax(column->largest, fabs(value));
-        column->has_negative |= value < 0;
+        column->lowest = fmin(column->lowest, value);
+        column->highest = fmax(column->highest, value);
         if (is_real)
             column->decimals = decimals_needed(value, column->decimals);
         if (view_depth(view, row) == 0)
@@ -212,7 +213,7 @@ static void append_figure(const struct view *view, const struct view_column *col
         text_printf(text, "0x%" PRIx64, (uint64_t)cell.integer);
         break;
     case COLUMN_PERCENT:
-        text_printf(text, "%s%.1f%%", column->has_negative && cell.real > 0 ? "+" : "", cell.real);
+        text_printf(text, "%s%.1f%%", column->lowest < 0 && cell.real > 0 ? "+" : "", cell.real);
         break;
     case COLUMN_REAL:
         if (column->largest < 1e15 && (column->largest >= 0.01 || column->largest == 0))

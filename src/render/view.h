@@ -9,10 +9,10 @@ struct view_column {
     size_t index; /* in the table */
     const struct column *about;
     const char *title;
-    union cell sum; /* null unless IS_SUMMED */
-    double largest; /* magnitude of any cell */
-    bool has_negative;
-    int decimals; /* of a real, or of a size in the view's unit */
+    union cell sum;         /* null unless IS_SUMMED */
+    double largest;         /* magnitude of any cell */
+    double lowest, highest; /* of its cells and 0 */
+    int decimals;           /* of a real, or of a size in the view's unit */
 };
 
 struct view {
@@ -45,6 +45,12 @@ void view_cell(const struct view *view, size_t row, const struct view_column *co
                struct text *text);
 /* The first with the hint, or NULL. */
 const struct view_column *view_column_hinted(const struct view *view, enum column_hint hint);
+
+/* One bar alone would have nothing to be compared with. */
+static inline bool view_has_bar(const struct view *view, const struct view_column *column)
+{
+    return column->about->hints & HAS_BAR && view->rows > 1;
+}
 
 static inline bool view_is_figure(const struct view_column *column)
 {

@@ -8,19 +8,20 @@ enum {
     DETAILED_RUNS = 8,
     CHARTED_ALLOCATORS = 8,
     /* Points of a timeline, which make up most of a page. */
-    POINTS_IN_ALL = 24000,
-    MOST_POINTS = 8000,
+    POINTS_IN_ALL = 16000,
     FEWEST_POINTS = 300,
 };
 
 /* The tables of `summary` that say what was recorded rather than what it shows. */
-static const char *const source_tables[] = {"sources", "gpus", "processes", "allocators"};
+static const char *const source_tables[] = {"sources", "alignment", "gpus", "processes",
+                                            "allocators"};
 
 struct assembly {
     struct result *result;
     struct request request; /* for the part being built */
     const char *run;
     struct error *err;
+    struct error misuse; /* of an option that only one part reads */
 };
 
 static struct result *add_part(struct assembly *assembly, const char *command, const char *title,
@@ -50,7 +51,9 @@ static struct result *try_part(struct assembly *assembly, const char *command, c
 {
     struct result *part = add_part(assembly, command, title, build);
 
-    if (!part)
+    if (!part && assembly->err->kind == ERROR_MISUSE)
+        assembly->misuse = *assembly->err;
+    else if (!part)
         result_add_note(assembly->result, "Left out: %s%s%s (%s).", title,
                         assembly->run ? " of " : "", assembly->run ? assembly->run : "",
                         assembly->err->message);
@@ -64,14 +67,15 @@ static void add_timeline(struct assembly *assembly, size_t allocators, size_t ru
     int64_t charts = (int64_t)(runs * (per_rank     ? allocators
                                        : allocators ? 1
                                                     : joined->gpus.count));
+    const char *asked = assembly->request.points;
     char points[24];
 
     snprintf(points, sizeof points, "%d",
-             (int)larger(FEWEST_POINTS, smaller(MOST_POINTS, POINTS_IN_ALL / larger(charts, 1))));
-    assembly->request.points = points;
+             (int)larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1)));
+    assembly->request.points = asked ? asked : points;
     assembly->request.per_rank = per_rank;
     try_part(assembly, "timeline", "Timeline", report_timeline);
-    assembly->request.points = NULL;
+    assembly->request.points = asked;
     assembly->request.per_rank = false;
 }
 
@@ -107,6 +111,11 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
         return -1;
     VEC_EACH (const struct allocator, allocator, &(*subject)->joined.allocators)
         allocators += selection_admits(&request->selection, allocator);
+    if (!table_row_count(result_table(summary, "findings")))
+        result_add_headline(summary, "There are no findings.");
+    /* Loaded here, it serves every part below. */
+    if (shown && shown->trace && subject_load_history(*subject, shown->trace, assembly->err) < 0)
+        return -1;
     add_timeline(assembly, allocators, runs);
     request->per_rank = allocators > 1;
     if (allocators > 1 || (allocators && runs == 1))
@@ -135,6 +144,8 @@ int report_everything(const struct request *request, struct result *result, stru
     for (size_t i = 0; i < runs; i++)
         if (add_run(&assembly, &request->subjects[i], runs) < 0)
             return error_prefix(err, "run '%s'", assembly.run);
+    if (assembly.misuse.kind == ERROR_MISUSE)
+        return error_misuse(err, "%s", assembly.misuse.message);
     if (runs < request->subject_count)
         result_add_note(result, "Only the first %zu runs are shown in detail.", runs);
     return 0;

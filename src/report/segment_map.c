@@ -2,6 +2,7 @@
 
 #include "analysis/attribution/places.h"
 #include "analysis/layout.h"
+#include "report/labels.h"
 
 /* A row is a free piece, or neighbouring blocks of one category and line. */
 static const struct column columns[] = {
@@ -131,6 +132,8 @@ int report_segment_map(const struct request *request, struct result *result, str
                  : when.kind == WHEN_PEAK           ? "At the peak"
                                                     : "At the moment asked for",
                  oom);
+    if (subject->joined.allocators.count > 1)
+        result_add_headline(result, "That is %s.", allocator_label(allocator, result));
     table_add_note(survey.table,
                    "Each box is one segment, largest first and all to one scale. A request needs "
                    "one free piece, and a segment goes back to the driver only when it is empty.");

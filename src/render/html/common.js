@@ -37,7 +37,7 @@ function legendEntry(entry, name, colour, className) {
 
 function categoryLegend(figure, categories) {
   const legend = add(figure, "div", "legend");
-  for (const {name, colour} of categories) {
+  for (const {name, colour} of [...categories].sort((a, b) => a.order - b.order)) {
     legendEntry(add(legend, "span"), name.replace(/_/g, " "), colour);
   }
   return legend;

@@ -164,7 +164,8 @@ static void end_pieces(struct page *page, struct vocabulary *words)
     VEC_EACH (const struct interned, name, &words->categories.entries) {
         put_string(page, name == words->categories.entries.items ? "{\"name\":" : ",{\"name\":",
                    name->bytes);
-        fprintf(page->out, ",\"colour\":\"#%06x\"}",
+        fprintf(page->out, ",\"order\":%d,\"colour\":\"#%06x\"}",
+                category_named(page->options->rules, name->bytes),
                 palette_named(page->options->rules, name->bytes));
     }
     fprintf(page->out, "],\"plain\":\"#%06x\"", COLOUR_PLAIN);

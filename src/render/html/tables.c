@@ -4,7 +4,7 @@
 #include "render/html/page.h"
 #include "render/palette.h"
 
-enum { MOST_ROWS = 2000, UNSCROLLED_ROWS = 60, DEEPEST_INDENT = 12, UNBROKEN_BYTES = 24 };
+enum { MOST_ROWS = 2000, UNSCROLLED_ROWS = 60, DEEPEST_INDENT = 12, UNBROKEN_BYTES = 36 };
 
 struct grid {
     struct page *page;
@@ -81,18 +81,18 @@ static void put_stacks(struct grid *grid)
     fputs("</div>\n", page->out);
 }
 
-/* A column with negative figures has its zero in the middle. */
 static void put_bar(struct grid *grid, size_t row, const struct view_column *column)
 {
-    double value = view_number(grid->view, row, column), zero = column->has_negative ? 50 : 0;
-    double length = fabs(value) / column->largest * (100 - zero);
+    double value = view_number(grid->view, row, column);
+    double scale = 100 / (column->highest - column->lowest);
+    double zero = fabs(column->lowest) * scale, length = fabs(value) * scale;
 
     fputs("<td class=bar>", grid->page->out);
     if (row < grid->view->rows && length > 0)
         fprintf(grid->page->out,
                 "<i style=\"margin-left:%.2f%%;width:%.2f%%;background:#%06x\"></i>",
                 value < 0 ? zero - length : zero, length,
-                palette_row(grid->page->options->rules, grid->view->table, row, column->index));
+                palette_row(grid->page->options->rules, grid->view->table, row));
 }
 
 static void put_row(struct grid *grid, size_t row)
@@ -115,7 +115,7 @@ static void put_row(struct grid *grid, size_t row)
             fprintf(out, " style=\"padding-left:%.1fem\"",
                     0.5 + 1.2 * (double)smaller((int64_t)depth, DEEPEST_INDENT));
         page_words(grid->page, ">", grid->cell.bytes, "");
-        if (column->about->hints & HAS_BAR)
+        if (view_has_bar(view, column))
             put_bar(grid, row, column);
     }
     fputs("\n", out);
@@ -131,7 +131,7 @@ void page_grid(struct page *page, const struct view *view)
             grid.rows > UNSCROLLED_ROWS ? " long" : "");
     VEC_EACH (const struct view_column, column, &view->columns)
         page_words(page, view_is_figure(column) ? "<th class=figure>" : "<th>", column->title,
-                   column->about->hints & HAS_BAR ? "<th>" : "");
+                   view_has_bar(view, column) ? "<th>" : "");
     fputs("<tbody>\n", page->out);
     for (size_t row = 0; row < grid.rows; row++)
         put_row(&grid, row);

@@ -61,12 +61,13 @@ class Timeline {
     const x = this.data.x;
     const known = this.totals.map(total => total !== null);
     const [first, last] = [x[known.indexOf(true)], x[known.lastIndexOf(true)]];
-    const views = [["All", null]];
+    const views = [];
     if (last > first && last - first < 0.8 * (x[x.length - 1] - x[0])) {
       views.push(["PyTorch's trace", [first, last]]);
     }
-    const around = [x[Math.max(0, this.peak - 400)], x[Math.min(x.length - 1, this.peak + 400)]];
-    if (x.length > 1000) views.push(["Around the peak", around]);
+    const around = [x[Math.max(0, this.peak - 150)], x[Math.min(x.length - 1, this.peak + 150)]];
+    if (x.length > 500) views.push(["Around the peak", around]);
+    if (views.length) views.push(["All", null]);
     for (const [name, dateWindow] of views) {
       add(tools, "button", "", name).addEventListener("click", () => {
         this.graph.updateOptions({dateWindow, valueRange: null});
@@ -136,7 +137,7 @@ class Timeline {
         sum += part.bytes[best];
         const top = Math.round(graph.toDomYCoord(sum / this.unit.bytes));
         context.fillStyle = part.colour;
-        context.fillRect(pixel, top, 1.5, floor - top); /* overlapping, or a scaled page has seams */
+        context.fillRect(pixel, top, 1.5, floor - top); /* or a scaled page has seams */
         floor = top;
       }
     }

@@ -6,7 +6,7 @@
 #include "render/series.h"
 #include "render/text/terminal.h"
 
-enum { HEIGHT = 16, MARGIN = 11, MOST_CHARTS = 8, TICK_SPACING = 18 };
+enum { HEIGHT = 16, MARGIN = 11, MOST_CHARTS = 8, TICK_SPACING = 18, MARK_LINES = 4 };
 
 struct plot {
     struct terminal *terminal;
@@ -132,7 +132,7 @@ static void put_strip(const struct plot *plot, const struct view_column *column,
 {
     const struct view *view = plot->series->view;
     struct text cell = {0}, label = {0};
-    size_t used = 0;
+    size_t used = 0, lines = 1;
     int64_t last = NO_VALUE;
 
     VEC_EACH (const size_t, row, &plot->chart->rows) {
@@ -151,6 +151,11 @@ static void put_strip(const struct plot *plot, const struct view_column *column,
         bool before = at + width >= plot->bins.count && at >= width;
         text_clear(&label);
         text_printf(&label, before ? "%s^" : "^%s", cell.bytes);
+        if (column->about->hints & IS_MARK && at - before * width < used && lines++ < MARK_LINES) {
+            terminal_end_line(plot->terminal);
+            plot->terminal->spaces = MARGIN + 1;
+            used = 0;
+        }
         put_label(plot, before ? at - width : at, label.bytes, &used);
     }
     if (known(last))

@@ -11,6 +11,7 @@ enum { GAP = 2, NARROWEST_TEXT = 24, SHORTEST_BAR = 10, LONGEST_BAR = 30, BRANCH
 struct field {
     const struct view_column *column;
     size_t width;
+    bool has_bar; /* after it */
     struct text text;
     const char *rest; /* of `text`, for the row's next line */
 };
@@ -112,28 +113,30 @@ static void fit_band(struct grid *grid)
         used -= cut;
     }
     grid->bar_width = bar && used + bar <= limit ? fewest(limit - used - GAP, LONGEST_BAR) : 0;
+    VEC_EACH (struct field, field, &grid->fields)
+        field->has_bar = grid->bar_width && field->column == grid->bar;
 }
 
-/* A column with negative figures has its zero in the middle. */
 static void put_bar(struct grid *grid, size_t row)
 {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
     struct terminal *terminal = grid->terminal;
     double value = view_number(grid->view, row, grid->bar);
-    size_t room = grid->bar->has_negative ? grid->bar_width / 2 : grid->bar_width;
 
     if (isnan(value) || value == 0) {
         terminal->spaces += grid->bar_width;
         return;
     }
-    size_t length = (size_t)lround(fabs(value) / grid->bar->largest * (double)room * 8);
+    double scale = (double)grid->bar_width / (grid->bar->highest - grid->bar->lowest);
+    size_t zero = (size_t)lround(-grid->bar->lowest * scale);
+    size_t room = value < 0 ? zero : grid->bar_width - zero;
+    size_t length = fewest((size_t)lround(fabs(value) * scale * 8), room * 8);
     bool coarse = value < 0 || terminal->options->ascii;
     size_t whole = coarse ? (length + 4) / 8 : length / 8, part = coarse ? 0 : length % 8;
-    size_t before = value < 0 ? room - whole : grid->bar->has_negative ? room : 0;
+    size_t before = value < 0 ? zero - whole : zero;
 
     terminal->spaces += before;
-    terminal_colour(
-        terminal, palette_row(terminal->options->rules, grid->view->table, row, grid->bar->index));
+    terminal_colour(terminal, palette_row(terminal->options->rules, grid->view->table, row));
     terminal_repeat(terminal, terminal_glyph(terminal, "█", "#"), whole);
     terminal_puts(terminal, eighths[part]);
     terminal_plain(terminal);
@@ -201,7 +204,7 @@ static void put_titles(struct grid *grid)
             else
                 terminal->spaces += field->width;
             terminal->spaces += GAP;
-            if (field->column == grid->bar && grid->bar_width)
+            if (field->has_bar)
                 terminal->spaces += grid->bar_width + GAP;
         }
         terminal_plain(terminal);
@@ -228,7 +231,7 @@ static void put_row(struct grid *grid, size_t row)
             put_piece(terminal, field, field->width - indent);
             more |= *field->rest != '\0';
             terminal->spaces += GAP;
-            if (field->column != grid->bar || !grid->bar_width)
+            if (!field->has_bar)
                 continue;
             if (first && row < grid->view->rows)
                 put_bar(grid, row);
@@ -248,7 +251,7 @@ static void put_band(struct grid *grid, size_t first, size_t end)
     VEC_PUSH(&grid->fields, (struct field){.column = view->columns.items});
     for (size_t i = first; i < end; i++) {
         VEC_PUSH(&grid->fields, (struct field){.column = &view->columns.items[i]});
-        if (!grid->bar && view->columns.items[i].about->hints & HAS_BAR)
+        if (!grid->bar && view_has_bar(view, &view->columns.items[i]))
             grid->bar = &view->columns.items[i];
     }
     fit_band(grid);
@@ -268,6 +271,8 @@ void terminal_grid(struct terminal *terminal, const struct view *view, size_t ro
     struct text text = {0};
     size_t first = 1;
 
+    if (!view->columns.count)
+        return;
     grid.natural = xcalloc(view->columns.count, sizeof(size_t));
     grid.least = xcalloc(view->columns.count, sizeof(size_t));
     for (size_t i = 0; i < view->columns.count; i++)

@@ -42,7 +42,7 @@ static void put_table(struct terminal *terminal, const struct table *table)
         terminal_charts(terminal, &view);
     else if (view.columns.count && table->layout == LAYOUT_PROSE)
         put_prose(terminal, &view, rows);
-    else if (view.columns.count)
+    else
         terminal_grid(terminal, &view, rows);
     if (rows < view.rows)
         terminal_paragraph(terminal, "",

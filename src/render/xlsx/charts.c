@@ -64,15 +64,13 @@ static lxw_chart_series *add_bars(const struct table_sheet *page, lxw_chart *cha
     return series;
 }
 
-static void colour_bars(const struct table_sheet *page, lxw_chart_series *series,
-                        const struct view_column *column, lxw_row_t bars)
+static void colour_bars(const struct table_sheet *page, lxw_chart_series *series, lxw_row_t bars)
 {
     lxw_chart_fill fills[MOST_BARS] = {0};
     lxw_chart_point points[MOST_BARS] = {0}, *list[MOST_BARS + 1] = {0};
 
     for (lxw_row_t row = 0; row < bars; row++) {
-        fills[row].color =
-            palette_row(page->book->options->rules, page->view.table, row, column->index);
+        fills[row].color = palette_row(page->book->options->rules, page->view.table, row);
         points[row].fill = &fills[row];
         list[row] = &points[row];
     }
@@ -86,7 +84,7 @@ static void chart_bars(const struct table_sheet *page)
     bool stacked = view_column_hinted(view, IS_PART);
     lxw_row_t bars = (lxw_row_t)smaller((int64_t)page->rows, MOST_BARS);
 
-    if (!bars || !(stacked || (bar && column_is_size(bar->about))))
+    if (!bars || !(stacked || (bar && view_has_bar(view, bar) && column_is_size(bar->about))))
         return;
     lxw_chart *chart = new_chart(page, stacked ? LXW_CHART_BAR_STACKED : LXW_CHART_BAR,
                                  bars < page->rows ? "the first rows" : "");
@@ -97,7 +95,7 @@ static void chart_bars(const struct table_sheet *page)
                 &(lxw_chart_fill){.color = palette_column(page->book->options->rules, view->table,
                                                           column->index)});
     if (!stacked) {
-        colour_bars(page, add_bars(page, chart, bar, bars), bar, bars);
+        colour_bars(page, add_bars(page, chart, bar, bars), bars);
         chart_legend_set_position(chart, LXW_CHART_LEGEND_NONE);
     }
     if (STAILQ_EMPTY(chart->series_list))
@@ -224,14 +222,17 @@ static lxw_worksheet *chart_series(const struct table_sheet *page, const struct 
 
 lxw_worksheet *table_sheet_chart(const struct table_sheet *page)
 {
+    struct view view;
     struct series series;
 
     if (page->view.table->layout != LAYOUT_SERIES) {
         chart_bars(page);
         return NULL;
     }
-    series_open(&series, &page->view);
+    view_open(&view, page->view.table, page->book->options); /* less its hidden rows */
+    series_open(&series, &view);
     lxw_worksheet *sheet = series.charts.count ? chart_series(page, &series) : NULL;
     series_close(&series);
+    view_close(&view);
     return sheet;
 }

@@ -226,12 +226,13 @@ void table_sheet_write(struct table_sheet *page)
     page->rows = (size_t)smaller((int64_t)view->rows, LXW_ROW_MAX - SPARE_ROWS);
     page->columns = (size_t)smaller((int64_t)view->columns.count, LXW_COL_MAX);
     worksheet_set_row(page->sheet, 0, 2 * LXW_DEF_ROW_HEIGHT + 2, NULL);
-    for (lxw_col_t i = 0; i < page->columns; i++) {
+    for (size_t i = 0; i < page->columns; i++) {
+        lxw_col_t at = (lxw_col_t)i;
         const struct view_column *column = &view->columns.items[i];
         widths[i] = fitted_width(page, column, &text);
-        worksheet_set_column(page->sheet, i, i, fmin(widths[i], WIDEST_COLUMN), NULL);
+        worksheet_set_column(page->sheet, at, at, fmin(widths[i], WIDEST_COLUMN), NULL);
         book_put_text(
-            page->book, page->sheet, 0, i, title_of(page, column),
+            page->book, page->sheet, 0, at, title_of(page, column),
             page->book->styles[view_is_figure(column) ? STYLE_FIGURE_HEADER : STYLE_TEXT_HEADER]);
     }
     for (size_t row = 0; row < page->rows + view->has_sums; row++)
