@@ -142,6 +142,7 @@ static void damaged_lines_are_counted(void **state)
 
     (void)state;
     assert_int_equal(source->damaged_records, 4);
+    assert_contains(source->note, "broken rows, first at line 4");
     assert_int_equal(source->log.gpu_samples.count, 3);
     assert_false(known(source->log.gpu_samples.items[1].used_bytes));
 }

@@ -74,6 +74,7 @@ static void read_sizes(struct summary_reader *reader, struct reading *table, siz
         return;
     if (!known(smi_size(cells[0])) || !known(smi_size(cells[1]))) {
         reader->source->damaged_records++;
+        source_add_note(reader->source, "skipped a cut row of a memory summary");
         return;
     }
     *current_bytes = smi_size(cells[0]);
@@ -147,6 +148,8 @@ static int close_reader(void *state, struct error *err)
         if (known(log->readings.items[i].allocated_bytes))
             log->readings.items[log->readings.count++] = log->readings.items[i];
     reader->source->damaged_records += (int64_t)(tables - log->readings.count);
+    if (tables > log->readings.count)
+        source_add_note(reader->source, "skipped a memory summary without its rows");
     if (log->readings.count)
         source_add_kind(reader->source, "memory-summary");
     text_release(&reader->above);

@@ -30,7 +30,8 @@ struct smi_box *smi_box_open(struct source *source)
 
 static void give_up_on_memory(struct smi_box *box)
 {
-    box->report.source->damaged_records += box->unmeasured != NULL;
+    if (box->unmeasured)
+        smi_report_damage(&box->report, "a GPU whose line of memory is cut or missing");
     box->unmeasured = box->measured = NULL;
 }
 
@@ -194,7 +195,7 @@ static void read_list_cell(struct smi_box *box, const char *cell, bool enclosed)
             device->processes_listed = true;
         box->part = PART_NONE;
     } else if (box->in_list && enclosed && *cell >= '0' && *cell <= '9') {
-        box->report.source->damaged_records++;
+        smi_report_damage(&box->report, "a cut or broken line of a process");
     }
 }
 

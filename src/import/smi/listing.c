@@ -158,7 +158,7 @@ bool smi_listing_take(struct smi_listing *listing, const struct line *line)
     if (line->ended || known(smi_size(value)) || strcmp(value, "None") == 0)
         read_key(listing, csv_trim(text), value);
     else if (listing->section != SECTION_OTHER)
-        listing->report.source->damaged_records++;
+        smi_report_damage(&listing->report, "a cut line");
     return true;
 }
 

@@ -48,6 +48,12 @@ void smi_memory_set(struct smi_memory *memory, const char *name, const char *val
         memory->free_bytes = smi_size(value);
 }
 
+void smi_report_damage(struct smi_report *report, const char *what)
+{
+    report->source->damaged_records++;
+    source_add_note(report->source, "skipped %s", what);
+}
+
 /* A device on its way into the log. */
 struct entry {
     int64_t gpu, poll;

@@ -50,6 +50,9 @@ const char *smi_report_string(struct smi_report *report, const char *text);
 /* Sets the figure called "used", "total", "reserved" or "free", in any letter case. */
 void smi_memory_set(struct smi_memory *memory, const char *name, const char *value);
 
+/* Counts a damaged record of the source. */
+void smi_report_damage(struct smi_report *report, const char *what);
+
 /* Adds the report to the log as one poll, and empties it. */
 void smi_report_flush(struct smi_report *report);
 /* Flushes it first. */

@@ -36,6 +36,8 @@ static void drop_odd_times(struct smi_rows *rows, enum time_form usual, struct s
         rows->all.items[kept++] = *row;
     }
     source->damaged_records += (int64_t)(rows->all.count - kept);
+    if (kept < rows->all.count)
+        source_add_note(source, "skipped rows whose time is unlike the others'");
     rows->all.count = kept;
     if (usual == TIME_UNREADABLE)
         source_add_note(source, "times such as '%.40s' are not understood and are left out",

@@ -9,6 +9,10 @@
 /* Further down, only nvidia-smi's own headers are looked for, which keeps long logs quick. */
 enum { TOP_LINES = 100 };
 
+struct tally {
+    int64_t count, first_line;
+};
+
 struct smi_table {
     struct source *source;
     bool in_folder;
@@ -20,7 +24,7 @@ struct smi_table {
     int64_t block, last_row_line;
     const char *named_kind;
     /* Lines after a header that are not rows: those with a size, and the rest. */
-    int64_t broken_lines, stray_lines;
+    struct tally broken, strays;
     int64_t top_lines, headerless_lines;
     bool failed, complained; /* either way, `error` says why */
     struct error error;
@@ -210,7 +214,9 @@ void smi_table_passed_over(struct smi_table *table, const struct line *line)
     if (has_columns(table)) {
         const char *unit = strstr(text, " MiB");
         bool in_table = unit && (!unit[4] || unit[4] == table->layout.columns.separator);
-        *(in_table || !line->ended ? &table->broken_lines : &table->stray_lines) += 1;
+        struct tally *tally = in_table || !line->ended ? &table->broken : &table->strays;
+        if (!tally->count++)
+            tally->first_line = line->number;
     } else if (line->number <= TOP_LINES) {
         table->top_lines++;
         table->headerless_lines += looks_headerless(&table->cells.row, text);
@@ -235,11 +241,18 @@ static int explain_absence(struct smi_table *table, struct error *err)
     return 0;
 }
 
+static void count_damage(struct source *source, const struct tally *tally, const char *what)
+{
+    source->damaged_records += tally->count;
+    if (tally->count)
+        source_add_note(source, "skipped %s, first at line %" PRId64, what, tally->first_line);
+}
+
 static int finish(struct smi_table *table, struct error *err)
 {
     int64_t rows = (int64_t)table->rows.all.count;
     /* Where other lines outnumber the rows, they are a job's output and not damage. */
-    bool mixed = table->stray_lines > rows;
+    bool mixed = table->strays.count > rows;
 
     if (table->failed) {
         *err = table->error;
@@ -248,7 +261,9 @@ static int finish(struct smi_table *table, struct error *err)
     /* --smi-columns reaches every file of a folder, and stray lines of any log may fit it. */
     if (!rows || (mixed && table->in_folder && table->assumed_rows == (size_t)rows))
         return explain_absence(table, err);
-    table->source->damaged_records += table->broken_lines + (mixed ? 0 : table->stray_lines);
+    count_damage(table->source, &table->broken, "cut or broken rows");
+    if (!mixed)
+        count_damage(table->source, &table->strays, "lines that are not rows");
     return smi_rows_settle(&table->rows, table->source, err);
 }
 

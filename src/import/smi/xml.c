@@ -149,7 +149,7 @@ static void end_document(struct smi_xml *xml)
     if (!xml->parser)
         return;
     if (xml->broken || XML_Parse(xml->parser, "", 0, XML_TRUE) != XML_STATUS_OK)
-        xml->report.source->damaged_records++;
+        smi_report_damage(&xml->report, "the rest of a cut or malformed XML document");
     XML_ParserFree(xml->parser);
     xml->parser = NULL;
     smi_report_flush(&xml->report);
