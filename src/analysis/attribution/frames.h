@@ -39,6 +39,9 @@ enum trait {
     TRAIT_HOOK = 1 << 27, /* of stacks only: Python code that autograd calls beside operations */
 };
 
+/* Those that show a stack to be PyTorch's, and not converted from some other tool's. */
+#define FAMILIAR_TRAITS (~(uint32_t)(TRAIT_PYTHON | TRAIT_NATIVE | TRAIT_HOOK))
+
 enum thread {
     THREAD_MAIN, /* the one that runs the passes */
     THREAD_AUTOGRAD,

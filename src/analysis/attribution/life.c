@@ -92,7 +92,7 @@ struct life life_of(struct labeller *labeller, const struct block *block)
                         .next_forward = EVENT_NEVER,
                         .next_backward = EVENT_NEVER};
     const struct stack_facts *facts = &passes->facts[birth_stack(&life)];
-    bool is_familiar = facts->traits & ~(uint32_t)(TRAIT_PYTHON | TRAIT_NATIVE | TRAIT_HOOK);
+    bool is_familiar = facts->traits & FAMILIAR_TRAITS;
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
 
     life.traits = facts->traits;

@@ -57,6 +57,12 @@ const struct pass *pass_at(const pass_list *list, int32_t event);
 /* For a trace without stacks: adds the backward passes, known by their shape alone. */
 void seeds_find_backward_passes(struct passes *passes);
 
+/* For a trace whose frees have no stacks: extends each pass over the frees that are its own. */
+void run_ends_stretch(struct passes *passes);
+/* Ends a forward pass where its model returns, among the frees from `first` to `end`. */
+void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
+                            int32_t end);
+
 /* Once blocks have categories: the trace's spans and steps, and each block's phase and step. */
 void steps_derive(struct trace *trace, const struct passes *passes);
 

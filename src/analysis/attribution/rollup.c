@@ -28,6 +28,7 @@ static struct rollup_node *descend(struct rollup *rollup, struct rollup_node *pa
 {
     text_clear(&rollup->key);
     text_append(&rollup->key, (const char *)&parent, sizeof parent);
+    text_append(&rollup->key, (const char *)&dimension, sizeof dimension);
     text_append(&rollup->key, rollup->name.bytes, rollup->name.length);
     text_puts(&rollup->key, place.file ? place.file : "");
     uint32_t number = intern_bytes(&rollup->keys, rollup->key.bytes, rollup->key.length);

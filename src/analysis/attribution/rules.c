@@ -151,6 +151,7 @@ static const struct rule_row {
     uint32_t traits;
     bool (*test)(const struct life *life);
     void (*search)(struct labeller *labeller);
+    void (*prepare)(struct labeller *labeller); /* for this row's test and later ones */
     bool is_weak;
 } table[RULE_COUNT] = {
     [RULE_WORKSPACE_SIZE] = {{"workspace_size", NULL,
@@ -266,7 +267,8 @@ static const struct rule_row {
                                  "made outside the model, as for the loss, and kept for backward"},
                                 CATEGORY_ACTIVATIONS,
                                 IN(BETWEEN) | IN(UNKNOWN),
-                                .test = is_kept_for_backward},
+                                .test = is_kept_for_backward,
+                                .prepare = sites_survey},
     [RULE_PILES_UP] = {{"piles_up", "accumulating", "made step after step and never freed"},
                        CATEGORY_UNKNOWN,
                        IN(BETWEEN),
@@ -362,10 +364,10 @@ void rules_apply(struct trace *trace, const struct passes *passes)
             table[rule].search(&labeller);
             continue;
         }
-        while (end < RULE_NONE && !table[end].search)
+        while (end < RULE_NONE && !table[end].search && !table[end].prepare)
             end++;
-        if (end == RULE_NONE)
-            sites_survey(&labeller);
+        if (table[rule].prepare)
+            table[rule].prepare(&labeller);
         sweep(&labeller, rule, end);
     }
     twins_lend_categories(&labeller);

@@ -97,10 +97,9 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
     size_set_release(&made);
 }
 
-/* Labels the blocks that make up `wanted`, each size times `halves` / 2, if enough are there. */
+/* Labels the blocks that make up `wanted`, each size times `halves` / 2. */
 static bool take_copy(struct matcher *matcher, const block_list *cohort,
-                      const struct size_set *wanted, int halves, int64_t least_bytes,
-                      enum rule rule)
+                      const struct size_set *wanted, int halves, bool only_whole, enum rule rule)
 {
     struct size_set taken = {0};
     block_list chosen = {0};
@@ -114,8 +113,9 @@ static bool take_copy(struct matcher *matcher, const block_list *cohort,
             found_bytes += bytes;
         }
     }
-    bool is_enough = found_bytes > 0 && found_bytes >= least_bytes &&
-                     (!least_bytes || (int64_t)chosen.count * 2 >= wanted->tensors);
+    bool is_whole = found_bytes >= wanted->bytes / 100 * WHOLE_PERCENT &&
+                    (int64_t)chosen.count * 2 >= wanted->tensors;
+    bool is_enough = chosen.count && (is_whole || !only_whole);
     for (size_t i = 0; is_enough && i < chosen.count; i++) {
         rule_label(chosen.items[i], rule);
         chosen.items[i]->weak |= matcher->is_guess;
@@ -156,89 +156,87 @@ static struct size_set unlabelled_sizes(const block_list *cohort)
     return sizes;
 }
 
-/* Gradients may be flattened (FSDP, DataParallel), and then only their total holds.
+/* One of `copies` equal sets. A stray pair of blocks, such as two workspaces, is left out if the
+ * set is nearer the shapes' total without it. */
+static struct size_set one_of(const struct size_set *present, int copies,
+                              const struct size_set *shapes)
+{
+    struct size_set one = {0};
+
+    VEC_EACH (const struct size_count, size, &present->sizes)
+        size_set_add(&one, size->bytes, size->count / copies);
+    VEC_EACH (const struct size_count, size, &present->sizes)
+        if (size->count / copies == 1 && !size_set_count(shapes, size->bytes) &&
+            size->bytes >= MIB && llabs(one.bytes - size->bytes - shapes->bytes) < size->bytes / 8)
+            size_set_add(&one, size->bytes, -1);
+    return one;
+}
+
+/* Gradients may be flattened (FSDP, DataParallel, cuDNN's RNNs), and then only their total holds.
  * If the cohort lacks the shapes, but has several equal sets of that total, those take over. */
-static void reshape(struct matcher *matcher, const block_list *cohort)
+static bool reshape(struct matcher *matcher, const block_list *cohort)
 {
     struct size_set present = unlabelled_sizes(cohort);
-    int64_t total = matcher->shapes.bytes, matched = 0, slack = total / 100 * (100 - WHOLE_PERCENT);
+    int64_t total = matcher->shapes.bytes, matched = 0;
+    bool found = false;
 
     VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
         matched += size->bytes * smaller(size->count, size_set_count(&present, size->bytes));
-    for (int copies = MOST_COPIES; copies >= 2 && matched < total - slack; copies--) {
-        struct size_set one = {0};
-        VEC_EACH (const struct size_count, size, &present.sizes)
-            if (size->count >= copies)
-                size_set_add(&one, size->bytes, size->count / copies);
-        if (one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= slack / 4) {
-            size_set_release(&matcher->shapes);
+    for (int copies = MOST_COPIES; copies >= 2 && !found && matched < total / 100 * WHOLE_PERCENT;
+         copies--) {
+        struct size_set one = one_of(&present, copies, &matcher->shapes);
+        found = one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= total / 40;
+        size_set_release(found ? &matcher->shapes : &one);
+        if (found)
             matcher->shapes = one;
-            matcher->is_guess = true;
-            break;
-        }
-        size_set_release(&one);
     }
+    matcher->is_guess |= found;
     size_set_release(&present);
+    return found;
 }
 
-/* cuDNN's RNNs keep their weights in one block, but have a gradient and state for each. So those
- * shapes occur once less than the others, and add up to that block, which stands in for them. */
-static void take_flat_weights(const block_list *cohort, struct size_set *missing)
+/* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
+static bool take_further_copies(struct matcher *matcher, const block_list *cohort)
 {
-    struct size_set present = unlabelled_sizes(cohort);
-    struct block *flat = NULL;
+    bool found = false;
 
-    for (int64_t copies = 2; !flat && copies <= MOST_COPIES; copies++) {
-        struct size_set scarce = {0};
-        VEC_EACH (const struct size_count, size, &missing->sizes) {
-            int64_t lacking = copies * size->count - size_set_count(&present, size->bytes);
-            size_set_add(&scarce, size->bytes, larger(0, smaller(lacking, size->count)));
+    for (int halves = 4; halves; halves /= 2) {
+        for (int copy = 0; copy < MOST_COPIES; copy++) {
+            bool is_state = halves == 4 || copy < matcher->state_copies;
+            if (!take_copy(matcher, cohort, &matcher->shapes, halves, true,
+                           is_state ? RULE_STATE_SIZES : RULE_COPY_OF_WEIGHTS))
+                break;
+            found = true;
         }
-        VEC_EACH (struct block *const, item, cohort)
-            if ((*item)->requested_bytes == scarce.bytes && scarce.tensors >= FEWEST_TENSORS &&
-                scarce.tensors < missing->tensors)
-                flat = *item;
-        for (size_t i = 0; flat && i < scarce.sizes.count; i++)
-            size_set_add(missing, scarce.sizes.items[i].bytes, -scarce.sizes.items[i].count);
-        size_set_release(&scarce);
     }
-    if (flat)
-        rule_label(flat, RULE_PARAMETER_SIZES);
-    size_set_release(&present);
+    return found;
 }
 
 /* A cohort is the candidates born in one gap between passes; the first includes the older ones. */
 static void match_cohort(struct matcher *matcher, const block_list *cohort, int32_t next_pass,
                          bool is_first)
 {
-    const struct size_set *shapes = &matcher->shapes;
-    int64_t whole = shapes->bytes / 100 * WHOLE_PERCENT;
+    const struct passes *passes = matcher->labeller->passes;
+    bool has_older = is_first && passes->trace->digest.history != HISTORY_WHOLE;
 
-    if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < shapes->tensors))
+    if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < matcher->shapes.tensors))
         return;
-    if (is_first && !matcher->parameters.count &&
-        matcher->labeller->trace->digest.history != HISTORY_WHOLE)
+    if (has_older && !matcher->parameters.count)
         reshape(matcher, cohort);
     struct size_set missing = missing_parameters(matcher, next_pass);
-    if (is_first && !matcher->parameters.count)
-        take_flat_weights(cohort, &missing);
-    take_copy(matcher, cohort, &missing, 2, is_first ? 0 : whole, RULE_PARAMETER_SIZES);
+    if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
+        take_copy(matcher, cohort, &missing, 2, !is_first, RULE_PARAMETER_SIZES);
     size_set_release(&missing);
-    if (shapes->tensors < FEWEST_TENSORS && !matcher->labeller->passes->optimizer_name)
+    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
         return;
     if (is_first && matcher->lacks_gradients)
-        take_copy(matcher, cohort, shapes, 2, whole, RULE_GRADIENT_SIZES);
+        take_copy(matcher, cohort, &matcher->shapes, 2, true, RULE_GRADIENT_SIZES);
     /* Once an optimizer runs, the state that it makes has its frames. */
-    if (!is_first && matcher->labeller->passes->has_stacks &&
-        matcher->labeller->passes->optimizer_name)
+    if (!is_first && passes->has_stacks && passes->optimizer_name)
         matcher->state_copies = 0;
-    /* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
-    for (int halves = 4; halves; halves /= 2)
-        for (int copy = 0; copy < MOST_COPIES; copy++)
-            if (!take_copy(matcher, cohort, shapes, halves, whole,
-                           halves == 4 || copy < matcher->state_copies ? RULE_STATE_SIZES
-                                                                       : RULE_COPY_OF_WEIGHTS))
-                break;
+    if (!take_further_copies(matcher, cohort) && has_older && passes->optimizer_name &&
+        reshape(matcher, cohort))
+        take_further_copies(matcher, cohort);
 }
 
 static int state_copies_of(const char *optimizer_name)
