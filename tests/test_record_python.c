@@ -204,6 +204,19 @@ static void the_jobs_own_handler_decides(void **state)
     only_file(SNAPSHOT);
 }
 
+static void a_handler_that_kills_its_own_process_dumps_first(void **state)
+{
+    (void)state;
+    pid_t recorder = signal_job("def leave(number, frame):\n"
+                                "    signal.signal(number, signal.SIG_DFL)\n"
+                                "    os.kill(os.getpid(), number)\n"
+                                "torch.allocate(); signal.signal(15, leave); ready()\n"
+                                "while True: time.sleep(0.01)",
+                                SIGTERM);
+    assert_int_equal(finish_recording(recorder), W_EXITCODE(0, SIGTERM));
+    only_file(SNAPSHOT);
+}
+
 static void the_dump_signal_passes_a_wrapper_by(void **state)
 {
     (void)state;
@@ -219,6 +232,9 @@ static void the_dump_signal_passes_a_wrapper_by(void **state)
     assert_string_equal(read_file("out", NULL), "on\n");
     assert_string_equal(snapshot_actions("run/*-dump1.pickle"), ONE);
     assert_int_equal(count_files(SNAPSHOT), 2);
+    const cJSON *summary = tool_json("summary", "run/");
+    assert_int_equal(row_count(summary, "allocators"), 1);
+    assert_int_equal(cell_integer(row_at(summary, "allocators", 0), "events"), 4);
 }
 
 static void steps_end_the_recording_and_not_the_job(void **state)
@@ -269,6 +285,7 @@ int main(void)
         record_test(sigterm_kills_even_if_python_never_runs_again),
         record_test(sigterm_through_a_wrapper_waits_for_the_dump),
         record_test(the_jobs_own_handler_decides),
+        record_test(a_handler_that_kills_its_own_process_dumps_first),
         record_test(the_dump_signal_passes_a_wrapper_by),
         record_test(steps_end_the_recording_and_not_the_job),
         record_test(a_failure_of_the_recorder_is_a_warning),

@@ -154,6 +154,23 @@ static void any_cut_of_a_dump_keeps_its_whole_records(void **state)
     }
 }
 
+static void a_real_recording_fills_the_ledger(void **state)
+{
+    static const char *const items[] = {"gpu_used", "process", "reserved",        "cached",
+                                        "foreign",  "context", "other_processes", "unlisted"};
+    const cJSON *summary = tool_json("summary", fixture("runs/recorded"));
+    const cJSON *allocator = row_at(summary, "allocators", 0);
+
+    (void)state;
+    /* What the job itself printed of max_memory_allocated() and max_memory_reserved(). */
+    assert_int_equal(cell_integer(allocator, "peak_allocated_bytes"), 236032512);
+    assert_int_equal(cell_integer(allocator, "peak_reserved_bytes"), 245366784);
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        assert_true(known(cell_integer(row_where(summary, "ledger", "item", items[i]), "bytes")));
+    for (int i = 0; i < row_count(summary, "sources"); i++)
+        assert_string_equal(cell_text(row_at(summary, "sources", i), "status"), "read");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +181,7 @@ int main(void)
         scratch_test(what_a_dump_lacks_is_noted),
         scratch_test(a_later_version_is_refused),
         scratch_test(any_cut_of_a_dump_keeps_its_whole_records),
+        scratch_test(a_real_recording_fills_the_ledger),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -225,6 +225,7 @@ static void take_entry(struct manifest *manifest, const cJSON *entry)
         const char *reason = text_of(entry, "snapshot_reason");
 
         process->has_snapshot = true;
+        intern_string(&manifest->snapshots, text_of(entry, "file"));
         if (same_string(reason, "request") || same_string(reason, "steps"))
             session_tell(session, "wrote '%s'; the job runs on", text_of(entry, "file"));
     } else if (same_string(event, "stopped") && process) {
@@ -251,5 +252,6 @@ void manifest_release(struct manifest *manifest)
     if (manifest->file)
         fclose(manifest->file);
     VEC_RELEASE(&manifest->processes);
+    intern_release(&manifest->snapshots);
     intern_release(&manifest->warnings);
 }

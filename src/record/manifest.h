@@ -22,6 +22,7 @@ struct manifest {
     FILE *file;
     int64_t touched_ms;
     VEC(struct recorded_process) processes;
+    struct intern snapshots; /* their files */
     size_t cupti_dumps;
     struct intern warnings; /* distinct, as every rank tends to have the same */
 };

@@ -99,14 +99,12 @@ static void await_stragglers(struct recorder *recorder)
     }
 }
 
-/* Returns how many have a snapshot. */
-static size_t review_processes(struct recorder *recorder)
+static void review_processes(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
-    size_t with_snapshot = 0, running = 0, cut_short = 0;
+    size_t running = 0, cut_short = 0;
 
     VEC_EACH (const struct recorded_process, process, &recorder->manifest.processes) {
-        with_snapshot += process->has_snapshot;
         if (process->has_stopped || !process->id.start_ticks)
             continue;
         if (process_is_running(process->id)) {
@@ -125,7 +123,6 @@ static size_t review_processes(struct recorder *recorder)
                      "no snapshot of %zu process%s that ended with no time to dump; --steps or "
                      "--dump-signal gets one earlier",
                      cut_short, cut_short == 1 ? "" : "es");
-    return with_snapshot;
 }
 
 static void conclude(struct recorder *recorder)
@@ -140,7 +137,8 @@ static void conclude(struct recorder *recorder)
         cupti_is_explained |= strstr(warning->bytes, "CUPTI") != NULL;
         python_is_explained |= strstr(warning->bytes, "snapshot") != NULL;
     }
-    size_t snapshots = review_processes(recorder), dumps = manifest->cupti_dumps;
+    review_processes(recorder);
+    size_t snapshots = manifest->snapshots.entries.count, dumps = manifest->cupti_dumps;
     if (!manifest->processes.count && recorder->environment.has_python && !python_is_explained)
         session_tell(session, "no snapshot: the job did not use PyTorch on a GPU, or its Python "
                               "ran without our PYTHONPATH");

@@ -60,10 +60,10 @@ static int read_interval(const char *typed, int64_t *interval_ms, struct error *
     double ms = strtod(typed, &unit);
 
     unit += strspn(unit, " ");
-    ms *= strcasecmp(unit, "s") == 0 ? 1000 : strcasecmp(unit, "ms") == 0;
+    ms *= strcasecmp(unit, "s") == 0 ? 1000 : !*unit || strcasecmp(unit, "ms") == 0;
     if (!(ms >= MIN_INTERVAL_MS && ms <= MAX_INTERVAL_MS))
-        return error_misuse(
-            err, "--interval takes a time with its unit, from 10ms to 3600s, not '%s'", typed);
+        return error_misuse(err, "--interval takes milliseconds, from 10 to 3600000, not '%s'",
+                            typed);
     *interval_ms = (int64_t)ms;
     return 0;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+import signal
 import sys
 from typing import Any, Callable
 
@@ -30,6 +31,11 @@ def attach(torch: Any, settings: dict[str, str]) -> None:
 
         setattr(owner, name, hooked)
 
+    def on_kill(pid: int, number: int) -> None:
+        fatal = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP} - {int(settings["dump_signal"])}
+        if pid == os.getpid() and number in fatal and signal.getsignal(number) == signal.SIG_DFL:
+            recorder.finish("signal")
+
     def on_cuda_start() -> None:
         data = sys.modules.get("torch.utils.data")
         with manifest.warning_on_failure("no snapshot, as PyTorch's history cannot be started"):
@@ -39,6 +45,9 @@ def attach(torch: Any, settings: dict[str, str]) -> None:
             atexit.register(recorder.finish, "exit")
             # Forked `multiprocessing` workers leave this way, past the `atexit` functions.
             precede(os, "_exit", lambda *_, **__: recorder.finish("exit"))
+            # A job's own handler often cleans up, puts back the default and signals itself.
+            precede(os, "kill", on_kill)
+            precede(signal, "raise_signal", lambda number: on_kill(os.getpid(), number))
             # The exception is made only when an OOM reaches Python, and before any frame unwinds.
             # Those that cuDNN catches never get that far.
             precede(torch.cuda.OutOfMemoryError, "__init__", recorder.on_oom)
