@@ -93,6 +93,7 @@ static void csv_reads_alike_however_it_was_saved(void **state)
         replaced("time,index,memory.total,memory.used\n,,[MiB],[MiB]\n" ROW_0 ROW_1, " MiB", ""),
         HEADER ROW_0 "1, 81559 MiB, 23456 MiB\n",
         replaced(HEADER ROW_0 ROW_1, "09.", "09,"),
+        replaced(replaced(HEADER ROW_0 ROW_1, " MiB", ""), "[MiB]", "[Mi B]"),
         "sampled_at,card,mem_used_mb,gpu_mem_mib\n" ROW_0 ROW_1,
     };
 
@@ -141,6 +142,7 @@ static void damaged_lines_are_counted(void **state)
         NULL);
 
     (void)state;
+    assert_int_equal(log_of(HEADER ",,-,-\n" ROW_0)->gpus.count, 1);
     assert_int_equal(source->damaged_records, 4);
     assert_contains(source->note, "broken rows, first at line 4");
     assert_int_equal(source->log.gpu_samples.count, 3);

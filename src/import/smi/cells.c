@@ -73,7 +73,9 @@ static bool split(struct attempt *attempt, struct smi_layout *layout, const char
         attempt->texts[field] = *cell && !missing ? cell : NULL;
         attempt->shapes[field] = missing ? layout->shapes[field] : *cell ? SMI_BARE : SMI_EMPTY;
     }
-    if (!*csv_cell(row, (size_t)columns->at[SMI_USED]))
+    /* N/A makes a row only of a line that has more to say, unlike one of dashes for units. */
+    if (!attempt->texts[SMI_USED] &&
+        (!*csv_cell(row, (size_t)columns->at[SMI_USED]) || !*csv_cell(row, 0)))
         return refuse(attempt, NULL, "has no figure for the used memory");
     return true;
 }

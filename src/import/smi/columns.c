@@ -54,7 +54,8 @@ static struct name plain_name(const char *cell)
         size_t span = 0;
         while (isalnum((unsigned char)word[span]))
             span++;
-        int64_t unit_bytes = length > 1 && (span > 1 || bracketed) ? smi_unit_bytes(word, span) : 0;
+        bool may_be_unit = length > 1 && (span > 1 || strchr("[(", word[-1])); /* not in "Mi B" */
+        int64_t unit_bytes = may_be_unit ? smi_unit_bytes(word, span) : 0;
         if (strchr("[()]", *word))
             bracketed = length > 1 && (*word == '[' || *word == '(');
         if (unit_bytes)
