@@ -22,14 +22,17 @@ static const char *advise(struct examination *examination, int64_t idle_bytes)
             smaller(now_bytes, simulate(workload, &in_use, limits, NULL).peak_reserved_bytes);
     struct remedy remedy =
         remedy_least_reserved(workload, &in_use, limits, now_bytes - idle_bytes / 2);
-    if (!remedy.conf || now_bytes - remedy.bytes < idle_bytes / 4)
-        return "No other allocator setting saves much on the recorded requests. PyTorch frees "
-               "what it can when the GPU fills; to leave room for others, call "
-               "torch.cuda.set_per_process_memory_fraction().";
-    return examination_printf(
-        examination, "Set PYTORCH_CUDA_ALLOC_CONF=%s to save about %s (estimated: %s reserved).",
-        conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf),
-        SIZE_TEXT(now_bytes - remedy.bytes), SIZE_TEXT(remedy.bytes));
+    if (remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4)
+        return examination_printf(
+            examination,
+            "Set PYTORCH_CUDA_ALLOC_CONF=%s to save about %s (estimated: %s reserved).",
+            conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf),
+            SIZE_TEXT(now_bytes - remedy.bytes), SIZE_TEXT(remedy.bytes));
+    if (digest->history == HISTORY_PARTIAL)
+        return "The cache grew before the recording began. Record from the job's start, and "
+               "`gpumem-analyze whatif` finds the setting that avoids it.";
+    return "No other allocator setting saves much. PyTorch frees what it can when the GPU fills; "
+           "to leave room for others, call torch.cuda.set_per_process_memory_fraction().";
 }
 
 void detect_idle_cache(struct examination *examination)
@@ -44,12 +47,13 @@ void detect_idle_cache(struct examination *examination)
         return;
     if (digest->ooms.count && VEC_LAST(&digest->ooms)->fatal)
         return; /* the post-mortem says it better */
-    examination_report(examination, "cache", idle_bytes,
-                       examination_printf(examination,
-                                          "PyTorch reserved %s but never had more than %s "
-                                          "allocated: its cache holds blocks that later requests "
-                                          "do not fit.",
-                                          SIZE_TEXT(digest->peak.reserved),
-                                          SIZE_TEXT(digest->peak.allocated)),
-                       advise(examination, idle_bytes));
+    const char *reason = digest->history == HISTORY_PARTIAL
+                             ? " in the recorded part"
+                             : ": its cache holds blocks that later requests do not fit";
+    examination_report(
+        examination, "cache", idle_bytes,
+        examination_printf(
+            examination, "PyTorch reserved %s but never had more than %s allocated%s.",
+            SIZE_TEXT(digest->peak.reserved), SIZE_TEXT(digest->peak.allocated), reason),
+        advise(examination, idle_bytes));
 }

@@ -14,7 +14,7 @@ struct pass {
     int64_t deadline;
     int64_t made_bytes, kept_bytes, kept_blocks;
     int64_t common_size, common_bytes; /* the size that accounts for the most of `kept_bytes` */
-    bool is_open;                      /* the trace ends with its blocks still live */
+    bool is_open;                      /* the trace ends with its graph still live */
     const struct block *largest;
 };
 
@@ -96,14 +96,13 @@ static void keep(struct pass *pass, const struct block *block, int64_t count_of_
 {
     pass->kept_bytes += block->requested_bytes;
     pass->kept_blocks++;
-    pass->is_open = pass->kept_blocks == 1 ? block->free_event == EVENT_NEVER
-                                           : pass->is_open && block->free_event == EVENT_NEVER;
     if (count_of_its_size * block->requested_bytes > pass->common_bytes) {
         pass->common_size = block->requested_bytes;
         pass->common_bytes = count_of_its_size * block->requested_bytes;
     }
     if (!pass->largest || block->requested_bytes > pass->largest->requested_bytes)
         pass->largest = block;
+    pass->is_open = pass->largest->free_event == EVENT_NEVER;
 }
 
 static void measure_pass(const struct trace *trace, const struct map *weight_copies,
@@ -150,48 +149,65 @@ static bool kept_a_graph(const pass_list *passes, size_t index)
            !(index + 1 < passes->count && is_cache_step(pass, pass + 1));
 }
 
-static void report_graph(struct examination *examination, const struct pass *worst, size_t count)
-{
-    const char *label = place_of_block(examination_places(examination), worst->largest)->label;
-    const char *passes = count == 1 ? "A forward pass"
-                                    : examination_printf(examination, "%zu forward passes", count);
-    const char *doubt = count == 1 && worst->is_open
-                            ? " (Ignore this if the snapshot was taken just before backward.)"
-                            : "";
+/* The passes that kept a graph. */
+struct tally {
+    const struct pass *worst;
+    size_t count, open_count;
+    int64_t open_bytes;
+};
 
-    examination_report(
-        examination, "unused_graph", worst->kept_bytes,
-        examination_printf(examination,
-                           "%s kept %s%s of activations for a backward pass that never came. The "
-                           "largest block is from %s.",
-                           passes, count == 1 ? "" : "up to ", SIZE_TEXT(worst->kept_bytes), label),
-        examination_printf(examination,
-                           "Run evaluation under `with torch.no_grad():`; model.eval() alone still "
-                           "builds the graph.%s",
-                           doubt));
+static void add_to_tally(struct tally *tally, const struct pass *pass)
+{
+    if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
+        tally->worst = pass;
+    tally->open_count += pass->is_open;
+    tally->open_bytes += pass->is_open ? pass->kept_bytes : 0;
+}
+
+static void report_graphs(struct examination *examination, const struct tally *tally)
+{
+    const struct pass *worst = tally->worst;
+    const char *label = place_of_block(examination_places(examination), worst->largest)->label;
+    const char *passes = "A forward pass kept", *remark = "";
+
+    if (tally->count > 1)
+        passes =
+            examination_printf(examination, "%zu forward passes each kept up to", tally->count);
+    if (tally->open_count > 1)
+        remark = examination_printf(examination,
+                                    " %zu graphs (%s) were never freed: add up loss.item(), not "
+                                    "the loss.",
+                                    tally->open_count, SIZE_TEXT(tally->open_bytes));
+    else if (tally->count == 1 && worst->is_open)
+        remark = " Ignore this if the snapshot was taken just before backward.";
+    examination_report(examination, "unused_graph", larger(worst->kept_bytes, tally->open_bytes),
+                       examination_printf(examination,
+                                          "%s %s of activations for a backward pass that never "
+                                          "came. The largest block is from %s.",
+                                          passes, SIZE_TEXT(worst->kept_bytes), label),
+                       examination_printf(examination,
+                                          "Run evaluation under `with torch.no_grad():`; "
+                                          "model.eval() alone still builds the graph.%s",
+                                          remark));
 }
 
 void detect_unused_graph(struct examination *examination)
 {
     const struct trace *trace = examination->trace;
-    const struct pass *worst = NULL;
+    struct tally tally = {0};
     pass_list passes = {0};
     struct map weight_copies = {0};
-    size_t count = 0;
 
     list_passes(trace, &passes);
     apply_ooms(trace, &passes);
     count_weight_copies(trace, &weight_copies);
     VEC_EACH (struct pass, pass, &passes)
         measure_pass(trace, &weight_copies, pass);
-    for (size_t i = 0; i < passes.count; i++) {
-        if (!kept_a_graph(&passes, i))
-            continue;
-        if (!count++ || passes.items[i].kept_bytes > worst->kept_bytes)
-            worst = &passes.items[i];
-    }
-    if (worst)
-        report_graph(examination, worst, count);
+    for (size_t i = 0; i < passes.count; i++)
+        if (kept_a_graph(&passes, i))
+            add_to_tally(&tally, &passes.items[i]);
+    if (tally.worst)
+        report_graphs(examination, &tally);
     map_release(&weight_copies);
     VEC_RELEASE(&passes);
 }
