@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "report/blocks.h"
 #include "report/diff/comparison.h"
 #include "report/labels.h"
 
@@ -54,15 +55,9 @@ static int parse_threshold(const char *text, struct diff_options *options, struc
 static int parse_options(const struct request *request, struct diff_options *options,
                          struct error *err)
 {
-    int64_t rows = DEFAULT_ROWS;
-
-    if (same_string(request->rows, "all"))
-        rows = 0;
-    else if (request->rows && (!integer_parse(request->rows, &rows) || rows < 0))
-        return error_misuse(err, "--rows: '%s' is no number of rows; give one, or 'all'",
-                            request->rows);
-    options->rows = rows ? (size_t)rows : SIZE_MAX;
-    if (parse_metric(request->metric, &options->metric, err) < 0)
+    options->rows = DEFAULT_ROWS;
+    if (blocks_parse_rows(request, &options->rows, err) < 0 ||
+        parse_metric(request->metric, &options->metric, err) < 0)
         return -1;
     return parse_threshold(request->fail_above, options, err);
 }
@@ -82,41 +77,63 @@ void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
     table_put_integer(table, known_difference(after_bytes, before_bytes));
 }
 
-/* Where in its run the side was measured: "rank 3, step 2, backward". */
-static void note_place(const struct side *side, struct text *note, struct result *result)
+/* Where in its run the side was measured: "resnet, rank 3, step 2, backward". */
+static const char *place_of(const struct side *side, struct result *result)
 {
     const struct allocator *allocator = side->allocator;
     struct arena arena = {0};
     const char *place = allocator ? moment_place(&arena, &side->moment, allocator->history) : NULL;
+    const char *words = side->subject->run.name;
 
-    text_puts(note, side->subject->run.name);
     if (allocator && side->subject->joined.allocators.count > 1)
-        text_printf(note, ", %s", allocator_label(allocator, result));
+        words = result_printf(result, "%s, %s", words, allocator_label(allocator, result));
     if (place)
-        text_printf(note, ", at %s", place);
+        words = result_printf(result, "%s, %s", words, place);
     arena_release(&arena);
+    return words;
 }
 
-static void note_limits(const struct side *side, struct result *result)
+static void note_limits(const struct comparison *comparison, const struct side *side,
+                        struct result *result)
 {
     const struct trace *trace = side->allocator ? side->allocator->trace : NULL;
     const char *name = side->subject->run.name;
 
+    if (!trace && side_lacks_peak(side))
+        result_add_note(result,
+                        "The figures of %s are those of an out-of-memory message, and not peaks.",
+                        name);
     if (!trace)
         return;
-    if (trace->digest.history == HISTORY_NONE)
+    if (trace->digest.history == HISTORY_NONE && comparison->of_peaks)
         result_add_note(result,
-                        "The snapshot of %s has no history, so PyTorch's figures are "
-                        "those at the dump and not peaks.",
+                        "The snapshot of %s has no history, so its peaks are those that PyTorch "
+                        "stated; --at=end compares categories and lines.",
+                        name);
+    else if (trace->digest.history == HISTORY_NONE)
+        result_add_note(result,
+                        "The snapshot of %s has no history, so PyTorch's figures are those at the "
+                        "dump, and not peaks.",
                         name);
     if (trace->digest.history == HISTORY_PARTIAL)
         result_add_note(result,
-                        "The history of %s is partial: its peaks are those of the recorded "
-                        "part, and older blocks may have no line.",
+                        "The history of %s is partial: its peaks are those of the recorded part, "
+                        "and older blocks may have no line.",
                         name);
     VEC_EACH (const struct oom, oom, &trace->digest.ooms)
         if (oom->fatal)
             result_warn(result, "run '%s' ran out of memory, so it needs more than its peak", name);
+}
+
+/* People need no row without figures, and none that only repeats the change in reserved memory. */
+static bool says_nothing(const struct comparison *comparison, enum metric metric)
+{
+    int64_t delta = comparison_delta(comparison, metric);
+
+    if (metric == METRIC_PROCESS_USED || metric == METRIC_CUDA)
+        return known(comparison_delta(comparison, METRIC_RESERVED)) &&
+               llabs(delta - comparison_delta(comparison, METRIC_RESERVED)) < 8 * MIB;
+    return !known(comparison->before.bytes[metric]) && !known(comparison->after.bytes[metric]);
 }
 
 static void report_totals(const struct comparison *comparison, struct result *result)
@@ -125,10 +142,10 @@ static void report_totals(const struct comparison *comparison, struct result *re
     const struct side *before = &comparison->before, *after = &comparison->after;
     struct table *table =
         result_add_table(result, "totals", comparison->of_peaks ? "Peaks" : "Totals", &name, 1);
-    struct text note = {0};
 
     change_add_columns(table, 0);
     table_add_column(table, (struct column){"delta_percent", "in percent", COLUMN_PERCENT, 0});
+    table_add_column(table, (struct column){"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW});
     for (int metric = 0; metric < METRIC_COUNT; metric++) {
         int64_t delta = comparison_delta(comparison, metric), base = before->bytes[metric];
 
@@ -137,12 +154,10 @@ static void report_totals(const struct comparison *comparison, struct result *re
         table_put_text(table, metrics[metric].name);
         change_put(table, base, after->bytes[metric]);
         table_put_real(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN);
+        table_put_integer(table, says_nothing(comparison, metric));
     }
-    note_place(before, &note, result);
-    text_puts(&note, ". After: ");
-    note_place(after, &note, result);
-    table_add_note(table, "Before: %s.", text_string(&note));
-    text_release(&note);
+    table_add_note(table, "Before: %s. After: %s.", place_of(before, result),
+                   place_of(after, result));
 }
 
 static bool has_peak(const struct comparison *comparison, const struct side *side,
@@ -150,8 +165,7 @@ static bool has_peak(const struct comparison *comparison, const struct side *sid
 {
     bool wants_peak = comparison->fell_back || side->selection.at.kind == WHEN_PEAK;
 
-    if (wants_peak && metric <= METRIC_RESERVED && side->allocator &&
-        !known(side->allocator->peak.allocated))
+    if (wants_peak && metric <= METRIC_RESERVED && side_lacks_peak(side))
         return false;
     return known(side->bytes[metric]);
 }
@@ -161,7 +175,10 @@ static int judge(const struct comparison *comparison, const struct diff_options 
 {
     enum metric metric = options->metric == METRIC_COUNT ? METRIC_ALLOCATED : options->metric;
     const struct side *sides[] = {&comparison->before, &comparison->after};
-    const char *peak = comparison->of_peaks || comparison->fell_back ? "peak " : "";
+    const char *peak = comparison->of_peaks || comparison->fell_back ||
+                               comparison->before.selection.at.kind == WHEN_PEAK
+                           ? "peak "
+                           : "";
 
     for (int i = 0; i < 2; i++)
         if (!has_peak(comparison, sides[i], metric))
@@ -200,9 +217,9 @@ static int report_comparison(const struct comparison *comparison,
     if (options->threshold && judge(comparison, options, result, err) < 0)
         return -1;
     comparison_add_headline(comparison, options->metric, result);
-    note_limits(before, result);
+    note_limits(comparison, before, result);
     if (before->subject != after->subject)
-        note_limits(after, result);
+        note_limits(comparison, after, result);
     else if (before->label == after->label)
         result_warn(result, "both sides are the same; name two runs, or two parts of one with "
                             "--at=step:2,step:5 or --rank=0,1");

@@ -49,6 +49,9 @@ int comparison_measure(struct comparison *comparison, const struct request *requ
                        struct result *result, struct error *err);
 void comparison_release(struct comparison *comparison);
 
+/* Whether all that it knows of its allocator is one state: at a dump, or at an OOM. */
+bool side_lacks_peak(const struct side *side);
+
 /* NO_VALUE unless both sides have it. */
 static inline int64_t comparison_delta(const struct comparison *comparison, enum metric metric)
 {

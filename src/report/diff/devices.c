@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "report/diff/comparison.h"
 #include "report/labels.h"
@@ -77,7 +78,7 @@ static void gpu_name(const void *item, struct text *key)
 
 static bool is_one_run(const struct comparison *comparison)
 {
-    return &comparison->before.subject->run == &comparison->after.subject->run;
+    return comparison->before.subject == comparison->after.subject;
 }
 
 static pair_list pair_gpus(const struct comparison *comparison)
@@ -125,7 +126,7 @@ void comparison_report_gpus(const struct comparison *comparison, struct result *
         change_put(table, before ? before->peak_used_bytes : NO_VALUE,
                    after ? after->peak_used_bytes : NO_VALUE);
     }
-    if (pairs.count == 1 && known(comparison_delta(comparison, METRIC_GPU_USED)))
+    if (pairs.count == 1)
         table->layout = LAYOUT_NONE; /* the totals have said it */
     VEC_RELEASE(&pairs);
 }
@@ -158,7 +159,7 @@ void comparison_report_processes(const struct comparison *comparison, struct res
     table->terminal_rows = SCREEN_ROWS;
     for (int side = 0; side < 2 && !is_one_run(comparison); side++)
         VEC_EACH (const struct process, process, &sides[side]->subject->joined.processes) {
-            const char *program = process->name ? path_base(process->name) : "(unnamed)";
+            const char *program = process->name ? ledger_program_name(process->name) : "(unnamed)";
 
             if (!known(process->peak_used_bytes))
                 continue;

@@ -74,18 +74,18 @@ static const char *blame_rows(const struct table *table, int64_t whole, struct t
     return table_cell(table, first, 0).text;
 }
 
+/* The line where the category, or with -1 any, moved furthest the way the whole did. */
 static void blame_line(const struct comparison *comparison, int category, int64_t whole,
                        struct text *sentence)
 {
     const struct line_change *worst = NULL;
-    int64_t most = 0;
+    int64_t most = 0, sign = whole > 0 ? 1 : -1;
 
     VEC_EACH (const struct line_change, change, &comparison->lines) {
-        int64_t delta =
-            whole > 0 ? change->category_deltas[category] : -change->category_deltas[category];
-        int64_t net = change->after_bytes - change->before_bytes;
+        int64_t net = sign * (change->after_bytes - change->before_bytes);
+        int64_t delta = category < 0 ? net : sign * change->category_deltas[category];
 
-        if (change->place->file && net && (net > 0) == (whole > 0) && delta > most) {
+        if (change->place->file && net > 0 && delta > most) {
             worst = change;
             most = delta;
         }
@@ -98,11 +98,13 @@ static void explain_live(const struct comparison *comparison, const struct resul
                          struct text *sentence)
 {
     int64_t whole = comparison_delta(comparison, METRIC_REQUESTED);
-    const char *category =
-        known(whole) ? blame_rows(result_table(result, "categories"), whole, sentence) : NULL;
 
-    if (category)
-        blame_line(comparison, category_named(comparison->rules, category), whole, sentence);
+    if (!known(whole) || !whole)
+        return;
+    const char *category = blame_rows(result_table(result, "categories"), whole, sentence);
+
+    blame_line(comparison, category ? category_named(comparison->rules, category) : -1, whole,
+               sentence);
 }
 
 /* Whether the inner metric accounts for less than half of the outer one's change. */

@@ -5,10 +5,11 @@
 
 static bool has_categories(const struct side *side)
 {
+    int64_t sum = 0;
+
     for (int category = 0; category < MAX_CATEGORIES; category++)
-        if (side->moment.category_bytes[category] > 0)
-            return true;
-    return side->bytes[METRIC_REQUESTED] == 0;
+        sum += larger(side->moment.category_bytes[category], 0);
+    return sum == side->bytes[METRIC_REQUESTED];
 }
 
 /* Unless both sides know their categories, all of each is unknown. */
@@ -61,6 +62,8 @@ void comparison_report_categories(const struct comparison *comparison, struct re
     change_add_columns(table, IS_SUMMED);
     if (!known(comparison_delta(comparison, METRIC_REQUESTED)))
         return;
+    if (!has_categories(&comparison->before) || !has_categories(&comparison->after))
+        table->layout = LAYOUT_NONE;
     for (int category = 0; category < category_count(comparison->rules); category++) {
         int64_t before = category_bytes(comparison, &comparison->before, category);
         int64_t after = category_bytes(comparison, &comparison->after, category);
@@ -133,6 +136,24 @@ static void fold(const struct line_change *first, size_t count, const char *kind
              before, after, (int64_t)count, table);
 }
 
+static bool names_lines(const struct side *side)
+{
+    VEC_EACH (const struct holding, holding, &side->inventory.holdings)
+        if (holding->place.file)
+            return true;
+    return false;
+}
+
+static void note_missing_stacks(const struct side *side, const struct side *other,
+                                struct table *table)
+{
+    if (side->inventory.holdings.count && !names_lines(side) && names_lines(other))
+        table_add_note(table,
+                       "The blocks of %s have no Python stacks, so these rows show how the two "
+                       "were recorded and not what changed.",
+                       side->label);
+}
+
 void comparison_report_lines(const struct comparison *comparison, size_t rows,
                              struct result *result)
 {
@@ -149,6 +170,8 @@ void comparison_report_lines(const struct comparison *comparison, size_t rows,
         put_rest("(no stacks)", comparison->before.bytes[METRIC_REQUESTED],
                  comparison->after.bytes[METRIC_REQUESTED], NO_VALUE, table);
     }
+    note_missing_stacks(&comparison->before, &comparison->after, table);
+    note_missing_stacks(&comparison->after, &comparison->before, table);
     while (changed < count && lines[changed].before_bytes != lines[changed].after_bytes)
         changed++;
     size_t shown = rows == SIZE_MAX ? count : changed <= rows + 1 ? changed : rows;

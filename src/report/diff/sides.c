@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "report/diff/comparison.h"
 
@@ -43,12 +44,6 @@ static int choose(struct side *side, struct error *err)
     if (by_index && !side->gpu)
         return error_set(err, "run '%s' has no GPU with index %" PRId64 "; 'summary' lists them",
                          side->subject->run.name, side->selection.device);
-    if (!side->allocator && side->selection.at.kind != WHEN_PEAK &&
-        side->selection.at.kind != WHEN_PEAK_GPU_USED)
-        return error_set(err,
-                         "run '%s' has no PyTorch snapshot, so only its peaks can be "
-                         "compared; leave out --at",
-                         side->subject->run.name);
     return 0;
 }
 
@@ -81,6 +76,31 @@ static void measure_logged_peaks(struct side *side)
         bytes[METRIC_GPU_USED] = side->gpu->peak_used_bytes;
 }
 
+/* At any moment but a peak, the ledger knows what nvidia-smi would have said. */
+static int measure_logged_moment(struct side *side, struct error *err)
+{
+    const struct joined *joined = &side->subject->joined;
+    struct when at = side->selection.at;
+    struct ledger ledger = {0};
+
+    if (side->allocator)
+        ledger = ledger_of_allocator(joined, side->allocator, &side->moment, at.kind == WHEN_END);
+    else if (!side->gpu)
+        return error_set(err,
+                         "run '%s' has neither a snapshot nor a log of a whole GPU, so only its "
+                         "peaks can be compared; leave out --at",
+                         side->subject->run.name);
+    else if (ledger_of_other(joined, (struct focus){.gpu = side->gpu}, at, &ledger, err) < 0)
+        return error_prefix(err, "run '%s'", side->subject->run.name);
+    const struct ledger_row *process = ledger_find(&ledger, ITEM_PROCESS);
+
+    if (process && process->evidence != EVIDENCE_ESTIMATED)
+        side->bytes[METRIC_PROCESS_USED] = process->bytes;
+    side->bytes[METRIC_GPU_USED] = ledger_bytes(&ledger, ITEM_GPU_USED);
+    ledger_release(&ledger);
+    return 0;
+}
+
 static struct counters counters_of(const struct side *side, bool of_peaks)
 {
     const struct trace *trace = trace_of(side);
@@ -94,24 +114,26 @@ static struct counters counters_of(const struct side *side, bool of_peaks)
     return side->moment.bytes;
 }
 
-static int measure(struct side *side, bool of_peaks, struct error *err)
+static int measure(const struct comparison *comparison, struct side *side, struct error *err)
 {
     enum when_kind kind = side->selection.at.kind;
 
     side->moment = moment_missing();
     for (int metric = 0; metric < METRIC_COUNT; metric++)
         side->bytes[metric] = NO_VALUE;
-    if (kind == WHEN_PEAK || kind == WHEN_PEAK_GPU_USED)
-        measure_logged_peaks(side);
-    if (!side->allocator)
-        return 0;
-    if (subject_moment(side->subject, side->allocator, side->selection.at, &side->moment, err) < 0)
-        return -1;
-    struct counters counters = counters_of(side, of_peaks);
+    if (side->allocator) {
+        if (subject_moment(side->subject, side->allocator, side->selection.at, &side->moment, err) <
+            0)
+            return -1;
+        struct counters counters = counters_of(side, comparison->of_peaks);
 
-    side->bytes[METRIC_REQUESTED] = counters.requested;
-    side->bytes[METRIC_ALLOCATED] = counters.allocated;
-    side->bytes[METRIC_RESERVED] = counters.reserved;
+        side->bytes[METRIC_REQUESTED] = counters.requested;
+        side->bytes[METRIC_ALLOCATED] = counters.allocated;
+        side->bytes[METRIC_RESERVED] = counters.reserved;
+    }
+    if (kind != WHEN_PEAK && kind != WHEN_PEAK_GPU_USED && !comparison->fell_back)
+        return measure_logged_moment(side, err);
+    measure_logged_peaks(side);
     return 0;
 }
 
@@ -119,12 +141,11 @@ static int measure(struct side *side, bool of_peaks, struct error *err)
 static int measure_with_lines(struct comparison *comparison, struct side *side, struct error *err)
 {
     if (!comparison->has_lines)
-        return measure(side, comparison->of_peaks, err);
+        return measure(comparison, side, err);
     struct trace *trace = side->allocator->trace;
     bool keep = trace->has_history || trace == trace_of(&comparison->after);
 
-    if (subject_load_history(side->subject, trace, err) < 0 ||
-        measure(side, comparison->of_peaks, err) < 0)
+    if (subject_load_history(side->subject, trace, err) < 0 || measure(comparison, side, err) < 0)
         return -1;
     inventory_take(trace, side->moment.event, comparison->rules, &side->inventory);
     if (!keep)
@@ -186,9 +207,34 @@ static const char *label_of(const struct side *side, const struct side *other,
     return text;
 }
 
-static bool asks_for_peaks(const struct side *side)
+bool side_lacks_peak(const struct side *side)
 {
-    return side->selection.at.kind == WHEN_PEAK || side->selection.at.kind == WHEN_STEP;
+    return side->allocator && !known(side->allocator->peak.allocated);
+}
+
+static bool gives_peaks(const struct side *side)
+{
+    enum when_kind kind = side->selection.at.kind;
+
+    return kind == WHEN_STEP || (kind == WHEN_PEAK && !side_lacks_peak(side));
+}
+
+/* A snapshot without a history shows the blocks at its dump, which must not be set beside those at
+ * a peak. If a log states its peaks, they are compared without blocks; else the ends are. */
+static void choose_moments(struct comparison *comparison)
+{
+    struct side *before = &comparison->before, *after = &comparison->after;
+    bool peak_of_dump = (is_dump_only(before) || is_dump_only(after)) &&
+                        before->selection.at.kind == WHEN_PEAK &&
+                        after->selection.at.kind == WHEN_PEAK;
+
+    comparison->fell_back = peak_of_dump && before->allocator && after->allocator &&
+                            (side_lacks_peak(before) || side_lacks_peak(after));
+    if (comparison->fell_back)
+        before->selection.at.kind = after->selection.at.kind = WHEN_END;
+    comparison->of_peaks = gives_peaks(before) && gives_peaks(after);
+    comparison->has_lines =
+        trace_of(before) && trace_of(after) && (!peak_of_dump || comparison->fell_back);
 }
 
 int comparison_measure(struct comparison *comparison, const struct request *request,
@@ -202,21 +248,10 @@ int comparison_measure(struct comparison *comparison, const struct request *requ
         .rules = request->subjects[0]->rules};
     if (choose(before, err) < 0 || choose(after, err) < 0)
         return -1;
-    comparison->has_lines = trace_of(before) && trace_of(after);
-    /* The state at a dump is no peak, and must not be compared with one. */
-    comparison->fell_back = (is_dump_only(before) || is_dump_only(after)) && before->allocator &&
-                            after->allocator && before->selection.at.kind == WHEN_PEAK &&
-                            after->selection.at.kind == WHEN_PEAK;
-    if (comparison->fell_back)
-        before->selection.at.kind = after->selection.at.kind = WHEN_END;
-    comparison->of_peaks = asks_for_peaks(before) && asks_for_peaks(after);
+    choose_moments(comparison);
     if (measure_with_lines(comparison, before, err) < 0 ||
         measure_with_lines(comparison, after, err) < 0)
         return -1;
-    if (comparison->fell_back) {
-        measure_logged_peaks(before);
-        measure_logged_peaks(after);
-    }
     before->label = label_of(before, after, result);
     after->label = label_of(after, before, result);
     if (comparison->has_lines)

@@ -1,10 +1,11 @@
 /* The sentences under the table: first its method, to paste into a paper, then what limits it. */
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "report/table/sheet.h"
 
-enum { RUNS_NAMED = 3, WEAK_PERCENT = 5 };
+enum { RUNS_NAMED = 4, WEAK_PERCENT = 5 };
 
 static bool has_figures(const struct sheet *sheet, int field)
 {
@@ -36,7 +37,8 @@ static void describe_categories(const struct sheet *sheet, struct text *note)
                         "that peak.");
     else
         text_puts(note, " Categories are read at one moment and add up to the bytes live then.");
-    text_puts(note, " They exclude the allocator's rounding and cache, and the CUDA context.");
+    text_puts(note,
+              " Categories exclude the allocator's rounding and cache, and the CUDA context.");
 }
 
 static void note_method(const struct sheet *sheet, struct table *table)
@@ -76,6 +78,7 @@ struct remark {
 struct remarks {
     struct intern sentences; /* numbers the entries of `list` */
     VEC(struct remark) list;
+    double weakest_percent; /* of any row, so that one sentence serves all */
 };
 
 static void remark(struct remarks *remarks, const struct sheet_row *row, const char *sentence)
@@ -94,14 +97,21 @@ static void remark(struct remarks *remarks, const struct sheet_row *row, const c
     entry->runs++;
 }
 
+static double weak_percent(const struct sheet_row *row)
+{
+    int64_t weak = row->moment.weak_bytes, requested = row->moment.bytes.requested;
+
+    return weak > 0 && requested > 0 ? 100.0 * (double)weak / (double)requested : 0;
+}
+
 static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *row,
                             struct remarks *remarks, struct result *result)
 {
     const struct digest *digest = &row->allocator->trace->digest;
-    int64_t weak = row->moment.weak_bytes, requested = row->moment.bytes.requested;
 
     if (digest->history == HISTORY_NONE)
-        remark(remarks, row, "The snapshot has no history, so these are the figures at the dump.");
+        remark(remarks, row,
+               "The snapshot has no history, so the categories are those at the dump.");
     if (digest->history == HISTORY_PARTIAL)
         remark(remarks, row, "The history is partial, so peaks are those of the recorded part.");
     VEC_EACH (const struct oom, oom, &digest->ooms)
@@ -116,10 +126,12 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
     VEC_EACH (const struct caveat, caveat, &digest->caveats)
         if (caveat->category < 0 || sheet->shown[caveat->category])
             remark(remarks, row, caveat->text);
-    if (known(weak) && requested > 0 && weak * 100 >= requested * WEAK_PERCENT)
+    if (weak_percent(row) >= WEAK_PERCENT)
         remark(remarks, row,
-               result_printf(result, "The category of %.0f%% of the bytes rests on weak evidence.",
-                             100.0 * (double)weak / (double)requested));
+               result_printf(result,
+                             "The categories of up to %.0f%% of the bytes rest on weak evidence; "
+                             "'allocations' gives each block's rule.",
+                             remarks->weakest_percent));
 }
 
 static void note_remark(const struct sheet *sheet, const struct remark *entry, struct table *table)
@@ -140,6 +152,8 @@ void sheet_add_notes(const struct sheet *sheet, struct table *table)
     struct remarks remarks = {0};
 
     note_method(sheet, table);
+    VEC_EACH (const struct sheet_row, row, &sheet->rows)
+        remarks.weakest_percent = fmax(remarks.weakest_percent, weak_percent(row));
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
         if (row->allocator && row->allocator->trace)
             remark_on_trace(sheet, row, &remarks, table->result);
