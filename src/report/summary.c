@@ -74,8 +74,7 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     }
     if (allocator->trace && !had_history)
         trace_drop_history(allocator->trace);
-    out->ledger =
-        ledger_of_allocator(&subject->joined, allocator, &out->moment, out->when.kind == WHEN_END);
+    out->ledger = ledger_of_allocator(&subject->joined, allocator, &out->moment, out->when);
     return 0;
 }
 

@@ -55,6 +55,9 @@ static void say_when(struct text *text, const struct account *account, struct re
 
     if (ledger->samples == 1)
         return;
+    if (allocator && allocator->trace && account->when.kind != WHEN_OOM &&
+        allocator->trace->digest.ooms.count && VEC_LAST(&allocator->trace->digest.ooms)->fatal == 1)
+        text_puts(text, "The job ran out of memory. ");
     text_puts(text, moment_words(account, result));
     if (place)
         text_printf(text, " (%s)", place);
@@ -88,7 +91,9 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
     const struct ledger_row *process = ledger_find(ledger, ITEM_PROCESS);
     int64_t outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR),
             foreign = ledger_bytes(ledger, ITEM_FOREIGN);
-    int64_t others = larger(ledger_bytes(ledger, ITEM_OTHER_PROCESSES), 0) + peer_bytes(ledger);
+    int64_t peers = ledger->focus.gpu ? 0 : peer_bytes(ledger);
+    int64_t others =
+        larger(ledger_bytes(ledger, ITEM_OTHER_PROCESSES), 0) + peer_bytes(ledger) - peers;
     bool inside = ledger->focus.allocator != NULL;
     const struct {
         int64_t bytes;
@@ -101,6 +106,7 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
         {inside ? NO_VALUE : ledger_bytes(ledger, ITEM_CONTEXT), "in the CUDA context"},
         {ledger->focus.gpu && process ? process->bytes : NO_VALUE,
          process ? result_printf(result, "in %s", process->process) : ""},
+        {of_gpu ? peers : NO_VALUE, "in the rest of the job"},
         {of_gpu ? others : NO_VALUE, "in other processes"},
         {ledger_bytes(ledger, ITEM_UNLISTED), "in no listed process"},
         {ledger_bytes(ledger, ITEM_UNEXPLAINED), "in the CUDA context or other processes"},
@@ -126,10 +132,9 @@ static void say_largest_category(struct text *text, const struct subject *subjec
         if (row->item == ITEM_CATEGORY && !row->of_peer &&
             (!largest || row->bytes > largest->bytes))
             largest = row;
-    if (!largest || largest->bytes <= 0 || largest->category == CATEGORY_UNKNOWN)
+    if (!largest || largest->bytes <= allocated / 3 || largest->category == CATEGORY_UNKNOWN)
         return;
-    text_printf(text, " %.0f%% of the tensor memory is %s.",
-                100.0 * (double)largest->bytes / (double)allocated,
+    text_printf(text, " Of the tensors, %d%% is %s.", (int)(largest->bytes * 100 / allocated),
                 summary_category_label(result, ledger_item_name(largest, subject->rules)));
 }
 
@@ -248,6 +253,28 @@ static void add_spread(const struct joined *joined, const struct selection *sele
     text_release(&text);
 }
 
+static void add_course(const struct joined *joined, const struct ledger *ledger,
+                       struct result *result)
+{
+    struct text text = {0};
+    bool is_fullest = joined->gpus.count > 1;
+
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        is_fullest &= gpu->peak_used_bytes <= ledger->focus.gpu->peak_used_bytes;
+    if (joined->gpus.count > 1)
+        text_printf(&text, "That is %s of %zu GPUs.", is_fullest ? "the fullest" : "one",
+                    joined->gpus.count);
+    if (ledger->samples > 1)
+        text_printf(&text, "%sOf its %lld samples%s%s, the lowest is %s and the last %s.",
+                    text.length ? " " : "", (long long)ledger->samples,
+                    ledger->span_ns > 0 ? " in " : "",
+                    ledger->span_ns > 0 ? duration_words(result, ledger->span_ns) : "",
+                    SIZE_TEXT(ledger->lowest_bytes), SIZE_TEXT(ledger->last_bytes));
+    if (text.length)
+        result_add_headline(result, "%s", text.bytes);
+    text_release(&text);
+}
+
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,
                            const struct account *account, struct result *result)
 {
@@ -264,4 +291,6 @@ void summary_add_headlines(const struct subject *subject, const struct selection
         result_add_headline(result, "These files hold no figure of GPU memory.");
     if (allocator)
         add_spread(&subject->joined, selection, allocator, result);
+    if (ledger->focus.gpu)
+        add_course(&subject->joined, ledger, result);
 }

@@ -52,12 +52,14 @@ static const struct column gpu_columns[] = {
 };
 
 static const struct column alignment_columns[] = {
-    {"subject", NULL, COLUMN_TEXT, 0},
-    {"aspect", NULL, COLUMN_TEXT, 0},
-    {"result", NULL, COLUMN_TEXT, 0},
-    {"evidence", NULL, COLUMN_TEXT, 0},
-    {"override", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"subject", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"aspect", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"result", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"override", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"doubtful", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"inference", NULL, COLUMN_TEXT, FOR_PEOPLE},
+    {"reason", "evidence, and the flag that overrides it", COLUMN_TEXT, FOR_PEOPLE},
 };
 
 static void put_counters(struct table *table, const struct counters *counters)
@@ -204,6 +206,13 @@ void summary_add_alignment(const struct joined *joined, const struct ledger *led
         table_put_text(table, inference->evidence);
         table_put_text(table, inference->override);
         table_put_integer(table, inference->doubtful);
+        table_put_text(table,
+                       result_printf(result, "%s of %s: %s", inference->aspect, inference->subject,
+                                     inference->result ? inference->result : "not known"));
+        table_put_text(
+            table, inference->override
+                       ? result_printf(result, "%s; `%s`", inference->evidence, inference->override)
+                       : inference->evidence);
     }
     note_alignment(joined, ledger, result);
 }

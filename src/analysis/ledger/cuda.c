@@ -67,10 +67,13 @@ static struct device_state *device_for(struct parts *parts, size_t source,
     return VEC_PUSH(&process->devices, (struct device_state){.use = use});
 }
 
-/* Another process owns the memory of an imported pool. */
+/* Another process owns the memory of an imported pool. A new pool is reported with a size, but
+ * nvidia-smi shows none of it until the first allocation. */
 static void apply_to_pool(struct device_state *device, const struct cuda_event *event)
 {
-    int64_t size = event->operation == CUDA_POOL_DESTROYED ? 0 : event->pool_size_bytes;
+    bool is_empty = event->operation == CUDA_POOL_DESTROYED ||
+                    (event->operation == CUDA_POOL_CREATED && event->pool_used_bytes <= 0);
+    int64_t size = is_empty ? 0 : event->pool_size_bytes;
 
     if (event->pool_type == CUDA_POOL_IMPORTED || !known(size))
         return;

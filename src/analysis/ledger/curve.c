@@ -167,6 +167,15 @@ const struct point *series_peak(const struct series *series)
     return peak;
 }
 
+int64_t series_lowest(const struct series *series)
+{
+    int64_t lowest = NO_VALUE;
+
+    VEC_EACH (const struct point, point, &series->points)
+        lowest = smaller(lowest, point->bytes);
+    return lowest;
+}
+
 struct byte_range series_window(const struct series *series, int64_t time_ns,
                                 const struct curve *curve)
 {

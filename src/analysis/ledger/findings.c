@@ -209,17 +209,20 @@ static void find_imbalance(const struct inquiry *inquiry)
 
     VEC_EACH (const struct allocator, allocator, &joined->allocators) {
         int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
+        bool is_alone =
+            joined->allocators.items[0].process == VEC_LAST(&joined->allocators)->process;
         bool shares_process =
             (allocator > joined->allocators.items && allocator[-1].process == allocator->process) ||
             (allocator < VEC_LAST(&joined->allocators) &&
              allocator[1].process == allocator->process);
         if (bytes >= SMALLEST_CONTEXT_BYTES)
-            VEC_PUSH(&loads,
-                     (struct load){!shares_process ? allocator->process
-                                                   : arena_printf(inquiry->arena, "cuda:%lld of %s",
-                                                                  (long long)allocator->device,
-                                                                  allocator->process),
-                                   bytes});
+            VEC_PUSH(&loads, (struct load){!shares_process
+                                               ? allocator->process
+                                               : arena_printf(inquiry->arena, "cuda:%lld%s%s",
+                                                              (long long)allocator->device,
+                                                              is_alone ? "" : " of ",
+                                                              is_alone ? "" : allocator->process),
+                                           bytes});
     }
     if (!find_imbalance_among(inquiry, &loads, " of tensors") && !joined->allocators.count) {
         VEC_EACH (const struct gpu, gpu, &joined->gpus)
@@ -253,26 +256,52 @@ static void find_disagreements(const struct inquiry *inquiry)
                "--clock-shift.");
 }
 
+static const char *describe_unjoined(struct arena *arena, const struct inference *inference)
+{
+    if (strcmp(inference->aspect, "clock") == 0)
+        return arena_printf(arena, "%s is not on the job's clock: %s.", inference->subject,
+                            inference->evidence);
+    return strcmp(inference->aspect, "gpu") == 0 ? "No GPU that nvidia-smi shows fits the job, so "
+                                                   "the ledger leaves those figures out."
+                                                 : "No process that nvidia-smi lists fits the job, "
+                                                   "so its share of the GPU is estimated.";
+}
+
 /* A source that is there, but that the data could not place. */
 static bool find_unjoined(const struct inquiry *inquiry)
 {
+    const struct tenant *tenant = inquiry->tenant;
+
     VEC_EACH (const struct inference, inference, &inquiry->joined->inferences) {
         bool is_clock = strcmp(inference->aspect, "clock") == 0;
-        if (!inference->doubtful || inference->result ||
-            (inquiry->tenant && inquiry->tenant->conflict))
+        if (!inference->doubtful || inference->result || (tenant && tenant->conflict) ||
+            (!is_clock && (!tenant || inference->subject != tenant->subject)))
             continue;
-        if (!is_clock && (!inquiry->tenant || inference->subject != inquiry->tenant->subject))
-            continue;
-        report(inquiry, inquiry->tenant, "incomplete_ledger", NO_VALUE,
-               arena_printf(inquiry->arena, "The %s of %s is not known: %s.",
-                            strcmp(inference->aspect, "gpu") ? inference->aspect : "GPU",
-                            inference->subject, inference->evidence),
-               arena_printf(inquiry->arena,
-                            "If the files are of one job, say how they belong together: `%s`%s.",
-                            inference->override, is_clock ? " or --utc-offset" : ""));
+        report(inquiry, tenant, "incomplete_ledger", NO_VALUE,
+               describe_unjoined(inquiry->arena, inference),
+               arena_printf(inquiry->arena, "If they are of one job, say so with `%s`%s.",
+                            inference->override, is_clock ? " or `--utc-offset=ZONE`" : ""));
         return true;
     }
     return false;
+}
+
+/* With a trace, diagnosis knows better; and after an OOM, it has said so. */
+static void find_cache(const struct inquiry *inquiry)
+{
+    const struct allocator *allocator = inquiry->ledger->focus.allocator;
+
+    if (!allocator || allocator->trace || allocator->messages.count)
+        return;
+    int64_t spare = known_difference(allocator->peak.reserved, allocator->peak.allocated);
+    if (spare >= WORTH_TELLING_BYTES && spare >= allocator->peak.allocated / 2)
+        report(inquiry, inquiry->tenant, "cache", spare,
+               arena_printf(inquiry->arena,
+                            "PyTorch reserved up to %s, but its tensors never took more than %s.",
+                            SIZE_TEXT(allocator->peak.reserved),
+                            SIZE_TEXT(allocator->peak.allocated)),
+               "If memory is short, and it is not set yet, try "
+               "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.");
 }
 
 static void find_missing_source(const struct inquiry *inquiry)
@@ -283,12 +312,12 @@ static void find_missing_source(const struct inquiry *inquiry)
 
     if (!tenant || (tenant->has_allocator && !tenant->allocator.trace)) {
         message =
-            !tenant ? "nvidia-smi cannot see inside a process: tensors, PyTorch's cache and the "
-                      "CUDA context are one figure to it."
+            !tenant ? "nvidia-smi cannot tell tensors from PyTorch's cache and the CUDA context; a "
+                      "snapshot can."
             : ledger_find(ledger, ITEM_CATEGORY)
                 ? "Only a snapshot shows which lines hold the tensors, and what is in the cache."
                 : "Only a snapshot shows what the tensors are and which lines made them.";
-        advice = "Run the job under " RECORD_COMMAND ", then `gpumem-analyze summary run/`.";
+        advice = RECORD_COMMAND " records one.";
     } else if (!inquiry->joined->gpus.count && !ledger_find(ledger, ITEM_PROCESS)) {
         message = "nvidia-smi shows more than this: the CUDA context and other processes are not "
                   "in these files.";
@@ -317,6 +346,7 @@ void ledger_add_findings(const struct joined *joined, const struct ledger *ledge
 
     find_other_processes(&inquiry);
     find_foreign(&inquiry);
+    find_cache(&inquiry);
     find_stray_contexts(&inquiry);
     find_imbalance(&inquiry);
     find_disagreements(&inquiry);

@@ -101,6 +101,10 @@ int ledger_of_gpu(const struct joined *joined, struct focus focus, struct when w
     out->gpu = card->gpu.gpu;
     out->total_bytes = card->gpu.total_bytes;
     out->samples = gauge->samples;
+    out->span_ns =
+        has_times ? VEC_LAST(&series->points)->time_ns - series->points.items[0].time_ns : NO_VALUE;
+    out->lowest_bytes = series_lowest(series);
+    out->last_bytes = VEC_LAST(&series->points)->bytes;
     struct branch branch = {out, .parent = NO_PARENT};
     if (!card->used.main) {
         add_listed(branch, card, sample->time_ns);

@@ -220,19 +220,32 @@ static void add_gpu(struct branch branch, const struct tenant *tenant, const str
     add_figure(branch, ITEM_OTHER_PROCESSES, around.others);
     add_figure(branch, ITEM_UNLISTED, around.unlisted);
     add_figure(branch, ITEM_UNEXPLAINED, around.unexplained);
-    if (around.fills_gpu)
-        sum_up(branch);
+    if (!around.fills_gpu)
+        return;
+    sum_up(branch);
+    struct ledger_row *root = &ledger->rows.items[branch.parent];
+    root->evidence = root->evidence < around.sum_evidence ? root->evidence : around.sum_evidence;
 }
 
 struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
-                                  const struct moment *moment, bool at_end)
+                                  const struct moment *moment, struct when when)
 {
     const struct tenant *tenant = allocator->tenant;
     int64_t time_ns = moment_time_ns(tenant, moment);
     struct ledger ledger =
         ledger_new(joined, (struct focus){.allocator = allocator}, tenant->clock, time_ns);
 
-    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, tenant, moment, time_ns, at_end);
+    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, tenant, moment, time_ns,
+            when.kind == WHEN_END);
+    /* A summary's peaks need not coincide, and a message's figures are of another moment. */
+    if (!allocator->trace && tenant_readings(tenant)->count && when.kind != WHEN_OOM)
+        VEC_EACH (struct ledger_row, row, &ledger.rows) {
+            bool of_summary = allocator->history == HISTORY_NONE && when_is_peak(when);
+            bool in_allocator = row->item >= ITEM_RESERVED && row->item <= ITEM_PRIVATE_POOLS;
+            if (in_allocator ? of_summary && row->item != ITEM_ALLOCATED
+                             : allocator->messages.count > 0)
+                row->evidence = EVIDENCE_ESTIMATED;
+        }
     return ledger;
 }
 

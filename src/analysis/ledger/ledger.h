@@ -46,7 +46,8 @@ struct ledger {
     const char *gpu;
     int64_t total_bytes;
     int64_t time_ns; /* from the run's start; else NO_VALUE */
-    int64_t samples; /* of a GPU in focus */
+    /* Of a GPU in focus: its log. */
+    int64_t samples, span_ns, lowest_bytes, last_bytes;
     VEC(struct ledger_row) rows;
     int64_t other_count; /* the processes in ITEM_OTHER_PROCESSES, if known, and the largest: */
     int64_t largest_other_pid, largest_other_bytes;
@@ -55,10 +56,10 @@ struct ledger {
     int64_t disagreement_bytes;
 };
 
-/* Other recorded processes on its GPU stand at the same time or, with `at_end`, each at its own
+/* Other recorded processes on its GPU stand at the same time or, for WHEN_END, each at its own
  * end. It needs no history. */
 struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
-                                  const struct moment *moment, bool at_end);
+                                  const struct moment *moment, struct when when);
 /* For a focus that is no allocator. Fails if it has no such moment. */
 int ledger_of_other(const struct joined *joined, struct focus focus, struct when when,
                     struct ledger *out, struct error *err);

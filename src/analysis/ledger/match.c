@@ -338,8 +338,9 @@ static void infer(struct parts *parts, struct tenant *tenant, const struct terms
     struct arena *arena = parts->arena;
     const struct owner *owner = tenant->owner;
     const struct card *card = tenant->card;
-    const char *who =
-        known(owner->rank) ? arena_printf(arena, "rank%lld", (long long)owner->rank) : owner->file;
+    const char *who = known(owner->rank) ? arena_printf(arena, "rank%lld", (long long)owner->rank)
+                      : parts->owners.count > 1 ? owner->file
+                                                : NULL;
     const char *device =
         known(tenant->allocator.device)
             ? arena_printf(arena, "%s:%lld", who, (long long)tenant->allocator.device)

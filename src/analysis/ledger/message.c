@@ -53,9 +53,7 @@ void surroundings_from_message(const struct tenant *tenant, const struct message
     int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
                        2 * rounding_of(reserved);
     /* A snapshot's moment is not the message's, and the figures have only two decimals. */
-    enum evidence evidence = tenant->allocator.history == HISTORY_NONE && !tenant->allocator.trace
-                                 ? EVIDENCE_DERIVED
-                                 : EVIDENCE_ESTIMATED;
+    enum evidence evidence = tenant->allocator.trace ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
     int64_t foreign = larger(around->foreign.bytes, 0);
 
     around->is_from_message = true;
@@ -88,6 +86,7 @@ void surroundings_from_message(const struct tenant *tenant, const struct message
         *(known(process) ? &around->unlisted : &around->unexplained) =
             (struct figure){rest, evidence};
         around->fills_gpu = true;
+        around->sum_evidence = evidence;
     } else if (known(rest) || known(outside)) {
         around->disagreement_bytes = -smaller(rest, outside);
         if (around->disagreement_bytes > 0)

@@ -121,15 +121,6 @@ static bool shares_gpu_figure(const struct tenant *tenant, const struct tenant *
     return other->link == tenant->link && !other->listing;
 }
 
-static int64_t lowest_sample(const struct series *series)
-{
-    int64_t lowest = NO_VALUE;
-
-    VEC_EACH (const struct point, point, &series->points)
-        lowest = smaller(lowest, point->bytes);
-    return lowest;
-}
-
 /* Without a figure for the process, what the GPU held before the job is taken to be others', and
  * the rest is shared equally among the recorded processes. */
 static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surroundings *around)
@@ -155,11 +146,12 @@ static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surrou
     enum evidence evidence = known(excess) ? EVIDENCE_DERIVED : EVIDENCE_ESTIMATED;
     if (!known(excess)) {
         excess = excess_of_peaks(gauge, held_bytes, around);
-        baseline = lowest_sample(&gauge->series);
+        baseline = series_lowest(&gauge->series);
     }
     if (!known(excess) || !count)
         return;
     around->fills_gpu = true;
+    around->sum_evidence = evidence;
     if (!known(baseline) || baseline > excess) {
         around->unexplained = (struct figure){excess, evidence};
         return;
@@ -170,9 +162,13 @@ static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surrou
 
 struct surroundings surroundings_of(const struct tenant *tenant, int64_t time_ns)
 {
-    struct surroundings around = {no_figure,          foreign_at(tenant, time_ns),
-                                  no_figure,          no_figure,
-                                  no_figure,          .other = {NO_VALUE, NO_VALUE, NO_VALUE, NULL},
+    struct surroundings around = {no_figure,
+                                  foreign_at(tenant, time_ns),
+                                  no_figure,
+                                  no_figure,
+                                  no_figure,
+                                  .sum_evidence = EVIDENCE_ESTIMATED,
+                                  .other = {NO_VALUE, NO_VALUE, NO_VALUE, NULL},
                                   .poll_ns = NO_VALUE};
     struct surroundings stated = around;
     const struct message_ref *message = tenant_message(tenant);

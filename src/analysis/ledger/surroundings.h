@@ -22,8 +22,9 @@ struct other_processes {
 struct surroundings {
     struct figure outside, foreign; /* the first includes the second */
     struct figure others, unlisted;
-    struct figure unexplained; /* instead of `outside` and `others`; without `foreign` */
-    bool fills_gpu;            /* whether these, the allocator and its peers are all there is */
+    struct figure unexplained;  /* instead of `outside` and `others`; without `foreign` */
+    bool fills_gpu;             /* whether these, the allocator and its peers are all there is */
+    enum evidence sum_evidence; /* the sum may be surer than its parts */
     bool is_from_message;
     struct other_processes other;
     int64_t peer_bytes;
