@@ -4,6 +4,7 @@
 
 #include "analysis/derive.h"
 #include "analysis/diagnosis/diagnose.h"
+#include "analysis/diagnosis/verdict.h"
 #include "analysis/moment.h"
 #include "support.h"
 
@@ -200,7 +201,7 @@ static const struct trace *diagnose(struct job *job)
     }
     trace_finish(trace);
     derive_trace(trace, NULL);
-    trace->spans.count = digest->steps.count = digest->findings.count = 0;
+    trace->spans.count = digest->steps.count = digest->findings.count = digest->ooms.count = 0;
     for (size_t i = 0; i < job->labels.count; i++) {
         trace->blocks.items[i].category = job->labels.items[i].category;
         trace->blocks.items[i].phase = job->labels.items[i].phase;
@@ -231,6 +232,23 @@ static void a_leak_is_found_though_teardown_frees_it(void **state)
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         drop(job, kept[i], 1);
     assert_int_equal(bytes_of(diagnose(job), "leak"), 4 * MIB);
+}
+
+static void a_leak_is_the_cause_of_the_oom_that_ends_it(void **state)
+{
+    struct job *job = *state;
+
+    while (job->step < 8) {
+        train_one_step(job);
+        make(job, 3, CATEGORY_UNKNOWN, 4 * MIB);
+    }
+    trace_append(job->trace, &(struct trace_entry){ACTION_OOM, .size_bytes = 12 * MIB,
+                                                   .time_us = NO_VALUE, .pool = NO_VALUE});
+    const struct digest *digest = &diagnose(job)->digest;
+    assert_int_equal(digest->ooms.count, 1);
+    struct oom_facts facts = verdict_facts_of_oom(digest, digest->ooms.items);
+    assert_int_equal(verdict_of(&facts).cause, CAUSE_LIVE);
+    assert_int_equal(facts.maturity, MATURITY_LEAKING);
 }
 
 static void a_leak_every_few_steps_is_given_per_step(void **state)
@@ -347,6 +365,7 @@ int main(void)
         scratch_test(healthy_runs_have_no_findings),
         scratch_test(short_histories_are_pointed_out),
         job_test(a_leak_is_found_though_teardown_frees_it),
+        job_test(a_leak_is_the_cause_of_the_oom_that_ends_it),
         job_test(a_leak_every_few_steps_is_given_per_step),
         job_test(warm_up_queues_caches_and_scalars_are_no_leaks),
         job_test(a_graph_of_equal_layers_is_found),

@@ -12,6 +12,9 @@ struct post_mortem {
     struct result *result;         /* owns the strings */
 };
 
+/* NULL unless the trace shows this very OOM. */
+const struct moment *post_mortem_moment(const struct post_mortem *post_mortem);
+
 const char *post_mortem_message(const struct post_mortem *post_mortem);
 const char *post_mortem_advice(const struct post_mortem *post_mortem);
 

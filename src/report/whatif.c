@@ -149,8 +149,8 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
                                         *scenario->text ? scenario->text : "default",
                                         scenario->in_use ? " (in use)" : ""));
     table_put_integer(table, memory_limit_bytes(scenario->limits));
-    table_put_integer(table, result->peak_allocated_bytes);
-    table_put_integer(table, result->peak_reserved_bytes);
+    table_put_integer(table, result->survived ? result->peak_allocated_bytes : NO_VALUE);
+    table_put_integer(table, result->survived ? result->peak_reserved_bytes : NO_VALUE);
     table_put_integer(table, result->retries);
     table_put_integer(table,
                       result->survived && whatif->workload.cut_short ? NO_VALUE : result->survived);
@@ -239,6 +239,8 @@ static void add_table(struct whatif *whatif, const struct scenario *featured)
     struct table *table =
         result_add_table(whatif->result, "scenarios", title, columns, COUNT_OF(columns));
 
+    if (known(limit_bytes)) /* the fates need the bar's room */
+        table->columns.items[table_column_named(table, "peak_reserved_bytes")].hints = 0;
     VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
         add_row(whatif, table, scenario);
     table_add_note(table,

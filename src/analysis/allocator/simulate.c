@@ -1,6 +1,6 @@
 #include "analysis/allocator/simulate.h"
 
-enum { PRECISION = 200, MOST_WIDENINGS = 24 };
+enum { PRECISION = 200 };
 
 struct player {
     const struct workload *workload;
@@ -80,13 +80,20 @@ struct simulation simulate(const struct workload *workload, const struct conf *c
     return player.result;
 }
 
-static bool survives(const struct workload *workload, const struct conf *conf, enum limit_kind kind,
-                     int64_t limit_bytes)
+/* NO_VALUE if the workload dies under the limit; else that limit, or a lower one known to work. */
+static int64_t try_limit(const struct workload *workload, const struct conf *conf,
+                         enum limit_kind kind, int64_t limit_bytes)
 {
     struct limits limits = limits_none;
 
     *(kind == LIMIT_CAP ? &limits.cap_bytes : &limits.device_bytes) = limit_bytes;
-    return simulate(workload, conf, limits, NULL).survived;
+    struct simulation result = simulate(workload, conf, limits, NULL);
+    if (!result.survived)
+        return NO_VALUE;
+    /* Where the limit only bounds the reserved bytes, their peak would decide everything alike. */
+    if (kind == LIMIT_DEVICE || (!conf->expandable && conf->collection_threshold == 0))
+        return result.peak_reserved_bytes;
+    return limit_bytes;
 }
 
 static int64_t peak_requested(const struct workload *workload)
@@ -109,18 +116,19 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
 {
     const int64_t grain = SMALL_SEGMENT_BYTES;
     int64_t fails = (peak_requested(workload) - 1) / grain * grain;
-    int64_t stride = round_up(fails / 50 + 1, grain);
+    int64_t stride = round_up(fails / 50 + 1, grain), works;
 
-    for (int widenings = 0; !survives(workload, conf, kind, fails + stride); widenings++) {
-        if (widenings == MOST_WIDENINGS || stride > MAX_SIZE_BYTES)
+    while (!known(works = try_limit(workload, conf, kind, fails + stride))) {
+        if (stride > MAX_SIZE_BYTES)
             return NO_VALUE;
         fails += stride;
         stride *= 2;
     }
-    int64_t works = fails + stride;
     while (works - fails > larger(grain, works / PRECISION)) {
-        int64_t middle = round_up(fails + (works - fails) / 2, grain);
-        *(survives(workload, conf, kind, middle) ? &works : &fails) = middle;
+        int64_t middle = fails + (works - fails) / 2 / MIB * MIB;
+        int64_t found = try_limit(workload, conf, kind, middle);
+        fails = known(found) ? fails : middle;
+        works = smaller(works, found);
     }
     return works;
 }

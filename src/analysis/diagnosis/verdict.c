@@ -1,5 +1,7 @@
 #include "analysis/diagnosis/verdict.h"
 
+#include "base/text.h"
+
 /* The driver can refuse a request with this much more free. */
 #define DRIVER_SLACK_BYTES (64 * MIB)
 /* What a process's own context may take without counting as foreign. */
@@ -7,8 +9,10 @@
 
 /* Judgements, in percent: of the limit, beyond which better packing would only put the failure off,
  * and of the GPU, from which others' memory is worth blaming. */
-static const int64_t hopeless_percent[] = {
-    [MATURITY_UNKNOWN] = 97, [MATURITY_GROWING] = 95, [MATURITY_STEADY] = 100};
+static const int64_t hopeless_percent[] = {[MATURITY_UNKNOWN] = 97,
+                                           [MATURITY_GROWING] = 95,
+                                           [MATURITY_STEADY] = 100,
+                                           [MATURITY_LEAKING] = 0};
 enum { NOTABLE_OUTSIDE_PERCENT = 5 };
 
 static void find_limit(const struct oom_facts *facts, struct verdict *verdict)
@@ -83,6 +87,17 @@ const char *verdict_cause_name(enum oom_cause cause)
     return names[cause];
 }
 
+static enum maturity maturity_at(const struct digest *digest, const struct oom *oom)
+{
+    int64_t steps = known(oom->step) ? oom->step : (int64_t)digest->steps.count;
+
+    VEC_EACH (const struct finding, finding, &digest->findings)
+        if (oom->fatal && same_string(finding->kind, "leak") &&
+            finding->bytes * steps >= oom->segment_bytes)
+            return MATURITY_LEAKING;
+    return oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY;
+}
+
 struct oom_facts verdict_facts_of_oom(const struct digest *digest, const struct oom *oom)
 {
     return (struct oom_facts){
@@ -95,7 +110,7 @@ struct oom_facts verdict_facts_of_oom(const struct digest *digest, const struct 
         .capacity_bytes = NO_VALUE,
         .cap_bytes = NO_VALUE,
         .other_processes_bytes = NO_VALUE,
-        .maturity = oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY,
+        .maturity = maturity_at(digest, oom),
     };
 }
 

@@ -7,7 +7,12 @@
 enum oom_cause { CAUSE_UNKNOWN, CAUSE_LIVE, CAUSE_FRAGMENTATION, CAUSE_OUTSIDE };
 
 /* Whether the job had yet to reach its steady size. */
-enum maturity { MATURITY_UNKNOWN, MATURITY_GROWING, MATURITY_STEADY };
+enum maturity {
+    MATURITY_UNKNOWN,
+    MATURITY_GROWING,
+    MATURITY_STEADY,
+    MATURITY_LEAKING /* it never would, and the leak had taken the room that the request needed */
+};
 
 /* Any figure may be NO_VALUE. */
 struct oom_facts {
