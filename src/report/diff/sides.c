@@ -84,7 +84,7 @@ static int measure_logged_moment(struct side *side, struct error *err)
     struct ledger ledger = {0};
 
     if (side->allocator)
-        ledger = ledger_of_allocator(joined, side->allocator, &side->moment, at.kind == WHEN_END);
+        ledger = ledger_of_allocator(joined, side->allocator, &side->moment, at);
     else if (!side->gpu)
         return error_set(err,
                          "run '%s' has neither a snapshot nor a log of a whole GPU, so only its "
