@@ -15,19 +15,33 @@ static inline uint64_t hash_mix(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Reads the last 1 to 8 bytes of something with loads of fixed sizes, which may overlap. */
+static inline uint64_t hash_short_word(const unsigned char *bytes, size_t length)
+{
+    uint32_t low, high;
+
+    if (length < sizeof low)
+        return bytes[0] | (uint64_t)bytes[length / 2] << 8 | (uint64_t)bytes[length - 1] << 16;
+    memcpy(&low, bytes, sizeof low);
+    memcpy(&high, bytes + length - sizeof high, sizeof high);
+    return low | (uint64_t)high << 32;
+}
+
 static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t length)
 {
     const unsigned char *next = bytes;
-    uint64_t hash = seed + length, words[2];
+    uint64_t hash = seed + length, other = ~seed, words[4];
 
     for (; length >= sizeof words; length -= sizeof words, next += sizeof words) {
         memcpy(words, next, sizeof words);
-        hash = hash_mix(words[0], words[1] ^ hash);
+        hash = hash_mix(words[0], words[1] ^ hash); /* two chains, which the CPU overlaps */
+        other = hash_mix(words[2], words[3] ^ other);
     }
-    words[0] = words[1] = 0;
-    if (length)
-        memcpy(words, next, length);
-    return hash_mix(hash_mix(words[0], words[1] ^ hash), hash);
+    for (size_t part; length; length -= part, next += part) {
+        part = length < sizeof *words ? length : sizeof *words;
+        hash = hash_mix(hash_short_word(next, part), hash);
+    }
+    return hash_mix(hash, other);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 /* A statement's parameters stay under 999, the limit before SQLite 3.32. */
-enum { BATCH_ROWS = 32 };
+enum { BATCH_ROWS = 32, ROWS_WORTH_ASKING = 512 };
 
 static int64_t first_id(const struct rows *rows)
 {
@@ -72,6 +72,14 @@ static void parse_list(const char *list, int64_t *numbers, size_t count)
     }
 }
 
+static inline void bind_integer(sqlite3_stmt *statement, int parameter, int64_t number)
+{
+    if (known(number))
+        sqlite3_bind_int64(statement, parameter, number);
+    else
+        sqlite3_bind_null(statement, parameter);
+}
+
 static inline void bind_field(sqlite3_stmt *statement, int parameter, const struct field *field,
                               const void *member)
 {
@@ -79,22 +87,37 @@ static inline void bind_field(sqlite3_stmt *statement, int parameter, const stru
         sqlite3_bind_text(statement, parameter, *(const char *const *)member, -1, SQLITE_STATIC);
     else if (field->kind == FIELD_LIST)
         bind_list(statement, parameter, member, field->size / sizeof(int64_t));
-    else if (known(*(const int64_t *)member))
-        sqlite3_bind_int64(statement, parameter, *(const int64_t *)member);
     else
-        sqlite3_bind_null(statement, parameter);
+        bind_integer(statement, parameter, *(const int64_t *)member);
+}
+
+/* Whether a row without an id would get this one. SQLite then appends it without a search. */
+static bool comes_next(struct rows *rows, const struct row_type *type, int64_t id)
+{
+    char sql[96];
+    int64_t last = NO_VALUE;
+
+    sqlite3_snprintf(sizeof sql, sql, "SELECT max(id) FROM %s", type->table);
+    if (rows->rc == 0)
+        rows->rc = sql_value(rows->store, &last, rows->err, sql, "");
+    return last == id - 1;
 }
 
 void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
                  size_t count)
 {
+    int64_t id = first_id(rows) + (int64_t)first;
+    bool appends = false;
+
     for (size_t done = 0; done < count && rows->rc == 0;) {
         size_t batch = count - done >= BATCH_ROWS ? BATCH_ROWS : 1;
         sqlite3_stmt *statement = insert_statement(rows, type, batch);
         int parameter = 1;
-        for (; statement && batch; batch--, done++) {
+        if (done == BATCH_ROWS && count >= ROWS_WORTH_ASKING)
+            appends = comes_next(rows, type, id);
+        for (; statement && batch; batch--, done++, id++) {
             const char *item = (const char *)items + done * type->size;
-            sqlite3_bind_int64(statement, parameter++, first_id(rows) + (int64_t)(first + done));
+            bind_integer(statement, parameter++, appends ? NO_VALUE : id);
             for (const struct field *field = type->fields; field->column; field++)
                 bind_field(statement, parameter++, field, item + field->offset);
         }

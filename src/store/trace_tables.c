@@ -2,7 +2,7 @@
  * segment event has its positions, from which it is made again. */
 #include "store/rows.h"
 
-enum { BLOCKS_AT_ONCE = 1024, ACTION_UNFILLED = 15 };
+enum { BLOCKS_AT_ONCE = 2048, ACTION_UNFILLED = 15 };
 
 struct happening {
     int64_t event, time_us, stack;

@@ -137,7 +137,7 @@ int builder_trace(struct builder *builder, int64_t device, struct trace **trace,
     return 0;
 }
 
-/* Keeps a key that has no field of its own, if its value is text that says something. */
+/* Keeps a key that has no field of its own, if its value is text. */
 static void add_note(struct builder *builder, struct trace *trace, struct value key,
                      struct value value)
 {
@@ -151,7 +151,7 @@ static void add_note(struct builder *builder, struct trace *trace, struct value 
         text_printf(&joined, "%s%s", i ? "\n" : "", line ? line : "");
         text = joined.bytes;
     }
-    if (text && *text && strcmp(text, "N/A") != 0)
+    if (text)
         VEC_PUSH(&trace->notes,
                  (struct event_note){trace->event_count,
                                      intern_string(strings, value_string(&builder->values, key)),
@@ -171,7 +171,8 @@ static int read_entry(struct builder *builder, struct trace *trace, struct items
             continue;
         if (key.as >= WORD_action && key.as <= WORD_device_free)
             field[key.as - WORD_action] = members.values[i + 1];
-        else
+        else if (!value_is_word(members.values[i + 1], WORD_EMPTY) &&
+                 !value_is_word(members.values[i + 1], WORD_NOT_APPLICABLE))
             add_note(builder, trace, key, members.values[i + 1]);
     }
     if (FIELD(action).type != VALUE_STRING)

@@ -88,7 +88,9 @@ static inline void become(struct machine *machine, struct value *value, uint32_t
         machine->memo.items[value->memo - 1] = memo_slot(*value);
 }
 
-static int memoize(struct machine *machine, size_t index)
+static void sweep_scalars(struct machine *machine);
+
+static inline int memoize(struct machine *machine, size_t index)
 {
     if (!above_mark(machine) || index > machine->memo.count + MEMO_MAX_SKIP || index >= UINT32_MAX)
         return damaged(machine);
@@ -102,6 +104,8 @@ static int memoize(struct machine *machine, size_t index)
         VEC_PUSH(&machine->memo, 0);
     machine->memo.items[index] = memo_slot(kept);
     value->memo = (uint32_t)index + 1;
+    if (value->type == VALUE_STRING)
+        sweep_scalars(machine);
     return 0;
 }
 
@@ -331,6 +335,44 @@ static const unsigned char *sweep_frames(struct machine *machine, const unsigned
     return NULL;
 }
 
+/* Most of the rest is keys seen before, and numbers. This pushes a run of those with the cursor and
+ * the stack in registers, and stops at any other opcode. */
+static void sweep_scalars(struct machine *machine)
+{
+    const unsigned char *at = machine->stream->cursor,
+                        *last = machine->stream->limit - LOOKAHEAD_BYTES;
+    const uint64_t *memo = machine->memo.items;
+    size_t memo_count = machine->memo.count;
+
+    VEC_RESERVE(&machine->stack, machine->stack.count + MAX_QUICK_DEPTH);
+    struct value *first = machine->stack.items + machine->stack.count, *next = first;
+    for (; next < first + MAX_QUICK_DEPTH && at < last; next++) {
+        if (*at == OP_LONG_BINGET || *at == OP_BINGET) {
+            size_t index = *at == OP_BINGET ? at[1] : read_uint32(at + 1);
+            if (index >= memo_count || memo[index] % (1 << MEMO_TYPE_BITS) != VALUE_STRING)
+                break;
+            *next = memo_value(memo[index], index);
+            at += *at == OP_BINGET ? 2 : 5;
+        } else if (*at == OP_LONG1 && at[1] >= 1 && at[1] <= 7) {
+            int unused_bits = 64 - 8 * at[1];
+            uint64_t bits = (read_uint32(at + 2) | (uint64_t)read_uint32(at + 6) << 32)
+                            << unused_bits;
+            *next = (struct value){VALUE_INTEGER, 0, (int64_t)bits >> unused_bits};
+            at += 2 + at[1];
+        } else if (*at == OP_BININT) {
+            *next = (struct value){VALUE_INTEGER, 0, (int32_t)read_uint32(at + 1)};
+            at += 5;
+        } else if (*at == OP_BININT1) {
+            *next = (struct value){VALUE_INTEGER, 0, at[1]};
+            at += 2;
+        } else {
+            break;
+        }
+    }
+    machine->stack.count += (size_t)(next - first);
+    machine->stream->cursor = at;
+}
+
 static int mark(struct machine *machine)
 {
     struct value list = top(machine);
@@ -345,6 +387,7 @@ static int mark(struct machine *machine)
     if (machine->mark_count == MAX_NESTING)
         return error_set(machine->err, "the pickle is nested more than %d deep", MAX_NESTING);
     machine->marks[++machine->mark_count] = machine->stack.count;
+    sweep_scalars(machine);
     return 0;
 }
 

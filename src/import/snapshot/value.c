@@ -6,7 +6,7 @@
 
 void values_init(struct values *values)
 {
-    static const char *const words[] = {SNAPSHOT_WORDS(WORD_TEXT)};
+    static const char *const words[] = {SNAPSHOT_WORDS(WORD_TEXT) "", "N/A"};
 
     *values = (struct values){0};
     for (int action = 0; action < ACTION_OTHER; action++)

@@ -34,7 +34,8 @@ struct value {
  * first, as in enum action. */
 #define SNAPSHOT_WORDS(WORD)                                                                       \
     WORD(action)                                                                                   \
-    WORD(addr) WORD(size) WORD(stream) WORD(time_us) WORD(frames) WORD(cpp_frames) WORD(pool_id)   \
+    WORD(addr)                                                                                     \
+    WORD(size) WORD(stream) WORD(time_us) WORD(frames) WORD(cpp_frames) WORD(pool_id)              \
         WORD(device_free) WORD(filename) WORD(line) WORD(name) WORD(fx_node_name) WORD(segments)   \
             WORD(device_traces) WORD(allocator_settings) WORD(external_annotations) WORD(device)   \
                 WORD(address) WORD(total_size) WORD(segment_type) WORD(segment_pool_id)            \
@@ -43,7 +44,11 @@ struct value {
                             WORD(host_traces)
 
 #define WORD_NUMBER(word) WORD_##word,
-enum word { LAST_ACTION_WORD = ACTION_OTHER - 1, SNAPSHOT_WORDS(WORD_NUMBER) WORD_COUNT };
+enum word {
+    LAST_ACTION_WORD = ACTION_OTHER - 1,
+    SNAPSHOT_WORDS(WORD_NUMBER) WORD_EMPTY,
+    WORD_NOT_APPLICABLE
+};
 
 struct items {
     const struct value *values;
