@@ -90,6 +90,15 @@ static void another_injection_is_left_in_place(void **state)
     assert_contains(outcome.err, "names another tool");
 }
 
+static void nsight_in_the_command_gets_no_injection(void **state)
+{
+    (void)state;
+    struct outcome outcome =
+        record("--", "sh", "-c", ": /opt/nsight/ncu; echo ${CUDA_INJECTION64_PATH-unset}");
+    assert_string_equal(succeeded(outcome), "unset\n");
+    assert_contains(outcome.err, "'ncu' needs CUPTI");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -100,6 +109,7 @@ int main(void)
         record_test(a_profiler_that_comes_first_keeps_it),
         record_test(another_subscriber_is_a_warning),
         record_test(another_injection_is_left_in_place),
+        record_test(nsight_in_the_command_gets_no_injection),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -145,7 +145,7 @@ def own_history() -> None:
 
 def endless() -> None:
     step = small_layers()
-    train(step, 900)  # fills the ring
+    train(step, 2000)  # fills the ring
     report(ready=True)
     while True:
         step()

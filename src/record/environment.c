@@ -1,6 +1,7 @@
 #include "record/environment.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -58,14 +59,34 @@ static void add_python(struct environment *environment, struct session *session,
     environment->has_python = true;
 }
 
+/* These load a library of their own, and some refuse to start if ours is named. NULL for none. */
+static const char *find_cuda_tool(struct session *session)
+{
+    static const char *const tools[] = {"nsys",   "ncu",      "nv-nsight-cu-cli",
+                                        "nvprof", "cuda-gdb", "compute-sanitizer"};
+    static const char separators[] = " \t\n;&|()"; /* for `sh -c "..."` */
+
+    for (char *const *argument = session->options->command; *argument; argument++) {
+        char *rest = arena_strdup(&session->arena, *argument);
+
+        for (const char *word; (word = strsep(&rest, separators));)
+            for (size_t i = 0; i < COUNT_OF(tools); i++)
+                if (same_string(path_base(word), tools[i]))
+                    return tools[i];
+    }
+    return NULL;
+}
+
 static void add_cupti(struct environment *environment, struct session *session, const char *folder)
 {
     const char *library = arena_printf(&session->arena, "%s/libgpumem-cupti.so", folder);
-    const char *own = getenv("CUDA_INJECTION64_PATH");
+    const char *own = getenv("CUDA_INJECTION64_PATH"), *tool = find_cuda_tool(session);
 
     if (access(library, F_OK) < 0) {
         session_tell(session, "no CUPTI dump, as this build had no CUDA toolkit; memory that other "
                               "libraries allocate will not be told from the CUDA context");
+    } else if (tool) {
+        session_tell(session, "no CUPTI dump, as '%s' needs CUPTI to itself", tool);
     } else if (own && *own && !same_string(own, library)) {
         session_tell(session, "no CUPTI dump, as CUDA_INJECTION64_PATH names another tool, '%s'",
                      own);

@@ -12,6 +12,8 @@ from typing import Any, Callable
 from .manifest import Manifest
 from .recorder import Recorder
 
+FATAL_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
 
 def attach(torch: Any, settings: dict[str, str]) -> None:
     """Runs just after `import torch`, and leaves CUDA alone."""
@@ -32,8 +34,9 @@ def attach(torch: Any, settings: dict[str, str]) -> None:
         setattr(owner, name, hooked)
 
     def on_kill(pid: int, number: int) -> None:
-        fatal = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP} - {int(settings["dump_signal"])}
-        if pid == os.getpid() and number in fatal and signal.getsignal(number) == signal.SIG_DFL:
+        if pid != os.getpid() or number == int(settings["dump_signal"]):
+            return
+        if number in FATAL_SIGNALS and signal.getsignal(number) == signal.SIG_DFL:
             recorder.finish("signal")
 
     def on_cuda_start() -> None:
