@@ -206,6 +206,7 @@ class Checks:
 
 
 def main(program: str, folder: str, *names: str) -> int:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # `&` would make the jobs ignore it
     Path(folder).mkdir(parents=True, exist_ok=True)
     checks = Checks(program, Path(folder).resolve())
     failures = 0
