@@ -68,6 +68,12 @@ static void a_card_loses_its_measured_or_assumed_overhead(void **state)
     assert_contains(tool_text("whatif", VARIED, "--gpu-memory=24GiB"), "assumption");
 }
 
+static void a_partial_history_claims_no_saving_for_its_own_setting(void **state)
+{
+    (void)state;
+    assert_contains(tool_text("whatif", fixture("runs/gpt2-wrapped"), "--conf="), "the same as");
+}
+
 static void whatif_refuses_what_it_cannot_answer(void **state)
 {
     (void)state;
@@ -134,6 +140,7 @@ int main(void)
         scratch_test(the_best_setting_leads_and_its_smallest_limit_holds),
         scratch_test(surviving_a_cut_trace_proves_nothing),
         scratch_test(a_card_loses_its_measured_or_assumed_overhead),
+        scratch_test(a_partial_history_claims_no_saving_for_its_own_setting),
         scratch_test(whatif_refuses_what_it_cannot_answer),
         scratch_test(two_small_runs_predict_a_large_one),
         scratch_test(extreme_limits_and_sizes_have_answers),

@@ -142,13 +142,14 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
     int64_t b_weights = b->digest.category_peak_bytes[CATEGORY_PARAMETERS];
     struct conf small_conf = conf_recorded(a->snapshot);
 
-    if (!fit->scaling.is_same_job)
-        result_warn(fit->result,
-                    "'%s' and '%s' do not look like one job at sizes %" PRId64 " and %" PRId64
-                    ": only %d%% of their bytes pair up, so the figures are a mere line through "
-                    "the two peaks",
-                    small->name, large->name, small->size, large->size,
-                    (int)(100 * fit->scaling.paired_share));
+    if (fit->scaling.paired_share < SCALING_SAME_JOB_SHARE)
+        result_warn(
+            fit->result,
+            "'%s' and '%s' do not look like one job at sizes %" PRId64 " and %" PRId64
+            ": only %d%% of their bytes pair up%s",
+            small->name, large->name, small->size, large->size,
+            (int)(100 * fit->scaling.paired_share),
+            fit->scaling.replays ? "" : ", so the figures are a mere line through the two peaks");
     else if (differs(a_weights, b_weights))
         result_warn(fit->result,
                     "'%s' and '%s' do not look like one job: their parameters take "
@@ -232,7 +233,7 @@ static int64_t add_limit(struct fit *fit, struct table *table)
         return NO_VALUE;
     int64_t largest = scaling_largest_size(&fit->scaling, fit->limit.limits);
     int64_t largest_expandable = own.expandable ? largest : NO_VALUE;
-    if (!own.expandable && fit->scaling.is_same_job) {
+    if (!own.expandable && fit->scaling.replays) {
         fit->scaling.conf = conf_default();
         fit->scaling.conf.expandable = true;
         largest_expandable = scaling_largest_size(&fit->scaling, fit->limit.limits);
@@ -276,7 +277,7 @@ static void add_model(struct fit *fit, int64_t largest)
     table_put_integer(table, line.fixed_bytes);
     table_put_integer(table, line.per_sample_bytes);
     table_put_real(table, 100 * fit->scaling.paired_share);
-    table_put_text(table, fit->scaling.is_same_job ? "replay" : "line");
+    table_put_text(table, fit->scaling.replays ? "replay" : "line");
     if (known(line.fixed_bytes))
         result_add_headline(fit->result, "The peak is about %s fixed plus %s a sample.",
                             SIZE_TEXT(line.fixed_bytes), SIZE_TEXT(line.per_sample_bytes));

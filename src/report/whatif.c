@@ -33,6 +33,8 @@ struct whatif {
     struct workload workload;
     struct conf in_use;
     struct memory_limit limit;
+    const char *baseline; /* what savings are measured from */
+    int64_t baseline_bytes;
     VEC(struct scenario) scenarios;
     struct arena arena;
 };
@@ -165,7 +167,7 @@ static void describe(struct whatif *whatif, const struct scenario *scenario, con
 {
     const struct simulation *result = &scenario->result;
     int64_t limit_bytes = memory_limit_bytes(scenario->limits);
-    int64_t saving_bytes = whatif->trace->digest.peak.reserved - result->peak_reserved_bytes;
+    int64_t saving_bytes = whatif->baseline_bytes - result->peak_reserved_bytes;
 
     if (!result->survived)
         result_add_headline(whatif->result,
@@ -178,13 +180,13 @@ static void describe(struct whatif *whatif, const struct scenario *scenario, con
                             "about %s. What it would ask for next was not recorded.",
                             name, SIZE_TEXT(result->peak_reserved_bytes));
     else if (!saving_bytes)
-        result_add_headline(whatif->result, "With %s the job would reserve %s, as recorded.", name,
-                            SIZE_TEXT(result->peak_reserved_bytes));
+        result_add_headline(whatif->result, "With %s the job would reserve %s, the same as %s.",
+                            name, SIZE_TEXT(result->peak_reserved_bytes), whatif->baseline);
     else
         result_add_headline(whatif->result,
-                            "With %s the job would reserve about %s, %s %s than recorded.", name,
+                            "With %s the job would reserve about %s, %s %s than %s.", name,
                             SIZE_TEXT(result->peak_reserved_bytes), SIZE_TEXT(llabs(saving_bytes)),
-                            saving_bytes > 0 ? "less" : "more");
+                            saving_bytes > 0 ? "less" : "more", whatif->baseline);
 }
 
 static void describe_ranking(struct whatif *whatif)
@@ -251,8 +253,21 @@ static void add_table(struct whatif *whatif, const struct scenario *featured)
         table_add_note(table, "%s", whatif->limit.note);
     note_uncertainty(whatif, table, featured);
     if (digest->history == HISTORY_PARTIAL)
-        table_add_note(table, "The history is partial: the replay starts from the blocks then "
-                              "live, packed tightly, and so tends to reserve too little.");
+        table_add_note(
+            table,
+            "The history is partial: the blocks older than it are replayed in a guessed order.");
+}
+
+/* What the cache gathered before a partial history began is no saving that a setting can claim. */
+static void find_baseline(struct whatif *whatif)
+{
+    whatif->baseline = "recorded";
+    whatif->baseline_bytes = whatif->trace->digest.peak.reserved;
+    if (whatif->trace->digest.history == HISTORY_PARTIAL) {
+        whatif->baseline = "in a replay of its own setting";
+        whatif->baseline_bytes =
+            simulate(&whatif->workload, &whatif->in_use, limits_none, NULL).peak_reserved_bytes;
+    }
 }
 
 static int answer(struct whatif *whatif, const struct request *request, struct error *err)
@@ -283,6 +298,7 @@ int report_whatif(const struct request *request, struct result *result, struct e
     whatif.trace = allocator->trace;
     whatif.in_use = conf_recorded(whatif.trace->snapshot);
     workload_of_trace(whatif.trace, &whatif.workload);
+    find_baseline(&whatif);
 
     int status = answer(&whatif, request, err);
     workload_release(&whatif.workload);

@@ -3,8 +3,8 @@
 #include "analysis/allocator/pairing.h"
 #include "base/hash.h"
 
-/* Runs of one job pair over 93% of their bytes, and different jobs far less. */
-#define SAME_JOB_SHARE 0.9
+/* Below this, too many requests would grow by a guess. */
+#define LEAST_REPLAYED_SHARE 0.75
 
 enum { SIZES_SCANNED = 16 };
 
@@ -66,7 +66,7 @@ void scaling_init(struct scaling *scaling, struct sized_trace small, struct size
     int64_t *partner_bytes = xcalloc(scaling->workload.requests.count + 1, sizeof *partner_bytes);
     scaling->paired_share =
         pairing_find(&smaller_workload, small.size, &scaling->workload, large.size, partner_bytes);
-    scaling->is_same_job = scaling->paired_share >= SAME_JOB_SHARE;
+    scaling->replays = scaling->paired_share >= LEAST_REPLAYED_SHARE;
     find_growths(scaling, partner_bytes);
     drop_tries(&scaling->workload);
     free(partner_bytes);
@@ -116,7 +116,7 @@ static struct simulation follow_peaks(const struct scaling *scaling, int64_t siz
 
 struct simulation scaling_predict(struct scaling *scaling, int64_t size, struct limits limits)
 {
-    if (!scaling->is_same_job)
+    if (!scaling->replays)
         return follow_peaks(scaling, size, limits);
     for (size_t i = 0; i < scaling->workload.requests.count; i++)
         scaling->workload.requests.items[i].bytes = bytes_at(scaling, scaling->growths[i], size);

@@ -6,6 +6,8 @@
 #include "analysis/allocator/simulate.h"
 
 #define SCALING_MAX_SIZE INT64_C(1000000000)
+/* Runs of one job pair more of their bytes than this, and different jobs fewer. */
+#define SCALING_SAME_JOB_SHARE 0.9
 
 struct sized_trace {
     const struct trace *trace; /* with its history */
@@ -17,7 +19,7 @@ struct scaling {
     struct conf conf;    /* the larger run's; the caller may change it */
     double paired_share; /* of the bytes requested */
     /* False if too little paired up. Predictions then follow the line through the two peaks. */
-    bool is_same_job;
+    bool replays;
 
     /* Private. */
     struct workload workload;
