@@ -197,6 +197,7 @@ static void people_miss_hidden_rows_and_get_whole_commands(void **state)
     assert_string_equal(RENDERED(render_csv, &result, 0), "name\nlarge\ndull\n");
     assert_contains(RENDERED(render_markdown, &result, 0),
                     "all\\_of it, you may run `tool --an_option FILE`.");
+    assert_int_equal(terminal_fit("it has 224.7 MiB", 14), strlen("it has"));
     result_release(&result);
 }
 

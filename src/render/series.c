@@ -50,7 +50,8 @@ void series_open(struct series *series, const struct view *view)
     series->axis.index = (size_t)axis;
     series->axis.about = &view->table->columns.items[axis];
     series->in_seconds = ends_with(series->axis.about->name, "_s");
-    series->axis.title = series->in_seconds ? "seconds" : series->axis.about->name;
+    series->axis.title = series->in_seconds ? "seconds" : series->axis.about->title;
+    series->axis.title = series->axis.title ? series->axis.title : series->axis.about->name;
     for (size_t row = 0; row < view->rows; row++) {
         if (isnan(view_number(view, row, &series->axis)))
             continue;

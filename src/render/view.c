@@ -65,7 +65,7 @@ static void choose_unit(struct view *view, const struct unit *asked)
     VEC_EACH (const struct view_column, column, &view->columns)
         if (column_is_size(column->about))
             largest = fmax(largest, column->largest);
-    if (largest < 0 || !(asked || view_column_hinted(view, IS_PART)))
+    if (largest < 0 || !(asked || view_column_hinted(view, IS_PART | SHARES_UNIT)))
         return;
     view->unit = asked ? asked : unit_for((int64_t)fmin(largest, (double)MAX_SIZE_BYTES));
     VEC_EACH (struct view_column, column, &view->columns)
@@ -240,10 +240,10 @@ void view_cell(const struct view *view, size_t row, const struct view_column *co
         view_append_line(text, cell_at(view, row, column).text);
 }
 
-const struct view_column *view_column_hinted(const struct view *view, enum column_hint hint)
+const struct view_column *view_column_hinted(const struct view *view, unsigned hints)
 {
     VEC_EACH (const struct view_column, column, &view->columns)
-        if (column->about->hints & hint)
+        if (column->about->hints & hints)
             return column;
     return NULL;
 }

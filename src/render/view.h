@@ -43,8 +43,8 @@ double view_number(const struct view *view, size_t row, const struct view_column
 /* Replaces `text` with the cell on one line, free of controls and invalid UTF-8. */
 void view_cell(const struct view *view, size_t row, const struct view_column *column,
                struct text *text);
-/* The first with the hint, or NULL. */
-const struct view_column *view_column_hinted(const struct view *view, enum column_hint hint);
+/* The first with any of the hints, or NULL. */
+const struct view_column *view_column_hinted(const struct view *view, unsigned hints);
 
 /* One bar alone would have nothing to be compared with. */
 static inline bool view_has_bar(const struct view *view, const struct view_column *column)

@@ -11,11 +11,18 @@ static void flush(struct writer *writer)
     text_clear(&writer->buffer);
 }
 
-static void append(struct writer *writer, const char *bytes, size_t length)
+static inline void append(struct writer *writer, const char *bytes, size_t length)
 {
-    text_append(&writer->buffer, bytes, length);
-    if (writer->buffer.length >= BUFFER_BYTES)
+    struct text *buffer = &writer->buffer;
+
+    if (buffer->length + length < buffer->capacity) {
+        memcpy(buffer->bytes + buffer->length, bytes, length);
+        buffer->length += length;
+        return;
+    }
+    if (buffer->length >= BUFFER_BYTES)
         flush(writer);
+    text_append(buffer, bytes, length);
 }
 
 void writer_puts(struct writer *writer, const char *raw)

@@ -37,6 +37,7 @@ enum column_hint {
     /* A boolean that no format shows. Where it is 1, the row is only in JSON, CSV, workbooks and
      * under --table. */
     HIDES_ROW = 1 << 14,
+    SHARES_UNIT = 1 << 15, /* all the table's sizes get one unit, as they do with IS_PART */
 };
 
 struct column {

@@ -1,5 +1,8 @@
 """HTML reports, as a browser shows them."""
 
+import base64
+import shutil
+import subprocess
 import sys
 import unittest
 
@@ -48,6 +51,19 @@ class PageTest(ToolTest):
         browser.click(x, y)
         browser.click(x, y, clicks=2)
         self.assertEqual(browser.value(f"{GRAPH}.xAxisRange()"), whole)
+
+    def test_chart_survives_a_tiny_window_and_printing(self):
+        self.open("timeline", RUNS / "gpt2")
+        for width in (1, 1280):
+            self.browser.call("Emulation.setDeviceMetricsOverride", width=width, height=900,
+                              deviceScaleFactor=1, mobile=False)
+            self.browser.value("new Promise(requestAnimationFrame)")
+        printed = base64.b64decode(self.browser.call("Page.printToPDF")["data"])
+        self.assertEqual(self.texts(".strip i")[:4], ["1", "2", "3", "4"])
+        if shutil.which("pdftoppm"):
+            pixels = subprocess.run(["pdftoppm", "-r", "50", "-l", "1"], input=printed,
+                                    capture_output=True, check=True).stdout
+            self.assertGreater(pixels.count(bytes.fromhex("56b4e9")), 500)  # activations
 
     def test_icicle_is_searched_and_zoomed(self):
         self.open("report", self.store_awkward_run())

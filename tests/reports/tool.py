@@ -27,6 +27,7 @@ class ToolTest(unittest.TestCase):
     def tool(self, *words):
         done = self.attempt(*words)
         self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertNotIn("[WARNING]", done.stderr)  # libxlsxwriter prints its own.
         return done.stdout
 
     def json(self, *words):

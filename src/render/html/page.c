@@ -4,6 +4,8 @@
 
 #include "render/writer.h"
 
+enum { UNFOLDED_ROWS = 24 };
+
 static void escape_html(struct text *text, char character)
 {
     text_printf(text, "&#%d;", character);
@@ -48,8 +50,13 @@ static void put_table(struct page *page, const struct result *result, const stru
 
     view_open(&view, table, page->options);
     const char *title = drawn ? table->title : view.title;
+    /* What text cuts short would take long to lay out, and many pages to print. */
+    bool folded =
+        table->terminal_rows && view.rows > UNFOLDED_ROWS && table != result->tables.items[0];
     if (title && !same_string(title, result->title))
         page_words(page, "<h3>", title, "</h3>\n");
+    if (folded)
+        fprintf(page->out, "<details><summary>%zu rows</summary>", view.rows);
     if (table->layout == LAYOUT_SERIES)
         page_charts(page, &view);
     else if (table->layout == LAYOUT_ICICLE)
@@ -60,6 +67,8 @@ static void put_table(struct page *page, const struct result *result, const stru
         page_prose(page, &view);
     else
         page_grid(page, &view);
+    if (folded)
+        fputs("</details>\n", page->out);
     VEC_EACH (const char *const, note, &table->notes)
         page_sentence(page, "<p class=note>", *note, "</p>\n");
     view_close(&view);

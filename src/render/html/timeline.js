@@ -33,6 +33,8 @@ class Timeline {
     this.parts = curves.filter(curve => !curve.line);
     this.totals = data.x.map((_, i) => this.parts.every(part => part.bytes[i] === null)
       ? null : this.parts.reduce((sum, part) => sum + part.bytes[i], 0));
+    const known = this.totals.map(total => total !== null || !this.parts.length);
+    this.traced = [known.indexOf(true), known.lastIndexOf(true)];
     this.lines = curves.filter(curve => curve.line);
     if (this.parts.length) this.lines.unshift({name: "all categories", bytes: this.totals});
     this.unit = unitFor(Math.max(...this.lines.map(line => line.bytes[this.highest(line.bytes)])));
@@ -59,8 +61,7 @@ class Timeline {
 
   addButtons(tools) {
     const x = this.data.x;
-    const known = this.totals.map(total => total !== null);
-    const [first, last] = [x[known.indexOf(true)], x[known.lastIndexOf(true)]];
+    const [first, last] = this.traced.map(point => x[point]);
     const views = [];
     if (last > first && last - first < 0.8 * (x[x.length - 1] - x[0])) {
       views.push(["PyTorch's trace", [first, last]]);
@@ -163,8 +164,7 @@ class Timeline {
   }
 
   fillStrip({band, track}, area, pixel) {
-    const known = this.totals.map(total => total !== null).lastIndexOf(true);
-    const end = known < 0 ? this.data.x.length - 1 : known;
+    const end = this.traced[1];
     const spans = band.points.map(([point, label], i) => ({
       label, i,
       from: Math.max(0, pixel(point)),
@@ -172,7 +172,7 @@ class Timeline {
     })).filter(span => span.to > span.from);
     track.replaceChildren();
     Object.assign(track.style, {left: `${area.x}px`, width: `${area.w}px`});
-    if (spans.length > area.w / 4) {
+    if (spans.length > Math.max(1, area.w / 4)) {
       const range = /^\d/.test(spans[0].label)
         ? `${spans[0].label} to ${spans[spans.length - 1].label}: ` : "";
       add(track, "span", "hint", `${range}zoom in to see each`);
@@ -197,7 +197,8 @@ class Timeline {
         words.push(/^\d/.test(entry[1]) ? `${band.name} ${entry[1]}` : entry[1]);
       }
     }
-    this.caption.textContent = `At ${point === this.peak ? "the peak, " : ""}${words.join(", ")}:`;
+    this.caption.textContent = `At ${point === this.peak ? "the peak, " : ""}${words.join(", ")}` +
+      (this.lines.length > 2 ? " (each line as last read):" : ":");
     for (const curve of [...this.parts, ...this.lines]) {
       curve.reading.textContent = sizeText(curve.bytes[point]);
     }

@@ -1,5 +1,6 @@
 #include "render/text/terminal.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -26,6 +27,11 @@ size_t terminal_measure(const char *text, size_t length)
     return width;
 }
 
+static bool starts_with_unit(const char *text)
+{
+    return unit_named(text, strspn(text, "BKMGTik")) != NULL;
+}
+
 size_t terminal_fit(const char *text, size_t width)
 {
     size_t used = 0, at = 0, word_end = 0, command_end = 0;
@@ -34,7 +40,8 @@ size_t terminal_fit(const char *text, size_t width)
         size_t command = at < command_end ? 0 : view_command_length(text + at);
         if (command && terminal_measure(text + at, command) <= width)
             command_end = at + command;
-        if (text[at] == ' ' && at && at >= command_end && text[at - 1] != ' ')
+        if (text[at] == ' ' && at && at >= command_end && text[at - 1] != ' ' &&
+            !(isdigit((unsigned char)text[at - 1]) && starts_with_unit(text + at + 1)))
             word_end = at;
         used += character_width(text + at, &step);
         if (used > width && at)

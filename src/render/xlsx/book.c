@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -30,7 +31,7 @@ static lxw_format *new_style(lxw_workbook *workbook, int style)
     format_set_align(format, header ? LXW_ALIGN_VERTICAL_BOTTOM : LXW_ALIGN_VERTICAL_TOP);
     if (numbers[style])
         format_set_num_format(format, numbers[style]);
-    if (header || style == STYLE_WRAPPED || style == STYLE_NOTE)
+    if (header || style == STYLE_WRAPPED || style == STYLE_HEADLINE || style == STYLE_NOTE)
         format_set_text_wrap(format);
     if (header || style == STYLE_TITLE)
         format_set_bold(format);
@@ -46,8 +47,12 @@ static lxw_format *new_style(lxw_workbook *workbook, int style)
         format_set_font_size(format, 13);
     if (style == STYLE_NOTE)
         format_set_font_color(format, 0x555555);
-    if (style >= STYLE_INDENTED)
-        format_set_indent(format, (uint8_t)(style - STYLE_INDENTED + 1));
+    if (style == STYLE_TEXT || style == STYLE_WRAPPED || style == STYLE_TEXT_HEADER ||
+        style >= STYLE_INDENTED) {
+        /* All text stands clear of a figure to its left. */
+        format_set_align(format, LXW_ALIGN_LEFT);
+        format_set_indent(format, (uint8_t)(1 + larger(0, style - STYLE_INDENTED + 1)));
+    }
     return format;
 }
 
@@ -61,12 +66,27 @@ static void add_styles(struct book *book)
     }
 }
 
+/* "gpu_changes" gives "GPU changes". */
+static void spell_name(char *spelled, size_t size, const char *name)
+{
+    static const char *const initialisms[] = {"GPU", "OOM"};
+
+    snprintf(spelled, size, "%s", name);
+    for (char *next = spelled; *next; next++) {
+        if (!isalnum((unsigned char)*next))
+            *next = ' ';
+        for (size_t i = 0; i < COUNT_OF(initialisms); i++)
+            if ((next == spelled || next[-1] == ' ') && strncasecmp(next, initialisms[i], 3) == 0)
+                memcpy(next, initialisms[i], 3);
+    }
+    *spelled = (char)toupper(*spelled);
+}
+
 lxw_worksheet *book_add_sheet(struct book *book, const char *name)
 {
-    char stem[NAME_BYTES + 1] = "", unique[2 * NAME_BYTES];
+    char stem[NAME_BYTES + 1], unique[2 * NAME_BYTES];
 
-    for (size_t i = 0; i < NAME_BYTES && name[i]; i++)
-        stem[i] = (char)(!isalnum((unsigned char)name[i]) ? ' ' : i ? name[i] : toupper(name[i]));
+    spell_name(stem, sizeof stem, name);
     snprintf(unique, sizeof unique, "%s", stem);
     for (int number = 2; workbook_get_worksheet_by_name(book->workbook, unique); number++)
         snprintf(unique, sizeof unique, "%s (%d)", stem, number);
@@ -136,9 +156,12 @@ static void add_table(struct contents *contents, const struct result *result,
     struct book *book = contents->book;
     struct table_sheet page = {.book = book,
                                .sheet = book_add_sheet(book, sheet_name(contents, result, table))};
-    const char *title = table->title ? table->title : result->title ? result->title : table->name;
+    char name[NAME_BYTES + 1];
+    const char *title = table->title ? table->title : name;
 
-    page.title = result->run ? arena_printf(&contents->arena, "%s: %s", result->run, title) : title;
+    spell_name(name, sizeof name, table->name);
+    page.title = arena_printf(&contents->arena, "%s%s%s", result->run ? result->run : "",
+                              result->run ? ": " : "", title);
     view_open_whole(&page.view, table, book->options->unit);
     table_sheet_write(&page);
     VEC_PUSH(&contents->entries, (struct entry){page.sheet->name, page.title});
@@ -155,7 +178,7 @@ static void add_tables(struct contents *contents, const struct result *result)
     VEC_EACH (struct table *const, table, &result->tables) {
         enum table_layout layout = (*table)->layout;
         /* That there are no findings is worth a sheet. */
-        bool wanted = table_row_count(*table) || layout == LAYOUT_PROSE ||
+        bool wanted = table_row_count(*table) || same_string((*table)->name, "findings") ||
                       (!result->title && table == result->tables.items);
         if (options->only_table ? render_admits(options, *table) : wanted && layout <= LAYOUT_NONE)
             add_table(contents, result, *table);
@@ -174,7 +197,7 @@ static lxw_row_t put_sentences(struct book *book, lxw_worksheet *sheet, lxw_row_
             book_put_text(book, sheet, row++, 0, heading.bytes, book->styles[STYLE_TITLE]);
         }
         VEC_EACH (const char *const, line, &result->headlines)
-            book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *line, STYLE_WRAPPED);
+            book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *line, STYLE_HEADLINE);
         VEC_EACH (const char *const, note, &result->notes)
             book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *note, STYLE_NOTE);
         text_release(&heading);

@@ -12,7 +12,7 @@ enum {
     BINS = 400,
     CHART_WIDTH = 860, /* pixels */
     SERIES_ROWS = 21,  /* that a series' chart covers */
-    SERIES_COLUMNS = 14,
+    CHART_COLUMNS = 7, /* likewise */
     ROW_PIXELS = 20,
 };
 
@@ -32,10 +32,17 @@ static lxw_chart *new_chart(const struct table_sheet *page, uint8_t type, const 
     return chart;
 }
 
-static void label_sizes(const struct table_sheet *page, lxw_chart_axis *axis)
+/* Left to itself, a spreadsheet may start the axis far from 0, which exaggerates differences. */
+static void label_sizes(const struct table_sheet *page, lxw_chart_axis *axis, double lowest,
+                        double highest)
 {
+    axis->is_value = LXW_TRUE; /* libxlsxwriter 1.1.4 omits this for some charts, and then warns */
+    if (lowest == 0)
+        chart_axis_set_min(axis, 0);
+    else if (highest == 0)
+        chart_axis_set_max(axis, 0);
     chart_axis_set_name(axis, page->unit->name);
-    chart_axis_set_num_format(axis, "#,##0.0");
+    chart_axis_set_num_format(axis, "General");
     chart_axis_major_gridlines_set_line(axis, &(lxw_chart_line){.color = 0xdddddd});
 }
 
@@ -101,16 +108,19 @@ static void chart_bars(const struct table_sheet *page)
     if (STAILQ_EMPTY(chart->series_list))
         return;
     /* In a bar chart, libxlsxwriter's x is the horizontal axis: that of the values. */
-    label_sizes(page, chart->x_axis);
+    label_sizes(page, chart->x_axis, stacked ? 0 : bar->lowest, stacked ? 1 : bar->highest);
+    chart_axis_set_crossing_max(chart->y_axis);
     chart_axis_set_reverse(chart->y_axis);
     chart_axis_set_label_position(chart->y_axis, LXW_CHART_AXIS_LABEL_POSITION_LOW);
     chart_axis_set_interval_unit(chart->y_axis, 1);
     chart_set_series_gap(chart, 40);
     double height = stacked ? 170 + 36.0 * bars : 130 + 22.0 * bars;
-    if (page->rows <= MOST_BARS)
-        insert(page->sheet, page->end_row + 1, 0, chart, height);
-    else
+    if (page->rows > MOST_BARS) {
         insert(page->sheet, 1, (lxw_col_t)(page->columns + 1), chart, height);
+        return;
+    }
+    insert(page->sheet, page->end_row + 1, 0, chart, height);
+    worksheet_fit_to_pages(page->sheet, 1, 1);
 }
 
 /* A chart's cells: the titles in `row`, then a row for each bin. */
@@ -176,8 +186,8 @@ static lxw_chart *chart_curves(const struct binned *binned, bool lines)
     }
     if (!chart)
         return NULL;
-    label_sizes(page, chart->y_axis);
-    chart_axis_set_min(chart->y_axis, 0);
+    label_sizes(page, chart->y_axis, 0, 1);
+    chart_axis_set_num_format(chart->x_axis, binned->series->in_seconds ? "0.00" : "0");
     chart_axis_set_name(chart->x_axis, binned->series->axis.title);
     chart_axis_set_interval_unit(chart->x_axis, BINS / 10);
     chart_axis_set_major_tick_mark(chart->x_axis, LXW_CHART_AXIS_TICK_MARK_NONE);
@@ -194,7 +204,7 @@ static lxw_worksheet *chart_series(const struct table_sheet *page, const struct 
 
     text_printf(&text, "%s chart", page->sheet->name);
     binned.sheet = book_add_sheet(page->book, text.bytes);
-    worksheet_set_column(binned.sheet, 0, SERIES_COLUMNS, 14, NULL);
+    worksheet_set_column(binned.sheet, 0, 2 * MAX_CATEGORIES, 20, NULL);
     for (size_t i = 0; i < count; i++) {
         const struct chart *chart = &series->charts.items[i];
         bool mixed = chart->curves.count &&
@@ -216,6 +226,8 @@ static lxw_worksheet *chart_series(const struct table_sheet *page, const struct 
             row += SERIES_ROWS;
         }
     }
+    worksheet_set_portrait(binned.sheet);
+    worksheet_print_area(binned.sheet, 0, 0, row ? row - 1 : 0, CHART_COLUMNS - 1);
     text_release(&text);
     return binned.sheet;
 }

@@ -99,7 +99,7 @@ static enum style style_of(const struct table_sheet *page, const struct column *
                                               : STYLE_SIZE;
     if (column_is_real(column))
         return column->type == COLUMN_PERCENT ? STYLE_PERCENT : STYLE_REAL;
-    return column->type == COLUMN_INTEGER ? STYLE_INTEGER : STYLE_TEXT;
+    return column->type == COLUMN_TEXT ? STYLE_TEXT : STYLE_INTEGER;
 }
 
 static void put_number(struct table_sheet *page, size_t row, size_t column, lxw_row_t at,
@@ -176,7 +176,7 @@ static double fitted_width(struct table_sheet *page, const struct view_column *c
         view_cell(view, row, column, text);
         size_t indent = column == view->columns.items ? view_depth(view, row) : 0;
         width = fmax(width, (double)text->length + 1.5 * (double)indent +
-                                (column_is_real(column->about) ? 6 : 2));
+                                (column_is_real(column->about) ? 6 : 3.5));
     }
     return width;
 }
