@@ -116,11 +116,13 @@ static int add_other_ledgers(const struct request *request, const focus_list *fo
     return 0;
 }
 
+/* By bytes, but what killed the job comes first. */
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    int order = COMPARE(b->bytes, a->bytes);
+    int order = COMPARE(same_string(b->kind, "oom"), same_string(a->kind, "oom"));
 
+    order = order ? order : COMPARE(b->bytes, a->bytes);
     order = order ? order
                   : COMPARE(same_string(a->kind, "incomplete_ledger"),
                             same_string(b->kind, "incomplete_ledger"));

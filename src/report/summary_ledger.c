@@ -4,9 +4,6 @@
 #include "base/text.h"
 #include "report/summary.h"
 
-/* People do not see a row below this share of its parent: it would not change a printed figure. */
-enum { SMALLEST_SHARE = 1000 };
-
 static const struct column columns[] = {
     {"gpu", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -96,11 +93,19 @@ static struct wording word(const struct subject *subject, const struct ledger *l
     return wording;
 }
 
+/* Whether a part is too small to change the last digit that is printed of its whole. */
+static bool is_negligible(int64_t part, int64_t whole)
+{
+    int64_t unit = unit_for(whole)->bytes;
+
+    return part <= unit / (whole >= 100 * unit ? 20 : 200);
+}
+
 static bool is_hidden(const struct ledger *ledger, const struct ledger_row *row)
 {
     for (; row->parent >= 0; row = &ledger->rows.items[row->parent]) {
         const struct ledger_row *parent = &ledger->rows.items[row->parent];
-        if (parent->of_peer || row->bytes <= parent->bytes / SMALLEST_SHARE)
+        if (parent->of_peer || is_negligible(row->bytes, parent->bytes))
             return true;
     }
     return !row->bytes && row != ledger->rows.items;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/ledger/chart.h"
+#include "base/text.h"
 #include "report/summary.h"
 
 enum {
@@ -178,6 +179,11 @@ static void add_headline(const struct heading *heading, const struct chart *char
         }
         what = kind < SAMPLED_KINDS ? names[kind] : what;
     }
+    VEC_EACH (const struct chart_point, point, &chart->points)
+        if (same_string(point->mark, "peak")) {
+            peak = point;
+            most = point->bytes.allocated;
+        }
     if (!peak)
         return;
     const char *phase = peak->phase == PHASE_BETWEEN ? "between passes" : phase_name(peak->phase);
@@ -279,7 +285,7 @@ int report_timeline(const struct request *request, struct result *result, struct
     VEC_RELEASE(&foci);
     if (rc < 0)
         return -1;
-    if (!sheets.rows)
+    if (sheets.rows < 2)
         return error_set(err,
                          "run '%s' shows one moment only, which `summary` explains; for a "
                          "timeline, record the job with `gpumem-analyze record`",

@@ -6,6 +6,8 @@
 #include "analysis/ledger/thinning.h"
 #include "analysis/replay.h"
 
+enum { ASIDE_SHARE = 8 }; /* of a log's points, one in this many is for each side */
+
 struct drawing {
     struct chart *chart;
     const struct tenant *tenant;
@@ -214,7 +216,7 @@ static void draw_samples(const struct drawing *drawing, const point_list *points
 {
     size_t first = points_until(points, drawing->shown.from_ns - 1),
            end = points_until(points, drawing->shown.to_ns);
-    int64_t each_side = budget / 8;
+    int64_t each_side = budget / ASIDE_SHARE;
 
     draw_range(drawing, points, 0, first, kind, each_side, true);
     draw_range(drawing, points, first, end, kind,
@@ -339,6 +341,14 @@ static void draw_tenant(struct drawing *drawing, int64_t budget)
     chart->lacks_logs = tenant->card && !process && !used;
     int64_t lines = has_cuda + (process != NULL) + (used != NULL);
     int64_t each = tenant->has_allocator ? budget / 8 : budget / larger(lines, 1);
+    int64_t all = larger(tenant->allocator.events, 0) +
+                  (has_cuda ? (int64_t)tenant->cuda->total.points.count + 2 : 0) +
+                  (process ? (int64_t)process->series.points.count : 0) +
+                  (used ? (int64_t)used->series.points.count : 0);
+    if (all <= budget && tenant->allocator.trace) {
+        each = 2 * ASIDE_SHARE * budget; /* nothing needs thinning */
+        budget += lines * each;
+    }
     if (chart->has_times)
         drawing->shown = stretch_to_show(tenant, used ? used : process);
     if (tenant->has_allocator)

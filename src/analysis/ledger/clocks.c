@@ -21,7 +21,8 @@ struct timed_log {
     channel_list channels;
     struct interval span;
     struct source_clock clock;
-    bool ambiguous, doubtful, unjoined;
+    bool is_sure; /* by more than an overlap */
+    bool is_by_steps, ambiguous, doubtful, unjoined;
 };
 
 typedef VEC(struct timed_log) log_list;
@@ -170,9 +171,10 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
         search_zones(log, known(zone_s) ? zone_s : WESTMOST_S, known(zone_s) ? zone_s : EASTMOST_S,
                      skew_ns, references);
     bool is_close = likeness_is_close(&zones.best);
-    if (skew_is_open && !(is_close && zones.best.shared_bytes) &&
-        search_steps(log, references, &by_steps) &&
+    log->is_sure = !skew_is_open || likeness_is_convincing(&zones.best);
+    if (!log->is_sure && search_steps(log, references, &by_steps) &&
         (!is_close || likeness_beats(&by_steps.likeness, &zones.best))) {
+        log->is_sure = log->is_by_steps = true;
         log->clock.utc_offset_s = log->stamps != STAMP_LOCAL ? NO_VALUE
                                   : known(zone_s)            ? zone_s
                                                              : zone_nearest(by_steps.shift_ns);
@@ -209,8 +211,8 @@ static const struct timed_log *placed_neighbour(const struct parts *parts, const
                                                 const struct timed_log *log)
 {
     VEC_EACH (const struct timed_log, other, logs)
-        if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE &&
-            known(other->clock.shift_ns) &&
+        if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
+            known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
             hosts_may_equal(parts->origins[other->source].host, parts->origins[log->source].host) &&
             other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
             return other;
@@ -219,10 +221,18 @@ static const struct timed_log *placed_neighbour(const struct parts *parts, const
 
 static void follow(struct parts *parts, struct timed_log *log, const struct timed_log *neighbour)
 {
-    log->ambiguous = false;
+    log->ambiguous = log->doubtful = false;
+    log->is_sure = neighbour->is_sure;
     log->clock = neighbour->clock;
     log->clock.evidence = arena_printf(parts->arena, "it was written beside %s",
                                        parts_source(parts, neighbour->source)->file);
+}
+
+/* Their zones may differ, but not the error of the clock that they share. */
+static bool is_corrected_by(const struct timed_log *log, const struct timed_log *neighbour)
+{
+    return !known(log->clock.shift_ns) ||
+           (neighbour->is_by_steps && log->clock.shift_ns != neighbour->clock.shift_ns);
 }
 
 /* What the user or the host said; NO_VALUE if neither did. */
@@ -256,19 +266,20 @@ static void place(struct parts *parts, const log_list *logs, struct timed_log *l
     int64_t zone_s = stated_zone(parts, log, references, &stated);
 
     if (shift && !known(shift->number)) {
-        log->unjoined = true;
+        log->unjoined = log->is_sure = true;
         log->clock.evidence = "left out by --clock-shift";
     } else if (log->stamps == STAMP_NONE) {
         log->clock.evidence = "it has no times";
     } else if (known(zone_s) && (shift || stated)) {
+        log->is_sure = true;
         place_in_zone(log, zone_s, shift ? shift->number : 0,
                       shift ? "given by --clock-shift" : stated);
     } else if (references->count) {
         const struct timed_log *neighbour = shift ? NULL : placed_neighbour(parts, logs, log);
         struct likeness likeness = {0};
-        if (neighbour && neighbour->clock.shift_ns % (ZONE_STEP_S * SECOND))
+        if (neighbour && neighbour->is_by_steps)
             likeness = best_likeness(log, neighbour->clock.shift_ns, references);
-        if (neighbour && likeness_is_convincing(&likeness))
+        if (neighbour && likeness_is_close(&likeness))
             follow(parts, log, neighbour);
         else
             infer(parts->arena, log, zone_s, shift ? shift->number : NO_VALUE, references);
@@ -363,10 +374,9 @@ void clocks_place(struct parts *parts)
     }
     VEC_EACH (struct timed_log, log, &logs) {
         const struct timed_log *neighbour =
-            log->doubtful ? placed_neighbour(parts, &logs, log) : NULL;
-        if (neighbour)
+            log->is_sure ? NULL : placed_neighbour(parts, &logs, log);
+        if (neighbour && is_corrected_by(log, neighbour))
             follow(parts, log, neighbour);
-        log->doubtful &= !neighbour;
         apply(parts, log, all.count > 0);
     }
     VEC_EACH (struct tenant *, each, &parts->tenants) {

@@ -4,7 +4,7 @@ enum {
     SPREAD_PROBES = 48,  /* samples taken evenly from a long overlap */
     CHANGE_PROBES = 160, /* and those taken around the curve's changes */
     MAX_RISES = 48,      /* of a series, tried as the curve's largest step */
-    SHIFTS_PER_RISE = 9,
+    SHIFTS_PER_SPAN = 9,
 };
 
 #define NOISE_BYTES (32 * MIB)
@@ -123,19 +123,15 @@ static struct point largest_rise(const struct curve *curve)
     return rise;
 }
 
-/* The best shift among those that put a time of the curve between sample `index` and the one
- * before; of equals, the middle one. */
-static struct shifted_likeness fit_rise(const struct series *series, size_t index,
-                                        const struct curve *curve, int64_t time_ns)
+/* The best of some shifts spread over a span; of equals, the middle one. */
+static struct shifted_likeness best_in_span(const struct series *series, const struct curve *curve,
+                                            int64_t from_ns, int64_t span_ns)
 {
-    int64_t latest_ns = series->points.items[index].time_ns + series->resolution_ns;
-    int64_t span_ns =
-        smaller(latest_ns - series->points.items[index - 1].time_ns, series_reach_ns(series));
     struct shifted_likeness best = {0};
     int64_t first_ns = 0;
 
-    for (int step = 0; step < SHIFTS_PER_RISE; step++) {
-        int64_t shift_ns = time_ns - latest_ns + span_ns * step / (SHIFTS_PER_RISE - 1);
+    for (int step = 0; step < SHIFTS_PER_SPAN; step++) {
+        int64_t shift_ns = from_ns + span_ns * step / (SHIFTS_PER_SPAN - 1);
         struct likeness likeness = likeness_of(series, shift_ns, curve);
         if (!step || likeness_cost(&likeness) < likeness_cost(&best.likeness)) {
             best = (struct shifted_likeness){shift_ns, likeness};
@@ -144,6 +140,21 @@ static struct shifted_likeness fit_rise(const struct series *series, size_t inde
             best.shift_ns = first_ns + (shift_ns - first_ns) / 2;
         }
     }
+    return best;
+}
+
+/* The best shift among those that put a time of the curve between sample `index` and the one
+ * before. */
+static struct shifted_likeness fit_rise(const struct series *series, size_t index,
+                                        const struct curve *curve, int64_t time_ns)
+{
+    int64_t latest_ns = series->points.items[index].time_ns + series->resolution_ns;
+    int64_t span_ns =
+        smaller(latest_ns - series->points.items[index - 1].time_ns, series_reach_ns(series));
+    struct shifted_likeness best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
+
+    while ((span_ns /= (SHIFTS_PER_SPAN - 1) / 2) > 2 * SAMPLE_GUARD_NS)
+        best = best_in_span(series, curve, best.shift_ns - span_ns / 2, span_ns);
     return best;
 }
 

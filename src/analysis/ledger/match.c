@@ -341,14 +341,15 @@ static void infer(struct parts *parts, struct tenant *tenant, const struct terms
     const char *who = known(owner->rank) ? arena_printf(arena, "rank%lld", (long long)owner->rank)
                       : parts->owners.count > 1 ? owner->file
                                                 : NULL;
-    const char *device =
-        known(tenant->allocator.device)
-            ? arena_printf(arena, "%s:%lld", who, (long long)tenant->allocator.device)
-            : who;
+    const char *device = who && !known(tenant->allocator.device)
+                             ? who
+                             : arena_printf(arena, "%s:%lld", who ? who : "cuda",
+                                            (long long)larger(tenant->allocator.device, 0));
     struct inference gpu = {device, "gpu",
                             .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
     struct inference pid = {device, "pid",
-                            .override = arena_printf(arena, "--pid-map=%s=PID", who)};
+                            .override = who ? arena_printf(arena, "--pid-map=%s=PID", who)
+                                            : "--pid-map=PID"};
 
     tenant->subject = device;
     if (!card) {

@@ -152,7 +152,7 @@ static bool names_device(const char *key, const char *file, int64_t rank, int64_
     bool has_device = colon && integer_parse(colon + 1, &number);
     struct text who = {0};
 
-    if (has_device && number != device)
+    if (has_device && number != larger(device, 0))
         return false;
     text_append(&who, key, has_device ? (size_t)(colon - key) : strlen(key));
     const char *name = text_string(&who);

@@ -69,25 +69,51 @@ static bool is_level_between(const struct watch *watch, int64_t from_ns, int64_t
     return true;
 }
 
-int64_t quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
-                     int64_t time_ns)
+static struct point nearest_quiet(const struct watch *watch, ptrdiff_t next, int64_t time_ns)
 {
-    struct watch watch = watch_of(series, tenants, count);
-    int64_t middle_ns = time_ns - series->resolution_ns / 2;
-    ptrdiff_t next = (ptrdiff_t)points_until(&series->points, middle_ns);
-    struct point before = next_quiet(&watch, next - 1, -1), after = next_quiet(&watch, next, 1);
+    int64_t resolution_ns = watch->series->resolution_ns, middle_ns = time_ns - resolution_ns / 2;
+    struct point before = next_quiet(watch, next - 1, -1), after = next_quiet(watch, next, 1);
 
     if (!known(before.bytes) || !known(after.bytes))
-        return larger(before.bytes, after.bytes);
+        return known(before.bytes) ? before : after;
     /* Once the trace has ended, the job may shut down or grow unseen. */
-    if (after.time_ns + series->resolution_ns > watch.span.to_ns &&
-        (after.bytes < before.bytes || after.bytes > before.bytes + LARGE_CONTEXT_BYTES / 4))
-        return before.bytes;
+    bool level_before = is_level_between(watch, before.time_ns, time_ns);
+    if (after.time_ns + resolution_ns > watch->span.to_ns &&
+        (after.bytes < before.bytes ||
+         (level_before && after.bytes > before.bytes + LARGE_CONTEXT_BYTES / 4)))
+        return before;
     /* Kernels are loaded as the job first runs them, which is also when its allocator grows. */
-    bool level_before = is_level_between(&watch, before.time_ns, time_ns);
-    if (level_before != is_level_between(&watch, time_ns, after.time_ns))
-        return level_before ? before.bytes : after.bytes;
-    return middle_ns - before.time_ns <= after.time_ns - middle_ns ? before.bytes : after.bytes;
+    if (level_before != is_level_between(watch, time_ns, after.time_ns))
+        return level_before ? before : after;
+    return middle_ns - before.time_ns <= after.time_ns - middle_ns ? before : after;
+}
+
+/* A sample that is not quiet still shows that the excess was at least so much. */
+static int64_t least_excess(const struct watch *watch, const struct point *sample)
+{
+    int64_t excess = sample->bytes;
+
+    for (size_t i = 0; i < watch->count; i++)
+        excess -= series_window(watch->series, sample->time_ns, &watch->tenants[i]->held).high;
+    return excess;
+}
+
+struct figure quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
+                           int64_t time_ns)
+{
+    struct watch watch = watch_of(series, tenants, count);
+    size_t next = points_until(&series->points, time_ns - series->resolution_ns / 2);
+    struct point quiet = nearest_quiet(&watch, (ptrdiff_t)next, time_ns);
+    struct figure excess = {quiet.bytes, EVIDENCE_DERIVED};
+
+    if (!known(quiet.bytes) || llabs(quiet.time_ns - time_ns) <= SETTLED_NS ||
+        is_level_between(&watch, smaller(quiet.time_ns, time_ns), larger(quiet.time_ns, time_ns)))
+        return excess;
+    excess.evidence = EVIDENCE_ESTIMATED;
+    for (size_t i = points_until(&series->points, quiet.time_ns);
+         i < series->points.count && series->points.items[i].time_ns <= time_ns; i++)
+        excess.bytes = larger(excess.bytes, least_excess(&watch, &series->points.items[i]));
+    return excess;
 }
 
 /* Walks away from the job for as long as the level falls, and takes the first settled level that
@@ -123,8 +149,8 @@ static int64_t level_beside(const struct watch *watch, ptrdiff_t index, int dire
 int64_t quiet_baseline(const struct series *series, struct tenant *const *tenants, size_t count)
 {
     struct watch watch = watch_of(series, tenants, count);
-    int64_t at_start = quiet_excess(series, tenants, count, watch.span.from_ns);
-    int64_t at_end = quiet_excess(series, tenants, count, watch.span.to_ns);
+    int64_t at_start = quiet_excess(series, tenants, count, watch.span.from_ns).bytes;
+    int64_t at_end = quiet_excess(series, tenants, count, watch.span.to_ns).bytes;
 
     if (!known(at_start) || !known(at_end))
         return NO_VALUE;
@@ -132,8 +158,11 @@ int64_t quiet_baseline(const struct series *series, struct tenant *const *tenant
     ptrdiff_t first = (ptrdiff_t)points_until(&series->points, watch.span.from_ns);
     at_start = larger(at_start, next_quiet(&watch, first, 1).bytes);
     int64_t before = level_beside(&watch, first - 1, -1, at_start);
-    if (known(before))
-        return before;
-    return level_beside(&watch, (ptrdiff_t)points_until(&series->points, watch.span.to_ns), 1,
-                        at_end);
+    int64_t after =
+        level_beside(&watch, (ptrdiff_t)points_until(&series->points, watch.span.to_ns), 1, at_end);
+    /* What came with the job, was too much for a context and stayed on, is a neighbour. */
+    bool neighbour_stayed = known(before) && after > before &&
+                            at_start - before > (int64_t)count * LARGE_CONTEXT_BYTES &&
+                            at_start - after >= SMALLEST_CONTEXT_BYTES;
+    return known(before) && !neighbour_stayed ? before : after;
 }

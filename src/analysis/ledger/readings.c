@@ -77,11 +77,21 @@ static struct owner *sole_owner(const struct parts *parts, const struct claim *c
     return found;
 }
 
+static bool is_named_by(const struct claim *claim, const struct tenant *tenant)
+{
+    return (known(claim->rank) || known(claim->pid)) && claim->device == tenant->allocator.device &&
+           (!known(claim->rank) || claim->rank == tenant->owner->rank) &&
+           (!known(claim->pid) || claim->pid == tenant->owner->pid);
+}
+
 static struct tenant *tenant_for(struct parts *parts, const struct claim *claim,
                                  const struct claim *claims, size_t count)
 {
     struct tenant *best = NULL;
 
+    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
+        if (is_named_by(claim, *tenant) && may_be_from(parts, claim, (*tenant)->owner))
+            return *tenant;
     VEC_EACH (struct tenant *const, each, &parts->tenants) {
         struct tenant *tenant = *each;
         if (may_equal(claim->device, tenant->allocator.device) &&

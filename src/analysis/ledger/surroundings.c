@@ -102,15 +102,15 @@ static void from_listing(const struct tenant *tenant, int64_t time_ns, struct su
 {
     const struct gauge *gauge = &tenant->listing->used;
     bool by_time = tenant->link == LINK_BY_TIME && known(time_ns);
-    int64_t context =
-        by_time ? quiet_excess(&gauge->series, &tenant->listing->tenant, 1, time_ns) : NO_VALUE;
-    enum evidence evidence = known(context) ? EVIDENCE_DERIVED : EVIDENCE_ESTIMATED;
+    struct figure context =
+        by_time ? quiet_excess(&gauge->series, &tenant->listing->tenant, 1, time_ns) : no_figure;
 
-    if (!known(context))
-        context = excess_of_peaks(gauge, level_of(tenant), around);
-    if (!known(context))
+    if (!known(context.bytes))
+        context =
+            (struct figure){excess_of_peaks(gauge, level_of(tenant), around), EVIDENCE_ESTIMATED};
+    if (!known(context.bytes))
         return;
-    set_context(around, context, evidence);
+    set_context(around, context.bytes, context.evidence);
     const struct point *poll = by_time ? series_near(&gauge->series, time_ns) : NULL;
     around->poll_ns = (poll ? poll : series_peak(&gauge->series))->time_ns;
     add_listed_others(tenant, around);
@@ -127,7 +127,8 @@ static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surrou
 {
     const struct gauge *gauge = &tenant->card->used;
     struct tenant *sharers[MAX_SHARERS];
-    int64_t count = 0, held_bytes = 0, excess = NO_VALUE, baseline = NO_VALUE;
+    int64_t count = 0, held_bytes = 0, baseline = NO_VALUE;
+    struct figure excess = no_figure;
 
     VEC_EACH (struct tenant *const, other, &tenant->card->tenants)
         if (shares_gpu_figure(tenant, *other)) {
@@ -143,20 +144,19 @@ static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surrou
         excess = quiet_excess(&gauge->series, sharers, (size_t)count, time_ns);
         baseline = quiet_baseline(&gauge->series, sharers, (size_t)count);
     }
-    enum evidence evidence = known(excess) ? EVIDENCE_DERIVED : EVIDENCE_ESTIMATED;
-    if (!known(excess)) {
-        excess = excess_of_peaks(gauge, held_bytes, around);
+    if (!known(excess.bytes)) {
+        excess = (struct figure){excess_of_peaks(gauge, held_bytes, around), EVIDENCE_ESTIMATED};
         baseline = series_lowest(&gauge->series);
     }
-    if (!known(excess) || !count)
+    if (!known(excess.bytes) || !count)
         return;
     around->fills_gpu = true;
-    around->sum_evidence = evidence;
-    if (!known(baseline) || baseline > excess) {
-        around->unexplained = (struct figure){excess, evidence};
+    around->sum_evidence = excess.evidence;
+    if (!known(baseline) || baseline > excess.bytes) {
+        around->unexplained = excess;
         return;
     }
-    set_context(around, (excess - baseline) / count, EVIDENCE_ESTIMATED);
+    set_context(around, (excess.bytes - baseline) / count, EVIDENCE_ESTIMATED);
     around->others = (struct figure){baseline, EVIDENCE_ESTIMATED};
 }
 

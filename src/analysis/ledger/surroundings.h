@@ -43,8 +43,8 @@ bool surroundings_has_peer(const struct surroundings *around, const struct tenan
 
 /* What the series shows beyond all that the tenants hold, at the quiet sample that speaks best for
  * the time; NO_VALUE if there is none. */
-int64_t quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
-                     int64_t time_ns);
+struct figure quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
+                           int64_t time_ns);
 /* The GPU's level before the tenants came, or after they left; NO_VALUE if the log shows neither.
  */
 int64_t quiet_baseline(const struct series *series, struct tenant *const *tenants, size_t count);
