@@ -21,7 +21,7 @@ EMBED = $(SHELL) $(top_srcdir)/scripts/embed
 
 # The tests link with this, which is what LDADD means for a program without its own.
 check_LIBRARIES = tests/libsupport.a
-tests_libsupport_a_SOURCES = tests/support.c tests/support.h
+tests_libsupport_a_SOURCES = tests/support.c tests/support.h tests/dump_writer.c tests/dump_writer.h
 LDADD = tests/libsupport.a libgpumem.a $(DEPS_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS =
 dist_check_SCRIPTS =

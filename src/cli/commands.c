@@ -163,7 +163,7 @@ const struct command commands[] = {
         .examples = "report run/ -o report.html\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = AT_A_MOMENT,
+        .options = AT_A_MOMENT | HAS(POINTS) | HAS(ROWS),
         .act = answer_from_runs,
         .build = report_everything,
         .default_format = "html",

@@ -52,10 +52,7 @@ int schema_inspect(struct store *store, enum schema_state *state, struct error *
         return 0;
     }
     if (application != STORE_APPLICATION_ID || format < 1)
-        return error_set(err,
-                         "'%s' is a database, but not a gpumem-analyze store; name another with "
-                         "--db",
-                         store->path);
+        return sql_not_a_store(store, err);
     if (format > STORE_FORMAT)
         return error_set(err,
                          "the store '%s' has format %" PRId64 ", from a newer release (this one "

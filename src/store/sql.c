@@ -15,14 +15,19 @@ int sql_damaged(const struct store *store, struct error *err)
                      path_of(store));
 }
 
+int sql_not_a_store(const struct store *store, struct error *err)
+{
+    return error_set(err, "'%s' is not a gpumem-analyze store; name another with --db",
+                     path_of(store));
+}
+
 int sql_fail(struct store *store, struct error *err)
 {
     const char *why = sqlite3_errmsg(store->db);
 
     switch (sqlite3_errcode(store->db) & 0xff) {
     case SQLITE_NOTADB:
-        return error_set(err, "'%s' is not a gpumem-analyze store; name another with --db",
-                         path_of(store));
+        return sql_not_a_store(store, err);
     case SQLITE_CORRUPT:
         return sql_damaged(store, err);
     case SQLITE_FULL:

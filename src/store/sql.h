@@ -18,7 +18,6 @@ struct store {
     sqlite3 *db;
     char *path; /* NULL for a temporary store */
     enum store_access access;
-    bool is_new; /* we made the file, and nothing is committed to it yet */
     bool needs_deriving;
     void (*on_wait)(const char *path);
     VEC(struct prepared_insert) inserts;
@@ -28,6 +27,8 @@ struct store {
 int sql_fail(struct store *store, struct error *err);
 /* For rows that SQLite reads well but that make no sense; returns -1. */
 int sql_damaged(const struct store *store, struct error *err);
+
+int sql_not_a_store(const struct store *store, struct error *err);
 
 /* Any number of statements, without parameters. */
 int sql_script(struct store *store, const char *sql, struct error *err);

@@ -63,16 +63,10 @@ static int connect_to(struct store *store, const char *path, int flags, struct e
 
 static int begin_writing(struct store *store, enum schema_state *state, struct error *err)
 {
-    for (int moved = 1; moved;) {
-        disconnect(store);
-        store->is_new = store->path && access(store->path, F_OK) != 0;
-        if (connect_to(store, store->path, SQLITE_OPEN_CREATE, err) < 0 ||
-            sql_script(store, "BEGIN IMMEDIATE", err) < 0)
-            return -1;
-        moved = 0; /* a first ingest that failed while we waited has removed the file */
-        if (store->path)
-            sqlite3_file_control(store->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    }
+    disconnect(store);
+    if (connect_to(store, store->path, SQLITE_OPEN_CREATE, err) < 0 ||
+        sql_script(store, "BEGIN IMMEDIATE", err) < 0)
+        return -1;
     if (schema_inspect(store, state, err) < 0)
         return -1;
     store->needs_deriving = *state == SCHEMA_OLDER || *state == SCHEMA_STALE;
@@ -126,11 +120,16 @@ int store_open(const char *path, enum store_access access, void (*on_wait)(const
 {
     struct store *store = xcalloc(1, sizeof *store);
     enum schema_state state;
+    struct stat status;
 
     *store =
         (struct store){.path = path ? xstrdup(path) : NULL, .access = access, .on_wait = on_wait};
-    if ((path && access == STORE_READ ? begin_reading(store, err)
-                                      : begin_writing(store, &state, err)) < 0) {
+    /* SQLite would take a file of one byte for an empty database, and overwrite it. */
+    bool is_other =
+        path && stat(path, &status) == 0 && (status.st_size == 1 || !S_ISREG(status.st_mode));
+    if ((is_other                       ? sql_not_a_store(store, err)
+         : path && access == STORE_READ ? begin_reading(store, err)
+                                        : begin_writing(store, &state, err)) < 0) {
         store_close(store);
         return -1;
     }
@@ -147,32 +146,18 @@ int store_commit(struct store *store, struct error *err)
 {
     if (sql_script(store, "COMMIT", err) < 0)
         return -1;
-    store->is_new = store->needs_deriving = false;
+    store->needs_deriving = false;
     return store->access == STORE_READ ? sql_script(store, "BEGIN", err) : 0;
-}
-
-/* Under the lock, and without a journal that could be taken for that of the file's successor. */
-static void remove_if_empty(struct store *store)
-{
-    struct stat status;
-
-    sqlite3_db_config(store->db, SQLITE_DBCONFIG_DEFENSIVE, 0, NULL);
-    sqlite3_busy_handler(store->db, NULL, NULL);
-    if (sqlite3_exec(store->db, "PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE", NULL, NULL, NULL) ==
-            SQLITE_OK &&
-        stat(store->path, &status) == 0 && status.st_size == 0)
-        unlink(store->path);
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    if (store->db) {
+    /* A first ingest that failed leaves an empty file. Removing it could strand a second ingest
+     * that has it open. */
+    if (store->db)
         sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
-        if (store->is_new)
-            remove_if_empty(store);
-    }
     disconnect(store);
     free(store->path);
     free(store);
