@@ -151,6 +151,7 @@ static void rules_may_be_typed_or_saved_in_many_ways(void **state)
         "optimizer_state = a/b.py:f\n",
         "# mine\n\n  Optimizer State: a\\b.py:f  # why\r\n",
         "\xef\xbb\xbf\"Category\",\"Pattern\"\r\n,,\r\n\"optimizer-state\",\"a/b.py:f\",\r\n",
+        "pattern,category\na/b.py:f,optimizer_state\n",
         "sep=;\noptimizer_state;a/b.py:f",
         "optimizer_state\ta/b.py:f\n",
     };

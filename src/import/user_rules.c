@@ -80,21 +80,39 @@ static int find_category(struct user_rules *rules, const char *name, int *out, s
     return 0;
 }
 
-static int read_rule(struct user_rules *rules, struct line *line, struct error *err)
+/* A sheet may have the pattern first, if its header says so. A pattern may hold a colon itself. */
+static char *find_separator(char *text, bool pattern_is_first)
+{
+    char *last = NULL;
+
+    for (char *at = strpbrk(text, SEPARATORS); at; at = strpbrk(at + 1, SEPARATORS)) {
+        if (!pattern_is_first)
+            return at;
+        last = at;
+    }
+    return last;
+}
+
+static int read_rule(struct user_rules *rules, struct line *line, bool *pattern_is_first,
+                     struct error *err)
 {
     struct user_rule rule = {.line = line->number};
 
     if (strlen(line->text) != line->length)
         return error_set(err, "not text; write one rule to a line, " EXAMPLE);
     tidy_line(line->text);
-    char *name = trimmed(line->text), *pattern = name + strcspn(name, SEPARATORS);
-    if (!*name || strcasecmp(name, "sep") == 0)
+    char *text = trimmed(line->text), *separator = find_separator(text, *pattern_is_first);
+    if (!*text || strcasecmp(text, "sep") == 0)
         return 0;
-    if (!*pattern)
-        return error_set(err, "'%.60s' is no rule; write CATEGORY = PATTERN, " EXAMPLE, name);
-    *pattern++ = '\0';
-    name = trimmed(name);
-    pattern = trimmed(pattern);
+    if (!separator)
+        return error_set(err, "'%.60s' is no rule; write CATEGORY = PATTERN, " EXAMPLE, text);
+    *separator++ = '\0';
+    char *name = trimmed(*pattern_is_first ? separator : text);
+    char *pattern = trimmed(*pattern_is_first ? text : separator);
+    if (strcasecmp(name, "pattern") == 0 && strcasecmp(pattern, "category") == 0) {
+        *pattern_is_first = true;
+        return 0;
+    }
     if (!normalise_name(name))
         return error_set(err,
                          "'%.60s' is no name for a category; put one of up to %d letters, digits "
@@ -118,10 +136,11 @@ static int read_rule(struct user_rules *rules, struct line *line, struct error *
 int user_rules_read(struct stream *stream, struct user_rules *out, struct error *err)
 {
     struct line line;
+    bool pattern_is_first = false;
 
     stream_decode_text(stream);
     while (stream_line(stream, &line))
-        if (read_rule(out, &line, err) < 0)
+        if (read_rule(out, &line, &pattern_is_first, err) < 0)
             return error_prefix(err, "line %" PRId64, line.number);
     if (stream_check(stream, err) < 0)
         return -1;

@@ -242,6 +242,7 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
                                    uint32_t traits)
 {
     uint32_t root = root_traits(classifier, stack);
+    uint32_t call_site = traits & TRAIT_MODULE_CALL ? call_site_of(classifier, stack) : 0;
     struct stack_facts facts = {traits, 0, PHASE_BETWEEN, thread_of(classifier, traits, root)};
 
     for (size_t i = 0; (traits & TRAIT_OPTIMIZER) && i < stack.depth; i++)
@@ -259,11 +260,9 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
             facts.traits |= TRAIT_HOOK;
     } else if (facts.traits & TRAIT_STEP) {
         facts.phase = PHASE_OPTIMIZER;
-    } else if (traits & TRAIT_REPLICA_THREAD) {
+    } else if ((traits & TRAIT_REPLICA_THREAD) || call_site) {
         facts.phase = PHASE_FORWARD;
-    } else if ((traits & TRAIT_MODULE_CALL) &&
-               (facts.call_site = call_site_of(classifier, stack))) {
-        facts.phase = PHASE_FORWARD;
+        facts.call_site = traits & TRAIT_REPLICA_THREAD ? 0 : call_site;
     } else if (traits & (TRAIT_MOVES_WEIGHTS | TRAIT_BUILDS_MODEL)) {
         facts.phase = PHASE_SETUP;
     }

@@ -97,18 +97,18 @@ struct life life_of(struct labeller *labeller, const struct block *block)
 
     life.traits = facts->traits;
     place_among_passes(labeller, &life);
-    if (block->alloc_event == EVENT_BEFORE) {
+    /* Setup code and other threads may run while a pass lasts, and are no part of it. */
+    bool stack_decides =
+        life.pass ? facts->phase == PHASE_SETUP || (is_plain && facts->thread == THREAD_SIDE)
+                  : is_plain || !passes->has_stacks;
+    if (block->alloc_event == EVENT_BEFORE)
         place_older(&life, is_familiar ? facts->phase : PHASE_UNKNOWN);
-    } else if (is_familiar && is_plain &&
-               (!life.pass || facts->phase == PHASE_SETUP || facts->thread == THREAD_SIDE)) {
+    else if (is_familiar && stack_decides)
         life.born = facts->phase;
-    } else if (life.born == PHASE_BACKWARD) {
+    else if (life.born == PHASE_BACKWARD)
         place_in_recompute(labeller, &life);
-    } else if (!life.pass && is_familiar && !passes->has_stacks) {
-        life.born = facts->phase;
-    } else if (!life.pass && (passes->has_stacks || passes->has_backward)) {
+    else if (!life.pass && (passes->has_stacks || passes->has_backward))
         life.born = PHASE_BETWEEN;
-    }
     return life;
 }
 

@@ -3,6 +3,8 @@
 #ifndef ANALYSIS_ATTRIBUTION_PASSES_H
 #define ANALYSIS_ATTRIBUTION_PASSES_H
 
+#include <assert.h>
+
 #include "analysis/attribution/frames.h"
 #include "model/snapshot.h"
 
@@ -80,6 +82,7 @@ static inline const struct block *block_freed_at(const struct trace *trace, int3
 
     if (at->action != ACTION_FREE_REQUESTED && at->action != ACTION_FREE_COMPLETED)
         return NULL;
+    assert(trace->blocks.items);
     const struct block *block = &trace->blocks.items[at->index];
     return block->free_event == event ? block : NULL;
 }

@@ -309,30 +309,59 @@ void rule_label(struct block *block, enum rule rule)
     block->weak = table[rule].is_weak;
 }
 
-static bool applies(const struct rule_row *row, const struct life *life)
+/* The rows that a block could meet, given its phase and whether it has any trait that a row asks
+ * for. Most blocks have none, and then meet only a few rows. */
+struct shortlist {
+    uint8_t rules[RULE_COUNT];
+    size_t count;
+};
+
+static struct shortlist shortlist_for(enum phase phase, bool has_traits, enum rule first,
+                                      enum rule end)
 {
-    return (row->phases || row->traits || row->test) &&
-           (!row->phases || (row->phases & (1U << life->born))) &&
-           (!row->traits || (row->traits & life->traits)) && (!row->test || row->test(life));
+    struct shortlist list = {0};
+
+    for (enum rule rule = first; rule < end; rule++) {
+        const struct rule_row *row = &table[rule];
+        if ((row->phases || row->traits || row->test) && (has_traits || !row->traits) &&
+            (!row->phases || (row->phases & (1U << phase))))
+            list.rules[list.count++] = (uint8_t)rule;
+    }
+    return list;
+}
+
+static enum rule first_to_apply(const struct shortlist *list, const struct life *life)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const struct rule_row *row = &table[list->rules[i]];
+        if ((!row->traits || (row->traits & life->traits)) && (!row->test || row->test(life)))
+            return list->rules[i];
+    }
+    return RULE_NONE;
 }
 
 /* Tries the rules from `first` to before `end`, and drops the labelled blocks from the list. */
 static void sweep(struct labeller *labeller, enum rule first, enum rule end)
 {
+    struct shortlist lists[PHASE_COUNT][2];
+    uint32_t asked_for = 0;
     size_t count = 0;
 
+    for (enum rule rule = first; rule < end; rule++)
+        asked_for |= table[rule].traits;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+        for (int has_traits = 0; has_traits < 2; has_traits++)
+            lists[phase][has_traits] = shortlist_for(phase, has_traits, first, end);
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct block *block = *item;
         if (!block_is_unlabelled(block))
             continue;
         struct life life = life_of(labeller, block);
-        enum rule rule = first;
-        while (rule < end && !applies(&table[rule], &life))
-            rule++;
-        if (rule < end)
-            rule_label(block, rule);
-        else
+        enum rule rule = first_to_apply(&lists[life.born][(life.traits & asked_for) != 0], &life);
+        if (rule == RULE_NONE)
             labeller->unlabelled.items[count++] = block;
+        else
+            rule_label(block, rule);
     }
     labeller->unlabelled.count = count;
 }

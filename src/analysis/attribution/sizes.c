@@ -20,7 +20,8 @@ struct matcher {
     bool steps_in_backward; /* so that no gradient is kept */
     bool is_guess;          /* the shapes come from temporaries */
     int state_copies;       /* that the optimizer still lacks, at the parameters' precision */
-    block_list parameters;  /* those found by stacks or here, less the ones that have died */
+    block_list parameters;  /* found by stacks or here, and live when last asked */
+    size_t blocks_seen;     /* how far the trace's blocks have been searched for those */
 };
 
 /* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
@@ -127,22 +128,34 @@ static bool take_copy(struct matcher *matcher, const block_list *cohort,
     return is_enough;
 }
 
-/* The shapes for which no parameter is live at the event. */
-static struct size_set missing_parameters(struct matcher *matcher, int32_t event)
+static void update_parameters(struct matcher *matcher, int32_t event)
+{
+    struct trace *trace = matcher->labeller->trace;
+    size_t count = 0;
+
+    for (; matcher->blocks_seen < trace->blocks.count; matcher->blocks_seen++) {
+        struct block *block = &trace->blocks.items[matcher->blocks_seen];
+        if (block->alloc_event >= event)
+            break;
+        if (block->rule == RULE_MODEL_SETUP && block->alloc_event != EVENT_BEFORE)
+            VEC_PUSH(&matcher->parameters, block);
+    }
+    VEC_EACH (struct block *, item, &matcher->parameters)
+        if ((*item)->free_event >= event)
+            matcher->parameters.items[count++] = *item;
+    matcher->parameters.count = count;
+}
+
+/* The shapes for which no parameter is live. */
+static struct size_set missing_parameters(const struct matcher *matcher)
 {
     struct size_set missing = {0};
-    size_t count = 0;
 
     VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
         size_set_add(&missing, size->bytes, size->count);
-    VEC_EACH (struct block *, item, &matcher->parameters) {
-        if ((*item)->free_event < event)
-            continue;
+    VEC_EACH (struct block *const, item, &matcher->parameters)
         if (size_set_count(&missing, (*item)->requested_bytes))
             size_set_add(&missing, (*item)->requested_bytes, -1);
-        matcher->parameters.items[count++] = *item;
-    }
-    matcher->parameters.count = count;
     return missing;
 }
 
@@ -219,11 +232,13 @@ static void match_cohort(struct matcher *matcher, const block_list *cohort, int3
     const struct passes *passes = matcher->labeller->passes;
     bool has_older = is_first && passes->trace->digest.history != HISTORY_WHOLE;
 
-    if (!cohort->count || (!is_first && (int64_t)cohort->count * 2 < matcher->shapes.tensors))
+    if (!cohort->count || !matcher->shapes.tensors ||
+        (!is_first && (int64_t)cohort->count * 2 < matcher->shapes.tensors))
         return;
+    update_parameters(matcher, next_pass);
     if (has_older && !matcher->parameters.count)
         reshape(matcher, cohort);
-    struct size_set missing = missing_parameters(matcher, next_pass);
+    struct size_set missing = missing_parameters(matcher);
     if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
         take_copy(matcher, cohort, &missing, 2, !is_first, RULE_PARAMETER_SIZES);
     size_set_release(&missing);
@@ -268,7 +283,7 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
 
     bool from_gradients = matcher->shapes.tensors > 0;
     VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
-        if (block->rule == RULE_MODEL_SETUP)
+        if (block->rule == RULE_MODEL_SETUP && block->alloc_event == EVENT_BEFORE)
             VEC_PUSH(&matcher->parameters, block);
         if (block->free_event != EVENT_NEVER)
             continue;
@@ -291,6 +306,14 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
     size_set_release(&lasting);
 }
 
+static bool is_trifling(const block_list *cohort)
+{
+    VEC_EACH (struct block *const, item, cohort)
+        if ((*item)->requested_bytes > KIB || (*item)->stack == STACK_EMPTY)
+            return false;
+    return cohort->count < FEWEST_TENSORS;
+}
+
 void sizes_search_copies(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
@@ -303,7 +326,9 @@ void sizes_search_copies(struct labeller *labeller)
         if (is_candidate(&life))
             VEC_PUSH(life.before ? &later : &cohort, *item);
     }
-    if (cohort.count || later.count)
+    /* A few small buffers, and a batch or two in each gap, are not worth a walk through the trace.
+     */
+    if (!is_trifling(&cohort) || later.count > list->count)
         find_shapes(&matcher, &cohort);
     match_cohort(&matcher, &cohort, list->count ? list->items[0].first : EVENT_NEVER, true);
     cohort.count = 0;

@@ -68,11 +68,13 @@ static void offer_in_every_way(struct search *search, const struct block *block)
 
 static const struct block *find_twin(const struct search *search, const struct life *life)
 {
+    const struct block *blocks = search->labeller->trace->blocks.items;
+
     for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++) {
         const int64_t *index = map_find(&search->twins, own_key(likeness, life));
-        if (*index < 0)
+        if (*index < 0 || !blocks)
             continue;
-        const struct block *twin = &search->labeller->trace->blocks.items[*index];
+        const struct block *twin = &blocks[*index];
         int64_t bytes = life->block->requested_bytes;
         if (likeness == SAME_DEATH && llabs(twin->requested_bytes - bytes) > bytes / 2)
             continue;
