@@ -143,19 +143,20 @@ static void a_survived_oom_does_not_end_the_recording(void **state)
     assert_string_equal(snapshot_actions(SNAPSHOT), ONE " oom " ONE);
 }
 
-static pid_t signal_job(const char *body, int number)
+/* Gives the wait status. */
+static int signal_job(const char *body, int number)
 {
     pid_t recorder = start_recording("--", "python3", python_job(body));
 
     kill(recorder, number);
-    return recorder;
+    return finish_recording(recorder);
 }
 
 static void ctrl_c_dumps(void **state)
 {
     (void)state;
-    pid_t recorder = signal_job("torch.allocate(); ready()\nwhile True: time.sleep(0.01)", SIGINT);
-    assert_int_equal(finish_recording(recorder), W_EXITCODE(0, SIGINT));
+    int status = signal_job("torch.allocate(); ready()\nwhile True: time.sleep(0.01)", SIGINT);
+    assert_int_equal(status, W_EXITCODE(0, SIGINT));
     assert_contains(read_file("err", NULL), "KeyboardInterrupt");
     only_file(SNAPSHOT);
 }
@@ -163,11 +164,11 @@ static void ctrl_c_dumps(void **state)
 static void sigterm_in_native_code_dumps_and_kills(void **state)
 {
     (void)state;
-    pid_t recorder = signal_job("torch.allocate(); assert signal.getsignal(15) == signal.SIG_DFL\n"
-                                "lock = ctypes.create_string_buffer(64); ready()\n"
-                                "for _ in 'ab': ctypes.CDLL(None).pthread_mutex_lock(lock)",
-                                SIGTERM);
-    assert_int_equal(finish_recording(recorder), W_EXITCODE(0, SIGTERM));
+    int status = signal_job("torch.allocate(); assert signal.getsignal(15) == signal.SIG_DFL\n"
+                            "lock = ctypes.create_string_buffer(64); ready()\n"
+                            "for _ in 'ab': ctypes.CDLL(None).pthread_mutex_lock(lock)",
+                            SIGTERM);
+    assert_int_equal(status, W_EXITCODE(0, SIGTERM));
     assert_string_equal(snapshot_actions(SNAPSHOT), ONE);
     assert_string_equal(manifest_fact("snapshot_reason"), "signal");
 }
@@ -176,10 +177,10 @@ static void sigterm_kills_even_if_python_never_runs_again(void **state)
 {
     (void)state;
     /* The call keeps the interpreter's lock. */
-    pid_t recorder = signal_job("torch.allocate()\n"
-                                "ctypes.PyDLL(None).system(b': > ready; exec sleep 600')",
-                                SIGTERM);
-    assert_int_equal(finish_recording(recorder), W_EXITCODE(0, SIGTERM));
+    int status = signal_job("torch.allocate()\n"
+                            "ctypes.PyDLL(None).system(b': > ready; exec sleep 600')",
+                            SIGTERM);
+    assert_int_equal(status, W_EXITCODE(0, SIGTERM));
     assert_contains(read_file("err", NULL), "no time to dump");
 }
 
@@ -196,24 +197,24 @@ static void sigterm_through_a_wrapper_waits_for_the_dump(void **state)
 static void the_jobs_own_handler_decides(void **state)
 {
     (void)state;
-    pid_t recorder = signal_job("signal.signal(15, lambda *_: sys.exit(4))\n"
-                                "torch.allocate(); ready()\n"
-                                "while True: time.sleep(0.01)",
-                                SIGTERM);
-    assert_int_equal(finish_recording(recorder), W_EXITCODE(4, 0));
+    int status = signal_job("signal.signal(15, lambda *_: sys.exit(4))\n"
+                            "torch.allocate(); ready()\n"
+                            "while True: time.sleep(0.01)",
+                            SIGTERM);
+    assert_int_equal(status, W_EXITCODE(4, 0));
     only_file(SNAPSHOT);
 }
 
 static void a_handler_that_kills_its_own_process_dumps_first(void **state)
 {
     (void)state;
-    pid_t recorder = signal_job("def leave(number, frame):\n"
-                                "    signal.signal(number, signal.SIG_DFL)\n"
-                                "    os.kill(os.getpid(), number)\n"
-                                "torch.allocate(); signal.signal(15, leave); ready()\n"
-                                "while True: time.sleep(0.01)",
-                                SIGTERM);
-    assert_int_equal(finish_recording(recorder), W_EXITCODE(0, SIGTERM));
+    int status = signal_job("def leave(number, frame):\n"
+                            "    signal.signal(number, signal.SIG_DFL)\n"
+                            "    os.kill(os.getpid(), number)\n"
+                            "torch.allocate(); signal.signal(15, leave); ready()\n"
+                            "while True: time.sleep(0.01)",
+                            SIGTERM);
+    assert_int_equal(status, W_EXITCODE(0, SIGTERM));
     only_file(SNAPSHOT);
 }
 
