@@ -156,8 +156,9 @@ static void report_totals(const struct comparison *comparison, struct result *re
         table_put_real(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN);
         table_put_integer(table, says_nothing(comparison, metric));
     }
-    table_add_note(table, "Before: %s. After: %s.", place_of(before, result),
-                   place_of(after, result));
+    if (before->allocator || after->allocator || before->subject != after->subject)
+        table_add_note(table, "Before: %s. After: %s.", place_of(before, result),
+                       place_of(after, result));
 }
 
 static bool has_peak(const struct comparison *comparison, const struct side *side,

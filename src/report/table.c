@@ -1,4 +1,5 @@
 /* `table`: a row per run and a column per category, as papers print them. */
+#include "report/labels.h"
 #include "report/table/sheet.h"
 
 static const char *const field_titles[FIELD_COUNT] = {
@@ -6,27 +7,35 @@ static const char *const field_titles[FIELD_COUNT] = {
     [FIELD_PEAK_GPU_USED] = "peak GPU used",
 };
 
-static void add_identity_columns(const struct sheet *sheet, struct table *table)
+/* Whether some run has several rows, which its name alone would not tell apart. */
+static bool repeats_runs(const struct sheet *sheet)
 {
-    bool several_ranks = false, several_devices = false;
-
-    VEC_EACH (const struct sheet_row, row, &sheet->rows) {
-        const struct allocator *first = row->subject->joined.allocators.items;
-
-        if (!row->allocator || !sheet->request->per_rank)
-            continue;
-        several_ranks |= row->allocator->rank != first->rank;
-        several_devices |= row->allocator->device != first->device;
-    }
-    table_add_column(table, (struct column){"run", NULL, COLUMN_TEXT, 0});
-    table_add_column(
-        table, (struct column){"rank", NULL, COLUMN_INTEGER, several_ranks ? 0 : FOR_SCRIPTS});
-    table_add_column(
-        table, (struct column){"device", NULL, COLUMN_INTEGER, several_devices ? 0 : FOR_SCRIPTS});
+    return sheet->rows.count > sheet->request->subject_count;
 }
 
-static void put_identity(const struct sheet_row *row, struct table *table)
+static void add_identity_columns(const struct sheet *sheet, struct table *table)
 {
+    if (repeats_runs(sheet))
+        table_add_column(table, (struct column){"label", "run and rank", COLUMN_TEXT, FOR_PEOPLE});
+    table_add_column(
+        table, (struct column){"run", NULL, COLUMN_TEXT, repeats_runs(sheet) ? FOR_SCRIPTS : 0});
+    table_add_column(table, (struct column){"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
+    table_add_column(table, (struct column){"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
+}
+
+static const char *label_of(const struct sheet_row *row, struct result *result)
+{
+    if (!row->allocator || row->subject->joined.allocators.count == 1)
+        return row->subject->run.name;
+    return result_printf(result, "%s, %s", row->subject->run.name,
+                         allocator_label(row->allocator, result));
+}
+
+static void put_identity(const struct sheet *sheet, const struct sheet_row *row,
+                         struct table *table)
+{
+    if (repeats_runs(sheet))
+        table_put_text(table, label_of(row, table->result));
     table_put_text(table, row->subject->run.name);
     table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
     table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
@@ -37,7 +46,8 @@ static void add_field_column(const struct sheet *sheet, int field, unsigned hint
 {
     const char *name = result_printf(table->result, "%s_bytes", sheet_field_name(sheet, field));
 
-    table_add_column(table, (struct column){name, field_titles[field], COLUMN_BYTES, hints});
+    table_add_column(table,
+                     (struct column){name, field_titles[field], COLUMN_BYTES, hints | SHARES_UNIT});
 }
 
 static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts)
@@ -83,7 +93,7 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
         add_field_column(sheet, *field, field_hints(sheet, *field, has_parts), table);
     table_add_column(table, (struct column){"history", NULL, COLUMN_TEXT, FOR_SCRIPTS});
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
-        put_identity(row, table);
+        put_identity(sheet, row, table);
         VEC_EACH (const int, field, &sheet->fields)
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);

@@ -193,7 +193,7 @@ static void pair_by_ending(file_list sides[2], int components)
     intern_release(&endings);
 }
 
-/* Only its lines can show that a file is another under a new name: four in five must be alike. */
+/* Only its lines can show that a file is another under a new name: three in five must be alike. */
 static void pair_renamed(struct file *file, file_list *others)
 {
     size_t tried = 0;
@@ -204,7 +204,7 @@ static void pair_renamed(struct file *file, file_list *others)
 
         if (file->paired || other->paired || most < 2 || tried++ >= MOST_RENAMED_FILES)
             continue;
-        if (match_lines(&file->sites, &other->sites, (4 * most + 4) / 5))
+        if (match_lines(&file->sites, &other->sites, (3 * most + 4) / 5))
             file->paired = other->paired = true;
     }
 }

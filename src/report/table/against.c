@@ -8,7 +8,7 @@
 static const struct column columns[] = {
     {"run", NULL, COLUMN_TEXT, 0},
     {"column", NULL, COLUMN_TEXT, NAMES_CATEGORY},
-    {"published_bytes", NULL, COLUMN_BYTES, 0},
+    {"published_bytes", NULL, COLUMN_BYTES, SHARES_UNIT},
     {"measured_bytes", NULL, COLUMN_BYTES, 0},
     {"deviation_bytes", NULL, COLUMN_DELTA, 0},
     {"deviation_percent", "in percent", COLUMN_PERCENT, 0},

@@ -25,20 +25,19 @@ static bool has_traces(const struct sheet *sheet)
 
 static void describe_categories(const struct sheet *sheet, struct text *note)
 {
+    text_puts(note, " Categories divide the bytes requested from PyTorch's CUDA allocator, without "
+                    "its rounding and cache or the CUDA context.");
     if (has_traces(sheet))
-        text_puts(note, " Figures are the bytes requested from PyTorch's CUDA allocator, from a "
-                        "replay of its recorded history (gpumem-analyze " PACKAGE_VERSION "); each "
-                        "allocation is classified by its call stack, phase and lifetime.");
+        text_puts(note, " Its recorded history was replayed with gpumem-analyze " PACKAGE_VERSION
+                        ", and each allocation classified by its call stack, phase and lifetime.");
     if (sheet_at_each(sheet))
         text_puts(note, " Each category stands at its own maximum and the total is the sum of the "
                         "columns shown, so no one moment need have held it.");
     else if (sheet->request->selection.at.kind == WHEN_PEAK)
-        text_puts(note, " Categories are read at the moment of most requested bytes and add up to "
-                        "that peak.");
+        text_puts(note,
+                  " The columns are read at the moment of most requested bytes and add up to it.");
     else
-        text_puts(note, " Categories are read at one moment and add up to the bytes live then.");
-    text_puts(note,
-              " Categories exclude the allocator's rounding and cache, and the CUDA context.");
+        text_puts(note, " The columns are read at one moment and add up to the bytes live then.");
 }
 
 static void note_method(const struct sheet *sheet, struct table *table)
@@ -157,6 +156,9 @@ void sheet_add_notes(const struct sheet *sheet, struct table *table)
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
         if (row->allocator && row->allocator->trace)
             remark_on_trace(sheet, row, &remarks, table->result);
+        else if (row->allocator && !known(row->allocator->peak.allocated))
+            remark(&remarks, row,
+                   "An out-of-memory message gives no peaks; 'summary' shows what it does give.");
         else if (row->allocator)
             remark(&remarks, row,
                    "There is no snapshot: the figures are those that PyTorch itself "
