@@ -30,6 +30,7 @@ static int64_t bytes_of_rule(const struct trace *trace, enum rule rule)
 void leftovers_search_buckets(struct labeller *labeller)
 {
     if (!(labeller->passes->traits & TRAIT_DDP) ||
+        labeller->trace->digest.history == HISTORY_WHOLE ||
         bytes_of_rule(labeller->trace, RULE_GRADIENT_BUCKET))
         return;
     block_list leftovers = find_leftovers(labeller);
@@ -123,6 +124,8 @@ void leftovers_search_weights(struct labeller *labeller)
     int32_t last_parameter = EVENT_BEFORE,
             first_pass = passes->count ? passes->items[0].first : EVENT_NEVER;
 
+    if (!leftovers.count)
+        return;
     VEC_EACH (struct block *, item, &leftovers) {
         enum phase born = life_of(labeller, *item).born;
         bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;

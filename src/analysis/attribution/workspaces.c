@@ -89,8 +89,12 @@ void workspaces_search_leftovers(struct labeller *labeller)
     const struct passes *passes = labeller->passes;
     struct map claimed = {0};
     int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2;
-    bool has_usual = false, has_hopper = false;
+    bool has_usual = false, has_hopper = false, has_candidate = false;
 
+    VEC_EACH (struct block *, item, &labeller->unlabelled)
+        has_candidate |= may_be_workspace(*item);
+    if (!has_candidate)
+        return;
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         if (block->category == CATEGORY_WORKSPACE && block->free_event == EVENT_NEVER) {
             claim(&claimed, block, THREAD_MAIN, INT32_MAX);
