@@ -64,8 +64,18 @@ static void put_words(FILE *out, const char *before, const char *words, const ch
 
     view_append_line(&line, words);
     fputs(before, out);
-    for (const char *next = line.bytes; *next;)
-        next += put_character(out, next);
+    for (const char *next = line.bytes; *next;) {
+        size_t command = view_command_length(next);
+        if (!command) {
+            next += put_character(out, next);
+            continue;
+        }
+        fputs("\\texttt{", out);
+        for (const char *inner = next + 1; inner < next + command - 1;)
+            inner += put_character(out, inner);
+        fputs("}", out);
+        next += command;
+    }
     fputs(after, out);
     text_release(&line);
 }
@@ -147,11 +157,13 @@ static void put_band(struct floats *floats, size_t first, size_t end, size_t row
                                                 : "p{17em}",
               out);
     fputs("@{}}\n\\toprule\n", out);
-    for (size_t i = 0; i < end; i = i ? i + 1 : first) {
-        fputs(i ? " & " : "", out);
-        put_title(floats, &columns[i]);
+    if (view_has_titles(&floats->view)) {
+        for (size_t i = 0; i < end; i = i ? i + 1 : first) {
+            fputs(i ? " & " : "", out);
+            put_title(floats, &columns[i]);
+        }
+        fputs(" \\\\\n\\midrule\n", out);
     }
-    fputs(" \\\\\n\\midrule\n", out);
     for (; row < end_row; row++)
         put_row(floats, row, first, end);
     fputs("\\bottomrule\n\\end{tabular}\n\\par\\medskip\n", out);

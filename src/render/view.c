@@ -163,6 +163,14 @@ bool view_is_listed(const struct table *table, const struct render_options *opti
     return view_has_rows(table) && table->layout < LAYOUT_NONE;
 }
 
+bool view_has_titles(const struct view *view)
+{
+    VEC_EACH (const struct view_column, column, &view->columns)
+        if (*column->title)
+            return true;
+    return false;
+}
+
 size_t view_depth(const struct view *view, size_t row)
 {
     if (view->depth_column < 0 || row >= view->rows)

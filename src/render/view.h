@@ -37,6 +37,7 @@ bool view_has_rows(const struct table *table);
 /* Whether text, Markdown and LaTeX show the table. */
 bool view_is_listed(const struct table *table, const struct render_options *options);
 
+bool view_has_titles(const struct view *view);
 size_t view_depth(const struct view *view, size_t row);
 /* NaN for null and for text. */
 double view_number(const struct view *view, size_t row, const struct view_column *column);

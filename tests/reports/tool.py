@@ -3,6 +3,8 @@
 import json
 import os
 import pickle
+import resource
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -20,9 +22,13 @@ class ToolTest(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
 
-    def attempt(self, *words):
+    def attempt(self, *words, file_bytes=None):
+        def limit_files():
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+
         return subprocess.run([PROGRAM, *map(str, words), "--db=store.db"], cwd=self.folder,
-                              capture_output=True, text=True)
+                              capture_output=True, text=True, preexec_fn=file_bytes and limit_files)
 
     def tool(self, *words):
         done = self.attempt(*words)

@@ -71,6 +71,16 @@ class WorkbookTest(ToolTest):
         self.assertEqual([cell.value for cell in book["Rows"][2]],
                          [" <r><</r>", "A??", None, "9007199254740993", "x" * 32767])
 
+    def test_a_workbook_is_whole_or_absent_when_space_runs_out(self):
+        self.store_awkward_run()
+        sql = """with recursive n(i) as (select 1 union all select i + 1 from n where i < {})
+            select 0 as zero from n"""
+        for rows, limit in ((5000, 1 << 17), (600000, 1 << 22)):
+            done = self.attempt("query", sql.format(rows), "-o", "book.xlsx", file_bytes=limit)
+            self.assertEqual(done.returncode, 1, done.stderr)
+            self.assertIn("set TMPDIR", done.stderr)
+            self.assertEqual(list(self.folder.glob("book*")), [])
+
     def test_rows_past_the_limit_are_cut_with_a_note(self):
         self.store_awkward_run()
         self.tool("query", """with recursive n(i) as (select 1 union all select i + 1 from n

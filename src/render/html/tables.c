@@ -127,8 +127,8 @@ void page_grid(struct page *page, const struct view *view)
 
     if (view_column_hinted(view, IS_PART))
         put_stacks(&grid);
-    fprintf(page->out, "<div class=\"grid%s\"><table><thead><tr>",
-            grid.rows > UNSCROLLED_ROWS ? " long" : "");
+    fprintf(page->out, "<div class=\"grid%s\"><table><thead%s><tr>",
+            grid.rows > UNSCROLLED_ROWS ? " long" : "", view_has_titles(view) ? "" : " hidden");
     VEC_EACH (const struct view_column, column, &view->columns)
         page_words(page, view_is_figure(column) ? "<th class=figure>" : "<th>", column->title,
                    view_has_bar(view, column) ? "<th>" : "");

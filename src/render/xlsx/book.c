@@ -2,10 +2,10 @@
 #include "render/xlsx/book.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -235,8 +235,8 @@ static size_t cell_count(const struct result *result)
     return count;
 }
 
-static lxw_error write_book(const char *path, const char *folder, const struct result *result,
-                            const struct render_options *options)
+static bool write_book(const char *path, const char *folder, const struct result *result,
+                       const struct render_options *options)
 {
     struct book book = {.options = options};
     struct contents contents = {.book = &book};
@@ -258,17 +258,28 @@ static lxw_error write_book(const char *path, const char *folder, const struct r
     intern_release(&contents.runs);
     arena_release(&contents.arena);
     text_release(&book.scratch);
-    return workbook_close(book.workbook);
+    lxw_worksheet *sheet;
+    bool rows_kept = true;
+    LXW_FOREACH_WORKSHEET(sheet, book.workbook)
+    {
+        FILE *rows = sheet->optimize_tmpfile;
+        rows_kept &= !rows || (fflush(rows) == 0 && !ferror(rows));
+    }
+    return workbook_close(book.workbook) == LXW_NO_ERROR && rows_kept;
 }
 
-static int copy_out(int descriptor, FILE *out, struct error *err)
+static bool copy_out(int descriptor, FILE *out)
 {
-    char buffer[1 << 16];
-    ssize_t length;
+    size_t length = (size_t)lseek(descriptor, 0, SEEK_END);
+    void *zip = mmap(NULL, length, PROT_READ, MAP_PRIVATE, descriptor, 0);
 
-    while ((length = read(descriptor, buffer, sizeof buffer)) > 0)
-        fwrite(buffer, 1, (size_t)length, out);
-    return length < 0 ? error_set(err, "cannot read the workbook back: %s", strerror(errno)) : 0;
+    if (zip == MAP_FAILED)
+        return false;
+    bool whole = book_is_whole(zip, length);
+    if (whole)
+        fwrite(zip, 1, length, out);
+    munmap(zip, length);
+    return whole;
 }
 
 /* libxlsxwriter writes only to a file that has a name. */
@@ -277,16 +288,17 @@ int render_xlsx(const struct result *result, const struct render_options *option
 {
     const char *folder = getenv("TMPDIR");
     struct text path = {0};
-    int rc;
+    int rc = 0;
 
     folder = folder && *folder ? folder : "/tmp";
     text_printf(&path, "%s/gpumem-workbook-XXXXXX", folder);
     int descriptor = mkstemp(path.bytes);
-    if (descriptor < 0 || write_book(path.bytes, folder, result, options) != LXW_NO_ERROR)
-        rc = error_set(err, "cannot draft the workbook in '%s': %s; set TMPDIR to another folder",
-                       folder, strerror(errno));
-    else
-        rc = copy_out(descriptor, out, err);
+    if (descriptor < 0 || !write_book(path.bytes, folder, result, options) ||
+        !copy_out(descriptor, out))
+        rc = error_set(err,
+                       "cannot write the workbook's draft in '%s'; free some space there, or set "
+                       "TMPDIR to another folder",
+                       folder);
     if (descriptor >= 0) {
         close(descriptor);
         unlink(path.bytes);

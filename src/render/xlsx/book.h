@@ -53,6 +53,8 @@ void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_c
 void book_put_paragraph(struct book *book, lxw_worksheet *sheet, lxw_row_t row, size_t columns,
                         double width, const char *text, enum style style);
 
+bool book_is_whole(const unsigned char *zip, size_t length);
+
 /* Needs the first four fields and fills in the rest. */
 void table_sheet_write(struct table_sheet *page);
 /* A series gets a further sheet for its charts, which is returned; else NULL. */
