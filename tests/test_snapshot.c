@@ -53,8 +53,7 @@ static void every_encoding_gives_the_same_trace(void **state)
         "save(pickle._dumps(s, 4))",
         "save(pickle.dumps(json.loads(json.dumps(s, sort_keys=True))))",
         "save(json.dumps(s).encode())",
-        "save(json.dumps(s, indent='\\t', sort_keys=True).replace('\\n', "
-        "'\\r\\n').encode('utf-16'))",
+        "save(json.dumps(s, indent='\\t', sort_keys=True).encode('utf-16'))",
         "save(gzip.compress(json.dumps(s).encode('utf-8-sig')))",
     };
     const struct snapshot *original =

@@ -18,13 +18,16 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_MAX_ENTRIES] = {"max-entries", 0, "N", "keep the last N events of each device"},
     [OPTION_DUMP_SIGNAL] = {"dump-signal", 0, "SIGNAL",
                             "also dump a snapshot at this signal, such as USR1"},
-    [OPTION_INTERVAL] = {"interval", 0, "MS", "milliseconds between nvidia-smi's readings"},
+    [OPTION_INTERVAL] =
+        {"interval", 0, "MS",
+         "milliseconds between nvidia-smi's readings (default: 100, and 1000 after five minutes)"},
     [OPTION_COLUMNS] = {"columns", 0, "NAME,...",
                         "the categories to show, and peaks such as peak_reserved"},
     [OPTION_AGAINST] = {"against", 0, "FILE",
                         "a CSV of published figures, to set beside the measured ones"},
     [OPTION_BY] = {"by", 0, "DIM,...",
-                   "nest by category|line|function|file|stack|phase|size|stream|pool"},
+                   "nest by category|line|function|file|stack|phase|size|stream|pool|step|rule "
+                   "(default: category,line)"},
     [OPTION_ROWS] = {"rows", 0, "N", "rows to show before the rest is folded, or all"},
     [OPTION_POINTS] = {"points", 0, "N", "thin to about N rows, keeping every peak"},
     [OPTION_FAIL_ABOVE] = {"fail-above", 0, "GROWTH",

@@ -236,8 +236,9 @@ bool json_string(struct json_span raw, struct text *out)
         return false;
     cJSON *decoded =
         memchr(raw.bytes, '\\', raw.length) ? cJSON_ParseWithLength(raw.bytes, raw.length) : NULL;
-    if (cJSON_IsString(decoded))
-        text_puts(out, decoded->valuestring);
+    const char *string = cJSON_GetStringValue(decoded);
+    if (string)
+        text_puts(out, string);
     else /* broken escapes stay as written */
         text_append(out, raw.bytes + 1, raw.length - 2);
     cJSON_Delete(decoded);
