@@ -208,6 +208,26 @@ static void another_ranks_message_does_not_join_the_snapshot(void **state)
     assert_int_equal(cell_integer(row_where(result, "allocators", "history", "whole"), "rank"), 2);
 }
 
+#define SUMMARY(device, allocated, reserved)                                                       \
+    "|                  PyTorch CUDA memory summary, device ID " device "                 |\n"     \
+    "|        Metric         | Cur Usage  | Peak Usage | Tot Alloc  | Tot Freed  |\n"              \
+    "| Allocated memory      | 0 B | " allocated " | " allocated " | " allocated " |\n"            \
+    "| GPU reserved memory   | " reserved " | " reserved " | " reserved " | 0 B |\n"
+
+static void summaries_alone_give_peaks_and_a_large_cache(void **state)
+{
+    const cJSON *result =
+        summary_of(SUMMARY("0", "0 B", "0 B") SUMMARY("1", "2000 MiB", "9000 MiB"));
+
+    (void)state;
+    assert_int_equal(row_count(result, "allocators"), 2);
+    assert_int_equal(item(result, "cached"), 7000 * MIB);
+    assert_string_equal(cell_text(row_where(result, "ledger", "item", "cached"), "evidence"),
+                        "estimated");
+    assert_int_equal(count_where(result, "findings", "kind", "cache"), 1);
+    assert_int_equal(count_where(result, "findings", "kind", "imbalance"), 0);
+}
+
 static void a_lone_log_gives_its_fullest_gpu(void **state)
 {
     const cJSON *result = summary_of(SMI_HEADER "2026/01/02 10:00:00.000, 0, 2000 MiB, 24000 MiB\n"
@@ -254,7 +274,7 @@ static void a_log_below_the_allocator_is_a_disagreement(void **state)
         cell_integer(row_at(tool_json("timeline", "run/"), "timeline", 0), "time_us");
     text_puts(&log, "timestamp, memory.used [MiB]\n");
     for (int64_t second = -2; second < 10; second++)
-        text_printf(&log, "%lld, 600 MiB\n", (long long)(start_us / 1000000 + second));
+        text_printf(&log, "%lld, 600 MiB\n", (long long)start_us / 1000000 + second);
     write_file("run/gpu.csv", log.bytes);
     text_release(&log);
     const cJSON *result = tool_json("summary", "run/");
@@ -355,6 +375,7 @@ int main(void)
         scratch_test(a_message_without_processes_does_not_guess),
         scratch_test(a_message_that_does_not_add_up_is_not_clipped),
         scratch_test(another_ranks_message_does_not_join_the_snapshot),
+        scratch_test(summaries_alone_give_peaks_and_a_large_cache),
         scratch_test(a_lone_log_gives_its_fullest_gpu),
         scratch_test(a_context_on_another_ranks_gpu_is_stray),
         scratch_test(a_log_below_the_allocator_is_a_disagreement),

@@ -37,10 +37,13 @@ void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
 void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
                            struct result *result);
 
-/* What ranks are compared by: the peak of allocated bytes, or without one the last figure. */
+/* What ranks are compared by: the peak of allocated bytes, or without one the last figure.
+ * NO_VALUE for a device that was never used. */
 static inline int64_t summary_load_of(const struct allocator *allocator)
 {
-    return larger(allocator->peak.allocated, allocator->end.allocated);
+    int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
+
+    return bytes ? bytes : NO_VALUE;
 }
 
 /* Over the allocators admitted. */

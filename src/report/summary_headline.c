@@ -229,7 +229,7 @@ static void add_spread(const struct joined *joined, const struct selection *sele
             outliers[count - 1] = name_among(allocator, one_process, result);
     bool is_fullest = summary_load_of(chosen) == spread.highest;
     text_printf(&text, "That is %s, %s of %zu %s. ", name_among(chosen, one_process, result),
-                is_fullest ? "the fullest" : "one", spread.count,
+                is_fullest && spread.lowest < spread.highest ? "the fullest" : "one", spread.count,
                 one_process  ? "devices"
                 : all_ranked ? "ranks"
                              : "allocators");

@@ -81,7 +81,8 @@ void summary_add_allocators(const struct joined *joined, const struct selection 
     table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
     VEC_EACH (const struct allocator, allocator, &joined->allocators) {
         int64_t load = summary_load_of(allocator);
-        bool is_shown = spread.count <= MOST_ROWS || allocator == ledger->focus.allocator;
+        bool is_shown =
+            (spread.count <= MOST_ROWS && known(load)) || allocator == ledger->focus.allocator;
         if (!selection_admits(selection, allocator))
             continue;
         for (size_t i = 0; i < COUNT_OF(unshown); i++)

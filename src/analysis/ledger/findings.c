@@ -179,8 +179,11 @@ typedef VEC(struct load) load_list;
 static bool find_imbalance_among(const struct inquiry *inquiry, const load_list *loads,
                                  const char *what)
 {
-    int64_t *figures = xcalloc(loads->count + 1, sizeof *figures);
     const struct load *fullest = loads->items;
+
+    if (!fullest || loads->count < 2)
+        return false;
+    int64_t *figures = xcalloc(loads->count, sizeof *figures);
 
     for (size_t i = 0; i < loads->count; i++) {
         figures[i] = loads->items[i].bytes;
@@ -188,8 +191,6 @@ static bool find_imbalance_among(const struct inquiry *inquiry, const load_list 
     }
     struct spread spread = spread_of(figures, loads->count);
     free(figures);
-    if (spread.count < 2)
-        return false;
     int64_t gap = spread.highest - spread.median;
     if (gap >= WORTH_TELLING_BYTES && gap >= spread.median / 4)
         report(

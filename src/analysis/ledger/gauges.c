@@ -20,7 +20,7 @@ static int compare_channels(const void *left, const void *right)
 
 static void extend(struct series *series, const struct channel *channel)
 {
-    const struct point *peak = series_peak(series);
+    const struct point *peak = series->points.items ? series_peak(series) : NULL;
     struct interval covered = {INT64_MAX, INT64_MAX};
 
     if (peak)

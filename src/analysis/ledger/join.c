@@ -64,16 +64,15 @@ static int compare_processes(const void *left, const void *right)
     return order ? order : strcmp(a->gpu, b->gpu);
 }
 
-static void add_process(struct joined *joined, const struct owner *owner,
-                        const struct listing *listing, const struct tenant *tenant)
+static void add_process(struct joined *joined, const struct owner *owner, const struct card *card,
+                        const char *gpu, const struct listing *listing, const struct tenant *tenant)
 {
-    const struct card *card = listing ? listing->card : tenant->card;
 
     VEC_PUSH(&joined->processes,
              (struct process){.process = owner->name,
                               .host = owner->host || !card ? owner->host : card->gpu.host,
                               .name = listing ? listing->name : NULL,
-                              .gpu = listing ? listing->card->gpu.gpu : tenant->allocator.gpu,
+                              .gpu = gpu,
                               .pid = listing ? listing->pid : owner->pid,
                               .rank = owner->rank,
                               .samples = listing ? listing->used.samples : 0,
@@ -98,7 +97,7 @@ static void publish(struct joined *joined)
         tenant->allocator.rank = tenant->owner->rank;
         tenant->allocator.gpu = gpu_name_of(&joined->arena, tenant);
         if (!tenant->listing)
-            add_process(joined, tenant->owner, NULL, tenant);
+            add_process(joined, tenant->owner, tenant->card, tenant->allocator.gpu, NULL, tenant);
         if (tenant->has_allocator) {
             describe_allocator(joined, tenant);
             VEC_PUSH(&joined->allocators, tenant->allocator);
@@ -107,7 +106,8 @@ static void publish(struct joined *joined)
     VEC_EACH (struct card *const, card, &parts->cards) {
         VEC_PUSH(&joined->gpus, (*card)->gpu);
         VEC_EACH (struct listing *const, listing, &(*card)->listings)
-            add_process(joined, (*listing)->owner, *listing, (*listing)->tenant);
+            add_process(joined, (*listing)->owner, *card, (*card)->gpu.gpu, *listing,
+                        (*listing)->tenant);
     }
     VEC_SORT(&joined->allocators, compare_allocators);
     VEC_SORT(&joined->processes, compare_processes);

@@ -196,7 +196,8 @@ bool likeness_find_shift(const struct series *series, const struct curve *curve,
     for (size_t i = 0; i < count; i++) {
         size_t index = points_until(&series->points, rises.items[i].time_ns - 1);
         tried[i] = fit_rise(series, index, curve, anchor.time_ns);
-        if (likeness_cost(&tried[i].likeness) < likeness_cost(&best.likeness))
+        if (likeness_is_close(&tried[i].likeness) &&
+            likeness_cost(&tried[i].likeness) < likeness_cost(&best.likeness))
             best = tried[i];
     }
     VEC_RELEASE(&rises);

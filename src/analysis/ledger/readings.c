@@ -291,31 +291,25 @@ static void claim_readings(const struct parts *parts, size_t index, int64_t kind
 {
     const struct source *source = parts_source(parts, index);
     struct intern keys = {0};
-    size_t first = claims->count, kept = first;
+    size_t first = claims->count;
 
     VEC_EACH (const struct reading, reading, &source->log.readings) {
         int64_t key[] = {reading->pid, reading->rank, reading->device};
         if (reading->kind != kind)
             continue;
         size_t at = first + intern_bytes(&keys, key, sizeof key);
-        if (at == claims->count)
+        if (at >= claims->count)
             VEC_PUSH(claims,
                      (struct claim){index, reading->pid, rank_or_file(reading->rank, source),
                                     reading->device, .kind = kind});
         VEC_PUSH(&claims->items[at].readings, reading);
     }
     for (size_t i = first; i < claims->count; i++) {
-        struct claim claim = claims->items[i];
-        struct counters peak = peak_of(&claim.readings);
-        claim.allocated_bytes = known(peak.allocated) ? peak.allocated : peak.requested;
-        claim.reserved_bytes = peak.reserved;
-        /* Some trainers print a summary for every device, also for those that they never used. */
-        if (!peak.reserved && (kept > first || i + 1 < claims->count))
-            VEC_RELEASE(&claim.readings);
-        else
-            claims->items[kept++] = claim;
+        struct claim *claim = &claims->items[i];
+        struct counters peak = peak_of(&claim->readings);
+        claim->allocated_bytes = known(peak.allocated) ? peak.allocated : peak.requested;
+        claim->reserved_bytes = peak.reserved;
     }
-    claims->count = kept;
     intern_release(&keys);
 }
 
@@ -362,9 +356,12 @@ void tenants_from_logs(struct parts *parts)
         for (size_t source = 0; source < parts->run->sources.count; source++)
             claim_readings(parts, source, kinds[i], &claims);
     VEC_EACH (struct claim, claim, &claims) {
-        struct tenant *tenant = tenant_for(parts, claim, claims.items, claims.count);
-        add_readings(parts, claim, tenant);
-        infer_allocator(parts, claim, tenant);
+        /* Some trainers print a summary for every device, also for those that they never used. */
+        if (claim->reserved_bytes || !parts->run->snapshots.count) {
+            struct tenant *tenant = tenant_for(parts, claim, claims.items, claims.count);
+            add_readings(parts, claim, tenant);
+            infer_allocator(parts, claim, tenant);
+        }
         VEC_RELEASE(&claim->readings);
     }
     VEC_RELEASE(&claims);

@@ -42,9 +42,11 @@ struct segment_lives segment_lives_of(const struct trace *trace)
             VEC_PUSH(&lives.whole, life);
         } else if (event->action == ACTION_SEGMENT_FREE) {
             const int64_t *index = map_find(&open, life.address);
-            struct segment_life *ended = index && lives.whole.items ? &lives.whole.items[*index]
-                                                                    : VEC_PUSH(&lives.whole, life);
-            ended->to_ns = known(time_ns) ? time_ns : INT64_MAX;
+            life.to_ns = known(time_ns) ? time_ns : INT64_MAX;
+            if (index && (size_t)*index < lives.whole.count)
+                lives.whole.items[*index].to_ns = life.to_ns;
+            else
+                VEC_PUSH(&lives.whole, life);
             map_remove(&open, life.address);
         }
     }
