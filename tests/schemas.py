@@ -121,7 +121,7 @@ class Schemas(unittest.TestCase):
         for run, other in zip(runs, runs[1:] + runs):
             summary = self.check("summary", run["run"])
             self.check("diff", run["run"], other["run"])
-            if run["run"] != "pasted":
+            if run["events"] or run["peak_gpu_used_bytes"]:
                 self.check("timeline", run["run"], "--points=100")
             if any(source["kind"] == "snapshot" for source in summary["sources"]) and run["events"]:
                 self.check("top", run["run"], "--by=category,line")
