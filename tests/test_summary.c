@@ -262,6 +262,11 @@ static void a_context_on_another_ranks_gpu_is_stray(void **state)
     const cJSON *result = summary_of(formatted("%sGPU-aa, 11, 414 MiB\n", working));
     assert_int_equal(cell_integer(row_where(result, "findings", "kind", "stray_context"), "bytes"),
                      414 * MIB);
+    const char *spread_out = formatted("%sGPU-aa, 11, 4000 MiB\n", working);
+    assert_int_equal(count_where(summary_of(spread_out), "findings", "kind", "stray_context"), 0);
+    result = summary_of(formatted("%sGPU-aa, 12, 4000 MiB\nGPU-cc, 12, 4500 MiB\n", spread_out));
+    assert_int_equal(cell_integer(row_where(result, "findings", "kind", "stray_context"), "bytes"),
+                     8000 * MIB);
 }
 
 static void a_log_below_the_allocator_is_a_disagreement(void **state)

@@ -114,18 +114,26 @@ static void find_foreign(const struct inquiry *inquiry)
                "groups. " RECORD_COMMAND " measures their share.");
 }
 
-/* A process that works elsewhere, on a GPU that it has nothing but a context on. */
-static bool is_stray(const struct listing *listing, int64_t most_elsewhere, int64_t most_here)
+/* A process that holds more on another GPU, beside one that holds more here. */
+static bool is_visitor(const struct listing *listing, struct map *most_of_owner, int64_t most_here)
 {
     int64_t bytes = listing->used.peak_bytes;
 
-    if (bytes < SMALLEST_CONTEXT_BYTES || bytes > LARGE_CONTEXT_BYTES ||
-        same_string(listing->type, "G") ||
-        most_elsewhere < bytes + larger(bytes, LARGE_CONTEXT_BYTES / 3))
-        return false;
-    if (listing->tenant)
-        return listing->tenant->held.peak_bytes < SMALLEST_CONTEXT_BYTES / 4;
-    return listing->owner->snapshot || most_here >= 2 * bytes;
+    return bytes >= SMALLEST_CONTEXT_BYTES && !same_string(listing->type, "G") &&
+           *map_at(most_of_owner, (uintptr_t)listing->owner, 0) > bytes &&
+           (listing->tenant ? listing->tenant->held.peak_bytes < SMALLEST_CONTEXT_BYTES / 4
+                            : listing->owner->snapshot || most_here >= 2 * bytes);
+}
+
+/* One visitor may be a job that is spread over GPUs, unless it has no more than a context here.
+ * Several are ranks that each loaded something onto the first GPU. */
+static bool is_stray(const struct listing *visitor, struct map *most_of_owner, size_t visitors)
+{
+    int64_t bytes = visitor->used.peak_bytes;
+    int64_t most = *map_at(most_of_owner, (uintptr_t)visitor->owner, 0);
+
+    return visitors > 1 ||
+           (bytes <= LARGE_CONTEXT_BYTES && most >= bytes + larger(bytes, LARGE_CONTEXT_BYTES / 3));
 }
 
 static void find_stray_contexts(const struct inquiry *inquiry)
@@ -142,12 +150,15 @@ static void find_stray_contexts(const struct inquiry *inquiry)
         }
     VEC_EACH (struct card *const, card, &parts->cards) {
         int64_t most_here = 0;
+        size_t visitors = 0;
         VEC_EACH (struct listing *const, listing, &(*card)->listings)
             most_here = larger(most_here, (*listing)->used.peak_bytes);
+        VEC_EACH (struct listing *const, listing, &(*card)->listings)
+            visitors += is_visitor(*listing, &most_of_owner, most_here);
         VEC_EACH (struct listing *const, each, &(*card)->listings) {
             const struct listing *listing = *each;
-            if (!is_stray(listing, *map_at(&most_of_owner, (uintptr_t)listing->owner, 0),
-                          most_here))
+            if (!is_visitor(listing, &most_of_owner, most_here) ||
+                !is_stray(listing, &most_of_owner, visitors))
                 continue;
             example = example ? example : listing;
             bytes += listing->used.peak_bytes;
@@ -159,7 +170,7 @@ static void find_stray_contexts(const struct inquiry *inquiry)
         return;
     const char *more =
         count == 1 ? ""
-                   : arena_printf(inquiry->arena, " There are %lld such contexts, with %s in all.",
+                   : arena_printf(inquiry->arena, " There are %lld such cases, with %s in all.",
                                   (long long)count, SIZE_TEXT(bytes));
     report(inquiry, NULL, "stray_context", bytes,
            arena_printf(inquiry->arena, "On %s, %s holds %s although it works on another GPU.%s",
