@@ -23,6 +23,9 @@ static void sizes_parse_as_people_write_them(void **state)
     }
     assert_string_equal(SIZE_TEXT(1568 * MIB), "1.53 GiB");
     assert_string_equal(SIZE_TEXT(NO_VALUE), "-");
+    assert_string_equal(SIZE_TEXT(size_round_up(13316 * MIB)), "13.01 GiB");
+    assert_int_equal(size_round_up(13 * GIB), 13 * GIB);
+    assert_int_equal(size_round_up(614 * MIB), 614 * MIB);
 }
 
 static void map_agrees_with_an_array(void **state)

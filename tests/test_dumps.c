@@ -130,6 +130,23 @@ static void the_same_job_run_again_is_another_job(void **state)
     assert_contains(outcome.err, "ingest runs/*/");
 }
 
+static void jobs_that_ran_side_by_side_are_told_from_ranks(void **state)
+{
+    const struct trace *one = derived_fixture(unet),
+                       *other = derived_fixture("runs/gpt2/snapshot.pickle.zst");
+
+    (void)state;
+    write_dump("sweep/a/snapshot.json", one, (struct dump_window){0, one->event_count, 0});
+    write_dump(
+        "sweep/b/snapshot.json", other,
+        (struct dump_window){0, other->event_count, one->digest.start_us - other->digest.start_us});
+    assert_contains(run_tool("ingest", "sweep/").err, "is out of step with");
+    tool_text("ingest", "sweep/a/", "sweep/b/", "--name=one");
+    copy_file(fixture("runs/ddp-two-ranks/snapshot_rank0.pickle.zst"), "job/a/snapshot.pickle");
+    copy_file(fixture("runs/ddp-two-ranks/snapshot_rank1.pickle.zst"), "job/b/snapshot.pickle");
+    assert_int_equal(row_count(tool_json("summary", "job/"), "allocators"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +158,7 @@ int main(void)
         scratch_test(equal_files_of_different_ranks_stay_apart),
         scratch_test(ranks_without_names_stay_apart),
         scratch_test(the_same_job_run_again_is_another_job),
+        scratch_test(jobs_that_ran_side_by_side_are_told_from_ranks),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -58,6 +58,26 @@ bool dumps_may_continue(const struct snapshot *earlier, const struct snapshot *l
     return false;
 }
 
+static int64_t time_of_last_steps(const struct digest *digest, int64_t steps)
+{
+    const struct step *last = VEC_LAST(&digest->steps);
+
+    return known_difference(last->start_us, last[-steps].start_us);
+}
+
+bool dumps_keep_step(const struct snapshot *a, const struct snapshot *b)
+{
+    const struct digest *one = &a->traces.items[0]->digest, *other = &b->traces.items[0]->digest;
+    /* The first step may include the setup, and the last one an evaluation. */
+    int64_t steps = smaller((int64_t)one->steps.count, (int64_t)other->steps.count) - 2;
+
+    if (steps < 1)
+        return true;
+    int64_t taken = time_of_last_steps(one, steps);
+    int64_t apart = known_difference(taken, time_of_last_steps(other, steps));
+    return !known(apart) || llabs(apart) <= taken / steps / 2;
+}
+
 static int64_t common_length(const struct trace *earlier, const struct trace *later, int64_t start)
 {
     return smaller(earlier->event_count - start, later->event_count);

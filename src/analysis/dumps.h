@@ -11,6 +11,10 @@ int64_t dump_end_us(const struct snapshot *snapshot);
 /* A quick test that needs no history: the same rank, and segments in common. */
 bool dumps_may_continue(const struct snapshot *earlier, const struct snapshot *later);
 
+/* False if their last steps took different times, which those of one job's ranks cannot, as they
+ * wait for each other. True where there are too few steps to tell. */
+bool dumps_keep_step(const struct snapshot *a, const struct snapshot *b);
+
 /* Joins dumps in the order of their starts. Zeroed, it has none. */
 struct dump_chain {
     struct snapshot *merged;

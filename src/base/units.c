@@ -66,12 +66,26 @@ bool integer_parse(const char *text, int64_t *value)
     return true;
 }
 
+static int decimals_of(int64_t bytes, const struct unit *unit)
+{
+    return unit->bytes == 1 ? 0 : fabs((double)bytes) >= 100 * (double)unit->bytes ? 1 : 2;
+}
+
+int64_t size_round_up(int64_t bytes)
+{
+    const struct unit *unit = unit_for(bytes);
+    double digit = (double)unit->bytes / pow(10, decimals_of(bytes, unit));
+
+    return known(bytes) ? larger(bytes, (int64_t)(ceil((double)bytes / digit - 1e-9) * digit))
+                        : bytes;
+}
+
 struct size_text size_format(int64_t bytes)
 {
     struct size_text size = {"-"};
     const struct unit *unit = unit_for(bytes);
     double number = (double)bytes / (double)unit->bytes;
-    int decimals = unit->bytes == 1 ? 0 : fabs(number) >= 100 ? 1 : 2;
+    int decimals = decimals_of(bytes, unit);
 
     if (known(bytes))
         snprintf(size.text, sizeof size.text, "%.*f %s", decimals, number, unit->name);

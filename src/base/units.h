@@ -63,6 +63,10 @@ bool size_parse(const char *text, int64_t *bytes);
 /* All of `text` as a decimal integer. */
 bool integer_parse(const char *text, int64_t *value);
 
+/* The nearest size at or above `bytes` that size_format does not round down: for a least size,
+ * which a reader will type as it is shown. NO_VALUE stays. */
+int64_t size_round_up(int64_t bytes);
+
 struct size_text {
     char text[32];
 };

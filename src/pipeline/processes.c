@@ -121,33 +121,37 @@ static bool were_put_together(const struct run *run, const struct run_plan *plan
     return false;
 }
 
-static int refuse(const struct run *run, const struct run_plan *plan,
-                  const struct snapshot *earlier, const struct snapshot *later,
-                  int64_t first_new_id, struct error *err)
+/* How two snapshots show that they are not of one job; NULL if they do not. */
+static const char *sign_of_two_jobs(const struct snapshot *a, const struct snapshot *b)
 {
-    if (earlier->id < first_new_id || later->id < first_new_id)
-        return error_set(err,
-                         "run '%s' holds another job: '%s' ended before '%s' began; keep both "
-                         "with --name=NEW, or overwrite it with --replace",
-                         run->name, earlier->file, later->file);
-    return error_set(err,
-                     "'%s' holds unrelated jobs: '%s' ended before '%s' began; make a run of each, "
-                     "as in 'gpumem-analyze ingest runs/*/' or 'ingest runs/*.pickle'",
-                     plan->path, earlier->file, later->file);
+    /* The traces of different ranks need not meet: rings wrap, and hosts' clocks differ. */
+    if (known(a->rank) && known(b->rank) && a->rank != b->rank)
+        return NULL;
+    if (known(dump_end_us(a)) && dump_end_us(a) < dump_start_us(b))
+        return "ended before the start of";
+    return !path_same_folder(a->file, b->file) && !dumps_keep_step(a, b) ? "is out of step with"
+                                                                         : NULL;
 }
 
 int processes_check_related(const struct run *run, const struct run_plan *plan,
                             int64_t first_new_id, struct error *err)
 {
-    VEC_EACH (struct snapshot *const, a, &run->snapshots) {
-        int64_t ended = dump_end_us(*a);
-        VEC_EACH (struct snapshot *const, b, &run->snapshots) {
-            /* The traces of different ranks need not meet: rings wrap, and hosts' clocks differ. */
-            bool are_ranks = known((*a)->rank) && known((*b)->rank) && (*a)->rank != (*b)->rank;
-            if (!are_ranks && known(ended) && ended < dump_start_us(*b) &&
-                larger((*a)->id, (*b)->id) >= first_new_id &&
-                !were_put_together(run, plan, (*a)->file, (*b)->file))
-                return refuse(run, plan, *a, *b, first_new_id, err);
+    VEC_EACH (struct snapshot *const, each, &run->snapshots) {
+        VEC_EACH (struct snapshot *const, other, &run->snapshots) {
+            const struct snapshot *a = *each, *b = *other;
+            const char *sign = larger(a->id, b->id) >= first_new_id ? sign_of_two_jobs(a, b) : NULL;
+            if (!sign || were_put_together(run, plan, a->file, b->file))
+                continue;
+            if (smaller(a->id, b->id) < first_new_id)
+                return error_set(err,
+                                 "run '%s' holds another job: '%s' %s '%s'; keep both with "
+                                 "--name=NEW, or overwrite it with --replace",
+                                 run->name, a->file, sign, b->file);
+            return error_set(
+                err,
+                "'%s' holds unrelated jobs: '%s' %s '%s'; make a run of each, as in "
+                "'gpumem-analyze ingest runs/*/', or add --name=NAME to that if they are one",
+                plan->path, a->file, sign, b->file);
         }
     }
     return 0;

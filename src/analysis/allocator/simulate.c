@@ -130,5 +130,5 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
         fails = known(found) ? fails : middle;
         works = smaller(works, found);
     }
-    return works;
+    return size_round_up(works);
 }
