@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "import/import.h"
 #include "import/user_files.h"
+#include "render/render.h"
 #include "report/reports.h"
 
 enum { MAX_FILES = 8 };
@@ -64,19 +65,31 @@ static bool add_file(struct run *run, const struct importer *importer, const voi
     return true;
 }
 
+static void print_to_nowhere(const struct result *result)
+{
+    const struct render_options options = {.width = 100};
+    struct error err = {0};
+    FILE *nowhere = memory_check(fopen("/dev/null", "w"));
+
+    is_result(render_text(result, &options, nowhere, &err), &err);
+    fclose(nowhere);
+}
+
 /* Every history is in memory, so the reports never ask for the store. */
 static void report_on(struct subject *subject)
 {
-    static report_builder *const builders[] = {report_summary, report_timeline, report_table};
+    static report_builder *const builders[] = {report_summary, report_timeline, report_table,
+                                               report_top, report_whatif};
     const struct selection all = {.rank = NO_VALUE, .device = NO_VALUE};
     const struct request request = {
         .subjects = &subject, .subject_count = 1, .selection = all, .second_selection = all};
 
     for (size_t i = 0; i < COUNT_OF(builders); i++) {
-        struct result result = {0};
+        struct result result = {.command = "fuzzed"};
         struct error err = {0};
 
-        is_result(builders[i](&request, &result, &err), &err);
+        if (is_result(builders[i](&request, &result, &err), &err))
+            print_to_nowhere(&result);
         result_release(&result);
     }
 }
