@@ -64,7 +64,7 @@ static void every_fixture_answers_the_same_from_its_facts_alone(void **state)
 static void a_loaded_history_is_the_one_that_was_read(void **state)
 {
     static const char *const runs[] = {"gpt2-wrapped", "gpt2-cuda-graphs", "resnet50-oom",
-                                       "mlp-cpp-stacks"};
+                                       "mlp-cpp-stacks", "gpt2-varied-cap13-expandable"};
     struct store *store;
     struct run run;
     struct error err;
@@ -137,6 +137,20 @@ static void removing_a_run_leaves_no_row_of_it(void **state)
                   "('derived_state', 'sqlite_sequence')"),
         "sum");
     assert_int_equal(cell_integer(first_row(formatted("SELECT %s AS n", sum)), "n"), 0);
+}
+
+/* Its first blocks are in the store by the time that the cut shows. */
+static void a_long_damaged_file_that_is_skipped_leaves_no_blocks(void **state)
+{
+    size_t length;
+    const char *whole = read_file(fixture("lomo/llama7b-adamw-ac/snapshot.pickle.zst"), &length);
+
+    (void)state;
+    write_bytes("run/rank0.pickle", whole, length - 100);
+    copy_file(fixture("runs/linear/snapshot.pickle.zst"), "run/rank1.pickle");
+    tool_text("ingest", "run/", "--skip-damaged");
+    assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_traces"), "n"), 1);
+    assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_blocks"), "n"), 14);
 }
 
 static void a_query_only_reads(void **state)
@@ -212,6 +226,7 @@ int main(void)
         scratch_test(a_loaded_history_is_the_one_that_was_read),
         scratch_test(the_allocations_view_has_each_blocks_labels),
         scratch_test(removing_a_run_leaves_no_row_of_it),
+        scratch_test(a_long_damaged_file_that_is_skipped_leaves_no_blocks),
         scratch_test(a_query_only_reads),
         scratch_test(a_store_of_format_1_opens_whole),
         scratch_test(rows_that_make_no_sense_are_a_damaged_store),

@@ -10,6 +10,9 @@ enum { IMPORT_HEAD_BYTES = 64 << 10 };
 struct import_options {
     const char *smi_columns; /* --smi-columns; else NULL */
     bool in_folder;          /* met while walking a folder, not named by the user */
+    /* If not NULL, called every few thousand events with a trace that is still being built. */
+    void (*on_growth)(void *context, const struct trace *trace);
+    void *context;
 };
 
 /* What one file held. */

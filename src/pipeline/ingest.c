@@ -161,12 +161,18 @@ static int take_file(struct ingest *ingest, struct readers *readers, struct task
     struct source *source = &task->recording.source;
     bool admitted;
 
-    readers_wait(readers, task, TASK_READ);
+    for (struct block_batch *batch; (batch = readers_next_batch(readers, task));) {
+        int rc = store_add_early_blocks(ingest->store, batch, ingest->err);
+        free(batch);
+        if (rc < 0)
+            return -1;
+    }
     if (task->failure && skip_or_fail(ingest, task) < 0)
         return -1;
     struct snapshot *snapshot = source->skipped ? NULL : task->recording.snapshot;
     source->read_with = ingest->read_with;
-    if (admit(ingest, source, task->input->path, &admitted) < 0)
+    if (admit(ingest, source, task->input->path, &admitted) < 0 ||
+        (!(admitted && snapshot) && store_discard_early_blocks(ingest->store, ingest->err) < 0))
         return -1;
     if (!admitted)
         return 0;

@@ -7,6 +7,9 @@
 
 enum { PROGRESS_STEP_NS = 100000000, THREAD_STACK_BYTES = 8 << 20 };
 
+/* The youngest blocks are left for later, as many are still live and would be written twice. */
+enum { YOUNG_BLOCKS = 8192, BATCH_BLOCKS = 8192 };
+
 struct readers {
     struct task *tasks;
     size_t count, begun, consumed, most_held;
@@ -15,13 +18,38 @@ struct readers {
     atomic_llong bytes_read;
     long long total_bytes;
     VEC(pthread_t) threads;
-    pthread_mutex_t lock; /* guards `count`, `begun`, `consumed` and the tasks' stages */
+    pthread_mutex_t
+        lock; /* guards `count`, `begun`, `consumed` and the tasks' stages and batches */
     pthread_cond_t changed;
 };
 
+/* Only when the consumer has taken the last batch, so that it sets the pace and little piles up. */
+static void offer_blocks(void *context, const struct trace *trace)
+{
+    struct task *task = context;
+    struct readers *readers = task->readers;
+
+    pthread_mutex_lock(&readers->lock);
+    bool is_wanted = !task->batch;
+    pthread_mutex_unlock(&readers->lock);
+    size_t first = task->batched_device == trace->device ? task->batched_blocks : 0;
+    if (!is_wanted || trace->blocks.count <= first + YOUNG_BLOCKS)
+        return;
+    size_t count = trace->blocks.count - first - YOUNG_BLOCKS;
+    count = count < BATCH_BLOCKS ? count : BATCH_BLOCKS;
+    struct block_batch *batch = block_batch_copy(trace, first, count);
+    task->batched_device = trace->device;
+    task->batched_blocks = first + count;
+    pthread_mutex_lock(&readers->lock);
+    task->batch = batch;
+    pthread_cond_broadcast(&readers->changed);
+    pthread_mutex_unlock(&readers->lock);
+}
+
 static int read_file(struct readers *readers, struct task *task, bool only_hash, struct error *err)
 {
-    struct import_options options = {readers->smi_columns, task->input->in_folder};
+    struct import_options options = {readers->smi_columns, task->input->in_folder, offer_blocks,
+                                     task};
     struct source *source = &task->recording.source;
     struct stream stream;
 
@@ -41,6 +69,7 @@ static void read_task(struct readers *readers, struct task *task)
     struct error err;
     int rc = 0;
 
+    task->readers = readers;
     source_init(&task->recording.source, task->input->file);
     if (known(task->stored_hash) && task->input->size_bytes >= 0) {
         rc = read_file(readers, task, true, &err);
@@ -120,9 +149,13 @@ struct readers *readers_start(struct task *tasks, size_t count, int threads,
     return memory_check(readers->threads.count || !count ? readers : NULL);
 }
 
-void readers_wait(struct readers *readers, struct task *task, enum task_stage stage)
+/* Waits for the stage or, if `takes_batch`, a batch, which it returns. */
+static struct block_batch *await(struct readers *readers, struct task *task, enum task_stage stage,
+                                 bool takes_batch)
 {
-    for (bool reached = false; !reached;) {
+    struct block_batch *batch = NULL;
+
+    for (bool reached = false; !reached && !batch;) {
         struct timespec until;
         if (readers->progress)
             readers->progress(task->input->file, readers->bytes_read, readers->total_bytes);
@@ -130,18 +163,35 @@ void readers_wait(struct readers *readers, struct task *task, enum task_stage st
         until.tv_sec += (until.tv_nsec + PROGRESS_STEP_NS) / 1000000000;
         until.tv_nsec = (until.tv_nsec + PROGRESS_STEP_NS) % 1000000000;
         pthread_mutex_lock(&readers->lock);
-        if (task->stage < stage)
+        if (task->stage < stage && !(takes_batch && task->batch))
             pthread_cond_timedwait(&readers->changed, &readers->lock, &until);
         reached = task->stage >= stage;
+        if (takes_batch) {
+            batch = task->batch;
+            task->batch = NULL;
+        }
         pthread_mutex_unlock(&readers->lock);
     }
+    return batch;
+}
+
+struct block_batch *readers_next_batch(struct readers *readers, struct task *task)
+{
+    return await(readers, task, TASK_READ, true);
+}
+
+void readers_wait(struct readers *readers, struct task *task, enum task_stage stage)
+{
+    await(readers, task, stage, false);
 }
 
 static void release_task(struct task *task)
 {
     recording_release(&task->recording);
     free(task->failure);
+    free(task->batch);
     task->failure = NULL;
+    task->batch = NULL;
 }
 
 void readers_consume(struct readers *readers)

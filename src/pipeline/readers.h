@@ -5,6 +5,7 @@
 
 #include "import/import.h"
 #include "pipeline/plan.h"
+#include "store/store.h"
 
 enum task_stage { TASK_WAITING, TASK_READ, TASK_DERIVED };
 
@@ -18,15 +19,20 @@ struct task {
     bool only_hashed; /* the hash alone settles it: unchanged, or to be refused */
     struct error *failure;
 
-    enum task_stage stage; /* private */
+    /* Private. */
+    struct readers *readers;
+    enum task_stage stage;
+    struct block_batch *batch; /* waits for the consumer */
+    int64_t batched_device;
+    size_t batched_blocks;
 };
-
-struct readers;
 
 /* Borrows the tasks. `progress`, if not NULL, is called by the consumer's thread as it waits. */
 struct readers *readers_start(struct task *tasks, size_t count, int threads,
                               const char *smi_columns,
                               void (*progress)(const char *file, long long done, long long total));
+/* Blocks of a snapshot that is still being read, which the caller frees; NULL once it is read. */
+struct block_batch *readers_next_batch(struct readers *readers, struct task *task);
 void readers_wait(struct readers *readers, struct task *task, enum task_stage stage);
 /* Releases the oldest task's recording, which lets another file be read. */
 void readers_consume(struct readers *readers);

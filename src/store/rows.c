@@ -26,8 +26,8 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
     VEC_EACH (const struct prepared_insert, insert, &rows->store->inserts)
         if (insert->type == type && insert->rows == count)
             return insert->statement;
-    /* The transaction is undone as a whole, so a statement needs no journal of its own. */
-    text_printf(&sql, "INSERT OR FAIL INTO %s (id,", type->table);
+    /* Nothing can make it abort halfway, so SQLite keeps no journal for the statement. */
+    text_printf(&sql, "INSERT OR REPLACE INTO %s (id,", type->table);
     append_columns(&sql, type);
     for (size_t row = 0; row < count; row++) {
         text_puts(&sql, row ? "),(?" : ") VALUES (?");

@@ -84,7 +84,13 @@ void log_rows(struct rows *rows, enum rows_verb verb, struct log *log);
 void settings_rows(struct rows *rows, enum rows_verb verb, struct snapshot *snapshot);
 void stacks_rows(struct rows *rows, enum rows_verb verb, struct stacks *stacks);
 void outline_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
+/* Inserting leaves out the blocks, which block_rows_insert adds. */
 void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
+void block_rows_insert(struct rows *rows, const struct trace *trace, size_t first, size_t end);
+/* Inserts the batch if it follows those before it, and notes it in `early`. */
+void block_rows_insert_early(struct rows *rows, const struct block_batch *batch,
+                             struct early_blocks *early);
+int64_t block_batch_device(const struct block_batch *batch);
 void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 /* These are never loaded. With NULL they remove. */

@@ -39,6 +39,66 @@ int store_add_source(struct store *store, int64_t run_id, struct source *source,
     return rows.rc;
 }
 
+/* Early blocks belong to a trace of the snapshot 0, which no commit ever sees. */
+static struct early_blocks *early_blocks_of(struct rows *rows, int64_t device)
+{
+    struct store *store = rows->store;
+    struct early_blocks *found = NULL;
+
+    VEC_EACH (struct early_blocks, early, &store->early)
+        found = early->device == device ? early : found;
+    if (!found) {
+        found = VEC_PUSH(&store->early, (struct early_blocks){.device = device});
+        rows->rc =
+            inserted(store,
+                     sql_prepare(store, rows->err, "INSERT INTO fact_traces VALUES (NULL, 0, ?, 0)",
+                                 "i", device),
+                     &found->trace_id, rows->err);
+    }
+    rows->owner = found->trace_id;
+    return found;
+}
+
+int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err)
+{
+    struct rows rows = {.store = store, .err = err};
+    struct early_blocks *early = early_blocks_of(&rows, block_batch_device(batch));
+
+    block_rows_insert_early(&rows, batch, early);
+    return rows.rc;
+}
+
+void store_forget_early_blocks(struct store *store)
+{
+    VEC_EACH (struct early_blocks, early, &store->early)
+        VEC_RELEASE(&early->unfinished);
+    VEC_RELEASE(&store->early);
+}
+
+int store_discard_early_blocks(struct store *store, struct error *err)
+{
+    bool any = store->early.count;
+
+    store_forget_early_blocks(store);
+    return any ? store_remove_snapshot(store, 0, err) : 0;
+}
+
+static void add_trace(struct rows *rows, struct trace *trace)
+{
+    const struct early_blocks *early = early_blocks_of(rows, trace->device);
+
+    trace->id = early->trace_id;
+    if (rows->rc == 0)
+        rows->rc = sql_do(rows->store, rows->err,
+                          "UPDATE fact_traces SET snapshot_id = ?, event_count = ? WHERE id = ?",
+                          "iii", trace->snapshot->id, trace->event_count, trace->id);
+    block_rows_insert(rows, trace, early->count, trace->blocks.count);
+    VEC_EACH (const size_t, index, &early->unfinished)
+        block_rows_insert(rows, trace, *index, *index + 1);
+    outline_rows(rows, ROWS_INSERT, trace);
+    history_rows(rows, ROWS_INSERT, trace);
+}
+
 int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
                        struct error *err)
 {
@@ -52,16 +112,9 @@ int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *sna
     rows.owner = snapshot->id;
     settings_rows(&rows, ROWS_INSERT, snapshot);
     stacks_rows(&rows, ROWS_INSERT, &snapshot->stacks);
-    for (size_t i = 0; i < snapshot->traces.count && rows.rc == 0; i++) {
-        struct trace *trace = snapshot->traces.items[i];
-        rows.rc = inserted(store,
-                           sql_prepare(store, err, "INSERT INTO fact_traces VALUES (NULL, ?, ?, ?)",
-                                       "iii", snapshot->id, trace->device, trace->event_count),
-                           &trace->id, err);
-        rows.owner = trace->id;
-        outline_rows(&rows, ROWS_INSERT, trace);
-        history_rows(&rows, ROWS_INSERT, trace);
-    }
+    for (size_t i = 0; i < snapshot->traces.count && rows.rc == 0; i++)
+        add_trace(&rows, snapshot->traces.items[i]);
+    store_forget_early_blocks(store);
     return rows.rc;
 }
 

@@ -14,6 +14,13 @@ struct prepared_insert {
     sqlite3_stmt *statement;
 };
 
+/* The blocks of one device that were written before their snapshot was complete. */
+struct early_blocks {
+    int64_t device, trace_id;
+    size_t count;
+    VEC(size_t) unfinished; /* they were still live, and must be written again */
+};
+
 struct store {
     sqlite3 *db;
     char *path; /* NULL for a temporary store */
@@ -21,6 +28,7 @@ struct store {
     bool needs_deriving;
     void (*on_wait)(const char *path);
     VEC(struct prepared_insert) inserts;
+    VEC(struct early_blocks) early;
 };
 
 /* Describes SQLite's last error; returns -1. */
@@ -48,6 +56,8 @@ int sql_finish(struct store *store, sqlite3_stmt *statement, int status, struct 
 
 int64_t sql_integer(sqlite3_stmt *statement, int column);
 const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings);
+
+void store_forget_early_blocks(struct store *store);
 
 /* schema.c. Each needs a transaction. */
 

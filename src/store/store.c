@@ -159,6 +159,7 @@ void store_close(struct store *store)
     if (store->db)
         sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
     disconnect(store);
+    store_forget_early_blocks(store);
     free(store->path);
     free(store);
 }

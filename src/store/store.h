@@ -54,6 +54,13 @@ int store_add_source(struct store *store, int64_t run_id, struct source *source,
 /* Reads no derived field, so the snapshot may be derived meanwhile. */
 int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
                        struct error *err);
+/* Writing blocks takes as long as reading them, so it can start while their file is still being
+ * read. The reading thread copies some, and the store's thread adds the copy and frees it. The next
+ * store_add_snapshot takes them over, unless they are discarded. */
+struct block_batch;
+struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count);
+int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err);
+int store_discard_early_blocks(struct store *store, struct error *err);
 /* The digest and the blocks' labels. */
 int store_add_derived(struct store *store, struct trace *trace, struct error *err);
 int store_replace_joined(struct store *store, const struct joined *joined, struct error *err);

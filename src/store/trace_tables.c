@@ -88,28 +88,58 @@ static struct happening happening_of(const struct trace *trace, size_t block, in
     return (struct happening){position, NO_VALUE, NO_VALUE};
 }
 
-static void insert_blocks(struct rows *rows, const struct trace *trace)
-{
-    struct block_row *batch = xcalloc(BLOCKS_AT_ONCE, sizeof *batch);
+struct block_batch {
+    int64_t device;
+    size_t first, count;
+    struct block_row rows[];
+};
 
-    for (size_t first = 0, count; first < trace->blocks.count && rows->rc == 0; first += count) {
-        for (count = 0; count < BLOCKS_AT_ONCE && first + count < trace->blocks.count; count++) {
-            size_t index = first + count;
-            const struct block *block = &trace->blocks.items[index];
-            batch[count] = (struct block_row){
-                block->address,
-                block->stream,
-                block->pool_recorded ? block->pool : NO_VALUE,
-                block->requested_bytes,
-                happening_of(trace, index, block->alloc_event, ACTION_ALLOC),
-                happening_of(trace, index, block->free_event, ACTION_FREE_REQUESTED),
-                happening_of(trace, index, block->done_event, ACTION_FREE_COMPLETED),
-            };
-            batch[count].alloc.stack = block->stack;
-        }
-        rows_insert(rows, &blocks, first, batch, count);
+struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count)
+{
+    struct block_batch *batch = xreallocarray(NULL, sizeof *batch + count * sizeof *batch->rows, 1);
+
+    *batch = (struct block_batch){trace->device, first, count};
+    for (size_t index = first; index < first + count; index++) {
+        const struct block *block = &trace->blocks.items[index];
+        batch->rows[index - first] = (struct block_row){
+            block->address,
+            block->stream,
+            block->pool_recorded ? block->pool : NO_VALUE,
+            block->requested_bytes,
+            happening_of(trace, index, block->alloc_event, ACTION_ALLOC),
+            happening_of(trace, index, block->free_event, ACTION_FREE_REQUESTED),
+            happening_of(trace, index, block->done_event, ACTION_FREE_COMPLETED),
+        };
+        batch->rows[index - first].alloc.stack = block->stack;
     }
-    free(batch);
+    return batch;
+}
+
+int64_t block_batch_device(const struct block_batch *batch)
+{
+    return batch->device;
+}
+
+void block_rows_insert(struct rows *rows, const struct trace *trace, size_t first, size_t end)
+{
+    for (size_t count; first < end && rows->rc == 0; first += count) {
+        count = end - first < BLOCKS_AT_ONCE ? end - first : BLOCKS_AT_ONCE;
+        struct block_batch *batch = block_batch_copy(trace, first, count);
+        rows_insert(rows, &blocks, first, batch->rows, count);
+        free(batch);
+    }
+}
+
+void block_rows_insert_early(struct rows *rows, const struct block_batch *batch,
+                             struct early_blocks *early)
+{
+    if (batch->first != early->count)
+        return;
+    rows_insert(rows, &blocks, batch->first, batch->rows, batch->count);
+    for (size_t i = 0; i < batch->count; i++)
+        if (!known(batch->rows[i].done.event))
+            VEC_PUSH(&early->unfinished, batch->first + i);
+    early->count += batch->count;
 }
 
 struct loading {
@@ -182,11 +212,9 @@ static void load_events(struct rows *rows, struct trace *trace)
 
 void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace)
 {
-    if (verb == ROWS_INSERT)
-        insert_blocks(rows, trace);
-    else if (verb == ROWS_LOAD)
+    if (verb == ROWS_LOAD)
         load_events(rows, trace);
-    else
+    else if (verb == ROWS_REMOVE)
         rows_remove(rows, &blocks);
     ROWS_APPLY(rows, verb, &dumped_blocks, &trace->dumped_blocks);
     ROWS_APPLY(rows, verb, &annotations, &trace->annotations);

@@ -9,11 +9,11 @@
 #define MAX_TIME_US (INT64_MAX / 2000) /* so that sums of times in nanoseconds fit */
 #define MAX_TOTAL_BYTES (INT64_MAX / 8)
 
-enum { MAX_EVENTS = 1 << 30 };
+enum { MAX_EVENTS = 1 << 30, GROWTH_EVENTS = 8192 };
 
-void builder_init(struct builder *builder)
+void builder_init(struct builder *builder, const struct import_options *options)
 {
-    *builder = (struct builder){.snapshot = snapshot_new()};
+    *builder = (struct builder){.options = options, .snapshot = snapshot_new()};
     values_init(&builder->values);
 }
 
@@ -162,18 +162,20 @@ static void add_note(struct builder *builder, struct trace *trace, struct value 
 static int read_entry(struct builder *builder, struct trace *trace, struct items members,
                       struct trace_entry *entry, struct error *err)
 {
-    struct value field[WORD_device_free - WORD_action + 1] = {0};
-#define FIELD(word) field[WORD_##word - WORD_action]
+    static const struct value absent;
+    const struct value *field[WORD_device_free - WORD_action + 1];
+#define FIELD(word) (*field[WORD_##word - WORD_action])
 
+    for (size_t i = 0; i < COUNT_OF(field); i++)
+        field[i] = &absent;
     for (size_t i = 0; i + 1 < members.count; i += 2) {
-        struct value key = members.values[i];
-        if (key.type != VALUE_STRING)
+        const struct value *key = &members.values[i], *value = key + 1;
+        if (key->type != VALUE_STRING)
             continue;
-        if (key.as >= WORD_action && key.as <= WORD_device_free)
-            field[key.as - WORD_action] = members.values[i + 1];
-        else if (!value_is_word(members.values[i + 1], WORD_EMPTY) &&
-                 !value_is_word(members.values[i + 1], WORD_NOT_APPLICABLE))
-            add_note(builder, trace, key, members.values[i + 1]);
+        if (key->as >= WORD_action && key->as <= WORD_device_free)
+            field[key->as - WORD_action] = value;
+        else if (!value_is_word(*value, WORD_EMPTY) && !value_is_word(*value, WORD_NOT_APPLICABLE))
+            add_note(builder, trace, *key, *value);
     }
     if (FIELD(action).type != VALUE_STRING)
         return error_set(err, "'action' is missing");
@@ -212,6 +214,8 @@ int builder_append(struct builder *builder, struct trace *trace, const struct tr
     if (trace->event_count >= MAX_EVENTS)
         return error_set(err, "the trace is longer than the limit of %d events", MAX_EVENTS);
     trace_append(trace, entry);
+    if (trace->event_count % GROWTH_EVENTS == 0 && builder->options->on_growth)
+        builder->options->on_growth(builder->options->context, trace);
     return entry->action < ACTION_OOM ? builder_count_bytes(builder, entry->size_bytes, err) : 0;
 }
 

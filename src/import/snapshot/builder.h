@@ -7,13 +7,14 @@
 #include "import/snapshot/value.h"
 
 struct builder {
+    const struct import_options *options;
     struct values values;
     struct snapshot *snapshot;
     VEC(uint32_t) frames; /* scratch for one stack */
     int64_t total_bytes;
 };
 
-void builder_init(struct builder *builder);
+void builder_init(struct builder *builder, const struct import_options *options);
 void builder_release(struct builder *builder);
 
 /* Whether a file's first bytes hold words that only a snapshot has. */

@@ -191,8 +191,7 @@ static int read_json(struct stream *stream, const struct import_options *options
     struct reader reader = {.scan = {.stream = stream}, .err = err};
     int rc;
 
-    (void)options;
-    builder_init(&reader.builder);
+    builder_init(&reader.builder, options);
     struct value root = read_value(&reader, (struct value){0});
     if (json_peek(&reader.scan))
         json_fail(&reader.scan, "more follows the snapshot, and a file holds only one");

@@ -88,8 +88,6 @@ static inline void become(struct machine *machine, struct value *value, uint32_t
         machine->memo.items[value->memo - 1] = memo_slot(*value);
 }
 
-static void sweep_scalars(struct machine *machine);
-
 static inline int memoize(struct machine *machine, size_t index)
 {
     if (!above_mark(machine) || index > machine->memo.count + MEMO_MAX_SKIP || index >= UINT32_MAX)
@@ -100,12 +98,13 @@ static inline int memoize(struct machine *machine, size_t index)
         value_extend(&machine->builder.values, kept, (struct items){value, 1});
         kept.type = VALUE_BOXED;
     }
-    while (machine->memo.count <= index)
+    while (machine->memo.count < index)
         VEC_PUSH(&machine->memo, 0);
-    machine->memo.items[index] = memo_slot(kept);
+    if (index == machine->memo.count)
+        VEC_PUSH(&machine->memo, memo_slot(kept));
+    else
+        machine->memo.items[index] = memo_slot(kept);
     value->memo = (uint32_t)index + 1;
-    if (value->type == VALUE_STRING)
-        sweep_scalars(machine);
     return 0;
 }
 
@@ -444,6 +443,25 @@ static int refuse(struct machine *machine, unsigned char opcode)
                      "the pickle is damaged or holds more than plain data (opcode 0x%02x)", opcode);
 }
 
+/* A new string or container is nearly always memoized next, and a container then filled. Going
+ * straight on spares the CPU a jump that it predicts badly. The window ends in a NUL. */
+static inline int go_on_with_new(struct machine *machine)
+{
+    struct stream *stream = machine->stream;
+
+    if (*stream->cursor != OP_MEMOIZE)
+        return 0;
+    stream->cursor++;
+    if (memoize(machine, machine->memo.count) < 0)
+        return -1;
+    if (*stream->cursor != OP_MARK) {
+        sweep_scalars(machine);
+        return 0;
+    }
+    stream->cursor++;
+    return mark(machine);
+}
+
 /* `argument` is the opcode's fixed argument, which the cursor has passed. */
 static inline int execute(struct machine *machine, unsigned char opcode,
                           const unsigned char *argument)
@@ -484,15 +502,17 @@ static inline int execute(struct machine *machine, unsigned char opcode,
     case OP_BINSTRING:
     case OP_BINBYTES:
     case OP_BINUNICODE8:
-        return read_string(machine, little_endian(argument, argument_bytes[opcode]));
+        return read_string(machine, little_endian(argument, argument_bytes[opcode])) < 0
+                   ? -1
+                   : go_on_with_new(machine);
     case OP_LONG1:
         return read_long(machine, *argument);
     case OP_EMPTY_DICT:
         open_dict(machine);
-        return 0;
+        return go_on_with_new(machine);
     case OP_EMPTY_LIST:
         open_list(machine);
-        return 0;
+        return go_on_with_new(machine);
     case OP_BININT:
         push(machine, VALUE_INTEGER, (int32_t)read_uint32(argument));
         return 0;
@@ -551,12 +571,11 @@ static int read_pickle(struct stream *stream, const struct import_options *optio
     size_t length = (size_t)(stream->limit - stream->cursor);
     bool is_snapshot = builder_sees_snapshot(head, length);
 
-    (void)options;
     if (!is_snapshot && !memmem(head, length, "segments", 8))
         return error_not_recording(err,
                                    "a pickle, but not a PyTorch memory snapshot; record one with "
                                    "torch.cuda.memory._dump_snapshot()");
-    builder_init(&machine.builder);
+    builder_init(&machine.builder, options);
     int rc = run(&machine);
     VEC_RELEASE(&machine.memo);
     if (rc < 0)
