@@ -117,7 +117,7 @@ static int gate(const char *before, const char *after, const char *threshold)
 /* Peak allocated memory grows by 1577401344 bytes, which is 94.85%. */
 static void the_gate_is_exact(void **state)
 {
-    static const char *const wrong[] = {"", "%", "-5%", "five", "5%%", "nan%", "1.5"};
+    static const char *const wrong[] = {"", "%", "-5%", "five", "5%%", "nan%", "1.5", "5"};
     const char *small = "unet3d-batch2", *large = "unet3d-batch4";
 
     (void)state;

@@ -284,6 +284,69 @@ static void warm_up_queues_caches_and_scalars_are_no_leaks(void **state)
     assert_null(finding_of(diagnose(job), "leak"));
 }
 
+/* Makes a block on line 3 and drops the one before, which block 0 never is. */
+static size_t replace(struct job *job, size_t old, int64_t bytes)
+{
+    size_t block = make(job, 3, CATEGORY_INPUTS, bytes);
+
+    drop(job, old, old > 0);
+    return block;
+}
+
+static void a_tensor_that_keeps_growing_is_a_leak(void **state)
+{
+    struct job *job = *state;
+
+    for (size_t all = 0; job->step < 5;) {
+        train_one_step(job);
+        all = replace(job, all, 4 * MIB * job->step);
+    }
+    assert_int_equal(bytes_of(diagnose(job), "leak"), 4 * MIB);
+    assert_contains(words_of(job->trace, "leak"), "torch.cat()");
+}
+
+static void a_tensor_that_fills_up_or_starts_over_is_no_leak(void **state)
+{
+    struct job *job = *state;
+
+    for (size_t queue = 0, epoch = 0; job->step < 14;) {
+        train_one_step(job);
+        queue = replace(job, queue, 4 * MIB * smaller(job->step, 10));
+        size_t longer = make(job, 4, CATEGORY_INPUTS, 2 * MIB * (1 + job->step % 8));
+        drop(job, epoch, epoch > 0);
+        epoch = longer;
+    }
+    assert_null(finding_of(diagnose(job), "leak"));
+}
+
+static void batches_that_grow_are_no_leak(void **state)
+{
+    struct job *job = *state;
+    size_t batch = 0;
+
+    for (job->step = 1; job->step <= 10; job->step++) {
+        begin(job, PHASE_FORWARD);
+        size_t activations = make_layers(job, CATEGORY_ACTIVATIONS, 8 * MIB * job->step, 0);
+        begin(job, PHASE_BACKWARD);
+        drop(job, activations, LAYERS);
+        begin(job, PHASE_BETWEEN);
+        batch = replace(job, batch, 2 * MIB * job->step);
+    }
+    assert_null(finding_of(diagnose(job), "leak"));
+}
+
+static void a_history_without_a_step_blames_no_cache(void **state)
+{
+    struct job *job = *state;
+
+    VEC_PUSH(&job->trace->segments,
+             (struct dumped_segment){.address = 1 << 30, .size_bytes = 2 * GIB, .is_large = 1});
+    begin(job, PHASE_BETWEEN);
+    make(job, 1, CATEGORY_TEMPORARIES, 2 * MIB);
+    assert_non_null(finding_of(diagnose(job), "partial_history"));
+    assert_null(finding_of(job->trace, "cache"));
+}
+
 static void evaluate(struct job *job, int64_t bytes, int64_t increment)
 {
     job->step++;
@@ -368,6 +431,10 @@ int main(void)
         job_test(a_leak_is_the_cause_of_the_oom_that_ends_it),
         job_test(a_leak_every_few_steps_is_given_per_step),
         job_test(warm_up_queues_caches_and_scalars_are_no_leaks),
+        job_test(a_tensor_that_keeps_growing_is_a_leak),
+        job_test(a_tensor_that_fills_up_or_starts_over_is_no_leak),
+        job_test(batches_that_grow_are_no_leak),
+        job_test(a_history_without_a_step_blames_no_cache),
         job_test(a_graph_of_equal_layers_is_found),
         job_test(an_unlabelled_kv_cache_is_no_graph),
         job_test(autocast_copies_of_the_weights_are_no_graph),

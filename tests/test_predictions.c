@@ -108,6 +108,29 @@ static void extreme_limits_and_sizes_have_answers(void **state)
     (void)state;
     assert_int_equal(cell_integer(row_at(result, "limits", 0), "largest_size"), 0);
     assert_true(cJSON_IsFalse(cell(row_at(result, "predictions", 0), "fits")));
+    assert_int_equal(cell_integer(row_at(result, "predictions", 0), "peak_reserved_bytes"),
+                     NO_VALUE);
+    assert_near(cell_integer(row_at(result, "model", 0), "per_sample_bytes"), 750 * MIB, 10 * MIB);
+    assert_in_range(cell_integer(row_at(result, "model", 0), "fixed_bytes"), 0, GIB);
+}
+
+static void fit_warns_of_a_partial_history(void **state)
+{
+    (void)state;
+    assert_contains(run_tool("fit", BATCH_2, fixture("runs/gpt2-wrapped"), "--sizes=2,8").err,
+                    "'gpt2-wrapped' is partial");
+}
+
+static void one_event_is_nothing_to_replay(void **state)
+{
+    (void)state;
+    write_file("ring.json",
+               "{\"segments\": [{\"device\": 0, \"address\": 2097152, \"total_size\": 2097152, "
+               "\"stream\": 0, \"segment_type\": \"small\", \"blocks\": [{\"size\": 2097152, "
+               "\"requested_size\": 0, \"state\": \"inactive\"}]}], \"device_traces\": "
+               "[[{\"action\": \"free_completed\", \"addr\": 2097152, \"size\": 512, "
+               "\"stream\": 0}]]}");
+    assert_refused(run_tool("whatif", "ring.json"), 1, "no history of requests");
 }
 
 static void different_jobs_get_a_warning_and_a_plain_line(void **state)
@@ -144,6 +167,8 @@ int main(void)
         scratch_test(whatif_refuses_what_it_cannot_answer),
         scratch_test(two_small_runs_predict_a_large_one),
         scratch_test(extreme_limits_and_sizes_have_answers),
+        scratch_test(fit_warns_of_a_partial_history),
+        scratch_test(one_event_is_nothing_to_replay),
         scratch_test(different_jobs_get_a_warning_and_a_plain_line),
         scratch_test(fit_refuses_what_it_cannot_answer),
     };

@@ -33,6 +33,7 @@ static int parse_metric(const char *text, enum metric *out, struct error *err)
 
 static int parse_threshold(const char *text, struct diff_options *options, struct error *err)
 {
+    int64_t bare;
     char *end;
 
     options->threshold = text;
@@ -40,6 +41,9 @@ static int parse_threshold(const char *text, struct diff_options *options, struc
     if (!text)
         return 0;
     text += *text == '+';
+    if (integer_parse(text, &bare) && bare > 0 && bare <= 100)
+        return error_misuse(err, "--fail-above=%s lacks a unit; write %s%% or %sMiB", text, text,
+                            text);
     if (size_parse(text, &options->bytes))
         return 0;
     options->percent = strtod(text, &end);

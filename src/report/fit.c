@@ -161,6 +161,12 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
     if (b->digest.ooms.count)
         result_warn(fit->result, "'%s' survived OOMs, so it may have used smaller workspaces",
                     large->name);
+    for (const struct sized_run *run = small; run <= large; run++)
+        if (run->allocator->history == HISTORY_PARTIAL)
+            result_warn(fit->result,
+                        "the history of '%s' is partial, so it may lack the job's peak; record "
+                        "it from the start",
+                        run->name);
     for (const struct sized_run *run = fit->runs.items; run < small; run++) {
         int64_t bytes = scaling_predict(&fit->scaling, run->size, limits_none).peak_allocated_bytes;
         if (differs(bytes, run->allocator->peak.allocated))

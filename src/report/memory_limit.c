@@ -72,12 +72,19 @@ int memory_limit_resolve(const struct request *request, const struct allocator *
     return 0;
 }
 
+/* A ring of one entry, PyTorch's old default, holds a history in name only. */
+static bool has_requests(const struct trace *trace)
+{
+    return trace->digest.history == HISTORY_WHOLE ||
+           (trace->digest.history == HISTORY_PARTIAL && trace->event_count > 1);
+}
+
 int memory_limit_select(struct subject *subject, const struct selection *selection,
                         const struct allocator **out, struct error *err)
 {
     if (subject_select_history(subject, selection, out, err) < 0)
         return -1;
-    if ((*out)->trace->digest.history == HISTORY_NONE)
+    if (!has_requests((*out)->trace))
         return error_set(err,
                          "'%s' has no history of requests to replay; call "
                          "torch.cuda.memory._record_memory_history() when the job starts, or run "

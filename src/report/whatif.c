@@ -200,14 +200,18 @@ static void describe_ranking(struct whatif *whatif)
         result_add_headline(whatif->result, "No setting fits the job in %s.",
                             SIZE_TEXT(memory_limit_bytes(best->limits)));
     else if (best->in_use && !whatif->workload.cut_short)
-        result_add_headline(whatif->result, "No setting beats the one in use, which reserves %s.",
-                            SIZE_TEXT(best->result.peak_reserved_bytes));
+        result_add_headline(whatif->result, "No setting beats the one in use, which reserves %s%s.",
+                            SIZE_TEXT(best->result.peak_reserved_bytes),
+                            best->result.peak_reserved_bytes == whatif->trace->digest.peak.reserved
+                                ? ""
+                                : " in this replay");
     else
         describe(whatif, best,
                  *best->text
                      ? result_printf(whatif->result, "PYTORCH_CUDA_ALLOC_CONF=%s", best->text)
                      : name_of(best));
-    result_add_headline(whatif->result, "The %s in about %s at the least, with %s.",
+    result_add_headline(whatif->result,
+                        "The smallest limit under which the %s is about %s, with %s.",
                         whatif->workload.cut_short ? "recorded requests fit" : "job runs",
                         SIZE_TEXT(leanest->smallest_limit_bytes), name_of(leanest));
 }

@@ -8,6 +8,8 @@
 
 enum { SIZES_SCANNED = 16 };
 
+static const struct simulation out_of_range = {false, NULL, NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+
 struct growth {
     int64_t large_bytes;
     double bytes_per_sample;
@@ -80,12 +82,13 @@ void scaling_release(struct scaling *scaling)
     scaling->growths = NULL;
 }
 
+/* NO_VALUE past the largest size that sums can hold. */
 static int64_t bytes_at(const struct scaling *scaling, struct growth growth, int64_t size)
 {
     double bytes = (double)growth.large_bytes +
                    growth.bytes_per_sample * (double)(size - scaling->large.size) + 0.5;
 
-    return bytes < 1 ? 1 : bytes > (double)MAX_SIZE_BYTES ? MAX_SIZE_BYTES : (int64_t)bytes;
+    return bytes < 1 ? 1 : bytes > (double)MAX_SIZE_BYTES ? NO_VALUE : (int64_t)bytes;
 }
 
 static int64_t peak_at(const struct scaling *scaling, int64_t small, int64_t large, int64_t size)
@@ -107,9 +110,11 @@ static struct simulation follow_peaks(const struct scaling *scaling, int64_t siz
         .peak_allocated_bytes = peak_at(scaling, small->allocated, large->allocated, size),
         .retries = NO_VALUE,
     };
+    int64_t reserved_bytes = peak_at(scaling, small->reserved, large->reserved, size);
 
-    result.peak_reserved_bytes = larger(peak_at(scaling, small->reserved, large->reserved, size),
-                                        result.peak_allocated_bytes);
+    if (!known(reserved_bytes) || !known(result.peak_allocated_bytes))
+        return out_of_range;
+    result.peak_reserved_bytes = larger(reserved_bytes, result.peak_allocated_bytes);
     result.survived = !known(limit_bytes) || result.peak_reserved_bytes <= limit_bytes;
     return result;
 }
@@ -118,8 +123,12 @@ struct simulation scaling_predict(struct scaling *scaling, int64_t size, struct 
 {
     if (!scaling->replays)
         return follow_peaks(scaling, size, limits);
-    for (size_t i = 0; i < scaling->workload.requests.count; i++)
-        scaling->workload.requests.items[i].bytes = bytes_at(scaling, scaling->growths[i], size);
+    for (size_t i = 0; i < scaling->workload.requests.count; i++) {
+        int64_t bytes = bytes_at(scaling, scaling->growths[i], size);
+        if (!known(bytes))
+            return out_of_range;
+        scaling->workload.requests.items[i].bytes = bytes;
+    }
     return simulate(&scaling->workload, &scaling->conf, limits, NULL);
 }
 
@@ -154,12 +163,17 @@ int64_t scaling_largest_size(struct scaling *scaling, struct limits limits)
 
 struct memory_line scaling_line(struct scaling *scaling, int64_t size)
 {
+    struct simulation far = scaling_predict(scaling, 2 * size, limits_none);
+
+    while (!far.survived && size > 1) {
+        size /= 2;
+        far = scaling_predict(scaling, 2 * size, limits_none);
+    }
     int64_t near_bytes = scaling_predict(scaling, size, limits_none).peak_requested_bytes;
-    int64_t far_bytes = scaling_predict(scaling, 2 * size, limits_none).peak_requested_bytes;
-    int64_t per_sample_bytes = (far_bytes - near_bytes) / size;
+    if (!far.survived || far.peak_requested_bytes < near_bytes)
+        return (struct memory_line){NO_VALUE, NO_VALUE};
+    int64_t per_sample_bytes = (far.peak_requested_bytes - near_bytes) / size;
     int64_t fixed_bytes = near_bytes - per_sample_bytes * size;
 
-    if (per_sample_bytes < 0)
-        return (struct memory_line){NO_VALUE, NO_VALUE};
     return (struct memory_line){fixed_bytes < 0 ? NO_VALUE : fixed_bytes, per_sample_bytes};
 }

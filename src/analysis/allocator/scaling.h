@@ -30,6 +30,8 @@ struct scaling {
 void scaling_init(struct scaling *scaling, struct sized_trace small, struct sized_trace large);
 void scaling_release(struct scaling *scaling);
 
+/* A size that would ask for more than MAX_SIZE_BYTES at once survives no limit, and has no peaks.
+ */
 struct simulation scaling_predict(struct scaling *scaling, int64_t size, struct limits limits);
 /* The size before the first that fails; 0 if 1 does, and NO_VALUE if none does. */
 int64_t scaling_largest_size(struct scaling *scaling, struct limits limits);
@@ -38,7 +40,8 @@ struct memory_line {
     int64_t fixed_bytes, per_sample_bytes;
 };
 
-/* The line that the requested peak follows from `size` to twice that. */
+/* The line that the requested peak follows from `size` to twice that, or over the last such
+ * stretch that can be predicted. */
 struct memory_line scaling_line(struct scaling *scaling, int64_t size);
 
 #endif

@@ -1,6 +1,7 @@
 #include "analysis/allocator/simulate.h"
 
-enum { PRECISION = 200 };
+/* The opening of a workload lasts this many times as long as it takes to reach its peak. */
+enum { PRECISION = 200, OPENING_PEAKS = 4 };
 
 struct player {
     const struct workload *workload;
@@ -96,26 +97,33 @@ static int64_t try_limit(const struct workload *workload, const struct conf *con
     return limit_bytes;
 }
 
-static int64_t peak_requested(const struct workload *workload)
+struct requested_peak {
+    int64_t bytes;
+    size_t demands; /* played by the time that it is first reached */
+};
+
+static struct requested_peak find_peak(const struct workload *workload)
 {
-    int64_t live_bytes = 0, peak_bytes = 0;
+    struct requested_peak peak = {0};
+    int64_t live_bytes = 0;
 
     VEC_EACH (const struct demand, demand, &workload->demands) {
         if (demand->kind == DEMAND_ALLOCATE)
             live_bytes += workload->requests.items[demand->index].bytes;
         else if (demand->kind == DEMAND_FREE)
             live_bytes -= workload->requests.items[demand->index].bytes;
-        peak_bytes = larger(peak_bytes, live_bytes);
+        if (live_bytes > peak.bytes)
+            peak =
+                (struct requested_peak){live_bytes, (size_t)(demand - workload->demands.items) + 1};
     }
-    return peak_bytes;
+    return peak;
 }
 
-/* The answer usually lies just above the requested peak, so the search widens from there. */
-int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
-                                enum limit_kind kind)
+/* The answer usually lies just above a limit known to fail, so the search widens from there. */
+static int64_t search_above(const struct workload *workload, const struct conf *conf,
+                            enum limit_kind kind, int64_t fails)
 {
     const int64_t grain = SMALL_SEGMENT_BYTES;
-    int64_t fails = (peak_requested(workload) - 1) / grain * grain;
     int64_t stride = round_up(fails / 50 + 1, grain), works;
 
     while (!known(works = try_limit(workload, conf, kind, fails + stride))) {
@@ -131,4 +139,23 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
         works = smaller(works, found);
     }
     return size_round_up(works);
+}
+
+/* A job that repeats itself needs no more later than it did at first. So the search runs on the
+ * opening steps, and the whole is played once to confirm its answer. */
+int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
+                                enum limit_kind kind)
+{
+    struct requested_peak peak = find_peak(workload);
+    int64_t fails = (peak.bytes - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
+    struct workload opening = *workload;
+
+    opening.demands.count = OPENING_PEAKS * peak.demands;
+    if (opening.demands.count < workload->demands.count / 2) {
+        int64_t found = search_above(&opening, conf, kind, fails);
+        if (!known(found) || known(try_limit(workload, conf, kind, found)))
+            return found;
+        fails = found;
+    }
+    return search_above(workload, conf, kind, fails);
 }

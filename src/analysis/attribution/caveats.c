@@ -60,6 +60,8 @@ static void add_for_missing_evidence(struct trace *trace, const struct passes *p
         hide(digest, tally, CATEGORY_TEMPORARIES);
         hide(digest, tally, CATEGORY_INPUTS);
         hide(digest, tally, CATEGORY_GRADIENTS);
+        if (matters(tally, RULE_LASTING_LEFTOVER))
+            hide(digest, tally, CATEGORY_OPTIMIZER_STATE);
         say(digest, -1,
             "The snapshot shows no pass, so categories rest on call stacks alone: record with "
             "enabled=\"all\" and a large max_entries.");

@@ -47,6 +47,8 @@ void detect_idle_cache(struct examination *examination)
         return;
     if (digest->ooms.count && VEC_LAST(&digest->ooms)->fatal)
         return; /* the post-mortem says it better */
+    if (digest->history == HISTORY_PARTIAL && !digest->steps.count)
+        return; /* an unrecorded step may have needed it all */
     const char *reason = digest->history == HISTORY_PARTIAL
                              ? " in the recorded part"
                              : ": its cache holds blocks that later requests do not fit";

@@ -1,13 +1,17 @@
 /* A leak is a stack that, step after step, adds blocks that are still there when the job ends.
  *
  * Warm-up and lazily made state add in one or two steps. Blocks that vary in shape are replaced,
- * not kept. A queue, or a list emptied each epoch, also lets old blocks go. */
+ * not kept. A queue, or a list emptied each epoch, also lets old blocks go.
+ *
+ * A tensor that torch.cat() keeps extending leaks too: each step replaces it with a larger one. */
 #include "analysis/diagnosis/detectors.h"
+#include "analysis/spread.h"
 
 /* Per step. Less is a list of losses or metrics, which no job lives to regret. */
 #define LEAST_LEAK_BYTES (16 * KIB)
 
-enum { LEAST_STEPS = 3 };
+/* Rises in a row that prove growth: equal ones, and those that chance could give. */
+enum { LEAST_STEPS = 3, LEAST_EQUAL_RISES = 3, LEAST_UNEQUAL_RISES = 7 };
 
 /* What one stack added in one step. */
 struct addition {
@@ -31,14 +35,27 @@ struct hunt {
     int32_t last_step;          /* the last that ran to its end */
     int32_t last_trained_step;  /* the same, among those with a backward */
     addition_list additions;    /* by stack, then step */
+    addition_list handovers;    /* likewise: what a step leaves and the next one frees */
     struct turnover *turnovers; /* by stack */
+    int64_t *forward_bytes;     /* by step: all that its forward passes asked for */
 };
 
 struct leak {
     int64_t bytes_per_step, total_bytes;
     int32_t first_step, last_step;
     const struct block *example;
+    bool is_replaced;
 };
+
+struct leaks {
+    struct leak worst;
+    int64_t bytes_per_step, total_bytes;
+    size_t count;
+};
+
+/* Whether one stack's additions, by step, are a leak. */
+typedef bool leak_test(const struct hunt *hunt, const struct addition *additions, size_t count,
+                       struct leak *leak);
 
 static void find_horizon(struct hunt *hunt)
 {
@@ -94,6 +111,15 @@ static void merge_additions(addition_list *additions)
     additions->count = kept;
 }
 
+static bool is_handed_over(const struct hunt *hunt, const struct block *block)
+{
+    const struct step *own = &hunt->trace->digest.steps.items[block->step - 1];
+
+    if (block->step > hunt->last_step || block->free_event <= own->last_event)
+        return false;
+    return block->step == hunt->last_step || block->free_event <= own[1].last_event;
+}
+
 static void gather(struct hunt *hunt)
 {
     const struct digest *digest = &hunt->trace->digest;
@@ -102,10 +128,14 @@ static void gather(struct hunt *hunt)
     VEC_EACH (const struct block, block, &hunt->trace->blocks) {
         if (block->step < 1 || grows_by_design(block))
             continue;
+        struct addition addition = {block->stack, block->step, block->requested_bytes, block};
+        if (block->phase == PHASE_FORWARD)
+            hunt->forward_bytes[block->step] += block->requested_bytes;
+        if (is_handed_over(hunt, block))
+            VEC_PUSH(&hunt->handovers, addition);
         if (block->free_event > hunt->horizon) {
             if (block->step >= first_step && block->step <= hunt->last_step)
-                VEC_PUSH(&hunt->additions, (struct addition){block->stack, block->step,
-                                                             block->requested_bytes, block});
+                VEC_PUSH(&hunt->additions, addition);
         } else if ((size_t)block->step < digest->steps.count &&
                    block->free_event > digest->steps.items[block->step].last_event) {
             struct turnover *turnover = &hunt->turnovers[block->stack];
@@ -114,11 +144,7 @@ static void gather(struct hunt *hunt)
         }
     }
     merge_additions(&hunt->additions);
-}
-
-static int compare_bytes(const void *left, const void *right)
-{
-    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+    merge_additions(&hunt->handovers);
 }
 
 static int64_t median_bytes(const struct addition *additions, size_t count)
@@ -127,15 +153,14 @@ static int64_t median_bytes(const struct addition *additions, size_t count)
 
     for (size_t i = 0; i < count; i++)
         sizes[i] = additions[i].bytes;
-    qsort(sizes, count, sizeof *sizes, compare_bytes);
-    int64_t median = sizes[(count - 1) / 2];
+    int64_t median = spread_of(sizes, count).median;
     free(sizes);
     return median;
 }
 
-/* `additions` are one stack's. Its last three must be evenly spaced, and the next not overdue. */
-static bool is_leak(const struct hunt *hunt, const struct addition *additions, size_t count,
-                    struct leak *leak)
+/* The last three additions must be evenly spaced, and the next not overdue. */
+static bool piles_up(const struct hunt *hunt, const struct addition *additions, size_t count,
+                     struct leak *leak)
 {
     if (count < LEAST_STEPS)
         return false;
@@ -158,55 +183,103 @@ static bool is_leak(const struct hunt *hunt, const struct addition *additions, s
     return turnover->bytes < (still_releases ? median : leak->total_bytes) / 2;
 }
 
-static void report_leak(struct examination *examination, const struct leak *worst, struct leak all,
-                        size_t other_stacks)
+/* It must rise in every step until training ends, and not only when the batches do. In inference
+ * that would be a sequence being generated. */
+static bool keeps_growing(const struct hunt *hunt, const struct addition *handovers, size_t count,
+                          struct leak *leak)
 {
+    const struct addition *last = &handovers[count - 1];
+    int64_t least_rise = NO_VALUE, most_rise = 0;
+    int32_t rises = last->step - handovers->step, rises_with_batch = 0;
+
+    if (!hunt->last_trained_step || last->step + 1 < hunt->last_trained_step ||
+        (size_t)rises != count - 1)
+        return false;
+    for (const struct addition *next = handovers + 1; next <= last; next++) {
+        int64_t rise = next->bytes - next[-1].bytes;
+        int64_t forward_rise =
+            hunt->forward_bytes[next->step] - hunt->forward_bytes[next->step - 1];
+
+        least_rise = smaller(least_rise, rise);
+        most_rise = larger(most_rise, rise);
+        rises_with_batch += forward_rise > (last->largest->phase == PHASE_FORWARD ? rise : 0);
+    }
+    if (least_rise < LEAST_LEAK_BYTES || rises_with_batch >= rises - 1 ||
+        rises < (least_rise == most_rise ? LEAST_EQUAL_RISES : LEAST_UNEQUAL_RISES))
+        return false;
+    int64_t grown_bytes = last->bytes - handovers->bytes;
+    *leak = (struct leak){grown_bytes / rises, grown_bytes,   handovers->step + 1,
+                          last->step,          last->largest, true};
+    return true;
+}
+
+static void find_leaks(const struct hunt *hunt, const addition_list *list, leak_test *test,
+                       struct leaks *leaks)
+{
+    struct leak leak;
+
+    for (size_t first = 0, end = 0; first < list->count; first = end) {
+        while (end < list->count && list->items[end].stack == list->items[first].stack)
+            end++;
+        if (!test(hunt, &list->items[first], end - first, &leak))
+            continue;
+        leaks->bytes_per_step += leak.bytes_per_step;
+        leaks->total_bytes += leak.total_bytes;
+        if (!leaks->count++ || leak.bytes_per_step > leaks->worst.bytes_per_step)
+            leaks->worst = leak;
+    }
+}
+
+static const char *advise(const struct leak *leak)
+{
+    if (leak->is_replaced)
+        return "Each step replaces a tensor with a larger one, as torch.cat() does. Collect the "
+               "pieces in a list with .cpu(), and join them once.";
+    if (leak->example->phase == PHASE_FORWARD)
+        return "Something keeps each step's outputs, or their graph. Store loss.item() or "
+               "tensor.detach().cpu() in place of the tensor.";
+    return "Find the list, dict or closure that keeps these tensors. Drop them, or move them off "
+           "the GPU with .cpu().";
+}
+
+static void report_leaks(struct examination *examination, const struct leaks *leaks)
+{
+    const struct leak *worst = &leaks->worst;
     const char *label = place_of_block(examination_places(examination), worst->example)->label;
     const char *source =
-        other_stacks ? examination_printf(examination, "%s of it at %s, the rest from %zu other %s",
-                                          SIZE_TEXT(worst->bytes_per_step), label, other_stacks,
-                                          other_stacks == 1 ? "stack" : "stacks")
-                     : examination_printf(examination, "made at %s", label);
-    const char *advice =
-        worst->example->phase == PHASE_FORWARD
-            ? "Something keeps each step's outputs, or their graph. Store loss.item() or "
-              "tensor.detach().cpu() in place of the tensor."
-            : "Find the list, dict or closure that keeps these tensors. Drop them, or move them "
-              "off the GPU with .cpu().";
+        leaks->count > 1
+            ? examination_printf(examination, "%s of it at %s, the rest from %zu other %s",
+                                 SIZE_TEXT(worst->bytes_per_step), label, leaks->count - 1,
+                                 leaks->count == 2 ? "stack" : "stacks")
+            : examination_printf(examination, "made at %s", label);
 
-    examination_report(examination, "leak", all.bytes_per_step,
+    examination_report(examination, "leak", leaks->bytes_per_step,
                        examination_printf(examination,
                                           "Live memory grows by %s a step: %s. Steps %d to %d left "
                                           "%s that was never freed.",
-                                          SIZE_TEXT(all.bytes_per_step), source, worst->first_step,
-                                          worst->last_step, SIZE_TEXT(all.total_bytes)),
-                       advice);
+                                          SIZE_TEXT(leaks->bytes_per_step), source,
+                                          worst->first_step, worst->last_step,
+                                          SIZE_TEXT(leaks->total_bytes)),
+                       advise(worst));
 }
 
 void detect_leak(struct examination *examination)
 {
     struct hunt hunt = {.trace = examination->trace};
-    struct leak worst = {0}, all = {0}, leak;
-    size_t leaking_stacks = 0;
+    struct leaks leaks = {0};
 
     if (hunt.trace->digest.steps.count < LEAST_STEPS)
         return;
     hunt.turnovers = xcalloc(stacks_count(&hunt.trace->snapshot->stacks), sizeof *hunt.turnovers);
+    hunt.forward_bytes = xcalloc(hunt.trace->digest.steps.count + 1, sizeof *hunt.forward_bytes);
     find_horizon(&hunt);
     gather(&hunt);
-    for (size_t first = 0, end = 0; first < hunt.additions.count; first = end) {
-        const struct addition *additions = hunt.additions.items;
-        while (end < hunt.additions.count && additions[end].stack == additions[first].stack)
-            end++;
-        if (!is_leak(&hunt, &additions[first], end - first, &leak))
-            continue;
-        all.bytes_per_step += leak.bytes_per_step;
-        all.total_bytes += leak.total_bytes;
-        if (!leaking_stacks++ || leak.bytes_per_step > worst.bytes_per_step)
-            worst = leak;
-    }
-    if (leaking_stacks)
-        report_leak(examination, &worst, all, leaking_stacks - 1);
+    find_leaks(&hunt, &hunt.additions, piles_up, &leaks);
+    find_leaks(&hunt, &hunt.handovers, keeps_growing, &leaks);
+    if (leaks.count)
+        report_leaks(examination, &leaks);
     VEC_RELEASE(&hunt.additions);
+    VEC_RELEASE(&hunt.handovers);
     free(hunt.turnovers);
+    free(hunt.forward_bytes);
 }

@@ -182,7 +182,7 @@ void comparison_add_headline(const struct comparison *comparison, enum metric me
                     SIZE_TEXT(base));
     } else {
         text_printf(&sentence, "%s by %s", delta > 0 ? "grew" : "fell", SIZE_TEXT(llabs(delta)));
-        if (base)
+        if (base && llabs(delta) >= base / 1000) /* else it would read 0.0% */
             text_printf(&sentence, " (%+.1f%%)", 100.0 * (double)delta / (double)base);
         text_printf(&sentence, " from %s to %s", before->label, after->label);
         explain(comparison, metric, result, &sentence);

@@ -67,10 +67,14 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
                     struct table *table)
 {
     VEC(int64_t) figures = {0};
+    bool lacks_peak = false;
 
-    VEC_EACH (const struct allocator, allocator, &row->subject->joined.allocators)
-        if (selection_admits(selection, allocator))
-            VEC_PUSH(&figures, fullness(allocator));
+    VEC_EACH (const struct allocator, allocator, &row->subject->joined.allocators) {
+        if (!selection_admits(selection, allocator))
+            continue;
+        VEC_PUSH(&figures, fullness(allocator));
+        lacks_peak |= !known(allocator->peak.allocated);
+    }
     if (figures.count > 1) {
         struct spread spread = spread_of(figures.items, figures.count);
 
@@ -81,6 +85,9 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
         table_put_integer(table, spread.median);
         table_put_integer(table, spread.highest);
         table_put_integer(table, note_outliers(row->subject, selection, &spread, table));
+        if (lacks_peak)
+            table_add_note(table, "%s: A rank without a recorded peak counts with its last figure.",
+                           row->subject->run.name);
     }
     VEC_RELEASE(&figures);
 }
