@@ -38,6 +38,13 @@ CREATE TABLE derived_labels (
 );
 CREATE TABLE derived_label_rows (id INTEGER PRIMARY KEY, digits TEXT);
 
+-- The long lists of a source's log once more, in the form that src/store/packed.c loads quickly.
+
+CREATE TABLE derived_packed_rows (
+    source_id INTEGER, list TEXT, last_row INTEGER, data BLOB,
+    UNIQUE (source_id, list, last_row)
+);
+
 -- Owned by a run, and there for the views alone: commands join the sources as they open it.
 
 CREATE TABLE derived_clocks (

@@ -153,6 +153,19 @@ static void a_long_damaged_file_that_is_skipped_leaves_no_blocks(void **state)
     assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_blocks"), "n"), 14);
 }
 
+static void a_packed_log_gives_what_its_rows_do(void **state)
+{
+    (void)state;
+    tool_text("ingest", fixture("runs/gpt2"));
+    const char *packed = tool_text("timeline", "--format=json");
+    assert_int_not_equal(
+        cell_integer(first_row("SELECT count(*) AS n FROM derived_packed_rows"), "n"), 0);
+    change_store("UPDATE derived_packed_rows SET data = substr(data, 1, length(data) - 3)");
+    assert_contains(run_tool("timeline").err, "is damaged");
+    change_store("DELETE FROM derived_packed_rows");
+    assert_string_equal(tool_text("timeline", "--format=json"), packed);
+}
+
 static void a_query_only_reads(void **state)
 {
     static const char *const attempts[] = {
@@ -227,6 +240,7 @@ int main(void)
         scratch_test(the_allocations_view_has_each_blocks_labels),
         scratch_test(removing_a_run_leaves_no_row_of_it),
         scratch_test(a_long_damaged_file_that_is_skipped_leaves_no_blocks),
+        scratch_test(a_packed_log_gives_what_its_rows_do),
         scratch_test(a_query_only_reads),
         scratch_test(a_store_of_format_1_opens_whole),
         scratch_test(rows_that_make_no_sense_are_a_damaged_store),

@@ -40,6 +40,8 @@ static int derive_run(struct store *store, const char *name, struct error *err)
     struct joined joined = {0};
     int rc = store_load_run(store, name, RUN_LOGS, &run, err);
 
+    for (size_t i = 0; rc == 0 && i < run.sources.count; i++)
+        rc = store_pack_log(store, &run.sources.items[i], err);
     for (size_t i = 0; rc == 0 && i < run.snapshots.count; i++) {
         struct snapshot *snapshot = run.snapshots.items[i];
         rc = stored_load_histories(store, snapshot, err) < 0 ? -1

@@ -69,7 +69,7 @@ static int load_sources(struct store *store, unsigned parts, struct run *run, st
         rows.owner = source->id;
         rows.strings = &source->log.strings;
         if (parts & RUN_LOGS && !source->skipped && !known(source->snapshot_id))
-            log_rows(&rows, ROWS_LOAD, &source->log);
+            log_rows(&rows, ROWS_LOAD_PACKED, &source->log);
     }
     return rows.rc;
 }

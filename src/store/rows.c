@@ -19,13 +19,36 @@ static void append_columns(struct text *sql, const struct row_type *type)
         text_printf(sql, "%s[%s]", field == type->fields ? "" : ",", field->column);
 }
 
+static sqlite3_stmt *kept_statement(const struct rows *rows, const struct row_type *type,
+                                    size_t inserted)
+{
+    VEC_EACH (const struct kept_statement, kept, &rows->store->kept)
+        if (kept->type == type && kept->inserted == inserted)
+            return kept->statement;
+    return NULL;
+}
+
+/* Releases `sql`. */
+static sqlite3_stmt *keep_statement(struct rows *rows, const struct row_type *type, size_t inserted,
+                                    struct text *sql)
+{
+    sqlite3_stmt *statement = sql_prepare(rows->store, rows->err, sql->bytes, "");
+
+    text_release(sql);
+    if (statement)
+        VEC_PUSH(&rows->store->kept, (struct kept_statement){type, inserted, statement});
+    else
+        rows->rc = -1;
+    return statement;
+}
+
 static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *type, size_t count)
 {
+    sqlite3_stmt *statement = kept_statement(rows, type, count);
     struct text sql = {0};
 
-    VEC_EACH (const struct prepared_insert, insert, &rows->store->inserts)
-        if (insert->type == type && insert->rows == count)
-            return insert->statement;
+    if (statement)
+        return statement;
     /* Nothing can make it abort halfway, so SQLite keeps no journal for the statement. */
     text_printf(&sql, "INSERT OR REPLACE INTO %s (id,", type->table);
     append_columns(&sql, type);
@@ -35,11 +58,7 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
             text_puts(&sql, ",?");
     }
     text_puts(&sql, ")");
-    sqlite3_stmt *statement = sql_prepare(rows->store, rows->err, sql.bytes, "");
-    text_release(&sql);
-    if (statement)
-        VEC_PUSH(&rows->store->inserts, (struct prepared_insert){type, count, statement});
-    return statement;
+    return keep_statement(rows, type, count, &sql);
 }
 
 /* Missing figures at the end are left off. */
@@ -127,14 +146,19 @@ void rows_insert(struct rows *rows, const struct row_type *type, size_t first, c
     }
 }
 
-static sqlite3_stmt *for_owner(struct rows *rows, struct text *sql, const struct row_type *type)
+#define OF_OWNER " WHERE id BETWEEN ?1 AND ?1 + 0xffffffff"
+
+static sqlite3_stmt *select_statement(struct rows *rows, const struct row_type *type)
 {
-    text_printf(sql, " FROM %s WHERE id BETWEEN ?1 AND ?1 + 0xffffffff", type->table);
-    sqlite3_stmt *statement =
-        rows->rc == 0 ? sql_prepare(rows->store, rows->err, sql->bytes, "i", first_id(rows)) : NULL;
-    text_release(sql);
-    rows->rc = statement ? 0 : -1;
-    return statement;
+    sqlite3_stmt *statement = kept_statement(rows, type, 0);
+    struct text sql = {0};
+
+    if (statement)
+        return statement;
+    text_puts(&sql, "SELECT ");
+    append_columns(&sql, type);
+    text_printf(&sql, " FROM %s" OF_OWNER, type->table);
+    return keep_statement(rows, type, 0, &sql);
 }
 
 static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,
@@ -156,21 +180,21 @@ static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stm
 void rows_visit(struct rows *rows, const struct row_type *type,
                 void (*visit)(void *context, const void *item), void *context)
 {
-    struct text sql = {0};
+    sqlite3_stmt *statement = rows->rc == 0 ? select_statement(rows, type) : NULL;
     int status = SQLITE_DONE;
 
-    text_puts(&sql, "SELECT ");
-    append_columns(&sql, type);
-    sqlite3_stmt *statement = for_owner(rows, &sql, type);
     if (!statement)
         return;
     char *item = xcalloc(1, type->size);
+    sqlite3_bind_int64(statement, 1, first_id(rows));
     while (rows->rc == 0 && (status = sqlite3_step(statement)) == SQLITE_ROW) {
         read_row(rows, type, statement, item);
         visit(context, item);
     }
     free(item);
-    rows->rc |= sql_finish(rows->store, statement, status, rows->err);
+    if (status != SQLITE_DONE && status != SQLITE_ROW)
+        rows->rc = sql_fail(rows->store, rows->err);
+    sqlite3_reset(statement);
 }
 
 struct collection {
@@ -200,8 +224,10 @@ void rows_remove(struct rows *rows, const struct row_type *type)
 {
     struct text sql = {0};
 
-    text_puts(&sql, "DELETE");
-    rows->rc = sql_run(rows->store, for_owner(rows, &sql, type), NULL, rows->err);
+    text_printf(&sql, "DELETE FROM %s" OF_OWNER, type->table);
+    if (rows->rc == 0)
+        rows->rc = sql_do(rows->store, rows->err, sql.bytes, "i", first_id(rows));
+    text_release(&sql);
 }
 
 void rows_require(struct rows *rows, bool sound)
@@ -217,10 +243,16 @@ void *rows_apply(struct rows *rows, enum rows_verb verb, const struct row_type *
         rows_insert(rows, type, 0, items, *count);
     } else if (verb == ROWS_REMOVE) {
         rows_remove(rows, type);
+    } else if (verb == ROWS_PACK) {
+        packed_insert(rows, type, items, *count);
     } else {
+        struct collection all = {.size = type->size};
+        if (verb == ROWS_LOAD || !packed_visit(rows, type, collect, &all))
+            rows_visit(rows, type, collect, &all);
         free(items);
-        items = rows_load(rows, type, count);
-        *capacity = *count;
+        items = all.items;
+        *count = all.count;
+        *capacity = all.capacity;
     }
     return items;
 }

@@ -70,9 +70,17 @@ void rows_remove(struct rows *rows, const struct row_type *type);
 /* Fails, as a damaged store, unless `sound`. */
 void rows_require(struct rows *rows, bool sound);
 
-enum rows_verb { ROWS_INSERT, ROWS_LOAD, ROWS_REMOVE };
+/* packed.c, for lists that a source owns. Short ones are not packed, and visiting then gives false.
+ */
+void packed_insert(struct rows *rows, const struct row_type *type, const void *items, size_t count);
+bool packed_visit(struct rows *rows, const struct row_type *type,
+                  void (*visit)(void *context, const void *item), void *context);
+void packed_remove(struct rows *rows);
 
-/* Does one of the three to a vector, so that an owner lists its tables once. */
+/* The last two are for logs: packing, and loading what was packed in place of the rows. */
+enum rows_verb { ROWS_INSERT, ROWS_LOAD, ROWS_REMOVE, ROWS_PACK, ROWS_LOAD_PACKED };
+
+/* Does one of these to a vector, so that an owner lists its tables once. */
 #define ROWS_APPLY(rows, verb, type, vec)                                                          \
     ((vec)->items = rows_apply(rows, verb, type, (vec)->items, &(vec)->count, &(vec)->capacity))
 

@@ -36,6 +36,14 @@ int store_add_source(struct store *store, int64_t run_id, struct source *source,
         return -1;
     rows.owner = source->id;
     log_rows(&rows, ROWS_INSERT, &source->log);
+    return rows.rc < 0 ? -1 : store_pack_log(store, source, err);
+}
+
+int store_pack_log(struct store *store, struct source *source, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = source->id, .err = err};
+
+    log_rows(&rows, ROWS_PACK, &source->log);
     return rows.rc;
 }
 
@@ -187,6 +195,7 @@ int store_remove_source(struct store *store, int64_t id, struct error *err)
     struct log nothing = {0};
 
     log_rows(&rows, ROWS_REMOVE, &nothing);
+    packed_remove(&rows);
     return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_sources WHERE id = ?", "i", id);
 }
 

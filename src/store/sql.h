@@ -8,9 +8,9 @@
 
 enum { STORE_APPLICATION_ID = 0x47504d41 /* "GPMA" */ };
 
-struct prepared_insert {
+struct kept_statement {
     const struct row_type *type;
-    size_t rows;
+    size_t inserted; /* rows at once; 0 for the statement that selects */
     sqlite3_stmt *statement;
 };
 
@@ -27,7 +27,7 @@ struct store {
     enum store_access access;
     bool needs_deriving;
     void (*on_wait)(const char *path);
-    VEC(struct prepared_insert) inserts;
+    VEC(struct kept_statement) kept;
     VEC(struct early_blocks) early;
 };
 

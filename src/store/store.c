@@ -38,9 +38,9 @@ static int keep_waiting(void *context, int steps)
 
 static void disconnect(struct store *store)
 {
-    VEC_EACH (struct prepared_insert, insert, &store->inserts)
-        sqlite3_finalize(insert->statement);
-    VEC_RELEASE(&store->inserts);
+    VEC_EACH (struct kept_statement, kept, &store->kept)
+        sqlite3_finalize(kept->statement);
+    VEC_RELEASE(&store->kept);
     sqlite3_close(store->db);
     store->db = NULL;
 }

@@ -32,16 +32,15 @@ struct value {
 
 /* These strings are interned first, so a string's number says which word it is. The actions come
  * first, as in enum action. */
-#define SNAPSHOT_WORDS(WORD)                                                                       \
-    WORD(action)                                                                                   \
-    WORD(addr)                                                                                     \
-    WORD(size) WORD(stream) WORD(time_us) WORD(frames) WORD(cpp_frames) WORD(pool_id)              \
-        WORD(device_free) WORD(filename) WORD(line) WORD(name) WORD(fx_node_name) WORD(segments)   \
-            WORD(device_traces) WORD(allocator_settings) WORD(external_annotations) WORD(device)   \
-                WORD(address) WORD(total_size) WORD(segment_type) WORD(segment_pool_id)            \
-                    WORD(is_expandable) WORD(blocks) WORD(state) WORD(requested_size)              \
-                        WORD(history) WORD(real_size) WORD(stage) WORD(host_segments)              \
-                            WORD(host_traces)
+/* clang-format off */
+#define SNAPSHOT_WORDS(WORD) \
+    WORD(action) WORD(addr) WORD(size) WORD(stream) WORD(time_us) WORD(frames) WORD(cpp_frames) \
+    WORD(pool_id) WORD(device_free) WORD(filename) WORD(line) WORD(name) WORD(fx_node_name) \
+    WORD(segments) WORD(device_traces) WORD(allocator_settings) WORD(external_annotations) \
+    WORD(device) WORD(address) WORD(total_size) WORD(segment_type) WORD(segment_pool_id) \
+    WORD(is_expandable) WORD(blocks) WORD(state) WORD(requested_size) WORD(history) \
+    WORD(real_size) WORD(stage) WORD(host_segments) WORD(host_traces)
+/* clang-format on */
 
 #define WORD_NUMBER(word) WORD_##word,
 enum word {
