@@ -1,5 +1,5 @@
-/* Rows and trees in aligned columns. A table that is too wide first wraps its titles, then its
- * longest text, and last is split into bands of columns, so that nothing is cut off. */
+/* Rows and trees in aligned columns. A table that is too wide first wraps or shortens its titles,
+ * then its longest text, and last is split into bands of columns, so that nothing is cut off. */
 #include <math.h>
 #include <string.h>
 
@@ -20,6 +20,7 @@ struct grid {
     struct terminal *terminal;
     const struct view *view;
     size_t rows;
+    bool is_brief;
     size_t *natural, *least;  /* widths, by column of the view */
     VEC(struct field) fields; /* of the band being written */
     const struct view_column *bar;
@@ -50,6 +51,13 @@ static size_t longest_word(const char *text)
     return longest;
 }
 
+static const char *title_of(const struct grid *grid, const struct view_column *column)
+{
+    const char *brief = grid->is_brief ? grid->view->table->brief_title(column->about) : NULL;
+
+    return brief ? brief : column->title;
+}
+
 static void measure(struct grid *grid, size_t index, struct text *text)
 {
     const struct view *view = grid->view;
@@ -63,7 +71,7 @@ static void measure(struct grid *grid, size_t index, struct text *text)
                                 (index ? 0 : BRANCH_WIDTH * view_depth(view, row)));
     }
     text_clear(text);
-    view_append_line(text, column->title);
+    view_append_line(text, title_of(grid, column));
     grid->natural[index] = most(cells, terminal_measure(text->bytes, text->length));
     grid->least[index] = most(view_is_figure(column) ? cells : fewest(cells, NARROWEST_TEXT),
                               fewest(longest_word(text->bytes), NARROWEST_TEXT));
@@ -192,7 +200,7 @@ static void put_titles(struct grid *grid)
 
     VEC_EACH (struct field, field, &grid->fields) {
         text_clear(&field->text);
-        view_append_line(&field->text, field->column->title);
+        view_append_line(&field->text, title_of(grid, field->column));
         field->rest = text_string(&field->text);
         lines = most(lines, line_count(field->rest, field->width));
     }
@@ -276,6 +284,10 @@ void terminal_grid(struct terminal *terminal, const struct view *view, size_t ro
     grid.natural = xcalloc(view->columns.count, sizeof(size_t));
     grid.least = xcalloc(view->columns.count, sizeof(size_t));
     for (size_t i = 0; i < view->columns.count; i++)
+        measure(&grid, i, &text);
+    grid.is_brief = view->table->brief_title &&
+                    view_band_end(view, grid.least, 1, terminal->width) < view->columns.count;
+    for (size_t i = 0; grid.is_brief && i < view->columns.count; i++)
         measure(&grid, i, &text);
     find_siblings(&grid);
     do {
