@@ -12,6 +12,7 @@ static const struct column finding_columns[] = {
     {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"repeated", NULL, COLUMN_BOOLEAN, HIDES_ROW},
 };
 
 int summary_choose_foci(const struct request *request, bool each_gpu, focus_list *out,
@@ -138,6 +139,7 @@ static int add_findings(const struct request *request, const struct ledger *ledg
                                            COUNT_OF(finding_columns));
     finding_list findings = {0};
     struct arena arena = {0};
+    struct intern messages = {0};
     int rc = report_diagnosis(subject, &request->selection, result, &findings, err);
 
     table->layout = LAYOUT_PROSE;
@@ -151,8 +153,12 @@ static int add_findings(const struct request *request, const struct ledger *ledg
         table_put_text(table, finding->process);
         table_put_integer(table, finding->rank);
         table_put_integer(table, finding->device);
+        size_t said = messages.entries.count;
+        table_put_integer(
+            table, intern_bytes(&messages, finding->message, strlen(finding->message)) < said);
     }
     VEC_RELEASE(&findings);
+    intern_release(&messages);
     arena_release(&arena);
     return rc;
 }

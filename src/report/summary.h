@@ -25,6 +25,11 @@ void summary_add_headlines(const struct subject *subject, const struct selection
 void summary_add_ledger(const struct subject *subject, const struct account *account,
                         bool among_several, struct result *result);
 
+/* "2.5 min" */
+const char *summary_duration(struct result *result, int64_t time_ns);
+/* "GPU 0", "cuda:1" or "the GPU" */
+const char *summary_gpu_words(const char *gpu);
+
 /* "optimizer state" */
 const char *summary_category_label(struct result *result, const char *name);
 

@@ -18,7 +18,8 @@ static const char *moment_words(const struct account *account, struct result *re
         return "When it ran out of memory";
     switch (account->when.kind) {
     case WHEN_PEAK_RESERVED:
-        return allocator ? "At the peak of reserved memory" : "At the peak";
+        return ledger_find(&account->ledger, ITEM_RESERVED) ? "At the peak of reserved memory"
+                                                            : "At the peak";
     case WHEN_END:
         return "At the end";
     case WHEN_OOM:
@@ -28,7 +29,9 @@ static const char *moment_words(const struct account *account, struct result *re
     case WHEN_STEP:
         return "At the step's peak";
     case WHEN_EVENT:
-        return result_printf(result, "After event %lld", (long long)account->when.value);
+        return result_printf(
+            result, allocator && !allocator->trace ? "At reading %lld" : "After event %lld",
+            (long long)account->when.value);
     case WHEN_TIME:
         return result_printf(result, "At %.3f s", (double)account->when.value / 1e6);
     default:
@@ -36,13 +39,34 @@ static const char *moment_words(const struct account *account, struct result *re
     }
 }
 
-static const char *duration_words(struct result *result, int64_t time_ns)
+const char *summary_duration(struct result *result, int64_t time_ns)
 {
     double seconds = (double)time_ns / 1e9;
 
-    return seconds < 120    ? result_printf(result, "%.1f s", seconds)
+    return seconds < 120    ? result_printf(result, "%.*f s", seconds < 10 ? 2 : 1, seconds)
            : seconds < 7200 ? result_printf(result, "%.1f min", seconds / 60)
                             : result_printf(result, "%.1f h", seconds / 3600);
+}
+
+/* A GPU whose every sample is the same has no peak to speak of. */
+static bool is_steady(const struct account *account)
+{
+    const struct ledger *ledger = &account->ledger;
+
+    return ledger->samples > 1 && ledger->lowest_bytes == ledger->highest_bytes;
+}
+
+/* Of an allocator whose ledger is not drawn at the failure. */
+static bool died_of_oom(const struct allocator *allocator)
+{
+    const struct trace *trace = allocator->trace;
+
+    if (trace && trace->digest.ooms.count)
+        return VEC_LAST(&trace->digest.ooms)->fatal == 1;
+    VEC_EACH (const struct message_ref, ref, &allocator->messages)
+        if (ref->log->oom_messages.items[ref->index].in_traceback == 1)
+            return trace || known(allocator->peak.allocated);
+    return false;
 }
 
 static void say_when(struct text *text, const struct account *account, struct result *result)
@@ -53,16 +77,15 @@ static void say_when(struct text *text, const struct account *account, struct re
     const char *place =
         allocator ? moment_place(&arena, &account->moment, allocator->history) : NULL;
 
-    if (ledger->samples == 1)
+    if (ledger->samples == 1 || is_steady(account))
         return;
-    if (allocator && allocator->trace && account->when.kind != WHEN_OOM &&
-        allocator->trace->digest.ooms.count && VEC_LAST(&allocator->trace->digest.ooms)->fatal == 1)
+    if (allocator && account->when.kind != WHEN_OOM && died_of_oom(allocator))
         text_puts(text, "The job ran out of memory. ");
     text_puts(text, moment_words(account, result));
     if (place)
         text_printf(text, " (%s)", place);
     else if (!allocator && known(ledger->time_ns) && account->when.kind != WHEN_TIME)
-        text_printf(text, " (%s in)", duration_words(result, ledger->time_ns));
+        text_printf(text, " (%s in)", summary_duration(result, ledger->time_ns));
     text_puts(text, ", ");
     arena_release(&arena);
 }
@@ -114,10 +137,16 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
     const char *items[COUNT_OF(shares)];
     size_t count = 0;
 
-    for (size_t i = 0; i < COUNT_OF(shares); i++)
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        if (shares[i].bytes > 0 && shares[i].bytes >= whole - whole / 100) {
+            text_printf(text, ", %sall %s", shares[i].bytes < whole ? "nearly " : "",
+                        shares[i].words);
+            return;
+        }
         if (shares[i].bytes > whole / 100)
             items[count++] =
                 result_printf(result, "%s %s", SIZE_TEXT(shares[i].bytes), shares[i].words);
+    }
     text_puts(text, count ? ": " : "");
     say_list(text, items, count);
 }
@@ -132,18 +161,24 @@ static void say_largest_category(struct text *text, const struct subject *subjec
         if (row->item == ITEM_CATEGORY && !row->of_peer &&
             (!largest || row->bytes > largest->bytes))
             largest = row;
-    if (!largest || largest->bytes <= allocated / 3 || largest->category == CATEGORY_UNKNOWN)
+    if (!largest || largest->bytes <= allocated / 3 || largest->category == CATEGORY_UNKNOWN ||
+        allocated <= ledger->rows.items[0].bytes / 100)
         return;
     text_printf(text, " Of the tensors, %d%% is %s.", (int)(largest->bytes * 100 / allocated),
                 summary_category_label(result, ledger_item_name(largest, subject->rules)));
 }
 
+const char *summary_gpu_words(const char *gpu)
+{
+    return strcmp(gpu, "GPU") == 0 || strcmp(gpu, "cuda:0") == 0 ? "the GPU" : gpu;
+}
+
 static void say_gpu(struct text *text, const struct ledger *ledger, int64_t used)
 {
     const char *name = ledger->focus.gpu ? ledger->focus.gpu->name : NULL;
-    bool is_unnamed = starts_with(ledger->gpu, "cuda:") || strcmp(ledger->gpu, "GPU") == 0;
+    const char *words = summary_gpu_words(ledger->gpu);
 
-    text_puts(text, !is_unnamed ? ledger->gpu : text->length ? "the GPU" : "The GPU");
+    text_puts(text, !text->length && words != ledger->gpu ? "The GPU" : words);
     if (name)
         text_printf(text, " (%s)", name);
     text_printf(text, " had %s", SIZE_TEXT(used));
@@ -157,6 +192,7 @@ static void add_answer(const struct subject *subject, const struct account *acco
 {
     const struct ledger *ledger = &account->ledger;
     const struct ledger_row *root = ledger->rows.items;
+    const struct allocator *allocator = ledger->focus.allocator;
     struct text text = {0};
 
     say_when(&text, account, result);
@@ -166,8 +202,8 @@ static void add_answer(const struct subject *subject, const struct account *acco
     } else if (ledger->focus.gpu) {
         int64_t sum = peer_bytes(ledger) + larger(ledger_bytes(ledger, ITEM_PROCESS), 0) +
                       ledger_bytes(ledger, ITEM_OTHER_PROCESSES);
-        text_printf(&text, "%s processes on %s held %s", text.length ? "the" : "The", ledger->gpu,
-                    SIZE_TEXT(sum));
+        text_printf(&text, "%s processes on %s held %s", text.length ? "the" : "The",
+                    summary_gpu_words(ledger->gpu), SIZE_TEXT(sum));
         say_shares(&text, ledger, sum, true, result);
     } else {
         text_printf(&text, "%s held %s",
@@ -182,6 +218,10 @@ static void add_answer(const struct subject *subject, const struct account *acco
     }
     text_puts(&text, ".");
     say_largest_category(&text, subject, ledger, result);
+    if (allocator && allocator->trace && allocator->history == HISTORY_NONE &&
+        allocator->peak.allocated > allocator->end.allocated)
+        text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",
+                    SIZE_TEXT(allocator->peak.allocated));
     result_add_headline(result, "%s", text.bytes);
     text_release(&text);
 }
@@ -233,10 +273,11 @@ static void add_spread(const struct joined *joined, const struct selection *sele
                 one_process  ? "devices"
                 : all_ranked ? "ranks"
                              : "allocators");
+    const char *verb = known(chosen->peak.allocated) ? "peak at" : "take";
     if (spread.lowest == spread.highest)
-        text_printf(&text, "Tensors peak at %s on each.", SIZE_TEXT(spread.highest));
+        text_printf(&text, "Tensors %s %s on each.", verb, SIZE_TEXT(spread.highest));
     else
-        text_printf(&text, "Their tensors peak at %s to %s", SIZE_TEXT(spread.lowest),
+        text_printf(&text, "Their tensors %s %s to %s", verb, SIZE_TEXT(spread.lowest),
                     SIZE_TEXT(spread.highest));
     if (spread.lowest != spread.highest && spread.count > 2)
         text_printf(&text, " (median %s)", SIZE_TEXT(spread.median));
@@ -253,23 +294,38 @@ static void add_spread(const struct joined *joined, const struct selection *sele
     text_release(&text);
 }
 
-static void add_course(const struct joined *joined, const struct ledger *ledger,
+/* Whether no other GPU reached as much. */
+static bool is_fullest_gpu(const struct joined *joined, const struct gpu *chosen)
+{
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        if (gpu != chosen && gpu->peak_used_bytes >= chosen->peak_used_bytes)
+            return false;
+    return true;
+}
+
+static void add_course(const struct joined *joined, const struct account *account,
                        struct result *result)
 {
+    const struct ledger *ledger = &account->ledger;
+    const char *span =
+        ledger->span_ns > 0
+            ? result_printf(result, " in %s", summary_duration(result, ledger->span_ns))
+            : "";
+    bool is_highest = when_is_peak(account->when);
     struct text text = {0};
-    bool is_fullest = joined->gpus.count > 1;
 
-    VEC_EACH (const struct gpu, gpu, &joined->gpus)
-        is_fullest &= gpu->peak_used_bytes <= ledger->focus.gpu->peak_used_bytes;
     if (joined->gpus.count > 1)
-        text_printf(&text, "That is %s of %zu GPUs.", is_fullest ? "the fullest" : "one",
-                    joined->gpus.count);
-    if (ledger->samples > 1)
-        text_printf(&text, "%sOf its %lld samples%s%s, the lowest is %s and the last %s.",
-                    text.length ? " " : "", (long long)ledger->samples,
-                    ledger->span_ns > 0 ? " in " : "",
-                    ledger->span_ns > 0 ? duration_words(result, ledger->span_ns) : "",
-                    SIZE_TEXT(ledger->lowest_bytes), SIZE_TEXT(ledger->last_bytes));
+        text_printf(&text, "That is %s of %zu GPUs.%s",
+                    is_fullest_gpu(joined, ledger->focus.gpu) ? "the fullest" : "one",
+                    joined->gpus.count, ledger->samples > 1 ? " " : "");
+    if (is_steady(account))
+        text_printf(&text, "Its %lld samples%s all show the same.", (long long)ledger->samples,
+                    span);
+    else if (ledger->samples > 1)
+        text_printf(&text, "Of its %lld samples%s, the lowest is %s and the %s %s.",
+                    (long long)ledger->samples, span, SIZE_TEXT(ledger->lowest_bytes),
+                    is_highest ? "last" : "highest",
+                    SIZE_TEXT(is_highest ? ledger->last_bytes : ledger->highest_bytes));
     if (text.length)
         result_add_headline(result, "%s", text.bytes);
     text_release(&text);
@@ -292,5 +348,5 @@ void summary_add_headlines(const struct subject *subject, const struct selection
     if (allocator)
         add_spread(&subject->joined, selection, allocator, result);
     if (ledger->focus.gpu)
-        add_course(&subject->joined, ledger, result);
+        add_course(&subject->joined, account, result);
 }

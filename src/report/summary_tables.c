@@ -1,5 +1,6 @@
 /* The tables of `summary` that list what a run holds: allocators, processes and GPUs, and how they
  * were joined. */
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -78,6 +79,13 @@ void summary_add_allocators(const struct joined *joined, const struct selection 
     int64_t unshown[] = {spread.lowest, spread.median};
     size_t shown = 0;
 
+    /* Without a history, the last figures are all there is to show. */
+    if (ledger->focus.allocator && !known(ledger->focus.allocator->peak.allocated)) {
+        table->columns.items[table_column_named(table, "end_allocated_bytes")] =
+            (struct column){"end_allocated_bytes", "allocated", COLUMN_BYTES, HIDE_IF_EMPTY};
+        table->columns.items[table_column_named(table, "end_reserved_bytes")] =
+            (struct column){"end_reserved_bytes", "reserved", COLUMN_BYTES, HIDE_IF_EMPTY};
+    }
     table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
     VEC_EACH (const struct allocator, allocator, &joined->allocators) {
         int64_t load = summary_load_of(allocator);
@@ -148,7 +156,11 @@ void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
     bool adds_nothing = joined->gpus.count == 1
                             ? same_string(joined->gpus.items[0].gpu, ledger->gpu)
                             : joined->allocators.count > 1;
+    bool has_figures = false;
 
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        has_figures |= known(gpu->peak_used_bytes);
+    adds_nothing |= !has_figures;
     table->layout = adds_nothing ? LAYOUT_NONE : LAYOUT_GRID;
     table->terminal_rows = adds_nothing ? 0 : MOST_ROWS;
     VEC_EACH (const struct gpu, gpu, &joined->gpus) {
@@ -163,33 +175,57 @@ void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
     }
 }
 
+static bool is_plain_zone(const struct inference *clock)
+{
+    return starts_with(clock->result, "UTC") && !strchr(clock->result, ',');
+}
+
+/* A clock that was corrected, else the zone of the focus's log; NULL if there is neither. */
+static const struct inference *telling_clock(const struct joined *joined, struct focus focus)
+{
+    const char *log = join_main_log(joined, focus);
+    const struct inference *zone = NULL;
+
+    VEC_EACH (const struct inference, inference, &joined->inferences) {
+        if (!inference->result || strcmp(inference->aspect, "clock") != 0 ||
+            strcmp(inference->result, "as written") == 0)
+            continue;
+        if (!is_plain_zone(inference))
+            return inference;
+        zone = inference->subject == log ? inference : zone;
+    }
+    return zone;
+}
+
 /* One line on what was inferred about the process in focus, and about the clocks. */
 static void note_alignment(const struct joined *joined, const struct ledger *ledger,
                            struct result *result)
 {
     const char *subject = join_inference_subject(ledger->focus);
-    const struct inference *clock = NULL, *gpu = NULL, *pid = NULL;
+    const struct allocator *allocator = ledger->focus.allocator;
+    const struct inference *clock = telling_clock(joined, ledger->focus), *gpu = NULL, *pid = NULL;
     struct text text = {0};
 
-    VEC_EACH (const struct inference, inference, &joined->inferences) {
-        if (!inference->result)
-            continue;
-        if (strcmp(inference->aspect, "clock") == 0 && strcmp(inference->result, "as written") != 0)
-            clock = clock ? clock : inference;
-        else if (inference->subject == subject)
+    VEC_EACH (const struct inference, inference, &joined->inferences)
+        if (inference->result && inference->subject == subject)
             *(strcmp(inference->aspect, "pid") == 0 ? &pid : &gpu) = inference;
+    if (gpu) {
+        bool is_guess = gpu->doubtful || (pid && pid->doubtful);
+        text_printf(&text, is_guess ? "with no common clock, %s is only taken to be " : "%s is ",
+                    allocator && known(allocator->rank)
+                        ? result_printf(result, "rank %lld", (long long)allocator->rank)
+                        : "the job");
+        text_printf(&text, "%s%son %s%s", pid ? pid->result : "", pid ? " " : "", gpu->result,
+                    clock ? "; " : "");
     }
-    if (gpu && (gpu->doubtful || (pid && pid->doubtful)))
-        text_puts(&text, "With no common clock, the job is only taken to be ");
-    else if (gpu)
-        text_puts(&text, "The job is ");
-    if (gpu)
-        text_printf(&text, "%s%son %s", pid ? pid->result : "", pid ? " " : "", gpu->result);
     if (clock)
-        text_printf(&text, "%s clock of %s is %s", gpu ? "; the" : "The", clock->subject,
-                    clock->result);
+        text_printf(&text,
+                    is_plain_zone(clock) ? "the times of %s are in %s"
+                                         : "the clock of %s was corrected (%s)",
+                    clock->subject, clock->result);
     if (text.length)
-        result_add_note(result, "%s. `--table=alignment` says why.", text.bytes);
+        result_add_note(result, "%c%s. `--table=alignment` says why.",
+                        toupper((unsigned char)text.bytes[0]), text.bytes + 1);
     text_release(&text);
 }
 

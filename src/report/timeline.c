@@ -36,7 +36,7 @@ struct heading {
 struct sheets {
     struct table *timeline, *steps;
     const struct user_rules *rules;
-    bool by_time;
+    bool by_time, has_course; /* the second: some chart has more than one moment */
     int64_t readings, rows, left_out;
 };
 
@@ -159,8 +159,7 @@ static struct heading heading_of(struct focus focus, const struct chart *chart,
     return heading;
 }
 
-static void add_headline(const struct heading *heading, const struct chart *chart,
-                         struct result *result)
+static void add_headline(struct focus focus, const struct chart *chart, struct result *result)
 {
     static const char *const names[] = {"CUDA allocations peak",
                                         "nvidia-smi's figure for the process peaks",
@@ -188,13 +187,16 @@ static void add_headline(const struct heading *heading, const struct chart *char
         return;
     const char *phase = peak->phase == PHASE_BETWEEN ? "between passes" : phase_name(peak->phase);
     result_add_headline(
-        result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), heading->gpu,
+        result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), summary_gpu_words(focus_gpu(focus)),
         known(peak->time_ns)
-            ? result_printf(result, ", %.2f s into the run", (double)peak->time_ns / 1e9)
+            ? result_printf(result, ", %s into the run", summary_duration(result, peak->time_ns))
             : "",
-        known(peak->step) ? result_printf(result, " (step %lld%s%s)", (long long)peak->step,
-                                          phase ? ", " : "", phase ? phase : "")
-                          : "");
+        known(peak->step)
+            ? result_printf(
+                  result, " (%sstep %lld%s%s)",
+                  focus.allocator && focus.allocator->history == HISTORY_PARTIAL ? "recorded " : "",
+                  (long long)peak->step, phase ? ", " : "", phase ? phase : "")
+            : "");
 }
 
 static void add_chart(struct sheets *sheets, struct focus focus, const struct chart *chart,
@@ -212,11 +214,13 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
             put_point(sheets, &heading, point);
     VEC_EACH (const struct chart_step, step, &chart->steps)
         put_step(sheets->steps, &heading, step);
+    const struct chart_point *first = chart->points.items, *last = VEC_LAST(&chart->points);
+    sheets->has_course |= first->time_ns != last->time_ns || first->position != last->position;
     sheets->readings += chart->readings;
     sheets->rows += (int64_t)chart->points.count;
     if (!is_first)
         return;
-    add_headline(&heading, chart, result);
+    add_headline(focus, chart, result);
     if (known(chart->aside_peak_bytes))
         table_add_note(
             sheets->timeline,
@@ -285,7 +289,7 @@ int report_timeline(const struct request *request, struct result *result, struct
     VEC_RELEASE(&foci);
     if (rc < 0)
         return -1;
-    if (sheets.rows < 2)
+    if (!sheets.has_course)
         return error_set(err,
                          "run '%s' shows one moment only, which `summary` explains; for a "
                          "timeline, record the job with `gpumem-analyze record`",

@@ -25,9 +25,4 @@ void ledger_note_others(struct ledger *ledger, const struct other_processes *oth
 int ledger_of_gpu(const struct joined *joined, struct focus focus, struct when when,
                   struct ledger *out, struct error *err);
 
-static inline bool when_is_peak(struct when when)
-{
-    return when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_PEAK_GPU_USED;
-}
-
 #endif

@@ -14,12 +14,15 @@ enum {
     MAX_SEARCHES = 64, /* pairs of a channel and a curve, for one log */
 };
 
+#define LIKELY_SKEW_NS (60 * SECOND)
+
 /* The channels of one source that have one kind of stamp. */
 struct timed_log {
     size_t source;
     enum clock_kind stamps;
     channel_list channels;
     struct interval span;
+    int64_t reach_ns; /* the longest of its channels' */
     struct source_clock clock;
     bool is_sure; /* by more than an overlap */
     bool is_by_steps, ambiguous, doubtful, unjoined;
@@ -30,8 +33,14 @@ typedef VEC(struct timed_log) log_list;
 struct references {
     const struct curve *curves[MAX_REFERENCES];
     size_t count;
+    struct interval span;
     bool are_exact; /* false for another log's samples */
 };
+
+static struct references sole_reference(const struct curve *curve, bool is_exact)
+{
+    return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
+}
 
 static log_list group_channels(const struct parts *parts)
 {
@@ -50,6 +59,7 @@ static log_list group_channels(const struct parts *parts)
                                                      .span = {NO_VALUE, NO_VALUE},
                                                      .clock = {NO_VALUE, NO_VALUE, NULL}});
         VEC_PUSH(&log->channels, channel);
+        log->reach_ns = larger(log->reach_ns, series_reach_ns(&channel->series));
         log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
         log->span.to_ns =
             larger(log->span.to_ns, VEC_LAST(points)->time_ns + channel->series.resolution_ns);
@@ -66,15 +76,18 @@ static bool is_reference(const struct tenant *tenant, const char *host)
 /* Ranks are much alike, so a few stand for all. */
 static struct references references_for(const struct parts *parts, const char *host)
 {
-    struct references references = {.are_exact = true};
+    struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
     size_t count = 0, seen = 0;
 
     VEC_EACH (struct tenant *const, tenant, &parts->tenants)
         count += is_reference(*tenant, host);
     VEC_EACH (struct tenant *const, tenant, &parts->tenants)
         if (is_reference(*tenant, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
-            references.count < MAX_REFERENCES)
+            references.count < MAX_REFERENCES) {
             references.curves[references.count++] = &(*tenant)->held;
+            references.span.from_ns = smaller(references.span.from_ns, (*tenant)->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, (*tenant)->held.end_ns);
+        }
     return references;
 }
 
@@ -83,6 +96,9 @@ static struct likeness best_likeness(const struct timed_log *log, int64_t shift_
 {
     struct likeness best = {0};
 
+    if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
+        log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
+        return best;
     VEC_EACH (struct channel *const, channel, &log->channels)
         for (size_t i = 0; i < references->count && (*channel)->kind != CHANNEL_LISTED; i++) {
             struct likeness likeness =
@@ -293,6 +309,15 @@ static void place(struct parts *parts, const log_list *logs, struct timed_log *l
     }
 }
 
+/* Another run of the same job has the same steps, and clocks are rarely so far off. */
+static bool is_far_off(const struct timed_log *log)
+{
+    int64_t zone_ns = known(log->clock.utc_offset_s) ? log->clock.utc_offset_s * SECOND : 0;
+
+    return log->is_by_steps && log->stamps != STAMP_RELATIVE &&
+           llabs(log->clock.shift_ns + zone_ns) > LIKELY_SKEW_NS;
+}
+
 static void apply(struct parts *parts, const struct timed_log *log, bool has_company)
 {
     struct source_clock *recorded = &parts->joined->clocks.items[log->source];
@@ -315,7 +340,8 @@ static void apply(struct parts *parts, const struct timed_log *log, bool has_com
         return;
     if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
         parts_infer_clock(parts, log->source, log->clock,
-                          log->doubtful && log->channels.items[0]->source_samples > 1);
+                          is_far_off(log) ||
+                              (log->doubtful && log->channels.items[0]->source_samples > 1));
     *recorded = log->clock;
     if (known(written_zone_s))
         recorded->utc_offset_s = written_zone_s;
@@ -343,7 +369,7 @@ static struct curve epoch_log_curve(const struct parts *parts)
  */
 static void place_tenant(struct parts *parts, const log_list *logs, struct tenant *tenant)
 {
-    struct references references = {{&tenant->held}, 1, true};
+    struct references references = sole_reference(&tenant->held, true);
     struct shifted_likeness found;
 
     VEC_EACH (const struct timed_log, log, logs)
@@ -367,7 +393,7 @@ void clocks_place(struct parts *parts)
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(parts);
 
     if (known(sampled.start_ns))
-        all = (struct references){{&sampled}, 1, false};
+        all = sole_reference(&sampled, false);
     VEC_EACH (struct timed_log, log, &logs) {
         struct references own = references_for(parts, parts->origins[log->source].host);
         place(parts, &logs, log, own.count ? &own : &all);

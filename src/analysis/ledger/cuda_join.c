@@ -65,12 +65,17 @@ static struct address_index index_addresses(const struct cuda_use *use)
     return index;
 }
 
+static int compare_lags(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
 /* Addresses are used again, so the true lag is the one that most pairs agree on. */
 static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count)
 {
     size_t best = 0, best_count = 0;
 
-    median_of(lags, count);
+    qsort(lags, count, sizeof *lags, compare_lags);
     for (size_t first = 0, end = 0; first < count; first++) {
         while (end < count && lags[end] - SAME_LAG_NS <= lags[first])
             end++;
@@ -270,7 +275,28 @@ void cuda_join_snapshots(struct parts *parts)
     VEC_RELEASE(&pairings);
 }
 
-/* The same process on another device, or in a profiler's trace; else a new one. */
+/* Summaries and messages have no addresses and rarely a pid. Of the allocators that they show in
+ * this file, or for its rank, or as the only one: the largest that fits in what CUPTI saw. */
+static struct owner *printing_owner(const struct parts *parts, const struct cuda_use *use)
+{
+    int64_t rank = rank_in_path(parts_source(parts, use->source)->file);
+    const struct tenant *best = NULL;
+
+    VEC_EACH (struct tenant *const, each, &parts->tenants) {
+        const struct tenant *tenant = *each;
+        bool belongs = tenant->source == use->source || parts->owners.count == 1 ||
+                       (known(rank) && tenant->owner->rank == rank);
+        if (belongs && !tenant->owner->snapshot && !tenant->cuda && tenant->has_held &&
+            may_equal(tenant->allocator.device, use->device) &&
+            may_be_of(parts, use, tenant->owner) &&
+            tenant->reserved.peak_bytes <= use->total.peak_bytes + use->total.peak_bytes / 100 &&
+            (!best || tenant->reserved.peak_bytes > best->reserved.peak_bytes))
+            best = tenant;
+    }
+    return best && !is_left_out(parts, use) ? best->owner : NULL;
+}
+
+/* The same process on another device, in a profiler's trace or in its output; else a new one. */
 static struct owner *owner_for(struct parts *parts, const struct cuda_use *use)
 {
     VEC_EACH (struct tenant *const, each, &parts->tenants) {
@@ -280,7 +306,10 @@ static struct owner *owner_for(struct parts *parts, const struct cuda_use *use)
                                may_be_of(parts, use, tenant->owner) && !is_left_out(parts, use))
             return tenant->owner;
     }
-    struct owner *owner = parts_add_owner(parts, use->source);
+    struct owner *owner = printing_owner(parts, use);
+    if (owner)
+        return owner;
+    owner = parts_add_owner(parts, use->source);
     owner->rank = rank_in_path(owner->file);
     return owner;
 }

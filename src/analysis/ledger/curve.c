@@ -1,5 +1,7 @@
 #include "analysis/ledger/curve.h"
 
+#include "analysis/spread.h"
+
 #define EARLIEST_NS (-1000000 * SECOND)
 #define LATEST_NS (4000000000 * SECOND)
 
@@ -17,18 +19,23 @@ int64_t time_from_us(int64_t time_us)
     return fits ? time_us * MICROSECOND : NO_VALUE;
 }
 
-size_t points_until(const point_list *points, int64_t time_ns)
+size_t count_until(const void *items, size_t count, size_t item_size, int64_t key)
 {
-    size_t low = 0, high = points->count;
+    size_t low = 0, high = count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (points->items[middle].time_ns <= time_ns)
+        if (*(const int64_t *)((const char *)items + middle * item_size) <= key)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+size_t points_until(const point_list *points, int64_t time_ns)
+{
+    return COUNT_UNTIL(points, time_ns);
 }
 
 void points_shift(point_list *points, int64_t shift_ns)
@@ -84,6 +91,13 @@ int64_t curve_final(const struct curve *curve)
     return level_after(curve, curve->points.count);
 }
 
+int64_t curve_next_change(const struct curve *curve, int64_t time_ns)
+{
+    size_t next = points_until(&curve->points, time_ns);
+
+    return next < curve->points.count ? curve->points.items[next].time_ns : INT64_MAX;
+}
+
 struct byte_range curve_range(const struct curve *curve, int64_t from_ns, int64_t to_ns)
 {
     size_t next = points_until(&curve->points, from_ns);
@@ -129,7 +143,8 @@ void series_finish(struct series *series)
     for (size_t i = 1; i < series->points.count; i += stride)
         gaps[count++] = series->points.items[i].time_ns - series->points.items[i - 1].time_ns;
     /* Two tables saved a day apart do not speak for the day between them. */
-    series->period_ns = smaller(larger(median_of(gaps, count), series->resolution_ns), 60 * SECOND);
+    series->period_ns =
+        smaller(larger(spread_of(gaps, count).median, series->resolution_ns), 60 * SECOND);
 }
 
 int64_t series_reach_ns(const struct series *series)
@@ -137,7 +152,7 @@ int64_t series_reach_ns(const struct series *series)
     return 2 * series->period_ns + series->resolution_ns + 10 * SAMPLE_GUARD_NS;
 }
 
-const struct point *series_near(const struct series *series, int64_t time_ns)
+const struct point *series_nearest(const struct series *series, int64_t time_ns)
 {
     const struct point *points = series->points.items;
     size_t next = points_until(&series->points, time_ns);
@@ -147,7 +162,14 @@ const struct point *series_near(const struct series *series, int64_t time_ns)
     if (next == series->points.count ||
         (next && time_ns - points[next - 1].time_ns <= points[next].time_ns - time_ns))
         next--;
-    return llabs(points[next].time_ns - time_ns) <= series_reach_ns(series) ? &points[next] : NULL;
+    return &points[next];
+}
+
+const struct point *series_near(const struct series *series, int64_t time_ns)
+{
+    const struct point *point = series_nearest(series, time_ns);
+
+    return point && llabs(point->time_ns - time_ns) <= series_reach_ns(series) ? point : NULL;
 }
 
 const struct point *series_exactly_at(const struct series *series, int64_t time_ns)
@@ -181,17 +203,4 @@ struct byte_range series_window(const struct series *series, int64_t time_ns,
 {
     return curve_range(curve, time_ns - SAMPLE_GUARD_NS,
                        time_ns + series->resolution_ns + SAMPLE_GUARD_NS);
-}
-
-static int compare_values(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-int64_t median_of(int64_t *values, size_t count)
-{
-    if (!count)
-        return NO_VALUE;
-    qsort(values, count, sizeof *values, compare_values);
-    return values[(count - 1) / 2];
 }

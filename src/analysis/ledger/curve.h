@@ -24,6 +24,11 @@ struct point {
 
 typedef VEC(struct point) point_list; /* by time */
 
+/* How many items have a key of at most `key`. Each begins with its key, and they are in its order.
+ */
+size_t count_until(const void *items, size_t count, size_t item_size, int64_t key);
+#define COUNT_UNTIL(vec, key) count_until((vec)->items, (vec)->count, sizeof *(vec)->items, key)
+
 /* How many points lie at or before the time. */
 size_t points_until(const point_list *points, int64_t time_ns);
 void points_shift(point_list *points, int64_t shift_ns);
@@ -46,6 +51,8 @@ struct curve curve_flat(int64_t bytes);
 void curve_add(struct curve *curve, int64_t time_ns, int64_t bytes);
 int64_t curve_at(const struct curve *curve, int64_t time_ns);
 int64_t curve_final(const struct curve *curve);
+/* After the time; INT64_MAX if there is none. */
+int64_t curve_next_change(const struct curve *curve, int64_t time_ns);
 struct byte_range curve_range(const struct curve *curve, int64_t from_ns, int64_t to_ns);
 /* Watched for as long as `a` was. */
 struct curve curve_sum(const struct curve *a, const struct curve *b);
@@ -62,6 +69,8 @@ struct series {
 void series_finish(struct series *series);
 /* How far from a moment a sample may lie and still speak for it. */
 int64_t series_reach_ns(const struct series *series);
+/* However far away; NULL if it is empty. */
+const struct point *series_nearest(const struct series *series, int64_t time_ns);
 /* NULL if none is within reach. */
 const struct point *series_near(const struct series *series, int64_t time_ns);
 /* NULL if it has no sample of exactly that time. */
@@ -74,8 +83,5 @@ int64_t series_lowest(const struct series *series);
  * that is one figure. */
 struct byte_range series_window(const struct series *series, int64_t time_ns,
                                 const struct curve *curve);
-
-/* The lower median. Sorts the values; NO_VALUE if there are none. */
-int64_t median_of(int64_t *values, size_t count);
 
 #endif

@@ -1,31 +1,10 @@
-/* What is wrong that no one trace shows: memory held by others, contexts in the wrong place,
- * uneven ranks, sources that contradict each other, and sources that are missing. */
-#include <string.h>
-
-#include "analysis/ledger/ledger.h"
-#include "analysis/ledger/parts.h"
+/* What is wrong that no one trace shows: memory held by others, contexts in the wrong place, and
+ * uneven ranks. */
+#include "analysis/ledger/inquiry.h"
 #include "analysis/spread.h"
 #include "base/text.h"
 
-#define RECORD_COMMAND "`gpumem-analyze record -o run/ -- python train.py`"
 #define WORTH_TELLING_BYTES GIB
-
-struct inquiry {
-    const struct joined *joined;
-    const struct ledger *ledger;
-    const struct tenant *tenant; /* in focus, if any */
-    struct arena *arena;
-    finding_list *findings;
-};
-
-static void report(const struct inquiry *inquiry, const struct tenant *tenant, const char *kind,
-                   int64_t bytes, const char *message, const char *advice)
-{
-    VEC_PUSH(inquiry->findings,
-             (struct finding){kind, bytes, message, advice, tenant ? tenant->owner->name : NULL,
-                              tenant ? tenant->owner->rank : NO_VALUE,
-                              tenant ? tenant->allocator.device : NO_VALUE});
-}
 
 /* A tenth of what is in use, and either a lot in itself or a twentieth of the GPU. */
 static bool is_much(const struct ledger *ledger, int64_t bytes, int64_t whole)
@@ -65,12 +44,12 @@ static void find_other_processes(const struct inquiry *inquiry)
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
 
     if (inquiry->tenant && is_much(ledger, others, whole))
-        report(inquiry, inquiry->tenant, "other_processes", others,
-               describe_others(inquiry, others),
-               "Stop what is not needed (`nvidia-smi` lists it), or choose a free GPU with "
-               "CUDA_VISIBLE_DEVICES.");
+        inquiry_report(inquiry, inquiry->tenant, "other_processes", others,
+                       describe_others(inquiry, others),
+                       "Stop what is not needed (`nvidia-smi` lists it), or choose a free GPU with "
+                       "CUDA_VISIBLE_DEVICES.");
     else if (unlisted >= WORTH_TELLING_BYTES && is_much(ledger, unlisted, whole))
-        report(
+        inquiry_report(
             inquiry, inquiry->tenant, "other_processes", unlisted,
             arena_printf(inquiry->arena,
                          "%s of %s belongs to no listed process: to another container, a desktop, "
@@ -78,12 +57,13 @@ static void find_other_processes(const struct inquiry *inquiry)
                          SIZE_TEXT(unlisted), ledger->gpu),
             "On the host, `sudo fuser -v /dev/nvidia*` names every process that has the GPU open.");
     else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
-        report(inquiry, inquiry->tenant, "other_processes", unexplained,
-               arena_printf(inquiry->arena,
-                            "%s of the GPU is not PyTorch's in this process, which is more than a "
-                            "CUDA context takes.",
-                            SIZE_TEXT(unexplained)),
-               "Run `nvidia-smi` beside the job: it shows whether another process holds it.");
+        inquiry_report(
+            inquiry, inquiry->tenant, "other_processes", unexplained,
+            arena_printf(inquiry->arena,
+                         "%s of the GPU is not PyTorch's in this process, which is more than a "
+                         "CUDA context takes.",
+                         SIZE_TEXT(unexplained)),
+            "Run `nvidia-smi` beside the job: it shows whether another process holds it.");
 }
 
 static void find_foreign(const struct inquiry *inquiry)
@@ -96,22 +76,24 @@ static void find_foreign(const struct inquiry *inquiry)
     if (!known(whole))
         return;
     if (foreign >= WORTH_TELLING_BYTES && is_much(ledger, foreign, whole))
-        report(inquiry, inquiry->tenant, "foreign", foreign,
-               arena_printf(inquiry->arena,
-                            "Other libraries in this process hold %s, which PyTorch neither counts "
-                            "nor can reuse.",
-                            SIZE_TEXT(foreign)),
-               "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) and limit its pool, or "
-               "for NCCL groups that are not needed.");
+        inquiry_report(
+            inquiry, inquiry->tenant, "foreign", foreign,
+            arena_printf(inquiry->arena,
+                         "Other libraries in this process hold %s, which PyTorch neither counts "
+                         "nor can reuse.",
+                         SIZE_TEXT(foreign)),
+            "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) and limit its pool, or "
+            "for NCCL groups that are not needed.");
     else if (!known(foreign) && outside >= 2 * WORTH_TELLING_BYTES &&
              is_much(ledger, outside, whole))
-        report(inquiry, inquiry->tenant, "foreign", outside,
-               arena_printf(
-                   inquiry->arena,
-                   "The process holds %s outside PyTorch, which is more than a CUDA context takes.",
-                   SIZE_TEXT(outside)),
-               "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) or many NCCL "
-               "groups. " RECORD_COMMAND " measures their share.");
+        inquiry_report(
+            inquiry, inquiry->tenant, "foreign", outside,
+            arena_printf(
+                inquiry->arena,
+                "The process holds %s outside PyTorch, which is more than a CUDA context takes.",
+                SIZE_TEXT(outside)),
+            "Look for a second GPU library (CuPy, TensorFlow, JAX, DALI) or many NCCL "
+            "groups. " RECORD_COMMAND " measures their share.");
 }
 
 /* A process that holds more on another GPU, beside one that holds more here. */
@@ -172,12 +154,13 @@ static void find_stray_contexts(const struct inquiry *inquiry)
         count == 1 ? ""
                    : arena_printf(inquiry->arena, " There are %lld such cases, with %s in all.",
                                   (long long)count, SIZE_TEXT(bytes));
-    report(inquiry, NULL, "stray_context", bytes,
-           arena_printf(inquiry->arena, "On %s, %s holds %s although it works on another GPU.%s",
-                        example->card->gpu.gpu, example->owner->name,
-                        SIZE_TEXT(example->used.peak_bytes), more),
-           "Call `torch.cuda.set_device(local_rank)` before any other CUDA call, and give "
-           "`torch.load` a map_location.");
+    inquiry_report(inquiry, NULL, "stray_context", bytes,
+                   arena_printf(inquiry->arena,
+                                "On %s, %s holds %s although it works on another GPU.%s",
+                                example->card->gpu.gpu, example->owner->name,
+                                SIZE_TEXT(example->used.peak_bytes), more),
+                   "Call `torch.cuda.set_device(local_rank)` before any other CUDA call, and give "
+                   "`torch.load` a map_location.");
 }
 
 struct load {
@@ -204,7 +187,7 @@ static bool find_imbalance_among(const struct inquiry *inquiry, const load_list 
     free(figures);
     int64_t gap = spread.highest - spread.median;
     if (gap >= WORTH_TELLING_BYTES && gap >= spread.median / 4)
-        report(
+        inquiry_report(
             inquiry, NULL, "imbalance", gap,
             arena_printf(inquiry->arena, "The load is uneven: %s peaks at %s%s, against %s for %s.",
                          fullest->name, SIZE_TEXT(spread.highest), what, SIZE_TEXT(spread.median),
@@ -245,59 +228,6 @@ static void find_imbalance(const struct inquiry *inquiry)
     VEC_RELEASE(&loads);
 }
 
-static void find_disagreements(const struct inquiry *inquiry)
-{
-    const struct ledger *ledger = inquiry->ledger;
-    const struct tenant *tenant = inquiry->tenant;
-
-    if (ledger->disagreement)
-        report(inquiry, tenant, "disagreement", ledger->disagreement_bytes,
-               arena_printf(
-                   inquiry->arena,
-                   "The figures disagree by %s: %s. The ledger leaves out what does not add up.",
-                   SIZE_TEXT(ledger->disagreement_bytes), ledger->disagreement),
-               "Check that all files are of one job and one GPU; `--table=alignment` shows how "
-               "they were joined.");
-    if (tenant && tenant->conflict)
-        report(inquiry, tenant, "disagreement", NO_VALUE,
-               arena_printf(
-                   inquiry->arena,
-                   "%s covers the time of %s, but no GPU in it shows the memory that the job held.",
-                   tenant->conflict, tenant->owner->file),
-               "Check that the log is of the job's host and GPU. If its clock is wrong, give "
-               "--clock-shift.");
-}
-
-static const char *describe_unjoined(struct arena *arena, const struct inference *inference)
-{
-    if (strcmp(inference->aspect, "clock") == 0)
-        return arena_printf(arena, "%s is not on the job's clock: %s.", inference->subject,
-                            inference->evidence);
-    return strcmp(inference->aspect, "gpu") == 0 ? "No GPU that nvidia-smi shows fits the job, so "
-                                                   "the ledger leaves those figures out."
-                                                 : "No process that nvidia-smi lists fits the job, "
-                                                   "so its share of the GPU is estimated.";
-}
-
-/* A source that is there, but that the data could not place. */
-static bool find_unjoined(const struct inquiry *inquiry)
-{
-    const struct tenant *tenant = inquiry->tenant;
-
-    VEC_EACH (const struct inference, inference, &inquiry->joined->inferences) {
-        bool is_clock = strcmp(inference->aspect, "clock") == 0;
-        if (!inference->doubtful || inference->result || (tenant && tenant->conflict) ||
-            (!is_clock && (!tenant || inference->subject != tenant->subject)))
-            continue;
-        report(inquiry, tenant, "incomplete_ledger", NO_VALUE,
-               describe_unjoined(inquiry->arena, inference),
-               arena_printf(inquiry->arena, "If they are of one job, say so with `%s`%s.",
-                            inference->override, is_clock ? " or `--utc-offset=ZONE`" : ""));
-        return true;
-    }
-    return false;
-}
-
 /* With a trace, diagnosis knows better; and after an OOM, it has said so. */
 static void find_cache(const struct inquiry *inquiry)
 {
@@ -307,48 +237,13 @@ static void find_cache(const struct inquiry *inquiry)
         return;
     int64_t spare = known_difference(allocator->peak.reserved, allocator->peak.allocated);
     if (spare >= WORTH_TELLING_BYTES && spare >= allocator->peak.allocated / 2)
-        report(inquiry, inquiry->tenant, "cache", spare,
-               arena_printf(inquiry->arena,
-                            "PyTorch reserved up to %s, but its tensors never took more than %s.",
-                            SIZE_TEXT(allocator->peak.reserved),
-                            SIZE_TEXT(allocator->peak.allocated)),
-               "If memory is short, and it is not set yet, try "
-               "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.");
-}
-
-static void find_missing_source(const struct inquiry *inquiry)
-{
-    const struct tenant *tenant = inquiry->tenant;
-    const struct ledger *ledger = inquiry->ledger;
-    const char *message = NULL, *advice = NULL;
-
-    if (!tenant || (tenant->has_allocator && !tenant->allocator.trace)) {
-        message =
-            !tenant ? "nvidia-smi cannot tell tensors from PyTorch's cache and the CUDA context; a "
-                      "snapshot can."
-            : ledger_find(ledger, ITEM_CATEGORY)
-                ? "Only a snapshot shows which lines hold the tensors, and what is in the cache."
-                : "Only a snapshot shows what the tensors are and which lines made them.";
-        advice = RECORD_COMMAND " records one.";
-    } else if (!inquiry->joined->gpus.count && !ledger_find(ledger, ITEM_PROCESS)) {
-        message = "nvidia-smi shows more than this: the CUDA context and other processes are not "
-                  "in these files.";
-        advice = RECORD_COMMAND " logs them beside the job.";
-    } else if (tenant->card && !tenant->card->listings.count &&
-               !ledger_find(ledger, ITEM_UNLISTED)) {
-        message = ledger_find(ledger, ITEM_PROCESS)
-                      ? "No log lists the processes, so this one's share is estimated from the "
-                        "GPU's level without it."
-                      : "No log lists the processes, so this one's share is not known.";
-        advice = "Also log `nvidia-smi --query-compute-apps=timestamp,gpu_uuid,pid,used_memory "
-                 "--format=csv -lms 200`.";
-    } else if (tenant->card && !tenant->card->used.main) {
-        message = "No log has the GPU's own figure, only those of its processes.";
-        advice = "Also log `nvidia-smi --query-gpu=timestamp,uuid,memory.used,memory.total "
-                 "--format=csv -lms 200`.";
-    }
-    if (message)
-        report(inquiry, tenant, "incomplete_ledger", NO_VALUE, message, advice);
+        inquiry_report(
+            inquiry, inquiry->tenant, "cache", spare,
+            arena_printf(inquiry->arena,
+                         "PyTorch reserved up to %s, but its tensors never took more than %s.",
+                         SIZE_TEXT(allocator->peak.reserved), SIZE_TEXT(allocator->peak.allocated)),
+            "If memory is short, and it is not set yet, try "
+            "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.");
 }
 
 void ledger_add_findings(const struct joined *joined, const struct ledger *ledger,
@@ -361,7 +256,5 @@ void ledger_add_findings(const struct joined *joined, const struct ledger *ledge
     find_cache(&inquiry);
     find_stray_contexts(&inquiry);
     find_imbalance(&inquiry);
-    find_disagreements(&inquiry);
-    if (!find_unjoined(&inquiry))
-        find_missing_source(&inquiry);
+    inquiry_check_sources(&inquiry);
 }

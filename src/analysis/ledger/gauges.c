@@ -112,3 +112,12 @@ void cards_fill(struct parts *parts)
     VEC_EACH (struct card *, card, &parts->cards)
         fill(parts, *card, job_clock);
 }
+
+bool card_peaks_coincide(const struct card *card)
+{
+    const struct gauge *used = &card->used, *listed = &card->listed;
+
+    return used->main && listed->main && !used->main->unjoined && !listed->main->unjoined &&
+           (used->main->by_level_only || listed->main->by_level_only) && listed->peak_bytes &&
+           (used->samples == 1) == (listed->samples == 1);
+}

@@ -11,7 +11,7 @@ static const struct point *poll_beside(const struct card *card, const struct poi
     const struct point *best = NULL;
 
     if (!card->listed.main || polls->clock != card->used.series.clock) {
-        best = at_peak ? series_peak(polls) : NULL;
+        best = at_peak && card_peaks_coincide(card) ? series_peak(polls) : NULL;
         return best && best->bytes <= sample->bytes ? best : NULL;
     }
     const struct point *near = series_near(polls, sample->time_ns);
@@ -104,6 +104,7 @@ int ledger_of_gpu(const struct joined *joined, struct focus focus, struct when w
     out->span_ns =
         has_times ? VEC_LAST(&series->points)->time_ns - series->points.items[0].time_ns : NO_VALUE;
     out->lowest_bytes = series_lowest(series);
+    out->highest_bytes = gauge->peak_bytes;
     out->last_bytes = VEC_LAST(&series->points)->bytes;
     struct branch branch = {out, .parent = NO_PARENT};
     if (!card->used.main) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/ledger/parts.h"
+#include "analysis/spread.h"
 #include "base/text.h"
 
 enum { FEWEST_SHARED_STEPS = 3, MOST_SHARED_STEPS = 32 };
@@ -49,16 +50,11 @@ static size_t folder_length(const char *file)
     return (size_t)(path_base(file) - file);
 }
 
-static bool in_same_folder(const char *a, const char *b)
-{
-    return folder_length(a) == folder_length(b) && strncmp(a, b, folder_length(a)) == 0;
-}
-
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
 static bool has_twin_elsewhere(const struct parts *parts, const struct source *log)
 {
     VEC_EACH (const struct source, other, &parts->run->sources)
-        if (same_string(other->kind, log->kind) && !in_same_folder(other->file, log->file) &&
+        if (same_string(other->kind, log->kind) && !path_same_folder(other->file, log->file) &&
             !other->log.gpu_samples.count == !log->log.gpu_samples.count)
             return true;
     return false;
@@ -134,9 +130,9 @@ static int64_t skew_between(const struct tenant *reference, const struct tenant 
     }
     int64_t step_ns =
         llabs(step_end_ns(reference, count - 1) - step_end_ns(reference, 0)) / (int64_t)(count - 1);
-    int64_t lag_ns = median_of(lags, count);
-    bool steady = lags[count - 1] - lags[0] <= step_ns / 2 + SAMPLE_GUARD_NS;
-    return steady && llabs(lag_ns) > larger(step_ns, SMALLEST_SKEW_NS) ? lag_ns : 0;
+    struct spread lag = spread_of(lags, count);
+    bool steady = lag.highest - lag.lowest <= step_ns / 2 + SAMPLE_GUARD_NS;
+    return steady && llabs(lag.median) > larger(step_ns, SMALLEST_SKEW_NS) ? lag.median : 0;
 }
 
 static void shift_gauge(struct gauge *gauge, int64_t skew_ns)

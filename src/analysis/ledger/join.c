@@ -67,7 +67,6 @@ static int compare_processes(const void *left, const void *right)
 static void add_process(struct joined *joined, const struct owner *owner, const struct card *card,
                         const char *gpu, const struct listing *listing, const struct tenant *tenant)
 {
-
     VEC_PUSH(&joined->processes,
              (struct process){.process = owner->name,
                               .host = owner->host || !card ? owner->host : card->gpu.host,
@@ -199,4 +198,15 @@ focus_list join_other_foci(const struct joined *joined, int64_t rank, int64_t de
 const char *join_inference_subject(struct focus focus)
 {
     return focus_tenant(focus) ? focus_tenant(focus)->subject : NULL;
+}
+
+const char *join_main_log(const struct joined *joined, struct focus focus)
+{
+    const struct tenant *tenant = focus_tenant(focus);
+    const struct card *card = tenant ? tenant->card : focus.gpu ? focus.gpu->card : NULL;
+    const struct channel *channel = !card             ? NULL
+                                    : card->used.main ? card->used.main
+                                                      : card->listed.main;
+
+    return channel ? parts_source(joined->parts, channel->source)->file : NULL;
 }

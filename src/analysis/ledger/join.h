@@ -104,6 +104,9 @@ focus_list join_other_foci(const struct joined *joined, int64_t rank, int64_t de
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */
 const char *join_inference_subject(struct focus focus);
 
+/* The file that most of nvidia-smi's figures for it come from; NULL if there is none. */
+const char *join_main_log(const struct joined *joined, struct focus focus);
+
 /* The time that WHEN_TIME or WHEN_PEAK_GPU_USED names, on the clock of the allocator's trace. */
 int join_trace_time(const struct joined *joined, const struct allocator *allocator,
                     struct when when, int64_t *time_us, struct error *err);

@@ -192,6 +192,22 @@ void ledger_note_others(struct ledger *ledger, const struct other_processes *oth
     ledger->largest_other_program = other->largest_program;
 }
 
+/* What a message says of the rest of the GPU is true of the failure. If that does not fit beside
+ * what the allocator held at another moment, it was not there then. */
+static void drop_what_cannot_fit(struct surroundings *around, int64_t reserved_bytes,
+                                 int64_t total_bytes)
+{
+    int64_t bytes = reserved_bytes +
+                    larger(larger(around->outside.bytes, around->foreign.bytes), 0) +
+                    larger(around->others.bytes, 0) + larger(around->unlisted.bytes, 0) +
+                    larger(around->unexplained.bytes, 0);
+
+    if (total_bytes <= 0 || bytes <= total_bytes + total_bytes / 200)
+        return;
+    around->others.bytes = around->unlisted.bytes = around->unexplained.bytes = NO_VALUE;
+    around->fills_gpu = false;
+}
+
 static void add_gpu(struct branch branch, const struct tenant *tenant, const struct moment *moment,
                     int64_t time_ns, bool at_end)
 {
@@ -208,6 +224,8 @@ static void add_gpu(struct branch branch, const struct tenant *tenant, const str
         add_allocator(branch, moment);
         return;
     }
+    if (moment && around.is_from_message && around.fills_gpu)
+        drop_what_cannot_fit(&around, moment->bytes.reserved, ledger->total_bytes);
     ledger->disagreement = around.disagreement;
     ledger->disagreement_bytes = around.disagreement_bytes;
     ledger_note_others(ledger, &around.other);

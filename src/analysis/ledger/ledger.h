@@ -47,7 +47,7 @@ struct ledger {
     int64_t total_bytes;
     int64_t time_ns; /* from the run's start; else NO_VALUE */
     /* Of a GPU in focus: its log. */
-    int64_t samples, span_ns, lowest_bytes, last_bytes;
+    int64_t samples, span_ns, lowest_bytes, highest_bytes, last_bytes;
     VEC(struct ledger_row) rows;
     int64_t other_count; /* the processes in ITEM_OTHER_PROCESSES, if known, and the largest: */
     int64_t largest_other_pid, largest_other_bytes;
@@ -55,6 +55,11 @@ struct ledger {
     const char *disagreement; /* why a row that the sources should give is missing; else NULL */
     int64_t disagreement_bytes;
 };
+
+static inline bool when_is_peak(struct when when)
+{
+    return when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_PEAK_GPU_USED;
+}
 
 /* Other recorded processes on its GPU stand at the same time or, for WHEN_END, each at its own
  * end. It needs no history. */

@@ -15,20 +15,6 @@ static int64_t remainder_of(int64_t whole, int64_t part, int64_t rounding)
     return known(rest) && rest < 0 && -rest <= rounding ? 0 : rest;
 }
 
-static size_t first_neighbour(const struct message_ref *ref)
-{
-    size_t low = 0, high = ref->log->oom_neighbours.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ref->log->oom_neighbours.items[middle].message < ref->index)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* In a container the caller is listed like any other, under its host's pid: it is the smallest
  * that can hold its allocator. */
 static const struct oom_neighbour *find_caller(const struct oom_neighbour *first, size_t count,
@@ -47,7 +33,8 @@ void surroundings_from_message(const struct tenant *tenant, const struct message
                                struct surroundings *around)
 {
     const struct oom_message *message = message_of(ref);
-    size_t first = first_neighbour(ref), count = 0;
+    size_t first = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index - 1);
+    size_t count = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index) - first;
     int64_t reserved = message->reserved_bytes, process = message->process_bytes, others = 0;
     int64_t used = known_difference(message->capacity_bytes, message->free_bytes);
     int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
@@ -59,9 +46,6 @@ void surroundings_from_message(const struct tenant *tenant, const struct message
     around->is_from_message = true;
     if (!known(reserved))
         return;
-    while (first + count < ref->log->oom_neighbours.count &&
-           ref->log->oom_neighbours.items[first + count].message == ref->index)
-        count++;
     const struct oom_neighbour *neighbours = count ? &ref->log->oom_neighbours.items[first] : NULL;
     const struct oom_neighbour *caller =
         known(process) ? NULL : find_caller(neighbours, count, reserved);

@@ -52,8 +52,7 @@ int join_trace_time(const struct joined *joined, const struct allocator *allocat
     int64_t time_ns = moment_fullest_gpu(tenant);
 
     if (!known(watched->start_ns))
-        return error_set(err, "'%s' has no times; use --at=peak, end or event:N",
-                         tenant->owner->file);
+        return error_set(err, "'%s' has no times; use --at=peak or --at=end", tenant->owner->file);
     if (when.kind == WHEN_PEAK_GPU_USED && !known(time_ns))
         return error_set(
             err,
@@ -109,16 +108,10 @@ static size_t highest_reading(const reading_list *readings, size_t first, size_t
 
 int64_t moment_profiler_step(const struct tenant *tenant, int64_t time_ns)
 {
-    size_t low = 0, high = tenant->profiler_steps.count;
+    size_t begun = COUNT_UNTIL(&tenant->profiler_steps, time_ns);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (tenant->profiler_steps.items[middle].from_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && time_ns <= tenant->profiler_steps.items[low - 1].to_ns ? (int64_t)low : NO_VALUE;
+    return begun && time_ns <= tenant->profiler_steps.items[begun - 1].to_ns ? (int64_t)begun
+                                                                             : NO_VALUE;
 }
 
 static struct moment moment_of_reading(const struct tenant *tenant, const reading_list *readings,
@@ -195,8 +188,8 @@ static int peak_of_step(const struct tenant *tenant, int64_t step, size_t *index
 
     step = step < 0 ? step + count + 1 : step;
     if (step < 1 || step > count)
-        return error_set(err, "'%s' shows %lld steps; use --at=peak", tenant->owner->file,
-                         (long long)count);
+        return error_set(err, "'%s' does not show that step, only %lld in all; use --at=peak",
+                         tenant->owner->file, (long long)count);
     const struct interval *range = &tenant->profiler_steps.items[step - 1];
     size_t last = reading_at(readings, range->to_ns), first = reading_at(readings, range->from_ns);
     *index = highest_reading(readings, first + (first < last), last + 1, WHEN_PEAK);
@@ -226,7 +219,8 @@ int join_moment(const struct joined *joined, const struct allocator *allocator, 
     } else if (when.kind == WHEN_EVENT) {
         index = (size_t)when.value;
         if (index >= readings->count)
-            return error_set(err, "'%s' has %zu readings, counted from 0; use --at=peak",
+            return error_set(err,
+                             "'%s' has no such reading, only %zu, counted from 0; use --at=peak",
                              tenant->owner->file, readings->count);
     } else if (when.kind != WHEN_END) {
         if (join_trace_time(joined, allocator, when, &time_us, err) < 0)

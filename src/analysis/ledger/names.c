@@ -6,12 +6,12 @@
 
 struct naming {
     const char **name;
-    const char *qualifier; /* put before it if another has the same */
+    const char *qualifier; /* put before it where that tells it from another */
 };
 
 typedef VEC(struct naming) naming_list;
 
-static int64_t *count_of(struct intern *names, struct map *counts, const char *name)
+static int64_t *slot_of(struct intern *names, struct map *counts, const char *name)
 {
     return map_at(counts, intern_bytes(names, name, strlen(name)), 0);
 }
@@ -19,18 +19,23 @@ static int64_t *count_of(struct intern *names, struct map *counts, const char *n
 static void make_unique(struct arena *arena, naming_list *namings)
 {
     struct intern names = {0};
-    struct map wanted = {0}, given = {0};
+    struct map first = {0}, is_contested = {0}, given = {0};
 
-    VEC_EACH (const struct naming, naming, namings)
-        ++*count_of(&names, &wanted, *naming->name);
+    VEC_EACH (const struct naming, naming, namings) {
+        int64_t *place = slot_of(&names, &first, *naming->name);
+        *place = *place ? *place : naming - namings->items + 1;
+        if (!same_string(namings->items[*place - 1].qualifier, naming->qualifier))
+            *slot_of(&names, &is_contested, *naming->name) = true;
+    }
     VEC_EACH (const struct naming, naming, namings) {
         const char *name = *naming->name;
-        if (*count_of(&names, &wanted, name) > 1 && !same_string(name, naming->qualifier))
+        if (*slot_of(&names, &is_contested, name) && !same_string(name, naming->qualifier))
             name = arena_printf(arena, "%s/%s", naming->qualifier, name);
-        int64_t times = ++*count_of(&names, &given, name);
+        int64_t times = ++*slot_of(&names, &given, name);
         *naming->name = times > 1 ? arena_printf(arena, "%s #%lld", name, (long long)times) : name;
     }
-    map_release(&wanted);
+    map_release(&first);
+    map_release(&is_contested);
     map_release(&given);
     intern_release(&names);
     VEC_RELEASE(namings);

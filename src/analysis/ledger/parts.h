@@ -214,6 +214,10 @@ static inline const struct tenant *focus_tenant(struct focus focus)
     return focus.allocator ? focus.allocator->tenant : focus.process ? focus.process->tenant : NULL;
 }
 
+/* gauges.c: whether the peaks of a GPU's figure and of its processes' sum, which have no clock in
+ * common, may be taken for one moment. */
+bool card_peaks_coincide(const struct card *card);
+
 /* hosts.c */
 bool hosts_may_equal(const char *a, const char *b);
 /* A property as a number; NO_VALUE if no file states it. */

@@ -1,5 +1,7 @@
 #include "analysis/ledger/surroundings.h"
 
+#include "analysis/spread.h"
+
 enum { UNLISTED_POLLS = 41, MAX_SHARERS = 64 };
 
 static const struct figure no_figure = {NO_VALUE, EVIDENCE_MEASURED};
@@ -59,7 +61,10 @@ static struct figure unlisted_at(const struct card *card, int64_t poll_ns)
     if (!card->used.main || !own)
         return no_figure;
     if (card->used.series.clock != card->listed.series.clock)
-        return (struct figure){card->used.peak_bytes - card->listed.peak_bytes, EVIDENCE_ESTIMATED};
+        return card_peaks_coincide(card)
+                   ? (struct figure){card->used.peak_bytes - card->listed.peak_bytes,
+                                     EVIDENCE_ESTIMATED}
+                   : no_figure;
     for (size_t i = middle > UNLISTED_POLLS / 2 ? middle - UNLISTED_POLLS / 2 : 0;
          i < polls->count && i <= middle + UNLISTED_POLLS / 2; i++) {
         const struct point *used = series_near(&card->used.series, polls->items[i].time_ns);
@@ -67,15 +72,15 @@ static struct figure unlisted_at(const struct card *card, int64_t poll_ns)
             gaps[count++] = used->bytes - polls->items[i].bytes;
     }
     if (count)
-        return (struct figure){median_of(gaps, count), EVIDENCE_DERIVED};
+        return (struct figure){spread_of(gaps, count).median, EVIDENCE_DERIVED};
     const struct point *used = series_near(&card->used.series, poll_ns);
     return (struct figure){used ? used->bytes - own->bytes : NO_VALUE, EVIDENCE_DERIVED};
 }
 
-static void add_listed_others(const struct tenant *tenant, struct surroundings *around)
+static void add_listed_others(const struct tenant *tenant, enum evidence evidence,
+                              struct surroundings *around)
 {
-    around->others =
-        (struct figure){0, tenant->link == LINK_BY_TIME ? EVIDENCE_MEASURED : EVIDENCE_ESTIMATED};
+    around->others = (struct figure){0, evidence};
     around->other.count = 0;
     VEC_EACH (struct listing *const, each, &tenant->card->listings) {
         const struct listing *listing = *each;
@@ -110,10 +115,11 @@ static void from_listing(const struct tenant *tenant, int64_t time_ns, struct su
             (struct figure){excess_of_peaks(gauge, level_of(tenant), around), EVIDENCE_ESTIMATED};
     if (!known(context.bytes))
         return;
-    set_context(around, context.bytes, context.evidence);
-    const struct point *poll = by_time ? series_near(&gauge->series, time_ns) : NULL;
-    around->poll_ns = (poll ? poll : series_peak(&gauge->series))->time_ns;
-    add_listed_others(tenant, around);
+    bool is_covered = by_time && series_near(&gauge->series, time_ns);
+    set_context(around, context.bytes, is_covered ? context.evidence : EVIDENCE_ESTIMATED);
+    around->poll_ns =
+        (by_time ? series_nearest(&gauge->series, time_ns) : series_peak(&gauge->series))->time_ns;
+    add_listed_others(tenant, is_covered ? EVIDENCE_MEASURED : EVIDENCE_ESTIMATED, around);
 }
 
 static bool shares_gpu_figure(const struct tenant *tenant, const struct tenant *other)
@@ -151,6 +157,8 @@ static void from_gpu(const struct tenant *tenant, int64_t time_ns, struct surrou
     if (!known(excess.bytes) || !count)
         return;
     around->fills_gpu = true;
+    if (known(time_ns) && !series_near(&gauge->series, time_ns))
+        excess.evidence = EVIDENCE_ESTIMATED;
     around->sum_evidence = excess.evidence;
     if (!known(baseline) || baseline > excess.bytes) {
         around->unexplained = excess;
