@@ -296,11 +296,13 @@ static size_t replace(struct job *job, size_t old, int64_t bytes)
 static void a_tensor_that_keeps_growing_is_a_leak(void **state)
 {
     struct job *job = *state;
+    size_t all = 0;
 
-    for (size_t all = 0; job->step < 5;) {
+    while (job->step < 5) {
         train_one_step(job);
         all = replace(job, all, 4 * MIB * job->step);
     }
+    replace(job, all, 4 * MIB * 6);
     assert_int_equal(bytes_of(diagnose(job), "leak"), 4 * MIB);
     assert_contains(words_of(job->trace, "leak"), "torch.cat()");
 }

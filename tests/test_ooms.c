@@ -126,9 +126,19 @@ static void many_ranks_share_one_finding(void **state)
     assert_contains(cell_text(oom_finding(result), "message"), "first of 8");
 }
 
+static void a_crowded_gpu_is_not_taken_for_a_small_one(void **state)
+{
+    (void)state;
+    write_file("oom.json", "{\"segments\": [], \"device_traces\": [[{\"action\": \"oom\", "
+                           "\"size\": 1073741824, \"device_free\": 1048576, \"stream\": 0}]]}");
+    const cJSON *finding = row_where(tool_json("summary", "oom.json"), "findings", "kind", "oom");
+    assert_contains(cell_text(finding, "advice"), "who else holds the GPU");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        scratch_test(a_crowded_gpu_is_not_taken_for_a_small_one),
         scratch_test(a_full_gpu_is_too_much_live_memory),
         scratch_test(fragmentation_gets_a_simulated_remedy),
         scratch_test(ooms_that_cudnn_caught_are_no_death),

@@ -136,6 +136,14 @@ static void strange_names_are_reported(void **state)
     assert_int_equal(run_tool("table", fixture("runs/mlp"), "--against=paper.csv").status, 1);
 }
 
+static void title_and_method_say_what_was_done(void **state)
+{
+    (void)state;
+    assert_contains(tool_text("table", fixture("runs/mlp"), "--at=step:2"), "peak of step 2 (");
+    assert_contains(tool_text("table", fixture("runs/mlp"), "--at=step:-1"), "of the last step");
+    assert_null(strstr(tool_text("table", fixture("runs/resnet50-no-history")), "replayed"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +154,7 @@ int main(void)
         cmocka_unit_test(an_even_slope_has_no_outlier),
         scratch_test(what_a_run_lacks_is_null),
         scratch_test(the_lomo_table_agrees_but_for_activations),
+        scratch_test(title_and_method_say_what_was_done),
         scratch_test(strange_names_are_reported),
     };
 

@@ -32,12 +32,17 @@ static const char *advise_less_live(const struct post_mortem *post_mortem)
 {
     const struct failure *failure = post_mortem->failure;
     const struct moment *moment = post_mortem_moment(post_mortem);
-    int64_t room_bytes = larger(failure->verdict.most_limit_bytes, failure->facts.capacity_bytes);
+    int64_t capacity_bytes = failure->facts.capacity_bytes;
 
-    if (failure->facts.request_bytes > room_bytes)
+    if (known(capacity_bytes) && failure->facts.request_bytes > capacity_bytes)
         return "That one tensor is larger than the GPU: check its shape for a stray broadcast, or "
                "compute it in chunks.";
-    if (has_finding(post_mortem, "leak"))
+    if (!known(capacity_bytes) && failure->facts.request_bytes > failure->verdict.most_limit_bytes)
+        return "That one tensor is larger than all that was open to PyTorch: check its shape for a "
+               "stray broadcast, and see in nvidia-smi who else holds the GPU.";
+    /* How much a leak had taken before a partial history is not known. */
+    if (failure->facts.maturity == MATURITY_LEAKING ||
+        (post_mortem->allocator->history == HISTORY_PARTIAL && has_finding(post_mortem, "leak")))
         return "Mend the leak first.";
     if (has_finding(post_mortem, "unused_graph"))
         return "First run evaluation under torch.no_grad().";

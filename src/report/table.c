@@ -70,15 +70,22 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
         [WHEN_END] = "at the end",
         [WHEN_OOM] = "when memory ran out",
         [WHEN_PEAK_GPU_USED] = "when the GPU was fullest",
-        [WHEN_STEP] = "at the peak of the step asked for",
-        [WHEN_EVENT] = "at the event asked for",
-        [WHEN_TIME] = "at the time asked for",
         [WHEN_EACH] = "with each category at its own maximum",
     };
+    struct when at = sheet->request->selection.at;
 
     if (!sheet->shown[FIELD_TOTAL])
         return "Peak GPU memory";
-    return result_printf(result, "GPU memory %s", moments[sheet->request->selection.at.kind]);
+    if (at.kind == WHEN_STEP && at.value == -1)
+        return "GPU memory at the peak of the last step";
+    if (at.kind == WHEN_STEP)
+        return result_printf(result, "GPU memory at the peak of step %lld%s", llabs(at.value),
+                             at.value < 0 ? " from the end" : "");
+    if (at.kind == WHEN_EVENT)
+        return result_printf(result, "GPU memory at event %lld", (long long)at.value);
+    if (at.kind == WHEN_TIME)
+        return result_printf(result, "GPU memory after %g s", (double)at.value / 1e6);
+    return result_printf(result, "GPU memory %s", moments[at.kind]);
 }
 
 static void add_main_table(const struct sheet *sheet, struct result *result)

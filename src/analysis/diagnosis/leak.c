@@ -189,7 +189,8 @@ static bool keeps_growing(const struct hunt *hunt, const struct addition *handov
                           struct leak *leak)
 {
     const struct addition *last = &handovers[count - 1];
-    int64_t least_rise = NO_VALUE, most_rise = 0;
+    int64_t first_rise = count > 1 ? handovers[1].bytes - handovers->bytes : 0;
+    bool is_even = true;
     int32_t rises = last->step - handovers->step, rises_with_batch = 0;
 
     if (!hunt->last_trained_step || last->step + 1 < hunt->last_trained_step ||
@@ -200,16 +201,22 @@ static bool keeps_growing(const struct hunt *hunt, const struct addition *handov
         int64_t forward_rise =
             hunt->forward_bytes[next->step] - hunt->forward_bytes[next->step - 1];
 
-        least_rise = smaller(least_rise, rise);
-        most_rise = larger(most_rise, rise);
+        if (rise < LEAST_LEAK_BYTES)
+            return false;
+        /* What follows a step's update counts toward the next step, or toward the last again. */
+        is_even &= rise == first_rise || (next == last && rise == 2 * first_rise);
         rises_with_batch += forward_rise > (last->largest->phase == PHASE_FORWARD ? rise : 0);
     }
-    if (least_rise < LEAST_LEAK_BYTES || rises_with_batch >= rises - 1 ||
-        rises < (least_rise == most_rise ? LEAST_EQUAL_RISES : LEAST_UNEQUAL_RISES))
+    if (rises < (is_even ? LEAST_EQUAL_RISES : LEAST_UNEQUAL_RISES) ||
+        rises_with_batch >= rises - 1)
         return false;
     int64_t grown_bytes = last->bytes - handovers->bytes;
-    *leak = (struct leak){grown_bytes / rises, grown_bytes,   handovers->step + 1,
-                          last->step,          last->largest, true};
+    *leak = (struct leak){.bytes_per_step = is_even ? first_rise : grown_bytes / rises,
+                          .total_bytes = grown_bytes,
+                          .first_step = handovers->step + 1,
+                          .last_step = last->step,
+                          .example = last->largest,
+                          .is_replaced = true};
     return true;
 }
 

@@ -15,10 +15,10 @@ static bool has_figures(const struct sheet *sheet, int field)
     return false;
 }
 
-static bool has_traces(const struct sheet *sheet)
+static bool has_histories(const struct sheet *sheet)
 {
     VEC_EACH (const struct sheet_row, row, &sheet->rows)
-        if (row->allocator && row->allocator->trace)
+        if (row->allocator && row->allocator->trace && row->allocator->history != HISTORY_NONE)
             return true;
     return false;
 }
@@ -27,7 +27,7 @@ static void describe_categories(const struct sheet *sheet, struct text *note)
 {
     text_puts(note, " Categories divide the bytes requested from PyTorch's CUDA allocator, without "
                     "its rounding and cache or the CUDA context.");
-    if (has_traces(sheet))
+    if (has_histories(sheet))
         text_puts(note, " Its recorded history was replayed with gpumem-analyze " PACKAGE_VERSION
                         ", and each allocation classified by its call stack, phase and lifetime.");
     if (sheet_at_each(sheet))
