@@ -1,4 +1,5 @@
 /* `table`: a row per run and a column per category, as papers print them. */
+#include "base/text.h"
 #include "report/labels.h"
 #include "report/table/sheet.h"
 
@@ -6,6 +7,22 @@ static const char *const field_titles[FIELD_COUNT] = {
     [CATEGORY_KV_CACHE] = "KV cache",
     [FIELD_PEAK_GPU_USED] = "peak GPU used",
 };
+
+static const char *brief_title(const struct column *column)
+{
+    static const char *const titles[][2] = {
+        {"parameters_bytes", "params"},           {"gradients_bytes", "grads"},
+        {"optimizer_state_bytes", "optim state"}, {"activations_bytes", "activ"},
+        {"temporaries_bytes", "temps"},           {"communication_bytes", "comm"},
+        {"workspace_bytes", "work space"},        {"peak_allocated_bytes", "peak alloc"},
+        {"peak_reserved_bytes", "peak reserv"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        if (same_string(column->name, titles[i][0]))
+            return titles[i][1];
+    return NULL;
+}
 
 /* Whether some run has several rows, which its name alone would not tell apart. */
 static bool repeats_runs(const struct sheet *sheet)
@@ -93,6 +110,7 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
     struct table *table = result_add_table(result, "table", title_for(sheet, result), NULL, 0);
     bool has_parts = false;
 
+    table->brief_title = brief_title;
     VEC_EACH (const int, field, &sheet->fields)
         has_parts |= *field < FIELD_TOTAL;
     add_identity_columns(sheet, table);
