@@ -176,6 +176,7 @@ static void a_missing_command_leaves_the_folder_free(void **state)
     struct outcome job = record("--", "no-such-command");
     assert_int_equal(job.status, 127);
     assert_contains(job.err, "cannot run 'no-such-command'");
+    assert_contains(record("--", "python train.py").err, "without quotes");
     assert_int_equal(count_files("run/*"), 0);
 }
 

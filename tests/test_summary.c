@@ -307,6 +307,160 @@ static void many_ranks_give_one_ledger_and_their_outliers(void **state)
                         "rank 3");
 }
 
+static const char *message_of_kind(const cJSON *result, const char *kind)
+{
+    return cell_text(row_where(result, "findings", "kind", kind), "message");
+}
+
+static const char *evidence_of(const cJSON *result, const char *name)
+{
+    return cell_text(row_where(result, "ledger", "item", name), "evidence");
+}
+
+/* Copies a file of the resnet50 run into run/, up to a number of lines. */
+static void copy_start(const char *name, int lines)
+{
+    const char *text = read_file(fixture(formatted("runs/resnet50/%s.zst", name)), NULL),
+               *end = text;
+
+    while (lines-- && *end)
+        end += strcspn(end, "\n") + 1;
+    write_bytes(formatted("run/%s", name), text, (size_t)(end - text));
+}
+
+static void copy_resnet(int gpu_lines, int apps_lines)
+{
+    copy_file(fixture("runs/resnet50/snapshot.pickle.zst"), "run/snapshot.pickle");
+    copy_start("gpu.csv", gpu_lines);
+    copy_start("apps.csv", apps_lines);
+}
+
+static void a_log_that_ends_early_is_not_taken_for_a_measurement(void **state)
+{
+    (void)state;
+    copy_resnet(1000, 40);
+    const cJSON *result = tool_json("summary", "run/", "--at=end");
+    assert_adds_up(result);
+    assert_string_equal(evidence_of(result, "other_processes"), "estimated");
+    assert_contains(message_of_kind(result, "incomplete_ledger"), "s before this moment");
+
+    copy_resnet(10, 1000);
+    result = tool_json("summary", "run/");
+    assert_int_equal(item(result, "outside_allocator"), 772 * MIB);
+    assert_int_equal(count_where(result, "findings", "kind", "disagreement"), 0);
+}
+
+static void a_log_of_another_day_is_joined_with_a_warning(void **state)
+{
+    (void)state;
+    copy_resnet(1000, 1000);
+    assert_int_equal(row_count(tool_json("summary", "run/"), "findings"), 0);
+    for (const char *const *name = (const char *const[]){"run/gpu.csv", "run/apps.csv", NULL};
+         *name; name++) {
+        char *text = read_file(*name, NULL);
+        for (char *at = text; (at = strstr(at, "\n2026/")); at++)
+            at[4] = '5';
+        write_file(*name, text);
+    }
+    assert_contains(message_of_kind(tool_json("summary", "run/"), "disagreement"), "another run");
+    assert_int_equal(count_where(tool_json("summary", "run/", "--clock-shift=none"), "ledger",
+                                 "item", "gpu_used"),
+                     0);
+}
+
+static void a_logger_that_slows_down_still_covers_the_job(void **state)
+{
+    struct text log = {0};
+
+    (void)state;
+    text_puts(&log, "timestamp, memory.used [MiB]\n");
+    for (int tenths = 0; tenths < 3600; tenths += tenths < 3000 ? 1 : 10)
+        text_printf(&log, "%d.%d, %d MiB\n", 1790000000 + tenths / 10, tenths % 10, tenths);
+    write_file("gpu.csv", log.bytes);
+    text_release(&log);
+    assert_int_equal(item(tool_json("summary", "./gpu.csv", "--at=time:330.45"), "gpu_used"),
+                     3300 * MIB);
+}
+
+static void one_list_of_processes_does_not_speak_for_a_whole_log(void **state)
+{
+    (void)state;
+    write_file("run/apps.csv", "gpu_uuid, pid, used_gpu_memory [MiB]\nGPU-aa, 10, 500 MiB\n");
+    write_file("run/gpu.csv", "uuid, memory.used [MiB]\nGPU-aa, 510 MiB\nGPU-aa, 9000 MiB\n");
+    const cJSON *result = tool_json("summary", "run/");
+    assert_int_equal(item(result, "gpu_used"), 9000 * MIB);
+    assert_int_equal(count_where(result, "findings", "kind", "other_processes"), 0);
+}
+
+static void cupti_and_a_summary_in_one_output_are_one_process(void **state)
+{
+    (void)state;
+    copy_start("gpu.csv", 1000);
+    copy_start("apps.csv", 1000);
+    copy_file(fixture("runs/resnet50/cupti.log.zst"), "run/cupti.log");
+    const cJSON *result = tool_json("summary", "run/");
+    assert_int_equal(row_count(result, "processes"), 1);
+    assert_int_equal(item(result, "outside_allocator"), 772 * MIB);
+}
+
+static void output_that_shows_more_than_the_snapshot_is_reported(void **state)
+{
+    (void)state;
+    copy_resnet(1000, 1000);
+    write_file("run/train.log", SUMMARY("0", "1000 MiB", "1200 MiB"));
+    assert_int_equal(row_count(tool_json("summary", "run/"), "findings"), 0);
+    write_file("run/train.log", SUMMARY("0", "9000 MiB", "9200 MiB"));
+    assert_contains(message_of_kind(tool_json("summary", "run/"), "disagreement"), "8.79 GiB");
+    write_file("run/train.log", OOM_START OOM_END);
+    assert_contains(tool_text("summary", "run/"), "The job ran out of memory");
+    assert_contains(message_of_kind(tool_json("summary", "run/"), "disagreement"), "10.00 GiB");
+    copy_file(fixture("runs/cupy-async-pool/cupti.log.zst"), "run/train.log");
+    assert_contains(message_of_kind(tool_json("summary", "run/"), "incomplete_ledger"), "CUPTI");
+}
+
+static void an_early_summary_does_not_give_the_peak(void **state)
+{
+    (void)state;
+    copy_file(fixture("runs/resnet50-no-history/snapshot.pickle.zst"), "run/snapshot.pickle");
+    write_file("run/train.log", SUMMARY("0", "100 MiB", "120 MiB"));
+    assert_false(
+        known(highest(tool_json("summary", "run/"), "allocators", "peak_allocated_bytes")));
+    copy_file(fixture("runs/resnet50-no-history/train.log.zst"), "run/train.log");
+    assert_contains(tool_text("summary", "run/"), "tensors peaked at 3.07 GiB");
+
+    const cJSON *result = summary_of(SUMMARY("0", "100 MiB", "120 MiB") OOM_START OOM_END);
+    assert_int_equal(highest(result, "allocators", "peak_allocated_bytes"), 10 * GIB);
+    assert_int_equal(item(tool_json("summary", "./pasted.txt", "--at=peak"), "reserved"), 11 * GIB);
+}
+
+static void a_messages_neighbours_never_overfill_the_gpu(void **state)
+{
+    const cJSON *result = summary_of(
+        SUMMARY("0", "20000 MiB", "21000 MiB") OOM_START
+        "Process 11 has 11.00 GiB memory in use. Including non-PyTorch memory, this process has "
+        "12.00 GiB memory in use. " OOM_END);
+
+    (void)state;
+    assert_int_equal(item(result, "gpu_used"), 23 * GIB);
+    result = tool_json("summary", "./pasted.txt", "--at=peak");
+    assert_int_equal(item(result, "process"), 21000 * MIB + GIB);
+    assert_int_equal(count_where(result, "ledger", "item", "gpu_used"), 0);
+}
+
+static void an_idle_gpu_has_no_peak_and_one_table_no_timeline(void **state)
+{
+    (void)state;
+    write_file("gpu.csv", SMI_HEADER "2026/01/02 10:00:00.000, 0, 4 MiB, 24000 MiB\n"
+                                     "2026/01/02 10:00:00.001, 1, 4 MiB, 24000 MiB\n"
+                                     "2026/01/02 10:00:01.000, 0, 4 MiB, 24000 MiB\n"
+                                     "2026/01/02 10:00:01.001, 1, 4 MiB, 24000 MiB\n");
+    assert_contains(tool_text("summary", "./gpu.csv"),
+                    "one of 2 GPUs. Its 2 samples in 1.00 s all show the same.");
+    write_file("gpu.csv", SMI_HEADER "2026/01/02 10:00:00.000, 0, 4 MiB, 24000 MiB\n"
+                                     "2026/01/02 10:00:00.001, 1, 9 MiB, 24000 MiB\n");
+    assert_contains(run_tool("timeline", "./gpu.csv").err, "one moment");
+}
+
 static void thinning_loses_no_peak(void **state)
 {
     static const int budgets[] = {100, 333, 2000};
@@ -385,6 +539,15 @@ int main(void)
         scratch_test(a_context_on_another_ranks_gpu_is_stray),
         scratch_test(a_log_below_the_allocator_is_a_disagreement),
         scratch_test(many_ranks_give_one_ledger_and_their_outliers),
+        scratch_test(a_log_that_ends_early_is_not_taken_for_a_measurement),
+        scratch_test(a_log_of_another_day_is_joined_with_a_warning),
+        scratch_test(a_logger_that_slows_down_still_covers_the_job),
+        scratch_test(one_list_of_processes_does_not_speak_for_a_whole_log),
+        scratch_test(cupti_and_a_summary_in_one_output_are_one_process),
+        scratch_test(output_that_shows_more_than_the_snapshot_is_reported),
+        scratch_test(an_early_summary_does_not_give_the_peak),
+        scratch_test(a_messages_neighbours_never_overfill_the_gpu),
+        scratch_test(an_idle_gpu_has_no_peak_and_one_table_no_timeline),
         scratch_test(thinning_loses_no_peak),
         scratch_test(a_spike_in_a_long_log_survives),
         scratch_test(an_oom_is_marked_and_one_moment_is_no_timeline),

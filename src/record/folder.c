@@ -78,7 +78,7 @@ int folder_claim(struct session *session, struct error *err)
     if (earlier)
         return error_set(err,
                          "'%s' holds an earlier job's recording ('%s'); give -o another folder, "
-                         "or remove that one",
+                         "or empty this one",
                          typed, earlier);
     return 0;
 }

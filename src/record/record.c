@@ -159,8 +159,11 @@ static void conclude(struct recorder *recorder)
 /* Answers as a shell would, and leaves the folder free for the next try. */
 static int give_up(struct recorder *recorder, int cause)
 {
-    session_tell(&recorder->session, "cannot run '%s': %s", recorder->session.options->command[0],
-                 strerror(cause));
+    const char *program = recorder->session.options->command[0];
+    bool is_quoted_whole = cause == ENOENT && strchr(program, ' ');
+
+    session_tell(&recorder->session, "cannot run '%s': %s%s", program, strerror(cause),
+                 is_quoted_whole ? "; write the command without quotes around it" : "");
     loggers_set_interval(&recorder->loggers, 0);
     for (int which = 0; which < LOGGER_COUNT; which++)
         if (recorder->loggers.each[which].path)

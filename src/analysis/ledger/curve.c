@@ -4,6 +4,8 @@
 
 #define EARLIEST_NS (-1000000 * SECOND)
 #define LATEST_NS (4000000000 * SECOND)
+/* Two tables saved a day apart do not speak for the day between them. */
+#define LONGEST_PERIOD_NS (60 * SECOND)
 
 enum { PERIOD_PROBES = 101 };
 
@@ -142,9 +144,8 @@ void series_finish(struct series *series)
     points_sort(&series->points);
     for (size_t i = 1; i < series->points.count; i += stride)
         gaps[count++] = series->points.items[i].time_ns - series->points.items[i - 1].time_ns;
-    /* Two tables saved a day apart do not speak for the day between them. */
     series->period_ns =
-        smaller(larger(spread_of(gaps, count).median, series->resolution_ns), 60 * SECOND);
+        smaller(larger(spread_of(gaps, count).median, series->resolution_ns), LONGEST_PERIOD_NS);
 }
 
 int64_t series_reach_ns(const struct series *series)
@@ -165,11 +166,26 @@ const struct point *series_nearest(const struct series *series, int64_t time_ns)
     return &points[next];
 }
 
+/* A logger may slow down in the course of a long job. The shorter side, since the other may be a
+ * pause. */
+static int64_t period_around(const struct series *series, const struct point *point)
+{
+    int64_t before_ns =
+        point > series->points.items ? point->time_ns - point[-1].time_ns : NO_VALUE;
+    int64_t after_ns =
+        point < VEC_LAST(&series->points) ? point[1].time_ns - point->time_ns : NO_VALUE;
+
+    return smaller(larger(smaller(before_ns, after_ns), 0), LONGEST_PERIOD_NS);
+}
+
 const struct point *series_near(const struct series *series, int64_t time_ns)
 {
     const struct point *point = series_nearest(series, time_ns);
 
-    return point && llabs(point->time_ns - time_ns) <= series_reach_ns(series) ? point : NULL;
+    if (!point)
+        return NULL;
+    int64_t reach_ns = larger(series_reach_ns(series), period_around(series, point));
+    return llabs(point->time_ns - time_ns) <= reach_ns ? point : NULL;
 }
 
 const struct point *series_exactly_at(const struct series *series, int64_t time_ns)

@@ -128,6 +128,7 @@ int join_run(const struct run *run, struct joined *out, struct error *err)
     cuda_gather(parts);
     cuda_join_snapshots(parts);
     tenants_from_logs(parts);
+    readings_finish(parts);
     cuda_add_tenants(parts);
     tenants_finish(parts);
     clocks_place(parts);

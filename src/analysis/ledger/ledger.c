@@ -256,7 +256,8 @@ struct ledger ledger_of_allocator(const struct joined *joined, const struct allo
     add_gpu((struct branch){&ledger, .parent = NO_PARENT}, tenant, moment, time_ns,
             when.kind == WHEN_END);
     /* A summary's peaks need not coincide, and a message's figures are of another moment. */
-    if (!allocator->trace && tenant_readings(tenant)->count && when.kind != WHEN_OOM)
+    if (!allocator->trace && tenant_readings(tenant)->count && when.kind != WHEN_OOM &&
+        (when.kind == WHEN_EVENT || !tenant_message_is_highest(tenant)))
         VEC_EACH (struct ledger_row, row, &ledger.rows) {
             bool of_summary = allocator->history == HISTORY_NONE && when_is_peak(when);
             bool in_allocator = row->item >= ITEM_RESERVED && row->item <= ITEM_PRIVATE_POOLS;

@@ -3,11 +3,8 @@
  * Every pair that nothing rules out is an offer, and the best offers are taken first: what the user
  * said, then an equal pid, then curves that step together, then levels that are merely plausible.
  * A process has one pid on all its GPUs, and no two have the same. */
-#include <string.h>
-#include <strings.h>
-
 #include "analysis/ledger/likeness.h"
-#include "analysis/ledger/parts.h"
+#include "analysis/ledger/terms.h"
 #include "base/text.h"
 
 enum ground { GROUND_GIVEN, GROUND_PID, GROUND_STEPS, GROUND_LEVEL };
@@ -25,114 +22,6 @@ struct offer {
 };
 
 typedef VEC(struct offer) offer_list;
-
-/* What is settled about a tenant before any curve is compared. */
-struct terms {
-    const struct card *card;
-    const char *card_evidence;
-    bool no_card, no_listing;
-    int64_t given_pid, own_pid;
-};
-
-static bool card_is_named(const struct card *card, const char *name)
-{
-    const char *slash = strrchr(name, '/'), *last = slash ? slash + 1 : name;
-    size_t host_length = slash ? (size_t)(slash - name) : 0;
-    int64_t index;
-
-    if (strcasecmp(name, card->gpu.gpu) == 0)
-        return true;
-    if (slash &&
-        (strlen(card->machine) != host_length || strncmp(card->machine, name, host_length) != 0))
-        return false;
-    if (integer_parse(last, &index))
-        return index == card->gpu.index;
-    size_t length = strlen(last), bus_length = card->bus_id ? strlen(card->bus_id) : 0;
-    size_t common = length < bus_length ? length : bus_length;
-    return (card->gpu.uuid && length > 4 && strncasecmp(card->gpu.uuid, last, length) == 0) ||
-           (common >= strlen("00:00.0") &&
-            strcasecmp(card->bus_id + bus_length - common, last + length - common) == 0);
-}
-
-static bool card_may_be_on(const struct parts *parts, const struct card *card, const char *host)
-{
-    VEC_EACH (struct channel *const, channel, &card->channels)
-        if (hosts_may_equal(parts->origins[(*channel)->source].host, host))
-            return true;
-    return false;
-}
-
-static int find_given_card(const struct parts *parts, const struct tenant *tenant, const char *name,
-                           struct terms *terms, struct error *err)
-{
-    int found = 0;
-
-    VEC_EACH (struct card *const, card, &parts->cards)
-        if (card_is_named(*card, name) &&
-            (strchr(name, '/') || card_may_be_on(parts, *card, tenant->owner->host))) {
-            terms->card = *card;
-            found++;
-        }
-    terms->card_evidence = "given by --gpu-map";
-    if (found == 1)
-        return 0;
-    return error_misuse(
-        err, "--gpu-map names '%s', and %s; `summary --table=gpus` lists them", name,
-        found ? "several GPUs fit, so write HOST/INDEX or a UUID" : "no log shows such a GPU");
-}
-
-static int find_terms(const struct parts *parts, const struct tenant *tenant, struct terms *terms,
-                      struct error *err)
-{
-    const struct owner *owner = tenant->owner;
-    const struct logged_gpu *stated = tenant->stated_gpu;
-    int64_t device = tenant->allocator.device;
-    const struct override *gpu =
-        override_for_device(&parts->overrides.gpu_map, owner->file, owner->rank, device);
-    const struct override *pid =
-        override_for_device(&parts->overrides.pid_map, owner->file, owner->rank, device);
-
-    *terms = (struct terms){.no_card = gpu && !known(gpu->number),
-                            .no_listing = pid && !known(pid->number),
-                            .given_pid = pid ? pid->number : NO_VALUE,
-                            .own_pid = owner->pid};
-    if (known(owner->pid)) {
-        int64_t shown = hosts_property(parts, "nvidia_smi_pid", owner->host, owner->pid, NO_VALUE);
-        terms->own_pid = known(shown) ? shown : owner->pid;
-    }
-    if (gpu && !terms->no_card)
-        return find_given_card(parts, tenant, gpu->value, terms, err);
-    VEC_EACH (struct card *const, each, &parts->cards) {
-        const struct card *card = *each;
-        bool by_uuid = stated && stated->uuid && same_string(stated->uuid, card->gpu.uuid);
-        if (by_uuid || (stated && stated->bus_id && !(stated->uuid && card->gpu.uuid) &&
-                        same_string(stated->bus_id, card->bus_id) &&
-                        card_may_be_on(parts, card, owner->host))) {
-            terms->card = card;
-            terms->card_evidence = by_uuid ? "the same UUID" : "the same bus id";
-        }
-    }
-    return 0;
-}
-
-static bool may_be_on(const struct parts *parts, const struct tenant *tenant,
-                      const struct terms *terms, const struct card *card)
-{
-    const struct logged_gpu *stated = tenant->stated_gpu;
-    int64_t total_gap = known_difference(card->gpu.total_bytes, tenant->allocator.gpu_total_bytes);
-
-    if (terms->no_card || terms->card)
-        return card == terms->card;
-    /* A process sees only its own MIG instance, or its share of a virtual GPU: less, not more. */
-    if (known(total_gap) && llabs(total_gap) > card->gpu.total_bytes / 10 &&
-        (total_gap < 0 || !tenant_is_timed(tenant)))
-        return false;
-    /* And an instance has a UUID of its own. */
-    if (stated && stated->uuid && card->gpu.uuid &&
-        total_gap <= larger(card->gpu.total_bytes, 0) / 10)
-        return false;
-    return card_may_be_on(parts, card, tenant->owner->host);
-}
 
 /* The sample is taken to show the tenant's highest level or, if it is below that, its last. */
 static bool compare_levels(struct offer *offer, const struct gauge *gauge)
@@ -186,7 +75,7 @@ static void make_offers(struct parts *parts, struct tenant *tenant, const struct
     for (size_t position = 0; position < parts->cards.count; position++) {
         struct card *card = parts->cards.items[position];
         size_t count = !of_listings ? 1 : terms->no_listing ? 0 : card->listings.count;
-        if (!may_be_on(parts, tenant, terms, card))
+        if (!terms_allow(parts, tenant, terms, card))
             continue;
         for (size_t i = 0; i < count; i++) {
             struct listing *listing = of_listings ? card->listings.items[i] : NULL;
@@ -392,7 +281,7 @@ int match_tenants(struct parts *parts, struct error *err)
     struct terms *terms = arena_alloc(parts->arena, (count + 1) * sizeof *terms);
 
     for (size_t i = 0; i < count; i++)
-        if (find_terms(parts, parts->tenants.items[i], &terms[i], err) < 0)
+        if (terms_find(parts, parts->tenants.items[i], &terms[i], err) < 0)
             return -1;
     match_round(parts, terms, true);
     match_round(parts, terms, false);

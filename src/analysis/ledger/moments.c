@@ -202,12 +202,13 @@ int join_moment(const struct joined *joined, const struct allocator *allocator, 
     const struct tenant *tenant = allocator->tenant;
     const reading_list *readings = tenant_readings(tenant);
     bool at_peak = when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_EACH;
+    bool ends_in_message = !readings->count || tenant_message_is_highest(tenant);
     size_t index = readings->count - 1;
     int64_t time_us;
 
     if (when.kind == WHEN_OOM && !allocator->messages.count)
         return error_set(err, "'%s' shows no OOM; use --at=peak", tenant->owner->file);
-    if (when.kind == WHEN_OOM || (!readings->count && (at_peak || when.kind == WHEN_END))) {
+    if (when.kind == WHEN_OOM || (ends_in_message && (at_peak || when.kind == WHEN_END))) {
         *out = moment_of_message(tenant);
         return 0;
     }

@@ -166,6 +166,7 @@ void tenants_from_snapshots(struct parts *parts);
 void cuda_gather(struct parts *parts);
 void cuda_join_snapshots(struct parts *parts);
 void tenants_from_logs(struct parts *parts);
+void readings_finish(struct parts *parts);
 void cuda_add_tenants(struct parts *parts);
 void tenants_finish(struct parts *parts);
 void clocks_place(struct parts *parts);
@@ -239,8 +240,13 @@ int64_t moment_fullest_gpu(const struct tenant *tenant);
 /* For a time on the profiler's own clock, from 1; NO_VALUE outside its steps. */
 int64_t moment_profiler_step(const struct tenant *tenant, int64_t time_ns);
 
-/* readings.c: those of the kind that tells most; perhaps none. */
+/* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
+void readings_add(struct tenant *tenant, const reading_list *added, const struct log *log);
+struct counters readings_peak(const reading_list *readings);
+/* Those of the kind that tells most; perhaps none. */
 const reading_list *tenant_readings(const struct tenant *tenant);
+/* Whether its OOM message shows more than its summaries' peak, and so came after them. */
+bool tenant_message_is_highest(const struct tenant *tenant);
 
 static inline const struct oom_message *message_of(const struct message_ref *ref)
 {

@@ -173,7 +173,10 @@ static void find_missing_source(const struct inquiry *inquiry)
     const struct ledger *ledger = inquiry->ledger;
     const char *message = NULL, *advice = NULL;
 
-    if (!tenant || (tenant->has_allocator && !tenant->allocator.trace)) {
+    if (!tenant && !ledger->focus.gpu) {
+        message = "They have no snapshot, no reading of nvidia-smi's and no CUPTI record.";
+        advice = "If `record` made them, its warnings say why.";
+    } else if (!tenant || (tenant->has_allocator && !tenant->allocator.trace)) {
         message =
             !tenant ? "nvidia-smi cannot tell tensors from PyTorch's cache and the CUDA context; a "
                       "snapshot can."

@@ -55,8 +55,10 @@ static int64_t take_number(struct fields *fields, int64_t most)
 {
     int64_t number = take_bits(fields);
 
-    fields->is_damaged |= known(number) && (number < 0 || number > most);
-    return number;
+    if (!known(number) || (number >= 0 && number <= most))
+        return number;
+    fields->is_damaged = true;
+    return NO_VALUE;
 }
 
 static const char *take_text(const struct dump *dump, const struct fields *fields)
