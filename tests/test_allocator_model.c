@@ -266,9 +266,43 @@ static void wrong_settings_are_refused_by_name(void **state)
     }
 }
 
+static uint32_t ask(struct workload *workload, int64_t bytes)
+{
+    uint32_t index = (uint32_t)workload->requests.count;
+
+    VEC_PUSH(&workload->requests, (struct workload_request){bytes, (int32_t)index, 0});
+    VEC_PUSH(&workload->demands, (struct demand){index & 0xffU, DEMAND_ALLOCATE});
+    return index;
+}
+
+static void give_back(struct workload *workload, uint32_t index)
+{
+    VEC_PUSH(&workload->demands, (struct demand){index & 0xffU, DEMAND_FREE});
+}
+
+static void late_fragmentation_raises_the_smallest_limit(void **state)
+{
+    struct workload workload = {0};
+    struct conf conf = conf_default();
+
+    (void)state;
+    VEC_PUSH(&workload.lanes, (struct lane){0});
+    for (int step = 0; step < 20; step++)
+        give_back(&workload, ask(&workload, 100 * MIB));
+    assert_int_equal(simulate_smallest_limit(&workload, &conf, LIMIT_CAP), 100 * MIB);
+
+    uint32_t first = ask(&workload, 30 * MIB);
+    ask(&workload, 30 * MIB);
+    give_back(&workload, first);
+    ask(&workload, 60 * MIB);
+    assert_int_equal(simulate_smallest_limit(&workload, &conf, LIMIT_CAP), 160 * MIB);
+    workload_release(&workload);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(late_fragmentation_raises_the_smallest_limit),
         scratch_test(recorded_addresses_give_every_recorded_event),
         scratch_test(one_recording_predicts_other_settings),
         cmocka_unit_test(oversize_blocks_are_released_before_a_retry),

@@ -132,6 +132,17 @@ static void the_gate_is_exact(void **state)
         assert_int_equal(gate(small, large, wrong[i]), 2);
 }
 
+static void a_job_that_died_cannot_pass_the_gate(void **state)
+{
+    const char *died = fixture("runs/unet3d-cap11-batch14");
+    const char *lived = fixture("runs/unet3d-cap11-batch15");
+
+    (void)state;
+    assert_int_equal(gate(lived, died, "50%"), 1);
+    assert_int_equal(gate(died, lived, "50%"), 0);
+    assert_int_equal(gate(fixture("runs/unet3d-batch2"), died, "50%"), 3);
+}
+
 static void a_dump_is_not_taken_for_a_peak(void **state)
 {
     const char *traced = fixture("runs/resnet50");
@@ -139,6 +150,7 @@ static void a_dump_is_not_taken_for_a_peak(void **state)
     const char *dump_and_log = fixture("runs/resnet50-no-history");
 
     (void)state;
+    assert_contains(tool_text("diff", traced, dump_and_log), "fell by 864.0 KiB from");
     assert_int_equal(delta_of(tool_json("diff", traced, dump), "allocated"), 421432832 - 421560832);
     assert_int_equal(gate(dump, traced, "5%"), 1);
     assert_int_equal(gate(dump_and_log, traced, "1%"), 0);
@@ -163,6 +175,7 @@ int main(void)
         scratch_test(two_ranks_and_two_steps),
         scratch_test(two_pasted_tables),
         scratch_test(the_gate_is_exact),
+        scratch_test(a_job_that_died_cannot_pass_the_gate),
         scratch_test(a_dump_is_not_taken_for_a_peak),
         scratch_test(settings_that_differ_are_listed),
     };

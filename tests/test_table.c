@@ -156,6 +156,29 @@ static void the_usual_table_is_one_block_and_papers_get_whole_titles(void **stat
     assert_contains(tool_text("table", run, "--columns=temporaries"), "temporaries");
 }
 
+static const char *segment_on(int device)
+{
+    return formatted("{\"device\": %d, \"address\": 0, \"total_size\": 2097152, \"stream\": 0, "
+                     "\"segment_type\": \"small\", \"blocks\": [{\"size\": 1572864, "
+                     "\"requested_size\": 1572864, \"state\": \"active_allocated\"}, "
+                     "{\"size\": 524288, \"requested_size\": 524288, \"state\": "
+                     "\"active_allocated\", \"frames\": [{\"filename\": \"net.py\", \"line\": 2, "
+                     "\"name\": \"forward\"}, {\"filename\": \"train.py\", \"line\": 1, "
+                     "\"name\": \"<module>\"}]}]}",
+                     device);
+}
+
+static void a_dump_alone_shows_neither_optimizer_state_nor_peaks(void **state)
+{
+    (void)state;
+    write_file("dump.json", formatted("{\"segments\": [%s, %s], \"device_traces\": [[], []]}",
+                                      segment_on(0), segment_on(1)));
+    const cJSON *row = row_at(tool_json("table", "dump.json"), "table", 0);
+    assert_int_equal(cell_integer(row, "parameters_bytes"), 1572864);
+    assert_int_equal(cell_integer(row, "optimizer_state_bytes"), NO_VALUE);
+    assert_contains(tool_text("table", "dump.json"), "without a recorded peak");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +191,7 @@ int main(void)
         scratch_test(the_lomo_table_agrees_but_for_activations),
         scratch_test(title_and_method_say_what_was_done),
         scratch_test(the_usual_table_is_one_block_and_papers_get_whole_titles),
+        scratch_test(a_dump_alone_shows_neither_optimizer_state_nor_peaks),
         scratch_test(strange_names_are_reported),
     };
 

@@ -3,6 +3,7 @@
 #include "analysis/attribution/places.h"
 #include "report/blocks.h"
 #include "report/labels.h"
+#include "report/option_values.h"
 
 enum { DEFAULT_TERMINAL_ROWS = 40 };
 
@@ -84,7 +85,7 @@ static int add_rows(const struct request *request, const struct allocator *alloc
     block_refs blocks = {0};
 
     if (subject_load_history(subject, allocator->trace, err) < 0 ||
-        (at_moment && blocks_moment(request, allocator, &moment, err) < 0))
+        (at_moment && subject_moment(subject, allocator, request->selection.at, &moment, err) < 0))
         return -1;
     VEC_EACH (const struct block, block, &allocator->trace->blocks)
         if (!at_moment || block_is_live(block, moment.event))
@@ -109,7 +110,7 @@ int report_allocations(const struct request *request, struct result *result, str
     const struct allocator *chosen;
     size_t rows = DEFAULT_TERMINAL_ROWS;
 
-    if (blocks_parse_rows(request, &rows, err) < 0 ||
+    if (option_rows(request->rows, &rows, err) < 0 ||
         subject_select_history(subject, &request->selection, &chosen, err) < 0)
         return -1;
     struct table *table = add_table(subject, result);

@@ -3,42 +3,13 @@
 #include <inttypes.h>
 
 #include "analysis/attribution/attribution.h"
-#include "base/text.h"
-
-int blocks_parse_rows(const struct request *request, size_t *out, struct error *err)
-{
-    int64_t rows = 0;
-
-    if (!request->rows)
-        return 0;
-    if (!same_string(request->rows, "all") && (!integer_parse(request->rows, &rows) || rows < 0))
-        return error_misuse(err, "--rows: '%s' is no number of rows; give one, or 'all'",
-                            request->rows);
-    *out = rows ? (size_t)rows : SIZE_MAX;
-    return 0;
-}
-
-int blocks_moment(const struct request *request, const struct allocator *allocator,
-                  struct moment *out, struct error *err)
-{
-    if (request->selection.at.kind == WHEN_EACH)
-        return error_misuse(err, "--at=each is no one moment; it is for `table` only");
-    return subject_moment(request->subjects[0], allocator, request->selection.at, out, err);
-}
+#include "report/labels.h"
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
                                const struct moment *moment, struct result *result)
 {
-    static const char *const names[WHEN_EACH] = {
-        [WHEN_PEAK] = "the peak",
-        [WHEN_PEAK_ALLOCATED] = "the peak of allocated memory",
-        [WHEN_PEAK_RESERVED] = "the peak of reserved memory",
-        [WHEN_PEAK_GPU_USED] = "the GPU's peak",
-        [WHEN_END] = "the end",
-        [WHEN_OOM] = "the OOM",
-        [WHEN_STEP] = "the step's peak",
-    };
-    const char *name = names[request->selection.at.kind];
+    enum when_kind kind = request->selection.at.kind;
+    const char *name = kind == WHEN_STEP ? "the step's peak" : named_moment_label(kind);
     struct arena arena = {0};
 
     if (allocator->history == HISTORY_NONE)

@@ -4,12 +4,6 @@
 
 #include "report/reports.h"
 
-/* --rows: SIZE_MAX for "all" or 0. `*out` is left alone if the option is absent. */
-int blocks_parse_rows(const struct request *request, size_t *out, struct error *err);
-
-/* The moment of --at, at which blocks are to be listed. */
-int blocks_moment(const struct request *request, const struct allocator *allocator,
-                  struct moment *out, struct error *err);
 /* "at the peak (step 3, backward)"; the result owns it. */
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
                                const struct moment *moment, struct result *result);

@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "report/blocks.h"
 #include "report/diff/comparison.h"
 #include "report/labels.h"
+#include "report/option_values.h"
 
 enum { DEFAULT_ROWS = 8 };
 
@@ -60,7 +60,7 @@ static int parse_options(const struct request *request, struct diff_options *opt
                          struct error *err)
 {
     options->rows = DEFAULT_ROWS;
-    if (blocks_parse_rows(request, &options->rows, err) < 0 ||
+    if (option_rows(request->rows, &options->rows, err) < 0 ||
         parse_metric(request->metric, &options->metric, err) < 0)
         return -1;
     return parse_threshold(request->fail_above, options, err);
@@ -87,14 +87,19 @@ static const char *place_of(const struct side *side, struct result *result)
     const struct allocator *allocator = side->allocator;
     struct arena arena = {0};
     const char *place = allocator ? moment_place(&arena, &side->moment, allocator->history) : NULL;
-    const char *words = side->subject->run.name;
+    const char *words = run_label(side->subject, allocator, result);
 
-    if (allocator && side->subject->joined.allocators.count > 1)
-        words = result_printf(result, "%s, %s", words, allocator_label(allocator, result));
     if (place)
         words = result_printf(result, "%s, %s", words, place);
     arena_release(&arena);
     return words;
+}
+
+static bool died(const struct side *side)
+{
+    const struct trace *trace = side->allocator ? side->allocator->trace : NULL;
+
+    return trace && trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
 }
 
 static void note_limits(const struct comparison *comparison, const struct side *side,
@@ -124,9 +129,8 @@ static void note_limits(const struct comparison *comparison, const struct side *
                         "The history of %s is partial: its peaks are those of the recorded part, "
                         "and older blocks may have no line.",
                         name);
-    VEC_EACH (const struct oom, oom, &trace->digest.ooms)
-        if (oom->fatal)
-            result_warn(result, "run '%s' ran out of memory, so it needs more than its peak", name);
+    if (died(side))
+        result_warn(result, "run '%s' ran out of memory, so it needs more than its peak", name);
 }
 
 /* People need no row without figures, and none that only repeats the change in reserved memory. */
@@ -197,6 +201,11 @@ static int judge(const struct comparison *comparison, const struct diff_options 
         isnan(options->percent)
             ? delta > options->bytes
             : (double)delta * 100 > options->percent * (double)sides[0]->bytes[metric];
+    if (!result->threshold_passed && sides[1]->selection.at.kind == WHEN_PEAK && died(sides[1]))
+        return error_set(err,
+                         "--fail-above: '%s' ran out of memory short of its peak, so it cannot "
+                         "pass; 'summary' says why",
+                         sides[1]->label);
     if (result->threshold_passed)
         result_warn(result, "%s%s grew by %s, more than --fail-above=%s allows", peak,
                     metrics[metric].words, SIZE_TEXT(delta), options->threshold);

@@ -1,10 +1,10 @@
 /* `fit`: the peak at batch sizes that were not run, and the largest that fits. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "analysis/allocator/remedy.h"
 #include "analysis/allocator/scaling.h"
 #include "report/memory_limit.h"
+#include "report/option_values.h"
 
 enum { DEFAULT_PREDICTIONS = 3, MOST_SIZES = 1000, TOLERATED_PERCENT = 3 };
 
@@ -56,16 +56,16 @@ struct fit {
 
 static int parse_sizes(const char *option, const char *text, size_list *sizes, struct error *err)
 {
-    char *copy = xstrdup(text), *rest;
+    struct arena arena = {0};
     bool is_valid = true;
 
-    for (char *word = strtok_r(copy, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest)) {
+    for (const char *const *word = option_items(&arena, text, ", "); *word; word++) {
         int64_t size = 0;
-        is_valid = is_valid && integer_parse(word, &size) && size > 0 && size <= SCALING_MAX_SIZE;
+        is_valid = is_valid && integer_parse(*word, &size) && size > 0 && size <= SCALING_MAX_SIZE;
         VEC_PUSH(sizes, size);
     }
-    free(copy);
-    if (!is_valid || !sizes->count || sizes->count > MOST_SIZES)
+    arena_release(&arena);
+    if (!is_valid || sizes->count > MOST_SIZES)
         return error_misuse(err, "%s wants up to %d batch sizes, such as 2,4, not '%s'", option,
                             MOST_SIZES, text);
     return 0;

@@ -13,3 +13,25 @@ const char *allocator_label(const struct allocator *allocator, struct result *re
         return result_printf(result, "device %" PRId64, allocator->device);
     return result_printf(result, "%s", allocator->process);
 }
+
+const char *run_label(const struct subject *subject, const struct allocator *allocator,
+                      struct result *result)
+{
+    if (!allocator || subject->joined.allocators.count == 1)
+        return subject->run.name;
+    return result_printf(result, "%s, %s", subject->run.name, allocator_label(allocator, result));
+}
+
+const char *named_moment_label(enum when_kind kind)
+{
+    static const char *const labels[WHEN_EACH + 1] = {
+        [WHEN_PEAK] = "the peak",
+        [WHEN_PEAK_ALLOCATED] = "the peak of allocated memory",
+        [WHEN_PEAK_RESERVED] = "the peak of reserved memory",
+        [WHEN_PEAK_GPU_USED] = "the GPU's peak",
+        [WHEN_END] = "the end",
+        [WHEN_OOM] = "the OOM",
+    };
+
+    return labels[kind];
+}

@@ -40,19 +40,11 @@ static void add_identity_columns(const struct sheet *sheet, struct table *table)
     table_add_column(table, (struct column){"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
 }
 
-static const char *label_of(const struct sheet_row *row, struct result *result)
-{
-    if (!row->allocator || row->subject->joined.allocators.count == 1)
-        return row->subject->run.name;
-    return result_printf(result, "%s, %s", row->subject->run.name,
-                         allocator_label(row->allocator, result));
-}
-
 static void put_identity(const struct sheet *sheet, const struct sheet_row *row,
                          struct table *table)
 {
     if (repeats_runs(sheet))
-        table_put_text(table, label_of(row, table->result));
+        table_put_text(table, run_label(row->subject, row->allocator, table->result));
     table_put_text(table, row->subject->run.name);
     table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
     table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
@@ -80,15 +72,6 @@ static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts
 
 static const char *title_for(const struct sheet *sheet, struct result *result)
 {
-    static const char *const moments[] = {
-        [WHEN_PEAK] = "at the peak",
-        [WHEN_PEAK_ALLOCATED] = "at the peak of allocated memory",
-        [WHEN_PEAK_RESERVED] = "at the peak of reserved memory",
-        [WHEN_END] = "at the end",
-        [WHEN_OOM] = "when memory ran out",
-        [WHEN_PEAK_GPU_USED] = "when the GPU was fullest",
-        [WHEN_EACH] = "with each category at its own maximum",
-    };
     struct when at = sheet->request->selection.at;
 
     if (!sheet->shown[FIELD_TOTAL])
@@ -102,7 +85,9 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
         return result_printf(result, "GPU memory at event %lld", (long long)at.value);
     if (at.kind == WHEN_TIME)
         return result_printf(result, "GPU memory after %g s", (double)at.value / 1e6);
-    return result_printf(result, "GPU memory %s", moments[at.kind]);
+    if (at.kind == WHEN_EACH)
+        return "GPU memory with each category at its own maximum";
+    return result_printf(result, "GPU memory at %s", named_moment_label(at.kind));
 }
 
 static void add_main_table(const struct sheet *sheet, struct result *result)

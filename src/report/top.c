@@ -6,6 +6,7 @@
 #include "analysis/attribution/rollup.h"
 #include "report/blocks.h"
 #include "report/labels.h"
+#include "report/option_values.h"
 
 #define DEFAULT_BY "category,line"
 
@@ -22,28 +23,33 @@ struct top {
     int64_t total_bytes;
 };
 
+static int add_dimension(const char *name, struct top *top, struct error *err)
+{
+    enum dimension found = 0;
+
+    while (found < DIMENSION_COUNT && strcasecmp(dimension_name(found), name) != 0)
+        found++;
+    if (found == DIMENSION_COUNT)
+        return error_misuse(err,
+                            "--by: '%s' is no dimension; choose from category, line, function, "
+                            "file, stack, phase, step, rule, size, stream and pool",
+                            name);
+    for (size_t i = 0; i < top->dimension_count; i++)
+        if (top->dimensions[i] == found)
+            return error_misuse(err, "--by names '%s' twice; give it once", dimension_name(found));
+    top->dimensions[top->dimension_count++] = found;
+    return 0;
+}
+
 static int parse_dimensions(const char *by, struct top *top, struct error *err)
 {
-    unsigned seen = 0;
+    struct arena arena = {0};
+    int rc = 0;
 
-    for (const char *word = by + strspn(by, ", "); *word || !seen; word += strspn(word, ", ")) {
-        size_t length = strcspn(word, ", ");
-        enum dimension found = 0;
-        while (found < DIMENSION_COUNT && (strlen(dimension_name(found)) != length ||
-                                           strncasecmp(dimension_name(found), word, length) != 0))
-            found++;
-        if (found == DIMENSION_COUNT)
-            return error_misuse(err,
-                                "--by: '%.*s' is no dimension; choose from category, line, "
-                                "function, file, stack, phase, step, rule, size, stream and pool",
-                                (int)length, word);
-        if (seen & (1U << found))
-            return error_misuse(err, "--by names '%s' twice; give it once", dimension_name(found));
-        seen |= 1U << found;
-        top->dimensions[top->dimension_count++] = found;
-        word += length;
-    }
-    return 0;
+    for (const char *const *name = option_items(&arena, by, ", "); *name && rc == 0; name++)
+        rc = add_dimension(*name, top, err);
+    arena_release(&arena);
+    return rc;
 }
 
 static struct table *add_table(const struct top *top, struct result *result)
@@ -138,11 +144,8 @@ static void add_headline(const struct request *request, const struct allocator *
                          const struct moment *moment, const struct rollup_node *root,
                          struct result *result)
 {
-    const struct subject *subject = request->subjects[0];
-    const char *whose = subject->run.name;
+    const char *whose = run_label(request->subjects[0], allocator, result);
 
-    if (subject->joined.allocators.count > 1)
-        whose = result_printf(result, "%s, %s", whose, allocator_label(allocator, result));
     result_add_headline(result, "%s: %" PRId64 " %s %s %s.", whose, root->blocks,
                         root->blocks == 1 ? "block holds" : "blocks hold", SIZE_TEXT(root->bytes),
                         blocks_moment_text(request, allocator, moment, result));
@@ -157,9 +160,9 @@ int report_top(const struct request *request, struct result *result, struct erro
     struct moment moment;
 
     if (parse_dimensions(request->by ? request->by : default_by, &top, err) < 0 ||
-        blocks_parse_rows(request, &top.rows, err) < 0 ||
+        option_rows(request->rows, &top.rows, err) < 0 ||
         subject_select_history(subject, &request->selection, &allocator, err) < 0 ||
-        blocks_moment(request, allocator, &moment, err) < 0)
+        subject_moment(subject, allocator, request->selection.at, &moment, err) < 0)
         return -1;
     const struct trace *trace = allocator->trace;
     struct rollup rollup = {trace, subject->rules, .places = places_new(trace, subject->rules)};

@@ -2,6 +2,8 @@
  * nothing, and a backward pass with no forward pass implies one. */
 #include "analysis/attribution/passes.h"
 
+#include "analysis/moment.h"
+
 size_t passes_begun(const pass_list *list, int32_t event)
 {
     size_t low = 0, high = list->count;
@@ -155,20 +157,6 @@ static void find_runs(struct passes *passes)
 
 /* Annotations. */
 
-static int32_t events_before(const struct trace *trace, int64_t time_us)
-{
-    size_t low = 0, high = trace->events.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (trace->events.items[middle].time_us < time_us)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return (int32_t)low;
-}
-
 static int compare_passes(const void *left, const void *right)
 {
     const struct pass *a = left, *b = right;
@@ -228,9 +216,10 @@ static void add_annotated_steps(struct passes *passes)
     if (!trace->events.count || !known(trace->events.items[0].time_us))
         return;
     VEC_EACH (const struct annotation, annotation, &trace->annotations) {
-        if (!annotation->name || !starts_with(annotation->name, "Optimizer.step#"))
+        if (!annotation->name || !known(annotation->time_us) ||
+            !starts_with(annotation->name, "Optimizer.step#"))
             continue;
-        int32_t event = events_before(trace, annotation->time_us);
+        int32_t event = (int32_t)moment_event_at_time(trace, annotation->time_us - 1) + 1;
         struct pass step = {.first = first, .last = event - 1, .phase = PHASE_OPTIMIZER};
         passes->optimizer_name = annotation->name;
         if (annotation->is_end && first <= event && fit_step(&passes->list, &step))

@@ -2,8 +2,6 @@
  * to the table below and its paragraph to gpumem-analyze-categories(7). */
 #include "analysis/attribution/rules.h"
 
-#include "analysis/attribution/attribution.h"
-
 static uint32_t traits_at_free(const struct life *life)
 {
     const struct passes *passes = life->labeller->passes;
@@ -141,19 +139,7 @@ static bool is_short_lived(const struct life *life)
 #define IN_BACKWARD (IN(BACKWARD) | IN(RECOMPUTE))
 #define IN_PLAIN_CODE (IN(SETUP) | IN(BETWEEN))
 
-/* A rule applies to a block that was born in one of its phases, by a stack with one of its traits,
- * and that passes its test; what a row leaves out is not asked. A row with `search` runs that
- * instead, and the rows after it that have nothing but a description are labels of that search. */
-static const struct rule_row {
-    struct rule_info info;
-    enum category category;
-    unsigned phases;
-    uint32_t traits;
-    bool (*test)(const struct life *life);
-    void (*search)(struct labeller *labeller);
-    void (*prepare)(struct labeller *labeller); /* for this row's test and later ones */
-    bool is_weak;
-} table[RULE_COUNT] = {
+const struct rule_row rule_table[RULE_COUNT] = {
     [RULE_WORKSPACE_SIZE] = {{"workspace_size", NULL,
                               "a thread's first lasting block of a cuBLAS workspace's size"},
                              CATEGORY_WORKSPACE,
@@ -298,110 +284,13 @@ size_t rule_count(void)
 
 struct rule_info rule_info(size_t rule)
 {
-    return rule < RULE_COUNT ? table[rule].info
+    return rule < RULE_COUNT ? rule_table[rule].info
                              : (struct rule_info){"user", NULL, "matches a line of --rules"};
 }
 
 void rule_label(struct block *block, enum rule rule)
 {
     block->rule = (uint16_t)rule;
-    block->category = (uint8_t)table[rule].category;
-    block->weak = table[rule].is_weak;
-}
-
-/* The rows that a block could meet, given its phase and whether it has any trait that a row asks
- * for. Most blocks have none, and then meet only a few rows. */
-struct shortlist {
-    uint8_t rules[RULE_COUNT];
-    size_t count;
-};
-
-static struct shortlist shortlist_for(enum phase phase, bool has_traits, enum rule first,
-                                      enum rule end)
-{
-    struct shortlist list = {0};
-
-    for (enum rule rule = first; rule < end; rule++) {
-        const struct rule_row *row = &table[rule];
-        if ((row->phases || row->traits || row->test) && (has_traits || !row->traits) &&
-            (!row->phases || (row->phases & (1U << phase))))
-            list.rules[list.count++] = (uint8_t)rule;
-    }
-    return list;
-}
-
-static enum rule first_to_apply(const struct shortlist *list, const struct life *life)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        const struct rule_row *row = &table[list->rules[i]];
-        if ((!row->traits || (row->traits & life->traits)) && (!row->test || row->test(life)))
-            return list->rules[i];
-    }
-    return RULE_NONE;
-}
-
-/* Tries the rules from `first` to before `end`, and drops the labelled blocks from the list. */
-static void sweep(struct labeller *labeller, enum rule first, enum rule end)
-{
-    struct shortlist lists[PHASE_COUNT][2];
-    uint32_t asked_for = 0;
-    size_t count = 0;
-
-    for (enum rule rule = first; rule < end; rule++)
-        asked_for |= table[rule].traits;
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        for (int has_traits = 0; has_traits < 2; has_traits++)
-            lists[phase][has_traits] = shortlist_for(phase, has_traits, first, end);
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct block *block = *item;
-        if (!block_is_unlabelled(block))
-            continue;
-        struct life life = life_of(labeller, block);
-        enum rule rule = first_to_apply(&lists[life.born][(life.traits & asked_for) != 0], &life);
-        if (rule == RULE_NONE)
-            labeller->unlabelled.items[count++] = block;
-        else
-            rule_label(block, rule);
-    }
-    labeller->unlabelled.count = count;
-}
-
-static void start_labelling(struct labeller *labeller)
-{
-    const struct passes *passes = labeller->passes;
-    int32_t first_pass = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
-
-    VEC_RESERVE(&labeller->unlabelled, labeller->trace->blocks.count);
-    VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        rule_label(block, RULE_NONE);
-        VEC_PUSH(&labeller->unlabelled, block);
-        if ((passes->facts[block->stack].traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
-            passes->facts[block->stack].phase == PHASE_SETUP ||
-            (block->alloc_event < first_pass && block->free_event == EVENT_NEVER))
-            map_at(&labeller->weight_sizes, (uint64_t)block->requested_bytes, 0);
-    }
-}
-
-void rules_apply(struct trace *trace, const struct passes *passes)
-{
-    struct labeller labeller = {.trace = trace, .passes = passes};
-
-    start_labelling(&labeller);
-    for (enum rule rule = 0, end; rule < RULE_NONE; rule = end) {
-        end = rule + 1;
-        if (table[rule].search) {
-            table[rule].search(&labeller);
-            continue;
-        }
-        while (end < RULE_NONE && !table[end].search && !table[end].prepare)
-            end++;
-        if (table[rule].prepare)
-            table[rule].prepare(&labeller);
-        sweep(&labeller, rule, end);
-    }
-    twins_lend_categories(&labeller);
-    VEC_RELEASE(&labeller.twins);
-    VEC_RELEASE(&labeller.unlabelled);
-    map_release(&labeller.weight_sizes);
-    map_release(&labeller.sites);
+    block->category = (uint8_t)rule_table[rule].category;
+    block->weak = rule_table[rule].is_weak;
 }

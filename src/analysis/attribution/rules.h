@@ -4,6 +4,7 @@
 #ifndef ANALYSIS_ATTRIBUTION_RULES_H
 #define ANALYSIS_ATTRIBUTION_RULES_H
 
+#include "analysis/attribution/attribution.h"
 #include "analysis/attribution/passes.h"
 
 /* In the order in which they are tried. */
@@ -73,6 +74,22 @@ struct life {
     int32_t run_end;  /* the same, or that of its recompute run */
     int32_t next_forward, next_backward; /* their first events; else EVENT_NEVER */
 };
+
+/* A rule applies to a block that was born in one of its phases, by a stack with one of its traits,
+ * and that passes its test; what a row leaves out is not asked. A row with `search` runs that
+ * instead, and the rows after it that have nothing but a description are labels of that search. */
+struct rule_row {
+    struct rule_info info;
+    enum category category;
+    unsigned phases;
+    uint32_t traits;
+    bool (*test)(const struct life *life);
+    void (*search)(struct labeller *labeller);
+    void (*prepare)(struct labeller *labeller); /* for this row's test and later ones */
+    bool is_weak;
+};
+
+extern const struct rule_row rule_table[RULE_COUNT];
 
 struct life life_of(struct labeller *labeller, const struct block *block);
 /* Whether it is live at the event or, for EVENT_NEVER, at the dump. */

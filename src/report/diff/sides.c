@@ -3,6 +3,7 @@
 #include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "report/diff/comparison.h"
+#include "report/labels.h"
 
 const struct metric_info metrics[METRIC_COUNT] = {
     {"requested", "requested memory", "a PyTorch snapshot with a history"},
@@ -36,8 +37,6 @@ static int choose(struct side *side, struct error *err)
     const struct joined *joined = &side->subject->joined;
     bool by_index = !joined->allocators.count && joined->gpus.count && !known(side->selection.rank);
 
-    if (side->selection.at.kind == WHEN_EACH)
-        return error_misuse(err, "--at=each is for 'table'; a diff compares two moments");
     if (!by_index && subject_select(side->subject, &side->selection, &side->allocator, err) < 0)
         return -1;
     side->gpu = gpu_of(side);
@@ -155,21 +154,12 @@ static int measure_with_lines(struct comparison *comparison, struct side *side, 
 
 static void describe_when(struct when when, struct text *label)
 {
-    static const char *const named[] = {
-        [WHEN_PEAK] = "the peak",
-        [WHEN_PEAK_ALLOCATED] = "the allocated peak",
-        [WHEN_PEAK_RESERVED] = "the reserved peak",
-        [WHEN_END] = "the end",
-        [WHEN_OOM] = "the OOM",
-        [WHEN_PEAK_GPU_USED] = "the GPU's peak",
-    };
-
     if (when.kind == WHEN_TIME)
         text_printf(label, "second %g", (double)when.value / 1e6);
     else if (when.kind == WHEN_STEP || when.kind == WHEN_EVENT)
         text_printf(label, "%s %" PRId64, when.kind == WHEN_STEP ? "step" : "event", when.value);
     else
-        text_puts(label, named[when.kind]);
+        text_puts(label, named_moment_label(when.kind));
 }
 
 static void separate(struct text *label)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/option_values.h"
 
 static const char *const field_names[FIELD_COUNT] = {
     [FIELD_OTHER] = "other",
@@ -63,25 +64,18 @@ static int refuse_column(const struct sheet *sheet, const char *name, struct err
 
 static int pick_typed(struct sheet *sheet, const char *list, struct error *err)
 {
-    struct text name = {0};
+    struct arena arena = {0};
     int rc = 0;
 
-    do {
-        list += strspn(list, " ");
-        size_t length = strcspn(list, ","), kept = length;
+    for (const char *const *name = option_items(&arena, list, ","); *name && rc == 0; name++) {
+        int field = sheet_field_named(sheet, *name);
 
-        while (kept && list[kept - 1] == ' ')
-            kept--;
-        text_clear(&name);
-        text_append(&name, list, kept);
-        list += length;
-        int field = sheet_field_named(sheet, text_string(&name));
         if (field < 0)
-            rc = refuse_column(sheet, text_string(&name), err);
+            rc = refuse_column(sheet, *name, err);
         else
             show(sheet, field);
-    } while (rc == 0 && *list++);
-    text_release(&name);
+    }
+    arena_release(&arena);
     return rc;
 }
 
