@@ -43,8 +43,8 @@ static void report_missing_history(struct examination *examination)
 
     if (end->reserved > 0)
         examination_report(examination, "partial_history", end->allocated,
-                           "The snapshot has no history: it shows the moment of the dump, and the "
-                           "peak may have been far higher.",
+                           "The snapshot has no history: it shows what was live at the dump, which "
+                           "may be far less than at the peak.",
                            HOW_TO_RECORD);
 }
 
