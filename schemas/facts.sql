@@ -36,7 +36,7 @@ CREATE TABLE fact_traces (
 CREATE TABLE fact_settings (id INTEGER PRIMARY KEY, key TEXT, value TEXT);
 CREATE TABLE fact_frames (
     id INTEGER PRIMARY KEY,
-    file TEXT, function TEXT, line INTEGER, fx_node TEXT
+    file TEXT, function TEXT, line INTEGER, fx_node TEXT, fx_op TEXT, fx_trace TEXT
 );
 CREATE TABLE fact_stacks (id INTEGER PRIMARY KEY, frames TEXT);
 
@@ -66,7 +66,10 @@ CREATE TABLE fact_dumped_blocks (
     dump INTEGER, address INTEGER, stream INTEGER, size_bytes INTEGER, requested_bytes INTEGER,
     state INTEGER, stack INTEGER
 );
-CREATE TABLE fact_annotations (id INTEGER PRIMARY KEY, time_us INTEGER, is_end INTEGER, name TEXT);
+CREATE TABLE fact_annotations (
+    id INTEGER PRIMARY KEY,
+    time_us INTEGER, is_end INTEGER, name TEXT, device INTEGER
+);
 CREATE TABLE fact_pools (id INTEGER PRIMARY KEY, first INTEGER, second INTEGER);
 CREATE TABLE fact_gaps (id INTEGER PRIMARY KEY, first_event INTEGER, last_event INTEGER);
 

@@ -215,6 +215,25 @@ static void other_pickles_and_empty_snapshots_are_no_recordings(void **state)
     }
 }
 
+static void a_small_pickle_that_repeats_itself_without_end_is_refused(void **state)
+{
+    static const char *const bombs[] = {
+        "note = 'x' * 1000000; s['device_traces'] = [[dict(action='oom', note=note) for _ in "
+        "range(999)]]",
+        "s['device_traces'] = [s['device_traces'][0] * 100] * 999",
+        "g = s['segments'][0]; g['blocks'] = g['blocks'][:1] * 9999; s['segments'] = [g] * 9999",
+        "s['external_annotations'] = [dict(name='x' * 1000000, time_us=1)] * 9999",
+    };
+    size_t length;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(bombs); i++) {
+        with_python(formatted("%s\nsave(pickle.dumps(s))", bombs[i]));
+        const char *bytes = read_file("out", &length);
+        assert_refused(bytes, length, ERROR_FAILURE, "expands more than 100 times");
+    }
+}
+
 static void deep_nesting_is_refused(void **state)
 {
     struct text json = {0}, pickle = {0};
@@ -244,6 +263,7 @@ int main(void)
         scratch_test(every_cut_of_a_snapshot_is_refused_with_its_place),
         scratch_test(nonsense_names_the_record),
         scratch_test(other_pickles_and_empty_snapshots_are_no_recordings),
+        scratch_test(a_small_pickle_that_repeats_itself_without_end_is_refused),
         scratch_test(deep_nesting_is_refused),
     };
 

@@ -18,6 +18,8 @@ uint32_t stacks_add_frame(struct stacks *stacks, struct frame frame)
     frame.file = intern_string(&stacks->strings, frame.file ? frame.file : "");
     frame.function = intern_string(&stacks->strings, frame.function ? frame.function : "");
     frame.fx_node = intern_string(&stacks->strings, frame.fx_node);
+    frame.fx_op = intern_string(&stacks->strings, frame.fx_op);
+    frame.fx_trace = intern_string(&stacks->strings, frame.fx_trace);
     return intern_bytes(&stacks->frames, &frame, sizeof frame);
 }
 

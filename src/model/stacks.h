@@ -14,7 +14,7 @@ struct frame {
     const char *file; /* as written, so possibly with backslashes; "" or "??" for C++ */
     const char *function;
     int64_t line;
-    const char *fx_node; /* torch.fx's name for the operation; usually NULL */
+    const char *fx_node, *fx_op, *fx_trace; /* what torch.fx says of the operation; usually NULL */
 };
 
 struct stack {

@@ -89,6 +89,7 @@ struct dumped_block {
 struct annotation {
     int64_t time_us, is_end;
     const char *name;
+    int64_t device; /* as written: one that holds no memory has no trace, so the first keeps it */
 };
 
 struct pool_id {

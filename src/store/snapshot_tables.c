@@ -14,7 +14,8 @@ static const struct row_type settings = ROW_TYPE("fact_settings", TEXT(key), TEX
 
 #define ROW struct frame
 static const struct row_type frames =
-    ROW_TYPE("fact_frames", TEXT(file), TEXT(function), INTEGER(line), TEXT(fx_node));
+    ROW_TYPE("fact_frames", TEXT(file), TEXT(function), INTEGER(line), TEXT(fx_node), TEXT(fx_op),
+             TEXT(fx_trace));
 #undef ROW
 
 #define ROW struct stack_row

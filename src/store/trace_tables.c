@@ -51,7 +51,7 @@ static const struct row_type dumped_blocks =
 
 #define ROW struct annotation
 static const struct row_type annotations =
-    ROW_TYPE("fact_annotations", INTEGER(time_us), INTEGER(is_end), TEXT(name));
+    ROW_TYPE("fact_annotations", INTEGER(time_us), INTEGER(is_end), TEXT(name), INTEGER(device));
 #undef ROW
 
 #define ROW struct pool_id

@@ -10,10 +10,12 @@
 #define MAX_TOTAL_BYTES (INT64_MAX / 8)
 
 enum { MAX_EVENTS = 1 << 30, GROWTH_EVENTS = 8192 };
+enum { SPENDING_ALLOWANCE_BYTES = 64 << 20, MOST_SPENT_PER_BYTE = 100 };
 
-void builder_init(struct builder *builder, const struct import_options *options)
+void builder_init(struct builder *builder, const struct stream *stream,
+                  const struct import_options *options)
 {
-    *builder = (struct builder){.options = options, .snapshot = snapshot_new()};
+    *builder = (struct builder){.stream = stream, .options = options, .snapshot = snapshot_new()};
     values_init(&builder->values);
 }
 
@@ -36,15 +38,43 @@ bool builder_sees_snapshot(const char *head, size_t length)
     return memmem(head, length, "total_size", 10) && memmem(head, length, "address", 7);
 }
 
+int builder_spend(struct builder *builder, size_t bytes, struct error *err)
+{
+    builder->spent += (int64_t)bytes;
+    if (builder->spent > SPENDING_ALLOWANCE_BYTES &&
+        builder->spent - SPENDING_ALLOWANCE_BYTES >
+            MOST_SPENT_PER_BYTE * stream_offset(builder->stream))
+        return error_set(err,
+                         "it refers to its own data so often that it expands more than %d times",
+                         MOST_SPENT_PER_BYTE);
+    return 0;
+}
+
+struct items builder_members(struct builder *builder, struct value dict)
+{
+    struct items members = value_items(&builder->values, dict, VALUE_DICT);
+
+    builder->spent += (int64_t)(members.count * sizeof dict);
+    return members;
+}
+
+const char *builder_text(struct builder *builder, struct value string)
+{
+    if (string.type == VALUE_STRING)
+        builder->spent += builder->values.strings.entries.items[string.as].length;
+    return value_string(&builder->values, string);
+}
+
 uint32_t builder_frame(struct builder *builder, struct items members)
 {
-    const struct values *values = &builder->values;
     struct value line = value_member(members, WORD_line);
     struct frame frame = {
-        .file = value_string(values, value_member(members, WORD_filename)),
-        .function = value_string(values, value_member(members, WORD_name)),
+        .file = builder_text(builder, value_member(members, WORD_filename)),
+        .function = builder_text(builder, value_member(members, WORD_name)),
         .line = line.type == VALUE_INTEGER && line.as > 0 ? line.as : 0,
-        .fx_node = value_string(values, value_member(members, WORD_fx_node_name)),
+        .fx_node = builder_text(builder, value_member(members, WORD_fx_node_name)),
+        .fx_op = builder_text(builder, value_member(members, WORD_fx_node_op)),
+        .fx_trace = builder_text(builder, value_member(members, WORD_fx_original_trace)),
     };
 
     return stacks_add_frame(&builder->snapshot->stacks, frame);
@@ -65,12 +95,14 @@ static int gather_frames(struct builder *builder, struct value stack, struct ite
     for (size_t i = 0; i < more.count; i++) {
         struct value frame = more.values[i];
         if (frame.type == VALUE_DICT)
-            frame.as = builder_frame(builder, value_items(&builder->values, frame, VALUE_DICT));
+            frame.as = builder_frame(builder, builder_members(builder, frame));
         else if (frame.type != VALUE_FRAME)
             return error_set(err, "a frame lacks its 'filename', 'line' and 'name'");
         VEC_PUSH(&builder->frames, (uint32_t)frame.as);
+        if (builder_spend(builder, 0, err) < 0)
+            return -1;
     }
-    return 0;
+    return builder_spend(builder, builder->frames.count * sizeof(uint32_t), err);
 }
 
 static uint32_t gathered_stack(struct builder *builder)
@@ -126,6 +158,7 @@ int builder_pool(struct builder *builder, struct trace *trace, struct value valu
     if (!value_pair(&builder->values, value, &id))
         return error_set(err, "a pool id is not a pair of numbers");
     *pool = trace_pool(trace, id);
+    builder->spent += *pool;
     return *pool < 0 ? error_set(err, "there are more pools than the limit of %d", UINT16_MAX) : 0;
 }
 
@@ -138,25 +171,26 @@ int builder_trace(struct builder *builder, int64_t device, struct trace **trace,
 }
 
 /* Keeps a key that has no field of its own, if its value is text. */
-static void add_note(struct builder *builder, struct trace *trace, struct value key,
-                     struct value value)
+static int add_note(struct builder *builder, struct trace *trace, struct value key,
+                    struct value value, struct error *err)
 {
     struct intern *strings = &builder->snapshot->strings;
-    const char *text = value_string(&builder->values, value);
+    const char *text = builder_text(builder, value);
     struct items lines = value_items(&builder->values, value, VALUE_LIST);
     struct text joined = {0};
 
     for (size_t i = 0; i < lines.count && joined.length < STREAM_MAX_LINE_BYTES; i++) {
-        const char *line = value_string(&builder->values, lines.values[i]);
+        const char *line = builder_text(builder, lines.values[i]);
         text_printf(&joined, "%s%s", i ? "\n" : "", line ? line : "");
         text = joined.bytes;
     }
     if (text)
         VEC_PUSH(&trace->notes,
                  (struct event_note){trace->event_count,
-                                     intern_string(strings, value_string(&builder->values, key)),
+                                     intern_string(strings, builder_text(builder, key)),
                                      intern_string(strings, text)});
     text_release(&joined);
+    return builder_spend(builder, lines.count, err);
 }
 
 static int read_entry(struct builder *builder, struct trace *trace, struct items members,
@@ -174,14 +208,18 @@ static int read_entry(struct builder *builder, struct trace *trace, struct items
             continue;
         if (key->as >= WORD_action && key->as <= WORD_device_free)
             field[key->as - WORD_action] = value;
-        else if (!value_is_word(*value, WORD_EMPTY) && !value_is_word(*value, WORD_NOT_APPLICABLE))
-            add_note(builder, trace, *key, *value);
+        else if (!value_is_word(*value, WORD_EMPTY) &&
+                 !value_is_word(*value, WORD_NOT_APPLICABLE) &&
+                 add_note(builder, trace, *key, *value, err) < 0)
+            return -1;
     }
     if (FIELD(action).type != VALUE_STRING)
         return error_set(err, "'action' is missing");
     entry->action = FIELD(action).as < ACTION_OTHER ? (enum action)FIELD(action).as : ACTION_OTHER;
-    if (entry->action == ACTION_OTHER)
-        add_note(builder, trace, (struct value){VALUE_STRING, 0, WORD_action}, FIELD(action));
+    if (entry->action == ACTION_OTHER &&
+        add_note(builder, trace, (struct value){VALUE_STRING, 0, WORD_action}, FIELD(action), err) <
+            0)
+        return -1;
     if (entry->action < ACTION_OOM &&
         (FIELD(addr).type != VALUE_INTEGER || FIELD(size).type == VALUE_NONE))
         return error_set(err, "'addr' or 'size' is missing");
@@ -205,7 +243,7 @@ int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *er
     builder->total_bytes += bytes;
     if (builder->total_bytes > MAX_TOTAL_BYTES)
         return error_set(err, "its sizes add up to more than the limit of an exbibyte");
-    return 0;
+    return builder_spend(builder, 0, err);
 }
 
 int builder_append(struct builder *builder, struct trace *trace, const struct trace_entry *entry,

@@ -7,18 +7,27 @@
 #include "import/snapshot/value.h"
 
 struct builder {
+    const struct stream *stream;
     const struct import_options *options;
     struct values values;
     struct snapshot *snapshot;
     VEC(uint32_t) frames; /* scratch for one stack */
-    int64_t total_bytes;
+    int64_t total_bytes, spent;
 };
 
-void builder_init(struct builder *builder, const struct import_options *options);
+void builder_init(struct builder *builder, const struct stream *stream,
+                  const struct import_options *options);
 void builder_release(struct builder *builder);
 
 /* Whether a file's first bytes hold words that only a snapshot has. */
 bool builder_sees_snapshot(const char *head, size_t length);
+
+/* Shared references let a small pickle name one large thing over and over. This counts the bytes
+ * that are gone through, and fails once they are far more than the file has. */
+int builder_spend(struct builder *builder, size_t bytes, struct error *err);
+/* The members of a dict; NULL text for a key that has none. Both count as spent. */
+struct items builder_members(struct builder *builder, struct value dict);
+const char *builder_text(struct builder *builder, struct value string);
 
 uint32_t builder_frame(struct builder *builder, struct items members);
 /* The stack `inner`, followed by more frames or frame dicts. */

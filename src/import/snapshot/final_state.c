@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "import/snapshot/builder.h"
 
-/* Shared references let a small pickle name the same record over and over. */
 enum { MAX_DUMPED_BLOCKS = 1 << 24, MAX_SETTINGS = 4096 };
 
 static int read_state(const struct builder *builder, struct value value, int64_t *state,
@@ -31,8 +30,7 @@ static int read_block(struct builder *builder, struct items members, struct dump
 {
     const struct values *values = &builder->values;
     struct items history = value_items(values, value_member(members, WORD_history), VALUE_LIST);
-    struct items origin =
-        history.count ? value_items(values, history.values[0], VALUE_DICT) : members;
+    struct items origin = history.count ? builder_members(builder, history.values[0]) : members;
     struct value address = value_member(members, WORD_address);
     struct value requested = value_member(members, WORD_requested_size);
     uint32_t stack;
@@ -68,8 +66,7 @@ static int read_blocks(struct builder *builder, struct trace *trace,
     if (trace->dumped_blocks.count + blocks.count > MAX_DUMPED_BLOCKS)
         return error_set(err, "there are more blocks than the limit of %d", MAX_DUMPED_BLOCKS);
     for (size_t i = 0; i < blocks.count; i++) {
-        if (read_block(builder, value_items(&builder->values, blocks.values[i], VALUE_DICT), &block,
-                       err) < 0)
+        if (read_block(builder, builder_members(builder, blocks.values[i]), &block, err) < 0)
             return -1;
         VEC_PUSH(&trace->dumped_blocks, block);
         block.address += (uint64_t)block.size_bytes;
@@ -123,7 +120,7 @@ static void read_annotation(struct builder *builder, struct items members, struc
     struct snapshot *snapshot = builder->snapshot;
     struct value time = value_member(members, WORD_time_us);
     struct value device = value_member(members, WORD_device);
-    const char *name = value_string(&builder->values, value_member(members, WORD_name));
+    const char *name = builder_text(builder, value_member(members, WORD_name));
     const char *stage = value_string(&builder->values, value_member(members, WORD_stage));
     struct trace *trace = snapshot->traces.items[0];
 
@@ -134,8 +131,10 @@ static void read_annotation(struct builder *builder, struct items members, struc
     VEC_EACH (struct trace *, candidate, &snapshot->traces)
         if ((*candidate)->device == device.as)
             trace = *candidate;
-    VEC_PUSH(&trace->annotations, (struct annotation){time.as, same_string(stage, "END"),
-                                                      intern_string(&snapshot->strings, name)});
+    VEC_PUSH(&trace->annotations,
+             (struct annotation){time.as, same_string(stage, "END"),
+                                 intern_string(&snapshot->strings, name),
+                                 device.type == VALUE_INTEGER ? device.as : NO_VALUE});
 }
 
 static void read_settings(struct builder *builder, const char *parent, struct items members)
@@ -143,7 +142,9 @@ static void read_settings(struct builder *builder, const char *parent, struct it
     struct snapshot *snapshot = builder->snapshot;
     struct text key = {0}, text = {0};
 
-    for (size_t i = 0; i + 1 < members.count && i < MAX_SETTINGS; i += 2) {
+    for (size_t i = 0;
+         i + 1 < members.count && i < MAX_SETTINGS && snapshot->settings.count < MAX_SETTINGS;
+         i += 2) {
         const char *name = value_string(&builder->values, members.values[i]);
         struct value value = members.values[i + 1];
         double real;
@@ -155,15 +156,14 @@ static void read_settings(struct builder *builder, const char *parent, struct it
         if (value.type == VALUE_DICT && !parent)
             read_settings(builder, key.bytes, value_items(&builder->values, value, VALUE_DICT));
         else if (value.type == VALUE_STRING)
-            text_puts(&text, value_string(&builder->values, value));
+            text_printf(&text, "%.4096s", value_string(&builder->values, value));
         else if (value.type == VALUE_BOOLEAN)
             text_puts(&text, value.as ? "True" : "False");
         else if (value.type == VALUE_INTEGER)
             text_printf(&text, "%" PRId64, value.as);
         else if (value.type == VALUE_REAL)
             text_printf(&text, "%.15g", real);
-        if (value.type >= VALUE_BOOLEAN && value.type <= VALUE_STRING &&
-            snapshot->settings.count < MAX_SETTINGS)
+        if (value.type >= VALUE_BOOLEAN && value.type <= VALUE_STRING)
             VEC_PUSH(&snapshot->settings,
                      (struct setting){intern_string(&snapshot->strings, key.bytes),
                                       intern_string(&snapshot->strings, text_string(&text))});
@@ -213,14 +213,17 @@ int builder_finish(struct builder *builder, struct value root, struct recording 
     if (listed.type != VALUE_LIST)
         return error_set(err, "there is no list of 'segments' at the top");
     for (size_t i = 0; i < segments.count; i++)
-        if (read_segment(builder, value_items(values, segments.values[i], VALUE_DICT), err) < 0)
+        if (read_segment(builder, builder_members(builder, segments.values[i]), err) < 0)
             return error_prefix(err, "segment %zu", i);
     drop_unused_devices(snapshot);
     if (!snapshot->traces.count)
         return error_not_recording(err, "the snapshot is empty, as the process had not used a GPU; "
                                         "dump it after some work on one");
-    for (size_t i = 0; i < notes.count; i++)
-        read_annotation(builder, value_items(values, notes.values[i], VALUE_DICT), &out->source);
+    for (size_t i = 0; i < notes.count; i++) {
+        read_annotation(builder, builder_members(builder, notes.values[i]), &out->source);
+        if (builder_spend(builder, 0, err) < 0)
+            return -1;
+    }
     read_settings(builder, NULL,
                   value_items(values, value_member(top, WORD_allocator_settings), VALUE_DICT));
     VEC_SORT(&snapshot->settings, compare_settings);

@@ -26,15 +26,22 @@ static void stop(struct reader *reader)
     json_fail(&reader->scan, "");
 }
 
+static const char *text_of(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
 static uint32_t parse_frame(struct reader *reader, const cJSON *object)
 {
     const cJSON *line = cJSON_GetObjectItemCaseSensitive(object, "line");
     bool has_line = cJSON_IsNumber(line) && line->valuedouble > 0 && line->valuedouble < 1e15;
     struct frame frame = {
-        .file = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "filename")),
-        .function = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "name")),
+        .file = text_of(object, "filename"),
+        .function = text_of(object, "name"),
         .line = has_line ? (int64_t)line->valuedouble : 0,
-        .fx_node = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "fx_node_name")),
+        .fx_node = text_of(object, "fx_node_name"),
+        .fx_op = text_of(object, "fx_node_op"),
+        .fx_trace = text_of(object, "fx_original_trace"),
     };
 
     return stacks_add_frame(&reader->builder.snapshot->stacks, frame);
@@ -191,7 +198,7 @@ static int read_json(struct stream *stream, const struct import_options *options
     struct reader reader = {.scan = {.stream = stream}, .err = err};
     int rc;
 
-    builder_init(&reader.builder, options);
+    builder_init(&reader.builder, stream, options);
     struct value root = read_value(&reader, (struct value){0});
     if (json_peek(&reader.scan))
         json_fail(&reader.scan, "more follows the snapshot, and a file holds only one");

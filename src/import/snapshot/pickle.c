@@ -1,92 +1,17 @@
 /* A snapshot as a pickle, protocols 2 to 5. This machine only builds data: an opcode that would
- * import or call anything is refused.
- *
- * A list or dict is pushed empty and filled later, so what lies under it on the stack tells its
- * role at once. A frame dict or trace entry is consumed when its items are set, a list of frames
- * when they are appended, and only their numbers stay in the memo. */
+ * import or call anything is refused. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "import/snapshot/builder.h"
+#include "import/snapshot/pickle_machine.h"
 #include "import/snapshot/pickle_opcodes.h"
 
 enum {
-    VALUE_TRACE = VALUE_READERS_OWN, /* one device's list; `as` is the device */
-    VALUE_ENTRY,      /* consumed; `as` is its event times the device limit, plus its device */
-    VALUE_OPEN_ENTRY, /* not filled yet; `as` is the device */
-    VALUE_OPEN_FRAME,
-    VALUE_BOXED, /* only in the memo: a number, as the one item of a container */
-};
-
-enum {
-    MEMO_TYPE_BITS = 4,
-    MEMO_MAX_SKIP = 256, /* writers number the memo in order */
-    MAX_NESTING = 200,
+    MEMO_MAX_SKIP = 256,  /* writers number the memo in order */
     LOOKAHEAD_BYTES = 16, /* an opcode and its fixed argument */
     MAX_QUICK_DEPTH = 256,
     SHORTEST_TELLING_BYTES = 160,
 };
-
-_Static_assert(VALUE_BOXED < 1 << MEMO_TYPE_BITS, "a memo slot must hold any type");
-
-struct machine {
-    struct builder builder;
-    struct stream *stream;
-    value_list stack;
-    size_t marks[MAX_NESTING + 1]; /* marks[0] is the floor of the stack */
-    size_t mark_count;
-    VEC(uint64_t) memo;  /* `as`, then the type in the low bits */
-    struct trace *trace; /* the last one used */
-    int64_t devices, repeated_entries;
-    struct error *err;
-};
-
-static int damaged(struct machine *machine)
-{
-    return error_set(machine->err, "the pickle is damaged");
-}
-
-static inline void push(struct machine *machine, uint32_t type, int64_t as)
-{
-    VEC_PUSH(&machine->stack, (struct value){type, 0, as});
-}
-
-static inline size_t above_mark(const struct machine *machine)
-{
-    return machine->stack.count - machine->marks[machine->mark_count];
-}
-
-static inline struct value top(const struct machine *machine)
-{
-    return above_mark(machine) ? *VEC_LAST(&machine->stack) : (struct value){0};
-}
-
-/* The container that the items above the innermost mark are meant for. */
-static inline struct value under_mark(const struct machine *machine)
-{
-    size_t mark = machine->marks[machine->mark_count];
-
-    return mark ? machine->stack.items[mark - 1] : (struct value){0};
-}
-
-static inline uint64_t memo_slot(struct value value)
-{
-    return (uint64_t)value.as << MEMO_TYPE_BITS | value.type;
-}
-
-static inline struct value memo_value(uint64_t slot, size_t index)
-{
-    return (struct value){slot % (1 << MEMO_TYPE_BITS), (uint32_t)index + 1,
-                          (int64_t)(slot >> MEMO_TYPE_BITS)};
-}
-
-static inline void become(struct machine *machine, struct value *value, uint32_t type, int64_t as)
-{
-    value->type = type;
-    value->as = as;
-    if (value->memo)
-        machine->memo.items[value->memo - 1] = memo_slot(*value);
-}
 
 static inline int memoize(struct machine *machine, size_t index)
 {
@@ -108,106 +33,15 @@ static inline int memoize(struct machine *machine, size_t index)
     return 0;
 }
 
-static int select_trace(struct machine *machine, int64_t device)
-{
-    if (machine->trace && machine->trace->device == device)
-        return 0;
-    return builder_trace(&machine->builder, device, &machine->trace, machine->err);
-}
-
-/* The device whose trace a new item would belong to; else -1. */
-static inline int64_t receiving_device(const struct machine *machine)
-{
-    if (under_mark(machine).type == VALUE_TRACE)
-        return under_mark(machine).as;
-    return top(machine).type == VALUE_TRACE ? top(machine).as : -1;
-}
-
-static bool next_is_trace(const struct machine *machine)
-{
-    return under_mark(machine).type == VALUE_TRACES || top(machine).type == VALUE_TRACES;
-}
-
-/* PyTorch never lists an entry twice, but a script that rearranges a snapshot may. */
-static int repeat_entries(struct machine *machine, int64_t from, int64_t first, int64_t count,
-                          int64_t to)
-{
-    const struct trace *source = snapshot_trace(machine->builder.snapshot, from);
-
-    machine->repeated_entries += count;
-    if (machine->repeated_entries > stream_offset(machine->stream))
-        return error_set(machine->err, "the pickle repeats more trace entries than it has bytes");
-    for (int64_t event = first; event < first + count; event++) {
-        struct trace_entry entry = trace_entry_at(source, (size_t)event);
-        if (select_trace(machine, to) < 0)
-            return -1;
-        if (known(entry.pool))
-            entry.pool = larger(trace_pool(machine->trace, source->pools.items[entry.pool]), 0);
-        if (builder_append(&machine->builder, machine->trace, &entry, machine->err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int recall_rare(struct machine *machine, struct value value)
-{
-    int rc = 0;
-
-    if (value.type == VALUE_BOXED) {
-        value = machine->builder.values.containers.items[value.as].items[0];
-    } else if (value.type == VALUE_ENTRY && receiving_device(machine) >= 0) {
-        rc = repeat_entries(machine, value.as % SNAPSHOT_MAX_DEVICES,
-                            value.as / SNAPSHOT_MAX_DEVICES, 1, receiving_device(machine));
-    } else if (value.type == VALUE_TRACE && next_is_trace(machine)) {
-        int64_t count = 0;
-        VEC_EACH (struct trace *, trace, &machine->builder.snapshot->traces)
-            count = (*trace)->device == value.as ? (*trace)->event_count : count;
-        if (count)
-            rc = repeat_entries(machine, value.as, 0, count, machine->devices);
-        value = (struct value){VALUE_TRACE, 0, machine->devices++};
-    } else if (value.type == VALUE_LIST || value.type == VALUE_STACK) {
-        machine->devices += next_is_trace(machine); /* a shared empty list; append checks that */
-    }
-    VEC_PUSH(&machine->stack, value);
-    return rc;
-}
-
 static inline int recall(struct machine *machine, size_t index)
 {
     if (index >= machine->memo.count)
         return damaged(machine);
     struct value value = memo_value(machine->memo.items[index], index);
     if (value.type != VALUE_STRING && value.type != VALUE_FRAME)
-        return recall_rare(machine, value);
+        return pickle_recall_rare(machine, value);
     VEC_PUSH(&machine->stack, value);
     return 0;
-}
-
-static void open_list(struct machine *machine)
-{
-    struct value key = top(machine);
-    bool at_top_level = machine->mark_count <= 1 && under_mark(machine).type != VALUE_LIST;
-
-    if (value_is_word(key, WORD_frames) || value_is_word(key, WORD_cpp_frames))
-        push(machine, VALUE_STACK, STACK_EMPTY);
-    else if (value_is_word(key, WORD_device_traces) && at_top_level)
-        push(machine, VALUE_TRACES, 0);
-    else if (next_is_trace(machine))
-        push(machine, VALUE_TRACE, machine->devices++);
-    else
-        push(machine, VALUE_LIST, value_new_container(&machine->builder.values, VALUE_LIST).as);
-}
-
-static void open_dict(struct machine *machine)
-{
-    int64_t device = receiving_device(machine);
-
-    if (device >= 0)
-        push(machine, VALUE_OPEN_ENTRY, device);
-    else if (top(machine).type == VALUE_STACK || under_mark(machine).type == VALUE_STACK)
-        push(machine, VALUE_OPEN_FRAME, 0);
-    else
-        push(machine, VALUE_DICT, value_new_container(&machine->builder.values, VALUE_DICT).as);
 }
 
 /* Pops `count` items, which stay readable until the next push. */
@@ -215,74 +49,6 @@ static inline struct items pop(struct machine *machine, size_t count)
 {
     machine->stack.count -= count;
     return (struct items){count ? machine->stack.items + machine->stack.count : NULL, count};
-}
-
-static int set_items(struct machine *machine, struct items items)
-{
-    if (!above_mark(machine) || items.count % 2)
-        return damaged(machine);
-    struct value *dict = VEC_LAST(&machine->stack);
-    if (dict->type == VALUE_OPEN_ENTRY) {
-        if (select_trace(machine, dict->as) < 0)
-            return -1;
-        become(machine, dict, VALUE_ENTRY,
-               machine->trace->event_count * SNAPSHOT_MAX_DEVICES + dict->as);
-        return builder_entry(&machine->builder, machine->trace, items, machine->err);
-    }
-    if (dict->type == VALUE_OPEN_FRAME)
-        become(machine, dict, VALUE_FRAME, builder_frame(&machine->builder, items));
-    else if (dict->type == VALUE_DICT)
-        value_extend(&machine->builder.values, *dict, items);
-    else
-        return damaged(machine);
-    return 0;
-}
-
-static bool is_consumed(const struct machine *machine, uint32_t list_type, struct value item)
-{
-    if (list_type == VALUE_TRACE)
-        return item.type == VALUE_ENTRY;
-    return item.type == VALUE_TRACE || (item.type == VALUE_STACK && item.as == STACK_EMPTY) ||
-           (item.type == VALUE_LIST &&
-            !value_items(&machine->builder.values, item, VALUE_LIST).count);
-}
-
-static int append(struct machine *machine, struct items items)
-{
-    if (!above_mark(machine))
-        return damaged(machine);
-    struct value *list = VEC_LAST(&machine->stack);
-    if (list->type == VALUE_STACK) {
-        uint32_t stack;
-        if (builder_stack(&machine->builder, (uint32_t)list->as, items, &stack, machine->err) < 0)
-            return -1;
-        become(machine, list, VALUE_STACK, stack);
-    } else if (list->type == VALUE_LIST) {
-        value_extend(&machine->builder.values, *list, items);
-    } else if (list->type == VALUE_TRACE || list->type == VALUE_TRACES) {
-        for (size_t i = 0; i < items.count; i++)
-            if (!is_consumed(machine, list->type, items.values[i]))
-                return error_set(machine->err, "'device_traces' is not lists of trace entries");
-    } else {
-        return damaged(machine);
-    }
-    return 0;
-}
-
-static int make_tuple(struct machine *machine, struct items items)
-{
-    struct values *values = &machine->builder.values;
-    struct value tuple;
-
-    if (items.count == 2 && items.values[0].type == VALUE_INTEGER &&
-        items.values[1].type == VALUE_INTEGER) {
-        tuple = value_new_pair(values, items.values[0].as, items.values[1].as);
-    } else {
-        tuple = value_new_container(values, VALUE_LIST);
-        value_extend(values, tuple, items);
-    }
-    VEC_PUSH(&machine->stack, tuple);
-    return 0;
 }
 
 static inline int on_last(struct machine *machine, size_t count,
@@ -480,21 +246,21 @@ static inline int execute(struct machine *machine, unsigned char opcode,
     case OP_MARK:
         return mark(machine);
     case OP_SETITEM:
-        return on_last(machine, 2, set_items);
+        return on_last(machine, 2, pickle_set_items);
     case OP_SETITEMS:
-        return on_marked(machine, set_items);
+        return on_marked(machine, pickle_set_items);
     case OP_APPEND:
-        return on_last(machine, 1, append);
+        return on_last(machine, 1, pickle_append);
     case OP_APPENDS:
-        return on_marked(machine, append);
+        return on_marked(machine, pickle_append);
     case OP_EMPTY_TUPLE:
-        return on_last(machine, 0, make_tuple);
+        return on_last(machine, 0, pickle_make_tuple);
     case OP_TUPLE1:
     case OP_TUPLE2:
     case OP_TUPLE3:
-        return on_last(machine, (size_t)opcode - OP_TUPLE1 + 1, make_tuple);
+        return on_last(machine, (size_t)opcode - OP_TUPLE1 + 1, pickle_make_tuple);
     case OP_TUPLE:
-        return on_marked(machine, make_tuple);
+        return on_marked(machine, pickle_make_tuple);
     case OP_SHORT_BINUNICODE:
     case OP_SHORT_BINSTRING:
     case OP_SHORT_BINBYTES:
@@ -508,10 +274,10 @@ static inline int execute(struct machine *machine, unsigned char opcode,
     case OP_LONG1:
         return read_long(machine, *argument);
     case OP_EMPTY_DICT:
-        open_dict(machine);
+        pickle_open_dict(machine);
         return go_on_with_new(machine);
     case OP_EMPTY_LIST:
-        open_list(machine);
+        pickle_open_list(machine);
         return go_on_with_new(machine);
     case OP_BININT:
         push(machine, VALUE_INTEGER, (int32_t)read_uint32(argument));
@@ -575,7 +341,7 @@ static int read_pickle(struct stream *stream, const struct import_options *optio
         return error_not_recording(err,
                                    "a pickle, but not a PyTorch memory snapshot; record one with "
                                    "torch.cuda.memory._dump_snapshot()");
-    builder_init(&machine.builder, options);
+    builder_init(&machine.builder, stream, options);
     int rc = run(&machine);
     VEC_RELEASE(&machine.memo);
     if (rc < 0)
