@@ -50,7 +50,8 @@ static void describe_terminal(struct render_options *options, bool is_terminal)
     options->width = (int)smaller(larger(width, NARROWEST), WIDEST);
     options->colour =
         is_terminal && !(no_colour && *no_colour) && !same_string(getenv("TERM"), "dumb");
-    setlocale(LC_CTYPE, ""); /* numbers are read and written the one way, whatever the locale */
+    /* Only now, and only this part: files are read and numbers written one way in every locale. */
+    setlocale(LC_CTYPE, "");
     options->ascii = strcmp(nl_langinfo(CODESET), "UTF-8") != 0;
 }
 
@@ -75,7 +76,6 @@ int output_choose(const struct invocation *invocation, struct output *out, struc
                             unit);
     out->options.only_table = values[OPTION_TABLE];
     out->options.rules = values[OPTION_RULES] ? &invocation->rules : NULL;
-    describe_terminal(&out->options, !out->path && isatty(STDOUT_FILENO));
     return 0;
 }
 
@@ -98,10 +98,11 @@ static int refuse_table(const struct output *output, const struct result *result
     return -1;
 }
 
-int output_write(const struct output *output, const struct result *result, struct error *err)
+int output_write(struct output *output, const struct result *result, struct error *err)
 {
     struct outfile file;
 
+    describe_terminal(&output->options, !output->path && isatty(STDOUT_FILENO));
     if (output->options.only_table && !result_table(result, output->options.only_table))
         return refuse_table(output, result, err);
     if (!output->path) {

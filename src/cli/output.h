@@ -15,6 +15,6 @@ struct output {
 
 /* Before any work, so that a mistyped option costs nothing. The output must not move. */
 int output_choose(const struct invocation *invocation, struct output *out, struct error *err);
-int output_write(const struct output *output, const struct result *result, struct error *err);
+int output_write(struct output *output, const struct result *result, struct error *err);
 
 #endif
