@@ -30,8 +30,8 @@ static const struct row_type caveats = ROW_TYPE("derived_caveats", INTEGER(categ
 static void load_figures(struct rows *rows, struct digest *digest)
 {
     size_t digest_count, moment_count;
-    struct digest *figures = rows_load(rows, &digests, &digest_count);
-    struct moment *named = rows_load(rows, &moments, &moment_count);
+    struct digest *figures = rows_load(rows, ROWS_LOAD, &digests, NULL, &digest_count);
+    struct moment *named = rows_load(rows, ROWS_LOAD, &moments, NULL, &moment_count);
 
     if (digest_count == 1 && moment_count == NAMED_MOMENTS) {
         *digest = *figures;

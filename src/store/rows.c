@@ -211,15 +211,6 @@ static void collect(void *context, const void *item)
     memcpy(all->items + all->count++ * all->size, item, all->size);
 }
 
-void *rows_load(struct rows *rows, const struct row_type *type, size_t *count)
-{
-    struct collection all = {.size = type->size};
-
-    rows_visit(rows, type, collect, &all);
-    *count = all.count;
-    return all.items;
-}
-
 void rows_remove(struct rows *rows, const struct row_type *type)
 {
     struct text sql = {0};
@@ -236,23 +227,25 @@ void rows_require(struct rows *rows, bool sound)
         rows->rc = sql_damaged(rows->store, rows->err);
 }
 
-void *rows_apply(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *items,
-                 size_t *count, size_t *capacity)
+void rows_write(struct rows *rows, enum rows_verb verb, const struct row_type *type,
+                const void *items, size_t count)
 {
-    if (verb == ROWS_INSERT) {
-        rows_insert(rows, type, 0, items, *count);
-    } else if (verb == ROWS_REMOVE) {
+    if (verb == ROWS_INSERT)
+        rows_insert(rows, type, 0, items, count);
+    else if (verb == ROWS_PACK)
+        packed_insert(rows, type, items, count);
+    else
         rows_remove(rows, type);
-    } else if (verb == ROWS_PACK) {
-        packed_insert(rows, type, items, *count);
-    } else {
-        struct collection all = {.size = type->size};
-        if (verb == ROWS_LOAD || !packed_visit(rows, type, collect, &all))
-            rows_visit(rows, type, collect, &all);
-        free(items);
-        items = all.items;
-        *count = all.count;
-        *capacity = all.capacity;
-    }
-    return items;
+}
+
+void *rows_load(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *old,
+                size_t *count)
+{
+    struct collection all = {.size = type->size};
+
+    free(old);
+    if (verb == ROWS_LOAD || !packed_visit(rows, type, collect, &all))
+        rows_visit(rows, type, collect, &all);
+    *count = all.count;
+    return all.items;
 }

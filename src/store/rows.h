@@ -64,8 +64,6 @@ void rows_insert(struct rows *rows, const struct row_type *type, size_t first, c
 /* Hands over one row at a time, in order; the item is valid during the call. */
 void rows_visit(struct rows *rows, const struct row_type *type,
                 void (*visit)(void *context, const void *item), void *context);
-/* The caller frees the array. */
-void *rows_load(struct rows *rows, const struct row_type *type, size_t *count);
 void rows_remove(struct rows *rows, const struct row_type *type);
 /* Fails, as a damaged store, unless `sound`. */
 void rows_require(struct rows *rows, bool sound);
@@ -80,12 +78,19 @@ void packed_remove(struct rows *rows);
 /* The last two are for logs: packing, and loading what was packed in place of the rows. */
 enum rows_verb { ROWS_INSERT, ROWS_LOAD, ROWS_REMOVE, ROWS_PACK, ROWS_LOAD_PACKED };
 
-/* Does one of these to a vector, so that an owner lists its tables once. */
+/* Does one of these to a vector, so that an owner lists its tables once. Only loading writes to the
+ * vector, as another thread may be reading one that is being inserted. */
 #define ROWS_APPLY(rows, verb, type, vec)                                                          \
-    ((vec)->items = rows_apply(rows, verb, type, (vec)->items, &(vec)->count, &(vec)->capacity))
+    ((verb) == ROWS_LOAD || (verb) == ROWS_LOAD_PACKED                                             \
+         ? (void)((vec)->items = rows_load(rows, verb, type, (vec)->items, &(vec)->count),         \
+                  (vec)->capacity = (vec)->count)                                                  \
+         : rows_write(rows, verb, type, (vec)->items, (vec)->count))
 
-void *rows_apply(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *items,
-                 size_t *count, size_t *capacity);
+void rows_write(struct rows *rows, enum rows_verb verb, const struct row_type *type,
+                const void *items, size_t count);
+/* Frees `old`, and returns the new array. */
+void *rows_load(struct rows *rows, enum rows_verb verb, const struct row_type *type, void *old,
+                size_t *count);
 
 /* The tables of each owner. */
 void log_rows(struct rows *rows, enum rows_verb verb, struct log *log);
