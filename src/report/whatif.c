@@ -1,7 +1,11 @@
 /* `whatif`: the recorded requests under other allocator settings and limits. */
+#include <pthread.h>
+
 #include "analysis/allocator/remedy.h"
 #include "analysis/moment.h"
 #include "report/memory_limit.h"
+
+enum { MOST_THREADS = 8 };
 
 static const struct column columns[] = {
     {"conf", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -25,6 +29,7 @@ struct scenario {
     struct simulation result;
     int64_t smallest_limit_bytes;
     bool in_use;
+    const struct workload *workload;
 };
 
 struct whatif {
@@ -42,15 +47,40 @@ struct whatif {
 static void add_scenario(struct whatif *whatif, const char *text, const struct conf *conf)
 {
     struct scenario scenario = {text, *conf, whatif->limit.limits,
-                                .in_use = conf_same(conf, &whatif->in_use)};
+                                .in_use = conf_same(conf, &whatif->in_use),
+                                .workload = &whatif->workload};
 
     if (conf->memory_fraction > 0 && known(whatif->limit.gpu_bytes))
         scenario.limits.cap_bytes =
             smaller(whatif->limit.was_given ? scenario.limits.cap_bytes : NO_VALUE,
                     (int64_t)(conf->memory_fraction * (double)whatif->limit.gpu_bytes));
-    scenario.result = simulate(&whatif->workload, conf, scenario.limits, NULL);
-    scenario.smallest_limit_bytes = simulate_smallest_limit(&whatif->workload, conf, LIMIT_CAP);
     VEC_PUSH(&whatif->scenarios, scenario);
+}
+
+static void *play(void *argument)
+{
+    struct scenario *scenario = argument;
+
+    scenario->result = simulate(scenario->workload, &scenario->conf, scenario->limits, NULL);
+    scenario->smallest_limit_bytes =
+        simulate_smallest_limit(scenario->workload, &scenario->conf, LIMIT_CAP);
+    return NULL;
+}
+
+/* Each takes several replays, and they share only the workload, which none changes. */
+static void play_all(struct whatif *whatif)
+{
+    pthread_t threads[MOST_THREADS];
+    size_t running = 0;
+
+    VEC_EACH (struct scenario, scenario, &whatif->scenarios) {
+        if (running < MOST_THREADS && pthread_create(&threads[running], NULL, play, scenario) == 0)
+            running++;
+        else
+            play(scenario);
+    }
+    while (running)
+        pthread_join(threads[--running], NULL);
 }
 
 static int add_asked(struct whatif *whatif, const char *text, struct error *err)
@@ -279,11 +309,13 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
     VEC_EACH (const char *const, text, &request->confs)
         if (add_asked(whatif, *text, err) < 0)
             return -1;
-    if (whatif->scenarios.count) {
+    if (!request->confs.count)
+        add_candidates(whatif);
+    play_all(whatif);
+    if (request->confs.count) {
         VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
             describe(whatif, scenario, name_of(scenario));
     } else {
-        add_candidates(whatif);
         rank(whatif);
         describe_ranking(whatif);
     }

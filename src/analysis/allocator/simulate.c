@@ -121,11 +121,12 @@ static struct requested_peak find_peak(const struct workload *workload)
 
 /* The answer usually lies just above a limit known to fail, so the search widens from there. */
 static int64_t search_above(const struct workload *workload, const struct conf *conf,
-                            enum limit_kind kind, int64_t fails)
+                            enum limit_kind kind, int64_t fails, int64_t stride)
 {
     const int64_t grain = SMALL_SEGMENT_BYTES;
-    int64_t stride = round_up(fails / 50 + 1, grain), works;
+    int64_t works;
 
+    stride = larger(stride / grain * grain, grain);
     while (!known(works = try_limit(workload, conf, kind, fails + stride))) {
         if (stride > MAX_SIZE_BYTES)
             return NO_VALUE;
@@ -148,14 +149,14 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
 {
     struct requested_peak peak = find_peak(workload);
     int64_t fails = (peak.bytes - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
+    int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES);
     struct workload opening = *workload;
 
     opening.demands.count = OPENING_PEAKS * peak.demands;
-    if (opening.demands.count < workload->demands.count / 2) {
-        int64_t found = search_above(&opening, conf, kind, fails);
-        if (!known(found) || known(try_limit(workload, conf, kind, found)))
-            return found;
-        fails = found;
-    }
-    return search_above(workload, conf, kind, fails);
+    if (opening.demands.count >= workload->demands.count / 2)
+        return search_above(workload, conf, kind, fails, stride);
+    int64_t found = search_above(&opening, conf, kind, fails, stride);
+    if (!known(found) || known(try_limit(workload, conf, kind, found)))
+        return found;
+    return search_above(workload, conf, kind, found, found / PRECISION);
 }
