@@ -50,7 +50,8 @@ static uint32_t stack_of(const char *text)
         char *line = strrchr(word, ':');
         *line++ = '\0';
         frames[depth++] = stacks_add_frame(
-            &snapshot->stacks, (struct frame){word, function, strtoll(line, NULL, 10), NULL});
+            &snapshot->stacks,
+            (struct frame){.file = word, .function = function, .line = strtoll(line, NULL, 10)});
     }
     free(copy);
     return depth ? stacks_add(&snapshot->stacks, frames, depth) : STACK_EMPTY;

@@ -103,8 +103,9 @@ static int job_setup(void **state)
     job->snapshot = snapshot_new();
     job->trace = snapshot_trace(job->snapshot, 0);
     for (int line = 1; line <= LINES; line++) {
-        uint32_t frame = stacks_add_frame(&job->snapshot->stacks,
-                                          (struct frame){"train.py", "main", line, NULL});
+        uint32_t frame =
+            stacks_add_frame(&job->snapshot->stacks,
+                             (struct frame){.file = "train.py", .function = "main", .line = line});
         stacks_add(&job->snapshot->stacks, &frame, 1);
     }
     return 0;

@@ -24,9 +24,10 @@ static void take(const struct call *calls, struct inventory *out)
     for (uint64_t address = GIB; calls->file; calls++, address += GIB) {
         struct frame callee = {"/env/site-packages/torch/nn/functional.py",
                                calls->callee ? calls->callee : "", 7, NULL};
-        uint32_t frames[] = {
-            stacks_add_frame(stacks, callee),
-            stacks_add_frame(stacks, (struct frame){calls->file, calls->function, calls->line, 0})};
+        uint32_t frames[] = {stacks_add_frame(stacks, callee),
+                             stacks_add_frame(stacks, (struct frame){.file = calls->file,
+                                                                     .function = calls->function,
+                                                                     .line = calls->line})};
         uint32_t stack = stacks_add(stacks, frames + !calls->callee, calls->callee ? 2 : 1);
 
         trace_append(trace, &(struct trace_entry){ACTION_ALLOC, stack, address, 0, calls->bytes,
