@@ -22,8 +22,9 @@ static void take(const struct call *calls, struct inventory *out)
     struct stacks *stacks = &snapshot->stacks;
 
     for (uint64_t address = GIB; calls->file; calls++, address += GIB) {
-        struct frame callee = {"/env/site-packages/torch/nn/functional.py",
-                               calls->callee ? calls->callee : "", 7, NULL};
+        struct frame callee = {.file = "/env/site-packages/torch/nn/functional.py",
+                               .function = calls->callee ? calls->callee : "",
+                               .line = 7};
         uint32_t frames[] = {stacks_add_frame(stacks, callee),
                              stacks_add_frame(stacks, (struct frame){.file = calls->file,
                                                                      .function = calls->function,
