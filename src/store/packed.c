@@ -35,7 +35,8 @@ static void pack_row(struct text *blob, const struct row_type *type, const char 
         }
         const char *text = *(const char *const *)member;
         bool same = text == *(const char *const *)earlier;
-        text_append(blob, &(char){same ? TEXT_SAME : text ? TEXT_FOLLOWS : TEXT_NULL}, 1);
+        char how = (char)(same ? TEXT_SAME : text ? TEXT_FOLLOWS : TEXT_NULL);
+        text_append(blob, &how, 1);
         if (text && !same)
             text_append(blob, text, strlen(text) + 1);
     }
