@@ -81,27 +81,30 @@ struct process_sample *log_add_process_sample(struct log *log)
     return VEC_PUSH(&log->process_samples, missing);
 }
 
+struct cuda_event cuda_event_missing(void)
+{
+    return (struct cuda_event){.time = stamp_missing,
+                               .operation = NO_VALUE,
+                               .memory_kind = NO_VALUE,
+                               .pid = NO_VALUE,
+                               .device = NO_VALUE,
+                               .context = NO_VALUE,
+                               .stream = NO_VALUE,
+                               .correlation = NO_VALUE,
+                               .address = NO_VALUE,
+                               .size_bytes = NO_VALUE,
+                               .pc = NO_VALUE,
+                               .is_async = NO_VALUE,
+                               .pool_type = NO_VALUE,
+                               .pool_address = NO_VALUE,
+                               .pool_size_bytes = NO_VALUE,
+                               .pool_used_bytes = NO_VALUE,
+                               .pool_threshold_bytes = NO_VALUE};
+}
+
 struct cuda_event *log_add_cuda_event(struct log *log)
 {
-    struct cuda_event missing = {.time = stamp_missing,
-                                 .operation = NO_VALUE,
-                                 .memory_kind = NO_VALUE,
-                                 .pid = NO_VALUE,
-                                 .device = NO_VALUE,
-                                 .context = NO_VALUE,
-                                 .stream = NO_VALUE,
-                                 .correlation = NO_VALUE,
-                                 .address = NO_VALUE,
-                                 .size_bytes = NO_VALUE,
-                                 .pc = NO_VALUE,
-                                 .is_async = NO_VALUE,
-                                 .pool_type = NO_VALUE,
-                                 .pool_address = NO_VALUE,
-                                 .pool_size_bytes = NO_VALUE,
-                                 .pool_used_bytes = NO_VALUE,
-                                 .pool_threshold_bytes = NO_VALUE};
-
-    return VEC_PUSH(&log->cuda_events, missing);
+    return VEC_PUSH(&log->cuda_events, cuda_event_missing());
 }
 
 struct logged_range *log_add_range(struct log *log)

@@ -163,6 +163,8 @@ struct log {
 
 extern const struct stamp stamp_missing;
 extern const struct logged_gpu logged_gpu_missing;
+/* For a reader that checks a record before it adds it. */
+struct cuda_event cuda_event_missing(void);
 
 /* The index of the GPU with exactly these fields, added if new. Copies the strings, and spells the
  * UUID and bus id the one way. Start from logged_gpu_missing. */

@@ -56,8 +56,6 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     const struct allocator *allocator = focus.allocator;
 
     *out = (struct account){.when = selection->at, .moment = moment_missing()};
-    if (out->when.kind == WHEN_EACH)
-        return error_misuse(err, "a ledger is of one moment; --at=each is for `table`");
     if (!allocator)
         return ledger_of_other(&subject->joined, focus, out->when, &out->ledger, err);
     /* Without a history, a message is the one moment at which everything was seen together. */

@@ -12,27 +12,6 @@ struct stamp activity_stamp(int64_t ns)
     return (struct stamp){ns >= EARLIEST_EPOCH_NS ? STAMP_EPOCH : STAMP_RELATIVE, ns, 1, NO_VALUE};
 }
 
-struct cuda_event activity_blank(void)
-{
-    return (struct cuda_event){.time = stamp_missing,
-                               .operation = NO_VALUE,
-                               .memory_kind = NO_VALUE,
-                               .pid = NO_VALUE,
-                               .device = NO_VALUE,
-                               .context = NO_VALUE,
-                               .stream = NO_VALUE,
-                               .correlation = NO_VALUE,
-                               .address = NO_VALUE,
-                               .size_bytes = NO_VALUE,
-                               .pc = NO_VALUE,
-                               .is_async = NO_VALUE,
-                               .pool_type = NO_VALUE,
-                               .pool_address = NO_VALUE,
-                               .pool_size_bytes = NO_VALUE,
-                               .pool_used_bytes = NO_VALUE,
-                               .pool_threshold_bytes = NO_VALUE};
-}
-
 static bool within(int64_t value, int64_t most)
 {
     return known(activity_up_to(value, most));

@@ -9,8 +9,6 @@
 
 /* CUPTI counts from the epoch on Linux, and from the boot on Windows and WSL. */
 struct stamp activity_stamp(int64_t ns);
-/* A record with nothing known, to fill in and hand to one of the two functions below. */
-struct cuda_event activity_blank(void);
 /* Adds the event to the source's log, or counts it as damaged if it lacks an essential figure or
  * has an impossible one. Numbers may be as CUPTI gives them, with the bits of unsigned ones. */
 void activity_add(struct source *source, struct cuda_event event);

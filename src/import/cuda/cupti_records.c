@@ -44,7 +44,7 @@ static struct cupti_draft *latest_with_label(const struct cupti_records *records
 void cupti_records_begin(struct cupti_records *records, uint64_t label, enum cupti_record_kind kind,
                          const char *text)
 {
-    struct cupti_draft draft = {.event = activity_blank(), .kind = kind};
+    struct cupti_draft draft = {.event = cuda_event_missing(), .kind = kind};
     int64_t start_ns = NO_VALUE;
 
     draft.cut_in = awaits(latest_with_label(records, label), CUPTI_IDS);

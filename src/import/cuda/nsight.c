@@ -63,7 +63,7 @@ static int64_t memory_kind_of(int64_t number)
 
 static struct cuda_event common_part(const struct nsight *nsight, sqlite3_stmt *row)
 {
-    struct cuda_event event = activity_blank();
+    struct cuda_event event = cuda_event_missing();
 
     event.time = stamp_at(nsight, database_integer(row, 0));
     event.pid = pid_in(database_integer(row, 1));

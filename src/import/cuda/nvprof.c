@@ -22,7 +22,7 @@ static const char *name_in(const struct nvprof *nvprof, sqlite3_stmt *row, int c
 
 static struct cuda_event common_part(const struct nvprof *nvprof, sqlite3_stmt *row)
 {
-    struct cuda_event event = activity_blank();
+    struct cuda_event event = cuda_event_missing();
 
     event.memory_kind = database_integer(row, 0);
     event.address = database_integer(row, 1);
