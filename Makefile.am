@@ -1,4 +1,4 @@
-# One flat build. Each part of the product lists its sources, tests and pages in mk/.
+# One flat build. Each folder lists its own sources and tests in a Makemodule.am.
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_builddir)/src $(DEPS_CFLAGS) \
 	$(CMOCKA_CFLAGS)
@@ -12,7 +12,8 @@ noinst_LIBRARIES = libgpumem.a
 libgpumem_a_SOURCES =
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = README.md fixtures scripts
+EXTRA_DIST = README.md fixtures scripts debian/changelog debian/control debian/copyright \
+	debian/prerm debian/rules debian/source/format
 dist_man_MANS =
 dist_doc_DATA =
 
@@ -35,13 +36,30 @@ needs-cmocka:
 tests/support.$(OBJEXT): needs-cmocka
 endif
 
-include mk/core.am
-include mk/text-logs.am
-include mk/cuda-logs.am
-include mk/attribution.am
-include mk/ledger.am
-include mk/diagnosis.am
-include mk/comparison.am
-include mk/render.am
-include mk/record.am
-include mk/package.am
+include src/base/Makemodule.am
+include src/model/Makemodule.am
+include src/import/Makemodule.am
+include src/analysis/Makemodule.am
+include src/analysis/replay/Makemodule.am
+include src/analysis/stacks/Makemodule.am
+include src/analysis/phases/Makemodule.am
+include src/analysis/categories/Makemodule.am
+include src/analysis/rollup/Makemodule.am
+include src/analysis/align/Makemodule.am
+include src/analysis/ledger/Makemodule.am
+include src/analysis/timeline/Makemodule.am
+include src/analysis/diff/Makemodule.am
+include src/analysis/predict/Makemodule.am
+include src/analysis/findings/Makemodule.am
+include src/store/Makemodule.am
+include src/pipeline/Makemodule.am
+include src/result/Makemodule.am
+include src/report/Makemodule.am
+include src/render/Makemodule.am
+include src/record/Makemodule.am
+include src/cli/Makemodule.am
+include bench/Makemodule.am
+include completion/Makemodule.am
+include docs/Makemodule.am
+include schemas/Makemodule.am
+include tests/Makemodule.am

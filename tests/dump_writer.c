@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/derive.h"
-#include "analysis/layout.h"
+#include "analysis/replay/layout.h"
 #include "base/text.h"
 #include "support.h"
 

@@ -1,5 +1,5 @@
 /* The model of PyTorch's caching allocator, against real recordings and small known cases. */
-#include "analysis/allocator/remedy.h"
+#include "analysis/predict/remedy.h"
 #include "analysis/derive.h"
 #include "support.h"
 

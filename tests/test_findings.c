@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "analysis/derive.h"
-#include "analysis/diagnosis/diagnose.h"
-#include "analysis/diagnosis/verdict.h"
-#include "analysis/moment.h"
+#include "analysis/findings/diagnose.h"
+#include "analysis/findings/verdict.h"
+#include "analysis/replay/moment.h"
 #include "support.h"
 
 static const struct finding *finding_of(const struct trace *trace, const char *kind)

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "analysis/derive.h"
-#include "analysis/moment.h"
-#include "analysis/replay.h"
+#include "analysis/replay/moment.h"
+#include "analysis/replay/replay.h"
 #include "dump_writer.h"
 #include "support.h"
 

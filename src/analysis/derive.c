@@ -1,9 +1,9 @@
 #include "analysis/derive.h"
 
-#include "analysis/attribution/attribution.h"
-#include "analysis/diagnosis/diagnose.h"
-#include "analysis/moment.h"
-#include "analysis/replay.h"
+#include "analysis/categories/categories.h"
+#include "analysis/findings/diagnose.h"
+#include "analysis/replay/moment.h"
+#include "analysis/replay/replay.h"
 
 static void label_history(struct trace *trace, const struct user_rules *rules)
 {

@@ -1,10 +1,10 @@
 #include "import/import.h"
 
-#include "import/useless.h"
+#include "import/unsupported.h"
 
 /* The first that recognises a file reads it. */
 static const struct importer *const importers[] = {
-    &useless_importer,      &snapshot_pickle_importer, &nsight_importer,
+    &unsupported_importer,      &snapshot_pickle_importer, &nsight_importer,
     &manifest_importer,     &recorder_dump_importer,   &snapshot_json_importer,
     &chrome_trace_importer, &memory_timeline_importer, &smi_xml_importer,
     &text_log_importer,
@@ -27,7 +27,7 @@ int import_stream(struct stream *stream, const struct import_options *options,
         }
     }
     if (rc < 0 && err->kind == ERROR_NOT_RECORDING)
-        useless_explain_by_name(out->source.file, err);
+        unsupported_explain_by_name(out->source.file, err);
     /* A failed stream explains whatever the reader made of the missing bytes. */
     return stream_check(stream, err) < 0 ? -1 : rc;
 }

@@ -48,7 +48,7 @@ struct block {
     uint32_t stack;      /* of the allocation; for older blocks, from the final segments */
     int32_t step;        /* derived: the step of its birth, from 1; 0 outside any */
     uint16_t pool;       /* into `pools`: recorded from PyTorch 2.12, else derived */
-    uint16_t rule;       /* derived: see analysis/attribution/attribution.h */
+    uint16_t rule;       /* derived: see analysis/categories/categories.h */
     uint8_t category;    /* derived */
     uint8_t phase;       /* derived: of its birth */
     bool weak;           /* derived: the category rests on weak evidence */

@@ -1,7 +1,7 @@
 /* Which snapshots are one process, and whether the processes are one job. */
 #include <string.h>
 
-#include "analysis/dumps.h"
+#include "analysis/replay/dumps.h"
 #include "base/text.h"
 #include "pipeline/stored.h"
 

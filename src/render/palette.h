@@ -3,7 +3,7 @@
 #define RENDER_PALETTE_H
 
 #include "model/category.h"
-#include "report/result.h"
+#include "result/result.h"
 
 /* Of bytes that are not one category's. */
 enum { COLOUR_PLAIN = 0x7a8ca3 };

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "model/category.h"
-#include "report/result.h"
+#include "result/result.h"
 
 struct render_options {
     const struct unit *unit; /* --units; NULL picks one that suits */

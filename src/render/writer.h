@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "report/result.h"
+#include "result/result.h"
 
 /* Appends `string` as the format spells it. */
 typedef void speller(struct text *text, const char *string);

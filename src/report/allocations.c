@@ -1,6 +1,6 @@
 /* `allocations`: every block in order of birth or, with --at, the live ones, largest first. */
-#include "analysis/attribution/attribution.h"
-#include "analysis/attribution/places.h"
+#include "analysis/categories/categories.h"
+#include "analysis/stacks/places.h"
 #include "report/blocks.h"
 #include "report/labels.h"
 #include "report/option_values.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/attribution/attribution.h"
+#include "analysis/categories/categories.h"
 #include "report/labels.h"
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,

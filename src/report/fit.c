@@ -1,8 +1,8 @@
 /* `fit`: the peak at batch sizes that were not run, and the largest that fits. */
 #include <inttypes.h>
 
-#include "analysis/allocator/remedy.h"
-#include "analysis/allocator/scaling.h"
+#include "analysis/predict/remedy.h"
+#include "analysis/predict/scaling.h"
 #include "report/memory_limit.h"
 #include "report/option_values.h"
 

@@ -2,8 +2,8 @@
 #ifndef REPORT_LABELS_H
 #define REPORT_LABELS_H
 
-#include "report/result.h"
-#include "report/subject.h"
+#include "result/result.h"
+#include "pipeline/subject.h"
 
 /* "rank 3", "rank 3, device 1" or "device 0"; failing those, its process. */
 const char *allocator_label(const struct allocator *allocator, struct result *result);

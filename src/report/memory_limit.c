@@ -1,6 +1,6 @@
 #include "report/memory_limit.h"
 
-#include "analysis/diagnosis/failures.h"
+#include "analysis/findings/failures.h"
 
 /* A context with cuBLAS and cuDNN loaded, on the generous side. */
 #define ASSUMED_OVERHEAD_BYTES GIB

@@ -2,7 +2,7 @@
 #ifndef REPORT_MEMORY_LIMIT_H
 #define REPORT_MEMORY_LIMIT_H
 
-#include "analysis/allocator/caching.h"
+#include "analysis/predict/allocator/caching.h"
 #include "report/reports.h"
 
 struct memory_limit {

@@ -2,7 +2,7 @@
 #ifndef REPORT_QUERY_H
 #define REPORT_QUERY_H
 
-#include "report/result.h"
+#include "result/result.h"
 #include "store/store.h"
 
 /* Without SQL, it lists the views and their columns. */

@@ -3,8 +3,8 @@
 #define REPORT_REPORTS_H
 
 #include "model/published.h"
-#include "report/result.h"
-#include "report/subject.h"
+#include "result/result.h"
+#include "pipeline/subject.h"
 
 /* A command line, with its runs opened. Options that one command owns are as typed (NULL if
  * absent), and that command refuses a bad value with error_misuse. */

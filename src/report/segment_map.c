@@ -1,7 +1,7 @@
 #include "report/segment_map.h"
 
-#include "analysis/attribution/places.h"
-#include "analysis/layout.h"
+#include "analysis/stacks/places.h"
+#include "analysis/replay/layout.h"
 #include "report/labels.h"
 
 /* A row is a free piece, or neighbouring blocks of one category and line. */

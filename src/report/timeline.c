@@ -1,9 +1,9 @@
 /* `timeline`: all sources on one clock, and each step's figures. */
 #include <math.h>
 
-#include "analysis/ledger/chart.h"
+#include "analysis/timeline/chart.h"
 #include "base/text.h"
-#include "report/summary.h"
+#include "report/summary/summary.h"
 
 enum {
     DEFAULT_POINTS = 2000,

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "analysis/attribution/rollup.h"
+#include "analysis/rollup/rollup.h"
 #include "report/blocks.h"
 #include "report/labels.h"
 #include "report/option_values.h"

@@ -1,8 +1,8 @@
 /* `whatif`: the recorded requests under other allocator settings and limits. */
 #include <pthread.h>
 
-#include "analysis/allocator/remedy.h"
-#include "analysis/moment.h"
+#include "analysis/predict/remedy.h"
+#include "analysis/replay/moment.h"
 #include "report/memory_limit.h"
 
 enum { MOST_THREADS = 8 };

@@ -1,8 +1,8 @@
 /* The blocks' derived fields, in the packed form that the `allocations` view reads. */
 #include <string.h>
 
-#include "analysis/attribution/attribution.h"
-#include "analysis/attribution/places.h"
+#include "analysis/categories/categories.h"
+#include "analysis/stacks/places.h"
 #include "store/rows.h"
 
 /* As in schemas/views.sql. */

@@ -5,7 +5,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include "analysis/ledger/join.h"
+#include "analysis/align/align.h"
 
 struct store;
 

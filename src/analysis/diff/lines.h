@@ -2,7 +2,7 @@
 #ifndef ANALYSIS_DIFF_LINES_H
 #define ANALYSIS_DIFF_LINES_H
 
-#include "analysis/attribution/places.h"
+#include "analysis/stacks/places.h"
 #include "analysis/diff/sites.h"
 
 struct holding {

@@ -4,7 +4,7 @@
 #ifndef ANALYSIS_LEDGER_LEDGER_H
 #define ANALYSIS_LEDGER_LEDGER_H
 
-#include "analysis/ledger/join.h"
+#include "analysis/align/align.h"
 
 /* From sure to unsure. */
 enum evidence { EVIDENCE_MEASURED, EVIDENCE_DERIVED, EVIDENCE_ESTIMATED };

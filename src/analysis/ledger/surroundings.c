@@ -1,6 +1,6 @@
 #include "analysis/ledger/surroundings.h"
 
-#include "analysis/spread.h"
+#include "analysis/findings/spread.h"
 
 enum { UNLISTED_POLLS = 41, MAX_SHARERS = 64 };
 

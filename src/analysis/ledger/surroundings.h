@@ -7,7 +7,7 @@
 #define ANALYSIS_LEDGER_SURROUNDINGS_H
 
 #include "analysis/ledger/ledger.h"
-#include "analysis/ledger/parts.h"
+#include "analysis/align/align_state.h"
 
 struct figure {
     int64_t bytes; /* NO_VALUE if no source gives it */

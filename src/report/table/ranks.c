@@ -1,5 +1,5 @@
 /* What stands in for hundreds of rows: the spread of a run's ranks, and those that stand out. */
-#include "analysis/spread.h"
+#include "analysis/findings/spread.h"
 #include "base/text.h"
 #include "report/labels.h"
 #include "report/table/sheet.h"

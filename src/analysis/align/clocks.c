@@ -1,0 +1,420 @@
+/* Puts nvidia-smi's logs on the run's clock, which is that of the snapshots.
+ *
+ * Local times get the zone under which the log overlaps what was recorded inside the job; among
+ * several, the one under which both step together. If no zone makes them do so, the clock is taken
+ * to be wrong, and the steps alone say by how much. */
+#include "analysis/align/similarity.h"
+#include "analysis/align/align_state.h"
+
+enum {
+    ZONE_STEP_S = 15 * 60,
+    WESTMOST_S = -12 * 3600,
+    EASTMOST_S = 14 * 3600,
+    MAX_REFERENCES = 16,
+    MAX_SEARCHES = 64, /* pairs of a channel and a curve, for one log */
+};
+
+#define LIKELY_SKEW_NS (60 * SECOND)
+
+/* The channels of one source that have one kind of stamp. */
+struct timed_log {
+    size_t source;
+    enum clock_kind stamps;
+    channel_list channels;
+    struct interval span;
+    int64_t reach_ns; /* the longest of its channels' */
+    struct source_clock clock;
+    bool is_sure; /* by more than an overlap */
+    bool is_by_steps, ambiguous, doubtful, unjoined;
+};
+
+typedef VEC(struct timed_log) log_list;
+
+struct references {
+    const struct curve *curves[MAX_REFERENCES];
+    size_t count;
+    struct interval span;
+    bool are_exact; /* false for another log's samples */
+};
+
+static struct references sole_reference(const struct curve *curve, bool is_exact)
+{
+    return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
+}
+
+static log_list group_channels(const struct parts *parts)
+{
+    log_list logs = {0};
+
+    VEC_EACH (struct channel *const, each, &parts->channels) {
+        struct channel *channel = *each;
+        const point_list *points = &channel->series.points;
+        struct timed_log *log = NULL;
+        if (!points->count)
+            continue;
+        for (size_t i = logs.count; i-- > 0 && logs.items[i].source == channel->source;)
+            log = logs.items[i].stamps == channel->stamps ? &logs.items[i] : log;
+        if (!log)
+            log = VEC_PUSH(&logs, (struct timed_log){channel->source, channel->stamps,
+                                                     .span = {NO_VALUE, NO_VALUE},
+                                                     .clock = {NO_VALUE, NO_VALUE, NULL}});
+        VEC_PUSH(&log->channels, channel);
+        log->reach_ns = larger(log->reach_ns, series_reach_ns(&channel->series));
+        log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
+        log->span.to_ns =
+            larger(log->span.to_ns, VEC_LAST(points)->time_ns + channel->series.resolution_ns);
+    }
+    return logs;
+}
+
+static bool is_reference(const struct tenant *tenant, const char *host)
+{
+    return tenant_is_timed(tenant) && tenant->clock == RUN_CLOCK &&
+           hosts_may_equal(tenant->owner->host, host);
+}
+
+/* Ranks are much alike, so a few stand for all. */
+static struct references references_for(const struct parts *parts, const char *host)
+{
+    struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
+    size_t count = 0, seen = 0;
+
+    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
+        count += is_reference(*tenant, host);
+    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
+        if (is_reference(*tenant, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
+            references.count < MAX_REFERENCES) {
+            references.curves[references.count++] = &(*tenant)->held;
+            references.span.from_ns = smaller(references.span.from_ns, (*tenant)->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, (*tenant)->held.end_ns);
+        }
+    return references;
+}
+
+static struct likeness best_likeness(const struct timed_log *log, int64_t shift_ns,
+                                     const struct references *references)
+{
+    struct likeness best = {0};
+
+    if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
+        log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
+        return best;
+    VEC_EACH (struct channel *const, channel, &log->channels)
+        for (size_t i = 0; i < references->count && (*channel)->kind != CHANNEL_LISTED; i++) {
+            struct likeness likeness =
+                likeness_of(&(*channel)->series, shift_ns, references->curves[i]);
+            if (likeness_cost(&likeness) < likeness_cost(&best))
+                best = likeness;
+        }
+    return best;
+}
+
+struct zone_search {
+    int64_t zone_s, overlapping;
+    struct likeness best, runner_up;
+};
+
+static struct zone_search search_zones(const struct timed_log *log, int64_t first_s, int64_t last_s,
+                                       int64_t skew_ns, const struct references *references)
+{
+    struct zone_search search = {.zone_s = first_s};
+
+    for (int64_t zone_s = first_s; zone_s <= last_s; zone_s += ZONE_STEP_S) {
+        struct likeness likeness = best_likeness(log, skew_ns - zone_s * SECOND, references);
+        search.overlapping += likeness.samples > 0;
+        if (likeness_cost(&likeness) < likeness_cost(&search.best)) {
+            search.runner_up = search.best;
+            search.best = likeness;
+            search.zone_s = zone_s;
+        } else if (likeness_cost(&likeness) < likeness_cost(&search.runner_up)) {
+            search.runner_up = likeness;
+        }
+    }
+    return search;
+}
+
+static bool search_steps(const struct timed_log *log, const struct references *references,
+                         struct shifted_likeness *best)
+{
+    struct shifted_likeness found;
+    int searches = 0;
+
+    *best = (struct shifted_likeness){0};
+    for (size_t i = 0; i < references->count && references->are_exact; i++)
+        VEC_EACH (struct channel *const, each, &log->channels) {
+            const struct channel *channel = *each;
+            if (channel->kind != CHANNEL_LISTED &&
+                channel->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
+                searches++ < MAX_SEARCHES &&
+                likeness_find_shift(&channel->series, references->curves[i], &found) &&
+                likeness_cost(&found.likeness) < likeness_cost(&best->likeness))
+                *best = found;
+        }
+    return best->likeness.samples > 0;
+}
+
+static int64_t zone_nearest(int64_t shift_ns)
+{
+    int64_t offset_s = -shift_ns / SECOND;
+    int64_t zone_s =
+        (offset_s + (offset_s < 0 ? -1 : 1) * ZONE_STEP_S / 2) / ZONE_STEP_S * ZONE_STEP_S;
+
+    return zone_s >= WESTMOST_S && zone_s <= EASTMOST_S ? zone_s : NO_VALUE;
+}
+
+static void place_in_zone(struct timed_log *log, int64_t zone_s, int64_t skew_ns,
+                          const char *evidence)
+{
+    log->clock = (struct source_clock){log->stamps == STAMP_LOCAL ? zone_s : NO_VALUE,
+                                       skew_ns - zone_s * SECOND, evidence};
+}
+
+static const char *steps_shared(struct arena *arena, const struct likeness *likeness)
+{
+    return arena_printf(arena, "it follows %s of the job's changes in memory",
+                        SIZE_TEXT(likeness->shared_bytes));
+}
+
+/* `zone_s` and `skew_ns` are what is known beforehand. */
+static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, int64_t skew_ns,
+                  const struct references *references)
+{
+    bool skew_is_open = !known(skew_ns);
+    struct shifted_likeness by_steps;
+
+    skew_ns = skew_is_open ? 0 : skew_ns;
+    struct zone_search zones =
+        search_zones(log, known(zone_s) ? zone_s : WESTMOST_S, known(zone_s) ? zone_s : EASTMOST_S,
+                     skew_ns, references);
+    bool is_close = likeness_is_close(&zones.best);
+    log->is_sure = !skew_is_open || likeness_is_convincing(&zones.best);
+    if (!log->is_sure && search_steps(log, references, &by_steps) &&
+        (!is_close || likeness_beats(&by_steps.likeness, &zones.best))) {
+        log->is_sure = log->is_by_steps = true;
+        log->clock.utc_offset_s = log->stamps != STAMP_LOCAL ? NO_VALUE
+                                  : known(zone_s)            ? zone_s
+                                                             : zone_nearest(by_steps.shift_ns);
+        log->clock.shift_ns = by_steps.shift_ns;
+        log->clock.evidence = arena_printf(arena, "its clock is off; shifted so, %s",
+                                           steps_shared(arena, &by_steps.likeness));
+    } else if (log->stamps == STAMP_RELATIVE) {
+        log->ambiguous = true;
+        log->clock.evidence =
+            "its times count from an unknown start, and its steps do not place it";
+    } else if (known(zone_s)) {
+        place_in_zone(log, zone_s, skew_ns, "its times count from the Unix epoch");
+    } else if (zones.overlapping == 1) {
+        place_in_zone(log, zones.zone_s, skew_ns, "the only zone in which it overlaps the job");
+    } else if (likeness_beats(&zones.best, &zones.runner_up)) {
+        place_in_zone(
+            log, zones.zone_s, skew_ns,
+            arena_printf(arena, "of %lld zones in which it overlaps the job, the one in which %s",
+                         (long long)zones.overlapping,
+                         zones.best.shared_bytes ? steps_shared(arena, &zones.best)
+                                                 : "its level fits the job's best"));
+    } else if (zones.overlapping) {
+        log->ambiguous = true;
+        log->clock.evidence =
+            arena_printf(arena, "it overlaps the job in %lld zones, and fits no one of them best",
+                         (long long)zones.overlapping);
+    } else {
+        log->clock.evidence = "in no zone does it overlap the job, and it does not share its steps";
+    }
+}
+
+/* A log of the same host and hours that is placed already; NULL if there is none. */
+static const struct timed_log *placed_neighbour(const struct parts *parts, const log_list *logs,
+                                                const struct timed_log *log)
+{
+    VEC_EACH (const struct timed_log, other, logs)
+        if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
+            known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
+            hosts_may_equal(parts->origins[other->source].host, parts->origins[log->source].host) &&
+            other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
+            return other;
+    return NULL;
+}
+
+static void follow(struct parts *parts, struct timed_log *log, const struct timed_log *neighbour)
+{
+    log->ambiguous = log->doubtful = false;
+    log->is_sure = neighbour->is_sure;
+    log->clock = neighbour->clock;
+    log->clock.evidence = arena_printf(parts->arena, "it was written beside %s",
+                                       parts_source(parts, neighbour->source)->file);
+}
+
+/* Their zones may differ, but not the error of the clock that they share. */
+static bool is_corrected_by(const struct timed_log *log, const struct timed_log *neighbour)
+{
+    return !known(log->clock.shift_ns) ||
+           (neighbour->is_by_steps && log->clock.shift_ns != neighbour->clock.shift_ns);
+}
+
+/* What the user or the host said; NO_VALUE if neither did. */
+static int64_t stated_zone(const struct parts *parts, const struct timed_log *log,
+                           const struct references *references, const char **evidence)
+{
+    const struct origin *origin = &parts->origins[log->source];
+    const struct override *given = override_for_file(
+        &parts->overrides.utc_offset, parts_source(parts, log->source)->file, origin->host, true);
+
+    if (log->stamps != STAMP_LOCAL)
+        return 0;
+    *evidence = given ? "given by --utc-offset" : "the zone that was recorded for its host";
+    if (given)
+        return given->number;
+    int64_t zone_s = hosts_property(parts, "utc_offset_s", origin->host, NO_VALUE, NO_VALUE);
+    if (zone_s < WESTMOST_S || zone_s > EASTMOST_S)
+        return NO_VALUE;
+    /* Unless a manifest names the log, its logger may have had a TZ of its own. */
+    struct likeness likeness = best_likeness(log, -zone_s * SECOND, references);
+    return origin->stated || likeness_is_possible(&likeness) ? zone_s : NO_VALUE;
+}
+
+static void place(struct parts *parts, const log_list *logs, struct timed_log *log,
+                  const struct references *references)
+{
+    const struct override *shift =
+        override_for_file(&parts->overrides.clock_shift, parts_source(parts, log->source)->file,
+                          parts->origins[log->source].host, true);
+    const char *stated = NULL;
+    int64_t zone_s = stated_zone(parts, log, references, &stated);
+
+    if (shift && !known(shift->number)) {
+        log->unjoined = log->is_sure = true;
+        log->clock.evidence = "left out by --clock-shift";
+    } else if (log->stamps == STAMP_NONE) {
+        log->clock.evidence = "it has no times";
+    } else if (known(zone_s) && (shift || stated)) {
+        log->is_sure = true;
+        place_in_zone(log, zone_s, shift ? shift->number : 0,
+                      shift ? "given by --clock-shift" : stated);
+    } else if (references->count) {
+        const struct timed_log *neighbour = shift ? NULL : placed_neighbour(parts, logs, log);
+        struct likeness likeness = {0};
+        if (neighbour && neighbour->is_by_steps)
+            likeness = best_likeness(log, neighbour->clock.shift_ns, references);
+        if (neighbour && likeness_is_close(&likeness))
+            follow(parts, log, neighbour);
+        else
+            infer(parts->arena, log, zone_s, shift ? shift->number : NO_VALUE, references);
+        if (shift && !known(log->clock.shift_ns))
+            place_in_zone(log, 0, shift->number, "given by --clock-shift");
+        log->doubtful = !known(log->clock.shift_ns);
+    } else if (log->stamps == STAMP_EPOCH) {
+        place_in_zone(log, 0, 0, "its times count from the Unix epoch");
+    } else {
+        log->clock.evidence = "nothing else has times that could place it";
+    }
+}
+
+/* Another run of the same job has the same steps, and clocks are rarely so far off. */
+static bool is_far_off(const struct timed_log *log)
+{
+    int64_t zone_ns = known(log->clock.utc_offset_s) ? log->clock.utc_offset_s * SECOND : 0;
+
+    return log->is_by_steps && log->stamps != STAMP_RELATIVE &&
+           llabs(log->clock.shift_ns + zone_ns) > LIKELY_SKEW_NS;
+}
+
+static void apply(struct parts *parts, const struct timed_log *log, bool has_company)
+{
+    struct source_clock *recorded = &parts->joined->clocks.items[log->source];
+    int64_t written_zone_s = log->channels.items[0]->zone_s;
+
+    VEC_EACH (struct channel *const, each, &log->channels) {
+        struct channel *channel = *each;
+        channel->unjoined = log->unjoined;
+        /* One pasted table was rarely taken while the trace ran, but often while the job did. */
+        channel->by_level_only |=
+            log->ambiguous || (channel->source_samples == 1 && !known(log->clock.shift_ns));
+        if (known(log->clock.shift_ns)) {
+            points_shift(&channel->series.points, log->clock.shift_ns);
+            channel->series.clock = RUN_CLOCK;
+        } else if (log->stamps == STAMP_LOCAL && !log->unjoined) {
+            channel->series.clock = LOCAL_CLOCK;
+        }
+    }
+    if (known(recorded->shift_ns) && !known(log->clock.shift_ns))
+        return;
+    if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
+        parts_infer_clock(parts, log->source, log->clock,
+                          is_far_off(log) ||
+                              (log->doubtful && log->channels.items[0]->source_samples > 1));
+    *recorded = log->clock;
+    if (known(written_zone_s))
+        recorded->utc_offset_s = written_zone_s;
+}
+
+/* With nothing recorded inside the job, a log that is on the epoch is all there is to go by. */
+static struct curve epoch_log_curve(const struct parts *parts)
+{
+    struct curve curve = curve_flat(0);
+
+    VEC_EACH (struct channel *const, channel, &parts->channels) {
+        const point_list *points = &(*channel)->series.points;
+        if ((*channel)->stamps != STAMP_EPOCH || !points->count)
+            continue;
+        VEC_EACH (const struct point, point, points)
+            curve_add(&curve, point->time_ns, point->bytes);
+        curve.start_ns = points->items[0].time_ns;
+        curve.end_ns = VEC_LAST(points)->time_ns;
+        break;
+    }
+    return curve;
+}
+
+/* Off Linux CUPTI counts from an unknown start. With no snapshot to tie it to, a log's steps may.
+ */
+static void place_tenant(struct parts *parts, const log_list *logs, struct tenant *tenant)
+{
+    struct references references = sole_reference(&tenant->held, true);
+    struct shifted_likeness found;
+
+    VEC_EACH (const struct timed_log, log, logs)
+        if (log->stamps != STAMP_NONE && !log->unjoined && search_steps(log, &references, &found)) {
+            tenant->clock = log->channels.items[0]->series.clock;
+            tenant_shift(tenant, -found.shift_ns);
+            parts_infer_clock(
+                parts, tenant->source,
+                (struct source_clock){NO_VALUE, -found.shift_ns,
+                                      arena_printf(parts->arena, "shifted so, it steps with %s",
+                                                   parts_source(parts, log->source)->file)},
+                false);
+            return;
+        }
+}
+
+void clocks_place(struct parts *parts)
+{
+    log_list logs = group_channels(parts);
+    struct references all = references_for(parts, NULL);
+    struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(parts);
+
+    if (known(sampled.start_ns))
+        all = sole_reference(&sampled, false);
+    VEC_EACH (struct timed_log, log, &logs) {
+        struct references own = references_for(parts, parts->origins[log->source].host);
+        place(parts, &logs, log, own.count ? &own : &all);
+    }
+    VEC_EACH (struct timed_log, log, &logs) {
+        const struct timed_log *neighbour =
+            log->is_sure ? NULL : placed_neighbour(parts, &logs, log);
+        if (neighbour && is_corrected_by(log, neighbour))
+            follow(parts, log, neighbour);
+        apply(parts, log, all.count > 0);
+    }
+    VEC_EACH (struct tenant *, each, &parts->tenants) {
+        struct tenant *tenant = *each;
+        if (tenant_is_timed(tenant) && tenant->clock != RUN_CLOCK &&
+            !override_for_file(&parts->overrides.clock_shift,
+                               parts_source(parts, tenant->source)->file, tenant->owner->host,
+                               false))
+            place_tenant(parts, &logs, tenant);
+    }
+    VEC_EACH (struct timed_log, log, &logs)
+        VEC_RELEASE(&log->channels);
+    VEC_RELEASE(&logs);
+    VEC_RELEASE(&sampled.points);
+}

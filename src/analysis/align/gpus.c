@@ -1,0 +1,295 @@
+/* Decides which of the GPUs that the logs name are the same.
+ *
+ * A UUID settles it. A bus id or an index recurs on every host, so it counts only while nothing
+ * speaks against it, and where the files share none of the three, their samples must agree. */
+#include <ctype.h>
+#include <string.h>
+
+#include "analysis/align/align_state.h"
+#include "base/text.h"
+
+enum likeness_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, LIKENESS_KEYS };
+
+static const char *const key_evidence[] = {"the same UUID", "the same bus id", "the same index",
+                                           "no other GPU whose samples fit as well"};
+
+enum { DISTANCE_PROBES = 64 };
+
+#define SAME_LEVEL_BYTES (64 * MIB)
+
+static void add_cards(struct parts *parts)
+{
+    struct map cards = {0};
+
+    VEC_EACH (struct channel *const, each, &parts->channels) {
+        struct channel *channel = *each;
+        uint64_t key = (uint64_t)channel->source << 32 | (uint32_t)larger(channel->logged_gpu, -1);
+        size_t index = (size_t)*map_at(&cards, key, (int64_t)parts->cards.count);
+        if (index == parts->cards.count) {
+            const struct logged_gpu *logged =
+                known(channel->logged_gpu)
+                    ? &parts_source(parts, channel->source)->log.gpus.items[channel->logged_gpu]
+                    : &logged_gpu_missing;
+            struct card *card = arena_alloc(parts->arena, sizeof *card);
+            card->gpu = (struct gpu){.host = logged->host ? logged->host
+                                                          : parts->origins[channel->source].host,
+                                     .name = logged->name,
+                                     .uuid = logged->uuid,
+                                     .index = logged->index,
+                                     .total_bytes = logged->total_bytes,
+                                     .card = card};
+            card->bus_id = logged->bus_id;
+            VEC_PUSH(&parts->cards, card);
+        }
+        struct card *card = parts->cards.items[index];
+        card->gpu.total_bytes = larger(card->gpu.total_bytes, channel->total_bytes);
+        VEC_PUSH(&card->channels, channel);
+    }
+    map_release(&cards);
+}
+
+static bool differ(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) != 0;
+}
+
+/* The boxed table cuts a name with "...", perhaps in the middle; the vendor's may be left out. */
+static bool names_differ(const char *a, const char *b)
+{
+    if (!a || !b)
+        return false;
+    a += starts_with(a, "NVIDIA ") ? strlen("NVIDIA ") : 0;
+    b += starts_with(b, "NVIDIA ") ? strlen("NVIDIA ") : 0;
+    while (*a && *a == *b)
+        a++, b++;
+    return *a && *b && *a != '.' && *b != '.';
+}
+
+static bool described_apart(const struct card *a, const struct card *b)
+{
+    int64_t total_gap = known_difference(a->gpu.total_bytes, b->gpu.total_bytes);
+
+    return differ(a->gpu.uuid, b->gpu.uuid) || differ(a->bus_id, b->bus_id) ||
+           !may_equal(a->gpu.index, b->gpu.index) || differ(a->gpu.host, b->gpu.host) ||
+           names_differ(a->gpu.name, b->gpu.name) ||
+           (known(total_gap) && llabs(total_gap) > a->gpu.total_bytes / 10);
+}
+
+/* "node1.csv" and "node12.csv" */
+static bool differ_in_numbers_only(const char *a, const char *b)
+{
+    while (*a || *b) {
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            a += strspn(a, "0123456789");
+            b += strspn(b, "0123456789");
+        } else if (*a++ != *b++) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool overlap(const struct series *a, const struct series *b)
+{
+    return a->clock == b->clock && a->points.items[0].time_ns <= VEC_LAST(&b->points)->time_ns &&
+           b->points.items[0].time_ns <= VEC_LAST(&a->points)->time_ns;
+}
+
+/* How far the sample lies from all that the other series showed around then; NO_VALUE if nothing.
+ */
+static int64_t gap_to(const struct series *series, struct point sample, int64_t slack_ns)
+{
+    const struct point *near = series_near(series, sample.time_ns);
+    const struct point *first = series->points.items, *end = first + series->points.count;
+
+    if (!near)
+        return NO_VALUE;
+    struct byte_range range = {near->bytes, near->bytes};
+    for (int direction = -1; direction <= 1; direction += 2)
+        for (ptrdiff_t i = near - first + direction; i >= 0 && i < end - first; i += direction) {
+            range.low = smaller(range.low, first[i].bytes);
+            range.high = larger(range.high, first[i].bytes);
+            if (llabs(first[i].time_ns - sample.time_ns) > slack_ns)
+                break;
+        }
+    return sample.bytes < range.low ? sample.bytes - range.low
+                                    : larger(sample.bytes - range.high, 0);
+}
+
+/* The mean gap between two GPU-wide figures: NO_VALUE if they cannot be compared, and INT64_MAX if
+ * they cannot be of one GPU. The processes' sum may lie below memory.used, but not above. */
+static int64_t channel_distance(const struct channel *a, const struct channel *b)
+{
+    const point_list *points = &a->series.points;
+    int64_t sum = 0, compared = 0, busy = 0, contradicting = 0;
+
+    if (!overlap(&a->series, &b->series))
+        return NO_VALUE;
+    size_t first = points_until(points, b->series.points.items[0].time_ns - 1);
+    size_t end = points_until(points, VEC_LAST(&b->series.points)->time_ns);
+    for (size_t i = first; i < end; i += (end - first) / DISTANCE_PROBES + 1) {
+        int64_t gap =
+            gap_to(&b->series, points->items[i], a->series.resolution_ns + b->series.resolution_ns);
+        if (!known(gap))
+            continue;
+        bool hidden = a->kind != b->kind && (gap > 0) == (a->kind == CHANNEL_GPU);
+        sum += llabs(gap);
+        compared++;
+        busy += points->items[i].bytes > SAME_LEVEL_BYTES || llabs(gap) > SAME_LEVEL_BYTES;
+        contradicting += llabs(gap) > SAME_LEVEL_BYTES && !hidden;
+    }
+    return contradicting * 2 > busy + 1 ? INT64_MAX : compared ? sum / compared : NO_VALUE;
+}
+
+static bool is_gpu_wide(const struct channel *channel)
+{
+    return channel->kind != CHANNEL_PROCESS && channel->series.points.count;
+}
+
+/* One logger started on each host, or for each GPU, leaves files that are numbered. */
+static bool are_twins(const struct parts *parts, const struct channel *a, const struct channel *b)
+{
+    return a->source != b->source && a->kind == b->kind && a->stamps == b->stamps &&
+           differ_in_numbers_only(parts_source(parts, a->source)->file,
+                                  parts_source(parts, b->source)->file) &&
+           (a->stamps == STAMP_NONE || overlap(&a->series, &b->series));
+}
+
+/* Lower is likelier; INT64_MAX if the two are not one GPU. */
+static int64_t card_distance(const struct parts *parts, const struct card *a, const struct card *b)
+{
+    int64_t in_time = NO_VALUE, in_peak = NO_VALUE;
+
+    if (described_apart(a, b))
+        return INT64_MAX;
+    VEC_EACH (struct channel *const, one, &a->channels)
+        for (size_t i = 0; is_gpu_wide(*one) && i < b->channels.count; i++) {
+            const struct channel *other = b->channels.items[i];
+            if (!is_gpu_wide(other))
+                continue;
+            if (are_twins(parts, *one, other))
+                return INT64_MAX;
+            in_time = larger(in_time, channel_distance(*one, other));
+            in_peak = smaller(in_peak, llabs((*one)->peak_bytes - other->peak_bytes));
+        }
+    return known(in_time) ? in_time : known(in_peak) ? SAME_LEVEL_BYTES + in_peak : MAX_SIZE_BYTES;
+}
+
+static bool share_key(const struct card *a, const struct card *b, enum likeness_key key)
+{
+    switch (key) {
+    case BY_UUID:
+        return a->gpu.uuid && same_string(a->gpu.uuid, b->gpu.uuid);
+    case BY_BUS_ID:
+        return a->bus_id && same_string(a->bus_id, b->bus_id);
+    case BY_INDEX:
+        return known(a->gpu.index) && a->gpu.index == b->gpu.index;
+    default:
+        return !(a->gpu.uuid && b->gpu.uuid) && !(a->bus_id && b->bus_id) &&
+               !(known(a->gpu.index) && known(b->gpu.index));
+    }
+}
+
+static void merge(struct card *into, struct card *from, enum likeness_key key)
+{
+    struct gpu *gpu = &into->gpu;
+
+    gpu->uuid = gpu->uuid ? gpu->uuid : from->gpu.uuid;
+    gpu->host = gpu->host ? gpu->host : from->gpu.host;
+    gpu->index = known(gpu->index) ? gpu->index : from->gpu.index;
+    gpu->total_bytes = larger(gpu->total_bytes, from->gpu.total_bytes);
+    if (!gpu->name || (from->gpu.name && strstr(gpu->name, "...")))
+        gpu->name = from->gpu.name;
+    into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
+    into->merged_by = key_evidence[key];
+    VEC_EACH (struct channel *, channel, &from->channels)
+        VEC_PUSH(&into->channels, *channel);
+    VEC_RELEASE(&from->channels);
+    from->merged_into = into;
+}
+
+struct candidate {
+    size_t a, b;
+    int64_t distance;
+};
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *x = left, *y = right;
+
+    if (x->distance != y->distance)
+        return COMPARE(x->distance, y->distance);
+    return x->a != y->a ? COMPARE(x->a, y->a) : COMPARE(x->b, y->b);
+}
+
+static struct card *survivor(struct card *card)
+{
+    while (card->merged_into)
+        card = card->merged_into;
+    return card;
+}
+
+static void merge_by(struct parts *parts, enum likeness_key key)
+{
+    VEC(struct candidate) candidates = {0};
+    struct card **cards = parts->cards.items;
+    size_t kept = 0;
+
+    for (size_t b = 0; b < parts->cards.count; b++)
+        for (size_t a = 0; a < b; a++) {
+            if (!share_key(cards[a], cards[b], key))
+                continue;
+            int64_t distance = key == BY_UUID ? 0 : card_distance(parts, cards[a], cards[b]);
+            if (distance != INT64_MAX)
+                VEC_PUSH(&candidates, (struct candidate){a, b, distance});
+            if (key == BY_UUID)
+                break;
+        }
+    VEC_SORT(&candidates, compare_candidates);
+    VEC_EACH (const struct candidate, candidate, &candidates) {
+        struct card *a = survivor(cards[candidate->a]), *b = survivor(cards[candidate->b]);
+        if (a != b && (key == BY_UUID || card_distance(parts, a, b) != INT64_MAX))
+            merge(a, b, key);
+    }
+    for (size_t i = 0; i < parts->cards.count; i++)
+        if (!cards[i]->merged_into)
+            cards[kept++] = cards[i];
+    parts->cards.count = kept;
+    VEC_RELEASE(&candidates);
+}
+
+static size_t root_of(size_t *parents, size_t source)
+{
+    while (parents[source] != source)
+        source = parents[source] = parents[parents[source]];
+    return source;
+}
+
+/* Files that show one GPU were written on one machine, which takes the first one's name. */
+static void find_machines(struct parts *parts)
+{
+    size_t *parents = xcalloc(parts->run->sources.count + 1, sizeof *parents);
+
+    for (size_t i = 0; i < parts->run->sources.count; i++)
+        parents[i] = i;
+    VEC_EACH (struct card *const, card, &parts->cards)
+        VEC_EACH (struct channel *const, channel, &(*card)->channels) {
+            size_t a = root_of(parents, (*card)->channels.items[0]->source);
+            size_t b = root_of(parents, (*channel)->source);
+            parents[a > b ? a : b] = a > b ? b : a;
+        }
+    VEC_EACH (struct card *, card, &parts->cards) {
+        size_t root = root_of(parents, (*card)->channels.items[0]->source);
+        const char *host = parts->origins[root].host;
+        (*card)->machine = host ? host : parts_source(parts, root)->file;
+    }
+    free(parents);
+}
+
+void cards_identify(struct parts *parts)
+{
+    add_cards(parts);
+    for (enum likeness_key key = BY_UUID; key < LIKENESS_KEYS; key++)
+        merge_by(parts, key);
+    find_machines(parts);
+}

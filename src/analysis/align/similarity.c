@@ -1,0 +1,221 @@
+#include "analysis/align/similarity.h"
+
+enum {
+    SPREAD_PROBES = 48,  /* samples taken evenly from a long overlap */
+    CHANGE_PROBES = 160, /* and those taken around the curve's changes */
+    MAX_RISES = 48,      /* of a series, tried as the curve's largest step */
+    SHIFTS_PER_SPAN = 9,
+};
+
+#define NOISE_BYTES (32 * MIB)
+
+static void count_change(struct likeness *likeness, int64_t in_series, int64_t in_curve)
+{
+    int64_t shared =
+        (in_series > 0) == (in_curve > 0) ? smaller(llabs(in_series), llabs(in_curve)) : 0;
+
+    likeness->shared_bytes += shared;
+    likeness->missed_bytes += llabs(in_curve) - shared;
+    likeness->extra_bytes += llabs(in_series) - shared;
+    likeness->steps += shared && llabs(in_series - in_curve) <= SAMPLE_SLACK_BYTES + shared / 8;
+}
+
+/* The last sample before the curve next changes, but at least 1 and at most `stride` further. */
+static size_t next_probe(const struct series *series, size_t index, int64_t shift_ns,
+                         const struct curve *curve, size_t stride)
+{
+    size_t change = points_until(&curve->points,
+                                 series->points.items[index].time_ns + shift_ns - SAMPLE_GUARD_NS);
+
+    if (change == curve->points.count)
+        return index + stride;
+    size_t before = points_until(&series->points, curve->points.items[change].time_ns - shift_ns -
+                                                      series->resolution_ns - 2 * SAMPLE_GUARD_NS);
+    return before <= index + 1 ? index + 1 : before <= index + stride ? before - 1 : index + stride;
+}
+
+struct likeness likeness_of(const struct series *series, int64_t shift_ns,
+                            const struct curve *curve)
+{
+    struct likeness likeness = {.excess_bytes = NO_VALUE};
+    int64_t reach_ns = series_reach_ns(series), last_sampled = NO_VALUE, last_level = 0;
+
+    if (!known(curve->start_ns) || !series->points.count ||
+        VEC_LAST(&series->points)->time_ns <= curve->start_ns - shift_ns - reach_ns ||
+        series->points.items[0].time_ns > curve->end_ns - shift_ns + reach_ns)
+        return (struct likeness){0};
+    size_t i = points_until(&series->points, curve->start_ns - shift_ns - reach_ns);
+    size_t end = points_until(&series->points, curve->end_ns - shift_ns + reach_ns);
+    size_t stride = end > i + CHANGE_PROBES ? (end - i) / SPREAD_PROBES : 1;
+    /* Most samples fall between two changes, where the curve need not be searched again. */
+    struct byte_range level = {0};
+    int64_t steady_until_ns = NO_VALUE;
+    for (size_t probes = 0; i < end; probes++) {
+        int64_t time_ns = series->points.items[i].time_ns + shift_ns;
+        int64_t bytes = series->points.items[i].bytes;
+        if (time_ns >= steady_until_ns) {
+            level = series_window(series, time_ns, curve);
+            steady_until_ns = level.low == level.high ? curve_next_change(curve, time_ns) -
+                                                            series->resolution_ns - SAMPLE_GUARD_NS
+                                                      : time_ns;
+        }
+        bool watched = time_ns - SAMPLE_GUARD_NS >= curve->start_ns &&
+                       time_ns + series->resolution_ns + SAMPLE_GUARD_NS <= curve->end_ns;
+
+        i = stride > 1 && probes < CHANGE_PROBES ? next_probe(series, i, shift_ns, curve, stride)
+                                                 : i + stride;
+        if (bytes + SAMPLE_SLACK_BYTES < level.low) {
+            if (!watched)
+                continue; /* the process had not grown yet, or has ended */
+            likeness.short_samples++;
+            likeness.shortfall_bytes = larger(likeness.shortfall_bytes, level.low - bytes);
+        }
+        likeness.samples++;
+        if (level.low != level.high)
+            continue;
+        if (known(last_sampled))
+            count_change(&likeness, bytes - last_sampled, level.low - last_level);
+        if (watched || !known(likeness.excess_bytes))
+            likeness.excess_bytes = smaller(likeness.excess_bytes, llabs(bytes - level.low));
+        last_sampled = bytes;
+        last_level = level.low;
+    }
+    likeness.excess_bytes = larger(likeness.excess_bytes, 0);
+    return likeness;
+}
+
+int64_t likeness_cost(const struct likeness *likeness)
+{
+    if (!likeness->samples)
+        return INT64_MAX;
+    /* Extra and excess bytes are innocent, so they only tell equals apart. */
+    return likeness->missed_bytes + likeness->shortfall_bytes - likeness->shared_bytes +
+           likeness->extra_bytes / 16 + likeness->excess_bytes / 64;
+}
+
+bool likeness_is_possible(const struct likeness *likeness)
+{
+    return likeness->samples && likeness->short_samples * 8 <= likeness->samples &&
+           likeness->missed_bytes <= likeness->shared_bytes + NOISE_BYTES;
+}
+
+bool likeness_is_close(const struct likeness *likeness)
+{
+    return likeness_is_possible(likeness) &&
+           likeness->missed_bytes <= likeness->shared_bytes / 32 + NOISE_BYTES;
+}
+
+bool likeness_is_convincing(const struct likeness *likeness)
+{
+    return likeness_is_close(likeness) && likeness->shared_bytes >= 4 * NOISE_BYTES &&
+           likeness->steps >= (likeness->extra_bytes > likeness->shared_bytes / 2 ? 3 : 1);
+}
+
+bool likeness_beats(const struct likeness *a, const struct likeness *b)
+{
+    if (!likeness_is_possible(a) || !likeness_is_possible(b))
+        return likeness_is_possible(a);
+    return likeness_cost(b) - likeness_cost(a) > NOISE_BYTES + a->shared_bytes / 64;
+}
+
+/* The time and size of the curve's largest rise while it was watched. */
+static struct point largest_rise(const struct curve *curve)
+{
+    struct point rise = {NO_VALUE, 0};
+    int64_t level = curve->initial_bytes;
+
+    VEC_EACH (const struct point, point, &curve->points) {
+        if (point->bytes - level > rise.bytes && point->time_ns >= curve->start_ns &&
+            point->time_ns <= curve->end_ns)
+            rise = (struct point){point->time_ns, point->bytes - level};
+        level = point->bytes;
+    }
+    return rise;
+}
+
+/* The best of some shifts spread over a span; of equals, the middle one. */
+static struct shifted_likeness best_in_span(const struct series *series, const struct curve *curve,
+                                            int64_t from_ns, int64_t span_ns)
+{
+    struct shifted_likeness best = {0};
+    int64_t first_ns = 0;
+
+    for (int step = 0; step < SHIFTS_PER_SPAN; step++) {
+        int64_t shift_ns = from_ns + span_ns * step / (SHIFTS_PER_SPAN - 1);
+        struct likeness likeness = likeness_of(series, shift_ns, curve);
+        if (!step || likeness_cost(&likeness) < likeness_cost(&best.likeness)) {
+            best = (struct shifted_likeness){shift_ns, likeness};
+            first_ns = shift_ns;
+        } else if (likeness_cost(&likeness) == likeness_cost(&best.likeness)) {
+            best.shift_ns = first_ns + (shift_ns - first_ns) / 2;
+        }
+    }
+    return best;
+}
+
+/* The best shift among those that put a time of the curve between sample `index` and the one
+ * before. */
+static struct shifted_likeness fit_rise(const struct series *series, size_t index,
+                                        const struct curve *curve, int64_t time_ns)
+{
+    int64_t latest_ns = series->points.items[index].time_ns + series->resolution_ns;
+    int64_t span_ns =
+        smaller(latest_ns - series->points.items[index - 1].time_ns, series_reach_ns(series));
+    struct shifted_likeness best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
+
+    while ((span_ns /= (SHIFTS_PER_SPAN - 1) / 2) > 2 * SAMPLE_GUARD_NS)
+        best = best_in_span(series, curve, best.shift_ns - span_ns / 2, span_ns);
+    return best;
+}
+
+static int compare_rises(const void *left, const void *right)
+{
+    const struct point *a = left, *b = right;
+
+    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->time_ns, b->time_ns);
+}
+
+/* The largest rises that could hold a step of the curve, each by the time that ends it. */
+static point_list candidate_rises(const struct series *series, const struct curve *curve,
+                                  int64_t step_bytes)
+{
+    point_list rises = {0};
+
+    for (size_t i = 1; i < series->points.count; i++) {
+        const struct point *point = &series->points.items[i];
+        int64_t rise = point->bytes - point[-1].bytes;
+        if (rise >= step_bytes / 2 && rise <= 2 * curve->peak_bytes + 2 * GIB &&
+            point->time_ns > point[-1].time_ns)
+            VEC_PUSH(&rises, (struct point){point->time_ns, rise});
+    }
+    VEC_SORT(&rises, compare_rises);
+    rises.count = rises.count < MAX_RISES ? rises.count : MAX_RISES;
+    return rises;
+}
+
+bool likeness_find_shift(const struct series *series, const struct curve *curve,
+                         struct shifted_likeness *out)
+{
+    struct shifted_likeness tried[MAX_RISES], best = {0};
+    struct point anchor = largest_rise(curve);
+
+    if (!known(curve->start_ns) || !known(anchor.time_ns))
+        return false;
+    point_list rises = candidate_rises(series, curve, anchor.bytes);
+    size_t count = rises.count;
+    for (size_t i = 0; i < count; i++) {
+        size_t index = points_until(&series->points, rises.items[i].time_ns - 1);
+        tried[i] = fit_rise(series, index, curve, anchor.time_ns);
+        if (likeness_is_close(&tried[i].likeness) &&
+            likeness_cost(&tried[i].likeness) < likeness_cost(&best.likeness))
+            best = tried[i];
+    }
+    VEC_RELEASE(&rises);
+    int64_t nearby_ns = curve->end_ns - curve->start_ns + series_reach_ns(series);
+    for (size_t i = 0; i < count; i++)
+        if (llabs(tried[i].shift_ns - best.shift_ns) > nearby_ns &&
+            !likeness_beats(&best.likeness, &tried[i].likeness))
+            return false;
+    *out = best;
+    return likeness_is_convincing(&best.likeness);
+}

@@ -1,0 +1,43 @@
+/* Whether a sampled series shows the memory of a curve: it must lie above it, and step with it.
+ * One comparison looks at a few hundred samples at most, however long the two are. */
+#ifndef ANALYSIS_ALIGN_SIMILARITY_H
+#define ANALYSIS_ALIGN_SIMILARITY_H
+
+#include "analysis/align/curve.h"
+
+/* Changes are summed from one quiet sample to the next. */
+struct likeness {
+    int64_t samples;       /* that were compared; 0 if the two do not overlap */
+    int64_t short_samples; /* those of them that lie below the curve */
+    int64_t steps;         /* changes of about the same size in both */
+    int64_t shared_bytes;  /* change that both show */
+    int64_t missed_bytes;  /* change that only the curve shows: it speaks against a match */
+    int64_t extra_bytes;   /* change that only the series shows, as when kernels are loaded */
+    int64_t shortfall_bytes, excess_bytes; /* the most that it lies below, and the least above */
+};
+
+/* `shift_ns` is added to the series' times. */
+struct likeness likeness_of(const struct series *series, int64_t shift_ns,
+                            const struct curve *curve);
+
+/* Lower is better; INT64_MAX without an overlap. */
+int64_t likeness_cost(const struct likeness *likeness);
+/* From weak to strong: nothing rules it out; it needs no correction of the clock; it is no chance.
+ */
+bool likeness_is_possible(const struct likeness *likeness);
+bool likeness_is_close(const struct likeness *likeness);
+bool likeness_is_convincing(const struct likeness *likeness);
+/* Whether `a` is better than `b` by more than noise. */
+bool likeness_beats(const struct likeness *a, const struct likeness *b);
+
+struct shifted_likeness {
+    int64_t shift_ns;
+    struct likeness likeness;
+};
+
+/* The shift under which the series steps with the curve, whatever their clocks say. False unless
+ * there is a convincing one, and none as good elsewhere, as when a log shows the same job twice. */
+bool likeness_find_shift(const struct series *series, const struct curve *curve,
+                         struct shifted_likeness *out);
+
+#endif

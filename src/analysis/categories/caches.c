@@ -1,0 +1,78 @@
+/* A key-value cache that no library class names. Each decoding step leaves a set of equal blocks,
+ * and the next step replaces it with as many slightly larger ones. */
+#include "analysis/categories/rules.h"
+
+/* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
+struct kept_set {
+    const struct pass *pass;
+    struct block **first, **end; /* the pass's part of the unlabelled blocks */
+    int64_t size_bytes, count;
+    int32_t first_death;
+};
+
+static bool belongs(const struct kept_set *set, const struct block *block)
+{
+    return block->requested_bytes == set->size_bytes && block->alloc_event >= set->pass->first;
+}
+
+static struct kept_set find_set(const struct pass *pass, struct block **first, struct block **end)
+{
+    struct kept_set set = {pass, first, end, 0, 0, EVENT_NEVER};
+    struct map counts = {0};
+
+    for (struct block **item = first; item < end; item++) {
+        int64_t bytes = (*item)->requested_bytes;
+        if ((*item)->alloc_event < pass->first)
+            continue;
+        int64_t count = ++*map_at(&counts, (uint64_t)bytes, 0);
+        if (count >= 2 && count * bytes > set.count * set.size_bytes) {
+            set.size_bytes = bytes;
+            set.count = count;
+        }
+    }
+    for (struct block **item = first; item < end; item++)
+        if (belongs(&set, *item) && (*item)->free_event < set.first_death)
+            set.first_death = (*item)->free_event;
+    map_release(&counts);
+    return set;
+}
+
+static bool replaces(const struct kept_set *newer, const struct kept_set *older)
+{
+    return older->count && newer->count >= older->count && newer->size_bytes > older->size_bytes &&
+           newer->size_bytes <= 2 * older->size_bytes && older->first_death > newer->pass->first &&
+           older->first_death < newer->pass->next_forward;
+}
+
+static void label_set(const struct kept_set *set)
+{
+    for (struct block **item = set->first; item < set->end; item++)
+        if (belongs(set, *item))
+            rule_label(*item, RULE_GROWING_CACHE);
+}
+
+void caches_search_growing(struct labeller *labeller)
+{
+    struct block **item = labeller->unlabelled.items;
+    struct kept_set sets[3] = {0}; /* newest first; one growth alone may be a larger batch */
+
+    if (!item)
+        return;
+    struct block **end = item + labeller->unlabelled.count;
+    VEC_EACH (const struct pass, pass, &labeller->passes->list) {
+        if (pass->phase != PHASE_FORWARD || pass->is_differentiated)
+            continue;
+        while (item < end && (*item)->alloc_event < pass->first)
+            item++;
+        struct block **first = item;
+        while (item < end && (*item)->alloc_event <= pass->last)
+            item++;
+        sets[2] = sets[1];
+        sets[1] = sets[0];
+        sets[0] = find_set(pass, first, item);
+        if (replaces(&sets[0], &sets[1]) && replaces(&sets[1], &sets[2]) &&
+            sets[0].size_bytes - sets[1].size_bytes == sets[1].size_bytes - sets[2].size_bytes)
+            for (size_t i = 0; i < COUNT_OF(sets); i++)
+                label_set(&sets[i]);
+    }
+}

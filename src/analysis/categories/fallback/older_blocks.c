@@ -1,0 +1,127 @@
+/* A block that is older than the trace and dies in it has no stack, but a loop repeats itself: a
+ * traced block that is like it is its twin, and lends its category. Of several twins the
+ * longest-lived counts, as the older block has lived long too. */
+#include "analysis/categories/rules.h"
+
+/* Best first. */
+enum likeness {
+    SAME_SIZE_AND_DEATH,
+    SAME_DEATH, /* for a cache, which grows from step to step */
+    SAME_SIZE,  /* for what is replaced between passes, where the trace ends before the twin is */
+    LIKENESSES
+};
+
+struct search {
+    struct labeller *labeller;
+    struct map twins; /* a key to the index of a block, or to -1 */
+};
+
+static uint64_t key_of(enum likeness likeness, int64_t bytes, uint32_t stack, enum phase phase)
+{
+    uint64_t death = likeness == SAME_SIZE ? 0 : (uint64_t)stack * PHASE_COUNT + phase;
+
+    return (death * LIKENESSES + likeness) * UINT64_C(0x9e3779b97f4a7c15) +
+           (likeness == SAME_DEATH ? 0 : (uint64_t)bytes);
+}
+
+static uint64_t own_key(enum likeness likeness, const struct life *life)
+{
+    uint32_t stack = life->labeller->passes->has_free_stacks ? life_free_stack(life) : STACK_EMPTY;
+
+    return key_of(likeness, life->block->requested_bytes, stack, life_death_phase(life));
+}
+
+static int64_t age_at_death(const struct block *block)
+{
+    return (int64_t)block->free_event - block->alloc_event;
+}
+
+static void offer(struct search *search, uint64_t key, const struct block *block)
+{
+    const struct block *blocks = search->labeller->trace->blocks.items;
+    int64_t *best = map_find(&search->twins, key);
+
+    if (best && (*best < 0 || age_at_death(block) > age_at_death(&blocks[*best])))
+        *best = block - blocks;
+}
+
+static void offer_in_every_way(struct search *search, const struct block *block)
+{
+    struct life life = {search->labeller, block, .pass = NULL};
+    bool is_kept = block->free_event == EVENT_NEVER;
+
+    if (block->alloc_event == EVENT_BEFORE || block->category == CATEGORY_WORKSPACE)
+        return;
+    if (!is_kept)
+        offer(search, own_key(SAME_SIZE_AND_DEATH, &life), block);
+    if (!is_kept && block->category == CATEGORY_KV_CACHE)
+        offer(search, own_key(SAME_DEATH, &life), block);
+    if (is_kept || block->category == CATEGORY_GRADIENTS)
+        offer(search, own_key(SAME_SIZE, &life), block);
+    /* In `x = f(x)`, the line that made the last block frees the ones before it. */
+    if (is_kept && block->stack != STACK_EMPTY)
+        offer(search,
+              key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack,
+                     life_of(search->labeller, block).born),
+              block);
+}
+
+static const struct block *find_twin(const struct search *search, const struct life *life)
+{
+    const struct block *blocks = search->labeller->trace->blocks.items;
+
+    for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++) {
+        const int64_t *index = map_find(&search->twins, own_key(likeness, life));
+        if (*index < 0 || !blocks)
+            continue;
+        const struct block *twin = &blocks[*index];
+        int64_t bytes = life->block->requested_bytes;
+        if (likeness == SAME_DEATH && llabs(twin->requested_bytes - bytes) > bytes / 2)
+            continue;
+        if (likeness == SAME_SIZE &&
+            (life_death_phase(life) == PHASE_BACKWARD ||
+             (life_death_phase(life) == PHASE_FORWARD &&
+              life->block->free_event <= life->after->last && twin->category != CATEGORY_KV_CACHE)))
+            continue;
+        return twin;
+    }
+    return NULL;
+}
+
+void twins_lend_categories(struct labeller *labeller)
+{
+    VEC_EACH (const struct twins, twins, &labeller->twins) {
+        rule_label(twins->older, RULE_LIKE_TRACED_BLOCKS);
+        twins->older->category = twins->traced->category;
+        twins->older->weak = twins->traced->weak;
+    }
+}
+
+void twins_search(struct labeller *labeller)
+{
+    const pass_list *passes = &labeller->passes->list;
+    struct search search = {.labeller = labeller};
+    block_list older = {0};
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct life life = life_of(labeller, *item);
+        if (life.block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(*item) ||
+            life.born != PHASE_UNKNOWN || !passes->count ||
+            life.block->free_event > VEC_LAST(passes)->last)
+            continue;
+        for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
+            map_at(&search.twins, own_key(likeness, &life), -1);
+        VEC_PUSH(&older, *item);
+    }
+    for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
+        offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
+    VEC_EACH (struct block *, item, &older) {
+        struct life life = life_of(labeller, *item);
+        const struct block *twin = find_twin(&search, &life);
+        if (twin)
+            VEC_PUSH(&labeller->twins, (struct twins){*item, twin});
+    }
+    twins_lend_categories(labeller);
+    VEC_RELEASE(&older);
+    map_release(&search.twins);
+}

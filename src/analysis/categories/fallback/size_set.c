@@ -1,0 +1,26 @@
+#include "analysis/categories/fallback/size_set.h"
+
+int64_t size_set_count(const struct size_set *set, int64_t bytes)
+{
+    const int64_t *at = map_find(&set->index, (uint64_t)bytes);
+
+    return at ? set->sizes.items[*at].count : 0;
+}
+
+int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count)
+{
+    int64_t at = *map_at(&set->index, (uint64_t)bytes, (int64_t)set->sizes.count);
+
+    if (at == (int64_t)set->sizes.count)
+        VEC_PUSH(&set->sizes, (struct size_count){bytes, 0});
+    set->tensors += count;
+    set->bytes += count * bytes;
+    return set->sizes.items[at].count += count;
+}
+
+void size_set_release(struct size_set *set)
+{
+    VEC_RELEASE(&set->sizes);
+    map_release(&set->index);
+    *set = (struct size_set){0};
+}

@@ -1,0 +1,24 @@
+/* A multiset of block sizes. A zeroed one is empty. */
+#ifndef ANALYSIS_CATEGORIES_FALLBACK_SIZE_SET_H
+#define ANALYSIS_CATEGORIES_FALLBACK_SIZE_SET_H
+
+#include "base/map.h"
+#include "base/vec.h"
+
+struct size_count {
+    int64_t bytes, count;
+};
+
+struct size_set {
+    VEC(struct size_count) sizes; /* each once; a count may have dropped to 0 */
+    struct map index;             /* bytes to a position in `sizes` */
+    int64_t tensors, bytes;       /* of all together */
+};
+
+int64_t size_set_count(const struct size_set *set, int64_t bytes);
+/* Returns the size's new count. `count` may be negative. */
+int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count);
+/* Leaves it empty. */
+void size_set_release(struct size_set *set);
+
+#endif

@@ -1,0 +1,116 @@
+/* cuBLAS keeps a workspace for each thread and stream that multiplies matrices, and cuBLASLt a
+ * smaller one. Without C++ frames only their sizes and their lasting tell them from tensors. */
+#include "analysis/categories/rules.h"
+
+/* PyTorch's defaults. Only the first is a size that tensors hardly ever have. */
+#define USUAL_BYTES (8 * MIB + 128 * KIB)
+#define HOPPER_BYTES (32 * MIB)
+#define LT_BYTES MIB
+
+static bool may_be_workspace(const struct block *block)
+{
+    int64_t bytes = block->requested_bytes;
+
+    return (bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES) &&
+           block->free_event == EVENT_NEVER && block_is_unlabelled(block);
+}
+
+/* Counts one more workspace of the block's kind, unless its stream has `most` already. */
+static bool claim(struct map *claimed, const struct block *block, enum thread thread, int most)
+{
+    uint64_t kind = (uint64_t)thread * 2 + (block->requested_bytes == LT_BYTES);
+    int64_t *count = map_at(claimed, block->stream * 8 + kind, 0);
+
+    return *count < most && ++*count;
+}
+
+/* A linear layer with a bias makes both kinds, one right after the other. */
+static struct block *partner_of(struct trace *trace, struct block *block)
+{
+    if (block->alloc_event == EVENT_BEFORE || block == VEC_LAST(&trace->blocks))
+        return NULL;
+    struct block *next = block + 1;
+    return block->requested_bytes != LT_BYTES && next->requested_bytes == LT_BYTES &&
+                   next->alloc_event != EVENT_BEFORE && may_be_workspace(next)
+               ? next
+               : NULL;
+}
+
+/* Lasting says little of a block that nothing has had occasion to free. */
+static bool has_proved_lasting(const struct life *life)
+{
+    const struct pass *pass = life->pass;
+    const struct passes *passes = life->labeller->passes;
+
+    if (!pass)
+        return life->block->alloc_event == EVENT_BEFORE && life->after;
+    if ((life->born == PHASE_FORWARD ? life->next_forward : life->next_backward) != EVENT_NEVER)
+        return true;
+    /* The only pass of its kind, if it is also the job's first. */
+    return life->labeller->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
+           pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
+}
+
+void workspaces_search_traced(struct labeller *labeller)
+{
+    struct map claimed = {0};
+
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        if (!may_be_workspace(block))
+            continue;
+        struct life life = life_of(labeller, block);
+        enum thread thread = life.born == PHASE_BACKWARD || life.born == PHASE_RECOMPUTE
+                                 ? THREAD_AUTOGRAD
+                                 : THREAD_MAIN;
+        bool in_pass = life.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
+        struct block *partner = in_pass ? partner_of(labeller->trace, block) : NULL;
+        if (life.traits & TRAIT_WORKSPACE) {
+            claim(&claimed, block, thread, 1);
+        } else if (block->requested_bytes == USUAL_BYTES || partner) {
+            claim(&claimed, block, thread, 1);
+            rule_label(block, RULE_WORKSPACE_SIZE);
+            if (partner && claim(&claimed, partner, thread, INT32_MAX))
+                rule_label(partner, RULE_WORKSPACE_SIZE);
+        } else if (in_pass && has_proved_lasting(&life) &&
+                   !(life.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
+                                    TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
+                   claim(&claimed, block, thread,
+                         life.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
+            rule_label(block, RULE_WORKSPACE_SIZE);
+        }
+    }
+    map_release(&claimed);
+}
+
+/* Among what size matching has left, no more than the threads lack: frameless blocks, and those
+ * of plain code if another thread's workspace shows that the size is this GPU's. */
+void workspaces_search_leftovers(struct labeller *labeller)
+{
+    const struct passes *passes = labeller->passes;
+    struct map claimed = {0};
+    int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2;
+    bool has_usual = false, has_hopper = false, has_candidate = false;
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled)
+        has_candidate |= may_be_workspace(*item);
+    if (!has_candidate)
+        return;
+    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
+        if (block->category == CATEGORY_WORKSPACE && block->free_event == EVENT_NEVER) {
+            claim(&claimed, block, THREAD_MAIN, INT32_MAX);
+            has_usual |= block->requested_bytes == USUAL_BYTES;
+            has_hopper |= block->requested_bytes == HOPPER_BYTES;
+        }
+    }
+    for (size_t i = passes->list.count ? labeller->unlabelled.count : 0; i-- > 0;) {
+        struct block *block = labeller->unlabelled.items[i];
+        int most = block->requested_bytes == LT_BYTES || !passes->has_backward ? 1 : threads;
+        bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
+        if (!may_be_workspace(block) || (has_usual && block->requested_bytes == HOPPER_BYTES) ||
+            !(is_frameless || (has_hopper && block->requested_bytes == HOPPER_BYTES)))
+            continue;
+        if (claim(&claimed, block, THREAD_MAIN, most))
+            rule_label(block, RULE_LEFTOVER_WORKSPACE);
+    }
+    map_release(&claimed);
+}

@@ -1,0 +1,27 @@
+/* An allocator's OOMs, each once, from its trace and from the messages in the job's logs. */
+#ifndef ANALYSIS_FINDINGS_FAILURES_H
+#define ANALYSIS_FINDINGS_FAILURES_H
+
+#include "analysis/findings/verdict.h"
+#include "analysis/align/align.h"
+
+struct failure {
+    const struct oom *oom;             /* NULL if only a message shows it */
+    const struct oom_message *message; /* NULL if only the trace does */
+    const struct log *log;             /* the message's */
+    int64_t fatal;                     /* NO_VALUE if nothing shows what the job did next */
+    int64_t repeats, time_us, step, allocated_bytes;
+    const char *line;
+    struct oom_facts facts;
+    struct verdict verdict;
+};
+
+typedef VEC(struct failure) failure_list;
+
+/* Appends them in order. Needs no history. */
+void failures_list(const struct allocator *allocator, failure_list *out);
+
+/* The limits that the job ran under, as far as its logs and OOMs show them. */
+struct limits failures_limits(const struct allocator *allocator);
+
+#endif

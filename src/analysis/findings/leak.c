@@ -1,0 +1,292 @@
+/* A leak is a stack that, step after step, adds blocks that are still there when the job ends.
+ *
+ * Warm-up and lazily made state add in one or two steps. Blocks that vary in shape are replaced,
+ * not kept. A queue, or a list emptied each epoch, also lets old blocks go.
+ *
+ * A tensor that torch.cat() keeps extending leaks too: each step replaces it with a larger one. */
+#include "analysis/findings/detectors.h"
+#include "analysis/findings/spread.h"
+
+/* Per step. Less is a list of losses or metrics, which no job lives to regret. */
+#define LEAST_LEAK_BYTES (16 * KIB)
+
+/* Rises in a row that prove growth: equal ones, and those that chance could give. */
+enum { LEAST_STEPS = 3, LEAST_EQUAL_RISES = 3, LEAST_UNEQUAL_RISES = 7 };
+
+/* What one stack added in one step. */
+struct addition {
+    uint32_t stack;
+    int32_t step;
+    int64_t bytes;
+    const struct block *largest;
+};
+
+typedef VEC(struct addition) addition_list;
+
+/* Blocks of a stack that lasted beyond the next step, and then went. */
+struct turnover {
+    int64_t bytes;
+    int32_t last_event;
+};
+
+struct hunt {
+    const struct trace *trace;
+    int32_t horizon;            /* later frees are the job's teardown */
+    int32_t last_step;          /* the last that ran to its end */
+    int32_t last_trained_step;  /* the same, among those with a backward */
+    addition_list additions;    /* by stack, then step */
+    addition_list handovers;    /* likewise: what a step leaves and the next one frees */
+    struct turnover *turnovers; /* by stack */
+    int64_t *forward_bytes;     /* by step: all that its forward passes asked for */
+};
+
+struct leak {
+    int64_t bytes_per_step, total_bytes;
+    int32_t first_step, last_step;
+    const struct block *example;
+    bool is_replaced;
+};
+
+struct leaks {
+    struct leak worst;
+    int64_t bytes_per_step, total_bytes;
+    size_t count;
+};
+
+/* Whether one stack's additions, by step, are a leak. */
+typedef bool leak_test(const struct hunt *hunt, const struct addition *additions, size_t count,
+                       struct leak *leak);
+
+static void find_horizon(struct hunt *hunt)
+{
+    const struct trace *trace = hunt->trace;
+    const struct step *last = VEC_LAST(&trace->digest.steps);
+    bool died = trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
+
+    hunt->horizon = (int32_t)last->last_event;
+    while (hunt->horizon > 0 && trace->events.items[hunt->horizon].action != ACTION_ALLOC)
+        hunt->horizon--;
+    hunt->last_step = (int32_t)last->number - died;
+    VEC_EACH (const struct span, span, &trace->spans)
+        if (span->phase == PHASE_BACKWARD && span->step && span->step <= hunt->last_step)
+            hunt->last_trained_step = span->step;
+}
+
+static bool grows_by_design(const struct block *block)
+{
+    return block->category == CATEGORY_KV_CACHE ||
+           (block->category == CATEGORY_OPTIMIZER_STATE && block->phase == PHASE_OPTIMIZER);
+}
+
+static int compare_additions(const void *left, const void *right)
+{
+    const struct addition *a = left, *b = right;
+
+    if (a->stack != b->stack)
+        return COMPARE(a->stack, b->stack);
+    return a->step != b->step ? COMPARE(a->step, b->step) : COMPARE(a->largest, b->largest);
+}
+
+static void merge_additions(addition_list *additions)
+{
+    size_t kept = 0;
+
+    VEC_SORT(additions, compare_additions);
+    VEC_EACH (const struct addition, next, additions) {
+        struct addition *last = kept ? &additions->items[kept - 1] : NULL;
+        if (!last || last->stack != next->stack || last->step != next->step) {
+            additions->items[kept++] = *next;
+            continue;
+        }
+        last->bytes += next->bytes;
+        if (next->bytes > last->largest->requested_bytes)
+            last->largest = next->largest;
+    }
+    additions->count = kept;
+
+    kept = 0;
+    VEC_EACH (const struct addition, addition, additions)
+        if (addition->bytes >= LEAST_LEAK_BYTES)
+            additions->items[kept++] = *addition;
+    additions->count = kept;
+}
+
+static bool is_handed_over(const struct hunt *hunt, const struct block *block)
+{
+    const struct step *own = &hunt->trace->digest.steps.items[block->step - 1];
+
+    if (block->step > hunt->last_step || block->free_event <= own->last_event)
+        return false;
+    return block->step == hunt->last_step || block->free_event <= own[1].last_event;
+}
+
+static void gather(struct hunt *hunt)
+{
+    const struct digest *digest = &hunt->trace->digest;
+    int32_t first_step = digest->history == HISTORY_WHOLE ? 2 : 1;
+
+    VEC_EACH (const struct block, block, &hunt->trace->blocks) {
+        if (block->step < 1 || grows_by_design(block))
+            continue;
+        struct addition addition = {block->stack, block->step, block->requested_bytes, block};
+        if (block->phase == PHASE_FORWARD)
+            hunt->forward_bytes[block->step] += block->requested_bytes;
+        if (is_handed_over(hunt, block))
+            VEC_PUSH(&hunt->handovers, addition);
+        if (block->free_event > hunt->horizon) {
+            if (block->step >= first_step && block->step <= hunt->last_step)
+                VEC_PUSH(&hunt->additions, addition);
+        } else if ((size_t)block->step < digest->steps.count &&
+                   block->free_event > digest->steps.items[block->step].last_event) {
+            struct turnover *turnover = &hunt->turnovers[block->stack];
+            turnover->bytes += block->requested_bytes;
+            turnover->last_event = (int32_t)larger(turnover->last_event, block->free_event);
+        }
+    }
+    merge_additions(&hunt->additions);
+    merge_additions(&hunt->handovers);
+}
+
+static int64_t median_bytes(const struct addition *additions, size_t count)
+{
+    int64_t *sizes = xcalloc(count, sizeof *sizes);
+
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = additions[i].bytes;
+    int64_t median = spread_of(sizes, count).median;
+    free(sizes);
+    return median;
+}
+
+/* The last three additions must be evenly spaced, and the next not overdue. */
+static bool piles_up(const struct hunt *hunt, const struct addition *additions, size_t count,
+                     struct leak *leak)
+{
+    if (count < LEAST_STEPS)
+        return false;
+    const struct addition *last = &additions[count - 1];
+    const struct turnover *turnover = &hunt->turnovers[last->stack];
+    int32_t period = last->step - last[-1].step;
+    int32_t end_step = hunt->last_trained_step ? hunt->last_trained_step : hunt->last_step;
+    /* The snapshot may have been taken before the last step reached the leaking line. */
+    int32_t due_step = last->step + period + (count > LEAST_STEPS);
+    if (last[-1].step - last[-2].step != period || due_step <= end_step)
+        return false;
+
+    *leak = (struct leak){
+        .first_step = additions[0].step, .last_step = last->step, .example = last[-1].largest};
+    for (size_t i = 0; i < count; i++)
+        leak->total_bytes += additions[i].bytes;
+    int64_t median = median_bytes(additions, count);
+    bool still_releases = turnover->last_event > last[-1].largest->alloc_event;
+    leak->bytes_per_step = median / period;
+    return turnover->bytes < (still_releases ? median : leak->total_bytes) / 2;
+}
+
+/* It must rise in every step until training ends, and not only when the batches do. In inference
+ * that would be a sequence being generated. */
+static bool keeps_growing(const struct hunt *hunt, const struct addition *handovers, size_t count,
+                          struct leak *leak)
+{
+    const struct addition *last = &handovers[count - 1];
+    int64_t first_rise = count > 1 ? handovers[1].bytes - handovers->bytes : 0;
+    bool is_even = true;
+    int32_t rises = last->step - handovers->step, rises_with_batch = 0;
+
+    if (!hunt->last_trained_step || last->step + 1 < hunt->last_trained_step ||
+        (size_t)rises != count - 1)
+        return false;
+    for (const struct addition *next = handovers + 1; next <= last; next++) {
+        int64_t rise = next->bytes - next[-1].bytes;
+        int64_t forward_rise =
+            hunt->forward_bytes[next->step] - hunt->forward_bytes[next->step - 1];
+
+        if (rise < LEAST_LEAK_BYTES)
+            return false;
+        /* What follows a step's update counts toward the next step, or toward the last again. */
+        is_even &= rise == first_rise || (next == last && rise == 2 * first_rise);
+        rises_with_batch += forward_rise > (last->largest->phase == PHASE_FORWARD ? rise : 0);
+    }
+    if (rises < (is_even ? LEAST_EQUAL_RISES : LEAST_UNEQUAL_RISES) ||
+        rises_with_batch >= rises - 1)
+        return false;
+    int64_t grown_bytes = last->bytes - handovers->bytes;
+    *leak = (struct leak){.bytes_per_step = is_even ? first_rise : grown_bytes / rises,
+                          .total_bytes = grown_bytes,
+                          .first_step = handovers->step + 1,
+                          .last_step = last->step,
+                          .example = last->largest,
+                          .is_replaced = true};
+    return true;
+}
+
+static void find_leaks(const struct hunt *hunt, const addition_list *list, leak_test *test,
+                       struct leaks *leaks)
+{
+    struct leak leak;
+
+    for (size_t first = 0, end = 0; first < list->count; first = end) {
+        while (end < list->count && list->items[end].stack == list->items[first].stack)
+            end++;
+        if (!test(hunt, &list->items[first], end - first, &leak))
+            continue;
+        leaks->bytes_per_step += leak.bytes_per_step;
+        leaks->total_bytes += leak.total_bytes;
+        if (!leaks->count++ || leak.bytes_per_step > leaks->worst.bytes_per_step)
+            leaks->worst = leak;
+    }
+}
+
+static const char *advise(const struct leak *leak)
+{
+    if (leak->is_replaced)
+        return "Each step replaces a tensor with a larger one, as torch.cat() does. Collect the "
+               "pieces in a list with .cpu(), and join them once.";
+    if (leak->example->phase == PHASE_FORWARD)
+        return "Something keeps each step's outputs, or their graph. Store loss.item() or "
+               "tensor.detach().cpu() in place of the tensor.";
+    return "Find the list, dict or closure that keeps these tensors. Drop them, or move them off "
+           "the GPU with .cpu().";
+}
+
+static void report_leaks(struct examination *examination, const struct leaks *leaks)
+{
+    const struct leak *worst = &leaks->worst;
+    const char *label = place_of_block(examination_places(examination), worst->example)->label;
+    const char *source =
+        leaks->count > 1
+            ? examination_printf(examination, "%s of it at %s, the rest from %zu other %s",
+                                 SIZE_TEXT(worst->bytes_per_step), label, leaks->count - 1,
+                                 leaks->count == 2 ? "stack" : "stacks")
+            : examination_printf(examination, "made at %s", label);
+
+    examination_report(examination, "leak", leaks->bytes_per_step,
+                       examination_printf(examination,
+                                          "Live memory grows by %s a step: %s. Steps %d to %d left "
+                                          "%s that was never freed.",
+                                          SIZE_TEXT(leaks->bytes_per_step), source,
+                                          worst->first_step, worst->last_step,
+                                          SIZE_TEXT(leaks->total_bytes)),
+                       advise(worst));
+}
+
+void detect_leak(struct examination *examination)
+{
+    struct hunt hunt = {.trace = examination->trace};
+    struct leaks leaks = {0};
+
+    if (hunt.trace->digest.steps.count < LEAST_STEPS)
+        return;
+    hunt.turnovers = xcalloc(stacks_count(&hunt.trace->snapshot->stacks), sizeof *hunt.turnovers);
+    hunt.forward_bytes = xcalloc(hunt.trace->digest.steps.count + 1, sizeof *hunt.forward_bytes);
+    find_horizon(&hunt);
+    gather(&hunt);
+    find_leaks(&hunt, &hunt.additions, piles_up, &leaks);
+    find_leaks(&hunt, &hunt.handovers, keeps_growing, &leaks);
+    if (leaks.count)
+        report_leaks(examination, &leaks);
+    VEC_RELEASE(&hunt.additions);
+    VEC_RELEASE(&hunt.handovers);
+    free(hunt.turnovers);
+    free(hunt.forward_bytes);
+}

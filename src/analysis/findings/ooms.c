@@ -1,0 +1,146 @@
+/* A trace's OOMs, with all that a post-mortem needs from the history. */
+#include "analysis/predict/remedy.h"
+#include "analysis/findings/detectors.h"
+#include "analysis/findings/verdict.h"
+#include "analysis/replay/layout.h"
+#include "analysis/replay/moment.h"
+#include "analysis/replay/replay.h"
+
+static int64_t last_oom_event(const struct trace *trace)
+{
+    for (size_t at = trace->segment_events.count; at-- > 0;)
+        if (trace->segment_events.items[at].action == ACTION_OOM)
+            return trace->segment_events.items[at].event;
+    return NO_VALUE;
+}
+
+static struct oom oom_at(struct examination *examination, const struct conf *conf,
+                         const struct replay *replay)
+{
+    const struct trace *trace = examination->trace;
+    const struct event *event = &trace->events.items[replay->event];
+    const struct segment_event *failure = &trace->segment_events.items[event->index];
+    const struct span *span = span_at_event(trace, replay->event);
+    const struct place *place = place_of_stack(examination_places(examination), event->stack);
+
+    return (struct oom){
+        .event = replay->event,
+        .time_us = event->time_us,
+        .step = span && span->step ? span->step : NO_VALUE,
+        .phase = span ? span->phase : PHASE_UNKNOWN,
+        .repeats = 1,
+        .request_bytes = failure->size_bytes,
+        .segment_bytes = conf_segment_bytes(conf, failure->size_bytes),
+        .allocated_bytes = replay->bytes.allocated,
+        .active_bytes = replay->bytes.active,
+        .reserved_bytes = replay->bytes.reserved,
+        .device_free_bytes = failure->device_free_bytes,
+        .line = place ? examination_printf(examination, "%s", place->label) : NULL,
+        .largest_free_bytes = NO_VALUE,
+        .pinned_bytes = NO_VALUE,
+        .pin_count = NO_VALUE,
+        .pin_bytes = NO_VALUE,
+        .remedy_bytes = NO_VALUE,
+    };
+}
+
+static void list_ooms(struct examination *examination, int64_t last_event)
+{
+    struct trace *trace = examination->trace;
+    struct conf conf = conf_recorded(trace->snapshot);
+    const struct span *first_update = examination_next_span(examination, PHASE_OPTIMIZER, -1);
+    bool allocated_since = true;
+    struct replay replay;
+
+    for (replay_begin(&replay, trace); replay.event < last_event && replay_advance(&replay);) {
+        unsigned action = trace->events.items[replay.event].action;
+        allocated_since |= action == ACTION_ALLOC;
+        if (action != ACTION_OOM)
+            continue;
+        struct oom oom = oom_at(examination, &conf, &replay);
+        oom.still_growing = trace->digest.history == HISTORY_WHOLE &&
+                            (!first_update || first_update->last_event >= oom.event);
+        if (!allocated_since)
+            oom.repeats += trace->digest.ooms.items[--trace->digest.ooms.count].repeats;
+        VEC_PUSH(&trace->digest.ooms, oom);
+        allocated_since = false;
+    }
+    replay_end(&replay);
+}
+
+static const struct block *largest_block(const struct layout *layout,
+                                         const struct layout_segment *segment)
+{
+    const struct block *const *blocks = &layout->blocks.items[segment->first_block];
+    const struct block *largest = blocks[0];
+
+    for (size_t i = 1; i < segment->block_count; i++)
+        largest = blocks[i]->size_bytes > largest->size_bytes ? blocks[i] : largest;
+    return largest;
+}
+
+static void find_pins(struct examination *examination, struct oom *oom)
+{
+    struct layout layout = {0};
+    const struct block *worst_pin = NULL;
+    int64_t most_pinned_bytes = 0;
+
+    layout_at(examination->trace, oom->event, &layout);
+    oom->largest_free_bytes = oom->pinned_bytes = oom->pin_count = oom->pin_bytes = 0;
+    VEC_EACH (const struct layout_segment, segment, &layout.segments) {
+        int64_t pinned_bytes =
+            segment->size_bytes - segment->active_bytes - segment->releasable_bytes;
+        if (segment->pool > 0)
+            continue;
+        oom->largest_free_bytes = larger(oom->largest_free_bytes, segment->largest_free_bytes);
+        if (!segment->block_count || pinned_bytes <= segment->active_bytes)
+            continue;
+        oom->pinned_bytes += pinned_bytes;
+        oom->pin_count += (int64_t)segment->block_count;
+        oom->pin_bytes += segment->active_bytes;
+        if (pinned_bytes > most_pinned_bytes) {
+            most_pinned_bytes = pinned_bytes;
+            worst_pin = largest_block(&layout, segment);
+        }
+    }
+    if (worst_pin)
+        oom->pin_line = examination_printf(
+            examination, "%s", place_of_block(examination_places(examination), worst_pin)->label);
+    layout_release(&layout);
+}
+
+static void find_remedy(struct examination *examination, struct oom *oom)
+{
+    const struct snapshot *snapshot = examination->trace->snapshot;
+    struct digest *digest = &examination->trace->digest;
+    struct oom_facts facts = verdict_facts_of_oom(digest, oom);
+    struct verdict verdict = verdict_of(&facts);
+
+    if (verdict.need_bytes > verdict.most_limit_bytes)
+        return;
+    struct conf in_use = conf_recorded(snapshot);
+    struct remedy remedy = remedy_smallest_limit(
+        examination_workload(examination), &in_use,
+        verdict.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP, verdict.least_limit_bytes);
+    if (remedy.conf)
+        oom->remedy_conf =
+            conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf);
+    oom->remedy_bytes = remedy.bytes;
+}
+
+void detect_ooms(struct examination *examination)
+{
+    struct trace *trace = examination->trace;
+
+    int64_t last_event = last_oom_event(trace);
+
+    if (known(last_event))
+        list_ooms(examination, last_event);
+    if (!trace->digest.ooms.count)
+        return;
+    struct oom *last = VEC_LAST(&trace->digest.ooms);
+    last->fatal = workload_fatal_oom(trace) != NULL;
+    find_pins(examination, last);
+    if (last->fatal && trace->digest.history != HISTORY_NONE)
+        find_remedy(examination, last);
+}

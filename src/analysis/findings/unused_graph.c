@@ -1,0 +1,213 @@
+/* A forward pass that kept its activations for a backward pass that never began.
+ *
+ * Under no_grad() a pass also leaves blocks behind: its outputs, autocast's copies of the weights
+ * and a KV cache. The first are few, and the others are recognised and left out. */
+#include "analysis/findings/detectors.h"
+
+#define LEAST_GRAPH_BYTES MIB
+
+enum { LEAST_BLOCKS = 8, LEAST_PERCENT = 20, UNIFORM_PERCENT = 90 };
+
+struct pass {
+    int32_t first_event, last_event;
+    /* The next backward or OOM. Blocks that live to see it may have been meant for a backward. */
+    int64_t deadline;
+    int64_t made_bytes, kept_bytes, kept_blocks;
+    int64_t common_size, common_bytes; /* the size that accounts for the most of `kept_bytes` */
+    bool is_open;                      /* the trace ends with its graph still live */
+    const struct block *largest;
+};
+
+typedef VEC(struct pass) pass_list;
+
+static void list_passes(const struct trace *trace, pass_list *passes)
+{
+    size_t undated = 0;
+    int32_t number = 0;
+
+    VEC_EACH (const struct span, span, &trace->spans) {
+        if (span->phase == PHASE_BACKWARD || span->phase == PHASE_RECOMPUTE)
+            for (; undated < passes->count; undated++)
+                passes->items[undated].deadline = span->first_event;
+        if (span->phase != PHASE_FORWARD)
+            continue;
+        if (undated == passes->count || span->pass != number)
+            VEC_PUSH(passes,
+                     (struct pass){.first_event = span->first_event, .deadline = INT64_MAX});
+        VEC_LAST(passes)->last_event = span->last_event;
+        number = span->pass;
+    }
+}
+
+/* The time of the process's last OOM on any other device, which ends this one's work too. */
+static int64_t sibling_oom_time(const struct trace *trace)
+{
+    int64_t time_us = NO_VALUE;
+
+    VEC_EACH (struct trace *const, sibling, &trace->snapshot->traces)
+        VEC_EACH (const struct segment_event, event, &(*sibling)->segment_events)
+            if (*sibling != trace && event->action == ACTION_OOM)
+                time_us = larger(time_us, known(event->time_us) ? event->time_us : INT64_MAX);
+    return time_us;
+}
+
+static void apply_ooms(const struct trace *trace, pass_list *passes)
+{
+    const struct digest *digest = &trace->digest;
+    int64_t sibling_us = sibling_oom_time(trace);
+    size_t next = 0;
+
+    VEC_EACH (struct pass, pass, passes) {
+        while (next < digest->ooms.count && digest->ooms.items[next].event < pass->first_event)
+            next++;
+        if (next < digest->ooms.count)
+            pass->deadline = smaller(pass->deadline, digest->ooms.items[next].event);
+        /* A model split over devices may be several passes to each, so all after the last backward
+         * are spared. */
+        if (known(sibling_us) && pass->deadline == INT64_MAX &&
+            trace->events.items[pass->first_event].time_us <= sibling_us)
+            pass->deadline = pass->first_event;
+    }
+}
+
+static bool could_be_saved_tensor(const struct block *block)
+{
+    switch (block->category) {
+    case CATEGORY_PARAMETERS:
+    case CATEGORY_OPTIMIZER_STATE:
+    case CATEGORY_KV_CACHE:
+    case CATEGORY_COMMUNICATION:
+    case CATEGORY_WORKSPACE:
+        return false;
+    default:
+        return block->pool == 0;
+    }
+}
+
+/* Counts the weights by the size that their 16-bit copies have. */
+static void count_weight_copies(const struct trace *trace, struct map *copies)
+{
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->category == CATEGORY_PARAMETERS)
+            ++*map_at(copies, (uint64_t)block->requested_bytes / 2, 0);
+}
+
+static void keep(struct pass *pass, const struct block *block, int64_t count_of_its_size)
+{
+    pass->kept_bytes += block->requested_bytes;
+    pass->kept_blocks++;
+    if (count_of_its_size * block->requested_bytes > pass->common_bytes) {
+        pass->common_size = block->requested_bytes;
+        pass->common_bytes = count_of_its_size * block->requested_bytes;
+    }
+    if (!pass->largest || block->requested_bytes > pass->largest->requested_bytes)
+        pass->largest = block;
+    pass->is_open = pass->largest->free_event == EVENT_NEVER;
+}
+
+static void measure_pass(const struct trace *trace, const struct map *weight_copies,
+                         struct pass *pass)
+{
+    struct map counts = {0};
+
+    for (int32_t at = pass->first_event; at <= pass->last_event; at++) {
+        if (trace->events.items[at].action != ACTION_ALLOC)
+            continue;
+        const struct block *block = &trace->blocks.items[trace->events.items[at].index];
+        pass->made_bytes += block->requested_bytes;
+        if (block->free_event <= pass->last_event || block->free_event >= pass->deadline ||
+            !could_be_saved_tensor(block))
+            continue;
+        const int64_t *copies = map_find(weight_copies, (uint64_t)block->requested_bytes);
+        int64_t count = ++*map_at(&counts, (uint64_t)block->requested_bytes, 0);
+        if (!copies || count > *copies)
+            keep(pass, block, count - (copies ? *copies : 0));
+    }
+    map_release(&counts);
+}
+
+static bool is_uniform(const struct pass *pass)
+{
+    return pass->common_bytes * 100 >= pass->kept_bytes * UNIFORM_PERCENT;
+}
+
+/* A cache that attribution did not recognise: the same number of equal blocks, a token longer. */
+static bool is_cache_step(const struct pass *before, const struct pass *after)
+{
+    return is_uniform(after) && before->common_size && after->common_size > before->common_size &&
+           after->common_bytes / after->common_size == before->common_bytes / before->common_size;
+}
+
+static bool kept_a_graph(const pass_list *passes, size_t index)
+{
+    const struct pass *pass = &passes->items[index];
+
+    if (pass->kept_blocks < LEAST_BLOCKS || pass->kept_bytes < LEAST_GRAPH_BYTES ||
+        pass->kept_bytes * 100 < pass->made_bytes * LEAST_PERCENT)
+        return false;
+    return !(index > 0 && is_cache_step(pass - 1, pass)) &&
+           !(index + 1 < passes->count && is_cache_step(pass, pass + 1));
+}
+
+/* The passes that kept a graph. */
+struct tally {
+    const struct pass *worst;
+    size_t count, open_count;
+    int64_t open_bytes;
+};
+
+static void add_to_tally(struct tally *tally, const struct pass *pass)
+{
+    if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
+        tally->worst = pass;
+    tally->open_count += pass->is_open;
+    tally->open_bytes += pass->is_open ? pass->kept_bytes : 0;
+}
+
+static void report_graphs(struct examination *examination, const struct tally *tally)
+{
+    const struct pass *worst = tally->worst;
+    const char *label = place_of_block(examination_places(examination), worst->largest)->label;
+    const char *passes = "A forward pass kept", *remark = "";
+
+    if (tally->count > 1)
+        passes =
+            examination_printf(examination, "%zu forward passes each kept up to", tally->count);
+    if (tally->open_count > 1)
+        remark = examination_printf(examination,
+                                    " %zu graphs (%s) were never freed: add up loss.item(), not "
+                                    "the loss.",
+                                    tally->open_count, SIZE_TEXT(tally->open_bytes));
+    else if (tally->count == 1 && worst->is_open)
+        remark = " Ignore this if the snapshot was taken just before backward.";
+    examination_report(examination, "unused_graph", larger(worst->kept_bytes, tally->open_bytes),
+                       examination_printf(examination,
+                                          "%s %s of activations for a backward pass that never "
+                                          "came. The largest block is from %s.",
+                                          passes, SIZE_TEXT(worst->kept_bytes), label),
+                       examination_printf(examination,
+                                          "Run evaluation under `with torch.no_grad():`; "
+                                          "model.eval() alone still builds the graph.%s",
+                                          remark));
+}
+
+void detect_unused_graph(struct examination *examination)
+{
+    const struct trace *trace = examination->trace;
+    struct tally tally = {0};
+    pass_list passes = {0};
+    struct map weight_copies = {0};
+
+    list_passes(trace, &passes);
+    apply_ooms(trace, &passes);
+    count_weight_copies(trace, &weight_copies);
+    VEC_EACH (struct pass, pass, &passes)
+        measure_pass(trace, &weight_copies, pass);
+    for (size_t i = 0; i < passes.count; i++)
+        if (kept_a_graph(&passes, i))
+            add_to_tally(&tally, &passes.items[i]);
+    if (tally.worst)
+        report_graphs(examination, &tally);
+    map_release(&weight_copies);
+    VEC_RELEASE(&passes);
+}

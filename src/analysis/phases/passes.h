@@ -1,0 +1,90 @@
+/* The forward passes, backward passes and optimizer steps of a trace: what the rules, the steps
+ * and the spans are all worked out from. */
+#ifndef ANALYSIS_PHASES_PASSES_H
+#define ANALYSIS_PHASES_PASSES_H
+
+#include <assert.h>
+
+#include "analysis/stacks/frames.h"
+#include "model/snapshot.h"
+
+enum { SCALAR_BYTES = 8 };
+
+struct pass {
+    int32_t first, last; /* inclusive; an optimizer step without events has last == first - 1 */
+    enum phase phase;
+    uint32_t call_site;    /* of a forward pass; 0 if not known */
+    int32_t next_forward;  /* the first event of the next one; else EVENT_NEVER */
+    int32_t next_backward; /* likewise */
+    bool is_cut_short;     /* by an OOM, or by the dump */
+
+    bool returns_gradients; /* a backward pass of autograd.grad */
+    bool is_differentiated; /* a forward pass whose blocks a backward pass frees */
+};
+
+typedef VEC(struct pass) pass_list;
+
+struct passes {
+    const struct trace *trace;
+    struct stack_facts *facts; /* by stack */
+    uint32_t traits;           /* of all the process's stacks together */
+    bool has_stacks;           /* allocations have stacks, and those are PyTorch's */
+    bool has_free_stacks;      /* frees have their own */
+    bool has_backward;
+    pass_list list;             /* in order, not overlapping */
+    pass_list recomputes;       /* likewise; each inside a backward pass */
+    const char *optimizer_name; /* the last step's annotation; else NULL */
+};
+
+void passes_find(struct passes *passes, const struct trace *trace);
+void passes_release(struct passes *passes);
+
+void passes_sort(pass_list *list);
+/* How many passes of the list begin at or before the event. */
+size_t passes_begun(const pass_list *list, int32_t event);
+/* The same, and quicker if the last answer, which it replaces, still holds. */
+static inline size_t passes_begun_near(const pass_list *list, int32_t event, size_t *last_answer)
+{
+    size_t begun = *last_answer;
+
+    if ((begun && list->items[begun - 1].first > event) ||
+        (begun < list->count && list->items[begun].first <= event))
+        *last_answer = passes_begun(list, event);
+    return *last_answer;
+}
+
+/* NULL between passes. */
+const struct pass *pass_at(const pass_list *list, int32_t event);
+
+/* For a trace without stacks: adds the backward passes, known by their shape alone. */
+void seeds_find_backward_passes(struct passes *passes);
+
+/* For a trace whose frees have no stacks: extends each pass over the frees that are its own. */
+void run_ends_stretch(struct passes *passes);
+/* Ends a forward pass where its model returns, among the frees from `first` to `end`. */
+void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
+                            int32_t end);
+
+/* Once blocks have categories: the trace's spans and steps, and each block's phase and step. */
+void steps_derive(struct trace *trace, const struct passes *passes);
+
+/* The block that the event allocates, or frees; else NULL. */
+static inline const struct block *block_born_at(const struct trace *trace, int32_t event)
+{
+    const struct event *at = &trace->events.items[event];
+
+    return at->action == ACTION_ALLOC ? &trace->blocks.items[at->index] : NULL;
+}
+
+static inline const struct block *block_freed_at(const struct trace *trace, int32_t event)
+{
+    const struct event *at = &trace->events.items[event];
+
+    if (at->action != ACTION_FREE_REQUESTED && at->action != ACTION_FREE_COMPLETED)
+        return NULL;
+    assert(trace->blocks.items);
+    const struct block *block = &trace->blocks.items[at->index];
+    return block->free_event == event ? block : NULL;
+}
+
+#endif

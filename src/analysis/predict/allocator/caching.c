@@ -1,0 +1,191 @@
+/* Serving a request: the lookup, the attempts to get a segment, and the split. */
+#include "analysis/predict/allocator/caching_state.h"
+
+/* Keeps sums of sizes from overflowing where nothing else bounds them. */
+#define MOST_RESERVED_BYTES (INT64_C(1) << 60)
+#define SMALLEST_BLOCK_BYTES 512
+
+const struct limits limits_none = {NO_VALUE, NO_VALUE};
+
+struct caching *caching_new(const struct caching_setup *setup)
+{
+    struct caching *caching = xcalloc(1, sizeof *caching);
+
+    caching->setup = *setup;
+    caching->setup.limits.device_bytes = smaller(setup->limits.device_bytes, MOST_RESERVED_BYTES);
+    caching->pools = xcalloc(2 * setup->lane_count + 1, sizeof *caching->pools);
+    return caching;
+}
+
+void caching_free(struct caching *caching)
+{
+    if (!caching)
+        return;
+    for (size_t pool = 0; pool < 2 * caching->setup.lane_count; pool++)
+        VEC_RELEASE(&caching->pools[pool].unmapped);
+    free(caching->pools);
+    VEC_RELEASE(&caching->chunks.all);
+    free(caching);
+}
+
+const struct caching_counters *caching_counters(const struct caching *caching)
+{
+    return &caching->counters;
+}
+
+static uint64_t invent_address(struct caching *caching, int64_t size_bytes)
+{
+    uint64_t below = caching->addresses_used;
+
+    caching->addresses_used += (uint64_t)size_bytes;
+    return caching->setup.oldest_first ? below : 0 - caching->addresses_used;
+}
+
+uint32_t caching_add_segment(struct caching *caching, uint32_t pool, int64_t size_bytes)
+{
+    const struct driver *driver = caching->setup.driver;
+    uint64_t address =
+        driver ? driver->next_address(driver->context) : invent_address(caching, size_bytes);
+
+    return chunk_add(&caching->chunks, (struct chunk){.address = address,
+                                                      .size_bytes = size_bytes,
+                                                      .segment_address = address,
+                                                      .shelf = pool});
+}
+
+bool caching_reserve(struct caching *caching, int64_t size_bytes)
+{
+    struct caching_counters *counters = &caching->counters;
+
+    if (counters->reserved_bytes + size_bytes > caching->setup.limits.device_bytes)
+        return false;
+    counters->reserved_bytes += size_bytes;
+    counters->peak_reserved_bytes = larger(counters->peak_reserved_bytes, counters->reserved_bytes);
+    return true;
+}
+
+void caching_shelve(struct caching *caching, uint32_t number)
+{
+    struct chunk *chunk = caching_chunk(caching, number);
+
+    chunk->state = CHUNK_FREE;
+    chunk->freed_at = caching->lookups;
+    shelf_put(&caching->pools[chunk->shelf].free, &caching->chunks, number);
+}
+
+void caching_unshelve(struct caching *caching, uint32_t number)
+{
+    shelf_take(&caching->pools[caching_chunk(caching, number)->shelf].free, &caching->chunks,
+               number);
+}
+
+uint32_t caching_merge_free(struct caching *caching, uint32_t number)
+{
+    struct chunk *chunk = caching_chunk(caching, number);
+    uint32_t previous = chunk->previous;
+
+    chunk->state = CHUNK_FREE;
+    if (caching_chunk(caching, chunk->next)->state == CHUNK_FREE) {
+        caching_unshelve(caching, chunk->next);
+        chunk_absorb_next(&caching->chunks, number);
+    }
+    if (caching_chunk(caching, previous)->state != CHUNK_FREE)
+        return number;
+    caching_unshelve(caching, previous);
+    chunk_absorb_next(&caching->chunks, previous);
+    return previous;
+}
+
+/* Only the best fit is considered: if max_split_size_mb refuses it, the lookup has failed. */
+static uint32_t look_up(struct caching *caching, uint32_t pool, int64_t size_bytes)
+{
+    const struct conf *conf = &caching->setup.conf;
+    uint32_t found = shelf_first_from(&caching->pools[pool].free, &caching->chunks, size_bytes, 0);
+
+    if (!found)
+        return 0;
+    if (conf->expandable)
+        found = expandable_prefer(caching, found);
+    int64_t refused_from = size_bytes < conf->sizing.max_split_bytes
+                               ? conf->sizing.max_split_bytes
+                               : size_bytes + conf->max_unsplit_tail_bytes;
+    if (caching_chunk(caching, found)->size_bytes >= refused_from)
+        return 0;
+    caching_unshelve(caching, found);
+    return found;
+}
+
+static uint32_t attempt(struct caching *caching, uint32_t pool, int64_t size_bytes)
+{
+    int64_t cap_bytes = caching->setup.limits.cap_bytes;
+    int64_t segment_bytes = conf_segment_bytes(&caching->setup.conf, size_bytes);
+
+    /* The cap is tested against a whole segment even where fewer pages would be mapped. */
+    if (known(cap_bytes) && caching->counters.reserved_bytes + segment_bytes > cap_bytes)
+        return 0;
+    if (caching->setup.conf.expandable)
+        return expandable_grow(caching, pool, size_bytes);
+    if (!caching_reserve(caching, segment_bytes))
+        return 0;
+    uint32_t number = caching_add_segment(caching, pool, segment_bytes);
+    caching_observe(caching, ACTION_SEGMENT_ALLOC, caching_chunk(caching, number)->address,
+                    segment_bytes);
+    return number;
+}
+
+/* The cache is not searched again after a release. A request for a private pool is taken to be part
+ * of a graph capture, during which nothing is flushed. */
+static uint32_t obtain(struct caching *caching, uint32_t pool, int64_t size_bytes)
+{
+    release_by_age(caching);
+    uint32_t found = attempt(caching, pool, size_bytes);
+
+    if (!found && release_oversize(caching, pool, size_bytes))
+        found = attempt(caching, pool, size_bytes);
+    if (!found && caching->setup.lanes[pool / 2].pool == 0) {
+        caching_empty(caching, 0);
+        caching->counters.retries++;
+        found = attempt(caching, pool, size_bytes);
+    }
+    return found;
+}
+
+static bool should_split(const struct conf *conf, int64_t size_bytes, int64_t rest_bytes)
+{
+    if (size_bytes <= SMALL_REQUEST_BYTES || conf->expandable)
+        return rest_bytes >= SMALLEST_BLOCK_BYTES;
+    return rest_bytes > SMALL_REQUEST_BYTES && size_bytes < conf->sizing.max_split_bytes;
+}
+
+uint32_t caching_allocate(struct caching *caching, size_t lane, int64_t requested_bytes)
+{
+    const struct conf *conf = &caching->setup.conf;
+    struct caching_counters *counters = &caching->counters;
+    int64_t size_bytes = sizing_round(&conf->sizing, requested_bytes);
+    uint32_t pool = 2 * (uint32_t)lane + (size_bytes > SMALL_REQUEST_BYTES);
+
+    caching->lookups += pool_is_large(pool) && caching->setup.lanes[lane].pool == 0;
+    uint32_t number = look_up(caching, pool, size_bytes);
+    if (!number)
+        number = obtain(caching, pool, size_bytes);
+    if (!number) {
+        caching_observe(caching, ACTION_OOM, 0, size_bytes);
+        return 0;
+    }
+    if (should_split(conf, size_bytes, caching_chunk(caching, number)->size_bytes - size_bytes))
+        caching_shelve(caching, chunk_split(&caching->chunks, number, size_bytes));
+
+    struct chunk *chunk = caching_chunk(caching, number);
+    chunk->state = CHUNK_LIVE;
+    counters->allocated_bytes += chunk->size_bytes;
+    counters->peak_allocated_bytes =
+        larger(counters->peak_allocated_bytes, counters->allocated_bytes);
+    caching_observe(caching, ACTION_ALLOC, chunk->address, requested_bytes);
+    return number;
+}
+
+void caching_deallocate(struct caching *caching, uint32_t block)
+{
+    caching->counters.allocated_bytes -= caching_chunk(caching, block)->size_bytes;
+    caching_shelve(caching, caching_merge_free(caching, block));
+}

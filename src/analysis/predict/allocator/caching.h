@@ -1,0 +1,63 @@
+/* A model of PyTorch's caching allocator on one device: the same requests give the same blocks,
+ * segments, retries and failures. Only the addresses of new segments, which the driver picks and
+ * which break ties between equal free blocks, come from outside. */
+#ifndef ANALYSIS_PREDICT_ALLOCATOR_CACHING_H
+#define ANALYSIS_PREDICT_ALLOCATOR_CACHING_H
+
+#include "analysis/predict/allocator/conf.h"
+
+/* Either may be NO_VALUE. */
+struct limits {
+    int64_t cap_bytes;    /* set by a memory fraction */
+    int64_t device_bytes; /* what the driver has left for the allocator */
+};
+
+extern const struct limits limits_none;
+
+/* Free blocks serve only requests of their own pool and stream. */
+struct lane {
+    uint32_t pool; /* 0 is the default pool */
+    uint64_t stream;
+};
+
+/* Lets a recording play the driver, and watch what the model does. */
+struct driver {
+    void *context;
+    uint64_t (*next_address)(void *context);
+    /* For allocations, segment events and OOMs, with the address and size that a trace has. */
+    void (*observe)(void *context, enum action action, uint64_t address, int64_t size_bytes);
+};
+
+struct caching_setup {
+    struct conf conf;
+    struct limits limits;
+    const struct lane *lanes; /* by pool, then stream */
+    size_t lane_count;
+    /* Without a driver, each segment lies below all earlier ones, as most real ones do, and so the
+     * newest wins a tie. Recent PyTorch prefers the oldest instead. */
+    bool oldest_first;
+    const struct driver *driver; /* usually NULL */
+};
+
+struct caching_counters {
+    int64_t allocated_bytes, reserved_bytes;
+    int64_t peak_allocated_bytes, peak_reserved_bytes;
+    int64_t retries;
+};
+
+struct caching;
+
+/* Borrows the lanes and the driver. */
+struct caching *caching_new(const struct caching_setup *setup);
+void caching_free(struct caching *caching);
+
+/* A handle to the block; 0 if PyTorch would raise an OOM. */
+uint32_t caching_allocate(struct caching *caching, size_t lane, int64_t requested_bytes);
+void caching_deallocate(struct caching *caching, uint32_t block);
+/* empty_cache(), for the default pool (0) or a private one that nobody holds any more. */
+void caching_empty(struct caching *caching, uint32_t pool);
+
+/* Stays current until caching_free. */
+const struct caching_counters *caching_counters(const struct caching *caching);
+
+#endif

@@ -1,0 +1,41 @@
+/* What a job asked of its allocator, without what the allocator made of it: the part of a trace
+ * that would be the same under other settings. */
+#ifndef ANALYSIS_PREDICT_WORKLOAD_H
+#define ANALYSIS_PREDICT_WORKLOAD_H
+
+#include "analysis/predict/allocator/caching.h"
+
+enum demand_kind {
+    DEMAND_ALLOCATE,
+    DEMAND_FREE,
+    DEMAND_TRY,  /* a request that failed in the recording, and that the job could do without */
+    DEMAND_EMPTY /* empty_cache() */
+};
+
+struct demand {
+    uint32_t index : 30; /* into `requests`; for DEMAND_EMPTY, the pool */
+    uint32_t kind : 2;
+};
+
+struct workload_request {
+    int64_t bytes;
+    int32_t event; /* EVENT_BEFORE for a block older than the trace */
+    uint32_t lane;
+};
+
+struct workload {
+    VEC(struct demand) demands;
+    VEC(struct workload_request) requests; /* in order */
+    VEC(struct lane) lanes;
+    bool cut_short;    /* it ends with the request that killed the job */
+    bool oldest_first; /* see struct caching_setup */
+};
+
+/* Needs the history and replay_derive. Blocks older than the trace are requested first. */
+void workload_of_trace(const struct trace *trace, struct workload *out);
+void workload_release(struct workload *workload);
+
+/* The OOM that no allocation follows (the last, if several); else NULL. Needs the history. */
+const struct segment_event *workload_fatal_oom(const struct trace *trace);
+
+#endif

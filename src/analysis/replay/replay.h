@@ -1,0 +1,30 @@
+/* PyTorch's counters at every event. No allocator policy is needed: addresses tell the sizes. */
+#ifndef ANALYSIS_REPLAY_REPLAY_H
+#define ANALYSIS_REPLAY_REPLAY_H
+
+#include "model/snapshot.h"
+
+/* Derives each block's size and pool, and the digest's history, times, start_reserved_bytes and
+ * contradiction. Everything below needs it done. */
+void replay_derive(struct trace *trace);
+
+/* A walk through a trace:
+ *
+ *     for (replay_begin(&replay, trace); replay_advance(&replay);)
+ *         use(replay.event, replay.bytes, replay.category_bytes);
+ */
+struct replay {
+    const struct trace *trace;
+    int64_t event;                          /* the last one applied; -1 at first */
+    struct counters bytes;                  /* just after it */
+    int64_t category_bytes[MAX_CATEGORIES]; /* requested, by the blocks' present categories */
+    struct map unseen_ends;                 /* private */
+};
+
+void replay_begin(struct replay *replay, const struct trace *trace);
+/* False past the last event, which also ends the walk. */
+bool replay_advance(struct replay *replay);
+/* Ends a walk that was left early. */
+void replay_end(struct replay *replay);
+
+#endif

@@ -1,0 +1,70 @@
+/* What a call stack says about the code that ran. Only the names of PyTorch and of its well-known
+ * libraries count, never the user's. */
+#ifndef ANALYSIS_STACKS_FRAMES_H
+#define ANALYSIS_STACKS_FRAMES_H
+
+#include "base/text.h"
+#include "model/category.h"
+#include "model/stacks.h"
+
+/* A stack has the traits of all its frames. */
+enum trait {
+    TRAIT_PYTHON = 1 << 0,
+    TRAIT_NATIVE = 1 << 1,
+    TRAIT_MAIN_ROOT = 1 << 2,     /* the bottom of the main thread, if it is the outermost */
+    TRAIT_THREAD_ROOT = 1 << 3,   /* likewise, of a thread that Python started */
+    TRAIT_AUTOGRAD_ROOT = 1 << 4, /* likewise, of an operation that autograd runs in Python */
+    TRAIT_ENGINE = 1 << 5,
+    TRAIT_MODULE_CALL = 1 << 6,
+    TRAIT_LOSS = 1 << 7,
+    TRAIT_REPLICA_THREAD = 1 << 8,
+    TRAIT_BACKWARD_CALL = 1 << 9,
+    TRAIT_COMPILED_BACKWARD = 1 << 10,
+    TRAIT_SEED = 1 << 11, /* makes the scalar that a backward pass starts from */
+    TRAIT_RECOMPUTE = 1 << 12,
+    TRAIT_OPTIMIZER = 1 << 13,
+    TRAIT_STEP = 1 << 14,
+    TRAIT_UPDATE_FORMULA = 1 << 15, /* the part of a step that never makes state */
+    TRAIT_MOVES_WEIGHTS = 1 << 16,
+    TRAIT_BUILDS_MODEL = 1 << 17,
+    TRAIT_GATHERS_WEIGHTS = 1 << 18,
+    TRAIT_DDP = 1 << 19,
+    TRAIT_BUCKETS = 1 << 20,
+    TRAIT_COLLECTIVE = 1 << 21,
+    TRAIT_KV_CACHE = 1 << 22,
+    TRAIT_WORKSPACE = 1 << 23,
+    TRAIT_DROPS_WORKSPACES = 1 << 24,
+    TRAIT_COMPILER = 1 << 25,
+    TRAIT_GRAD_CALL = 1 << 26, /* autograd.grad, which returns gradients and stores none */
+    TRAIT_HOOK = 1 << 27, /* of stacks only: Python code that autograd calls beside operations */
+};
+
+/* Those that show a stack to be PyTorch's, and not converted from some other tool's. */
+#define FAMILIAR_TRAITS (~(uint32_t)(TRAIT_PYTHON | TRAIT_NATIVE | TRAIT_HOOK))
+
+enum thread {
+    THREAD_MAIN, /* the one that runs the passes */
+    THREAD_AUTOGRAD,
+    THREAD_SIDE,
+};
+
+struct stack_facts {
+    uint32_t traits;
+    uint32_t call_site; /* of a forward pass: a hash of what called the model; 0 matches any */
+    enum phase phase;   /* PHASE_BETWEEN for plain code */
+    enum thread thread;
+};
+
+/* By stack number; the caller frees it. The empty stack reads as autograd's, which is right only
+ * in a trace that has other stacks. */
+struct stack_facts *frames_classify(const struct stacks *stacks);
+
+bool frame_is_python(const struct frame *frame);
+
+/* The frame's file with forward slashes, in `scratch`. That of an installed package, or of PyTorch
+ * wherever it is, starts at the package: "torch/nn/modules/linear.py". */
+const char *frame_short_file(const struct frame *frame, struct text *scratch);
+/* The same, whole. */
+const char *frame_file(const struct frame *frame, struct text *scratch);
+
+#endif

@@ -1,0 +1,139 @@
+#include "analysis/stacks/places.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/stacks/frames.h"
+
+/* What stands between a model's line and the allocator, or between the user and their model. */
+static const char *const plumbing_packages[] = {
+    "torch/",
+    "triton/",
+    "einops/",
+    "opt_einsum/",
+    "accelerate/",
+    "lightning/",
+    "lightning_fabric/",
+    "lightning_utilities/",
+    "pytorch_lightning/",
+    "safetensors/",
+    "transformers/activations.py",
+    "transformers/integrations/",
+    "transformers/modeling_layers.py",
+    "transformers/modeling_utils.py",
+    "transformers/models/auto/",
+    "transformers/pytorch_utils.py",
+    "transformers/utils/",
+    "<frozen ",
+    "<eval_with_key>",
+};
+
+struct places {
+    const struct stacks *stacks;
+    const struct user_rules *rules;
+    const char *script_folder;     /* of the job's main script, with its slash; else "" */
+    const struct place **by_frame; /* NULL until asked for; likewise by_stack */
+    const struct place **by_stack;
+    struct place unframed[PHASE_COUNT][MAX_CATEGORIES];
+    struct text scratch;
+    struct arena arena;
+};
+
+static const struct place plumbing;
+
+/* `file` is short, so an installed package's no longer has Python's own folder in it. */
+static bool is_plumbing(const char *file)
+{
+    for (size_t i = 0; i < COUNT_OF(plumbing_packages); i++)
+        if (starts_with(file, plumbing_packages[i]))
+            return true;
+    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
+           strstr(file, "/Lib/") || strstr(file, "/torchinductor_");
+}
+
+static const char *find_script_folder(struct places *places)
+{
+    for (uint32_t number = 0; number < stacks_count(places->stacks); number++) {
+        struct stack stack = stacks_get(places->stacks, number);
+        for (size_t i = stack.depth; i-- > 0;) {
+            const struct frame *frame = stacks_frame(places->stacks, stack.frames[i]);
+            if (!same_string(frame->function, "<module>"))
+                continue;
+            const char *file = frame_short_file(frame, &places->scratch);
+            if (file == places->scratch.bytes && !is_plumbing(file) && path_base(file) > file + 1)
+                return arena_strndup(&places->arena, file, (size_t)(path_base(file) - file));
+        }
+    }
+    return "";
+}
+
+struct places *places_new(const struct trace *trace, const struct user_rules *rules)
+{
+    struct places *places = xcalloc(1, sizeof *places);
+
+    places->stacks = &trace->snapshot->stacks;
+    places->rules = rules;
+    places->by_frame = xcalloc(stacks_frame_count(places->stacks) + 1, sizeof *places->by_frame);
+    places->by_stack = xcalloc(stacks_count(places->stacks) + 1, sizeof *places->by_stack);
+    places->script_folder = find_script_folder(places);
+    return places;
+}
+
+void places_free(struct places *places)
+{
+    if (!places)
+        return;
+    free(places->by_frame);
+    free(places->by_stack);
+    text_release(&places->scratch);
+    arena_release(&places->arena);
+    free(places);
+}
+
+static const struct place *new_place(struct places *places, const struct frame *frame)
+{
+    const char *file = frame_short_file(frame, &places->scratch);
+
+    if (!frame_is_python(frame) || is_plumbing(file))
+        return &plumbing;
+    if (starts_with(file, places->script_folder))
+        file += strlen(places->script_folder);
+    struct place *place = arena_alloc(&places->arena, sizeof *place);
+    *place = (struct place){arena_strdup(&places->arena, file), frame->function, frame->line,
+                            arena_printf(&places->arena, "%s:%" PRId64 " (%s)", path_base(file),
+                                         frame->line, frame->function)};
+    return place;
+}
+
+const struct place *place_of_frame(struct places *places, uint32_t frame)
+{
+    if (!places->by_frame[frame])
+        places->by_frame[frame] = new_place(places, stacks_frame(places->stacks, frame));
+    return places->by_frame[frame] == &plumbing ? NULL : places->by_frame[frame];
+}
+
+const struct place *place_of_stack(struct places *places, uint32_t stack)
+{
+    if (!places->by_stack[stack]) {
+        struct stack frames = stacks_get(places->stacks, stack);
+        const struct place *place = NULL;
+        for (size_t i = 0; !place && i < frames.depth; i++)
+            place = place_of_frame(places, frames.frames[i]);
+        places->by_stack[stack] = place ? place : &plumbing;
+    }
+    return places->by_stack[stack] == &plumbing ? NULL : places->by_stack[stack];
+}
+
+const struct place *place_of_block(struct places *places, const struct block *block)
+{
+    const struct place *place = place_of_stack(places, block->stack);
+    struct place *unframed = &places->unframed[block->phase][block->category];
+
+    if (place)
+        return place;
+    if (!unframed->label)
+        unframed->label = arena_printf(&places->arena, "(%s: %s)",
+                                       block->phase ? phase_name(block->phase) : "no stack",
+                                       category_name(places->rules, block->category));
+    return unframed;
+}

@@ -1,0 +1,31 @@
+/* Names a block by the line that its owner would recognise: their own or their model's, not
+ * PyTorch's plumbing. Each stack is worked out once. */
+#ifndef ANALYSIS_STACKS_PLACES_H
+#define ANALYSIS_STACKS_PLACES_H
+
+#include "model/snapshot.h"
+
+struct place {
+    /* With slashes, and without the install prefix ("torchvision/models/resnet.py") or the main
+     * script's folder. */
+    const char *file;
+    const char *function;
+    int64_t line;
+    const char *label; /* "resnet.py:146 (forward)"; never NULL */
+};
+
+struct places;
+
+/* Borrows the trace, whose history must stay loaded. The places' strings die with the table. */
+struct places *places_new(const struct trace *trace, const struct user_rules *rules);
+void places_free(struct places *places);
+
+/* NULL if the frame is plumbing. */
+const struct place *place_of_frame(struct places *places, uint32_t frame);
+/* NULL if the stack has no useful frame. */
+const struct place *place_of_stack(struct places *places, uint32_t stack);
+/* Never NULL. A block without a useful frame has only a label, made of its phase and category:
+ * "(backward: gradients)". */
+const struct place *place_of_block(struct places *places, const struct block *block);
+
+#endif

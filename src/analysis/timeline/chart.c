@@ -1,0 +1,430 @@
+#include "analysis/timeline/chart.h"
+
+#include <string.h>
+
+#include "analysis/align/align_state.h"
+#include "analysis/timeline/thinning.h"
+#include "analysis/replay/replay.h"
+
+enum { ASIDE_SHARE = 8 }; /* of a log's points, one in this many is for each side */
+
+struct drawing {
+    struct chart *chart;
+    const struct tenant *tenant;
+    int64_t clock, start_ns;
+    struct interval shown; /* samples outside it are aside */
+    int categories;
+};
+
+static struct chart_point *add_point(const struct drawing *drawing, int64_t time_ns,
+                                     int64_t position)
+{
+    bool is_timed = drawing->chart->has_times && known(time_ns);
+
+    return VEC_PUSH(
+        &drawing->chart->points,
+        (struct chart_point){
+            .time_ns = is_timed ? time_ns - drawing->start_ns : NO_VALUE,
+            .epoch_us = is_timed && drawing->clock == RUN_CLOCK ? time_ns / MICROSECOND : NO_VALUE,
+            .position = position,
+            .event = NO_VALUE,
+            .step = NO_VALUE,
+            .phase = PHASE_UNKNOWN,
+            .bytes = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE},
+            .sampled_bytes = {NO_VALUE, NO_VALUE, NO_VALUE}});
+}
+
+/* `revealed` is NO_VALUE for each category that is not. */
+static const int64_t *copy_categories(const struct drawing *drawing, const int64_t *bytes,
+                                      const int64_t *revealed, int count)
+{
+    int64_t *copy = arena_alloc(&drawing->chart->arena, (size_t)drawing->categories * sizeof *copy);
+
+    for (int category = 0; category < drawing->categories; category++)
+        copy[category] = category < count && known(revealed[category]) ? bytes[category] : NO_VALUE;
+    return copy;
+}
+
+/* Event times may be missing, or run backward by a little. */
+static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t earlier_ns)
+{
+    const struct tenant *tenant = drawing->tenant;
+    int64_t time_us = tenant->allocator.trace->events.items[event].time_us;
+
+    return smaller(larger(known_sum(time_from_us(time_us), tenant->shift_ns), earlier_ns),
+                   tenant->reserved.end_ns);
+}
+
+/* Peaks and OOMs always; where phases or steps begin, if there is room for all of them. */
+static void keep_landmarks(const struct trace *trace, int64_t room, struct thinning *thinning)
+{
+    const struct digest *digest = &trace->digest;
+    size_t stride = digest->ooms.count / (size_t)larger(room / 2, 1) + 1;
+
+    VEC_PUSH(&thinning->kept, 0);
+    for (int moment = 0; moment < NAMED_MOMENTS; moment++)
+        if (digest->moments[moment].event >= 0)
+            VEC_PUSH(&thinning->kept, digest->moments[moment].event);
+    for (size_t i = 0; i < digest->ooms.count; i += stride)
+        VEC_PUSH(&thinning->kept, digest->ooms.items[i].event);
+    room -= (int64_t)thinning->kept.count;
+    if ((int64_t)trace->spans.count <= room)
+        VEC_EACH (const struct span, span, &trace->spans)
+            VEC_PUSH(&thinning->kept, span->first_event);
+    else if ((int64_t)digest->steps.count <= room)
+        VEC_EACH (const struct step, step, &digest->steps)
+            VEC_PUSH(&thinning->kept, step->first_event);
+}
+
+static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
+{
+    const struct trace *trace = drawing->tenant->allocator.trace;
+    const struct curve *watched = &drawing->tenant->reserved;
+    bool by_time = drawing->chart->has_times;
+    struct thinning landmarks = {0};
+    struct replay replay;
+    int64_t time_ns = watched->start_ns;
+
+    keep_landmarks(trace, budget / 3, &landmarks);
+    if (trace->event_count > budget)
+        budget -= (int64_t)landmarks.kept.count;
+    struct thinning thinning =
+        thinning_begin(by_time ? watched->start_ns : 0,
+                       by_time ? watched->end_ns : trace->event_count, trace->event_count, budget);
+    VEC_EACH (const int64_t, event, &landmarks.kept)
+        VEC_PUSH(&thinning.kept, *event);
+    VEC_RELEASE(&landmarks.kept);
+    for (replay_begin(&replay, trace); replay_advance(&replay);) {
+        time_ns = event_time(drawing, replay.event, time_ns);
+        thinning_add(&thinning, replay.event, by_time ? time_ns : replay.event,
+                     replay.bytes.requested, replay.bytes.reserved);
+    }
+    thinning_finish(&thinning);
+    return thinning;
+}
+
+static void draw_trace(const struct drawing *drawing, int64_t budget)
+{
+    const struct trace *trace = drawing->tenant->allocator.trace;
+    const struct digest *digest = &trace->digest;
+    struct thinning thinning = thin_trace(drawing, budget);
+    struct replay replay;
+    size_t next = 0, oom = 0;
+    int64_t time_ns = drawing->tenant->reserved.start_ns;
+
+    for (replay_begin(&replay, trace); replay_advance(&replay);) {
+        time_ns = event_time(drawing, replay.event, time_ns);
+        if (next == thinning.kept.count || thinning.kept.items[next] != replay.event)
+            continue;
+        next++;
+        const struct span *span = span_at_event(trace, replay.event);
+        struct chart_point *point = add_point(drawing, time_ns, replay.event);
+        point->event = replay.event;
+        point->step = span && span->step ? span->step : NO_VALUE;
+        point->phase = span ? span->phase : PHASE_UNKNOWN;
+        point->bytes = replay.bytes;
+        point->category_bytes = copy_categories(drawing, replay.category_bytes,
+                                                digest->category_peak_bytes, MAX_CATEGORIES);
+        while (oom < digest->ooms.count && digest->ooms.items[oom].event < replay.event)
+            oom++;
+        if (oom < digest->ooms.count && digest->ooms.items[oom].event == replay.event)
+            point->mark = "OOM";
+        else if (replay.event == digest->moments[MOMENT_PEAK].event)
+            point->mark = "peak";
+    }
+    drawing->chart->readings += trace->event_count;
+    VEC_RELEASE(&thinning.kept);
+}
+
+static int64_t reading_time(const struct drawing *drawing, const struct reading *reading)
+{
+    return known_sum(time_checked(reading->time.ns), drawing->tenant->shift_ns);
+}
+
+static void draw_readings(const struct drawing *drawing, const reading_list *readings,
+                          int64_t budget)
+{
+    const struct curve *watched = &drawing->tenant->reserved;
+    int64_t count = (int64_t)readings->count;
+    bool by_time = drawing->chart->has_times;
+    struct thinning thinning = thinning_begin(by_time ? watched->start_ns : 0,
+                                              by_time ? watched->end_ns : count, count, budget);
+
+    for (int64_t i = 0; i < count; i++) {
+        const struct reading *reading = readings->items[i];
+        thinning_add(&thinning, i, by_time ? reading_time(drawing, reading) : i,
+                     larger(reading->allocated_bytes, reading->requested_bytes),
+                     reading->reserved_bytes);
+    }
+    thinning_finish(&thinning);
+    VEC_EACH (const int64_t, index, &thinning.kept) {
+        const struct reading *reading = readings->items[*index];
+        if (by_time && !known(reading_time(drawing, reading)))
+            continue;
+        struct chart_point *point = add_point(drawing, reading_time(drawing, reading), *index);
+        point->step = moment_profiler_step(drawing->tenant, reading->time.ns);
+        point->bytes = (struct counters){reading->requested_bytes, reading->allocated_bytes,
+                                         reading->active_bytes, reading->reserved_bytes};
+        if (reading->kind == READING_TIMELINE)
+            point->category_bytes = copy_categories(drawing, reading->category_bytes,
+                                                    reading->category_bytes, BUILTIN_CATEGORIES);
+    }
+    drawing->chart->readings += count;
+    VEC_RELEASE(&thinning.kept);
+}
+
+static void draw_messages(const struct drawing *drawing)
+{
+    VEC_EACH (const struct message_ref, ref, &drawing->tenant->allocator.messages) {
+        const struct oom_message *message = message_of(ref);
+        int64_t time_ns = known_sum(time_checked(message->time.ns), drawing->tenant->shift_ns);
+        /* Without times, nothing says where among the readings a message belongs. */
+        if (!known(message->allocated_bytes) ||
+            (drawing->chart->has_times ? !known(time_ns) || message->time.clock != STAMP_EPOCH
+                                       : tenant_readings(drawing->tenant)->count > 0))
+            continue;
+        struct chart_point *point = add_point(drawing, time_ns, drawing->chart->readings++);
+        point->bytes.allocated = message->allocated_bytes;
+        point->bytes.reserved = message->reserved_bytes;
+        point->mark = "OOM";
+    }
+}
+
+static void draw_range(const struct drawing *drawing, const point_list *points, size_t first,
+                       size_t end, enum sampled kind, int64_t budget, bool is_aside)
+{
+    if (first >= end)
+        return;
+    struct thinning thinning =
+        thinning_begin(points->items[first].time_ns, points->items[end - 1].time_ns,
+                       (int64_t)(end - first), budget - 1);
+    VEC_PUSH(&thinning.kept, (int64_t)first);
+    for (size_t i = first; i < end; i++)
+        thinning_add(&thinning, (int64_t)i, points->items[i].time_ns, points->items[i].bytes,
+                     NO_VALUE);
+    thinning_finish(&thinning);
+    VEC_EACH (const int64_t, index, &thinning.kept) {
+        struct chart_point *point = add_point(drawing, points->items[*index].time_ns, *index);
+        point->sampled_bytes[kind] = points->items[*index].bytes;
+        point->is_aside = is_aside;
+    }
+    VEC_RELEASE(&thinning.kept);
+}
+
+static void draw_samples(const struct drawing *drawing, const point_list *points, enum sampled kind,
+                         int64_t budget)
+{
+    size_t first = points_until(points, drawing->shown.from_ns - 1),
+           end = points_until(points, drawing->shown.to_ns);
+    int64_t each_side = budget / ASIDE_SHARE;
+
+    draw_range(drawing, points, 0, first, kind, each_side, true);
+    draw_range(drawing, points, first, end, kind,
+               budget - (first > 0) * each_side - (end < points->count) * each_side, false);
+    draw_range(drawing, points, end, points->count, kind, each_side, true);
+    drawing->chart->readings += (int64_t)points->count;
+}
+
+/* CUPTI's figure holds between its records, so the stretch that is shown gets it at both ends. */
+static void draw_cuda(const struct drawing *drawing, int64_t budget)
+{
+    const struct curve *total = &drawing->tenant->cuda->total;
+    int64_t ends[] = {
+        larger(total->start_ns, drawing->shown.from_ns),
+        smaller(larger(total->end_ns, drawing->tenant->reserved.end_ns), drawing->shown.to_ns)};
+
+    draw_samples(drawing, &total->points, SAMPLED_CUDA, budget - (int64_t)COUNT_OF(ends));
+    for (size_t i = 0; i < COUNT_OF(ends) && drawing->chart->has_times && ends[0] <= ends[1]; i++)
+        add_point(drawing, ends[i], INT64_MAX)->sampled_bytes[SAMPLED_CUDA] =
+            curve_at(total, ends[i]);
+}
+
+static bool can_draw(const struct drawing *drawing, const struct gauge *gauge)
+{
+    return gauge && gauge->main && gauge->series.clock == drawing->clock;
+}
+
+/* An hour of log would squeeze ten seconds of trace into a line. */
+static struct interval stretch_to_show(const struct tenant *tenant, const struct gauge *gauge)
+{
+    const struct curve *watched = &tenant->reserved;
+    int64_t margin_ns = (watched->end_ns - watched->start_ns) / 8;
+
+    if (gauge)
+        margin_ns = larger(margin_ns, 3 * gauge->series.period_ns / 2);
+    return (struct interval){watched->start_ns - margin_ns, watched->end_ns + margin_ns};
+}
+
+static int64_t highest_between(const struct series *series, int64_t from_ns, int64_t to_ns)
+{
+    int64_t highest = NO_VALUE;
+
+    for (size_t i = points_until(&series->points, from_ns - 1);
+         i < series->points.count && series->points.items[i].time_ns <= to_ns; i++)
+        highest = larger(highest, series->points.items[i].bytes);
+    return highest;
+}
+
+static void add_step(const struct drawing *drawing, const struct gauge *used,
+                     struct chart_step step, int64_t from_ns, int64_t to_ns)
+{
+    bool is_timed = drawing->chart->has_times && known(from_ns) && known(to_ns);
+
+    step.start_ns = is_timed ? from_ns + drawing->tenant->shift_ns - drawing->start_ns : NO_VALUE;
+    step.duration_ns = is_timed ? larger(to_ns - from_ns, 0) : NO_VALUE;
+    step.peak_gpu_used_bytes =
+        is_timed && used ? highest_between(&used->series, from_ns + drawing->tenant->shift_ns,
+                                           to_ns + drawing->tenant->shift_ns)
+                         : NO_VALUE;
+    VEC_PUSH(&drawing->chart->steps, step);
+}
+
+static void list_steps(const struct drawing *drawing, const struct gauge *used)
+{
+    const struct tenant *tenant = drawing->tenant;
+    const reading_list *readings = &tenant->readings[READING_PROFILER];
+    struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+    size_t next = 0;
+
+    if (tenant->allocator.trace) {
+        VEC_EACH (const struct step, step, &tenant->allocator.trace->digest.steps)
+            add_step(drawing, used,
+                     (struct chart_step){step->number, .peak = step->peak, .end = step->end},
+                     time_from_us(step->start_us), time_from_us(step->end_us));
+        return;
+    }
+    VEC_EACH (const struct interval, range, &tenant->profiler_steps) {
+        struct chart_step step = {range - tenant->profiler_steps.items + 1, .peak = missing,
+                                  .end = missing};
+        for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
+            if (readings->items[next]->time.ns < range->from_ns)
+                continue;
+            step.end.allocated = readings->items[next]->allocated_bytes;
+            step.end.reserved = readings->items[next]->reserved_bytes;
+            step.peak.allocated = larger(step.peak.allocated, step.end.allocated);
+            step.peak.reserved = larger(step.peak.reserved, step.end.reserved);
+        }
+        add_step(drawing, used, step, range->from_ns, range->to_ns);
+    }
+}
+
+static void draw_allocator(const struct drawing *drawing, int64_t budget)
+{
+    const struct tenant *tenant = drawing->tenant;
+    const reading_list *labelled = &tenant->readings[READING_TIMELINE],
+                       *readings = tenant_readings(tenant);
+    bool has_both = labelled != readings && labelled->count && drawing->chart->has_times;
+
+    if (tenant->allocator.trace && tenant->allocator.history != HISTORY_NONE) {
+        draw_trace(drawing, budget);
+        return;
+    }
+    draw_readings(drawing, readings, budget / (1 + has_both));
+    if (has_both)
+        draw_readings(drawing, labelled, budget / 2);
+    draw_messages(drawing);
+}
+
+static void draw_tenant(struct drawing *drawing, int64_t budget)
+{
+    const struct tenant *tenant = drawing->tenant;
+    const struct gauge *process = tenant->listing ? &tenant->listing->used : NULL;
+    const struct gauge *used = tenant->card ? &tenant->card->used : NULL;
+    struct chart *chart = drawing->chart;
+    bool has_cuda =
+        tenant->cuda && (!tenant->has_allocator ||
+                         (chart->has_times && !known(tenant->untimed_foreign_bytes) &&
+                          (tenant->allocator.trace || tenant->cuda->stamps == STAMP_EPOCH)));
+
+    process = chart->has_times && can_draw(drawing, process) ? process : NULL;
+    used = chart->has_times && can_draw(drawing, used) ? used : NULL;
+    chart->lacks_logs = tenant->card && !process && !used;
+    int64_t lines = has_cuda + (process != NULL) + (used != NULL);
+    int64_t each = tenant->has_allocator ? budget / 8 : budget / larger(lines, 1);
+    int64_t all = larger(tenant->allocator.events, 0) +
+                  (has_cuda ? (int64_t)tenant->cuda->total.points.count + 2 : 0) +
+                  (process ? (int64_t)process->series.points.count : 0) +
+                  (used ? (int64_t)used->series.points.count : 0);
+    if (all <= budget && tenant->allocator.trace) {
+        each = 2 * ASIDE_SHARE * budget; /* nothing needs thinning */
+        budget += lines * each;
+    }
+    if (chart->has_times)
+        drawing->shown = stretch_to_show(tenant, used ? used : process);
+    if (tenant->has_allocator)
+        draw_allocator(drawing, budget - lines * each);
+    if (has_cuda)
+        draw_cuda(drawing, each);
+    if (process)
+        draw_samples(drawing, &process->series.points, SAMPLED_PROCESS, each);
+    if (used) {
+        draw_samples(drawing, &used->series.points, SAMPLED_GPU, each);
+        int64_t peak_bytes = series_peak(&used->series)->bytes;
+        if (peak_bytes >
+            highest_between(&used->series, drawing->shown.from_ns, drawing->shown.to_ns))
+            chart->aside_peak_bytes = peak_bytes;
+    }
+    list_steps(drawing, used);
+}
+
+/* Its own figure, and that of its largest process. */
+static void draw_card(const struct drawing *drawing, const struct card *card, int64_t budget)
+{
+    const struct listing *largest = NULL;
+
+    VEC_EACH (struct listing *const, listing, &card->listings)
+        if (can_draw(drawing, &(*listing)->used) &&
+            (drawing->chart->has_times || !card->used.main) &&
+            (!largest || (*listing)->used.peak_bytes > largest->used.peak_bytes))
+            largest = *listing;
+    budget /= largest && card->used.main ? 2 : 1;
+    if (largest) {
+        draw_samples(drawing, &largest->used.series.points, SAMPLED_PROCESS, budget);
+        drawing->chart->process = largest->owner->name;
+    }
+    draw_samples(drawing, &card->used.series.points, SAMPLED_GPU, budget);
+}
+
+static int compare_points(const void *left, const void *right)
+{
+    const struct chart_point *a = left, *b = right;
+
+    if (a->time_ns != b->time_ns)
+        return COMPARE(a->time_ns, b->time_ns);
+    if (a->position != b->position)
+        return COMPARE(a->position, b->position);
+    return memcmp(a->sampled_bytes, b->sampled_bytes, sizeof a->sampled_bytes);
+}
+
+void chart_draw(const struct joined *joined, struct focus focus, const struct user_rules *rules,
+                int64_t budget, struct chart *out)
+{
+    const struct tenant *tenant = focus_tenant(focus);
+    struct drawing drawing = {out, tenant, .shown = {-INT64_MAX, INT64_MAX},
+                              .categories = category_count(rules)};
+
+    *out = (struct chart){.aside_peak_bytes = NO_VALUE};
+    if (tenant) {
+        out->has_times = known(tenant->reserved.start_ns);
+        out->process = tenant->owner->name;
+        drawing.clock = tenant->clock;
+    } else {
+        const struct card *card = focus.gpu->card;
+        const struct gauge *gauge = card->used.main ? &card->used : &card->listed;
+        out->has_times = gauge->main->stamps != STAMP_NONE;
+        drawing.clock = gauge->series.clock;
+    }
+    drawing.start_ns = parts_clock_start(joined->parts, drawing.clock);
+    if (tenant)
+        draw_tenant(&drawing, budget);
+    else
+        draw_card(&drawing, focus.gpu->card, budget);
+    VEC_SORT(&out->points, compare_points);
+}
+
+void chart_release(struct chart *chart)
+{
+    VEC_RELEASE(&chart->points);
+    VEC_RELEASE(&chart->steps);
+    arena_release(&chart->arena);
+}

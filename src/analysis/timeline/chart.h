@@ -1,0 +1,45 @@
+/* All that the sources show of one focus over time, on one clock and thinned. */
+#ifndef ANALYSIS_TIMELINE_CHART_H
+#define ANALYSIS_TIMELINE_CHART_H
+
+#include "analysis/align/align.h"
+
+enum sampled { SAMPLED_CUDA, SAMPLED_PROCESS, SAMPLED_GPU, SAMPLED_KINDS };
+
+/* One reading of one source: the other sources' figures are NO_VALUE. */
+struct chart_point {
+    int64_t time_ns;  /* from the run's start; NO_VALUE without times */
+    int64_t epoch_us; /* NO_VALUE unless the clock is known to count from there */
+    int64_t position; /* of the event, reading or sample */
+    int64_t event, step, phase;
+    const char *mark; /* "peak", "OOM" or NULL */
+    struct counters bytes;
+    const int64_t *category_bytes; /* one for each category, or NULL */
+    int64_t sampled_bytes[SAMPLED_KINDS];
+    bool is_aside; /* of a log, long before or after what was recorded inside the job */
+};
+
+struct chart_step {
+    int64_t number;
+    int64_t start_ns, duration_ns;
+    struct counters peak, end;
+    int64_t peak_gpu_used_bytes;
+};
+
+struct chart {
+    const char *process; /* in focus; for a GPU, its largest process, or NULL */
+    bool has_times;
+    int64_t readings;               /* before thinning */
+    int64_t aside_peak_bytes;       /* of the GPU, if it is higher there than in the rest */
+    bool lacks_logs;                /* its logs have no clock in common with it */
+    VEC(struct chart_point) points; /* in order */
+    VEC(struct chart_step) steps;
+    struct arena arena;
+};
+
+/* At most about `budget` points. A trace's history must be loaded. `rules` may be NULL. */
+void chart_draw(const struct joined *joined, struct focus focus, const struct user_rules *rules,
+                int64_t budget, struct chart *out);
+void chart_release(struct chart *chart);
+
+#endif

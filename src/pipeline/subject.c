@@ -1,0 +1,202 @@
+#include "pipeline/subject.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/derive.h"
+#include "base/text.h"
+#include "store/store.h"
+
+enum { MOST_LISTED = 8 };
+
+/* The store's digests know nothing of the user's rules. */
+static int apply_rules(struct subject *subject, struct error *err)
+{
+    VEC_EACH (struct snapshot *, snapshot, &subject->run.snapshots) {
+        VEC_EACH (struct trace *, trace, &(*snapshot)->traces) {
+            if (store_load_history(subject->store, *trace, err) < 0)
+                return -1;
+            derive_trace(*trace, subject->rules);
+            if (subject->run.snapshots.count > 1)
+                trace_drop_history(*trace);
+        }
+    }
+    return 0;
+}
+
+int subject_open(struct subject *subject, struct store *store, const char *name,
+                 const struct overrides *overrides, const struct user_rules *rules,
+                 struct error *err)
+{
+    *subject = (struct subject){.rules = rules, .store = store};
+    if (store_load_run(store, name, RUN_LOGS | RUN_DIGESTS, &subject->run, err) < 0 ||
+        (rules && apply_rules(subject, err) < 0))
+        return -1;
+    overrides_apply(&subject->run.overrides, overrides);
+    return join_run(&subject->run, &subject->joined, err);
+}
+
+void subject_close(struct subject *subject)
+{
+    joined_release(&subject->joined);
+    run_release(&subject->run);
+}
+
+bool selection_admits(const struct selection *selection, const struct allocator *allocator)
+{
+    /* A job that is not distributed is its own rank 0. */
+    return (!known(selection->rank) || selection->rank == larger(allocator->rank, 0)) &&
+           (!known(selection->device) || selection->device == allocator->device);
+}
+
+/* When it died of an OOM: INT64_MAX if it did not, and just before that if the time is unknown. */
+static int64_t time_of_death(const struct allocator *allocator)
+{
+    const struct digest *digest = allocator->trace ? &allocator->trace->digest : NULL;
+
+    if (digest && digest->ooms.count && VEC_LAST(&digest->ooms)->fatal)
+        return smaller(VEC_LAST(&digest->ooms)->time_us, INT64_MAX - 1);
+    return allocator->messages.count && !(digest && digest->ooms.count) ? INT64_MAX - 1 : INT64_MAX;
+}
+
+static int64_t fullness(const struct allocator *allocator)
+{
+    return larger(larger(allocator->peak.requested, allocator->peak.allocated),
+                  allocator->end.allocated);
+}
+
+static int explain_choices(const struct subject *subject, const struct selection *selection,
+                           struct error *err)
+{
+    const struct joined *joined = &subject->joined;
+    struct text asked = {0}, present = {0};
+
+    if (known(selection->rank))
+        text_printf(&asked, " --rank=%" PRId64, selection->rank);
+    if (known(selection->device))
+        text_printf(&asked, " --device=%" PRId64, selection->device);
+    for (size_t i = 0; i < joined->allocators.count && i < MOST_LISTED; i++) {
+        const struct allocator *allocator = &joined->allocators.items[i];
+        text_puts(&present, i ? ", " : "");
+        if (known(allocator->rank))
+            text_printf(&present, "rank %" PRId64 " on ", allocator->rank);
+        text_printf(&present, "device %" PRId64, larger(allocator->device, 0));
+    }
+    error_set(err, "run '%s' has nothing for%s; it has %s%s", subject->run.name,
+              text_string(&asked),
+              present.length ? present.bytes : "no figures of PyTorch's allocator",
+              joined->allocators.count > MOST_LISTED ? " and more" : "");
+    text_release(&asked);
+    text_release(&present);
+    return -1;
+}
+
+static const struct allocator *choose(const struct subject *subject,
+                                      const struct selection *selection, bool needs_trace)
+{
+    const struct allocator *best = NULL;
+
+    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+        if (!selection_admits(selection, allocator) || (needs_trace && !allocator->trace))
+            continue;
+        int order = best ? COMPARE(time_of_death(allocator), time_of_death(best)) : -1;
+        if (order < 0 || (order == 0 && fullness(allocator) > fullness(best)))
+            best = allocator;
+    }
+    return best;
+}
+
+int subject_select(const struct subject *subject, const struct selection *selection,
+                   const struct allocator **out, struct error *err)
+{
+    *out = choose(subject, selection, false);
+    if (!*out && (known(selection->rank) || known(selection->device)))
+        return explain_choices(subject, selection, err);
+    return 0;
+}
+
+int subject_select_history(struct subject *subject, const struct selection *selection,
+                           const struct allocator **out, struct error *err)
+{
+    *out = choose(subject, selection, true);
+    if (*out)
+        return subject_load_history(subject, (*out)->trace, err);
+    if (subject->run.snapshots.count)
+        return explain_choices(subject, selection, err);
+    return error_set(err,
+                     "run '%s' has no PyTorch snapshot, which this needs; record one with "
+                     "'gpumem-analyze record -o run/ -- python train.py'",
+                     subject->run.name);
+}
+
+int subject_load_history(struct subject *subject, struct trace *trace, struct error *err)
+{
+    if (trace->has_history)
+        return 0;
+    if (store_load_history(subject->store, trace, err) < 0)
+        return -1;
+    derive_history(trace, subject->rules);
+    return 0;
+}
+
+static int find_step_peak(const struct subject *subject, const struct digest *digest,
+                          int64_t number, int64_t *event, struct error *err)
+{
+    int64_t count = (int64_t)digest->steps.count, index = number < 0 ? count + number : number - 1;
+
+    if (index < 0 || index >= count)
+        return error_set(err,
+                         "run '%s' has no step %" PRId64 ": %" PRId64 " were found in its trace; "
+                         "choose another moment with --at",
+                         subject->run.name, number, count);
+    *event = digest->steps.items[index].peak_event;
+    return 0;
+}
+
+static int find_event(struct subject *subject, const struct allocator *allocator, struct when when,
+                      int64_t *event, struct error *err)
+{
+    struct trace *trace = allocator->trace;
+    int64_t time_us;
+
+    *event = when.value;
+    if (when.kind == WHEN_STEP)
+        return find_step_peak(subject, &trace->digest, when.value, event, err);
+    if (when.kind == WHEN_EVENT && when.value >= trace->event_count)
+        return error_set(
+            err, "run '%s' has no event %" PRId64 ": its trace has %" PRId64 ", counted from 0",
+            subject->run.name, when.value, trace->event_count);
+    if (when.kind == WHEN_EVENT)
+        return 0;
+    if (join_trace_time(&subject->joined, allocator, when, &time_us, err) < 0)
+        return -1;
+    *event = moment_event_at_time(trace, time_us);
+    return 0;
+}
+
+int subject_moment(struct subject *subject, const struct allocator *allocator, struct when when,
+                   struct moment *out, struct error *err)
+{
+    int64_t event;
+
+    if (!allocator->trace)
+        return join_moment(&subject->joined, allocator, when, out, err);
+    const struct digest *digest = &allocator->trace->digest;
+    if (when.kind == WHEN_EACH) {
+        *out = digest->moments[MOMENT_PEAK];
+        memcpy(out->category_bytes, digest->category_peak_bytes, sizeof out->category_bytes);
+        return 0;
+    }
+    if (when.kind <= WHEN_OOM) {
+        *out = digest->moments[when.kind];
+        if (known(out->event))
+            return 0;
+        return error_set(err, "the trace of run '%s' has no OOM; choose another moment with --at",
+                         subject->run.name);
+    }
+    if (subject_load_history(subject, allocator->trace, err) < 0 ||
+        find_event(subject, allocator, when, &event, err) < 0)
+        return -1;
+    *out = moment_at_event(allocator->trace, event);
+    return 0;
+}

@@ -1,0 +1,177 @@
+/* Where the memory was at an OOM. */
+#include "report/findings/post_mortem.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+enum { CATEGORIES_NAMED = 4 };
+
+static const struct column columns[] = {
+    {"request", NULL, COLUMN_TEXT, 0},
+    {"live", "Live", COLUMN_TEXT, 0},
+    {"cached", "Cached", COLUMN_TEXT, 0},
+    {"rest_of_gpu", "Rest of the GPU", COLUMN_TEXT, 0},
+    {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+};
+
+const struct moment *post_mortem_moment(const struct post_mortem *post_mortem)
+{
+    const struct oom *oom = post_mortem->failure->oom;
+    const struct moment *moment =
+        oom ? &post_mortem->allocator->trace->digest.moments[MOMENT_OOM] : NULL;
+
+    return moment && oom == VEC_LAST(&post_mortem->allocator->trace->digest.ooms) &&
+                   known(moment->event)
+               ? moment
+               : NULL;
+}
+
+static const char *finish(const struct post_mortem *post_mortem, struct text *text)
+{
+    const char *words =
+        text->length ? result_printf(post_mortem->result, "%s", text_string(text)) : NULL;
+
+    text_release(text);
+    return words;
+}
+
+static const char *request_words(const struct post_mortem *post_mortem)
+{
+    const struct failure *failure = post_mortem->failure;
+    const struct moment *moment = post_mortem_moment(post_mortem);
+    struct arena arena = {0};
+    const char *place =
+        moment ? moment_place(&arena, moment, post_mortem->allocator->history) : NULL;
+    struct text text = {0};
+
+    text_printf(&text, "A request for %s failed", SIZE_TEXT(failure->facts.request_bytes));
+    if (place)
+        text_printf(&text, " in %s", place);
+    if (failure->line)
+        text_printf(&text, "%s at %s", place ? "," : "", failure->line);
+    text_puts(&text, ".");
+    arena_release(&arena);
+    return finish(post_mortem, &text);
+}
+
+static void append_categories(const struct post_mortem *post_mortem, const struct moment *moment,
+                              struct text *text)
+{
+    const struct user_rules *rules = post_mortem->subject->rules;
+    int64_t rest_bytes = post_mortem->failure->facts.active_bytes;
+    uint64_t named = 0;
+
+    for (int place = 0; place < CATEGORIES_NAMED; place++) {
+        int largest = -1;
+        for (int category = 0; category < category_count(rules); category++)
+            if (!(named >> category & 1) && moment->category_bytes[category] >
+                                                (largest < 0 ? 0 : moment->category_bytes[largest]))
+                largest = category;
+        if (largest < 0)
+            break;
+        text_printf(text, "%s%s %s", named ? ", " : ": ", category_name(rules, largest),
+                    SIZE_TEXT(moment->category_bytes[largest]));
+        named |= UINT64_C(1) << largest;
+        rest_bytes -= moment->category_bytes[largest];
+    }
+    if (named && rest_bytes > 0)
+        text_printf(text, ", the rest %s", SIZE_TEXT(rest_bytes));
+}
+
+static const char *live_words(const struct post_mortem *post_mortem)
+{
+    const struct moment *moment = post_mortem_moment(post_mortem);
+    struct text text = {0};
+
+    if (known(post_mortem->failure->facts.active_bytes))
+        text_puts(&text, SIZE_TEXT(post_mortem->failure->facts.active_bytes));
+    if (moment)
+        append_categories(post_mortem, moment, &text);
+    return finish(post_mortem, &text);
+}
+
+static const char *cache_words(const struct post_mortem *post_mortem)
+{
+    const struct oom_facts *facts = &post_mortem->failure->facts;
+    const struct oom *oom = post_mortem->failure->oom;
+    int64_t cached_bytes = known_difference(facts->reserved_bytes, facts->active_bytes);
+    struct text text = {0};
+
+    if (cached_bytes >= 0)
+        text_puts(&text, SIZE_TEXT(cached_bytes));
+    if (cached_bytes > 0 && oom && known(oom->largest_free_bytes))
+        text_printf(&text, ", in pieces of at most %s", SIZE_TEXT(oom->largest_free_bytes));
+    if (oom && oom->pin_line && oom->pinned_bytes >= larger(cached_bytes, facts->request_bytes) / 4)
+        text_printf(&text, "; %s of it is pinned by %" PRId64 " %s of %s%s from %s",
+                    SIZE_TEXT(oom->pinned_bytes), oom->pin_count,
+                    oom->pin_count == 1 ? "block" : "blocks", SIZE_TEXT(oom->pin_bytes),
+                    oom->pin_count == 1 ? "" : " in all, the worst", oom->pin_line);
+    return finish(post_mortem, &text);
+}
+
+/* Only where the message tells this process from the others: in a container it may not. */
+static const struct oom_neighbour *largest_neighbour(const struct failure *failure)
+{
+    const struct oom_neighbour *largest = NULL;
+
+    if (failure->message && known(failure->message->process_bytes))
+        VEC_EACH (const struct oom_neighbour, neighbour, &failure->log->oom_neighbours)
+            if (neighbour->message == failure->message - failure->log->oom_messages.items &&
+                (!largest || neighbour->used_bytes > largest->used_bytes))
+                largest = neighbour;
+    return largest;
+}
+
+static void append_part(struct text *text, int64_t bytes, const char *what)
+{
+    if (known(bytes))
+        text_printf(text, "%s%s %s", text->length ? ", " : "", SIZE_TEXT(bytes), what);
+}
+
+static const char *gpu_words(const struct post_mortem *post_mortem)
+{
+    const struct failure *failure = post_mortem->failure;
+    const struct oom_neighbour *neighbour = largest_neighbour(failure);
+    int64_t others_bytes = failure->facts.other_processes_bytes;
+    int64_t own_bytes = post_mortem->allocator->outside_allocator_bytes;
+    struct text text = {0};
+
+    append_part(&text, failure->facts.free_bytes, "free");
+    if (known(own_bytes) && known(others_bytes))
+        append_part(&text, own_bytes, "in this process outside the allocator");
+    else if (!known(others_bytes))
+        append_part(&text, failure->verdict.outside_bytes, "in contexts and other processes");
+    if (others_bytes > 0)
+        append_part(&text, others_bytes, "in other processes");
+    if (others_bytes > 0 && neighbour)
+        text_printf(&text, " (pid %" PRId64 " has %s)", neighbour->pid,
+                    SIZE_TEXT(neighbour->used_bytes));
+    return finish(post_mortem, &text);
+}
+
+struct table *post_mortem_add_table(struct result *result)
+{
+    struct table *table =
+        result_add_table(result, "post_mortem", "Post-mortem", columns, COUNT_OF(columns));
+
+    table->layout = LAYOUT_PROSE;
+    return table;
+}
+
+void post_mortem_add_row(const struct post_mortem *post_mortem, struct table *table)
+{
+    if (!known(post_mortem->failure->facts.request_bytes))
+        return;
+    if (!post_mortem->allocator->trace)
+        table->layout = LAYOUT_NONE; /* the ledger shows the message's figures */
+    table_put_text(table, request_words(post_mortem));
+    table_put_text(table, live_words(post_mortem));
+    table_put_text(table, cache_words(post_mortem));
+    table_put_text(table, gpu_words(post_mortem));
+    table_put_text(table, post_mortem->allocator->process);
+    table_put_integer(table, post_mortem->allocator->rank);
+    table_put_integer(table, post_mortem->allocator->device);
+}

@@ -1,0 +1,352 @@
+/* The sentences that `summary` opens with: the answer, before any table. */
+#include <string.h>
+
+#include "base/text.h"
+#include "report/summary/summary.h"
+
+enum { MOST_NAMED_OUTLIERS = 3 };
+
+static const char *moment_words(const struct account *account, struct result *result)
+{
+    const struct allocator *allocator = account->ledger.focus.allocator;
+    bool at_peak = account->when.kind <= WHEN_PEAK_RESERVED;
+
+    if (allocator && allocator->trace && allocator->history == HISTORY_NONE)
+        return "When the snapshot was taken";
+    if (allocator && allocator->history == HISTORY_NONE &&
+        (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated))
+        return "When it ran out of memory";
+    switch (account->when.kind) {
+    case WHEN_PEAK_RESERVED:
+        return ledger_find(&account->ledger, ITEM_RESERVED) ? "At the peak of reserved memory"
+                                                            : "At the peak";
+    case WHEN_END:
+        return "At the end";
+    case WHEN_OOM:
+        return "When it ran out of memory";
+    case WHEN_PEAK_GPU_USED:
+        return "At nvidia-smi's peak";
+    case WHEN_STEP:
+        return "At the step's peak";
+    case WHEN_EVENT:
+        return result_printf(
+            result, allocator && !allocator->trace ? "At reading %lld" : "After event %lld",
+            (long long)account->when.value);
+    case WHEN_TIME:
+        return result_printf(result, "At %.3f s", (double)account->when.value / 1e6);
+    default:
+        return "At the peak";
+    }
+}
+
+const char *summary_duration(struct result *result, int64_t time_ns)
+{
+    double seconds = (double)time_ns / 1e9;
+
+    return seconds < 120    ? result_printf(result, "%.*f s", seconds < 10 ? 2 : 1, seconds)
+           : seconds < 7200 ? result_printf(result, "%.1f min", seconds / 60)
+                            : result_printf(result, "%.1f h", seconds / 3600);
+}
+
+/* A GPU whose every sample is the same has no peak to speak of. */
+static bool is_steady(const struct account *account)
+{
+    const struct ledger *ledger = &account->ledger;
+
+    return ledger->samples > 1 && ledger->lowest_bytes == ledger->highest_bytes;
+}
+
+/* Of an allocator whose ledger is not drawn at the failure. */
+static bool died_of_oom(const struct allocator *allocator)
+{
+    const struct trace *trace = allocator->trace;
+
+    if (trace && trace->digest.ooms.count)
+        return VEC_LAST(&trace->digest.ooms)->fatal == 1;
+    VEC_EACH (const struct message_ref, ref, &allocator->messages)
+        if (ref->log->oom_messages.items[ref->index].in_traceback == 1)
+            return trace || known(allocator->peak.allocated);
+    return false;
+}
+
+static void say_when(struct text *text, const struct account *account, struct result *result)
+{
+    const struct ledger *ledger = &account->ledger;
+    const struct allocator *allocator = ledger->focus.allocator;
+    struct arena arena = {0};
+    const char *place =
+        allocator ? moment_place(&arena, &account->moment, allocator->history) : NULL;
+
+    if (ledger->samples == 1 || is_steady(account))
+        return;
+    if (allocator && account->when.kind != WHEN_OOM && died_of_oom(allocator))
+        text_puts(text, "The job ran out of memory. ");
+    text_puts(text, moment_words(account, result));
+    if (place)
+        text_printf(text, " (%s)", place);
+    else if (!allocator && known(ledger->time_ns) && account->when.kind != WHEN_TIME)
+        text_printf(text, " (%s in)", summary_duration(result, ledger->time_ns));
+    text_puts(text, ", ");
+    arena_release(&arena);
+}
+
+/* "A, B and C" */
+static void say_list(struct text *text, const char *const *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        text_printf(text, "%s%s", !i ? "" : i + 1 < count ? ", " : " and ", items[i]);
+}
+
+static int64_t peer_bytes(const struct ledger *ledger)
+{
+    int64_t bytes = 0;
+
+    VEC_EACH (const struct ledger_row, row, &ledger->rows)
+        if (row->of_peer && (row->parent < 0 || !ledger->rows.items[row->parent].of_peer))
+            bytes += row->bytes;
+    return bytes;
+}
+
+/* The parts of at least a hundredth, from the inside out. */
+static void say_shares(struct text *text, const struct ledger *ledger, int64_t whole, bool of_gpu,
+                       struct result *result)
+{
+    const struct ledger_row *process = ledger_find(ledger, ITEM_PROCESS);
+    int64_t outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR),
+            foreign = ledger_bytes(ledger, ITEM_FOREIGN);
+    int64_t peers = ledger->focus.gpu ? 0 : peer_bytes(ledger);
+    int64_t others =
+        larger(ledger_bytes(ledger, ITEM_OTHER_PROCESSES), 0) + peer_bytes(ledger) - peers;
+    bool inside = ledger->focus.allocator != NULL;
+    const struct {
+        int64_t bytes;
+        const char *words;
+    } shares[] = {
+        {ledger_bytes(ledger, ITEM_ALLOCATED), "in tensors"},
+        {ledger_bytes(ledger, ITEM_CACHED), "in PyTorch's cache"},
+        {inside && (of_gpu || process) ? larger(outside, foreign) : NO_VALUE, "outside PyTorch"},
+        {inside ? NO_VALUE : foreign, "in CUDA allocations"},
+        {inside ? NO_VALUE : ledger_bytes(ledger, ITEM_CONTEXT), "in the CUDA context"},
+        {ledger->focus.gpu && process ? process->bytes : NO_VALUE,
+         process ? result_printf(result, "in %s", process->process) : ""},
+        {of_gpu ? peers : NO_VALUE, "in the rest of the job"},
+        {of_gpu ? others : NO_VALUE, "in other processes"},
+        {ledger_bytes(ledger, ITEM_UNLISTED), "in no listed process"},
+        {ledger_bytes(ledger, ITEM_UNEXPLAINED), "in the CUDA context or other processes"},
+    };
+    const char *items[COUNT_OF(shares)];
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        if (shares[i].bytes > 0 && shares[i].bytes >= whole - whole / 100) {
+            text_printf(text, ", %sall %s", shares[i].bytes < whole ? "nearly " : "",
+                        shares[i].words);
+            return;
+        }
+        if (shares[i].bytes > whole / 100)
+            items[count++] =
+                result_printf(result, "%s %s", SIZE_TEXT(shares[i].bytes), shares[i].words);
+    }
+    text_puts(text, count ? ": " : "");
+    say_list(text, items, count);
+}
+
+static void say_largest_category(struct text *text, const struct subject *subject,
+                                 const struct ledger *ledger, struct result *result)
+{
+    const struct ledger_row *largest = NULL;
+    int64_t allocated = ledger_bytes(ledger, ITEM_ALLOCATED);
+
+    VEC_EACH (const struct ledger_row, row, &ledger->rows)
+        if (row->item == ITEM_CATEGORY && !row->of_peer &&
+            (!largest || row->bytes > largest->bytes))
+            largest = row;
+    if (!largest || largest->bytes <= allocated / 3 || largest->category == CATEGORY_UNKNOWN ||
+        allocated <= ledger->rows.items[0].bytes / 100)
+        return;
+    text_printf(text, " Of the tensors, %d%% is %s.", (int)(largest->bytes * 100 / allocated),
+                summary_category_label(result, ledger_item_name(largest, subject->rules)));
+}
+
+const char *summary_gpu_words(const char *gpu)
+{
+    return strcmp(gpu, "GPU") == 0 || strcmp(gpu, "cuda:0") == 0 ? "the GPU" : gpu;
+}
+
+static void say_gpu(struct text *text, const struct ledger *ledger, int64_t used)
+{
+    const char *name = ledger->focus.gpu ? ledger->focus.gpu->name : NULL;
+    const char *words = summary_gpu_words(ledger->gpu);
+
+    text_puts(text, !text->length && words != ledger->gpu ? "The GPU" : words);
+    if (name)
+        text_printf(text, " (%s)", name);
+    text_printf(text, " had %s", SIZE_TEXT(used));
+    if (ledger->total_bytes > 0)
+        text_printf(text, " of %s", SIZE_TEXT(ledger->total_bytes));
+    text_puts(text, " in use");
+}
+
+static void add_answer(const struct subject *subject, const struct account *account,
+                       struct result *result)
+{
+    const struct ledger *ledger = &account->ledger;
+    const struct ledger_row *root = ledger->rows.items;
+    const struct allocator *allocator = ledger->focus.allocator;
+    struct text text = {0};
+
+    say_when(&text, account, result);
+    if (root->item == ITEM_GPU_USED) {
+        say_gpu(&text, ledger, root->bytes);
+        say_shares(&text, ledger, root->bytes, true, result);
+    } else if (ledger->focus.gpu) {
+        int64_t sum = peer_bytes(ledger) + larger(ledger_bytes(ledger, ITEM_PROCESS), 0) +
+                      ledger_bytes(ledger, ITEM_OTHER_PROCESSES);
+        text_printf(&text, "%s processes on %s held %s", text.length ? "the" : "The",
+                    summary_gpu_words(ledger->gpu), SIZE_TEXT(sum));
+        say_shares(&text, ledger, sum, true, result);
+    } else {
+        text_printf(&text, "%s held %s",
+                    root->item == ITEM_RESERVED    ? "PyTorch"
+                    : root->item == ITEM_ALLOCATED ? "tensors"
+                                                   : "the process",
+                    SIZE_TEXT(root->bytes));
+        if (root->item != ITEM_ALLOCATED && root->item != ITEM_FOREIGN)
+            say_shares(&text, ledger, root->bytes, false, result);
+        else if (root->item == ITEM_FOREIGN)
+            text_puts(&text, " in CUDA allocations");
+    }
+    text_puts(&text, ".");
+    say_largest_category(&text, subject, ledger, result);
+    if (allocator && allocator->trace && allocator->history == HISTORY_NONE &&
+        allocator->peak.allocated > allocator->end.allocated)
+        text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",
+                    SIZE_TEXT(allocator->peak.allocated));
+    result_add_headline(result, "%s", text.bytes);
+    text_release(&text);
+}
+
+struct spread summary_spread(const struct joined *joined, const struct selection *selection)
+{
+    int64_t *loads = xcalloc(joined->allocators.count + 1, sizeof *loads);
+    size_t count = 0;
+
+    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+        if (selection_admits(selection, allocator))
+            loads[count++] = summary_load_of(allocator);
+    struct spread spread = spread_of(loads, count);
+    free(loads);
+    return spread;
+}
+
+static const char *name_among(const struct allocator *allocator, bool one_process,
+                              struct result *result)
+{
+    return one_process ? result_printf(result, "cuda:%lld", (long long)allocator->device)
+                       : allocator->process;
+}
+
+static void add_spread(const struct joined *joined, const struct selection *selection,
+                       const struct allocator *chosen, struct result *result)
+{
+    struct spread spread = summary_spread(joined, selection);
+    const char *outliers[MOST_NAMED_OUTLIERS + 1];
+    size_t count = 0;
+    bool one_process = true, all_ranked = true;
+    struct text text = {0};
+
+    if (spread.count < 2)
+        return;
+    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+        one_process &=
+            allocator->process == chosen->process || !selection_admits(selection, allocator);
+        all_ranked &= known(allocator->rank) && (allocator == joined->allocators.items ||
+                                                 allocator[-1].rank != allocator->rank);
+    }
+    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+        if (selection_admits(selection, allocator) &&
+            spread_is_outlier(&spread, summary_load_of(allocator)) && count++ < MOST_NAMED_OUTLIERS)
+            outliers[count - 1] = name_among(allocator, one_process, result);
+    bool is_fullest = summary_load_of(chosen) == spread.highest;
+    text_printf(&text, "That is %s, %s of %zu %s. ", name_among(chosen, one_process, result),
+                is_fullest && spread.lowest < spread.highest ? "the fullest" : "one", spread.count,
+                one_process  ? "devices"
+                : all_ranked ? "ranks"
+                             : "allocators");
+    const char *verb = known(chosen->peak.allocated) ? "peak at" : "take";
+    if (spread.lowest == spread.highest)
+        text_printf(&text, "Tensors %s %s on each.", verb, SIZE_TEXT(spread.highest));
+    else
+        text_printf(&text, "Their tensors %s %s to %s", verb, SIZE_TEXT(spread.lowest),
+                    SIZE_TEXT(spread.highest));
+    if (spread.lowest != spread.highest && spread.count > 2)
+        text_printf(&text, " (median %s)", SIZE_TEXT(spread.median));
+    if (count > MOST_NAMED_OUTLIERS)
+        outliers[MOST_NAMED_OUTLIERS] =
+            result_printf(result, "%zu more", count - MOST_NAMED_OUTLIERS);
+    text_puts(&text, count ? "; " : "");
+    say_list(&text, outliers, count > MOST_NAMED_OUTLIERS ? MOST_NAMED_OUTLIERS + 1 : count);
+    text_puts(&text, count > 1                         ? " stand out."
+                     : count                           ? " stands out."
+                     : spread.lowest != spread.highest ? "."
+                                                       : "");
+    result_add_headline(result, "%s", text.bytes);
+    text_release(&text);
+}
+
+/* Whether no other GPU reached as much. */
+static bool is_fullest_gpu(const struct joined *joined, const struct gpu *chosen)
+{
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        if (gpu != chosen && gpu->peak_used_bytes >= chosen->peak_used_bytes)
+            return false;
+    return true;
+}
+
+static void add_course(const struct joined *joined, const struct account *account,
+                       struct result *result)
+{
+    const struct ledger *ledger = &account->ledger;
+    const char *span =
+        ledger->span_ns > 0
+            ? result_printf(result, " in %s", summary_duration(result, ledger->span_ns))
+            : "";
+    bool is_highest = when_is_peak(account->when);
+    struct text text = {0};
+
+    if (joined->gpus.count > 1)
+        text_printf(&text, "That is %s of %zu GPUs.%s",
+                    is_fullest_gpu(joined, ledger->focus.gpu) ? "the fullest" : "one",
+                    joined->gpus.count, ledger->samples > 1 ? " " : "");
+    if (is_steady(account))
+        text_printf(&text, "Its %lld samples%s all show the same.", (long long)ledger->samples,
+                    span);
+    else if (ledger->samples > 1)
+        text_printf(&text, "Of its %lld samples%s, the lowest is %s and the %s %s.",
+                    (long long)ledger->samples, span, SIZE_TEXT(ledger->lowest_bytes),
+                    is_highest ? "last" : "highest",
+                    SIZE_TEXT(is_highest ? ledger->last_bytes : ledger->highest_bytes));
+    if (text.length)
+        result_add_headline(result, "%s", text.bytes);
+    text_release(&text);
+}
+
+void summary_add_headlines(const struct subject *subject, const struct selection *selection,
+                           const struct account *account, struct result *result)
+{
+    const struct ledger *ledger = &account->ledger;
+    const struct allocator *allocator = ledger->focus.allocator;
+
+    if (ledger->rows.count)
+        add_answer(subject, account, result);
+    else if (allocator && allocator->messages.count)
+        result_add_headline(
+            result,
+            "The job ran out of GPU memory, but its message does not say what held the memory.");
+    else
+        result_add_headline(result, "These files hold no figure of GPU memory.");
+    if (allocator)
+        add_spread(&subject->joined, selection, allocator, result);
+    if (ledger->focus.gpu)
+        add_course(&subject->joined, account, result);
+}

@@ -1,0 +1,138 @@
+/* The `ledger` table, with each row worded for people. */
+#include <string.h>
+
+#include "base/text.h"
+#include "report/summary/summary.h"
+
+static const struct column columns[] = {
+    {"gpu", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"item", NULL, COLUMN_TEXT, FOR_SCRIPTS | NAMES_CATEGORY},
+    {"parent", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"label", "", COLUMN_TEXT, FOR_PEOPLE},
+    {"bytes", "", COLUMN_BYTES, HAS_BAR},
+    {"evidence", "", COLUMN_TEXT, 0},
+    {"meaning", "", COLUMN_TEXT, FOR_PEOPLE},
+    {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
+    {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+};
+
+static const struct wording {
+    const char *label, *meaning;
+} wordings[ITEM_COUNT] = {
+    [ITEM_GPU_USED] = {"GPU in use", "what nvidia-smi shows"},
+    [ITEM_PROCESS] = {"this process", NULL},
+    [ITEM_RESERVED] = {"held by PyTorch", "memory_reserved()"},
+    [ITEM_ALLOCATED] = {"tensors", "memory_allocated()"},
+    [ITEM_ROUNDING] = {"rounding", NULL},
+    [ITEM_PENDING_FREE] = {"being freed", "awaits another stream"},
+    [ITEM_CACHED] = {"cache", "free for PyTorch only"},
+    [ITEM_RELEASABLE] = {"releasable", "by empty_cache()"},
+    [ITEM_FRAGMENTED] = {"fragmented", "gaps between tensors"},
+    [ITEM_PRIVATE_POOLS] = {"private pools", "kept for CUDA graphs"},
+    [ITEM_OUTSIDE_ALLOCATOR] = {"outside PyTorch", "CUDA context, libraries"},
+    [ITEM_FOREIGN] = {"other libraries", "cuBLAS, NCCL and the like"},
+    [ITEM_CONTEXT] = {"CUDA context", "and loaded kernels"},
+    [ITEM_OTHER_PROCESSES] = {"other processes", NULL},
+    [ITEM_UNLISTED] = {"unlisted", "driver, unseen processes"},
+    [ITEM_UNEXPLAINED] = {"not PyTorch's", "context, other processes"},
+};
+
+const char *summary_category_label(struct result *result, const char *name)
+{
+    struct text label = {0};
+
+    text_puts(&label, strcmp(name, "kv_cache") == 0 ? "KV cache" : name);
+    for (char *at = label.bytes; (at = strchr(at, '_'));)
+        *at = ' ';
+    name = result_printf(result, "%s", label.bytes);
+    text_release(&label);
+    return name;
+}
+
+static bool has_peers(const struct ledger *ledger)
+{
+    VEC_EACH (const struct ledger_row, row, &ledger->rows)
+        if (row->of_peer)
+            return true;
+    return false;
+}
+
+static struct wording word(const struct subject *subject, const struct ledger *ledger,
+                           const struct ledger_row *row, bool among_several, struct result *result)
+{
+    struct wording wording = wordings[row->item];
+    const struct allocator *allocator = ledger->focus.allocator;
+    bool needs_name = among_several || has_peers(ledger);
+
+    if (row->item == ITEM_CATEGORY) {
+        wording.label = summary_category_label(result, ledger_item_name(row, subject->rules));
+    } else if (row->item == ITEM_GPU_USED) {
+        if (!starts_with(ledger->gpu, "cuda:") || among_several)
+            wording.label = result_printf(result, "%s in use", ledger->gpu);
+    } else if (row->item == ITEM_PROCESS) {
+        if (needs_name || starts_with(row->process, "pid ") || starts_with(row->process, "rank "))
+            wording.label = row->process;
+        if (row->program)
+            wording.meaning = ledger_program_name(row->program);
+    } else if (row->item == ITEM_OTHER_PROCESSES && ledger->other_count > 0) {
+        wording.meaning =
+            ledger->other_count == 1
+                ? result_printf(result, "pid %lld", (long long)ledger->largest_other_pid)
+                : result_printf(result, "%lld of them", (long long)ledger->other_count);
+    } else if (row->item == ITEM_FOREIGN && !allocator) {
+        wording = (struct wording){"CUDA allocations", "with pools, by CUPTI"};
+    } else if (row->item == ITEM_OUTSIDE_ALLOCATOR && ledger_find(ledger, ITEM_FOREIGN)) {
+        wording.meaning = NULL;
+    }
+    if (needs_name && row->process && row->item != ITEM_PROCESS &&
+        (row->parent < 0 || !ledger->rows.items[row->parent].process))
+        wording.label = allocator && among_several && !known(allocator->rank)
+                            ? result_printf(result, "%s, %s", wording.label, ledger->gpu)
+                            : result_printf(result, "%s, %s", wording.label, row->process);
+    return wording;
+}
+
+/* Whether a part is too small to change the last digit that is printed of its whole. */
+static bool is_negligible(int64_t part, int64_t whole)
+{
+    int64_t unit = unit_for(whole)->bytes;
+
+    return part <= unit / (whole >= 100 * unit ? 20 : 200);
+}
+
+static bool is_hidden(const struct ledger *ledger, const struct ledger_row *row)
+{
+    for (; row->parent >= 0; row = &ledger->rows.items[row->parent]) {
+        const struct ledger_row *parent = &ledger->rows.items[row->parent];
+        if (parent->of_peer || is_negligible(row->bytes, parent->bytes))
+            return true;
+    }
+    return !row->bytes && row != ledger->rows.items;
+}
+
+void summary_add_ledger(const struct subject *subject, const struct account *account,
+                        bool among_several, struct result *result)
+{
+    const struct ledger *ledger = &account->ledger;
+    struct table *table = result_table(result, "ledger");
+
+    if (!table)
+        table = result_add_table(result, "ledger", NULL, columns, COUNT_OF(columns));
+    table->layout = LAYOUT_TREE;
+    VEC_EACH (const struct ledger_row, row, &ledger->rows) {
+        struct wording wording = word(subject, ledger, row, among_several, result);
+        table_put_text(table, ledger->gpu);
+        table_put_text(table, row->process);
+        table_put_text(table, ledger_item_name(row, subject->rules));
+        table_put_text(table, row->parent < 0 ? NULL
+                                              : ledger_item_name(&ledger->rows.items[row->parent],
+                                                                 subject->rules));
+        table_put_text(table, wording.label);
+        table_put_integer(table, row->bytes);
+        table_put_text(table, known(row->bytes) ? ledger_evidence_name(row->evidence) : NULL);
+        table_put_text(table, wording.meaning ? wording.meaning : "");
+        table_put_integer(table, row->depth);
+        table_put_integer(table, is_hidden(ledger, row));
+    }
+}

@@ -1,0 +1,57 @@
+/* The parts of `summary`, and what `timeline` shares with it. */
+#ifndef REPORT_SUMMARY_SUMMARY_H
+#define REPORT_SUMMARY_SUMMARY_H
+
+#include "analysis/ledger/ledger.h"
+#include "analysis/findings/spread.h"
+#include "report/reports.h"
+
+/* What the request is about, the most telling first: one, or with --per-rank all that it admits.
+ * With `each_gpu`, a run that only nvidia-smi recorded gives all of them anyway. The caller
+ * releases `out` either way. */
+int summary_choose_foci(const struct request *request, bool each_gpu, focus_list *out,
+                        struct error *err);
+
+/* A ledger, and the moment that it was drawn up at. */
+struct account {
+    struct ledger ledger;
+    struct when when;
+    struct moment moment; /* of an allocator in focus */
+};
+
+void summary_add_headlines(const struct subject *subject, const struct selection *selection,
+                           const struct account *account, struct result *result);
+/* Adds the `ledger` table, or appends to it. */
+void summary_add_ledger(const struct subject *subject, const struct account *account,
+                        bool among_several, struct result *result);
+
+/* "2.5 min" */
+const char *summary_duration(struct result *result, int64_t time_ns);
+/* "GPU 0", "cuda:1" or "the GPU" */
+const char *summary_gpu_words(const char *gpu);
+
+/* "optimizer state" */
+const char *summary_category_label(struct result *result, const char *name);
+
+/* Each adds the table of that name. People see it only if it adds to the ledger. */
+void summary_add_allocators(const struct joined *joined, const struct selection *selection,
+                            const struct ledger *ledger, struct result *result);
+void summary_add_processes(const struct joined *joined, struct result *result);
+void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
+                      struct result *result);
+void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
+                           struct result *result);
+
+/* What ranks are compared by: the peak of allocated bytes, or without one the last figure.
+ * NO_VALUE for a device that was never used. */
+static inline int64_t summary_load_of(const struct allocator *allocator)
+{
+    int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
+
+    return bytes ? bytes : NO_VALUE;
+}
+
+/* Over the allocators admitted. */
+struct spread summary_spread(const struct joined *joined, const struct selection *selection);
+
+#endif

@@ -1,0 +1,255 @@
+/* The tables of `summary` that list what a run holds: allocators, processes and GPUs, and how they
+ * were joined. */
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "report/summary/summary.h"
+
+/* With more allocators or GPUs than this, people see only the telling ones. */
+enum { MOST_ROWS = 8 };
+
+static const struct column allocator_columns[] = {
+    {"process", NULL, COLUMN_TEXT, 0},
+    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"device", NULL, COLUMN_INTEGER, 0},
+    {"gpu", "GPU", COLUMN_TEXT, 0},
+    {"history", NULL, COLUMN_TEXT, 0},
+    {"events", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"steps", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"peak_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"peak_allocated_bytes", NULL, COLUMN_BYTES, HAS_BAR | HIDE_IF_EMPTY},
+    {"peak_reserved_bytes", NULL, COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"end_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"end_allocated_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"outside_allocator_bytes", "outside PyTorch", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+};
+
+static const struct column process_columns[] = {
+    {"process", NULL, COLUMN_TEXT, 0},
+    {"host", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"pid", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"gpu", "GPU", COLUMN_TEXT, 0},
+    {"samples", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"peak_used_bytes", "peak, nvidia-smi", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_cuda_bytes", "peak, CUPTI", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_pinned_bytes", "pinned on the host", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_managed_bytes", "managed", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"name", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+};
+
+static const struct column gpu_columns[] = {
+    {"gpu", "GPU", COLUMN_TEXT, 0},
+    {"host", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"name", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"samples", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
+    {"peak_used_bytes", NULL, COLUMN_BYTES, HAS_BAR | HIDE_IF_EMPTY},
+    {"total_bytes", NULL, COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"index", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+    {"uuid", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+};
+
+static const struct column alignment_columns[] = {
+    {"subject", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"aspect", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"result", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"override", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"doubtful", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"inference", NULL, COLUMN_TEXT, FOR_PEOPLE},
+    {"reason", "evidence, and the flag that overrides it", COLUMN_TEXT, FOR_PEOPLE},
+};
+
+static void put_counters(struct table *table, const struct counters *counters)
+{
+    table_put_integer(table, counters->requested);
+    table_put_integer(table, counters->allocated);
+    table_put_integer(table, counters->reserved);
+}
+
+void summary_add_allocators(const struct joined *joined, const struct selection *selection,
+                            const struct ledger *ledger, struct result *result)
+{
+    struct table *table = result_add_table(result, "allocators", "PyTorch's allocators",
+                                           allocator_columns, COUNT_OF(allocator_columns));
+    struct spread spread = summary_spread(joined, selection);
+    int64_t unshown[] = {spread.lowest, spread.median};
+    size_t shown = 0;
+
+    /* Without a history, the last figures are all there is to show. */
+    if (ledger->focus.allocator && !known(ledger->focus.allocator->peak.allocated)) {
+        table->columns.items[table_column_named(table, "end_allocated_bytes")] =
+            (struct column){"end_allocated_bytes", "allocated", COLUMN_BYTES, HIDE_IF_EMPTY};
+        table->columns.items[table_column_named(table, "end_reserved_bytes")] =
+            (struct column){"end_reserved_bytes", "reserved", COLUMN_BYTES, HIDE_IF_EMPTY};
+    }
+    table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
+    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+        int64_t load = summary_load_of(allocator);
+        bool is_shown =
+            (spread.count <= MOST_ROWS && known(load)) || allocator == ledger->focus.allocator;
+        if (!selection_admits(selection, allocator))
+            continue;
+        for (size_t i = 0; i < COUNT_OF(unshown); i++)
+            if (known(load) && load == unshown[i]) {
+                unshown[i] = NO_VALUE;
+                is_shown = true;
+            }
+        is_shown |= shown + COUNT_OF(unshown) + 1 < MOST_ROWS && spread_is_outlier(&spread, load);
+        shown += is_shown;
+        table_put_text(table, allocator->process);
+        table_put_integer(table, allocator->rank);
+        table_put_integer(table, allocator->device);
+        table_put_text(table, allocator->gpu);
+        table_put_text(table, history_name(allocator->history));
+        table_put_integer(table, allocator->events);
+        table_put_integer(table, allocator->steps);
+        put_counters(table, &allocator->peak);
+        put_counters(table, &allocator->end);
+        table_put_integer(table, allocator->outside_allocator_bytes);
+        table_put_integer(table, !is_shown);
+    }
+    if (spread.count > MOST_ROWS)
+        table_add_note(table,
+                       "The fullest, the median, the emptiest and outliers; `--table=allocators` "
+                       "lists all %zu.",
+                       table_row_count(table));
+}
+
+void summary_add_processes(const struct joined *joined, struct result *result)
+{
+    struct table *table = result_add_table(result, "processes", "Processes", process_columns,
+                                           COUNT_OF(process_columns));
+    const struct process *managed = NULL;
+
+    table->layout = LAYOUT_NONE;
+    VEC_EACH (const struct process, process, &joined->processes) {
+        table_put_text(table, process->process);
+        table_put_text(table, process->host);
+        table_put_integer(table, process->pid);
+        table_put_text(table, process->gpu);
+        table_put_integer(table, process->samples);
+        table_put_integer(table, process->peak_used_bytes);
+        table_put_integer(table, process->peak_cuda_bytes);
+        table_put_integer(table, process->peak_pinned_bytes);
+        table_put_integer(table, process->peak_managed_bytes);
+        table_put_integer(table, process->rank);
+        table_put_text(table, process->name);
+        if (process->peak_managed_bytes > (managed ? managed->peak_managed_bytes : MIB))
+            managed = process;
+    }
+    if (managed)
+        result_add_note(result,
+                        "Up to %s of managed memory (%s) may lie on the host or the GPU; what lies "
+                        "on the GPU counts as context.",
+                        SIZE_TEXT(managed->peak_managed_bytes), managed->process);
+}
+
+void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
+                      struct result *result)
+{
+    struct table *table =
+        result_add_table(result, "gpus", "GPUs", gpu_columns, COUNT_OF(gpu_columns));
+    bool adds_nothing = joined->gpus.count == 1
+                            ? same_string(joined->gpus.items[0].gpu, ledger->gpu)
+                            : joined->allocators.count > 1;
+    bool has_figures = false;
+
+    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+        has_figures |= known(gpu->peak_used_bytes);
+    adds_nothing |= !has_figures;
+    table->layout = adds_nothing ? LAYOUT_NONE : LAYOUT_GRID;
+    table->terminal_rows = adds_nothing ? 0 : MOST_ROWS;
+    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+        table_put_text(table, gpu->gpu);
+        table_put_text(table, gpu->host);
+        table_put_text(table, gpu->name);
+        table_put_integer(table, gpu->samples);
+        table_put_integer(table, gpu->peak_used_bytes);
+        table_put_integer(table, gpu->total_bytes);
+        table_put_integer(table, gpu->index);
+        table_put_text(table, gpu->uuid);
+    }
+}
+
+static bool is_plain_zone(const struct inference *clock)
+{
+    return starts_with(clock->result, "UTC") && !strchr(clock->result, ',');
+}
+
+/* A clock that was corrected, else the zone of the focus's log; NULL if there is neither. */
+static const struct inference *telling_clock(const struct joined *joined, struct focus focus)
+{
+    const char *log = join_main_log(joined, focus);
+    const struct inference *zone = NULL;
+
+    VEC_EACH (const struct inference, inference, &joined->inferences) {
+        if (!inference->result || strcmp(inference->aspect, "clock") != 0 ||
+            strcmp(inference->result, "as written") == 0)
+            continue;
+        if (!is_plain_zone(inference))
+            return inference;
+        zone = inference->subject == log ? inference : zone;
+    }
+    return zone;
+}
+
+/* One line on what was inferred about the process in focus, and about the clocks. */
+static void note_alignment(const struct joined *joined, const struct ledger *ledger,
+                           struct result *result)
+{
+    const char *subject = join_inference_subject(ledger->focus);
+    const struct allocator *allocator = ledger->focus.allocator;
+    const struct inference *clock = telling_clock(joined, ledger->focus), *gpu = NULL, *pid = NULL;
+    struct text text = {0};
+
+    VEC_EACH (const struct inference, inference, &joined->inferences)
+        if (inference->result && inference->subject == subject)
+            *(strcmp(inference->aspect, "pid") == 0 ? &pid : &gpu) = inference;
+    if (gpu) {
+        bool is_guess = gpu->doubtful || (pid && pid->doubtful);
+        text_printf(&text, is_guess ? "with no common clock, %s is only taken to be " : "%s is ",
+                    allocator && known(allocator->rank)
+                        ? result_printf(result, "rank %lld", (long long)allocator->rank)
+                        : "the job");
+        text_printf(&text, "%s%son %s%s", pid ? pid->result : "", pid ? " " : "", gpu->result,
+                    clock ? "; " : "");
+    }
+    if (clock)
+        text_printf(&text,
+                    is_plain_zone(clock) ? "the times of %s are in %s"
+                                         : "the clock of %s was corrected (%s)",
+                    clock->subject, clock->result);
+    if (text.length)
+        result_add_note(result, "%c%s. `--table=alignment` says why.",
+                        toupper((unsigned char)text.bytes[0]), text.bytes + 1);
+    text_release(&text);
+}
+
+void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
+                           struct result *result)
+{
+    struct table *table = result_add_table(result, "alignment", "How the sources were joined",
+                                           alignment_columns, COUNT_OF(alignment_columns));
+
+    table->layout = LAYOUT_NONE;
+    VEC_EACH (const struct inference, inference, &joined->inferences) {
+        table_put_text(table, inference->subject);
+        table_put_text(table, inference->aspect);
+        table_put_text(table, inference->result);
+        table_put_text(table, inference->evidence);
+        table_put_text(table, inference->override);
+        table_put_integer(table, inference->doubtful);
+        table_put_text(table,
+                       result_printf(result, "%s of %s: %s", inference->aspect, inference->subject,
+                                     inference->result ? inference->result : "not known"));
+        table_put_text(
+            table, inference->override
+                       ? result_printf(result, "%s; `%s`", inference->evidence, inference->override)
+                       : inference->evidence);
+    }
+    note_alignment(joined, ledger, result);
+}

@@ -1,0 +1,143 @@
+/* What every command gives and every output format takes: named tables with typed columns.
+ *
+ * Table and column names are promises to scripts. Titles, headlines, notes and hints are for people
+ * and may change. A result owns all its text, which is as recorded: renderers make it safe. */
+#ifndef RESULT_RESULT_H
+#define RESULT_RESULT_H
+
+#include "base/intern.h"
+#include "base/units.h"
+
+enum column_type {
+    COLUMN_TEXT,
+    COLUMN_INTEGER,
+    COLUMN_BYTES,   /* its name is "bytes" or ends in "_bytes" */
+    COLUMN_DELTA,   /* bytes, shown with a sign */
+    COLUMN_BOOLEAN, /* 0 or 1 */
+    COLUMN_ADDRESS, /* shown as a hexadecimal string */
+    COLUMN_REAL,
+    COLUMN_PERCENT, /* a real: 12.5 is 12.5% */
+};
+
+enum column_hint {
+    FOR_SCRIPTS = 1 << 0,    /* left out of text, Markdown, LaTeX and HTML */
+    FOR_PEOPLE = 1 << 1,     /* left out of JSON and CSV */
+    HIDE_IF_EMPTY = 1 << 2,  /* people do not see it if every cell is null or 0 */
+    IS_PART = 1 << 3,        /* a term of the row's total, and a series of a stacked chart */
+    IS_TOTAL = 1 << 4,       /* the sum of the row's parts: a formula in a workbook */
+    IS_SUMMED = 1 << 5,      /* people get a last row with its sum (of depth 0, in a tree) */
+    HAS_BAR = 1 << 6,        /* drawn as a bar beside the figure, and charted in a workbook */
+    IS_DEPTH = 1 << 7,       /* of a LAYOUT_TREE row, from 0; children follow their parent */
+    NAMES_CATEGORY = 1 << 8, /* its text, where it names a category, gives the row that colour */
+    IS_AXIS = 1 << 9,        /* the x of a LAYOUT_SERIES, in seconds or events */
+    IS_LINE = 1 << 10,       /* a series drawn as a line over the stacked parts */
+    IS_GROUP = 1 << 11,      /* LAYOUT_SERIES: rows that differ in it are charted apart */
+    IS_BAND = 1 << 12,       /* LAYOUT_SERIES: a strip under the chart, such as steps or phases */
+    IS_MARK = 1 << 13,       /* LAYOUT_SERIES: text that, where it is not null, flags the point */
+    /* A boolean that no format shows. Where it is 1, the row is only in JSON, CSV, workbooks and
+     * under --table. */
+    HIDES_ROW = 1 << 14,
+    SHARES_UNIT = 1 << 15, /* all the table's sizes get one unit, as they do with IS_PART */
+};
+
+struct column {
+    const char *name;
+    const char *title; /* for people; NULL gives the name with spaces, less "_bytes" */
+    enum column_type type;
+    unsigned hints;
+};
+
+enum table_layout {
+    LAYOUT_GRID,
+    LAYOUT_TREE,   /* the first column that people see is indented by the IS_DEPTH column */
+    LAYOUT_PROSE,  /* each row is a paragraph: its first shown cell, then one line for each other */
+    LAYOUT_SERIES, /* a chart over the IS_AXIS column; in the terminal it replaces the rows */
+    LAYOUT_NONE,   /* not in text, Markdown or LaTeX, unless --table asks for it */
+    LAYOUT_ICICLE, /* a tree too deep to list: only a page draws it */
+    LAYOUT_MAP,    /* stretches of memory, a row of them for each IS_GROUP: only a page draws it */
+};
+
+/* Null is NO_VALUE, NaN or NULL. */
+union cell {
+    int64_t integer;
+    double real;
+    const char *text;
+};
+
+struct table {
+    const char *name;
+    const char *title; /* NULL for none */
+    enum table_layout layout;
+    size_t terminal_rows; /* text shows this many and counts the rest; 0 shows all */
+    /* NULL, or gives a shorter title, else NULL, for a terminal too narrow for the whole table. */
+    const char *(*brief_title)(const struct column *column);
+    VEC(struct column) columns;
+    VEC(union cell) cells;   /* row by row */
+    VEC(const char *) notes; /* sentences under the table */
+    struct result *result;
+};
+
+/* Zeroed, it is empty. It must not move once it has tables. */
+struct result {
+    const char *command;
+    VEC(const char *) headlines; /* the answer in a sentence or a few, before the tables */
+    VEC(struct table *) tables;  /* people do not see empty ones; CSV holds the first */
+    VEC(const char *) notes;     /* sentences after the tables */
+    VEC(const char *) warnings;  /* for standard error, whatever the format */
+    bool threshold_passed;       /* exit 3 */
+    /* `report` has a part for each command that it ran, each of which has these two. */
+    VEC(struct result *) parts;
+    const char *title;
+    const char *run; /* NULL if it is about all the runs */
+    struct intern strings;
+};
+
+void result_release(struct result *result);
+/* An empty result that `result` owns. */
+struct result *result_add_part(struct result *result, const char *command, const char *title,
+                               const char *run);
+/* Takes back the last part. */
+void result_drop_part(struct result *result);
+/* The result's own copy of a formatted string. */
+const char *result_printf(struct result *result, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+#define result_add_headline(result, ...)                                                           \
+    VEC_PUSH(&(result)->headlines, result_printf(result, __VA_ARGS__))
+#define result_add_note(result, ...) VEC_PUSH(&(result)->notes, result_printf(result, __VA_ARGS__))
+#define result_warn(result, ...) VEC_PUSH(&(result)->warnings, result_printf(result, __VA_ARGS__))
+#define table_add_note(table, ...)                                                                 \
+    VEC_PUSH(&(table)->notes, result_printf((table)->result, __VA_ARGS__))
+
+struct table *result_add_table(struct result *result, const char *name, const char *title,
+                               const struct column *columns, size_t column_count);
+/* The first of that name, in the result or its parts; NULL if there is none. */
+struct table *result_table(const struct result *result, const char *name);
+/* Between parts of one result, as the table's text stays with `from`. It need not exist. */
+void result_move_table(struct result *from, struct result *to, const char *name);
+
+/* Before the first cell. */
+void table_add_column(struct table *table, struct column column);
+
+/* Each appends the next cell, which must be of that kind; rows wrap by themselves. */
+void table_put_text(struct table *table, const char *text);
+void table_put_integer(struct table *table, int64_t value);
+void table_put_real(struct table *table, double value);
+
+size_t table_row_count(const struct table *table);
+union cell table_cell(const struct table *table, size_t row, size_t column);
+bool table_cell_is_null(const struct table *table, size_t row, size_t column);
+/* Each gives the first such column; -1 if there is none. */
+int table_column_named(const struct table *table, const char *name);
+int table_column_hinted(const struct table *table, enum column_hint hint);
+
+static inline bool column_is_real(const struct column *column)
+{
+    return column->type == COLUMN_REAL || column->type == COLUMN_PERCENT;
+}
+
+static inline bool column_is_size(const struct column *column)
+{
+    return column->type == COLUMN_BYTES || column->type == COLUMN_DELTA;
+}
+
+#endif

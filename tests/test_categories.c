@@ -1,0 +1,447 @@
+/* Small written-out traces, one for each behaviour. */
+#include "support.h"
+
+#include <string.h>
+
+#include "analysis/categories/categories.h"
+#include "analysis/stacks/places.h"
+#include "base/text.h"
+
+/* Stacks, innermost first: "FILE:LINE:FUNCTION FILE:LINE:FUNCTION ...". */
+#define LIB "/env/site-packages/"
+#define MAIN(line) "/job/train.py:" #line ":<module>"
+#define CALL LIB "torch/nn/modules/module.py:1:_call_impl "
+#define MODEL "/job/net/model.py:5:forward " CALL
+#define FORWARD LIB "torch/nn/modules/linear.py:9:forward " CALL MODEL MAIN(20)
+#define SETUP LIB "torch/nn/modules/module.py:2:_apply " MAIN(10)
+#define LOAD MAIN(19)
+#define LOSS MAIN(21)
+#define IN_BACKWARD LIB "torch/autograd/__init__.py:4:backward "
+#define MAKE_SEED LIB "torch/autograd/__init__.py:3:_make_grads "
+#define AUTOGRAD ""
+#define IN_STEP(line) LIB "torch/optim/adam.py:" #line ":step "
+#define STEP IN_STEP(6) MAIN(23)
+
+static struct snapshot *snapshot;
+static struct trace *trace;
+
+static int start(void **state)
+{
+    snapshot = snapshot_new();
+    trace = snapshot_trace(snapshot, 0);
+    return scratch_setup(state);
+}
+
+static int stop(void **state)
+{
+    snapshot_free(snapshot);
+    return scratch_teardown(state);
+}
+
+static uint32_t stack_of(const char *text)
+{
+    char *copy = xstrdup(text), *rest;
+    uint32_t frames[16];
+    size_t depth = 0;
+
+    for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        char *function = strrchr(word, ':');
+        *function++ = '\0';
+        char *line = strrchr(word, ':');
+        *line++ = '\0';
+        frames[depth++] = stacks_add_frame(
+            &snapshot->stacks,
+            (struct frame){.file = word, .function = function, .line = strtoll(line, NULL, 10)});
+    }
+    free(copy);
+    return depth ? stacks_add(&snapshot->stacks, frames, depth) : STACK_EMPTY;
+}
+
+static void append(enum action action, size_t id, int64_t bytes, const char *stack)
+{
+    struct trace_entry entry = {action, stack_of(stack), (id + 1) << 32, 0,
+                                bytes,  NO_VALUE,        NO_VALUE,       NO_VALUE};
+
+    trace_append(trace, &entry);
+}
+
+static size_t make(int64_t bytes, const char *stack)
+{
+    size_t id = trace->blocks.count;
+
+    append(ACTION_ALLOC, id, bytes, stack);
+    return id;
+}
+
+static void drop(size_t id, const char *stack)
+{
+    append(ACTION_FREE_REQUESTED, id, trace->blocks.items[id].requested_bytes, stack);
+    append(ACTION_FREE_COMPLETED, id, trace->blocks.items[id].requested_bytes, stack);
+}
+
+static size_t begin_backward(void)
+{
+    return make(4, MAKE_SEED IN_BACKWARD MAIN(22));
+}
+
+static void end_backward(size_t seed)
+{
+    drop(seed, MAIN(22));
+}
+
+/* A forward and a backward pass; returns the gradient. */
+static size_t differentiate(const char *forward)
+{
+    size_t saved = make(5000, forward), seed = begin_backward(), gradient = make(1000, AUTOGRAD);
+
+    drop(saved, AUTOGRAD);
+    end_backward(seed);
+    return gradient;
+}
+
+static void attribute_with(const struct user_rules *rules)
+{
+    trace_finish(trace);
+    trace->digest.history = HISTORY_WHOLE;
+    attribute_trace(trace, rules);
+}
+
+#define attribute() attribute_with(NULL)
+#define assert_rule(id, wanted)                                                                    \
+    assert_string_equal(rule_info(trace->blocks.items[id].rule).name, wanted)
+#define assert_category(id, wanted) assert_int_equal(trace->blocks.items[id].category, wanted)
+
+static void an_ordinary_step_has_every_kind_of_block(void **state)
+{
+    size_t weight = make(1000, SETUP), batch = make(300, LOAD), scratch = make(700, FORWARD);
+    size_t saved = make(5000, FORWARD);
+    drop(scratch, FORWARD);
+    size_t for_loss = make(200, LOSS), seed = begin_backward(), passing = make(5000, AUTOGRAD);
+    size_t gradient = make(1000, AUTOGRAD);
+    drop(for_loss, AUTOGRAD);
+    drop(saved, AUTOGRAD);
+    drop(passing, AUTOGRAD);
+    end_backward(seed);
+    size_t moment = make(1000, STEP), update = make(1000, STEP);
+    drop(update, STEP);
+
+    (void)state;
+    attribute();
+    assert_category(weight, CATEGORY_PARAMETERS);
+    assert_category(batch, CATEGORY_INPUTS);
+    assert_rule(scratch, "forward_scratch");
+    assert_category(saved, CATEGORY_ACTIVATIONS);
+    assert_rule(for_loss, "kept_for_backward");
+    assert_rule(passing, "backward_scratch");
+    assert_category(gradient, CATEGORY_GRADIENTS);
+    assert_category(moment, CATEGORY_OPTIMIZER_STATE);
+    assert_rule(update, "optimizer_scratch");
+    assert_int_equal(trace->blocks.items[weight].step, 0);
+    assert_int_equal(trace->blocks.items[weight].phase, PHASE_SETUP);
+    assert_int_equal(trace->blocks.items[batch].step, 1);
+    assert_int_equal(trace->blocks.items[for_loss].phase, PHASE_FORWARD);
+    assert_int_equal(trace->digest.caveats.count, 0);
+}
+
+static void windows_paths_and_source_builds_are_recognised(void **state)
+{
+    size_t windows =
+        make(1000, "C:\\py\\Lib\\site-packages\\torch\\nn\\modules\\module.py:2:_apply "
+                   "C:\\job\\train.py:1:<module>");
+    size_t built = make(1000, "/src/pytorch/torch/nn/modules/module.py:2:_apply " MAIN(10));
+    size_t namesake = make(1000, "/home/torch/job/module.py:2:_apply " MAIN(11));
+
+    (void)state;
+    make(10, FORWARD);
+    attribute();
+    assert_category(windows, CATEGORY_PARAMETERS);
+    assert_category(built, CATEGORY_PARAMETERS);
+    assert_category(namesake, CATEGORY_INPUTS);
+}
+
+static void accumulated_passes_make_one_step(void **state)
+{
+    (void)state;
+    for (int step = 0; step < 2; step++) {
+        for (int pass = 0; pass < 3; pass++)
+            differentiate(FORWARD);
+        drop(make(1000, STEP), STEP);
+    }
+    attribute();
+    assert_int_equal(trace->digest.steps.count, 2);
+}
+
+static void an_evaluation_after_training_is_no_step(void **state)
+{
+    differentiate(FORWARD);
+    make(1000, STEP);
+    size_t output = make(100, MODEL MAIN(30));
+
+    (void)state;
+    attribute();
+    assert_int_equal(trace->digest.steps.count, 1);
+    assert_int_equal(trace->blocks.items[output].step, 0);
+    assert_int_equal(trace->blocks.items[output].phase, PHASE_FORWARD);
+}
+
+static void a_loss_inside_a_closure_is_not_the_optimizers(void **state)
+{
+    make(5000, MODEL "/job/train.py:40:closure " IN_STEP(5) MAIN(23));
+    size_t loss = make(200, "/job/train.py:41:closure " IN_STEP(5) MAIN(23));
+    end_backward(begin_backward());
+    size_t moment = make(1000, STEP);
+
+    (void)state;
+    attribute();
+    assert_category(loss, CATEGORY_ACTIVATIONS);
+    assert_category(moment, CATEGORY_OPTIMIZER_STATE);
+}
+
+static void a_hook_may_consume_gradients_and_keep_state(void **state)
+{
+    make(1000, SETUP);
+    make(5000, FORWARD);
+    size_t seed = begin_backward(), gradient = make(1000, AUTOGRAD);
+    size_t moment = make(1000, IN_STEP(6) "/job/train.py:50:hook");
+    drop(gradient, "/job/train.py:51:hook");
+    end_backward(seed);
+
+    (void)state;
+    attribute();
+    assert_rule(gradient, "freed_by_hook");
+    assert_category(moment, CATEGORY_OPTIMIZER_STATE);
+}
+
+static void without_free_stacks_consumed_gradients_are_null(void **state)
+{
+    make(5000, FORWARD);
+    size_t seed = begin_backward();
+    drop(make(1000, AUTOGRAD), AUTOGRAD);
+    drop(seed, MAKE_SEED IN_BACKWARD MAIN(22));
+
+    (void)state;
+    attribute();
+    assert_false(known(trace->digest.category_peak_bytes[CATEGORY_GRADIENTS]));
+    assert_contains(trace->digest.caveats.items[0].text, "context=\"all\"");
+}
+
+static void a_model_may_differentiate_inside_its_forward_pass(void **state)
+{
+    make(5000, FORWARD);
+    size_t seed = make(4, MAKE_SEED LIB "torch/autograd/__init__.py:7:grad " MODEL MAIN(20));
+    size_t force = make(800, AUTOGRAD);
+    make(900, AUTOGRAD);
+    drop(seed, MODEL MAIN(20));
+    size_t gradient = differentiate(FORWARD);
+
+    (void)state;
+    attribute();
+    assert_category(force, CATEGORY_ACTIVATIONS);
+    assert_category(gradient, CATEGORY_GRADIENTS);
+    assert_int_equal(trace->digest.steps.count, 1);
+}
+
+static void what_a_fatal_oom_unwinds_was_activations(void **state)
+{
+    size_t saved = make(32 * MIB, FORWARD);
+
+    (void)state;
+    append(ACTION_OOM, 0, GIB, FORWARD);
+    drop(saved, FORWARD);
+    attribute();
+    assert_category(saved, CATEGORY_ACTIVATIONS);
+}
+
+static void a_backward_pass_cut_short_leaves_temporaries(void **state)
+{
+    make(1000, SETUP);
+    make(5000, FORWARD);
+    begin_backward();
+    size_t gradient = make(1000, AUTOGRAD), passing = make(5000, AUTOGRAD);
+
+    (void)state;
+    append(ACTION_OOM, 0, GIB, AUTOGRAD);
+    attribute();
+    assert_category(gradient, CATEGORY_GRADIENTS);
+    assert_category(passing, CATEGORY_TEMPORARIES);
+}
+
+static void fsdp_gathers_parameters_through_communication_buffers(void **state)
+{
+    size_t buffer = make(8000, LIB "torch/distributed/fsdp/c.py:1:foreach_all_gather " FORWARD);
+    size_t weight = make(8000, LIB "torch/distributed/fsdp/p.py:1:alloc_storage " FORWARD);
+
+    (void)state;
+    drop(buffer, FORWARD);
+    drop(weight, FORWARD);
+    attribute();
+    assert_category(buffer, CATEGORY_COMMUNICATION);
+    assert_category(weight, CATEGORY_PARAMETERS);
+}
+
+static void a_cache_that_is_trained_through_is_activations(void **state)
+{
+    size_t trained = trace->blocks.count;
+    differentiate(LIB "transformers/cache_utils.py:1:update " FORWARD);
+    size_t decoded = make(600, LIB "transformers/cache_utils.py:1:update " MODEL MAIN(30));
+
+    (void)state;
+    attribute();
+    assert_category(trained, CATEGORY_ACTIVATIONS);
+    assert_category(decoded, CATEGORY_KV_CACHE);
+}
+
+static void what_piles_up_is_unknown_and_says_so(void **state)
+{
+    size_t kept = 0;
+
+    (void)state;
+    for (int step = 0; step < 4; step++) {
+        drop(differentiate(FORWARD), MAIN(24));
+        kept = make(7000, MAIN(25));
+    }
+    attribute();
+    assert_rule(kept, "piles_up");
+    assert_contains(trace->digest.caveats.items[0].text, "pile up");
+}
+
+static void foreign_stacks_prove_nothing(void **state)
+{
+    size_t block = make(1000, "/path/to/a.py:1:foo /path/to/b.py:2:bar");
+
+    (void)state;
+    attribute();
+    assert_category(block, CATEGORY_UNKNOWN);
+    assert_false(known(trace->digest.category_peak_bytes[CATEGORY_GRADIENTS]));
+}
+
+static void a_place_is_the_models_line_or_else_the_phase(void **state)
+{
+    size_t saved = trace->blocks.count, gradient = differentiate(FORWARD);
+
+    (void)state;
+    attribute();
+    struct places *places = places_new(trace, NULL);
+    const struct place *place = place_of_block(places, &trace->blocks.items[saved]);
+    assert_string_equal(place->label, "model.py:5 (forward)");
+    assert_string_equal(place->file, "net/model.py");
+    assert_string_equal(place_of_block(places, &trace->blocks.items[gradient])->label,
+                        "(backward: gradients)");
+    places_free(places);
+}
+
+static void the_first_user_rule_to_match_any_frame_wins(void **state)
+{
+    struct user_rules rules = {0};
+    size_t by_line = make(1000, SETUP), by_function = make(10, "/job/ema.py:3:average " LOAD);
+    size_t by_file = make(10, FORWARD), untouched = make(10, MAIN(100));
+    const char *const patterns[] = {"train.py:10", "aver*", "net/*.py", "odel.py", "model.py"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        VEC_PUSH(&rules.rules, (struct user_rule){patterns[i], CATEGORY_KV_CACHE, (int64_t)i + 1});
+    attribute_with(&rules);
+    assert_int_equal(trace->blocks.items[by_line].rule, rule_count());
+    assert_int_equal(trace->blocks.items[by_function].rule, rule_count() + 1);
+    assert_int_equal(trace->blocks.items[by_file].rule, rule_count() + 2);
+    assert_category(by_file, CATEGORY_KV_CACHE);
+    assert_true(trace->blocks.items[untouched].rule < rule_count());
+    assert_contains(trace->digest.caveats.items[0].text, "Line 4");
+    assert_contains(trace->digest.caveats.items[1].text, "Line 5");
+    user_rules_release(&rules);
+}
+
+static void the_manual_explains_every_rule(void **state)
+{
+    const char *page = read_file(source_path("man/gpumem-analyze-categories.7"), NULL);
+
+    (void)state;
+    for (size_t rule = 0; rule <= rule_count(); rule++)
+        assert_contains(page, formatted("\n.B %s\n", rule_info(rule).name));
+}
+
+static void write_random_trace(uint64_t seed)
+{
+    static const char *const stacks[] = {
+        FORWARD,
+        SETUP,
+        LOAD,
+        STEP,
+        MAKE_SEED IN_BACKWARD MAIN(22),
+        AUTOGRAD,
+        LIB "torch/utils/checkpoint.py:1:recompute_fn",
+    };
+    static const int64_t sizes[] = {4, 4, 1000, 2000, 3000, MIB, 32 * MIB};
+    bool has_stacks = seed % 3;
+    const char *stack = AUTOGRAD;
+
+    for (uint64_t left = random_below(&seed, 300); left > 0; left--) {
+        size_t id = random_below(&seed, trace->blocks.count + 1);
+        int64_t bytes = sizes[random_below(&seed, COUNT_OF(sizes))];
+        if (has_stacks && !random_below(&seed, 4))
+            stack = stacks[random_below(&seed, COUNT_OF(stacks))];
+        if (!random_below(&seed, 60))
+            append(ACTION_OOM, 0, bytes, stack);
+        else if (id == trace->blocks.count)
+            append(ACTION_FREE_COMPLETED, id, bytes, stack); /* of an older block */
+        else if (trace->blocks.items[id].free_event == EVENT_NEVER)
+            drop(id, stack);
+        else
+            make(bytes, stack);
+    }
+}
+
+static void any_trace_gets_ordered_spans_and_steps(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 1500; seed++) {
+        int64_t next = 0;
+        snapshot_free(snapshot);
+        snapshot = snapshot_new();
+        trace = snapshot_trace(snapshot, 0);
+        write_random_trace(seed);
+        trace_finish(trace);
+        trace->digest.history = seed % 2 ? HISTORY_WHOLE : HISTORY_PARTIAL;
+        attribute_trace(trace, NULL);
+        VEC_EACH (const struct span, span, &trace->spans) {
+            assert_int_equal(span->first_event, next);
+            next = span->last_event + 1;
+            assert_in_range(span->last_event, span->first_event, trace->event_count - 1);
+        }
+        next = 0;
+        VEC_EACH (const struct step, step, &trace->digest.steps) {
+            assert_in_range(step->first_event, next, step->last_event);
+            next = step->last_event + 1;
+        }
+        VEC_EACH (const struct block, block, &trace->blocks)
+            assert_true(known(trace->digest.category_peak_bytes[block->category]));
+    }
+}
+
+#define trace_test(test) cmocka_unit_test_setup_teardown(test, start, stop)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        trace_test(an_ordinary_step_has_every_kind_of_block),
+        trace_test(windows_paths_and_source_builds_are_recognised),
+        trace_test(accumulated_passes_make_one_step),
+        trace_test(an_evaluation_after_training_is_no_step),
+        trace_test(a_loss_inside_a_closure_is_not_the_optimizers),
+        trace_test(a_hook_may_consume_gradients_and_keep_state),
+        trace_test(without_free_stacks_consumed_gradients_are_null),
+        trace_test(a_model_may_differentiate_inside_its_forward_pass),
+        trace_test(what_a_fatal_oom_unwinds_was_activations),
+        trace_test(a_backward_pass_cut_short_leaves_temporaries),
+        trace_test(fsdp_gathers_parameters_through_communication_buffers),
+        trace_test(a_cache_that_is_trained_through_is_activations),
+        trace_test(what_piles_up_is_unknown_and_says_so),
+        trace_test(foreign_stacks_prove_nothing),
+        trace_test(a_place_is_the_models_line_or_else_the_phase),
+        trace_test(the_first_user_rule_to_match_any_frame_wins),
+        trace_test(the_manual_explains_every_rule),
+        trace_test(any_trace_gets_ordered_spans_and_steps),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
