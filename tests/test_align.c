@@ -2,8 +2,8 @@
  * GPUs, other hosts. The answers are the driver's own readings at each job's end. */
 #include <string.h>
 
-#include "analysis/derive.h"
 #include "analysis/align/curve.h"
+#include "analysis/derive.h"
 #include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "support.h"
@@ -16,7 +16,7 @@
 struct scene {
     VEC(struct recording *) recordings;
     struct run run;
-    struct joined joined;
+    struct alignment alignment;
 };
 
 static struct recording *add(struct scene *scene, const char *fixture_file, const char *as)
@@ -44,7 +44,7 @@ static struct trace *add_snapshot(struct scene *scene, const char *fixture_file,
 
 static int try_join(struct scene *scene, struct error *err)
 {
-    joined_release(&scene->joined);
+    alignment_release(&scene->alignment);
     scene->run.sources.count = scene->run.snapshots.count = 0;
     VEC_EACH (struct recording *const, each, &scene->recordings) {
         struct snapshot *snapshot = (*each)->snapshot;
@@ -54,21 +54,21 @@ static int try_join(struct scene *scene, struct error *err)
         if (snapshot)
             VEC_PUSH(&scene->run.snapshots, snapshot);
     }
-    return join_run(&scene->run, &scene->joined, err);
+    return align_run(&scene->run, &scene->alignment, err);
 }
 
-static const struct joined *join(struct scene *scene)
+static const struct alignment *join(struct scene *scene)
 {
     struct error err;
 
     if (try_join(scene, &err) < 0)
         fail_msg("%s", err.message);
-    return &scene->joined;
+    return &scene->alignment;
 }
 
 static void clear(struct scene *scene)
 {
-    joined_release(&scene->joined);
+    alignment_release(&scene->alignment);
     VEC_RELEASE(&scene->recordings);
     VEC_RELEASE(&scene->run.sources);
     VEC_RELEASE(&scene->run.snapshots);
@@ -90,9 +90,9 @@ static void assert_adds_up(const struct ledger *ledger)
 
 static int64_t at_end(const struct scene *scene, size_t index, enum item item)
 {
-    assert_true(index < scene->joined.allocators.count);
-    const struct allocator *allocator = &scene->joined.allocators.items[index];
-    struct ledger ledger = ledger_of_allocator(&scene->joined, allocator,
+    assert_true(index < scene->alignment.allocators.count);
+    const struct allocator *allocator = &scene->alignment.allocators.items[index];
+    struct ledger ledger = ledger_of_allocator(&scene->alignment, allocator,
                                                &allocator->trace->digest.moments[MOMENT_END],
                                                (struct when){WHEN_END, 0});
     int64_t bytes = ledger_bytes(&ledger, item);
@@ -104,8 +104,8 @@ static int64_t at_end(const struct scene *scene, size_t index, enum item item)
 
 static const char *gpu_of(const struct scene *scene, size_t allocator)
 {
-    assert_true(allocator < scene->joined.allocators.count);
-    return scene->joined.allocators.items[allocator].gpu;
+    assert_true(allocator < scene->alignment.allocators.count);
+    return scene->alignment.allocators.items[allocator].gpu;
 }
 
 static void shift_log(struct log *log, int64_t shift_ns)
@@ -220,8 +220,9 @@ static void no_moment_is_negative_or_fails_to_add_up(void **state)
     join(&scene);
     for (int64_t event = 0; event < trace->event_count; event += trace->event_count / 150) {
         struct moment moment = moment_at_event(trace, event);
-        struct ledger ledger = ledger_of_allocator(&scene.joined, scene.joined.allocators.items,
-                                                   &moment, (struct when){WHEN_EVENT, event});
+        struct ledger ledger =
+            ledger_of_allocator(&scene.alignment, scene.alignment.allocators.items, &moment,
+                                (struct when){WHEN_EVENT, event});
         assert_adds_up(&ledger);
         assert_in_range(ledger_bytes(&ledger, ITEM_CONTEXT), 518 * MIB, 640 * MIB);
         ledger_release(&ledger);
@@ -350,7 +351,7 @@ static void a_log_without_times_is_joined_by_its_level(void **state)
         sample->time = stamp_missing;
     join(&scene);
     assert_near(at_end(&scene, 0, ITEM_GPU_USED), 1247 * MIB, 2 * MIB);
-    assert_true(VEC_LAST(&scene.joined.inferences)->doubtful);
+    assert_true(VEC_LAST(&scene.alignment.inferences)->doubtful);
     clear(&scene);
 }
 
@@ -364,7 +365,7 @@ static void five_logs_of_one_gpu_make_one(void **state)
     for (size_t i = 0; i < COUNT_OF(files); i++)
         add(&scene, formatted("dcgan/%s", files[i]), NULL);
     assert_int_equal(join(&scene)->gpus.count, 1);
-    assert_int_equal(scene.joined.processes.count, 1);
+    assert_int_equal(scene.alignment.processes.count, 1);
     assert_near(at_end(&scene, 0, ITEM_PROCESS), 1238 * MIB, 32 * MIB);
     clear(&scene);
 }
@@ -434,7 +435,7 @@ static void a_log_by_index_and_one_by_uuid_are_linked_by_their_curves(void **sta
         gpu->uuid = NULL;
     assert_jobs_found(&scene);
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        assert_string_equal(scene.joined.gpus.items[jobs[i].index].uuid, jobs[i].uuid);
+        assert_string_equal(scene.alignment.gpus.items[jobs[i].index].uuid, jobs[i].uuid);
     clear(&scene);
 }
 
@@ -453,8 +454,8 @@ static void one_process_on_several_gpus_has_one_pid(void **state)
     }
     scene.recordings.count = 3;
     assert_jobs_found(&scene);
-    assert_int_equal(scene.joined.processes.count, COUNT_OF(jobs));
-    VEC_EACH (const struct process, row, &scene.joined.processes)
+    assert_int_equal(scene.alignment.processes.count, COUNT_OF(jobs));
+    VEC_EACH (const struct process_row, row, &scene.alignment.processes)
         assert_string_equal(row->process, "rank 0");
     process->traces.count = 1;
     clear(&scene);
@@ -494,7 +495,7 @@ static void a_containers_pid_is_not_taken_for_the_hosts(void **state)
         sample->pid = sample->pid == 1672 ? 50000 : 1672;
     join(&scene);
     assert_int_equal(at_end(&scene, 0, ITEM_PROCESS), 4118 * MIB);
-    assert_string_equal(scene.joined.allocators.items[0].process, "pid 50000");
+    assert_string_equal(scene.alignment.allocators.items[0].process, "pid 50000");
     clear(&scene);
 }
 
@@ -515,7 +516,7 @@ static void hosts_stay_apart_and_their_skew_is_found(void **state)
         }
         assert_int_equal(join(&scene)->gpus.count, 2);
         assert_string_equal(gpu_of(&scene, 1), flat ? "node1-gpu.csv/GPU 0" : "node1/GPU 0");
-        assert_int_equal(scene.joined.clocks.items[2].shift_ns, -3 * SECOND);
+        assert_int_equal(scene.alignment.clocks.items[2].shift_ns, -3 * SECOND);
         assert_near(at_end(&scene, 1, ITEM_GPU_USED), RESNET_USED, 2 * MIB);
         clear(&scene);
     }
@@ -545,7 +546,7 @@ static void cupti_on_another_clock_and_doubled_gives_the_same(void **state)
         VEC_PUSH(&cupti->cuda_events, twin);
     }
     assert_near(join(&scene)->clocks.items[1].shift_ns, first_ns - 1000 * SECOND, MILLISECOND);
-    assert_int_equal(scene.joined.processes.items[0].peak_cuda_bytes, peak_bytes);
+    assert_int_equal(scene.alignment.processes.items[0].peak_cuda_bytes, peak_bytes);
     assert_int_equal(at_end(&scene, 0, ITEM_FOREIGN), foreign_bytes);
     clear(&scene);
 }
@@ -560,16 +561,16 @@ static void a_job_without_pytorch_holds_its_pool_and_not_its_pinned_memory(void 
     add(&scene, "cupy-async-pool/gpu.csv", NULL);
     struct log *cupti = add_log(&scene, "cupy-async-pool/cupti.log", NULL);
     for (int round = 0; round < 2; round++) {
-        const struct process *process = join(&scene)->processes.items;
+        const struct process_row *process = join(&scene)->processes.items;
         assert_int_equal(process->peak_cuda_bytes, 3 * GIB);
         assert_int_equal(process->peak_pinned_bytes, 256 * MIB);
-        assert_int_equal(ledger_of_other(&scene.joined, (struct focus){.process = process},
+        assert_int_equal(ledger_of_other(&scene.alignment, (struct focus){.process = process},
                                          (struct when){WHEN_PEAK, 0}, &ledger, &err),
                          0);
         assert_adds_up(&ledger);
         assert_int_equal(ledger_bytes(&ledger, ITEM_FOREIGN), 3 * GIB);
         assert_int_equal(ledger_bytes(&ledger, ITEM_GPU_USED),
-                         scene.joined.gpus.items[0].peak_used_bytes);
+                         scene.alignment.gpus.items[0].peak_used_bytes);
         ledger_release(&ledger);
         count_from_elsewhere(cupti);
     }
@@ -603,7 +604,7 @@ static void overrides_are_obeyed_and_wrong_ones_refused(void **state)
     scene.run.overrides =
         (struct overrides){.utc_offset = "UTC-0330", .clock_shift = "gpu.csv=1.5"};
     assert_int_equal(join(&scene)->clocks.items[0].shift_ns, 12601500 * MILLISECOND);
-    assert_int_equal(scene.joined.clocks.items[1].utc_offset_s, -12600);
+    assert_int_equal(scene.alignment.clocks.items[1].utc_offset_s, -12600);
     clear(&scene);
 }
 

@@ -103,7 +103,7 @@ static void attribute_with(const struct user_rules *rules)
 {
     trace_finish(trace);
     trace->digest.history = HISTORY_WHOLE;
-    attribute_trace(trace, rules);
+    categorise_trace(trace, rules);
 }
 
 #define attribute() attribute_with(NULL)
@@ -402,7 +402,7 @@ static void any_trace_gets_ordered_spans_and_steps(void **state)
         write_random_trace(seed);
         trace_finish(trace);
         trace->digest.history = seed % 2 ? HISTORY_WHOLE : HISTORY_PARTIAL;
-        attribute_trace(trace, NULL);
+        categorise_trace(trace, NULL);
         VEC_EACH (const struct span, span, &trace->spans) {
             assert_int_equal(span->first_event, next);
             next = span->last_event + 1;

@@ -11,7 +11,7 @@ static void label_history(struct trace *trace, const struct user_rules *rules)
     for (int category = category_count(rules); category < MAX_CATEGORIES; category++)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
     replay_derive(trace);
-    attribute_trace(trace, rules);
+    categorise_trace(trace, rules);
 }
 
 static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)

@@ -57,7 +57,7 @@ static void describe_outcome(const struct ingest_outcome *outcome, bool replaced
     else
         result_add_headline(result, "%s run '%s', from %zu %s.",
                             outcome->existed ? "Replaced" : "Stored", name, outcome->added, files);
-    report_sources(&outcome->run, &outcome->joined, result)->title = NULL;
+    report_sources(&outcome->run, &outcome->alignment, result)->title = NULL;
     report_missing_sources(&outcome->run, result);
 }
 

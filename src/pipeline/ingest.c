@@ -307,7 +307,7 @@ static int finish_run(struct ingest *ingest)
     }
     if (processes_check_related(run, ingest->plan, ingest->first_new_id, ingest->err) < 0)
         return -1;
-    return stored_join(ingest->store, run, &ingest->outcome->joined, ingest->err);
+    return stored_align(ingest->store, run, &ingest->outcome->alignment, ingest->err);
 }
 
 int pipeline_ingest(struct store *store, const struct run_plan *plan,
@@ -337,6 +337,6 @@ int pipeline_ingest(struct store *store, const struct run_plan *plan,
 
 void ingest_outcome_release(struct ingest_outcome *outcome)
 {
-    joined_release(&outcome->joined);
+    alignment_release(&outcome->alignment);
     run_release(&outcome->run);
 }

@@ -17,7 +17,7 @@ struct ingest_outcome {
     bool existed;
     size_t added, unchanged; /* files, not counting skipped ones */
     struct run run;          /* as it is now stored, without histories */
-    struct joined joined;
+    struct alignment alignment;
 };
 
 /* The outcome must not move; the caller releases it also on failure. */

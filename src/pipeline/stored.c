@@ -29,15 +29,16 @@ int stored_derive(struct store *store, struct snapshot *snapshot, struct error *
     return 0;
 }
 
-int stored_join(struct store *store, const struct run *run, struct joined *out, struct error *err)
+int stored_align(struct store *store, const struct run *run, struct alignment *out,
+                 struct error *err)
 {
-    return join_run(run, out, err) < 0 ? -1 : store_replace_joined(store, out, err);
+    return align_run(run, out, err) < 0 ? -1 : store_replace_alignment(store, out, err);
 }
 
 static int derive_run(struct store *store, const char *name, struct error *err)
 {
     struct run run;
-    struct joined joined = {0};
+    struct alignment alignment = {0};
     int rc = store_load_run(store, name, RUN_LOGS, &run, err);
 
     for (size_t i = 0; rc == 0 && i < run.sources.count; i++)
@@ -49,8 +50,8 @@ static int derive_run(struct store *store, const char *name, struct error *err)
         stored_drop_histories(snapshot);
     }
     if (rc == 0)
-        rc = stored_join(store, &run, &joined, err);
-    joined_release(&joined);
+        rc = stored_align(store, &run, &alignment, err);
+    alignment_release(&alignment);
     run_release(&run);
     return rc;
 }

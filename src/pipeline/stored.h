@@ -11,7 +11,8 @@ void stored_drop_histories(struct snapshot *snapshot);
 /* Derives the loaded traces of a stored snapshot, and stores that. */
 int stored_derive(struct store *store, struct snapshot *snapshot, struct error *err);
 /* Joins the loaded run's sources, and stores that. */
-int stored_join(struct store *store, const struct run *run, struct joined *out, struct error *err);
+int stored_align(struct store *store, const struct run *run, struct alignment *out,
+                 struct error *err);
 
 /* processes.c. `run` is loaded with its digests. Snapshots from `first_new_id` on are new, and only
  * what involves them is looked at. */

@@ -33,12 +33,12 @@ int subject_open(struct subject *subject, struct store *store, const char *name,
         (rules && apply_rules(subject, err) < 0))
         return -1;
     overrides_apply(&subject->run.overrides, overrides);
-    return join_run(&subject->run, &subject->joined, err);
+    return align_run(&subject->run, &subject->alignment, err);
 }
 
 void subject_close(struct subject *subject)
 {
-    joined_release(&subject->joined);
+    alignment_release(&subject->alignment);
     run_release(&subject->run);
 }
 
@@ -68,15 +68,15 @@ static int64_t fullness(const struct allocator *allocator)
 static int explain_choices(const struct subject *subject, const struct selection *selection,
                            struct error *err)
 {
-    const struct joined *joined = &subject->joined;
+    const struct alignment *alignment = &subject->alignment;
     struct text asked = {0}, present = {0};
 
     if (known(selection->rank))
         text_printf(&asked, " --rank=%" PRId64, selection->rank);
     if (known(selection->device))
         text_printf(&asked, " --device=%" PRId64, selection->device);
-    for (size_t i = 0; i < joined->allocators.count && i < MOST_LISTED; i++) {
-        const struct allocator *allocator = &joined->allocators.items[i];
+    for (size_t i = 0; i < alignment->allocators.count && i < MOST_LISTED; i++) {
+        const struct allocator *allocator = &alignment->allocators.items[i];
         text_puts(&present, i ? ", " : "");
         if (known(allocator->rank))
             text_printf(&present, "rank %" PRId64 " on ", allocator->rank);
@@ -85,7 +85,7 @@ static int explain_choices(const struct subject *subject, const struct selection
     error_set(err, "run '%s' has nothing for%s; it has %s%s", subject->run.name,
               text_string(&asked),
               present.length ? present.bytes : "no figures of PyTorch's allocator",
-              joined->allocators.count > MOST_LISTED ? " and more" : "");
+              alignment->allocators.count > MOST_LISTED ? " and more" : "");
     text_release(&asked);
     text_release(&present);
     return -1;
@@ -96,7 +96,7 @@ static const struct allocator *choose(const struct subject *subject,
 {
     const struct allocator *best = NULL;
 
-    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         if (!selection_admits(selection, allocator) || (needs_trace && !allocator->trace))
             continue;
         int order = best ? COMPARE(time_of_death(allocator), time_of_death(best)) : -1;
@@ -168,7 +168,7 @@ static int find_event(struct subject *subject, const struct allocator *allocator
             subject->run.name, when.value, trace->event_count);
     if (when.kind == WHEN_EVENT)
         return 0;
-    if (join_trace_time(&subject->joined, allocator, when, &time_us, err) < 0)
+    if (align_trace_time(&subject->alignment, allocator, when, &time_us, err) < 0)
         return -1;
     *event = moment_event_at_time(trace, time_us);
     return 0;
@@ -180,7 +180,7 @@ int subject_moment(struct subject *subject, const struct allocator *allocator, s
     int64_t event;
 
     if (!allocator->trace)
-        return join_moment(&subject->joined, allocator, when, out, err);
+        return align_moment(&subject->alignment, allocator, when, out, err);
     const struct digest *digest = &allocator->trace->digest;
     if (when.kind == WHEN_EACH) {
         *out = digest->moments[MOMENT_PEAK];

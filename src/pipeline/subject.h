@@ -9,7 +9,7 @@ struct store;
 
 struct subject {
     struct run run;
-    struct joined joined;
+    struct alignment alignment;
     const struct user_rules *rules; /* NULL without --rules */
     struct store *store;
 };

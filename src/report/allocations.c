@@ -11,7 +11,7 @@ typedef VEC(const struct block *) block_refs;
 
 static struct table *add_table(const struct subject *subject, struct result *result)
 {
-    unsigned owner = subject->joined.allocators.count > 1 ? HIDE_IF_EMPTY : FOR_SCRIPTS;
+    unsigned owner = subject->alignment.allocators.count > 1 ? HIDE_IF_EMPTY : FOR_SCRIPTS;
     const struct column columns[] = {
         {"alloc_event", "made", COLUMN_INTEGER, 0},
         {"free_event", "freed", COLUMN_INTEGER, 0},
@@ -118,7 +118,7 @@ int report_allocations(const struct request *request, struct result *result, str
     /* A moment belongs to one allocator. */
     if (request->selection.at_given)
         return add_rows(request, chosen, table, err);
-    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         if (!allocator->trace || !selection_admits(&request->selection, allocator))
             continue;
         if (add_rows(request, allocator, table, err) < 0)

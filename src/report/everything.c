@@ -62,11 +62,11 @@ static struct result *try_part(struct assembly *assembly, const char *command, c
 
 static void add_timeline(struct assembly *assembly, size_t allocators, size_t runs)
 {
-    const struct joined *joined = &assembly->request.subjects[0]->joined;
+    const struct alignment *alignment = &assembly->request.subjects[0]->alignment;
     bool per_rank = allocators > 1 && allocators <= CHARTED_ALLOCATORS;
     int64_t charts = (int64_t)(runs * (per_rank     ? allocators
                                        : allocators ? 1
-                                                    : joined->gpus.count));
+                                                    : alignment->gpus.count));
     const char *asked = assembly->request.points;
     char points[24];
 
@@ -109,7 +109,7 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     struct result *summary = add_part(assembly, "summary", "Summary", report_summary);
     if (!summary || subject_select(*subject, &request->selection, &shown, assembly->err) < 0)
         return -1;
-    VEC_EACH (const struct allocator, allocator, &(*subject)->joined.allocators)
+    VEC_EACH (const struct allocator, allocator, &(*subject)->alignment.allocators)
         allocators += selection_admits(&request->selection, allocator);
     if (!table_row_count(result_table(summary, "findings")))
         result_add_headline(summary, "There are no findings.");
@@ -126,7 +126,7 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     struct result *sources = result_add_part(assembly->result, "summary", "Sources", assembly->run);
     for (size_t i = 0; i < COUNT_OF(source_tables); i++)
         result_move_table(summary, sources, source_tables[i]);
-    VEC_EACH (const struct allocator, allocator, &(*subject)->joined.allocators)
+    VEC_EACH (const struct allocator, allocator, &(*subject)->alignment.allocators)
         if (allocator->trace)
             trace_drop_history(allocator->trace);
     return 0;

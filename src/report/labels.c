@@ -17,7 +17,7 @@ const char *allocator_label(const struct allocator *allocator, struct result *re
 const char *run_label(const struct subject *subject, const struct allocator *allocator,
                       struct result *result)
 {
-    if (!allocator || subject->joined.allocators.count == 1)
+    if (!allocator || subject->alignment.allocators.count == 1)
         return subject->run.name;
     return result_printf(result, "%s, %s", subject->run.name, allocator_label(allocator, result));
 }

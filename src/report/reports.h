@@ -3,8 +3,8 @@
 #define REPORT_REPORTS_H
 
 #include "model/published.h"
-#include "result/result.h"
 #include "pipeline/subject.h"
+#include "result/result.h"
 
 /* A command line, with its runs opened. Options that one command owns are as typed (NULL if
  * absent), and that command refuses a bad value with error_misuse. */
@@ -41,7 +41,7 @@ report_builder report_everything;
 int report_diagnosis(struct subject *subject, const struct selection *selection,
                      struct result *result, finding_list *findings, struct error *err);
 /* Adds the `sources` table, or appends to it. */
-struct table *report_sources(const struct run *run, const struct joined *joined,
+struct table *report_sources(const struct run *run, const struct alignment *alignment,
                              struct result *result);
 /* Warns of each damaged file that the run was ingested without. */
 void report_missing_sources(const struct run *run, struct result *result);

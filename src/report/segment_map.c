@@ -1,7 +1,7 @@
 #include "report/segment_map.h"
 
-#include "analysis/stacks/places.h"
 #include "analysis/replay/layout.h"
+#include "analysis/stacks/places.h"
 #include "report/labels.h"
 
 /* A row is a free piece, or neighbouring blocks of one category and line. */
@@ -132,7 +132,7 @@ int report_segment_map(const struct request *request, struct result *result, str
                  : when.kind == WHEN_PEAK           ? "At the peak"
                                                     : "At the moment asked for",
                  oom);
-    if (subject->joined.allocators.count > 1)
+    if (subject->alignment.allocators.count > 1)
         result_add_headline(result, "That is %s.", allocator_label(allocator, result));
     table_add_note(survey.table,
                    "Each box is one segment, largest first and all to one scale. A request needs "

@@ -13,7 +13,7 @@ static const struct column columns[] = {
     {"note", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
 };
 
-struct table *report_sources(const struct run *run, const struct joined *joined,
+struct table *report_sources(const struct run *run, const struct alignment *alignment,
                              struct result *result)
 {
     struct table *table = result_table(result, "sources");
@@ -30,7 +30,7 @@ struct table *report_sources(const struct run *run, const struct joined *joined,
         table_put_text(table, source->kind);
         table_put_text(table, source->skipped ? "skipped" : "read");
         table_put_integer(table, source->damaged_records);
-        table_put_integer(table, joined->clocks.items[i].utc_offset_s);
+        table_put_integer(table, alignment->clocks.items[i].utc_offset_s);
         table_put_text(table, source->note);
     }
     return table;

@@ -241,21 +241,21 @@ static int draw(struct subject *subject, struct focus focus, int64_t points, str
 
     if (trace && subject_load_history(subject, trace, err) < 0)
         return -1;
-    chart_draw(&subject->joined, focus, subject->rules, points, chart);
+    chart_draw(&subject->alignment, focus, subject->rules, points, chart);
     if (trace && !had_history)
         trace_drop_history(trace);
     return 0;
 }
 
 /* An allocator that was only seen once has nothing to draw, but its logs may. */
-static void fall_back_on_gpus(const struct joined *joined, focus_list *foci)
+static void fall_back_on_gpus(const struct alignment *alignment, focus_list *foci)
 {
     const struct allocator *allocator = foci->count ? foci->items[0].allocator : NULL;
 
     if (!allocator || allocator->history != HISTORY_NONE)
         return;
     size_t count = 0;
-    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
         if (gpu->samples > 1) {
             foci->count = count++;
             VEC_PUSH(foci, (struct focus){.gpu = gpu});
@@ -275,7 +275,7 @@ int report_timeline(const struct request *request, struct result *result, struct
         return error_misuse(err, "--points is '%s'; give a number from %d to %d", request->points,
                             FEWEST_POINTS, MOST_POINTS);
     rc = summary_choose_foci(request, true, &foci, err);
-    fall_back_on_gpus(&subject->joined, &foci);
+    fall_back_on_gpus(&subject->alignment, &foci);
     for (size_t i = 0; i < foci.count && !rc; i++) {
         struct chart chart;
         if ((rc = draw(subject, foci.items[i], points, &chart, err)) < 0)
@@ -302,10 +302,10 @@ int report_timeline(const struct request *request, struct result *result, struct
     if (sheets.left_out)
         table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",
                        (long long)sheets.left_out);
-    if (charts == 1 && subject->joined.allocators.count > 1 && !request->per_rank)
+    if (charts == 1 && subject->alignment.allocators.count > 1 && !request->per_rank)
         result_add_note(result,
                         "This is one of %zu ranks or devices: --rank and --device pick another, "
                         "and --per-rank draws all.",
-                        subject->joined.allocators.count);
+                        subject->alignment.allocators.count);
     return 0;
 }

@@ -18,13 +18,13 @@ static const struct row_type clocks = ROW_TYPE(
     "derived_clocks", INTEGER(source_id), INTEGER(utc_offset_s), INTEGER(shift_ns), TEXT(evidence));
 #undef ROW
 
-#define ROW struct gpu
+#define ROW struct gpu_row
 static const struct row_type gpus =
     ROW_TYPE("derived_gpus", TEXT(gpu), TEXT(host), TEXT(name), TEXT(uuid), INTEGER(samples),
              INTEGER(peak_used_bytes), INTEGER(total_bytes));
 #undef ROW
 
-#define ROW struct process
+#define ROW struct process_row
 static const struct row_type processes =
     ROW_TYPE("derived_processes", TEXT(process), TEXT(host), TEXT(name), TEXT(gpu), INTEGER(pid),
              INTEGER(rank), INTEGER(samples), INTEGER(peak_used_bytes), INTEGER(peak_cuda_bytes));
@@ -36,25 +36,25 @@ static const struct row_type allocators = ROW_TYPE(
     INTEGER(device), INTEGER(events), INTEGER(steps), COUNTERS(peak), COUNTERS(end));
 #undef ROW
 
-void joined_rows(struct rows *rows, const struct joined *joined)
+void joined_rows(struct rows *rows, const struct alignment *alignment)
 {
-    if (!joined) {
+    if (!alignment) {
         rows_remove(rows, &clocks);
         rows_remove(rows, &gpus);
         rows_remove(rows, &processes);
         rows_remove(rows, &allocators);
         return;
     }
-    for (size_t i = 0; i < joined->clocks.count; i++) {
-        const struct source_clock *clock = &joined->clocks.items[i];
-        struct clock_row row = {joined->run->sources.items[i].id, clock->utc_offset_s,
+    for (size_t i = 0; i < alignment->clocks.count; i++) {
+        const struct source_clock *clock = &alignment->clocks.items[i];
+        struct clock_row row = {alignment->run->sources.items[i].id, clock->utc_offset_s,
                                 clock->shift_ns, clock->evidence};
         rows_insert(rows, &clocks, i, &row, 1);
     }
-    rows_insert(rows, &gpus, 0, joined->gpus.items, joined->gpus.count);
-    rows_insert(rows, &processes, 0, joined->processes.items, joined->processes.count);
-    for (size_t i = 0; i < joined->allocators.count; i++) {
-        const struct allocator *from = &joined->allocators.items[i];
+    rows_insert(rows, &gpus, 0, alignment->gpus.items, alignment->gpus.count);
+    rows_insert(rows, &processes, 0, alignment->processes.items, alignment->processes.count);
+    for (size_t i = 0; i < alignment->allocators.count; i++) {
+        const struct allocator *from = &alignment->allocators.items[i];
         struct allocator_row row = {from->trace ? from->trace->id : NO_VALUE,
                                     from->process,
                                     from->gpu,

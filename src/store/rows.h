@@ -108,6 +108,6 @@ void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 /* These are never loaded. With NULL they remove. */
 void label_rows(struct rows *rows, const struct trace *trace);
-void joined_rows(struct rows *rows, const struct joined *joined);
+void joined_rows(struct rows *rows, const struct alignment *alignment);
 
 #endif

@@ -135,12 +135,13 @@ int store_add_derived(struct store *store, struct trace *trace, struct error *er
     return rows.rc;
 }
 
-int store_replace_joined(struct store *store, const struct joined *joined, struct error *err)
+int store_replace_alignment(struct store *store, const struct alignment *alignment,
+                            struct error *err)
 {
-    struct rows rows = {.store = store, .owner = joined->run->id, .err = err};
+    struct rows rows = {.store = store, .owner = alignment->run->id, .err = err};
 
     joined_rows(&rows, NULL);
-    joined_rows(&rows, joined);
+    joined_rows(&rows, alignment);
     return rows.rc;
 }
 

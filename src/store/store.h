@@ -65,7 +65,8 @@ int store_discard_early_blocks(struct store *store, struct error *err);
 int store_add_derived(struct store *store, struct trace *trace, struct error *err);
 /* The derived copy of a log, which store_add_source also makes. */
 int store_pack_log(struct store *store, struct source *source, struct error *err);
-int store_replace_joined(struct store *store, const struct joined *joined, struct error *err);
+int store_replace_alignment(struct store *store, const struct alignment *alignment,
+                            struct error *err);
 
 /* The sources of one snapshot become those of another, into which it was merged. */
 int store_pass_sources(struct store *store, int64_t from_id, int64_t to_id, struct error *err);

@@ -101,9 +101,9 @@ static bool analyse(struct subject *subject)
     struct error err = {0};
 
     subject->run.name = "fuzzed";
-    if (has_files && is_result(join_run(&subject->run, &subject->joined, &err), &err))
+    if (has_files && is_result(align_run(&subject->run, &subject->alignment, &err), &err))
         report_on(subject);
-    joined_release(&subject->joined);
+    alignment_release(&subject->alignment);
     run_release(&subject->run);
     return has_files;
 }

@@ -5,15 +5,16 @@
 #include "analysis/ledger/surroundings.h"
 #include "base/text.h"
 
-static const char *gpu_name_of(struct arena *arena, const struct tenant *tenant)
+static const char *gpu_name_of(struct arena *arena, const struct device_process *device_process)
 {
-    if (tenant->card)
-        return tenant->card->gpu.gpu;
-    return arena_printf(arena, "cuda:%lld", (long long)larger(tenant->allocator.device, 0));
+    if (device_process->gpu)
+        return device_process->gpu->row.gpu;
+    return arena_printf(arena, "cuda:%lld", (long long)larger(device_process->allocator.device, 0));
 }
 
 /* At its OOM if it had one, else at its peak. */
-static struct moment telling_moment(const struct joined *joined, const struct allocator *allocator)
+static struct moment telling_moment(const struct alignment *alignment,
+                                    const struct allocator *allocator)
 {
     struct moment moment = moment_missing();
     struct error ignored;
@@ -24,25 +25,27 @@ static struct moment telling_moment(const struct joined *joined, const struct al
                        : known(moments[MOMENT_PEAK].event) ? MOMENT_PEAK
                                                            : MOMENT_END];
     }
-    join_moment(joined, allocator,
-                (struct when){allocator->messages.count ? WHEN_OOM : WHEN_PEAK, 0}, &moment,
-                &ignored);
+    align_moment(alignment, allocator,
+                 (struct when){allocator->messages.count ? WHEN_OOM : WHEN_PEAK, 0}, &moment,
+                 &ignored);
     return moment;
 }
 
-static void describe_allocator(const struct joined *joined, struct tenant *tenant)
+static void describe_allocator(const struct alignment *alignment,
+                               struct device_process *device_process)
 {
-    struct allocator *allocator = &tenant->allocator;
-    struct moment moment = telling_moment(joined, allocator);
-    struct surroundings around = surroundings_of(tenant, moment_time_ns(tenant, &moment));
+    struct allocator *allocator = &device_process->allocator;
+    struct moment moment = telling_moment(alignment, allocator);
+    struct surroundings around =
+        surroundings_of(device_process, moment_time_ns(device_process, &moment));
 
     allocator->outside_allocator_bytes = around.outside.bytes;
     allocator->other_processes_bytes = known_sum(around.others.bytes, around.peer_bytes);
-    if (!tenant->card)
+    if (!device_process->gpu)
         return;
-    allocator->peak_gpu_used_bytes = tenant->card->gpu.peak_used_bytes;
+    allocator->peak_gpu_used_bytes = device_process->gpu->row.peak_used_bytes;
     if (!known(allocator->gpu_total_bytes))
-        allocator->gpu_total_bytes = tenant->card->gpu.total_bytes;
+        allocator->gpu_total_bytes = device_process->gpu->row.total_bytes;
 }
 
 static int compare_allocators(const void *left, const void *right)
@@ -55,7 +58,7 @@ static int compare_allocators(const void *left, const void *right)
 
 static int compare_processes(const void *left, const void *right)
 {
-    const struct process *a = left, *b = right;
+    const struct process_row *a = left, *b = right;
     int order = COMPARE(known(b->rank), known(a->rank));
 
     order = order ? order : COMPARE(a->rank, b->rank);
@@ -64,103 +67,107 @@ static int compare_processes(const void *left, const void *right)
     return order ? order : strcmp(a->gpu, b->gpu);
 }
 
-static void add_process(struct joined *joined, const struct owner *owner, const struct card *card,
-                        const char *gpu, const struct listing *listing, const struct tenant *tenant)
+static void add_process(struct alignment *alignment, const struct process *process,
+                        const struct gpu *gpu, const char *gpu_name,
+                        const struct smi_process *smi_process,
+                        const struct device_process *device_process)
 {
-    VEC_PUSH(&joined->processes,
-             (struct process){.process = owner->name,
-                              .host = owner->host || !card ? owner->host : card->gpu.host,
-                              .name = listing ? listing->name : NULL,
-                              .gpu = gpu,
-                              .pid = listing ? listing->pid : owner->pid,
-                              .rank = owner->rank,
-                              .samples = listing ? listing->used.samples : 0,
-                              .peak_used_bytes = listing ? listing->used.peak_bytes : NO_VALUE,
-                              .peak_cuda_bytes = tenant && tenant->cuda
-                                                     ? tenant->cuda->total.peak_bytes
-                                                     : NO_VALUE,
-                              .peak_pinned_bytes = owner->peak_pinned_bytes,
-                              .peak_managed_bytes = owner->peak_managed_bytes,
-                              .tenant = tenant});
+    VEC_PUSH(&alignment->processes,
+             (struct process_row){.process = process->name,
+                                  .host = process->host || !gpu ? process->host : gpu->row.host,
+                                  .name = smi_process ? smi_process->name : NULL,
+                                  .gpu = gpu_name,
+                                  .pid = smi_process ? smi_process->pid : process->pid,
+                                  .rank = process->rank,
+                                  .samples = smi_process ? smi_process->used.samples : 0,
+                                  .peak_used_bytes =
+                                      smi_process ? smi_process->used.peak_bytes : NO_VALUE,
+                                  .peak_cuda_bytes = device_process && device_process->cuda
+                                                         ? device_process->cuda->total.peak_bytes
+                                                         : NO_VALUE,
+                                  .peak_pinned_bytes = process->peak_pinned_bytes,
+                                  .peak_managed_bytes = process->peak_managed_bytes,
+                                  .device_process = device_process});
 }
 
-static void publish(struct joined *joined)
+static void publish(struct alignment *alignment)
 {
-    const struct parts *parts = joined->parts;
-    int64_t start_ns = parts_clock_start(parts, RUN_CLOCK);
+    const struct align_state *state = alignment->state;
+    int64_t start_ns = state_clock_start(state, RUN_CLOCK);
 
-    joined->start_us = known(start_ns) ? start_ns / MICROSECOND : NO_VALUE;
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        struct tenant *tenant = *each;
-        tenant->allocator.process = tenant->owner->name;
-        tenant->allocator.rank = tenant->owner->rank;
-        tenant->allocator.gpu = gpu_name_of(&joined->arena, tenant);
-        if (!tenant->listing)
-            add_process(joined, tenant->owner, tenant->card, tenant->allocator.gpu, NULL, tenant);
-        if (tenant->has_allocator) {
-            describe_allocator(joined, tenant);
-            VEC_PUSH(&joined->allocators, tenant->allocator);
+    alignment->start_us = known(start_ns) ? start_ns / MICROSECOND : NO_VALUE;
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        struct device_process *device_process = *each;
+        device_process->allocator.process = device_process->process->name;
+        device_process->allocator.rank = device_process->process->rank;
+        device_process->allocator.gpu = gpu_name_of(&alignment->arena, device_process);
+        if (!device_process->smi_process)
+            add_process(alignment, device_process->process, device_process->gpu,
+                        device_process->allocator.gpu, NULL, device_process);
+        if (device_process->has_allocator) {
+            describe_allocator(alignment, device_process);
+            VEC_PUSH(&alignment->allocators, device_process->allocator);
         }
     }
-    VEC_EACH (struct card *const, card, &parts->cards) {
-        VEC_PUSH(&joined->gpus, (*card)->gpu);
-        VEC_EACH (struct listing *const, listing, &(*card)->listings)
-            add_process(joined, (*listing)->owner, *card, (*card)->gpu.gpu, *listing,
-                        (*listing)->tenant);
+    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
+        VEC_PUSH(&alignment->gpus, (*gpu)->row);
+        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
+            add_process(alignment, (*smi_process)->process, *gpu, (*gpu)->row.gpu, *smi_process,
+                        (*smi_process)->device_process);
     }
-    VEC_SORT(&joined->allocators, compare_allocators);
-    VEC_SORT(&joined->processes, compare_processes);
+    VEC_SORT(&alignment->allocators, compare_allocators);
+    VEC_SORT(&alignment->processes, compare_processes);
 }
 
-int join_run(const struct run *run, struct joined *out, struct error *err)
+int align_run(const struct run *run, struct alignment *out, struct error *err)
 {
-    *out = (struct joined){.run = run, .start_us = NO_VALUE};
-    struct parts *parts = out->parts = arena_alloc(&out->arena, sizeof *parts);
-    *parts = (struct parts){out, run, .arena = &out->arena};
+    *out = (struct alignment){.run = run, .start_us = NO_VALUE};
+    struct align_state *state = out->state = arena_alloc(&out->arena, sizeof *state);
+    *state = (struct align_state){out, run, .arena = &out->arena};
     for (size_t i = 0; i < run->sources.count; i++)
         VEC_PUSH(&out->clocks, (struct source_clock){NO_VALUE, NO_VALUE, NULL});
-    if (overrides_parse(&run->overrides, &out->arena, &parts->overrides, err) < 0)
+    if (overrides_parse(&run->overrides, &out->arena, &state->overrides, err) < 0)
         return -1;
 
-    channels_gather(parts);
-    hosts_find(parts);
-    tenants_from_snapshots(parts);
-    cuda_gather(parts);
-    cuda_join_snapshots(parts);
-    tenants_from_logs(parts);
-    readings_finish(parts);
-    cuda_add_tenants(parts);
-    tenants_finish(parts);
-    clocks_place(parts);
-    cards_identify(parts);
-    cards_fill(parts);
-    names_give_cards(parts);
-    if (match_tenants(parts, err) < 0 || overrides_check_used(&parts->overrides, err) < 0)
+    channels_gather(state);
+    hosts_find(state);
+    device_processes_from_snapshots(state);
+    cuda_gather(state);
+    cuda_join_snapshots(state);
+    device_processes_from_logs(state);
+    readings_finish(state);
+    cuda_add_device_processes(state);
+    device_processes_finish(state);
+    clocks_place(state);
+    gpus_identify(state);
+    gpus_fill(state);
+    names_give_gpus(state);
+    if (match_device_processes(state, err) < 0 || overrides_check_used(&state->overrides, err) < 0)
         return -1;
-    hosts_correct_skew(parts);
-    names_give_owners(parts);
+    hosts_correct_skew(state);
+    names_give_processes(state);
     publish(out);
     return 0;
 }
 
-void joined_release(struct joined *joined)
+void alignment_release(struct alignment *alignment)
 {
-    if (joined->parts)
-        parts_release(joined->parts);
-    VEC_RELEASE(&joined->clocks);
-    VEC_RELEASE(&joined->gpus);
-    VEC_RELEASE(&joined->processes);
-    VEC_RELEASE(&joined->allocators);
-    VEC_RELEASE(&joined->inferences);
-    arena_release(&joined->arena);
-    *joined = (struct joined){0};
+    if (alignment->state)
+        state_release(alignment->state);
+    VEC_RELEASE(&alignment->clocks);
+    VEC_RELEASE(&alignment->gpus);
+    VEC_RELEASE(&alignment->processes);
+    VEC_RELEASE(&alignment->allocators);
+    VEC_RELEASE(&alignment->inferences);
+    arena_release(&alignment->arena);
+    *alignment = (struct alignment){0};
 }
 
 static int64_t fullness(const struct focus *focus)
 {
     return focus->process
                ? focus->process->peak_cuda_bytes
-               : larger(focus->gpu->peak_used_bytes, focus->gpu->card->listed.peak_bytes);
+               : larger(focus->gpu->peak_used_bytes, focus->gpu->state->listed.peak_bytes);
 }
 
 static int compare_foci(const void *left, const void *right)
@@ -174,21 +181,21 @@ static int compare_foci(const void *left, const void *right)
     return a->process ? COMPARE(a->process, b->process) : COMPARE(a->gpu, b->gpu);
 }
 
-focus_list join_other_foci(const struct joined *joined, int64_t rank, int64_t device)
+focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int64_t device)
 {
     focus_list foci = {0};
 
-    VEC_EACH (const struct process, process, &joined->processes)
-        if (process->tenant && !process->tenant->has_allocator &&
+    VEC_EACH (const struct process_row, process, &alignment->processes)
+        if (process->device_process && !process->device_process->has_allocator &&
             (!known(rank) || rank == process->rank) &&
-            (!known(device) || device == process->tenant->allocator.device))
+            (!known(device) || device == process->device_process->allocator.device))
             VEC_PUSH(&foci, (struct focus){.process = process});
-    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
         struct focus focus = {.gpu = gpu};
-        int64_t index = known(gpu->index) ? gpu->index : gpu - joined->gpus.items;
+        int64_t index = known(gpu->index) ? gpu->index : gpu - alignment->gpus.items;
         bool is_shown = false;
-        VEC_EACH (struct tenant *const, tenant, &gpu->card->tenants)
-            is_shown |= (*tenant)->link != LINK_NONE;
+        VEC_EACH (struct device_process *const, device_process, &gpu->state->device_processes)
+            is_shown |= (*device_process)->link != LINK_NONE;
         if (!is_shown && !known(rank) && may_equal(device, index) && known(fullness(&focus)))
             VEC_PUSH(&foci, focus);
     }
@@ -196,18 +203,20 @@ focus_list join_other_foci(const struct joined *joined, int64_t rank, int64_t de
     return foci;
 }
 
-const char *join_inference_subject(struct focus focus)
+const char *align_inference_subject(struct focus focus)
 {
-    return focus_tenant(focus) ? focus_tenant(focus)->subject : NULL;
+    return focus_device_process(focus) ? focus_device_process(focus)->subject : NULL;
 }
 
-const char *join_main_log(const struct joined *joined, struct focus focus)
+const char *align_main_log(const struct alignment *alignment, struct focus focus)
 {
-    const struct tenant *tenant = focus_tenant(focus);
-    const struct card *card = tenant ? tenant->card : focus.gpu ? focus.gpu->card : NULL;
-    const struct channel *channel = !card             ? NULL
-                                    : card->used.main ? card->used.main
-                                                      : card->listed.main;
+    const struct device_process *device_process = focus_device_process(focus);
+    const struct gpu *gpu = device_process ? device_process->gpu
+                            : focus.gpu    ? focus.gpu->state
+                                           : NULL;
+    const struct channel *channel = !gpu             ? NULL
+                                    : gpu->used.main ? gpu->used.main
+                                                     : gpu->listed.main;
 
-    return channel ? parts_source(joined->parts, channel->source)->file : NULL;
+    return channel ? state_source(alignment->state, channel->source)->file : NULL;
 }

@@ -7,22 +7,22 @@
 #include "model/run.h"
 
 /* A physical GPU that a log sampled. */
-struct gpu {
+struct gpu_row {
     const char *gpu; /* unique within the run */
     const char *host, *name, *uuid;
     int64_t index;
     int64_t samples, peak_used_bytes, total_bytes;
-    const struct card *card; /* what the ledger needs of it */
+    const struct gpu *state; /* what the ledger needs of it */
 };
 
 /* A process on one GPU. */
-struct process {
+struct process_row {
     const char *process; /* unique within the run, and the same on each of its GPUs */
     const char *host, *name, *gpu;
     int64_t pid, rank;
     int64_t samples, peak_used_bytes, peak_cuda_bytes;
     int64_t peak_pinned_bytes, peak_managed_bytes; /* by CUPTI, of the whole process */
-    const struct tenant *tenant;                   /* NULL if only nvidia-smi shows it */
+    const struct device_process *device_process;   /* NULL if only nvidia-smi shows it */
 };
 
 /* An OOM message, and the log that holds its neighbours. */
@@ -43,8 +43,8 @@ struct allocator {
     /* At its OOM if it had one, else at its peak: context and foreign memory; other processes. */
     int64_t outside_allocator_bytes, other_processes_bytes;
     int64_t gpu_total_bytes, cap_bytes;
-    VEC(struct message_ref) messages; /* in order */
-    const struct tenant *tenant;      /* what the ledger needs of it */
+    VEC(struct message_ref) messages;            /* in order */
+    const struct device_process *device_process; /* what the ledger needs of it */
 };
 
 /* How one source's times were put on the run's clock. */
@@ -64,28 +64,28 @@ struct inference {
     bool doubtful;
 };
 
-struct joined {
+struct alignment {
     const struct run *run;
     int64_t start_us;                /* Unix epoch: the run's earliest time; else NO_VALUE */
     VEC(struct source_clock) clocks; /* parallel to the run's sources */
-    VEC(struct gpu) gpus;
-    VEC(struct process) processes;
+    VEC(struct gpu_row) gpus;
+    VEC(struct process_row) processes;
     VEC(struct allocator) allocators; /* by rank, process and device */
     VEC(struct inference) inferences;
-    struct parts *parts; /* see parts.h */
+    struct align_state *state; /* see parts.h */
     struct arena arena;
 };
 
 /* Fails only on a wrong override. The caller releases `out` either way. */
-int join_run(const struct run *run, struct joined *out, struct error *err);
-void joined_release(struct joined *joined);
+int align_run(const struct run *run, struct alignment *out, struct error *err);
+void alignment_release(struct alignment *alignment);
 
 /* What a ledger or a chart is about. One of the three is set: the last if nothing was recorded
  * inside a process, the second if CUPTI was but not PyTorch. */
 struct focus {
     const struct allocator *allocator;
-    const struct process *process;
-    const struct gpu *gpu;
+    const struct process_row *process;
+    const struct gpu_row *gpu;
 };
 
 typedef VEC(struct focus) focus_list;
@@ -99,19 +99,19 @@ static inline const char *focus_gpu(struct focus focus)
 
 /* The processes that have no allocator but a CUPTI record, then the GPUs that none of those is on;
  * each the fullest first. `rank` and `device` (for a GPU, its index) may be NO_VALUE. */
-focus_list join_other_foci(const struct joined *joined, int64_t rank, int64_t device);
+focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int64_t device);
 
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */
-const char *join_inference_subject(struct focus focus);
+const char *align_inference_subject(struct focus focus);
 
 /* The file that most of nvidia-smi's figures for it come from; NULL if there is none. */
-const char *join_main_log(const struct joined *joined, struct focus focus);
+const char *align_main_log(const struct alignment *alignment, struct focus focus);
 
 /* The time that WHEN_TIME or WHEN_PEAK_GPU_USED names, on the clock of the allocator's trace. */
-int join_trace_time(const struct joined *joined, const struct allocator *allocator,
-                    struct when when, int64_t *time_us, struct error *err);
+int align_trace_time(const struct alignment *alignment, const struct allocator *allocator,
+                     struct when when, int64_t *time_us, struct error *err);
 /* A moment of an allocator that has no trace. With WHEN_EACH, each category's own maximum. */
-int join_moment(const struct joined *joined, const struct allocator *allocator, struct when when,
-                struct moment *out, struct error *err);
+int align_moment(const struct alignment *alignment, const struct allocator *allocator,
+                 struct when when, struct moment *out, struct error *err);
 
 #endif

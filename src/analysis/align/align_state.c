@@ -1,96 +1,99 @@
 #include "analysis/align/align_state.h"
 
-const struct source *parts_source(const struct parts *parts, size_t source)
+const struct source *state_source(const struct align_state *state, size_t source)
 {
-    return &parts->run->sources.items[source];
+    return &state->run->sources.items[source];
 }
 
-int64_t parts_private_clock(size_t source, enum clock_kind stamps)
+int64_t state_private_clock(size_t source, enum clock_kind stamps)
 {
     return FIRST_PRIVATE_CLOCK + (int64_t)source * STAMP_KINDS + stamps;
 }
 
-static int64_t gauge_start(const struct gauge *gauge, int64_t clock)
+static int64_t sampled_figure_start(const struct sampled_figure *sampled_figure, int64_t clock)
 {
-    return gauge->main && gauge->series.clock == clock ? gauge->series.points.items[0].time_ns
-                                                       : NO_VALUE;
+    return sampled_figure->main && sampled_figure->series.clock == clock
+               ? sampled_figure->series.points.items[0].time_ns
+               : NO_VALUE;
 }
 
-int64_t parts_clock_start(const struct parts *parts, int64_t clock)
+int64_t state_clock_start(const struct align_state *state, int64_t clock)
 {
     int64_t start_ns = NO_VALUE;
 
-    VEC_EACH (struct card *const, card, &parts->cards) {
-        start_ns = smaller(start_ns, gauge_start(&(*card)->used, clock));
-        start_ns = smaller(start_ns, gauge_start(&(*card)->listed, clock));
+    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
+        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->used, clock));
+        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->listed, clock));
     }
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        const struct tenant *tenant = *each;
-        if (tenant->clock != clock)
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        const struct device_process *device_process = *each;
+        if (device_process->clock != clock)
             continue;
-        start_ns = smaller(start_ns, tenant->reserved.start_ns);
-        if (tenant->cuda && known(tenant->held.start_ns))
-            start_ns = smaller(start_ns, tenant->cuda->total.start_ns);
+        start_ns = smaller(start_ns, device_process->reserved.start_ns);
+        if (device_process->cuda && known(device_process->held.start_ns))
+            start_ns = smaller(start_ns, device_process->cuda->total.start_ns);
     }
     return start_ns;
 }
 
-struct owner *parts_add_owner(struct parts *parts, size_t source)
+struct process *state_add_process(struct align_state *state, size_t source)
 {
-    struct owner *owner = arena_alloc(parts->arena, sizeof *owner);
+    struct process *process = arena_alloc(state->arena, sizeof *process);
 
-    *owner = (struct owner){.host = parts->origins[source].host,
-                            .file = parts_source(parts, source)->file,
-                            .rank = NO_VALUE,
-                            .pid = parts->origins[source].pid,
-                            .listed_pid = NO_VALUE,
-                            .peak_pinned_bytes = NO_VALUE,
-                            .peak_managed_bytes = NO_VALUE};
-    VEC_PUSH(&parts->owners, owner);
-    return owner;
+    *process = (struct process){.host = state->origins[source].host,
+                                .file = state_source(state, source)->file,
+                                .rank = NO_VALUE,
+                                .pid = state->origins[source].pid,
+                                .listed_pid = NO_VALUE,
+                                .peak_pinned_bytes = NO_VALUE,
+                                .peak_managed_bytes = NO_VALUE};
+    VEC_PUSH(&state->processes, process);
+    return process;
 }
 
-struct tenant *parts_add_tenant(struct parts *parts, struct owner *owner, size_t source,
-                                int64_t device)
+struct device_process *state_add_device_process(struct align_state *state, struct process *process,
+                                                size_t source, int64_t device)
 {
-    struct tenant *tenant = arena_alloc(parts->arena, sizeof *tenant);
+    struct device_process *device_process = arena_alloc(state->arena, sizeof *device_process);
     struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
 
-    *tenant = (struct tenant){.owner = owner,
-                              .source = source,
-                              .allocator = {.device = device,
-                                            .history = HISTORY_NONE,
-                                            .events = NO_VALUE,
-                                            .steps = NO_VALUE,
-                                            .peak = missing,
-                                            .end = missing,
-                                            .peak_gpu_used_bytes = NO_VALUE,
-                                            .outside_allocator_bytes = NO_VALUE,
-                                            .other_processes_bytes = NO_VALUE,
-                                            .gpu_total_bytes = NO_VALUE,
-                                            .cap_bytes = NO_VALUE,
-                                            .tenant = tenant},
-                              .clock = parts_private_clock(source, STAMP_NONE),
-                              .reserved = curve_flat(0),
-                              .foreign = curve_flat(0),
-                              .held = curve_flat(0),
-                              .untimed_foreign_bytes = NO_VALUE,
-                              .foreign_until_ns = NO_VALUE};
-    VEC_PUSH(&parts->tenants, tenant);
-    return tenant;
+    *device_process = (struct device_process){.process = process,
+                                              .source = source,
+                                              .allocator = {.device = device,
+                                                            .history = HISTORY_NONE,
+                                                            .events = NO_VALUE,
+                                                            .steps = NO_VALUE,
+                                                            .peak = missing,
+                                                            .end = missing,
+                                                            .peak_gpu_used_bytes = NO_VALUE,
+                                                            .outside_allocator_bytes = NO_VALUE,
+                                                            .other_processes_bytes = NO_VALUE,
+                                                            .gpu_total_bytes = NO_VALUE,
+                                                            .cap_bytes = NO_VALUE,
+                                                            .device_process = device_process},
+                                              .clock = state_private_clock(source, STAMP_NONE),
+                                              .reserved = curve_flat(0),
+                                              .foreign = curve_flat(0),
+                                              .held = curve_flat(0),
+                                              .untimed_foreign_bytes = NO_VALUE,
+                                              .foreign_until_ns = NO_VALUE};
+    VEC_PUSH(&state->device_processes, device_process);
+    return device_process;
 }
 
-struct tenant *parts_tenant(const struct parts *parts, const struct owner *owner, int64_t device)
+struct device_process *state_device_process(const struct align_state *state,
+                                            const struct process *process, int64_t device)
 {
-    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
-        if ((*tenant)->owner == owner && may_equal((*tenant)->allocator.device, device))
-            return *tenant;
+    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
+        if ((*device_process)->process == process &&
+            may_equal((*device_process)->allocator.device, device))
+            return *device_process;
     return NULL;
 }
 
-void parts_infer(struct parts *parts, struct inference inference)
+void state_infer(struct align_state *state, struct inference inference)
 {
-    VEC_PUSH(&parts->joined->inferences, inference);
+    VEC_PUSH(&state->alignment->inferences, inference);
 }
 
 static const char *clock_result(struct arena *arena, struct source_clock clock, int64_t skew_ns)
@@ -103,10 +106,11 @@ static const char *clock_result(struct arena *arena, struct source_clock clock, 
                         skew_ns ? ", " : "", skew_ns ? skew : "");
 }
 
-void parts_infer_clock(struct parts *parts, size_t source, struct source_clock clock, bool doubtful)
+void state_infer_clock(struct align_state *state, size_t source, struct source_clock clock,
+                       bool doubtful)
 {
-    struct arena *arena = parts->arena;
-    const char *file = parts_source(parts, source)->file;
+    struct arena *arena = state->arena;
+    const char *file = state_source(state, source)->file;
     struct inference inference = {file, "clock", .evidence = clock.evidence, .doubtful = doubtful};
     int64_t zone_ns = known(clock.utc_offset_s) ? clock.utc_offset_s * SECOND : 0;
     int64_t skew_ns = known_sum(clock.shift_ns, zone_ns);
@@ -121,49 +125,49 @@ void parts_infer_clock(struct parts *parts, size_t source, struct source_clock c
             arena_printf(arena, "--utc-offset=%s=%s", file, zone_text(arena, clock.utc_offset_s));
     if (known(skew_ns))
         inference.result = clock_result(arena, clock, skew_ns);
-    parts->joined->clocks.items[source] = clock;
-    parts_infer(parts, inference);
+    state->alignment->clocks.items[source] = clock;
+    state_infer(state, inference);
 }
 
-static void release_card(struct card *card)
+static void release_gpu(struct gpu *gpu)
 {
-    VEC_EACH (struct listing *, listing, &card->listings)
-        VEC_RELEASE(&(*listing)->used.series.points);
-    VEC_RELEASE(&card->channels);
-    VEC_RELEASE(&card->used.series.points);
-    VEC_RELEASE(&card->listed.series.points);
-    VEC_RELEASE(&card->listings);
-    VEC_RELEASE(&card->tenants);
+    VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
+        VEC_RELEASE(&(*smi_process)->used.series.points);
+    VEC_RELEASE(&gpu->channels);
+    VEC_RELEASE(&gpu->used.series.points);
+    VEC_RELEASE(&gpu->listed.series.points);
+    VEC_RELEASE(&gpu->smi_processes);
+    VEC_RELEASE(&gpu->device_processes);
 }
 
-static void release_tenant(struct tenant *tenant)
+static void release_device_process(struct device_process *device_process)
 {
     for (int kind = 0; kind < READING_KINDS; kind++)
-        VEC_RELEASE(&tenant->readings[kind]);
-    VEC_RELEASE(&tenant->allocator.messages);
-    VEC_RELEASE(&tenant->profiler_steps);
-    VEC_RELEASE(&tenant->reserved.points);
-    VEC_RELEASE(&tenant->foreign.points);
-    VEC_RELEASE(&tenant->held.points);
+        VEC_RELEASE(&device_process->readings[kind]);
+    VEC_RELEASE(&device_process->allocator.messages);
+    VEC_RELEASE(&device_process->profiler_steps);
+    VEC_RELEASE(&device_process->reserved.points);
+    VEC_RELEASE(&device_process->foreign.points);
+    VEC_RELEASE(&device_process->held.points);
 }
 
-void parts_release(struct parts *parts)
+void state_release(struct align_state *state)
 {
-    VEC_EACH (struct channel *, channel, &parts->channels)
+    VEC_EACH (struct channel *, channel, &state->channels)
         VEC_RELEASE(&(*channel)->series.points);
-    VEC_EACH (struct cuda_use *, use, &parts->cuda_uses) {
+    VEC_EACH (struct cuda_use *, use, &state->cuda_uses) {
         VEC_RELEASE(&(*use)->allocations);
         VEC_RELEASE(&(*use)->pools.points);
         VEC_RELEASE(&(*use)->total.points);
     }
-    VEC_EACH (struct card *, card, &parts->cards)
-        release_card(*card);
-    VEC_EACH (struct tenant *, tenant, &parts->tenants)
-        release_tenant(*tenant);
-    VEC_RELEASE(&parts->properties);
-    VEC_RELEASE(&parts->channels);
-    VEC_RELEASE(&parts->cuda_uses);
-    VEC_RELEASE(&parts->cards);
-    VEC_RELEASE(&parts->owners);
-    VEC_RELEASE(&parts->tenants);
+    VEC_EACH (struct gpu *, gpu, &state->gpus)
+        release_gpu(*gpu);
+    VEC_EACH (struct device_process *, device_process, &state->device_processes)
+        release_device_process(*device_process);
+    VEC_RELEASE(&state->properties);
+    VEC_RELEASE(&state->channels);
+    VEC_RELEASE(&state->cuda_uses);
+    VEC_RELEASE(&state->gpus);
+    VEC_RELEASE(&state->processes);
+    VEC_RELEASE(&state->device_processes);
 }

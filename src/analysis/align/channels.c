@@ -2,7 +2,7 @@
 #include "analysis/align/align_state.h"
 
 struct gatherer {
-    struct parts *parts;
+    struct align_state *state;
     size_t source, first_channel;
     struct intern keys; /* numbers the source's channels */
 };
@@ -10,13 +10,13 @@ struct gatherer {
 static struct channel *channel_for(struct gatherer *gatherer, enum channel_kind kind, int64_t gpu,
                                    int64_t pid, const struct stamp *time)
 {
-    struct parts *parts = gatherer->parts;
+    struct align_state *state = gatherer->state;
     enum clock_kind stamps = known(time_checked(time->ns)) ? time->clock : STAMP_NONE;
     int64_t key[] = {kind, gpu, pid, stamps};
     size_t index = gatherer->first_channel + intern_bytes(&gatherer->keys, key, sizeof key);
 
-    if (index == parts->channels.count) {
-        struct channel *channel = arena_alloc(parts->arena, sizeof *channel);
+    if (index == state->channels.count) {
+        struct channel *channel = arena_alloc(state->arena, sizeof *channel);
         *channel = (struct channel){.kind = kind,
                                     .source = gatherer->source,
                                     .logged_gpu = gpu,
@@ -27,11 +27,11 @@ static struct channel *channel_for(struct gatherer *gatherer, enum channel_kind 
                                     .total_bytes = NO_VALUE,
                                     .last_poll = NO_VALUE,
                                     .by_level_only = stamps == STAMP_NONE};
-        channel->series.clock = parts_private_clock(gatherer->source, stamps);
+        channel->series.clock = state_private_clock(gatherer->source, stamps);
         channel->series.resolution_ns = stamps == STAMP_NONE ? 0 : larger(time->resolution_ns, 0);
-        VEC_PUSH(&parts->channels, channel);
+        VEC_PUSH(&state->channels, channel);
     }
-    return parts->channels.items[index];
+    return state->channels.items[index];
 }
 
 /* With `sums`, the figures of one poll are added up. */
@@ -103,24 +103,24 @@ static void gather_processes(struct gatherer *gatherer, const struct log *log)
     }
 }
 
-void channels_gather(struct parts *parts)
+void channels_gather(struct align_state *state)
 {
-    for (size_t source = 0; source < parts->run->sources.count; source++) {
-        const struct log *log = &parts_source(parts, source)->log;
-        struct gatherer gatherer = {parts, source, .first_channel = parts->channels.count};
+    for (size_t source = 0; source < state->run->sources.count; source++) {
+        const struct log *log = &state_source(state, source)->log;
+        struct gatherer gatherer = {state, source, .first_channel = state->channels.count};
         int64_t most_samples = 0;
 
         gather_gpus(&gatherer, log);
         gather_processes(&gatherer, log);
         intern_release(&gatherer.keys);
-        for (size_t i = gatherer.first_channel; i < parts->channels.count; i++) {
-            struct channel *channel = parts->channels.items[i];
+        for (size_t i = gatherer.first_channel; i < state->channels.count; i++) {
+            struct channel *channel = state->channels.items[i];
             series_finish(&channel->series);
             if (channel->series.points.count)
                 channel->peak_bytes = series_peak(&channel->series)->bytes;
             most_samples = larger(most_samples, (int64_t)channel->series.points.count);
         }
-        for (size_t i = gatherer.first_channel; i < parts->channels.count; i++)
-            parts->channels.items[i]->source_samples = most_samples;
+        for (size_t i = gatherer.first_channel; i < state->channels.count; i++)
+            state->channels.items[i]->source_samples = most_samples;
     }
 }

@@ -3,8 +3,8 @@
  * Local times get the zone under which the log overlaps what was recorded inside the job; among
  * several, the one under which both step together. If no zone makes them do so, the clock is taken
  * to be wrong, and the steps alone say by how much. */
-#include "analysis/align/similarity.h"
 #include "analysis/align/align_state.h"
+#include "analysis/align/similarity.h"
 
 enum {
     ZONE_STEP_S = 15 * 60,
@@ -42,11 +42,11 @@ static struct references sole_reference(const struct curve *curve, bool is_exact
     return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
 }
 
-static log_list group_channels(const struct parts *parts)
+static log_list group_channels(const struct align_state *state)
 {
     log_list logs = {0};
 
-    VEC_EACH (struct channel *const, each, &parts->channels) {
+    VEC_EACH (struct channel *const, each, &state->channels) {
         struct channel *channel = *each;
         const point_list *points = &channel->series.points;
         struct timed_log *log = NULL;
@@ -67,51 +67,52 @@ static log_list group_channels(const struct parts *parts)
     return logs;
 }
 
-static bool is_reference(const struct tenant *tenant, const char *host)
+static bool is_reference(const struct device_process *device_process, const char *host)
 {
-    return tenant_is_timed(tenant) && tenant->clock == RUN_CLOCK &&
-           hosts_may_equal(tenant->owner->host, host);
+    return device_process_is_timed(device_process) && device_process->clock == RUN_CLOCK &&
+           hosts_may_equal(device_process->process->host, host);
 }
 
 /* Ranks are much alike, so a few stand for all. */
-static struct references references_for(const struct parts *parts, const char *host)
+static struct references references_for(const struct align_state *state, const char *host)
 {
     struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
     size_t count = 0, seen = 0;
 
-    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
-        count += is_reference(*tenant, host);
-    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
-        if (is_reference(*tenant, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
-            references.count < MAX_REFERENCES) {
-            references.curves[references.count++] = &(*tenant)->held;
-            references.span.from_ns = smaller(references.span.from_ns, (*tenant)->held.start_ns);
-            references.span.to_ns = larger(references.span.to_ns, (*tenant)->held.end_ns);
+    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
+        count += is_reference(*device_process, host);
+    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
+        if (is_reference(*device_process, host) &&
+            seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 && references.count < MAX_REFERENCES) {
+            references.curves[references.count++] = &(*device_process)->held;
+            references.span.from_ns =
+                smaller(references.span.from_ns, (*device_process)->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, (*device_process)->held.end_ns);
         }
     return references;
 }
 
-static struct likeness best_likeness(const struct timed_log *log, int64_t shift_ns,
-                                     const struct references *references)
+static struct similarity best_similarity(const struct timed_log *log, int64_t shift_ns,
+                                         const struct references *references)
 {
-    struct likeness best = {0};
+    struct similarity best = {0};
 
     if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
         log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
         return best;
     VEC_EACH (struct channel *const, channel, &log->channels)
         for (size_t i = 0; i < references->count && (*channel)->kind != CHANNEL_LISTED; i++) {
-            struct likeness likeness =
-                likeness_of(&(*channel)->series, shift_ns, references->curves[i]);
-            if (likeness_cost(&likeness) < likeness_cost(&best))
-                best = likeness;
+            struct similarity similarity =
+                similarity_of(&(*channel)->series, shift_ns, references->curves[i]);
+            if (similarity_cost(&similarity) < similarity_cost(&best))
+                best = similarity;
         }
     return best;
 }
 
 struct zone_search {
     int64_t zone_s, overlapping;
-    struct likeness best, runner_up;
+    struct similarity best, runner_up;
 };
 
 static struct zone_search search_zones(const struct timed_log *log, int64_t first_s, int64_t last_s,
@@ -120,37 +121,37 @@ static struct zone_search search_zones(const struct timed_log *log, int64_t firs
     struct zone_search search = {.zone_s = first_s};
 
     for (int64_t zone_s = first_s; zone_s <= last_s; zone_s += ZONE_STEP_S) {
-        struct likeness likeness = best_likeness(log, skew_ns - zone_s * SECOND, references);
-        search.overlapping += likeness.samples > 0;
-        if (likeness_cost(&likeness) < likeness_cost(&search.best)) {
+        struct similarity similarity = best_similarity(log, skew_ns - zone_s * SECOND, references);
+        search.overlapping += similarity.samples > 0;
+        if (similarity_cost(&similarity) < similarity_cost(&search.best)) {
             search.runner_up = search.best;
-            search.best = likeness;
+            search.best = similarity;
             search.zone_s = zone_s;
-        } else if (likeness_cost(&likeness) < likeness_cost(&search.runner_up)) {
-            search.runner_up = likeness;
+        } else if (similarity_cost(&similarity) < similarity_cost(&search.runner_up)) {
+            search.runner_up = similarity;
         }
     }
     return search;
 }
 
 static bool search_steps(const struct timed_log *log, const struct references *references,
-                         struct shifted_likeness *best)
+                         struct shifted_similarity *best)
 {
-    struct shifted_likeness found;
+    struct shifted_similarity found;
     int searches = 0;
 
-    *best = (struct shifted_likeness){0};
+    *best = (struct shifted_similarity){0};
     for (size_t i = 0; i < references->count && references->are_exact; i++)
         VEC_EACH (struct channel *const, each, &log->channels) {
             const struct channel *channel = *each;
             if (channel->kind != CHANNEL_LISTED &&
                 channel->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
                 searches++ < MAX_SEARCHES &&
-                likeness_find_shift(&channel->series, references->curves[i], &found) &&
-                likeness_cost(&found.likeness) < likeness_cost(&best->likeness))
+                similarity_find_shift(&channel->series, references->curves[i], &found) &&
+                similarity_cost(&found.similarity) < similarity_cost(&best->similarity))
                 *best = found;
         }
-    return best->likeness.samples > 0;
+    return best->similarity.samples > 0;
 }
 
 static int64_t zone_nearest(int64_t shift_ns)
@@ -169,10 +170,10 @@ static void place_in_zone(struct timed_log *log, int64_t zone_s, int64_t skew_ns
                                        skew_ns - zone_s * SECOND, evidence};
 }
 
-static const char *steps_shared(struct arena *arena, const struct likeness *likeness)
+static const char *steps_shared(struct arena *arena, const struct similarity *similarity)
 {
     return arena_printf(arena, "it follows %s of the job's changes in memory",
-                        SIZE_TEXT(likeness->shared_bytes));
+                        SIZE_TEXT(similarity->shared_bytes));
 }
 
 /* `zone_s` and `skew_ns` are what is known beforehand. */
@@ -180,23 +181,23 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
                   const struct references *references)
 {
     bool skew_is_open = !known(skew_ns);
-    struct shifted_likeness by_steps;
+    struct shifted_similarity by_steps;
 
     skew_ns = skew_is_open ? 0 : skew_ns;
     struct zone_search zones =
         search_zones(log, known(zone_s) ? zone_s : WESTMOST_S, known(zone_s) ? zone_s : EASTMOST_S,
                      skew_ns, references);
-    bool is_close = likeness_is_close(&zones.best);
-    log->is_sure = !skew_is_open || likeness_is_convincing(&zones.best);
+    bool is_close = similarity_is_close(&zones.best);
+    log->is_sure = !skew_is_open || similarity_is_convincing(&zones.best);
     if (!log->is_sure && search_steps(log, references, &by_steps) &&
-        (!is_close || likeness_beats(&by_steps.likeness, &zones.best))) {
+        (!is_close || similarity_beats(&by_steps.similarity, &zones.best))) {
         log->is_sure = log->is_by_steps = true;
         log->clock.utc_offset_s = log->stamps != STAMP_LOCAL ? NO_VALUE
                                   : known(zone_s)            ? zone_s
                                                              : zone_nearest(by_steps.shift_ns);
         log->clock.shift_ns = by_steps.shift_ns;
         log->clock.evidence = arena_printf(arena, "its clock is off; shifted so, %s",
-                                           steps_shared(arena, &by_steps.likeness));
+                                           steps_shared(arena, &by_steps.similarity));
     } else if (log->stamps == STAMP_RELATIVE) {
         log->ambiguous = true;
         log->clock.evidence =
@@ -205,7 +206,7 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
         place_in_zone(log, zone_s, skew_ns, "its times count from the Unix epoch");
     } else if (zones.overlapping == 1) {
         place_in_zone(log, zones.zone_s, skew_ns, "the only zone in which it overlaps the job");
-    } else if (likeness_beats(&zones.best, &zones.runner_up)) {
+    } else if (similarity_beats(&zones.best, &zones.runner_up)) {
         place_in_zone(
             log, zones.zone_s, skew_ns,
             arena_printf(arena, "of %lld zones in which it overlaps the job, the one in which %s",
@@ -223,25 +224,26 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
 }
 
 /* A log of the same host and hours that is placed already; NULL if there is none. */
-static const struct timed_log *placed_neighbour(const struct parts *parts, const log_list *logs,
-                                                const struct timed_log *log)
+static const struct timed_log *placed_neighbour(const struct align_state *state,
+                                                const log_list *logs, const struct timed_log *log)
 {
     VEC_EACH (const struct timed_log, other, logs)
         if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
             known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
-            hosts_may_equal(parts->origins[other->source].host, parts->origins[log->source].host) &&
+            hosts_may_equal(state->origins[other->source].host, state->origins[log->source].host) &&
             other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
             return other;
     return NULL;
 }
 
-static void follow(struct parts *parts, struct timed_log *log, const struct timed_log *neighbour)
+static void follow(struct align_state *state, struct timed_log *log,
+                   const struct timed_log *neighbour)
 {
     log->ambiguous = log->doubtful = false;
     log->is_sure = neighbour->is_sure;
     log->clock = neighbour->clock;
-    log->clock.evidence = arena_printf(parts->arena, "it was written beside %s",
-                                       parts_source(parts, neighbour->source)->file);
+    log->clock.evidence = arena_printf(state->arena, "it was written beside %s",
+                                       state_source(state, neighbour->source)->file);
 }
 
 /* Their zones may differ, but not the error of the clock that they share. */
@@ -252,34 +254,34 @@ static bool is_corrected_by(const struct timed_log *log, const struct timed_log 
 }
 
 /* What the user or the host said; NO_VALUE if neither did. */
-static int64_t stated_zone(const struct parts *parts, const struct timed_log *log,
+static int64_t stated_zone(const struct align_state *state, const struct timed_log *log,
                            const struct references *references, const char **evidence)
 {
-    const struct origin *origin = &parts->origins[log->source];
+    const struct origin *origin = &state->origins[log->source];
     const struct override *given = override_for_file(
-        &parts->overrides.utc_offset, parts_source(parts, log->source)->file, origin->host, true);
+        &state->overrides.utc_offset, state_source(state, log->source)->file, origin->host, true);
 
     if (log->stamps != STAMP_LOCAL)
         return 0;
     *evidence = given ? "given by --utc-offset" : "the zone that was recorded for its host";
     if (given)
         return given->number;
-    int64_t zone_s = hosts_property(parts, "utc_offset_s", origin->host, NO_VALUE, NO_VALUE);
+    int64_t zone_s = hosts_property(state, "utc_offset_s", origin->host, NO_VALUE, NO_VALUE);
     if (zone_s < WESTMOST_S || zone_s > EASTMOST_S)
         return NO_VALUE;
     /* Unless a manifest names the log, its logger may have had a TZ of its own. */
-    struct likeness likeness = best_likeness(log, -zone_s * SECOND, references);
-    return origin->stated || likeness_is_possible(&likeness) ? zone_s : NO_VALUE;
+    struct similarity similarity = best_similarity(log, -zone_s * SECOND, references);
+    return origin->stated || similarity_is_possible(&similarity) ? zone_s : NO_VALUE;
 }
 
-static void place(struct parts *parts, const log_list *logs, struct timed_log *log,
+static void place(struct align_state *state, const log_list *logs, struct timed_log *log,
                   const struct references *references)
 {
     const struct override *shift =
-        override_for_file(&parts->overrides.clock_shift, parts_source(parts, log->source)->file,
-                          parts->origins[log->source].host, true);
+        override_for_file(&state->overrides.clock_shift, state_source(state, log->source)->file,
+                          state->origins[log->source].host, true);
     const char *stated = NULL;
-    int64_t zone_s = stated_zone(parts, log, references, &stated);
+    int64_t zone_s = stated_zone(state, log, references, &stated);
 
     if (shift && !known(shift->number)) {
         log->unjoined = log->is_sure = true;
@@ -291,14 +293,14 @@ static void place(struct parts *parts, const log_list *logs, struct timed_log *l
         place_in_zone(log, zone_s, shift ? shift->number : 0,
                       shift ? "given by --clock-shift" : stated);
     } else if (references->count) {
-        const struct timed_log *neighbour = shift ? NULL : placed_neighbour(parts, logs, log);
-        struct likeness likeness = {0};
+        const struct timed_log *neighbour = shift ? NULL : placed_neighbour(state, logs, log);
+        struct similarity similarity = {0};
         if (neighbour && neighbour->is_by_steps)
-            likeness = best_likeness(log, neighbour->clock.shift_ns, references);
-        if (neighbour && likeness_is_close(&likeness))
-            follow(parts, log, neighbour);
+            similarity = best_similarity(log, neighbour->clock.shift_ns, references);
+        if (neighbour && similarity_is_close(&similarity))
+            follow(state, log, neighbour);
         else
-            infer(parts->arena, log, zone_s, shift ? shift->number : NO_VALUE, references);
+            infer(state->arena, log, zone_s, shift ? shift->number : NO_VALUE, references);
         if (shift && !known(log->clock.shift_ns))
             place_in_zone(log, 0, shift->number, "given by --clock-shift");
         log->doubtful = !known(log->clock.shift_ns);
@@ -318,9 +320,9 @@ static bool is_far_off(const struct timed_log *log)
            llabs(log->clock.shift_ns + zone_ns) > LIKELY_SKEW_NS;
 }
 
-static void apply(struct parts *parts, const struct timed_log *log, bool has_company)
+static void apply(struct align_state *state, const struct timed_log *log, bool has_company)
 {
-    struct source_clock *recorded = &parts->joined->clocks.items[log->source];
+    struct source_clock *recorded = &state->alignment->clocks.items[log->source];
     int64_t written_zone_s = log->channels.items[0]->zone_s;
 
     VEC_EACH (struct channel *const, each, &log->channels) {
@@ -339,7 +341,7 @@ static void apply(struct parts *parts, const struct timed_log *log, bool has_com
     if (known(recorded->shift_ns) && !known(log->clock.shift_ns))
         return;
     if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
-        parts_infer_clock(parts, log->source, log->clock,
+        state_infer_clock(state, log->source, log->clock,
                           is_far_off(log) ||
                               (log->doubtful && log->channels.items[0]->source_samples > 1));
     *recorded = log->clock;
@@ -348,11 +350,11 @@ static void apply(struct parts *parts, const struct timed_log *log, bool has_com
 }
 
 /* With nothing recorded inside the job, a log that is on the epoch is all there is to go by. */
-static struct curve epoch_log_curve(const struct parts *parts)
+static struct curve epoch_log_curve(const struct align_state *state)
 {
     struct curve curve = curve_flat(0);
 
-    VEC_EACH (struct channel *const, channel, &parts->channels) {
+    VEC_EACH (struct channel *const, channel, &state->channels) {
         const point_list *points = &(*channel)->series.points;
         if ((*channel)->stamps != STAMP_EPOCH || !points->count)
             continue;
@@ -367,51 +369,52 @@ static struct curve epoch_log_curve(const struct parts *parts)
 
 /* Off Linux CUPTI counts from an unknown start. With no snapshot to tie it to, a log's steps may.
  */
-static void place_tenant(struct parts *parts, const log_list *logs, struct tenant *tenant)
+static void place_device_process(struct align_state *state, const log_list *logs,
+                                 struct device_process *device_process)
 {
-    struct references references = sole_reference(&tenant->held, true);
-    struct shifted_likeness found;
+    struct references references = sole_reference(&device_process->held, true);
+    struct shifted_similarity found;
 
     VEC_EACH (const struct timed_log, log, logs)
         if (log->stamps != STAMP_NONE && !log->unjoined && search_steps(log, &references, &found)) {
-            tenant->clock = log->channels.items[0]->series.clock;
-            tenant_shift(tenant, -found.shift_ns);
-            parts_infer_clock(
-                parts, tenant->source,
+            device_process->clock = log->channels.items[0]->series.clock;
+            device_process_shift(device_process, -found.shift_ns);
+            state_infer_clock(
+                state, device_process->source,
                 (struct source_clock){NO_VALUE, -found.shift_ns,
-                                      arena_printf(parts->arena, "shifted so, it steps with %s",
-                                                   parts_source(parts, log->source)->file)},
+                                      arena_printf(state->arena, "shifted so, it steps with %s",
+                                                   state_source(state, log->source)->file)},
                 false);
             return;
         }
 }
 
-void clocks_place(struct parts *parts)
+void clocks_place(struct align_state *state)
 {
-    log_list logs = group_channels(parts);
-    struct references all = references_for(parts, NULL);
-    struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(parts);
+    log_list logs = group_channels(state);
+    struct references all = references_for(state, NULL);
+    struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
     if (known(sampled.start_ns))
         all = sole_reference(&sampled, false);
     VEC_EACH (struct timed_log, log, &logs) {
-        struct references own = references_for(parts, parts->origins[log->source].host);
-        place(parts, &logs, log, own.count ? &own : &all);
+        struct references own = references_for(state, state->origins[log->source].host);
+        place(state, &logs, log, own.count ? &own : &all);
     }
     VEC_EACH (struct timed_log, log, &logs) {
         const struct timed_log *neighbour =
-            log->is_sure ? NULL : placed_neighbour(parts, &logs, log);
+            log->is_sure ? NULL : placed_neighbour(state, &logs, log);
         if (neighbour && is_corrected_by(log, neighbour))
-            follow(parts, log, neighbour);
-        apply(parts, log, all.count > 0);
+            follow(state, log, neighbour);
+        apply(state, log, all.count > 0);
     }
-    VEC_EACH (struct tenant *, each, &parts->tenants) {
-        struct tenant *tenant = *each;
-        if (tenant_is_timed(tenant) && tenant->clock != RUN_CLOCK &&
-            !override_for_file(&parts->overrides.clock_shift,
-                               parts_source(parts, tenant->source)->file, tenant->owner->host,
-                               false))
-            place_tenant(parts, &logs, tenant);
+    VEC_EACH (struct device_process *, each, &state->device_processes) {
+        struct device_process *device_process = *each;
+        if (device_process_is_timed(device_process) && device_process->clock != RUN_CLOCK &&
+            !override_for_file(&state->overrides.clock_shift,
+                               state_source(state, device_process->source)->file,
+                               device_process->process->host, false))
+            place_device_process(state, &logs, device_process);
     }
     VEC_EACH (struct timed_log, log, &logs)
         VEC_RELEASE(&log->channels);

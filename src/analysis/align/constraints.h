@@ -1,21 +1,22 @@
-/* What the user, a manifest or a profiler settles about a tenant before any curve is compared. */
+/* What the user, a manifest or a profiler settles about a device process before any curve is
+ * compared. */
 #ifndef ANALYSIS_ALIGN_CONSTRAINTS_H
 #define ANALYSIS_ALIGN_CONSTRAINTS_H
 
 #include "analysis/align/align_state.h"
 
-struct terms {
-    const struct card *card;
-    const char *card_evidence;
-    bool no_card, no_listing;
+struct constraints {
+    const struct gpu *gpu;
+    const char *gpu_evidence;
+    bool no_gpu, no_smi_process;
     int64_t given_pid, own_pid;
 };
 
 /* Fails if --gpu-map names no GPU, or several. */
-int terms_find(const struct parts *parts, const struct tenant *tenant, struct terms *terms,
-               struct error *err);
-/* Whether the tenant may be on the card. */
-bool terms_allow(const struct parts *parts, const struct tenant *tenant, const struct terms *terms,
-                 const struct card *card);
+int constraints_find(const struct align_state *state, const struct device_process *device_process,
+                     struct constraints *constraints, struct error *err);
+/* Whether the device process may be on the GPU. */
+bool constraints_allow(const struct align_state *state, const struct device_process *device_process,
+                       const struct constraints *constraints, const struct gpu *gpu);
 
 #endif

@@ -21,22 +21,23 @@ typedef VEC(struct mark) mark_list;
 
 struct pairing {
     struct cuda_use *use;
-    struct tenant *tenant;
+    struct device_process *device_process;
     int64_t matches;
     int64_t lag_ns; /* the trace's time less CUPTI's; NO_VALUE if the matches have no times */
 };
 
-static mark_list marks_of(const struct tenant *tenant)
+static mark_list marks_of(const struct device_process *device_process)
 {
-    const struct trace *trace = tenant->allocator.trace;
+    const struct trace *trace = device_process->allocator.trace;
     mark_list marks = {0};
 
     VEC_EACH (const struct segment_event, event, &trace->segment_events)
         if (segment_event_change(event) > 0 && marks.count < MAX_MARKS)
-            VEC_PUSH(&marks, (struct mark){
-                                 event->address,
-                                 event->action == ACTION_SEGMENT_MAP ? NO_VALUE : event->size_bytes,
-                                 known_sum(time_from_us(event->time_us), tenant->shift_ns)});
+            VEC_PUSH(
+                &marks,
+                (struct mark){event->address,
+                              event->action == ACTION_SEGMENT_MAP ? NO_VALUE : event->size_bytes,
+                              known_sum(time_from_us(event->time_us), device_process->shift_ns)});
     VEC_EACH (const struct dumped_segment, segment, &trace->segments)
         if (marks.count < MAX_MARKS)
             VEC_PUSH(&marks, (struct mark){segment->address,
@@ -89,9 +90,9 @@ static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count
 }
 
 static struct pairing pair_up(struct cuda_use *use, const struct address_index *index,
-                              struct tenant *tenant, const mark_list *marks)
+                              struct device_process *device_process, const mark_list *marks)
 {
-    struct pairing pairing = {use, tenant, 0, NO_VALUE};
+    struct pairing pairing = {use, device_process, 0, NO_VALUE};
     int64_t lags[MAX_LAGS];
     size_t count = 0;
 
@@ -123,15 +124,16 @@ static int compare_pairings(const void *left, const void *right)
         return COMPARE(b->matches, a->matches);
     if (known(a->lag_ns) && known(b->lag_ns) && llabs(a->lag_ns) != llabs(b->lag_ns))
         return COMPARE(llabs(a->lag_ns), llabs(b->lag_ns));
-    return a->use->source != b->use->source ? COMPARE(a->use->source, b->use->source)
-                                            : COMPARE(a->tenant->source, b->tenant->source);
+    return a->use->source != b->use->source
+               ? COMPARE(a->use->source, b->use->source)
+               : COMPARE(a->device_process->source, b->device_process->source);
 }
 
-static bool may_be_of(const struct parts *parts, const struct cuda_use *use,
-                      const struct owner *owner)
+static bool may_be_of(const struct align_state *state, const struct cuda_use *use,
+                      const struct process *process)
 {
-    return may_equal(owner->pid, use->pid) &&
-           hosts_may_equal(owner->host, parts->origins[use->source].host);
+    return may_equal(process->pid, use->pid) &&
+           hosts_may_equal(process->host, state->origins[use->source].host);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -142,10 +144,10 @@ static int compare_changes(const void *left, const void *right)
 }
 
 /* `shift_ns` puts CUPTI's times on the trace's own clock; NO_VALUE if nothing can. */
-static void find_foreign(struct tenant *tenant, int64_t shift_ns)
+static void find_foreign(struct device_process *device_process, int64_t shift_ns)
 {
-    const struct cuda_use *use = tenant->cuda;
-    struct segment_lives lives = segment_lives_of(tenant->allocator.trace);
+    const struct cuda_use *use = device_process->cuda;
+    struct segment_lives lives = segment_lives_of(device_process->allocator.trace);
     struct curve direct = curve_flat(0);
     point_list changes = {0};
     int64_t bytes = 0, last_segment_ns = use->total.end_ns;
@@ -162,37 +164,39 @@ static void find_foreign(struct tenant *tenant, int64_t shift_ns)
     VEC_SORT(&changes, compare_changes);
     VEC_EACH (const struct point, change, &changes)
         curve_add(&direct, change->time_ns, bytes += change->bytes);
-    tenant->foreign = curve_sum(&direct, &use->pools);
+    device_process->foreign = curve_sum(&direct, &use->pools);
     if (!known(shift_ns))
-        tenant->untimed_foreign_bytes = curve_at(&tenant->foreign, last_segment_ns);
+        device_process->untimed_foreign_bytes = curve_at(&device_process->foreign, last_segment_ns);
     VEC_RELEASE(&changes);
     VEC_RELEASE(&direct.points);
     segment_lives_release(&lives);
 }
 
-static void attach(const struct parts *parts, struct cuda_use *use, struct tenant *tenant)
+static void attach(const struct align_state *state, struct cuda_use *use,
+                   struct device_process *device_process)
 {
-    struct owner *owner = tenant->owner;
+    struct process *process = device_process->process;
 
-    use->tenant = tenant;
-    tenant->cuda = use;
-    tenant->foreign_until_ns =
-        time_checked(hosts_property(parts, "cupti_ended_ns", owner->host, use->pid, NO_VALUE));
-    owner->pid = known(use->pid) ? use->pid : owner->pid;
-    owner->host = owner->host ? owner->host : parts->origins[use->source].host;
-    owner->peak_pinned_bytes = use->peak_pinned_bytes;
-    owner->peak_managed_bytes = use->peak_managed_bytes;
+    use->device_process = device_process;
+    device_process->cuda = use;
+    device_process->foreign_until_ns =
+        time_checked(hosts_property(state, "cupti_ended_ns", process->host, use->pid, NO_VALUE));
+    process->pid = known(use->pid) ? use->pid : process->pid;
+    process->host = process->host ? process->host : state->origins[use->source].host;
+    process->peak_pinned_bytes = use->peak_pinned_bytes;
+    process->peak_managed_bytes = use->peak_managed_bytes;
 }
 
-static const struct override *shift_given(const struct parts *parts, const struct cuda_use *use)
+static const struct override *shift_given(const struct align_state *state,
+                                          const struct cuda_use *use)
 {
-    return override_for_file(&parts->overrides.clock_shift, parts_source(parts, use->source)->file,
-                             parts->origins[use->source].host, false);
+    return override_for_file(&state->overrides.clock_shift, state_source(state, use->source)->file,
+                             state->origins[use->source].host, false);
 }
 
-static struct source_clock clock_of(const struct parts *parts, const struct pairing *pairing)
+static struct source_clock clock_of(const struct align_state *state, const struct pairing *pairing)
 {
-    const struct override *given = shift_given(parts, pairing->use);
+    const struct override *given = shift_given(state, pairing->use);
     bool on_epoch = pairing->use->stamps == STAMP_EPOCH;
 
     if (given)
@@ -200,65 +204,65 @@ static struct source_clock clock_of(const struct parts *parts, const struct pair
     if (known(pairing->lag_ns))
         return (struct source_clock){
             NO_VALUE, on_epoch && llabs(pairing->lag_ns) <= SAME_CLOCK_NS ? 0 : pairing->lag_ns,
-            arena_printf(parts->arena,
+            arena_printf(state->arena,
                          "the times at which it and %s made %lld of the same segments",
-                         pairing->tenant->owner->file, (long long)pairing->matches)};
+                         pairing->device_process->process->file, (long long)pairing->matches)};
     if (on_epoch)
         return (struct source_clock){NO_VALUE, 0, "its times count from the Unix epoch"};
     return (struct source_clock){NO_VALUE, NO_VALUE, "no segment that it shares has a time"};
 }
 
-static void join_pair(struct parts *parts, const struct pairing *pairing)
+static void join_pair(struct align_state *state, const struct pairing *pairing)
 {
     struct cuda_use *use = pairing->use;
-    struct tenant *tenant = pairing->tenant;
-    struct source_clock clock = clock_of(parts, pairing);
-    bool timed = known(clock.shift_ns) && known(tenant->reserved.start_ns);
+    struct device_process *device_process = pairing->device_process;
+    struct source_clock clock = clock_of(state, pairing);
+    bool timed = known(clock.shift_ns) && known(device_process->reserved.start_ns);
 
-    attach(parts, use, tenant);
-    find_foreign(tenant, timed ? clock.shift_ns - tenant->shift_ns : NO_VALUE);
+    attach(state, use, device_process);
+    find_foreign(device_process, timed ? clock.shift_ns - device_process->shift_ns : NO_VALUE);
     if (timed) {
-        curve_shift(&tenant->foreign, clock.shift_ns);
+        curve_shift(&device_process->foreign, clock.shift_ns);
         curve_shift(&use->total, clock.shift_ns);
     }
-    if (!parts->joined->clocks.items[use->source].evidence)
-        parts_infer_clock(parts, use->source, clock, false);
-    parts_infer(
-        parts,
+    if (!state->alignment->clocks.items[use->source].evidence)
+        state_infer_clock(state, use->source, clock, false);
+    state_infer(
+        state,
         (struct inference){
-            parts_source(parts, use->source)->file, "allocator", tenant->owner->file,
+            state_source(state, use->source)->file, "allocator", device_process->process->file,
             .evidence = pairing->matches
-                            ? arena_printf(parts->arena,
+                            ? arena_printf(state->arena,
                                            "%lld segments lie at addresses that it saw allocated",
                                            (long long)pairing->matches)
                             : "it has the same pid"});
 }
 
-static bool is_left_out(const struct parts *parts, const struct cuda_use *use)
+static bool is_left_out(const struct align_state *state, const struct cuda_use *use)
 {
-    const struct override *given = shift_given(parts, use);
+    const struct override *given = shift_given(state, use);
 
     return given && !known(given->number);
 }
 
-void cuda_join_snapshots(struct parts *parts)
+void cuda_join_snapshots(struct align_state *state)
 {
     VEC(struct pairing) pairings = {0};
-    size_t count = parts->cuda_uses.count ? parts->tenants.count : 0;
+    size_t count = state->cuda_uses.count ? state->device_processes.count : 0;
     mark_list *marks = xcalloc(count + 1, sizeof *marks);
 
     for (size_t i = 0; i < count; i++)
-        marks[i] = marks_of(parts->tenants.items[i]);
-    VEC_EACH (struct cuda_use *, each, &parts->cuda_uses) {
+        marks[i] = marks_of(state->device_processes.items[i]);
+    VEC_EACH (struct cuda_use *, each, &state->cuda_uses) {
         struct cuda_use *use = *each;
         struct address_index index = index_addresses(use);
         for (size_t i = 0; i < count; i++) {
-            struct tenant *tenant = parts->tenants.items[i];
-            if (!may_be_of(parts, use, tenant->owner) || is_left_out(parts, use))
+            struct device_process *device_process = state->device_processes.items[i];
+            if (!may_be_of(state, use, device_process->process) || is_left_out(state, use))
                 continue;
-            struct pairing pairing = pair_up(use, &index, tenant, &marks[i]);
-            if (pairing.matches || (known(use->pid) && tenant->owner->pid == use->pid &&
-                                    tenant->allocator.device == use->device))
+            struct pairing pairing = pair_up(use, &index, device_process, &marks[i]);
+            if (pairing.matches || (known(use->pid) && device_process->process->pid == use->pid &&
+                                    device_process->allocator.device == use->device))
                 VEC_PUSH(&pairings, pairing);
         }
         map_release(&index.first);
@@ -266,9 +270,9 @@ void cuda_join_snapshots(struct parts *parts)
     }
     VEC_SORT(&pairings, compare_pairings);
     VEC_EACH (const struct pairing, pairing, &pairings)
-        if (!pairing->use->tenant && !pairing->tenant->cuda &&
-            may_be_of(parts, pairing->use, pairing->tenant->owner))
-            join_pair(parts, pairing);
+        if (!pairing->use->device_process && !pairing->device_process->cuda &&
+            may_be_of(state, pairing->use, pairing->device_process->process))
+            join_pair(state, pairing);
     for (size_t i = 0; i < count; i++)
         VEC_RELEASE(&marks[i]);
     free(marks);
@@ -277,72 +281,76 @@ void cuda_join_snapshots(struct parts *parts)
 
 /* Summaries and messages have no addresses and rarely a pid. Of the allocators that they show in
  * this file, or for its rank, or as the only one: the largest that fits in what CUPTI saw. */
-static struct owner *printing_owner(const struct parts *parts, const struct cuda_use *use)
+static struct process *printing_process(const struct align_state *state, const struct cuda_use *use)
 {
-    int64_t rank = rank_in_path(parts_source(parts, use->source)->file);
-    const struct tenant *best = NULL;
+    int64_t rank = rank_in_path(state_source(state, use->source)->file);
+    const struct device_process *best = NULL;
 
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        const struct tenant *tenant = *each;
-        bool belongs = tenant->source == use->source || parts->owners.count == 1 ||
-                       (known(rank) && tenant->owner->rank == rank);
-        if (belongs && !tenant->owner->snapshot && !tenant->cuda && tenant->has_held &&
-            may_equal(tenant->allocator.device, use->device) &&
-            may_be_of(parts, use, tenant->owner) &&
-            tenant->reserved.peak_bytes <= use->total.peak_bytes + use->total.peak_bytes / 100 &&
-            (!best || tenant->reserved.peak_bytes > best->reserved.peak_bytes))
-            best = tenant;
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        const struct device_process *device_process = *each;
+        bool belongs = device_process->source == use->source || state->processes.count == 1 ||
+                       (known(rank) && device_process->process->rank == rank);
+        if (belongs && !device_process->process->snapshot && !device_process->cuda &&
+            device_process->has_held && may_equal(device_process->allocator.device, use->device) &&
+            may_be_of(state, use, device_process->process) &&
+            device_process->reserved.peak_bytes <=
+                use->total.peak_bytes + use->total.peak_bytes / 100 &&
+            (!best || device_process->reserved.peak_bytes > best->reserved.peak_bytes))
+            best = device_process;
     }
-    return best && !is_left_out(parts, use) ? best->owner : NULL;
+    return best && !is_left_out(state, use) ? best->process : NULL;
 }
 
 /* The same process on another device, in a profiler's trace or in its output; else a new one. */
-static struct owner *owner_for(struct parts *parts, const struct cuda_use *use)
+static struct process *process_for(struct align_state *state, const struct cuda_use *use)
 {
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        const struct tenant *tenant = *each;
-        if (tenant->cuda ? tenant->cuda->source == use->source && tenant->cuda->pid == use->pid
-                         : known(use->pid) && tenant->owner->pid == use->pid &&
-                               may_be_of(parts, use, tenant->owner) && !is_left_out(parts, use))
-            return tenant->owner;
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        const struct device_process *device_process = *each;
+        if (device_process->cuda
+                ? device_process->cuda->source == use->source &&
+                      device_process->cuda->pid == use->pid
+                : known(use->pid) && device_process->process->pid == use->pid &&
+                      may_be_of(state, use, device_process->process) && !is_left_out(state, use))
+            return device_process->process;
     }
-    struct owner *owner = printing_owner(parts, use);
-    if (owner)
-        return owner;
-    owner = parts_add_owner(parts, use->source);
-    owner->rank = rank_in_path(owner->file);
-    return owner;
+    struct process *process = printing_process(state, use);
+    if (process)
+        return process;
+    process = state_add_process(state, use->source);
+    process->rank = rank_in_path(process->file);
+    return process;
 }
 
 /* Without segments to go by, foreign memory is not known: an allocator keeps its own curve, and a
  * process without one holds all that CUPTI saw. */
-static void add_tenant(struct parts *parts, struct cuda_use *use)
+static void add_device_process(struct align_state *state, struct cuda_use *use)
 {
-    struct owner *owner = owner_for(parts, use);
-    struct tenant *tenant = parts_tenant(parts, owner, use->device);
-    const struct override *given = shift_given(parts, use);
+    struct process *process = process_for(state, use);
+    struct device_process *device_process = state_device_process(state, process, use->device);
+    const struct override *given = shift_given(state, use);
     int64_t shift_ns = given ? given->number : use->stamps == STAMP_EPOCH ? 0 : NO_VALUE;
 
     if (known(shift_ns))
         curve_shift(&use->total, shift_ns);
-    if (known(shift_ns) && !parts->joined->clocks.items[use->source].evidence)
-        parts->joined->clocks.items[use->source] = (struct source_clock){
+    if (known(shift_ns) && !state->alignment->clocks.items[use->source].evidence)
+        state->alignment->clocks.items[use->source] = (struct source_clock){
             NO_VALUE, shift_ns,
             given ? "given by --clock-shift" : "its times count from the Unix epoch"};
-    if (!tenant || tenant->cuda) {
-        tenant = parts_add_tenant(parts, owner, use->source, use->device);
-        tenant->clock = known(shift_ns) ? RUN_CLOCK : parts_private_clock(use->source, use->stamps);
-        tenant->foreign = curve_sum(&use->total, &tenant->reserved);
-        tenant->reserved.start_ns = use->total.start_ns;
-        tenant->reserved.end_ns = use->total.end_ns;
-        tenant->has_held = true;
+    if (!device_process || device_process->cuda) {
+        device_process = state_add_device_process(state, process, use->source, use->device);
+        device_process->clock =
+            known(shift_ns) ? RUN_CLOCK : state_private_clock(use->source, use->stamps);
+        device_process->foreign = curve_sum(&use->total, &device_process->reserved);
+        device_process->reserved.start_ns = use->total.start_ns;
+        device_process->reserved.end_ns = use->total.end_ns;
+        device_process->has_held = true;
     }
-    attach(parts, use, tenant);
+    attach(state, use, device_process);
 }
 
-void cuda_add_tenants(struct parts *parts)
+void cuda_add_device_processes(struct align_state *state)
 {
-    VEC_EACH (struct cuda_use *, use, &parts->cuda_uses)
-        if (!(*use)->tenant)
-            add_tenant(parts, *use);
+    VEC_EACH (struct cuda_use *, use, &state->cuda_uses)
+        if (!(*use)->device_process)
+            add_device_process(state, *use);
 }

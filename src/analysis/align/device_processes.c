@@ -1,4 +1,4 @@
-/* Allocators from snapshots, and what every tenant needs once its sources are gathered. */
+/* Allocators from snapshots, and what every device process needs once its sources are gathered. */
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
@@ -28,62 +28,64 @@ static struct curve reserved_curve(const struct trace *trace)
     return curve;
 }
 
-static void add_trace(struct parts *parts, struct owner *owner, size_t source, struct trace *trace)
+static void add_trace(struct align_state *state, struct process *process, size_t source,
+                      struct trace *trace)
 {
-    struct tenant *tenant = parts_add_tenant(parts, owner, source, trace->device);
-    struct allocator *allocator = &tenant->allocator;
+    struct device_process *device_process =
+        state_add_device_process(state, process, source, trace->device);
+    struct allocator *allocator = &device_process->allocator;
     const struct override *given =
-        override_for_file(&parts->overrides.clock_shift, owner->file, owner->host, false);
+        override_for_file(&state->overrides.clock_shift, process->file, process->host, false);
 
-    tenant->has_allocator = tenant->has_held = true;
+    device_process->has_allocator = device_process->has_held = true;
     allocator->trace = trace;
     allocator->history = trace->digest.history;
     allocator->events = trace->event_count;
     allocator->steps = (int64_t)trace->digest.steps.count;
     allocator->peak = trace->digest.peak;
     allocator->end = trace->digest.moments[MOMENT_END].bytes;
-    tenant->reserved = reserved_curve(trace);
-    if (!known(tenant->reserved.start_ns) || (given && !known(given->number)))
+    device_process->reserved = reserved_curve(trace);
+    if (!known(device_process->reserved.start_ns) || (given && !known(given->number)))
         return;
-    tenant->clock = RUN_CLOCK;
-    tenant_shift(tenant, given ? given->number : 0);
-    parts->joined->clocks.items[source] = (struct source_clock){
-        NO_VALUE, tenant->shift_ns,
+    device_process->clock = RUN_CLOCK;
+    device_process_shift(device_process, given ? given->number : 0);
+    state->alignment->clocks.items[source] = (struct source_clock){
+        NO_VALUE, device_process->shift_ns,
         given ? "given by --clock-shift" : "its times count from the Unix epoch"};
 }
 
-void tenants_from_snapshots(struct parts *parts)
+void device_processes_from_snapshots(struct align_state *state)
 {
-    VEC_EACH (struct snapshot *const, each, &parts->run->snapshots) {
+    VEC_EACH (struct snapshot *const, each, &state->run->snapshots) {
         const struct snapshot *snapshot = *each;
-        size_t source = source_of(parts->run, snapshot);
-        struct owner *owner = parts_add_owner(parts, source);
+        size_t source = source_of(state->run, snapshot);
+        struct process *process = state_add_process(state, source);
 
-        owner->snapshot = snapshot;
-        owner->rank = snapshot->rank;
-        if (!known(owner->rank) && known(owner->pid))
-            owner->rank = hosts_property(parts, "rank", owner->host, owner->pid, NO_VALUE);
+        process->snapshot = snapshot;
+        process->rank = snapshot->rank;
+        if (!known(process->rank) && known(process->pid))
+            process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
         VEC_EACH (struct trace *const, trace, &snapshot->traces)
-            add_trace(parts, owner, source, *trace);
+            add_trace(state, process, source, *trace);
     }
 }
 
-void tenant_shift(struct tenant *tenant, int64_t shift_ns)
+void device_process_shift(struct device_process *device_process, int64_t shift_ns)
 {
-    tenant->shift_ns += shift_ns;
-    tenant->foreign_until_ns = known_sum(tenant->foreign_until_ns, shift_ns);
-    curve_shift(&tenant->reserved, shift_ns);
-    curve_shift(&tenant->foreign, shift_ns);
-    curve_shift(&tenant->held, shift_ns);
-    if (tenant->cuda)
-        curve_shift(&tenant->cuda->total, shift_ns);
+    device_process->shift_ns += shift_ns;
+    device_process->foreign_until_ns = known_sum(device_process->foreign_until_ns, shift_ns);
+    curve_shift(&device_process->reserved, shift_ns);
+    curve_shift(&device_process->foreign, shift_ns);
+    curve_shift(&device_process->held, shift_ns);
+    if (device_process->cuda)
+        curve_shift(&device_process->cuda->total, shift_ns);
 }
 
-const struct message_ref *tenant_message(const struct tenant *tenant)
+const struct message_ref *device_process_message(const struct device_process *device_process)
 {
     const struct message_ref *found = NULL;
 
-    VEC_EACH (const struct message_ref, ref, &tenant->allocator.messages)
+    VEC_EACH (const struct message_ref, ref, &device_process->allocator.messages)
         if (known(message_of(ref)->allocated_bytes) &&
             (!found || message_of(ref)->in_traceback == 1 || message_of(found)->in_traceback != 1))
             found = ref;
@@ -91,28 +93,31 @@ const struct message_ref *tenant_message(const struct tenant *tenant)
 }
 
 /* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any. */
-static const struct logged_gpu *stated_gpu(const struct parts *parts, const struct tenant *tenant)
+static const struct logged_gpu *stated_gpu(const struct align_state *state,
+                                           const struct device_process *device_process)
 {
     const struct logged_gpu *found = NULL;
 
-    for (size_t source = 0; source < parts->run->sources.count; source++) {
-        bool own = source == tenant->source || (tenant->cuda && source == tenant->cuda->source);
-        VEC_EACH (const struct logged_gpu, gpu, &parts_source(parts, source)->log.gpus)
-            if (known(gpu->device) && gpu->device == tenant->allocator.device &&
-                (known(gpu->pid) ? gpu->pid == tenant->owner->pid : own) &&
-                hosts_may_equal(gpu->host, tenant->owner->host) && (!found || !found->uuid))
+    for (size_t source = 0; source < state->run->sources.count; source++) {
+        bool own = source == device_process->source ||
+                   (device_process->cuda && source == device_process->cuda->source);
+        VEC_EACH (const struct logged_gpu, gpu, &state_source(state, source)->log.gpus)
+            if (known(gpu->device) && gpu->device == device_process->allocator.device &&
+                (known(gpu->pid) ? gpu->pid == device_process->process->pid : own) &&
+                hosts_may_equal(gpu->host, device_process->process->host) &&
+                (!found || !found->uuid))
                 found = gpu;
     }
     return found;
 }
 
-static void find_limits(const struct parts *parts, struct tenant *tenant)
+static void find_limits(const struct align_state *state, struct device_process *device_process)
 {
-    struct allocator *allocator = &tenant->allocator;
-    const struct owner *owner = tenant->owner;
+    struct allocator *allocator = &device_process->allocator;
+    const struct process *process = device_process->process;
 
-    if (tenant->stated_gpu)
-        allocator->gpu_total_bytes = tenant->stated_gpu->total_bytes;
+    if (device_process->stated_gpu)
+        allocator->gpu_total_bytes = device_process->stated_gpu->total_bytes;
     VEC_EACH (const struct message_ref, ref, &allocator->messages) {
         const struct oom_message *message = message_of(ref);
         if (known(message->capacity_bytes) && !known(allocator->gpu_total_bytes))
@@ -120,25 +125,26 @@ static void find_limits(const struct parts *parts, struct tenant *tenant)
         if (known(message->allowed_bytes))
             allocator->cap_bytes = message->allowed_bytes;
     }
-    int64_t cap_bytes = known(owner->pid) ? hosts_property(parts, "cap_bytes", owner->host,
-                                                           owner->pid, allocator->device)
-                                          : NO_VALUE;
+    int64_t cap_bytes = known(process->pid) ? hosts_property(state, "cap_bytes", process->host,
+                                                             process->pid, allocator->device)
+                                            : NO_VALUE;
     if (cap_bytes > 0)
         allocator->cap_bytes = cap_bytes;
 }
 
-void tenants_finish(struct parts *parts)
+void device_processes_finish(struct align_state *state)
 {
-    VEC_EACH (struct tenant *, each, &parts->tenants) {
-        struct tenant *tenant = *each;
-        struct owner *owner = tenant->owner;
-        struct curve steady = curve_flat(tenant->untimed_foreign_bytes);
+    VEC_EACH (struct device_process *, each, &state->device_processes) {
+        struct device_process *device_process = *each;
+        struct process *process = device_process->process;
+        struct curve steady = curve_flat(device_process->untimed_foreign_bytes);
 
-        tenant->held =
-            curve_sum(&tenant->reserved, known(steady.initial_bytes) ? &steady : &tenant->foreign);
-        if (!known(owner->rank) && known(owner->pid))
-            owner->rank = hosts_property(parts, "rank", owner->host, owner->pid, NO_VALUE);
-        tenant->stated_gpu = stated_gpu(parts, tenant);
-        find_limits(parts, tenant);
+        device_process->held =
+            curve_sum(&device_process->reserved,
+                      known(steady.initial_bytes) ? &steady : &device_process->foreign);
+        if (!known(process->rank) && known(process->pid))
+            process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
+        device_process->stated_gpu = stated_gpu(state, device_process);
+        find_limits(state, device_process);
     }
 }

@@ -8,7 +8,7 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-enum likeness_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, LIKENESS_KEYS };
+enum similarity_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, SIMILARITY_KEYS };
 
 static const char *const key_evidence[] = {"the same UUID", "the same bus id", "the same index",
                                            "no other GPU whose samples fit as well"};
@@ -17,35 +17,35 @@ enum { DISTANCE_PROBES = 64 };
 
 #define SAME_LEVEL_BYTES (64 * MIB)
 
-static void add_cards(struct parts *parts)
+static void add_gpus(struct align_state *state)
 {
-    struct map cards = {0};
+    struct map gpus = {0};
 
-    VEC_EACH (struct channel *const, each, &parts->channels) {
+    VEC_EACH (struct channel *const, each, &state->channels) {
         struct channel *channel = *each;
         uint64_t key = (uint64_t)channel->source << 32 | (uint32_t)larger(channel->logged_gpu, -1);
-        size_t index = (size_t)*map_at(&cards, key, (int64_t)parts->cards.count);
-        if (index == parts->cards.count) {
+        size_t index = (size_t)*map_at(&gpus, key, (int64_t)state->gpus.count);
+        if (index == state->gpus.count) {
             const struct logged_gpu *logged =
                 known(channel->logged_gpu)
-                    ? &parts_source(parts, channel->source)->log.gpus.items[channel->logged_gpu]
+                    ? &state_source(state, channel->source)->log.gpus.items[channel->logged_gpu]
                     : &logged_gpu_missing;
-            struct card *card = arena_alloc(parts->arena, sizeof *card);
-            card->gpu = (struct gpu){.host = logged->host ? logged->host
-                                                          : parts->origins[channel->source].host,
-                                     .name = logged->name,
-                                     .uuid = logged->uuid,
-                                     .index = logged->index,
-                                     .total_bytes = logged->total_bytes,
-                                     .card = card};
-            card->bus_id = logged->bus_id;
-            VEC_PUSH(&parts->cards, card);
+            struct gpu *gpu = arena_alloc(state->arena, sizeof *gpu);
+            gpu->row = (struct gpu_row){.host = logged->host ? logged->host
+                                                             : state->origins[channel->source].host,
+                                        .name = logged->name,
+                                        .uuid = logged->uuid,
+                                        .index = logged->index,
+                                        .total_bytes = logged->total_bytes,
+                                        .state = gpu};
+            gpu->bus_id = logged->bus_id;
+            VEC_PUSH(&state->gpus, gpu);
         }
-        struct card *card = parts->cards.items[index];
-        card->gpu.total_bytes = larger(card->gpu.total_bytes, channel->total_bytes);
-        VEC_PUSH(&card->channels, channel);
+        struct gpu *gpu = state->gpus.items[index];
+        gpu->row.total_bytes = larger(gpu->row.total_bytes, channel->total_bytes);
+        VEC_PUSH(&gpu->channels, channel);
     }
-    map_release(&cards);
+    map_release(&gpus);
 }
 
 static bool differ(const char *a, const char *b)
@@ -65,14 +65,14 @@ static bool names_differ(const char *a, const char *b)
     return *a && *b && *a != '.' && *b != '.';
 }
 
-static bool described_apart(const struct card *a, const struct card *b)
+static bool described_apart(const struct gpu *a, const struct gpu *b)
 {
-    int64_t total_gap = known_difference(a->gpu.total_bytes, b->gpu.total_bytes);
+    int64_t total_gap = known_difference(a->row.total_bytes, b->row.total_bytes);
 
-    return differ(a->gpu.uuid, b->gpu.uuid) || differ(a->bus_id, b->bus_id) ||
-           !may_equal(a->gpu.index, b->gpu.index) || differ(a->gpu.host, b->gpu.host) ||
-           names_differ(a->gpu.name, b->gpu.name) ||
-           (known(total_gap) && llabs(total_gap) > a->gpu.total_bytes / 10);
+    return differ(a->row.uuid, b->row.uuid) || differ(a->bus_id, b->bus_id) ||
+           !may_equal(a->row.index, b->row.index) || differ(a->row.host, b->row.host) ||
+           names_differ(a->row.name, b->row.name) ||
+           (known(total_gap) && llabs(total_gap) > a->row.total_bytes / 10);
 }
 
 /* "node1.csv" and "node12.csv" */
@@ -147,16 +147,18 @@ static bool is_gpu_wide(const struct channel *channel)
 }
 
 /* One logger started on each host, or for each GPU, leaves files that are numbered. */
-static bool are_twins(const struct parts *parts, const struct channel *a, const struct channel *b)
+static bool are_twins(const struct align_state *state, const struct channel *a,
+                      const struct channel *b)
 {
     return a->source != b->source && a->kind == b->kind && a->stamps == b->stamps &&
-           differ_in_numbers_only(parts_source(parts, a->source)->file,
-                                  parts_source(parts, b->source)->file) &&
+           differ_in_numbers_only(state_source(state, a->source)->file,
+                                  state_source(state, b->source)->file) &&
            (a->stamps == STAMP_NONE || overlap(&a->series, &b->series));
 }
 
 /* Lower is likelier; INT64_MAX if the two are not one GPU. */
-static int64_t card_distance(const struct parts *parts, const struct card *a, const struct card *b)
+static int64_t gpu_distance(const struct align_state *state, const struct gpu *a,
+                            const struct gpu *b)
 {
     int64_t in_time = NO_VALUE, in_peak = NO_VALUE;
 
@@ -167,7 +169,7 @@ static int64_t card_distance(const struct parts *parts, const struct card *a, co
             const struct channel *other = b->channels.items[i];
             if (!is_gpu_wide(other))
                 continue;
-            if (are_twins(parts, *one, other))
+            if (are_twins(state, *one, other))
                 return INT64_MAX;
             in_time = larger(in_time, channel_distance(*one, other));
             in_peak = smaller(in_peak, llabs((*one)->peak_bytes - other->peak_bytes));
@@ -175,31 +177,31 @@ static int64_t card_distance(const struct parts *parts, const struct card *a, co
     return known(in_time) ? in_time : known(in_peak) ? SAME_LEVEL_BYTES + in_peak : MAX_SIZE_BYTES;
 }
 
-static bool share_key(const struct card *a, const struct card *b, enum likeness_key key)
+static bool share_key(const struct gpu *a, const struct gpu *b, enum similarity_key key)
 {
     switch (key) {
     case BY_UUID:
-        return a->gpu.uuid && same_string(a->gpu.uuid, b->gpu.uuid);
+        return a->row.uuid && same_string(a->row.uuid, b->row.uuid);
     case BY_BUS_ID:
         return a->bus_id && same_string(a->bus_id, b->bus_id);
     case BY_INDEX:
-        return known(a->gpu.index) && a->gpu.index == b->gpu.index;
+        return known(a->row.index) && a->row.index == b->row.index;
     default:
-        return !(a->gpu.uuid && b->gpu.uuid) && !(a->bus_id && b->bus_id) &&
-               !(known(a->gpu.index) && known(b->gpu.index));
+        return !(a->row.uuid && b->row.uuid) && !(a->bus_id && b->bus_id) &&
+               !(known(a->row.index) && known(b->row.index));
     }
 }
 
-static void merge(struct card *into, struct card *from, enum likeness_key key)
+static void merge(struct gpu *into, struct gpu *from, enum similarity_key key)
 {
-    struct gpu *gpu = &into->gpu;
+    struct gpu_row *row = &into->row;
 
-    gpu->uuid = gpu->uuid ? gpu->uuid : from->gpu.uuid;
-    gpu->host = gpu->host ? gpu->host : from->gpu.host;
-    gpu->index = known(gpu->index) ? gpu->index : from->gpu.index;
-    gpu->total_bytes = larger(gpu->total_bytes, from->gpu.total_bytes);
-    if (!gpu->name || (from->gpu.name && strstr(gpu->name, "...")))
-        gpu->name = from->gpu.name;
+    row->uuid = row->uuid ? row->uuid : from->row.uuid;
+    row->host = row->host ? row->host : from->row.host;
+    row->index = known(row->index) ? row->index : from->row.index;
+    row->total_bytes = larger(row->total_bytes, from->row.total_bytes);
+    if (!row->name || (from->row.name && strstr(row->name, "...")))
+        row->name = from->row.name;
     into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
     into->merged_by = key_evidence[key];
     VEC_EACH (struct channel *, channel, &from->channels)
@@ -222,24 +224,24 @@ static int compare_candidates(const void *left, const void *right)
     return x->a != y->a ? COMPARE(x->a, y->a) : COMPARE(x->b, y->b);
 }
 
-static struct card *survivor(struct card *card)
+static struct gpu *survivor(struct gpu *gpu)
 {
-    while (card->merged_into)
-        card = card->merged_into;
-    return card;
+    while (gpu->merged_into)
+        gpu = gpu->merged_into;
+    return gpu;
 }
 
-static void merge_by(struct parts *parts, enum likeness_key key)
+static void merge_by(struct align_state *state, enum similarity_key key)
 {
     VEC(struct candidate) candidates = {0};
-    struct card **cards = parts->cards.items;
+    struct gpu **gpus = state->gpus.items;
     size_t kept = 0;
 
-    for (size_t b = 0; b < parts->cards.count; b++)
+    for (size_t b = 0; b < state->gpus.count; b++)
         for (size_t a = 0; a < b; a++) {
-            if (!share_key(cards[a], cards[b], key))
+            if (!share_key(gpus[a], gpus[b], key))
                 continue;
-            int64_t distance = key == BY_UUID ? 0 : card_distance(parts, cards[a], cards[b]);
+            int64_t distance = key == BY_UUID ? 0 : gpu_distance(state, gpus[a], gpus[b]);
             if (distance != INT64_MAX)
                 VEC_PUSH(&candidates, (struct candidate){a, b, distance});
             if (key == BY_UUID)
@@ -247,14 +249,14 @@ static void merge_by(struct parts *parts, enum likeness_key key)
         }
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
-        struct card *a = survivor(cards[candidate->a]), *b = survivor(cards[candidate->b]);
-        if (a != b && (key == BY_UUID || card_distance(parts, a, b) != INT64_MAX))
+        struct gpu *a = survivor(gpus[candidate->a]), *b = survivor(gpus[candidate->b]);
+        if (a != b && (key == BY_UUID || gpu_distance(state, a, b) != INT64_MAX))
             merge(a, b, key);
     }
-    for (size_t i = 0; i < parts->cards.count; i++)
-        if (!cards[i]->merged_into)
-            cards[kept++] = cards[i];
-    parts->cards.count = kept;
+    for (size_t i = 0; i < state->gpus.count; i++)
+        if (!gpus[i]->merged_into)
+            gpus[kept++] = gpus[i];
+    state->gpus.count = kept;
     VEC_RELEASE(&candidates);
 }
 
@@ -266,30 +268,30 @@ static size_t root_of(size_t *parents, size_t source)
 }
 
 /* Files that show one GPU were written on one machine, which takes the first one's name. */
-static void find_machines(struct parts *parts)
+static void find_machines(struct align_state *state)
 {
-    size_t *parents = xcalloc(parts->run->sources.count + 1, sizeof *parents);
+    size_t *parents = xcalloc(state->run->sources.count + 1, sizeof *parents);
 
-    for (size_t i = 0; i < parts->run->sources.count; i++)
+    for (size_t i = 0; i < state->run->sources.count; i++)
         parents[i] = i;
-    VEC_EACH (struct card *const, card, &parts->cards)
-        VEC_EACH (struct channel *const, channel, &(*card)->channels) {
-            size_t a = root_of(parents, (*card)->channels.items[0]->source);
+    VEC_EACH (struct gpu *const, gpu, &state->gpus)
+        VEC_EACH (struct channel *const, channel, &(*gpu)->channels) {
+            size_t a = root_of(parents, (*gpu)->channels.items[0]->source);
             size_t b = root_of(parents, (*channel)->source);
             parents[a > b ? a : b] = a > b ? b : a;
         }
-    VEC_EACH (struct card *, card, &parts->cards) {
-        size_t root = root_of(parents, (*card)->channels.items[0]->source);
-        const char *host = parts->origins[root].host;
-        (*card)->machine = host ? host : parts_source(parts, root)->file;
+    VEC_EACH (struct gpu *, gpu, &state->gpus) {
+        size_t root = root_of(parents, (*gpu)->channels.items[0]->source);
+        const char *host = state->origins[root].host;
+        (*gpu)->machine = host ? host : state_source(state, root)->file;
     }
     free(parents);
 }
 
-void cards_identify(struct parts *parts)
+void gpus_identify(struct align_state *state)
 {
-    add_cards(parts);
-    for (enum likeness_key key = BY_UUID; key < LIKENESS_KEYS; key++)
-        merge_by(parts, key);
-    find_machines(parts);
+    add_gpus(state);
+    for (enum similarity_key key = BY_UUID; key < SIMILARITY_KEYS; key++)
+        merge_by(state, key);
+    find_machines(state);
 }

@@ -14,12 +14,12 @@ bool hosts_may_equal(const char *a, const char *b)
     return !a || !b || strcmp(a, b) == 0;
 }
 
-int64_t hosts_property(const struct parts *parts, const char *key, const char *host, int64_t pid,
-                       int64_t device)
+int64_t hosts_property(const struct align_state *state, const char *key, const char *host,
+                       int64_t pid, int64_t device)
 {
     int64_t number;
 
-    VEC_EACH (const struct property *const, each, &parts->properties) {
+    VEC_EACH (const struct property *const, each, &state->properties) {
         const struct property *property = *each;
         if (property->pid == pid && may_equal(property->device, device) &&
             same_string(property->key, key) && hosts_may_equal(property->host, host) &&
@@ -29,11 +29,11 @@ int64_t hosts_property(const struct parts *parts, const char *key, const char *h
     return NO_VALUE;
 }
 
-static struct origin stated_origin(const struct parts *parts, const struct source *source)
+static struct origin stated_origin(const struct align_state *state, const struct source *source)
 {
     const char *name = path_base(source->file);
 
-    VEC_EACH (const struct property *const, each, &parts->properties) {
+    VEC_EACH (const struct property *const, each, &state->properties) {
         const struct property *property = *each;
         if (same_string(property->key, "file") && property->value &&
             file_is_named(name, property->value))
@@ -51,80 +51,82 @@ static size_t folder_length(const char *file)
 }
 
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
-static bool has_twin_elsewhere(const struct parts *parts, const struct source *log)
+static bool has_twin_elsewhere(const struct align_state *state, const struct source *log)
 {
-    VEC_EACH (const struct source, other, &parts->run->sources)
+    VEC_EACH (const struct source, other, &state->run->sources)
         if (same_string(other->kind, log->kind) && !path_same_folder(other->file, log->file) &&
             !other->log.gpu_samples.count == !log->log.gpu_samples.count)
             return true;
     return false;
 }
 
-static void name_host_after_folder(struct parts *parts, const char *file)
+static void name_host_after_folder(struct align_state *state, const char *file)
 {
     size_t length = folder_length(file);
-    const char *host = arena_strndup(parts->arena, file, length - 1);
+    const char *host = arena_strndup(state->arena, file, length - 1);
 
-    for (size_t i = 0; i < parts->run->sources.count; i++) {
-        struct origin *origin = &parts->origins[i];
-        if (!origin->stated && strncmp(parts_source(parts, i)->file, file, length) == 0 &&
+    for (size_t i = 0; i < state->run->sources.count; i++) {
+        struct origin *origin = &state->origins[i];
+        if (!origin->stated && strncmp(state_source(state, i)->file, file, length) == 0 &&
             (!origin->host || strlen(origin->host) < length))
             origin->host = host;
     }
 }
 
-void hosts_find(struct parts *parts)
+void hosts_find(struct align_state *state)
 {
-    size_t count = parts->run->sources.count;
+    size_t count = state->run->sources.count;
 
-    VEC_EACH (const struct source, source, &parts->run->sources)
+    VEC_EACH (const struct source, source, &state->run->sources)
         VEC_EACH (const struct property, property, &source->log.properties)
-            VEC_PUSH(&parts->properties, property);
-    parts->origins = arena_alloc(parts->arena, (count + 1) * sizeof *parts->origins);
+            VEC_PUSH(&state->properties, property);
+    state->origins = arena_alloc(state->arena, (count + 1) * sizeof *state->origins);
     for (size_t i = 0; i < count; i++)
-        parts->origins[i] = stated_origin(parts, parts_source(parts, i));
+        state->origins[i] = stated_origin(state, state_source(state, i));
     for (size_t i = 0; i < count; i++) {
-        const struct source *source = parts_source(parts, i);
-        if (parts->origins[i].stated || !folder_length(source->file) ||
+        const struct source *source = state_source(state, i);
+        if (state->origins[i].stated || !folder_length(source->file) ||
             !(source->log.gpu_samples.count + source->log.process_samples.count) ||
-            !has_twin_elsewhere(parts, source))
+            !has_twin_elsewhere(state, source))
             continue;
-        name_host_after_folder(parts, source->file);
-        parts_infer(parts,
-                    (struct inference){source->file, "host", parts->origins[i].host,
+        name_host_after_folder(state, source->file);
+        state_infer(state,
+                    (struct inference){source->file, "host", state->origins[i].host,
                                        .evidence = "another folder has the same kind of log"});
     }
 }
 
-static const char *machine_of(const struct tenant *tenant)
+static const char *machine_of(const struct device_process *device_process)
 {
-    return tenant->card ? tenant->card->machine : tenant->owner->host;
+    return device_process->gpu ? device_process->gpu->machine : device_process->process->host;
 }
 
-static bool has_timed_steps(const struct tenant *tenant)
+static bool has_timed_steps(const struct device_process *device_process)
 {
-    return tenant->allocator.trace && tenant->clock == RUN_CLOCK && machine_of(tenant) &&
-           tenant->allocator.trace->digest.steps.count >= FEWEST_SHARED_STEPS;
+    return device_process->allocator.trace && device_process->clock == RUN_CLOCK &&
+           machine_of(device_process) &&
+           device_process->allocator.trace->digest.steps.count >= FEWEST_SHARED_STEPS;
 }
 
-static int64_t step_end_ns(const struct tenant *tenant, size_t step)
+static int64_t step_end_ns(const struct device_process *device_process, size_t step)
 {
-    return known_sum(time_from_us(tenant->allocator.trace->digest.steps.items[step].end_us),
-                     tenant->shift_ns);
+    return known_sum(time_from_us(device_process->allocator.trace->digest.steps.items[step].end_us),
+                     device_process->shift_ns);
 }
 
 /* Ranks wait for each other in every step, so a steady lag of more than a step is their clocks'.
  * 0 if there is none. */
-static int64_t skew_between(const struct tenant *reference, const struct tenant *tenant)
+static int64_t skew_between(const struct device_process *reference,
+                            const struct device_process *device_process)
 {
     size_t steps = reference->allocator.trace->digest.steps.count;
     size_t count = steps < MOST_SHARED_STEPS ? steps : MOST_SHARED_STEPS;
     int64_t lags[MOST_SHARED_STEPS];
 
-    if (count < FEWEST_SHARED_STEPS || tenant->allocator.trace->digest.steps.count != steps)
+    if (count < FEWEST_SHARED_STEPS || device_process->allocator.trace->digest.steps.count != steps)
         return 0;
     for (size_t i = 0; i < count; i++) {
-        lags[i] = known_difference(step_end_ns(reference, i), step_end_ns(tenant, i));
+        lags[i] = known_difference(step_end_ns(reference, i), step_end_ns(device_process, i));
         if (!known(lags[i]))
             return 0;
     }
@@ -135,69 +137,72 @@ static int64_t skew_between(const struct tenant *reference, const struct tenant 
     return steady && llabs(lag.median) > larger(step_ns, SMALLEST_SKEW_NS) ? lag.median : 0;
 }
 
-static void shift_gauge(struct gauge *gauge, int64_t skew_ns)
+static void shift_sampled_figure(struct sampled_figure *sampled_figure, int64_t skew_ns)
 {
-    if (gauge->series.clock == RUN_CLOCK)
-        points_shift(&gauge->series.points, skew_ns);
+    if (sampled_figure->series.clock == RUN_CLOCK)
+        points_shift(&sampled_figure->series.points, skew_ns);
 }
 
-static void shift_machine(struct parts *parts, const char *machine, int64_t skew_ns)
+static void shift_machine(struct align_state *state, const char *machine, int64_t skew_ns)
 {
-    bool *moved = xcalloc(parts->run->sources.count, sizeof *moved);
+    bool *moved = xcalloc(state->run->sources.count, sizeof *moved);
 
-    VEC_EACH (struct card *, each, &parts->cards) {
-        struct card *card = *each;
-        if (!same_string(card->machine, machine))
+    VEC_EACH (struct gpu *, each, &state->gpus) {
+        struct gpu *gpu = *each;
+        if (!same_string(gpu->machine, machine))
             continue;
-        shift_gauge(&card->used, skew_ns);
-        shift_gauge(&card->listed, skew_ns);
-        VEC_EACH (struct listing *, listing, &card->listings)
-            shift_gauge(&(*listing)->used, skew_ns);
-        VEC_EACH (struct channel *, channel, &card->channels)
+        shift_sampled_figure(&gpu->used, skew_ns);
+        shift_sampled_figure(&gpu->listed, skew_ns);
+        VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
+            shift_sampled_figure(&(*smi_process)->used, skew_ns);
+        VEC_EACH (struct channel *, channel, &gpu->channels)
             moved[(*channel)->source] = true;
     }
-    VEC_EACH (struct tenant *, each, &parts->tenants) {
-        struct tenant *tenant = *each;
-        if (tenant->clock != RUN_CLOCK || !same_string(machine_of(tenant), machine))
+    VEC_EACH (struct device_process *, each, &state->device_processes) {
+        struct device_process *device_process = *each;
+        if (device_process->clock != RUN_CLOCK || !same_string(machine_of(device_process), machine))
             continue;
-        tenant_shift(tenant, skew_ns);
-        moved[tenant->source] = true;
-        if (tenant->cuda)
-            moved[tenant->cuda->source] = true;
+        device_process_shift(device_process, skew_ns);
+        moved[device_process->source] = true;
+        if (device_process->cuda)
+            moved[device_process->cuda->source] = true;
     }
-    for (size_t i = 0; i < parts->run->sources.count; i++) {
-        struct source_clock *clock = &parts->joined->clocks.items[i];
+    for (size_t i = 0; i < state->run->sources.count; i++) {
+        struct source_clock *clock = &state->alignment->clocks.items[i];
         clock->shift_ns = known_sum(clock->shift_ns, moved[i] ? skew_ns : 0);
     }
     free(moved);
 }
 
-void hosts_correct_skew(struct parts *parts)
+void hosts_correct_skew(struct align_state *state)
 {
-    const struct tenant *reference = NULL;
+    const struct device_process *reference = NULL;
     struct intern seen = {0};
 
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        const struct tenant *tenant = *each;
-        const char *machine = machine_of(tenant);
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        const struct device_process *device_process = *each;
+        const char *machine = machine_of(device_process);
         size_t machines = seen.entries.count;
-        if (!has_timed_steps(tenant) || intern_bytes(&seen, machine, strlen(machine)) < machines)
+        if (!has_timed_steps(device_process) ||
+            intern_bytes(&seen, machine, strlen(machine)) < machines)
             continue;
-        reference = reference ? reference : tenant;
-        int64_t skew_ns = skew_between(reference, tenant);
-        if (!skew_ns || override_for_file(&parts->overrides.clock_shift, tenant->owner->file,
-                                          tenant->owner->host, false))
+        reference = reference ? reference : device_process;
+        int64_t skew_ns = skew_between(reference, device_process);
+        if (!skew_ns ||
+            override_for_file(&state->overrides.clock_shift, device_process->process->file,
+                              device_process->process->host, false))
             continue;
-        shift_machine(parts, machine, skew_ns);
-        parts_infer(
-            parts,
-            (struct inference){
-                machine, "clock", arena_printf(parts->arena, "%+.3f s", (double)skew_ns / SECOND),
-                arena_printf(parts->arena, "each step of %s ends that far from that of %s",
-                             tenant->owner->file, reference->owner->file),
-                arena_printf(parts->arena, "--clock-shift=%s=0",
-                             tenant->owner->host ? tenant->owner->host : tenant->owner->file),
-                false});
+        shift_machine(state, machine, skew_ns);
+        state_infer(state,
+                    (struct inference){
+                        machine, "clock",
+                        arena_printf(state->arena, "%+.3f s", (double)skew_ns / SECOND),
+                        arena_printf(state->arena, "each step of %s ends that far from that of %s",
+                                     device_process->process->file, reference->process->file),
+                        arena_printf(state->arena, "--clock-shift=%s=0",
+                                     device_process->process->host ? device_process->process->host
+                                                                   : device_process->process->file),
+                        false});
     }
     intern_release(&seen);
 }

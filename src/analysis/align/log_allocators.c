@@ -16,9 +16,9 @@ static int64_t distance(int64_t a, int64_t b)
     return known(a) && known(b) ? llabs(a - b) : 0;
 }
 
-static int64_t distance_to(const struct claim *claim, const struct tenant *tenant)
+static int64_t distance_to(const struct claim *claim, const struct device_process *device_process)
 {
-    const struct allocator *allocator = &tenant->allocator;
+    const struct allocator *allocator = &device_process->allocator;
     struct counters peak = {.allocated =
                                 larger(allocator->peak.allocated, allocator->end.allocated),
                             .reserved = larger(allocator->peak.reserved, allocator->end.reserved)};
@@ -34,97 +34,104 @@ static int64_t distance_to(const struct claim *claim, const struct tenant *tenan
     return least + (unlikely ? GIB : 0);
 }
 
-static bool may_be_from(const struct parts *parts, const struct claim *claim,
-                        const struct owner *owner)
+static bool may_be_from(const struct align_state *state, const struct claim *claim,
+                        const struct process *process)
 {
-    return may_equal(claim->pid, owner->pid) && may_equal(claim->rank, owner->rank) &&
-           hosts_may_equal(parts->origins[claim->source].host, owner->host);
+    return may_equal(claim->pid, process->pid) && may_equal(claim->rank, process->rank) &&
+           hosts_may_equal(state->origins[claim->source].host, process->host);
 }
 
 /* A snapshot without a rank in its name must not take another rank's lines. */
-static bool is_better_claimed(const struct claim *claim, const struct tenant *tenant,
+static bool is_better_claimed(const struct claim *claim,
+                              const struct device_process *device_process,
                               const struct claim *claims, size_t count)
 {
-    bool by_rank = known(claim->rank) && !known(tenant->owner->rank);
-    bool by_pid = known(claim->pid) && !known(tenant->owner->pid);
+    bool by_rank = known(claim->rank) && !known(device_process->process->rank);
+    bool by_pid = known(claim->pid) && !known(device_process->process->pid);
 
     for (const struct claim *other = claims; (by_rank || by_pid) && other < claims + count; other++)
         if (((by_rank && !may_equal(other->rank, claim->rank)) ||
              (by_pid && !may_equal(other->pid, claim->pid))) &&
-            known(other->allocated_bytes) && may_equal(other->device, tenant->allocator.device) &&
-            distance_to(other, tenant) < distance_to(claim, tenant))
+            known(other->allocated_bytes) &&
+            may_equal(other->device, device_process->allocator.device) &&
+            distance_to(other, device_process) < distance_to(claim, device_process))
             return true;
     return false;
 }
 
 /* For a claim about a device that no snapshot shows: its process, if only one can be. */
-static struct owner *sole_owner(const struct parts *parts, const struct claim *claim)
+static struct process *sole_process(const struct align_state *state, const struct claim *claim)
 {
-    struct owner *found = NULL;
+    struct process *found = NULL;
 
-    VEC_EACH (struct owner *const, each, &parts->owners) {
-        struct owner *owner = *each;
-        if (!may_be_from(parts, claim, owner) || parts_tenant(parts, owner, claim->device) ||
-            (known(claim->rank) && !known(owner->rank)) ||
-            (known(claim->pid) && !known(owner->pid)))
+    VEC_EACH (struct process *const, each, &state->processes) {
+        struct process *process = *each;
+        if (!may_be_from(state, claim, process) ||
+            state_device_process(state, process, claim->device) ||
+            (known(claim->rank) && !known(process->rank)) ||
+            (known(claim->pid) && !known(process->pid)))
             continue;
         if (found)
             return NULL;
-        found = owner;
+        found = process;
     }
     return found;
 }
 
-static bool is_named_by(const struct claim *claim, const struct tenant *tenant)
+static bool is_named_by(const struct claim *claim, const struct device_process *device_process)
 {
-    return (known(claim->rank) || known(claim->pid)) && claim->device == tenant->allocator.device &&
-           (!known(claim->rank) || claim->rank == tenant->owner->rank) &&
-           (!known(claim->pid) || claim->pid == tenant->owner->pid);
+    return (known(claim->rank) || known(claim->pid)) &&
+           claim->device == device_process->allocator.device &&
+           (!known(claim->rank) || claim->rank == device_process->process->rank) &&
+           (!known(claim->pid) || claim->pid == device_process->process->pid);
 }
 
-static struct tenant *tenant_for(struct parts *parts, const struct claim *claim,
-                                 const struct claim *claims, size_t count)
+static struct device_process *device_process_for(struct align_state *state,
+                                                 const struct claim *claim,
+                                                 const struct claim *claims, size_t count)
 {
-    struct tenant *best = NULL;
+    struct device_process *best = NULL;
 
-    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
-        if (is_named_by(claim, *tenant) && may_be_from(parts, claim, (*tenant)->owner))
-            return *tenant;
-    VEC_EACH (struct tenant *const, each, &parts->tenants) {
-        struct tenant *tenant = *each;
-        if (may_equal(claim->device, tenant->allocator.device) &&
-            may_be_from(parts, claim, tenant->owner) &&
-            (!best || distance_to(claim, tenant) < distance_to(claim, best)) &&
-            !is_better_claimed(claim, tenant, claims, count))
-            best = tenant;
+    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
+        if (is_named_by(claim, *device_process) &&
+            may_be_from(state, claim, (*device_process)->process))
+            return *device_process;
+    VEC_EACH (struct device_process *const, each, &state->device_processes) {
+        struct device_process *device_process = *each;
+        if (may_equal(claim->device, device_process->allocator.device) &&
+            may_be_from(state, claim, device_process->process) &&
+            (!best || distance_to(claim, device_process) < distance_to(claim, best)) &&
+            !is_better_claimed(claim, device_process, claims, count))
+            best = device_process;
     }
     if (!best) {
-        struct owner *owner = sole_owner(parts, claim);
-        best = parts_add_tenant(parts, owner ? owner : parts_add_owner(parts, claim->source),
-                                claim->source, claim->device);
+        struct process *process = sole_process(state, claim);
+        best = state_add_device_process(state,
+                                        process ? process : state_add_process(state, claim->source),
+                                        claim->source, claim->device);
         best->has_allocator = true;
     }
-    struct owner *owner = best->owner;
-    owner->pid = known(owner->pid) ? owner->pid : claim->pid;
-    owner->rank = known(owner->rank) ? owner->rank : claim->rank;
+    struct process *process = best->process;
+    process->pid = known(process->pid) ? process->pid : claim->pid;
+    process->rank = known(process->rank) ? process->rank : claim->rank;
     if (!known(best->allocator.device))
         best->allocator.device = claim->device;
     return best;
 }
 
-static void infer_allocator(struct parts *parts, const struct claim *claim,
-                            const struct tenant *tenant)
+static void infer_allocator(struct align_state *state, const struct claim *claim,
+                            const struct device_process *device_process)
 {
-    const char *file = parts_source(parts, claim->source)->file;
+    const char *file = state_source(state, claim->source)->file;
 
-    if (tenant->source == claim->source)
+    if (device_process->source == claim->source)
         return;
-    VEC_EACH (const struct inference, said, &parts->joined->inferences)
-        if (said->subject == file && said->result == tenant->owner->file)
+    VEC_EACH (const struct inference, said, &state->alignment->inferences)
+        if (said->subject == file && said->result == device_process->process->file)
             return;
-    parts_infer(parts,
+    state_infer(state,
                 (struct inference){
-                    file, "allocator", tenant->owner->file,
+                    file, "allocator", device_process->process->file,
                     .evidence = "the nearest in size of those that its rank and device allow"});
 }
 
@@ -135,10 +142,10 @@ static int64_t rank_or_file(int64_t rank, const struct source *source)
     return known(rank) ? rank : rank_in_path(source->file);
 }
 
-static void claim_readings(const struct parts *parts, size_t index, int64_t kind,
+static void claim_readings(const struct align_state *state, size_t index, int64_t kind,
                            claim_list *claims)
 {
-    const struct source *source = parts_source(parts, index);
+    const struct source *source = state_source(state, index);
     struct intern keys = {0};
     size_t first = claims->count;
 
@@ -162,57 +169,60 @@ static void claim_readings(const struct parts *parts, size_t index, int64_t kind
     intern_release(&keys);
 }
 
-static struct claim claim_of_message(const struct parts *parts, size_t source,
+static struct claim claim_of_message(const struct align_state *state, size_t source,
                                      const struct oom_message *message)
 {
     return (struct claim){source,
                           message->pid,
-                          rank_or_file(message->rank, parts_source(parts, source)),
+                          rank_or_file(message->rank, state_source(state, source)),
                           message->device,
                           message->allocated_bytes,
                           message->reserved_bytes,
                           .is_message = true};
 }
 
-static void join_messages(struct parts *parts)
+static void join_messages(struct align_state *state)
 {
     claim_list claims = {0};
     size_t next = 0;
 
-    for (size_t source = 0; source < parts->run->sources.count; source++)
-        VEC_EACH (const struct oom_message, message, &parts_source(parts, source)->log.oom_messages)
-            VEC_PUSH(&claims, claim_of_message(parts, source, message));
-    for (size_t source = 0; source < parts->run->sources.count; source++) {
-        const struct log *log = &parts_source(parts, source)->log;
+    for (size_t source = 0; source < state->run->sources.count; source++)
+        VEC_EACH (const struct oom_message, message, &state_source(state, source)->log.oom_messages)
+            VEC_PUSH(&claims, claim_of_message(state, source, message));
+    for (size_t source = 0; source < state->run->sources.count; source++) {
+        const struct log *log = &state_source(state, source)->log;
         for (size_t i = 0; i < log->oom_messages.count && next < claims.count; i++) {
             const struct claim *claim = &claims.items[next++];
-            struct tenant *tenant = tenant_for(parts, claim, claims.items, claims.count);
-            VEC_PUSH(&tenant->allocator.messages, (struct message_ref){log, (int64_t)i});
-            if (tenant->allocator.messages.count == 1)
-                infer_allocator(parts, claim, tenant);
+            struct device_process *device_process =
+                device_process_for(state, claim, claims.items, claims.count);
+            VEC_PUSH(&device_process->allocator.messages, (struct message_ref){log, (int64_t)i});
+            if (device_process->allocator.messages.count == 1)
+                infer_allocator(state, claim, device_process);
         }
     }
     VEC_RELEASE(&claims);
 }
 
-void tenants_from_logs(struct parts *parts)
+void device_processes_from_logs(struct align_state *state)
 {
     /* Those that say most about their process come first. */
     static const int64_t kinds[] = {READING_PROFILER, READING_SUMMARY, READING_TIMELINE};
     claim_list claims = {0};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        for (size_t source = 0; source < parts->run->sources.count; source++)
-            claim_readings(parts, source, kinds[i], &claims);
+        for (size_t source = 0; source < state->run->sources.count; source++)
+            claim_readings(state, source, kinds[i], &claims);
     VEC_EACH (struct claim, claim, &claims) {
         /* Some trainers print a summary for every device, also for those that they never used. */
-        if (claim->reserved_bytes || !parts->run->snapshots.count) {
-            struct tenant *tenant = tenant_for(parts, claim, claims.items, claims.count);
-            readings_add(tenant, &claim->readings, &parts_source(parts, claim->source)->log);
-            infer_allocator(parts, claim, tenant);
+        if (claim->reserved_bytes || !state->run->snapshots.count) {
+            struct device_process *device_process =
+                device_process_for(state, claim, claims.items, claims.count);
+            readings_add(device_process, &claim->readings,
+                         &state_source(state, claim->source)->log);
+            infer_allocator(state, claim, device_process);
         }
         VEC_RELEASE(&claim->readings);
     }
     VEC_RELEASE(&claims);
-    join_messages(parts);
+    join_messages(state);
 }

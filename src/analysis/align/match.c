@@ -3,98 +3,106 @@
  * Every pair that nothing rules out is an offer, and the best offers are taken first: what the user
  * said, then an equal pid, then curves that step together, then levels that are merely plausible.
  * A process has one pid on all its GPUs, and no two have the same. */
-#include "analysis/align/similarity.h"
 #include "analysis/align/constraints.h"
+#include "analysis/align/similarity.h"
 #include "base/text.h"
 
 enum ground { GROUND_GIVEN, GROUND_PID, GROUND_STEPS, GROUND_LEVEL };
 
 struct offer {
-    struct tenant *tenant;
-    struct card *card;
-    struct listing *listing; /* NULL for an offer of the GPU alone */
+    struct device_process *device_process;
+    struct gpu *gpu;
+    struct smi_process *smi_process; /* NULL for an offer of the GPU alone */
     enum ground ground;
     enum link link;
     int64_t cost, level_bytes;
-    struct likeness likeness;
+    struct similarity similarity;
     size_t order;
     bool has_rival;
 };
 
 typedef VEC(struct offer) offer_list;
 
-/* The sample is taken to show the tenant's highest level or, if it is below that, its last. */
-static bool compare_levels(struct offer *offer, const struct gauge *gauge)
+/* The sample is taken to show the device process's highest level or, if it is below that, its last.
+ */
+static bool compare_levels(struct offer *offer, const struct sampled_figure *sampled_figure)
 {
-    const struct curve *held = &offer->tenant->held;
+    const struct curve *held = &offer->device_process->held;
 
     offer->level_bytes =
-        gauge->peak_bytes >= held->peak_bytes ? held->peak_bytes : curve_final(held);
-    offer->cost = gauge->peak_bytes - offer->level_bytes;
+        sampled_figure->peak_bytes >= held->peak_bytes ? held->peak_bytes : curve_final(held);
+    offer->cost = sampled_figure->peak_bytes - offer->level_bytes;
     offer->link = LINK_BY_LEVEL;
     return offer->cost >= 0 && offer->level_bytes > 0;
 }
 
 /* Fills in how the two compare. False if they cannot be compared, or contradict each other. */
-static bool compare(struct parts *parts, struct offer *offer, const struct gauge *gauge)
+static bool compare(struct align_state *state, struct offer *offer,
+                    const struct sampled_figure *sampled_figure)
 {
-    struct tenant *tenant = offer->tenant;
+    struct device_process *device_process = offer->device_process;
 
-    if (!gauge->main || gauge->main->unjoined || !tenant->has_held)
+    if (!sampled_figure->main || sampled_figure->main->unjoined || !device_process->has_held)
         return false;
-    if (tenant_is_timed(tenant) && tenant->clock == gauge->series.clock) {
-        offer->likeness = likeness_of(&gauge->series, 0, &tenant->held);
-        offer->cost = likeness_cost(&offer->likeness);
+    if (device_process_is_timed(device_process) &&
+        device_process->clock == sampled_figure->series.clock) {
+        offer->similarity = similarity_of(&sampled_figure->series, 0, &device_process->held);
+        offer->cost = similarity_cost(&offer->similarity);
         offer->link = LINK_BY_TIME;
-        if (likeness_is_possible(&offer->likeness))
+        if (similarity_is_possible(&offer->similarity))
             return true;
-        if (offer->likeness.samples && !offer->listing && !tenant->conflict)
-            tenant->conflict = parts_source(parts, gauge->main->source)->file;
-        if (offer->likeness.samples || gauge->series.points.count > 1)
+        if (offer->similarity.samples && !offer->smi_process && !device_process->conflict)
+            device_process->conflict = state_source(state, sampled_figure->main->source)->file;
+        if (offer->similarity.samples || sampled_figure->series.points.count > 1)
             return false;
-    } else if (tenant_is_timed(tenant) && tenant->clock == RUN_CLOCK &&
-               !gauge->main->by_level_only) {
+    } else if (device_process_is_timed(device_process) && device_process->clock == RUN_CLOCK &&
+               !sampled_figure->main->by_level_only) {
         return false;
     }
     offer->ground = offer->ground == GROUND_STEPS ? GROUND_LEVEL : offer->ground;
-    return compare_levels(offer, gauge);
+    return compare_levels(offer, sampled_figure);
 }
 
 /* Among equals, the usual way to lay out a job: rank N on the Nth GPU, cuda:N on GPU N. */
-static int64_t layout_cost(const struct tenant *tenant, const struct card *card, size_t position)
+static int64_t layout_cost(const struct device_process *device_process, const struct gpu *gpu,
+                           size_t position)
 {
-    int64_t rank = tenant->owner->rank;
+    int64_t rank = device_process->process->rank;
 
     return (known(rank) && rank != (int64_t)position ? 2 * KIB : 0) +
-           (card->gpu.index != tenant->allocator.device ? KIB : 0);
+           (gpu->row.index != device_process->allocator.device ? KIB : 0);
 }
 
-static void make_offers(struct parts *parts, struct tenant *tenant, const struct terms *terms,
-                        bool of_listings, offer_list *offers)
+static void make_offers(struct align_state *state, struct device_process *device_process,
+                        const struct constraints *constraints, bool of_smi_processes,
+                        offer_list *offers)
 {
-    for (size_t position = 0; position < parts->cards.count; position++) {
-        struct card *card = parts->cards.items[position];
-        size_t count = !of_listings ? 1 : terms->no_listing ? 0 : card->listings.count;
-        if (!terms_allow(parts, tenant, terms, card))
+    for (size_t position = 0; position < state->gpus.count; position++) {
+        struct gpu *gpu = state->gpus.items[position];
+        size_t count = !of_smi_processes             ? 1
+                       : constraints->no_smi_process ? 0
+                                                     : gpu->smi_processes.count;
+        if (!constraints_allow(state, device_process, constraints, gpu))
             continue;
         for (size_t i = 0; i < count; i++) {
-            struct listing *listing = of_listings ? card->listings.items[i] : NULL;
-            struct offer offer = {tenant, card, listing, GROUND_STEPS, .order = offers->count};
-            if (listing && !may_equal(terms->given_pid, listing->pid))
+            struct smi_process *smi_process = of_smi_processes ? gpu->smi_processes.items[i] : NULL;
+            struct offer offer = {device_process, gpu, smi_process, GROUND_STEPS,
+                                  .order = offers->count};
+            if (smi_process && !may_equal(constraints->given_pid, smi_process->pid))
                 continue;
-            if (listing ? known(terms->given_pid) : terms->card != NULL)
+            if (smi_process ? known(constraints->given_pid) : constraints->gpu != NULL)
                 offer.ground = GROUND_GIVEN;
-            else if (listing && listing->pid == terms->own_pid)
+            else if (smi_process && smi_process->pid == constraints->own_pid)
                 offer.ground = GROUND_PID;
-            else if (listing && same_string(listing->type, "G"))
+            else if (smi_process && same_string(smi_process->type, "G"))
                 continue;
-            if (!compare(parts, &offer, listing ? &listing->used : &card->used)) {
+            if (!compare(state, &offer, smi_process ? &smi_process->used : &gpu->used)) {
                 if (offer.ground != GROUND_GIVEN)
                     continue;
-                offer.link = offer.likeness.samples ? LINK_BY_TIME : LINK_NONE;
+                offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
                 offer.cost = MAX_SIZE_BYTES;
             }
-            offer.cost += layout_cost(tenant, card, position);
+            offer.cost += layout_cost(device_process, gpu, position);
             VEC_PUSH(offers, offer);
         }
     }
@@ -122,41 +130,43 @@ static void weigh_rivals(offer_list *offers, size_t first)
     offers->count = first;
     for (size_t i = 0; i < count; i++) {
         struct offer offer = own[i];
-        int64_t excess = offer.link == LINK_BY_LEVEL ? offer.cost : offer.likeness.excess_bytes;
+        int64_t excess = offer.link == LINK_BY_LEVEL ? offer.cost : offer.similarity.excess_bytes;
         offer.has_rival = i || (own[1].ground == offer.ground && own[1].cost - offer.cost < MIB);
-        if (offer.ground <= GROUND_PID || offer.likeness.shared_bytes ||
+        if (offer.ground <= GROUND_PID || offer.similarity.shared_bytes ||
             excess <= 2 * LARGE_CONTEXT_BYTES)
             offers->items[offers->count++] = offer;
     }
 }
 
-static bool pid_is_taken(const struct parts *parts, const struct offer *offer)
+static bool pid_is_taken(const struct align_state *state, const struct offer *offer)
 {
-    VEC_EACH (struct owner *const, owner, &parts->owners)
-        if (*owner != offer->tenant->owner && (*owner)->listed_pid == offer->listing->pid &&
-            same_string((*owner)->machine, offer->card->machine))
+    VEC_EACH (struct process *const, process, &state->processes)
+        if (*process != offer->device_process->process &&
+            (*process)->listed_pid == offer->smi_process->pid &&
+            same_string((*process)->machine, offer->gpu->machine))
             return true;
     return false;
 }
 
-static bool is_open(const struct parts *parts, const struct offer *offer, bool may_share)
+static bool is_open(const struct align_state *state, const struct offer *offer, bool may_share)
 {
-    const struct owner *owner = offer->tenant->owner;
-    int64_t held_bytes = curve_final(&offer->tenant->held);
+    const struct process *process = offer->device_process->process;
+    int64_t held_bytes = curve_final(&offer->device_process->held);
 
-    if (offer->tenant->card || (offer->listing && offer->listing->tenant) ||
-        (owner->machine && offer->ground != GROUND_GIVEN && offer->listing &&
-         !same_string(owner->machine, offer->card->machine)))
+    if (offer->device_process->gpu || (offer->smi_process && offer->smi_process->device_process) ||
+        (process->machine && offer->ground != GROUND_GIVEN && offer->smi_process &&
+         !same_string(process->machine, offer->gpu->machine)))
         return false;
-    VEC_EACH (struct tenant *const, other, &offer->card->tenants) {
-        if ((*other)->owner == owner && offer->ground != GROUND_GIVEN)
+    VEC_EACH (struct device_process *const, other, &offer->gpu->device_processes) {
+        if ((*other)->process == process && offer->ground != GROUND_GIVEN)
             return false;
         held_bytes += curve_final(&(*other)->held);
     }
-    if (offer->listing)
-        return may_equal(owner->listed_pid, offer->listing->pid) && !pid_is_taken(parts, offer);
-    return offer->ground == GROUND_GIVEN || !offer->card->tenants.count ||
-           (may_share && held_bytes <= offer->card->used.peak_bytes);
+    if (offer->smi_process)
+        return may_equal(process->listed_pid, offer->smi_process->pid) &&
+               !pid_is_taken(state, offer);
+    return offer->ground == GROUND_GIVEN || !offer->gpu->device_processes.count ||
+           (may_share && held_bytes <= offer->gpu->used.peak_bytes);
 }
 
 static const char *evidence_for(struct arena *arena, const struct offer *offer)
@@ -169,127 +179,135 @@ static const char *evidence_for(struct arena *arena, const struct offer *offer)
     if (offer->link == LINK_BY_LEVEL)
         return arena_printf(arena, "with no common clock, its highest figure fits the job's %s%s",
                             SIZE_TEXT(offer->level_bytes), others);
-    if (!offer->likeness.shared_bytes)
+    if (!offer->similarity.shared_bytes)
         return arena_printf(arena, "its figure lies nearest above the job's, which is steady%s",
                             others);
     return arena_printf(arena, "its figure follows %s of the job's changes in memory%s",
-                        SIZE_TEXT(offer->likeness.shared_bytes), others);
+                        SIZE_TEXT(offer->similarity.shared_bytes), others);
 }
 
 static void take(struct arena *arena, const struct offer *offer)
 {
-    struct tenant *tenant = offer->tenant;
+    struct device_process *device_process = offer->device_process;
 
-    tenant->card = offer->card;
-    tenant->listing = offer->listing;
-    tenant->link = offer->link;
-    tenant->level_bytes = offer->level_bytes;
-    tenant->guessed = offer->ground == GROUND_LEVEL;
-    tenant->evidence = evidence_for(arena, offer);
-    tenant->conflict = NULL;
-    VEC_PUSH(&offer->card->tenants, tenant);
-    if (offer->listing) {
-        offer->listing->tenant = tenant;
-        tenant->owner->machine = offer->card->machine;
-        tenant->owner->listed_pid = offer->listing->pid;
+    device_process->gpu = offer->gpu;
+    device_process->smi_process = offer->smi_process;
+    device_process->link = offer->link;
+    device_process->level_bytes = offer->level_bytes;
+    device_process->guessed = offer->ground == GROUND_LEVEL;
+    device_process->evidence = evidence_for(arena, offer);
+    device_process->conflict = NULL;
+    VEC_PUSH(&offer->gpu->device_processes, device_process);
+    if (offer->smi_process) {
+        offer->smi_process->device_process = device_process;
+        device_process->process->machine = offer->gpu->machine;
+        device_process->process->listed_pid = offer->smi_process->pid;
     }
 }
 
-static void match_round(struct parts *parts, const struct terms *terms, bool of_listings)
+static void match_round(struct align_state *state, const struct constraints *constraints,
+                        bool of_smi_processes)
 {
     offer_list offers = {0};
 
-    for (size_t i = 0; i < parts->tenants.count; i++) {
+    for (size_t i = 0; i < state->device_processes.count; i++) {
         size_t first = offers.count;
-        if (!parts->tenants.items[i]->card)
-            make_offers(parts, parts->tenants.items[i], &terms[i], of_listings, &offers);
+        if (!state->device_processes.items[i]->gpu)
+            make_offers(state, state->device_processes.items[i], &constraints[i], of_smi_processes,
+                        &offers);
         weigh_rivals(&offers, first);
     }
     VEC_SORT(&offers, compare_offers);
     /* Ranks share a GPU only if there is none that fits for each. */
-    for (int may_share = 0; may_share <= !of_listings; may_share++)
+    for (int may_share = 0; may_share <= !of_smi_processes; may_share++)
         VEC_EACH (const struct offer, offer, &offers)
-            if (is_open(parts, offer, may_share))
-                take(parts->arena, offer);
+            if (is_open(state, offer, may_share))
+                take(state->arena, offer);
     VEC_RELEASE(&offers);
 }
 
-static bool any_listing_has_figures(const struct card *card)
+static bool any_smi_process_has_figures(const struct gpu *gpu)
 {
-    VEC_EACH (struct listing *const, listing, &card->listings)
-        if ((*listing)->used.main)
+    VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes)
+        if ((*smi_process)->used.main)
             return true;
     return false;
 }
 
-static void infer(struct parts *parts, struct tenant *tenant, const struct terms *terms)
+static void infer(struct align_state *state, struct device_process *device_process,
+                  const struct constraints *constraints)
 {
-    struct arena *arena = parts->arena;
-    const struct owner *owner = tenant->owner;
-    const struct card *card = tenant->card;
-    const char *who = known(owner->rank) ? arena_printf(arena, "rank%lld", (long long)owner->rank)
-                      : parts->owners.count > 1 ? owner->file
-                                                : NULL;
-    const char *device = who && !known(tenant->allocator.device)
+    struct arena *arena = state->arena;
+    const struct process *process = device_process->process;
+    const struct gpu *gpu = device_process->gpu;
+    const char *who = known(process->rank)
+                          ? arena_printf(arena, "rank%lld", (long long)process->rank)
+                      : state->processes.count > 1 ? process->file
+                                                   : NULL;
+    const char *device = who && !known(device_process->allocator.device)
                              ? who
                              : arena_printf(arena, "%s:%lld", who ? who : "cuda",
-                                            (long long)larger(tenant->allocator.device, 0));
-    struct inference gpu = {device, "gpu",
-                            .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
+                                            (long long)larger(device_process->allocator.device, 0));
+    struct inference which_gpu = {device, "gpu",
+                                  .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
     struct inference pid = {device, "pid",
                             .override = who ? arena_printf(arena, "--pid-map=%s=PID", who)
                                             : "--pid-map=PID"};
 
-    tenant->subject = device;
-    if (!card) {
-        gpu.evidence = terms->no_card ? "left out by --gpu-map" : "no GPU in the logs fits it";
-        gpu.doubtful = !terms->no_card && tenant->has_held;
-        parts_infer(parts, gpu);
+    device_process->subject = device;
+    if (!gpu) {
+        which_gpu.evidence =
+            constraints->no_gpu ? "left out by --gpu-map" : "no GPU in the logs fits it";
+        which_gpu.doubtful = !constraints->no_gpu && device_process->has_held;
+        state_infer(state, which_gpu);
         return;
     }
-    gpu.result = card->gpu.gpu;
-    gpu.evidence = terms->card       ? terms->card_evidence
-                   : tenant->listing ? "nvidia-smi lists the process there"
-                                     : tenant->evidence;
-    gpu.doubtful = tenant->guessed && !tenant->listing;
-    parts_infer(parts, gpu);
-    if (!tenant->listing && !any_listing_has_figures(card))
+    which_gpu.result = gpu->row.gpu;
+    which_gpu.evidence = constraints->gpu              ? constraints->gpu_evidence
+                         : device_process->smi_process ? "nvidia-smi lists the process there"
+                                                       : device_process->evidence;
+    which_gpu.doubtful = device_process->guessed && !device_process->smi_process;
+    state_infer(state, which_gpu);
+    if (!device_process->smi_process && !any_smi_process_has_figures(gpu))
         return;
-    pid.result =
-        tenant->listing ? arena_printf(arena, "pid %lld", (long long)tenant->listing->pid) : NULL;
-    pid.evidence = tenant->listing     ? tenant->evidence
-                   : terms->no_listing ? "left out by --pid-map"
-                                       : "no process that nvidia-smi lists fits it";
-    pid.doubtful = tenant->listing ? tenant->guessed : !terms->no_listing;
-    parts_infer(parts, pid);
+    pid.result = device_process->smi_process
+                     ? arena_printf(arena, "pid %lld", (long long)device_process->smi_process->pid)
+                     : NULL;
+    pid.evidence = device_process->smi_process   ? device_process->evidence
+                   : constraints->no_smi_process ? "left out by --pid-map"
+                                                 : "no process that nvidia-smi lists fits it";
+    pid.doubtful =
+        device_process->smi_process ? device_process->guessed : !constraints->no_smi_process;
+    state_infer(state, pid);
 }
 
-static int check_given_pid(const struct tenant *tenant, const struct terms *terms,
-                           struct error *err)
+static int check_given_pid(const struct device_process *device_process,
+                           const struct constraints *constraints, struct error *err)
 {
-    if (!known(terms->given_pid) || tenant->owner->listed_pid == terms->given_pid)
+    if (!known(constraints->given_pid) ||
+        device_process->process->listed_pid == constraints->given_pid)
         return 0;
     return error_misuse(err,
                         "--pid-map gives '%s' the pid %lld, which no log lists or another process "
                         "has; `summary --table=processes` lists them",
-                        tenant->owner->file, (long long)terms->given_pid);
+                        device_process->process->file, (long long)constraints->given_pid);
 }
 
-int match_tenants(struct parts *parts, struct error *err)
+int match_device_processes(struct align_state *state, struct error *err)
 {
-    size_t count = parts->tenants.count;
-    struct terms *terms = arena_alloc(parts->arena, (count + 1) * sizeof *terms);
+    size_t count = state->device_processes.count;
+    struct constraints *constraints = arena_alloc(state->arena, (count + 1) * sizeof *constraints);
 
     for (size_t i = 0; i < count; i++)
-        if (terms_find(parts, parts->tenants.items[i], &terms[i], err) < 0)
+        if (constraints_find(state, state->device_processes.items[i], &constraints[i], err) < 0)
             return -1;
-    match_round(parts, terms, true);
-    match_round(parts, terms, false);
+    match_round(state, constraints, true);
+    match_round(state, constraints, false);
     for (size_t i = 0; i < count; i++) {
-        if (check_given_pid(parts->tenants.items[i], &terms[i], err) < 0)
+        if (check_given_pid(state->device_processes.items[i], &constraints[i], err) < 0)
             return -1;
-        if (parts->cards.count)
-            infer(parts, parts->tenants.items[i], &terms[i]);
+        if (state->gpus.count)
+            infer(state, state->device_processes.items[i], &constraints[i]);
     }
     return 0;
 }

@@ -2,31 +2,32 @@
  * only a profiler, summaries or messages show. */
 #include "analysis/align/align_state.h"
 
-int64_t moment_time_ns(const struct tenant *tenant, const struct moment *moment)
+int64_t moment_time_ns(const struct device_process *device_process, const struct moment *moment)
 {
-    if (!known(tenant->reserved.start_ns))
+    if (!known(device_process->reserved.start_ns))
         return NO_VALUE;
-    int64_t time_ns = known_sum(time_from_us(moment->time_us), tenant->shift_ns);
+    int64_t time_ns = known_sum(time_from_us(moment->time_us), device_process->shift_ns);
     /* The moment before a trace's first event has no time of its own. */
-    return known(time_ns) || moment->event != -1 ? time_ns : tenant->reserved.start_ns;
+    return known(time_ns) || moment->event != -1 ? time_ns : device_process->reserved.start_ns;
 }
 
-int moment_time_from_start(const struct parts *parts, int64_t clock, struct when when,
+int moment_time_from_start(const struct align_state *state, int64_t clock, struct when when,
                            int64_t *time_ns, struct error *err)
 {
-    *time_ns = time_checked(known_sum(parts_clock_start(parts, clock), time_from_us(when.value)));
+    *time_ns = time_checked(known_sum(state_clock_start(state, clock), time_from_us(when.value)));
     return known(*time_ns) ? 0
                            : error_set(err, "the run has no such time; use --at=peak or --at=end");
 }
 
-int64_t moment_fullest_gpu(const struct tenant *tenant)
+int64_t moment_fullest_gpu(const struct device_process *device_process)
 {
-    const struct series *series = tenant->card ? &tenant->card->used.series : NULL;
-    const struct curve *held = &tenant->held;
+    const struct series *series = device_process->gpu ? &device_process->gpu->used.series : NULL;
+    const struct curve *held = &device_process->held;
     const struct point *best = NULL;
     int64_t best_level = NO_VALUE;
 
-    if (!series || !tenant_is_timed(tenant) || series->clock != tenant->clock)
+    if (!series || !device_process_is_timed(device_process) ||
+        series->clock != device_process->clock)
         return NO_VALUE;
     size_t end = points_until(&series->points, held->end_ns + series->period_ns);
     for (size_t i = points_until(&series->points, held->start_ns - series->resolution_ns - 1);
@@ -44,34 +45,36 @@ int64_t moment_fullest_gpu(const struct tenant *tenant)
     return best ? smaller(larger(best->time_ns, held->start_ns), held->end_ns) : NO_VALUE;
 }
 
-int join_trace_time(const struct joined *joined, const struct allocator *allocator,
-                    struct when when, int64_t *time_us, struct error *err)
+int align_trace_time(const struct alignment *alignment, const struct allocator *allocator,
+                     struct when when, int64_t *time_us, struct error *err)
 {
-    const struct tenant *tenant = allocator->tenant;
-    const struct curve *watched = &tenant->reserved;
-    int64_t time_ns = moment_fullest_gpu(tenant);
+    const struct device_process *device_process = allocator->device_process;
+    const struct curve *watched = &device_process->reserved;
+    int64_t time_ns = moment_fullest_gpu(device_process);
 
     if (!known(watched->start_ns))
-        return error_set(err, "'%s' has no times; use --at=peak or --at=end", tenant->owner->file);
+        return error_set(err, "'%s' has no times; use --at=peak or --at=end",
+                         device_process->process->file);
     if (when.kind == WHEN_PEAK_GPU_USED && !known(time_ns))
         return error_set(
             err,
             "--at=peak:gpu_used needs a log of memory.used that was written while '%s' "
             "was recorded; use --at=peak:reserved",
-            tenant->owner->file);
+            device_process->process->file);
     if (when.kind == WHEN_TIME) {
-        int64_t start_ns = parts_clock_start(joined->parts, tenant->clock);
-        if (moment_time_from_start(joined->parts, tenant->clock, when, &time_ns, err) < 0)
+        int64_t start_ns = state_clock_start(alignment->state, device_process->clock);
+        if (moment_time_from_start(alignment->state, device_process->clock, when, &time_ns, err) <
+            0)
             return -1;
         /* The ends are printed in milliseconds. */
         if (time_ns < watched->start_ns - MILLISECOND || time_ns > watched->end_ns + MILLISECOND)
             return error_set(
                 err, "'%s' covers the run from %.3f s to %.3f s; give --at a time in between",
-                tenant->owner->file, (double)(watched->start_ns - start_ns) / SECOND,
+                device_process->process->file, (double)(watched->start_ns - start_ns) / SECOND,
                 (double)(watched->end_ns - start_ns) / SECOND);
         time_ns = larger(time_ns, watched->start_ns);
     }
-    *time_us = (time_ns - tenant->shift_ns) / MICROSECOND;
+    *time_us = (time_ns - device_process->shift_ns) / MICROSECOND;
     return 0;
 }
 
@@ -106,19 +109,20 @@ static size_t highest_reading(const reading_list *readings, size_t first, size_t
     return best;
 }
 
-int64_t moment_profiler_step(const struct tenant *tenant, int64_t time_ns)
+int64_t moment_profiler_step(const struct device_process *device_process, int64_t time_ns)
 {
-    size_t begun = COUNT_UNTIL(&tenant->profiler_steps, time_ns);
+    size_t begun = COUNT_UNTIL(&device_process->profiler_steps, time_ns);
 
-    return begun && time_ns <= tenant->profiler_steps.items[begun - 1].to_ns ? (int64_t)begun
-                                                                             : NO_VALUE;
+    return begun && time_ns <= device_process->profiler_steps.items[begun - 1].to_ns
+               ? (int64_t)begun
+               : NO_VALUE;
 }
 
-static struct moment moment_of_reading(const struct tenant *tenant, const reading_list *readings,
-                                       size_t index, bool at_peak)
+static struct moment moment_of_reading(const struct device_process *device_process,
+                                       const reading_list *readings, size_t index, bool at_peak)
 {
     const struct reading *reading = readings->items[index];
-    const reading_list *labelled = &tenant->readings[READING_TIMELINE];
+    const reading_list *labelled = &device_process->readings[READING_TIMELINE];
     struct moment moment = moment_missing();
     struct counters *bytes = &moment.bytes;
 
@@ -139,7 +143,7 @@ static struct moment moment_of_reading(const struct tenant *tenant, const readin
     }
     if (known(time_checked(reading->time.ns))) {
         moment.time_us = reading->time.ns / MICROSECOND;
-        moment.step = moment_profiler_step(tenant, reading->time.ns);
+        moment.step = moment_profiler_step(device_process, reading->time.ns);
     }
     if (labelled->count && reading->kind != READING_TIMELINE) {
         if (reading->time.ns < labelled->items[0]->time.ns ||
@@ -157,15 +161,15 @@ static struct moment moment_of_reading(const struct tenant *tenant, const readin
     return moment;
 }
 
-static struct moment moment_of_message(const struct tenant *tenant)
+static struct moment moment_of_message(const struct device_process *device_process)
 {
-    const struct message_ref *ref = tenant_message(tenant);
+    const struct message_ref *ref = device_process_message(device_process);
     struct moment moment = moment_missing();
 
     if (!ref)
         return moment;
     const struct oom_message *message = message_of(ref);
-    moment.event = ref - tenant->allocator.messages.items;
+    moment.event = ref - device_process->allocator.messages.items;
     moment.bytes.allocated = message->allocated_bytes;
     moment.bytes.reserved = message->reserved_bytes;
     if (message->time.clock == STAMP_EPOCH && known(time_checked(message->time.ns)))
@@ -173,63 +177,64 @@ static struct moment moment_of_message(const struct tenant *tenant)
     return moment;
 }
 
-static void raise_each_category(const struct tenant *tenant, struct moment *moment)
+static void raise_each_category(const struct device_process *device_process, struct moment *moment)
 {
-    VEC_EACH (const struct reading *const, reading, &tenant->readings[READING_TIMELINE])
+    VEC_EACH (const struct reading *const, reading, &device_process->readings[READING_TIMELINE])
         for (int category = 0; category < BUILTIN_CATEGORIES; category++)
             moment->category_bytes[category] =
                 larger(moment->category_bytes[category], (*reading)->category_bytes[category]);
 }
 
-static int peak_of_step(const struct tenant *tenant, int64_t step, size_t *index, struct error *err)
+static int peak_of_step(const struct device_process *device_process, int64_t step, size_t *index,
+                        struct error *err)
 {
-    const reading_list *readings = tenant_readings(tenant);
-    int64_t count = (int64_t)tenant->profiler_steps.count;
+    const reading_list *readings = device_process_readings(device_process);
+    int64_t count = (int64_t)device_process->profiler_steps.count;
 
     step = step < 0 ? step + count + 1 : step;
     if (step < 1 || step > count)
         return error_set(err, "'%s' does not show that step, only %lld in all; use --at=peak",
-                         tenant->owner->file, (long long)count);
-    const struct interval *range = &tenant->profiler_steps.items[step - 1];
+                         device_process->process->file, (long long)count);
+    const struct interval *range = &device_process->profiler_steps.items[step - 1];
     size_t last = reading_at(readings, range->to_ns), first = reading_at(readings, range->from_ns);
     *index = highest_reading(readings, first + (first < last), last + 1, WHEN_PEAK);
     return 0;
 }
 
-int join_moment(const struct joined *joined, const struct allocator *allocator, struct when when,
-                struct moment *out, struct error *err)
+int align_moment(const struct alignment *alignment, const struct allocator *allocator,
+                 struct when when, struct moment *out, struct error *err)
 {
-    const struct tenant *tenant = allocator->tenant;
-    const reading_list *readings = tenant_readings(tenant);
+    const struct device_process *device_process = allocator->device_process;
+    const reading_list *readings = device_process_readings(device_process);
     bool at_peak = when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_EACH;
-    bool ends_in_message = !readings->count || tenant_message_is_highest(tenant);
+    bool ends_in_message = !readings->count || device_process_message_is_highest(device_process);
     size_t index = readings->count - 1;
     int64_t time_us;
 
     if (when.kind == WHEN_OOM && !allocator->messages.count)
-        return error_set(err, "'%s' shows no OOM; use --at=peak", tenant->owner->file);
+        return error_set(err, "'%s' shows no OOM; use --at=peak", device_process->process->file);
     if (when.kind == WHEN_OOM || (ends_in_message && (at_peak || when.kind == WHEN_END))) {
-        *out = moment_of_message(tenant);
+        *out = moment_of_message(device_process);
         return 0;
     }
     if (at_peak) {
         index = highest_reading(readings, 0, readings->count, when.kind);
     } else if (when.kind == WHEN_STEP) {
-        if (peak_of_step(tenant, when.value, &index, err) < 0)
+        if (peak_of_step(device_process, when.value, &index, err) < 0)
             return -1;
     } else if (when.kind == WHEN_EVENT) {
         index = (size_t)when.value;
         if (index >= readings->count)
             return error_set(err,
                              "'%s' has no such reading, only %zu, counted from 0; use --at=peak",
-                             tenant->owner->file, readings->count);
+                             device_process->process->file, readings->count);
     } else if (when.kind != WHEN_END) {
-        if (join_trace_time(joined, allocator, when, &time_us, err) < 0)
+        if (align_trace_time(alignment, allocator, when, &time_us, err) < 0)
             return -1;
         index = reading_at(readings, time_us * MICROSECOND);
     }
-    *out = moment_of_reading(tenant, readings, index, at_peak);
+    *out = moment_of_reading(device_process, readings, index, at_peak);
     if (when.kind == WHEN_EACH)
-        raise_each_category(tenant, out);
+        raise_each_category(device_process, out);
     return 0;
 }

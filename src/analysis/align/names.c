@@ -41,104 +41,104 @@ static void make_unique(struct arena *arena, naming_list *namings)
     VEC_RELEASE(namings);
 }
 
-static int compare_cards(const void *left, const void *right)
+static int compare_gpus(const void *left, const void *right)
 {
-    const struct card *a = *(struct card *const *)left, *b = *(struct card *const *)right;
+    const struct gpu *a = *(struct gpu *const *)left, *b = *(struct gpu *const *)right;
     size_t a_length = strlen(a->machine), b_length = strlen(b->machine);
     int order = a_length != b_length ? COMPARE(a_length, b_length) : strcmp(a->machine, b->machine);
 
-    if (order || a->gpu.index != b->gpu.index)
-        return order ? order : COMPARE(a->gpu.index, b->gpu.index);
+    if (order || a->row.index != b->row.index)
+        return order ? order : COMPARE(a->row.index, b->row.index);
     const struct channel *x = a->channels.items[0], *y = b->channels.items[0];
     return x->source != y->source ? COMPARE(x->source, y->source)
                                   : COMPARE(x->logged_gpu, y->logged_gpu);
 }
 
-static void infer_sameness(struct parts *parts, const struct card *card)
+static void infer_sameness(struct align_state *state, const struct gpu *gpu)
 {
     struct text files = {0};
     struct map seen = {0};
 
-    VEC_EACH (struct channel *const, channel, &card->channels)
+    VEC_EACH (struct channel *const, channel, &gpu->channels)
         if (!(*map_at(&seen, (*channel)->source, 0))++)
             text_printf(&files, "%s%s", files.length ? ", " : "",
-                        parts_source(parts, (*channel)->source)->file);
+                        state_source(state, (*channel)->source)->file);
     if (seen.count > 1)
-        parts_infer(parts, (struct inference){arena_strdup(parts->arena, files.bytes), "gpu",
-                                              card->gpu.gpu, .evidence = card->merged_by});
+        state_infer(state, (struct inference){arena_strdup(state->arena, files.bytes), "gpu",
+                                              gpu->row.gpu, .evidence = gpu->merged_by});
     map_release(&seen);
     text_release(&files);
 }
 
-void names_give_cards(struct parts *parts)
+void names_give_gpus(struct align_state *state)
 {
     naming_list namings = {0};
 
-    VEC_SORT(&parts->cards, compare_cards);
-    VEC_EACH (struct card *, each, &parts->cards) {
-        struct card *card = *each;
-        struct gpu *gpu = &card->gpu;
-        gpu->gpu = known(gpu->index) ? arena_printf(parts->arena, "GPU %lld", (long long)gpu->index)
-                   : gpu->uuid       ? arena_printf(parts->arena, "%.12s", gpu->uuid)
-                   : card->bus_id    ? arena_printf(parts->arena, "GPU %s", card->bus_id)
+    VEC_SORT(&state->gpus, compare_gpus);
+    VEC_EACH (struct gpu *, each, &state->gpus) {
+        struct gpu *gpu = *each;
+        struct gpu_row *row = &gpu->row;
+        row->gpu = known(row->index) ? arena_printf(state->arena, "GPU %lld", (long long)row->index)
+                   : row->uuid       ? arena_printf(state->arena, "%.12s", row->uuid)
+                   : gpu->bus_id     ? arena_printf(state->arena, "GPU %s", gpu->bus_id)
                                      : "GPU";
-        VEC_PUSH(&namings, (struct naming){&gpu->gpu, card->machine});
+        VEC_PUSH(&namings, (struct naming){&row->gpu, gpu->machine});
     }
-    make_unique(parts->arena, &namings);
-    VEC_EACH (struct card *const, card, &parts->cards)
-        infer_sameness(parts, *card);
+    make_unique(state->arena, &namings);
+    VEC_EACH (struct gpu *const, gpu, &state->gpus)
+        infer_sameness(state, *gpu);
 }
 
-static int64_t *owner_slot(struct intern *keys, struct map *owners, const char *machine,
-                           int64_t pid)
+static int64_t *process_slot(struct intern *keys, struct map *processes, const char *machine,
+                             int64_t pid)
 {
     int64_t key[] = {intern_bytes(keys, machine, strlen(machine)), pid};
 
-    return map_at(owners, intern_bytes(keys, key, sizeof key), -1);
+    return map_at(processes, intern_bytes(keys, key, sizeof key), -1);
 }
 
 /* One pid on several GPUs of a machine is one process, recorded or not. */
-static void give_listings_owners(struct parts *parts)
+static void link_smi_processes(struct align_state *state)
 {
     struct intern keys = {0};
-    struct map owners = {0};
+    struct map processes = {0};
 
-    for (size_t i = 0; i < parts->owners.count; i++)
-        if (parts->owners.items[i]->machine && known(parts->owners.items[i]->listed_pid))
-            *owner_slot(&keys, &owners, parts->owners.items[i]->machine,
-                        parts->owners.items[i]->listed_pid) = (int64_t)i;
-    VEC_EACH (struct card *const, each, &parts->cards) {
-        const struct card *card = *each;
-        VEC_EACH (struct listing *const, listing, &card->listings) {
-            int64_t *slot = owner_slot(&keys, &owners, card->machine, (*listing)->pid);
+    for (size_t i = 0; i < state->processes.count; i++)
+        if (state->processes.items[i]->machine && known(state->processes.items[i]->listed_pid))
+            *process_slot(&keys, &processes, state->processes.items[i]->machine,
+                          state->processes.items[i]->listed_pid) = (int64_t)i;
+    VEC_EACH (struct gpu *const, each, &state->gpus) {
+        const struct gpu *gpu = *each;
+        VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes) {
+            int64_t *slot = process_slot(&keys, &processes, gpu->machine, (*smi_process)->pid);
             if (*slot < 0) {
-                *slot = (int64_t)parts->owners.count;
-                struct owner *owner = parts_add_owner(parts, card->channels.items[0]->source);
-                owner->machine = card->machine;
-                owner->pid = owner->listed_pid = (*listing)->pid;
+                *slot = (int64_t)state->processes.count;
+                struct process *process = state_add_process(state, gpu->channels.items[0]->source);
+                process->machine = gpu->machine;
+                process->pid = process->listed_pid = (*smi_process)->pid;
             }
-            (*listing)->owner = parts->owners.items[*slot];
+            (*smi_process)->process = state->processes.items[*slot];
         }
     }
-    map_release(&owners);
+    map_release(&processes);
     intern_release(&keys);
 }
 
-void names_give_owners(struct parts *parts)
+void names_give_processes(struct align_state *state)
 {
     naming_list namings = {0};
 
-    give_listings_owners(parts);
-    VEC_EACH (struct owner *, each, &parts->owners) {
-        struct owner *owner = *each;
-        int64_t pid = known(owner->listed_pid) ? owner->listed_pid : owner->pid;
-        owner->name = known(owner->rank)
-                          ? arena_printf(parts->arena, "rank %lld", (long long)owner->rank)
-                      : known(pid) ? arena_printf(parts->arena, "pid %lld", (long long)pid)
-                                   : owner->file;
-        VEC_PUSH(&namings, (struct naming){&owner->name, owner->host      ? owner->host
-                                                         : owner->machine ? owner->machine
-                                                                          : owner->file});
+    link_smi_processes(state);
+    VEC_EACH (struct process *, each, &state->processes) {
+        struct process *process = *each;
+        int64_t pid = known(process->listed_pid) ? process->listed_pid : process->pid;
+        process->name = known(process->rank)
+                            ? arena_printf(state->arena, "rank %lld", (long long)process->rank)
+                        : known(pid) ? arena_printf(state->arena, "pid %lld", (long long)pid)
+                                     : process->file;
+        VEC_PUSH(&namings, (struct naming){&process->name, process->host      ? process->host
+                                                           : process->machine ? process->machine
+                                                                              : process->file});
     }
-    make_unique(parts->arena, &namings);
+    make_unique(state->arena, &namings);
 }

@@ -37,85 +37,88 @@ static void extend(struct series *series, const struct channel *channel)
 }
 
 /* On `clock` if a channel is, else on that of the highest sample. */
-static struct gauge gauge_of(struct channel *const *channels, size_t count, int64_t clock)
+static struct sampled_figure sampled_figure_of(struct channel *const *channels, size_t count,
+                                               int64_t clock)
 {
-    struct gauge gauge = {.peak_bytes = NO_VALUE, .series.clock = NO_VALUE};
+    struct sampled_figure sampled_figure = {.peak_bytes = NO_VALUE, .series.clock = NO_VALUE};
     bool has_clock = false;
 
     for (size_t i = 0; i < count; i++) {
         const struct channel *channel = channels[i];
-        gauge.samples += (int64_t)channel->series.points.count;
+        sampled_figure.samples += (int64_t)channel->series.points.count;
         has_clock |= channel->series.points.count && channel->series.clock == clock;
-        if (channel->peak_bytes > gauge.peak_bytes) {
-            gauge.peak_bytes = channel->peak_bytes;
-            gauge.series.clock = channel->series.clock;
+        if (channel->peak_bytes > sampled_figure.peak_bytes) {
+            sampled_figure.peak_bytes = channel->peak_bytes;
+            sampled_figure.series.clock = channel->series.clock;
         }
     }
-    gauge.series.clock = has_clock ? clock : gauge.series.clock;
+    sampled_figure.series.clock = has_clock ? clock : sampled_figure.series.clock;
     for (size_t i = 0; i < count; i++) {
-        if (!channels[i]->series.points.count || channels[i]->series.clock != gauge.series.clock)
+        if (!channels[i]->series.points.count ||
+            channels[i]->series.clock != sampled_figure.series.clock)
             continue;
-        if (!gauge.main) {
-            gauge.main = channels[i];
-            gauge.series.resolution_ns = channels[i]->series.resolution_ns;
-            gauge.series.period_ns = channels[i]->series.period_ns;
+        if (!sampled_figure.main) {
+            sampled_figure.main = channels[i];
+            sampled_figure.series.resolution_ns = channels[i]->series.resolution_ns;
+            sampled_figure.series.period_ns = channels[i]->series.period_ns;
         }
-        extend(&gauge.series, channels[i]);
+        extend(&sampled_figure.series, channels[i]);
     }
-    return gauge;
+    return sampled_figure;
 }
 
-static void add_listing(struct parts *parts, struct card *card, struct channel *const *channels,
-                        size_t count)
+static void add_smi_process(struct align_state *state, struct gpu *gpu,
+                            struct channel *const *channels, size_t count)
 {
-    struct listing *listing = arena_alloc(parts->arena, sizeof *listing);
+    struct smi_process *smi_process = arena_alloc(state->arena, sizeof *smi_process);
 
-    *listing = (struct listing){card, channels[0]->pid,
-                                .used = gauge_of(channels, count, card->listed.series.clock)};
+    *smi_process =
+        (struct smi_process){gpu, channels[0]->pid,
+                             .used = sampled_figure_of(channels, count, gpu->listed.series.clock)};
     for (size_t i = 0; i < count; i++) {
-        listing->name = listing->name ? listing->name : channels[i]->name;
-        listing->type = listing->type ? listing->type : channels[i]->type;
+        smi_process->name = smi_process->name ? smi_process->name : channels[i]->name;
+        smi_process->type = smi_process->type ? smi_process->type : channels[i]->type;
     }
-    VEC_PUSH(&card->listings, listing);
+    VEC_PUSH(&gpu->smi_processes, smi_process);
 }
 
-static void fill(struct parts *parts, struct card *card, int64_t job_clock)
+static void fill(struct align_state *state, struct gpu *gpu, int64_t job_clock)
 {
-    struct channel **channels = card->channels.items;
+    struct channel **channels = gpu->channels.items;
 
-    VEC_SORT(&card->channels, compare_channels);
-    card->used = card->listed = gauge_of(channels, 0, NO_VALUE);
-    for (size_t first = 0, end = 0; first < card->channels.count; first = end) {
+    VEC_SORT(&gpu->channels, compare_channels);
+    gpu->used = gpu->listed = sampled_figure_of(channels, 0, NO_VALUE);
+    for (size_t first = 0, end = 0; first < gpu->channels.count; first = end) {
         const struct channel *channel = channels[first];
-        while (end < card->channels.count && channels[end]->kind == channel->kind &&
+        while (end < gpu->channels.count && channels[end]->kind == channel->kind &&
                channels[end]->pid == channel->pid)
             end++;
         if (channel->kind == CHANNEL_GPU)
-            card->used = gauge_of(channels + first, end - first, job_clock);
+            gpu->used = sampled_figure_of(channels + first, end - first, job_clock);
         else if (channel->kind == CHANNEL_LISTED)
-            card->listed = gauge_of(channels + first, end - first,
-                                    known(job_clock) ? job_clock : card->used.series.clock);
+            gpu->listed = sampled_figure_of(channels + first, end - first,
+                                            known(job_clock) ? job_clock : gpu->used.series.clock);
         else
-            add_listing(parts, card, channels + first, end - first);
+            add_smi_process(state, gpu, channels + first, end - first);
     }
-    card->gpu.samples = card->used.samples;
-    card->gpu.peak_used_bytes = card->used.peak_bytes;
+    gpu->row.samples = gpu->used.samples;
+    gpu->row.peak_used_bytes = gpu->used.peak_bytes;
 }
 
-void cards_fill(struct parts *parts)
+void gpus_fill(struct align_state *state)
 {
     int64_t job_clock = NO_VALUE;
 
-    VEC_EACH (struct tenant *const, tenant, &parts->tenants)
-        if (tenant_is_timed(*tenant))
-            job_clock = smaller(job_clock, (*tenant)->clock);
-    VEC_EACH (struct card *, card, &parts->cards)
-        fill(parts, *card, job_clock);
+    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
+        if (device_process_is_timed(*device_process))
+            job_clock = smaller(job_clock, (*device_process)->clock);
+    VEC_EACH (struct gpu *, gpu, &state->gpus)
+        fill(state, *gpu, job_clock);
 }
 
-bool card_peaks_coincide(const struct card *card)
+bool gpu_peaks_coincide(const struct gpu *gpu)
 {
-    const struct gauge *used = &card->used, *listed = &card->listed;
+    const struct sampled_figure *used = &gpu->used, *listed = &gpu->listed;
 
     return used->main && listed->main && !used->main->unjoined && !listed->main->unjoined &&
            (used->main->by_level_only || listed->main->by_level_only) && listed->peak_bytes &&

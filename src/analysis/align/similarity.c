@@ -9,15 +9,15 @@ enum {
 
 #define NOISE_BYTES (32 * MIB)
 
-static void count_change(struct likeness *likeness, int64_t in_series, int64_t in_curve)
+static void count_change(struct similarity *similarity, int64_t in_series, int64_t in_curve)
 {
     int64_t shared =
         (in_series > 0) == (in_curve > 0) ? smaller(llabs(in_series), llabs(in_curve)) : 0;
 
-    likeness->shared_bytes += shared;
-    likeness->missed_bytes += llabs(in_curve) - shared;
-    likeness->extra_bytes += llabs(in_series) - shared;
-    likeness->steps += shared && llabs(in_series - in_curve) <= SAMPLE_SLACK_BYTES + shared / 8;
+    similarity->shared_bytes += shared;
+    similarity->missed_bytes += llabs(in_curve) - shared;
+    similarity->extra_bytes += llabs(in_series) - shared;
+    similarity->steps += shared && llabs(in_series - in_curve) <= SAMPLE_SLACK_BYTES + shared / 8;
 }
 
 /* The last sample before the curve next changes, but at least 1 and at most `stride` further. */
@@ -34,16 +34,16 @@ static size_t next_probe(const struct series *series, size_t index, int64_t shif
     return before <= index + 1 ? index + 1 : before <= index + stride ? before - 1 : index + stride;
 }
 
-struct likeness likeness_of(const struct series *series, int64_t shift_ns,
-                            const struct curve *curve)
+struct similarity similarity_of(const struct series *series, int64_t shift_ns,
+                                const struct curve *curve)
 {
-    struct likeness likeness = {.excess_bytes = NO_VALUE};
+    struct similarity similarity = {.excess_bytes = NO_VALUE};
     int64_t reach_ns = series_reach_ns(series), last_sampled = NO_VALUE, last_level = 0;
 
     if (!known(curve->start_ns) || !series->points.count ||
         VEC_LAST(&series->points)->time_ns <= curve->start_ns - shift_ns - reach_ns ||
         series->points.items[0].time_ns > curve->end_ns - shift_ns + reach_ns)
-        return (struct likeness){0};
+        return (struct similarity){0};
     size_t i = points_until(&series->points, curve->start_ns - shift_ns - reach_ns);
     size_t end = points_until(&series->points, curve->end_ns - shift_ns + reach_ns);
     size_t stride = end > i + CHANGE_PROBES ? (end - i) / SPREAD_PROBES : 1;
@@ -67,55 +67,55 @@ struct likeness likeness_of(const struct series *series, int64_t shift_ns,
         if (bytes + SAMPLE_SLACK_BYTES < level.low) {
             if (!watched)
                 continue; /* the process had not grown yet, or has ended */
-            likeness.short_samples++;
-            likeness.shortfall_bytes = larger(likeness.shortfall_bytes, level.low - bytes);
+            similarity.short_samples++;
+            similarity.shortfall_bytes = larger(similarity.shortfall_bytes, level.low - bytes);
         }
-        likeness.samples++;
+        similarity.samples++;
         if (level.low != level.high)
             continue;
         if (known(last_sampled))
-            count_change(&likeness, bytes - last_sampled, level.low - last_level);
-        if (watched || !known(likeness.excess_bytes))
-            likeness.excess_bytes = smaller(likeness.excess_bytes, llabs(bytes - level.low));
+            count_change(&similarity, bytes - last_sampled, level.low - last_level);
+        if (watched || !known(similarity.excess_bytes))
+            similarity.excess_bytes = smaller(similarity.excess_bytes, llabs(bytes - level.low));
         last_sampled = bytes;
         last_level = level.low;
     }
-    likeness.excess_bytes = larger(likeness.excess_bytes, 0);
-    return likeness;
+    similarity.excess_bytes = larger(similarity.excess_bytes, 0);
+    return similarity;
 }
 
-int64_t likeness_cost(const struct likeness *likeness)
+int64_t similarity_cost(const struct similarity *similarity)
 {
-    if (!likeness->samples)
+    if (!similarity->samples)
         return INT64_MAX;
     /* Extra and excess bytes are innocent, so they only tell equals apart. */
-    return likeness->missed_bytes + likeness->shortfall_bytes - likeness->shared_bytes +
-           likeness->extra_bytes / 16 + likeness->excess_bytes / 64;
+    return similarity->missed_bytes + similarity->shortfall_bytes - similarity->shared_bytes +
+           similarity->extra_bytes / 16 + similarity->excess_bytes / 64;
 }
 
-bool likeness_is_possible(const struct likeness *likeness)
+bool similarity_is_possible(const struct similarity *similarity)
 {
-    return likeness->samples && likeness->short_samples * 8 <= likeness->samples &&
-           likeness->missed_bytes <= likeness->shared_bytes + NOISE_BYTES;
+    return similarity->samples && similarity->short_samples * 8 <= similarity->samples &&
+           similarity->missed_bytes <= similarity->shared_bytes + NOISE_BYTES;
 }
 
-bool likeness_is_close(const struct likeness *likeness)
+bool similarity_is_close(const struct similarity *similarity)
 {
-    return likeness_is_possible(likeness) &&
-           likeness->missed_bytes <= likeness->shared_bytes / 32 + NOISE_BYTES;
+    return similarity_is_possible(similarity) &&
+           similarity->missed_bytes <= similarity->shared_bytes / 32 + NOISE_BYTES;
 }
 
-bool likeness_is_convincing(const struct likeness *likeness)
+bool similarity_is_convincing(const struct similarity *similarity)
 {
-    return likeness_is_close(likeness) && likeness->shared_bytes >= 4 * NOISE_BYTES &&
-           likeness->steps >= (likeness->extra_bytes > likeness->shared_bytes / 2 ? 3 : 1);
+    return similarity_is_close(similarity) && similarity->shared_bytes >= 4 * NOISE_BYTES &&
+           similarity->steps >= (similarity->extra_bytes > similarity->shared_bytes / 2 ? 3 : 1);
 }
 
-bool likeness_beats(const struct likeness *a, const struct likeness *b)
+bool similarity_beats(const struct similarity *a, const struct similarity *b)
 {
-    if (!likeness_is_possible(a) || !likeness_is_possible(b))
-        return likeness_is_possible(a);
-    return likeness_cost(b) - likeness_cost(a) > NOISE_BYTES + a->shared_bytes / 64;
+    if (!similarity_is_possible(a) || !similarity_is_possible(b))
+        return similarity_is_possible(a);
+    return similarity_cost(b) - similarity_cost(a) > NOISE_BYTES + a->shared_bytes / 64;
 }
 
 /* The time and size of the curve's largest rise while it was watched. */
@@ -134,19 +134,20 @@ static struct point largest_rise(const struct curve *curve)
 }
 
 /* The best of some shifts spread over a span; of equals, the middle one. */
-static struct shifted_likeness best_in_span(const struct series *series, const struct curve *curve,
-                                            int64_t from_ns, int64_t span_ns)
+static struct shifted_similarity best_in_span(const struct series *series,
+                                              const struct curve *curve, int64_t from_ns,
+                                              int64_t span_ns)
 {
-    struct shifted_likeness best = {0};
+    struct shifted_similarity best = {0};
     int64_t first_ns = 0;
 
     for (int step = 0; step < SHIFTS_PER_SPAN; step++) {
         int64_t shift_ns = from_ns + span_ns * step / (SHIFTS_PER_SPAN - 1);
-        struct likeness likeness = likeness_of(series, shift_ns, curve);
-        if (!step || likeness_cost(&likeness) < likeness_cost(&best.likeness)) {
-            best = (struct shifted_likeness){shift_ns, likeness};
+        struct similarity similarity = similarity_of(series, shift_ns, curve);
+        if (!step || similarity_cost(&similarity) < similarity_cost(&best.similarity)) {
+            best = (struct shifted_similarity){shift_ns, similarity};
             first_ns = shift_ns;
-        } else if (likeness_cost(&likeness) == likeness_cost(&best.likeness)) {
+        } else if (similarity_cost(&similarity) == similarity_cost(&best.similarity)) {
             best.shift_ns = first_ns + (shift_ns - first_ns) / 2;
         }
     }
@@ -155,13 +156,13 @@ static struct shifted_likeness best_in_span(const struct series *series, const s
 
 /* The best shift among those that put a time of the curve between sample `index` and the one
  * before. */
-static struct shifted_likeness fit_rise(const struct series *series, size_t index,
-                                        const struct curve *curve, int64_t time_ns)
+static struct shifted_similarity fit_rise(const struct series *series, size_t index,
+                                          const struct curve *curve, int64_t time_ns)
 {
     int64_t latest_ns = series->points.items[index].time_ns + series->resolution_ns;
     int64_t span_ns =
         smaller(latest_ns - series->points.items[index - 1].time_ns, series_reach_ns(series));
-    struct shifted_likeness best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
+    struct shifted_similarity best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
 
     while ((span_ns /= (SHIFTS_PER_SPAN - 1) / 2) > 2 * SAMPLE_GUARD_NS)
         best = best_in_span(series, curve, best.shift_ns - span_ns / 2, span_ns);
@@ -193,10 +194,10 @@ static point_list candidate_rises(const struct series *series, const struct curv
     return rises;
 }
 
-bool likeness_find_shift(const struct series *series, const struct curve *curve,
-                         struct shifted_likeness *out)
+bool similarity_find_shift(const struct series *series, const struct curve *curve,
+                           struct shifted_similarity *out)
 {
-    struct shifted_likeness tried[MAX_RISES], best = {0};
+    struct shifted_similarity tried[MAX_RISES], best = {0};
     struct point anchor = largest_rise(curve);
 
     if (!known(curve->start_ns) || !known(anchor.time_ns))
@@ -206,16 +207,16 @@ bool likeness_find_shift(const struct series *series, const struct curve *curve,
     for (size_t i = 0; i < count; i++) {
         size_t index = points_until(&series->points, rises.items[i].time_ns - 1);
         tried[i] = fit_rise(series, index, curve, anchor.time_ns);
-        if (likeness_is_close(&tried[i].likeness) &&
-            likeness_cost(&tried[i].likeness) < likeness_cost(&best.likeness))
+        if (similarity_is_close(&tried[i].similarity) &&
+            similarity_cost(&tried[i].similarity) < similarity_cost(&best.similarity))
             best = tried[i];
     }
     VEC_RELEASE(&rises);
     int64_t nearby_ns = curve->end_ns - curve->start_ns + series_reach_ns(series);
     for (size_t i = 0; i < count; i++)
         if (llabs(tried[i].shift_ns - best.shift_ns) > nearby_ns &&
-            !likeness_beats(&best.likeness, &tried[i].likeness))
+            !similarity_beats(&best.similarity, &tried[i].similarity))
             return false;
     *out = best;
-    return likeness_is_convincing(&best.likeness);
+    return similarity_is_convincing(&best.similarity);
 }

@@ -6,7 +6,7 @@
 #include "analysis/align/curve.h"
 
 /* Changes are summed from one quiet sample to the next. */
-struct likeness {
+struct similarity {
     int64_t samples;       /* that were compared; 0 if the two do not overlap */
     int64_t short_samples; /* those of them that lie below the curve */
     int64_t steps;         /* changes of about the same size in both */
@@ -17,27 +17,27 @@ struct likeness {
 };
 
 /* `shift_ns` is added to the series' times. */
-struct likeness likeness_of(const struct series *series, int64_t shift_ns,
-                            const struct curve *curve);
+struct similarity similarity_of(const struct series *series, int64_t shift_ns,
+                                const struct curve *curve);
 
 /* Lower is better; INT64_MAX without an overlap. */
-int64_t likeness_cost(const struct likeness *likeness);
+int64_t similarity_cost(const struct similarity *similarity);
 /* From weak to strong: nothing rules it out; it needs no correction of the clock; it is no chance.
  */
-bool likeness_is_possible(const struct likeness *likeness);
-bool likeness_is_close(const struct likeness *likeness);
-bool likeness_is_convincing(const struct likeness *likeness);
+bool similarity_is_possible(const struct similarity *similarity);
+bool similarity_is_close(const struct similarity *similarity);
+bool similarity_is_convincing(const struct similarity *similarity);
 /* Whether `a` is better than `b` by more than noise. */
-bool likeness_beats(const struct likeness *a, const struct likeness *b);
+bool similarity_beats(const struct similarity *a, const struct similarity *b);
 
-struct shifted_likeness {
+struct shifted_similarity {
     int64_t shift_ns;
-    struct likeness likeness;
+    struct similarity similarity;
 };
 
 /* The shift under which the series steps with the curve, whatever their clocks say. False unless
  * there is a convincing one, and none as good elsewhere, as when a log shows the same job twice. */
-bool likeness_find_shift(const struct series *series, const struct curve *curve,
-                         struct shifted_likeness *out);
+bool similarity_find_shift(const struct series *series, const struct curve *curve,
+                           struct shifted_similarity *out);
 
 #endif

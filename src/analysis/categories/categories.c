@@ -89,7 +89,7 @@ static void apply_user_rules(struct trace *trace, const struct user_rules *rules
     free(is_used);
 }
 
-void attribute_trace(struct trace *trace, const struct user_rules *rules)
+void categorise_trace(struct trace *trace, const struct user_rules *rules)
 {
     struct passes passes;
 

@@ -8,7 +8,7 @@
  * spans. In the digest it adds the steps (number, first_event and last_event only; in order, not
  * overlapping) and the caveats, and sets category_peak_bytes to NO_VALUE for each category that the
  * recording cannot reveal; no block has such a category. `rules` may be NULL. */
-void attribute_trace(struct trace *trace, const struct user_rules *rules);
+void categorise_trace(struct trace *trace, const struct user_rules *rules);
 
 /* As the category of a caveat: it says that one of the user's rules labels no block. */
 enum { CAVEAT_ON_USER_RULES = -2 };

@@ -22,11 +22,12 @@ static struct shortlist shortlist_for(enum phase phase, bool has_traits, enum ru
     return list;
 }
 
-static enum rule first_to_apply(const struct shortlist *list, const struct life *life)
+static enum rule first_to_apply(const struct shortlist *list, const struct lifetime *lifetime)
 {
     for (size_t i = 0; i < list->count; i++) {
         const struct rule_row *row = &rule_table[list->rules[i]];
-        if ((!row->traits || (row->traits & life->traits)) && (!row->test || row->test(life)))
+        if ((!row->traits || (row->traits & lifetime->traits)) &&
+            (!row->test || row->test(lifetime)))
             return list->rules[i];
     }
     return RULE_NONE;
@@ -48,8 +49,9 @@ static void sweep(struct labeller *labeller, enum rule first, enum rule end)
         struct block *block = *item;
         if (!block_is_unlabelled(block))
             continue;
-        struct life life = life_of(labeller, block);
-        enum rule rule = first_to_apply(&lists[life.born][(life.traits & asked_for) != 0], &life);
+        struct lifetime lifetime = lifetime_of(labeller, block);
+        enum rule rule =
+            first_to_apply(&lists[lifetime.born][(lifetime.traits & asked_for) != 0], &lifetime);
         if (rule == RULE_NONE)
             labeller->unlabelled.items[count++] = block;
         else

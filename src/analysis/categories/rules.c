@@ -2,137 +2,143 @@
  * to the table below and its paragraph to gpumem-analyze-categories(7). */
 #include "analysis/categories/rules.h"
 
-static uint32_t traits_at_free(const struct life *life)
+static uint32_t traits_at_free(const struct lifetime *lifetime)
 {
-    const struct passes *passes = life->labeller->passes;
+    const struct passes *passes = lifetime->labeller->passes;
 
-    return passes->has_free_stacks ? passes->facts[life_free_stack(life)].traits : 0;
+    return passes->has_free_stacks ? passes->facts[lifetime_free_stack(lifetime)].traits : 0;
 }
 
-static bool outlives(const struct life *life, int32_t event)
+static bool outlives(const struct lifetime *lifetime, int32_t event)
 {
-    return life->block->free_event > event;
+    return lifetime->block->free_event > event;
 }
 
-static bool has_weight_size(const struct life *life)
+static bool has_weight_size(const struct lifetime *lifetime)
 {
-    return map_find(&life->labeller->weight_sizes, (uint64_t)life->block->requested_bytes);
+    return map_find(&lifetime->labeller->weight_sizes, (uint64_t)lifetime->block->requested_bytes);
 }
 
-static bool is_workspace_by_frames(const struct life *life)
+static bool is_workspace_by_frames(const struct lifetime *lifetime)
 {
-    return (life->traits & TRAIT_WORKSPACE) ||
-           ((life->labeller->passes->traits & TRAIT_DROPS_WORKSPACES) &&
-            (traits_at_free(life) & TRAIT_DROPS_WORKSPACES));
+    return (lifetime->traits & TRAIT_WORKSPACE) ||
+           ((lifetime->labeller->passes->traits & TRAIT_DROPS_WORKSPACES) &&
+            (traits_at_free(lifetime) & TRAIT_DROPS_WORKSPACES));
 }
 
-static bool is_gradient_bucket(const struct life *life)
+static bool is_gradient_bucket(const struct lifetime *lifetime)
 {
-    return life_reaches(life, life->next_backward);
+    return lifetime_reaches(lifetime, lifetime->next_backward);
 }
 
-static bool is_cache(const struct life *life)
+static bool is_cache(const struct lifetime *lifetime)
 {
-    if (life->pass)
-        return !life->pass->is_differentiated && outlives(life, life->pass_end);
-    return outlives(life, life->pass_end) &&
-           (life->block->alloc_event == EVENT_BEFORE || life_reaches(life, life->next_forward));
+    if (lifetime->pass)
+        return !lifetime->pass->is_differentiated && outlives(lifetime, lifetime->pass_end);
+    return outlives(lifetime, lifetime->pass_end) &&
+           (lifetime->block->alloc_event == EVENT_BEFORE ||
+            lifetime_reaches(lifetime, lifetime->next_forward));
 }
 
-static bool is_model_setup(const struct life *life)
+static bool is_model_setup(const struct lifetime *lifetime)
 {
     enum { AT_ONCE_EVENTS = 8 };
 
-    if (life->traits & (TRAIT_OPTIMIZER | TRAIT_DDP))
-        return (life->traits & TRAIT_MOVES_WEIGHTS) && life->born == PHASE_FORWARD;
-    if (life->born != PHASE_SETUP && !(life->traits & TRAIT_MOVES_WEIGHTS))
+    if (lifetime->traits & (TRAIT_OPTIMIZER | TRAIT_DDP))
+        return (lifetime->traits & TRAIT_MOVES_WEIGHTS) && lifetime->born == PHASE_FORWARD;
+    if (lifetime->born != PHASE_SETUP && !(lifetime->traits & TRAIT_MOVES_WEIGHTS))
         return false;
-    return life->block->free_event - AT_ONCE_EVENTS > life->block->alloc_event;
+    return lifetime->block->free_event - AT_ONCE_EVENTS > lifetime->block->alloc_event;
 }
 
-static bool outlives_optimizer(const struct life *life)
+static bool outlives_optimizer(const struct lifetime *lifetime)
 {
-    bool by_annotation = life->born == PHASE_OPTIMIZER && !life->labeller->passes->has_stacks;
+    bool by_annotation =
+        lifetime->born == PHASE_OPTIMIZER && !lifetime->labeller->passes->has_stacks;
 
-    if (!by_annotation && !(life->traits & TRAIT_OPTIMIZER))
+    if (!by_annotation && !(lifetime->traits & TRAIT_OPTIMIZER))
         return false;
-    return life_reaches(life, life->next_forward) && !(life->traits & TRAIT_UPDATE_FORMULA);
+    return lifetime_reaches(lifetime, lifetime->next_forward) &&
+           !(lifetime->traits & TRAIT_UPDATE_FORMULA);
 }
 
-static bool outlives_backward(const struct life *life)
+static bool outlives_backward(const struct lifetime *lifetime)
 {
-    if (!outlives(life, life->pass_end))
+    if (!outlives(lifetime, lifetime->pass_end))
         return false;
     /* A pass that was cut short has not freed its temporaries. */
-    return !life->pass || !life->pass->is_cut_short ||
-           (life->born == PHASE_BACKWARD && has_weight_size(life));
+    return !lifetime->pass || !lifetime->pass->is_cut_short ||
+           (lifetime->born == PHASE_BACKWARD && has_weight_size(lifetime));
 }
 
 /* backward(create_graph=True) leaves a graph, which the next backward pass frees. */
-static bool is_second_order_graph(const struct life *life)
+static bool is_second_order_graph(const struct lifetime *lifetime)
 {
-    if (!life->pass || !outlives(life, life->pass_end))
+    if (!lifetime->pass || !outlives(lifetime, lifetime->pass_end))
         return false;
-    const struct pass *next = pass_at(&life->labeller->passes->list, life->next_backward);
-    return next && life_reaches(life, next->first) && !has_weight_size(life) &&
-           (life->pass->returns_gradients || !outlives(life, next->last));
+    const struct pass *next = pass_at(&lifetime->labeller->passes->list, lifetime->next_backward);
+    return next && lifetime_reaches(lifetime, next->first) && !has_weight_size(lifetime) &&
+           (lifetime->pass->returns_gradients || !outlives(lifetime, next->last));
 }
 
-static bool is_freed_by_hook(const struct life *life)
+static bool is_freed_by_hook(const struct lifetime *lifetime)
 {
-    return !(life->traits & (TRAIT_HOOK | TRAIT_COLLECTIVE)) &&
-           (traits_at_free(life) & (TRAIT_HOOK | TRAIT_COLLECTIVE)) && has_weight_size(life);
+    return !(lifetime->traits & (TRAIT_HOOK | TRAIT_COLLECTIVE)) &&
+           (traits_at_free(lifetime) & (TRAIT_HOOK | TRAIT_COLLECTIVE)) &&
+           has_weight_size(lifetime);
 }
 
-static bool outlives_run(const struct life *life)
+static bool outlives_run(const struct lifetime *lifetime)
 {
-    return outlives(life, life->run_end);
+    return outlives(lifetime, lifetime->run_end);
 }
 
-static bool dies_in_run(const struct life *life)
+static bool dies_in_run(const struct lifetime *lifetime)
 {
-    return !outlives(life, life->run_end);
+    return !outlives(lifetime, lifetime->run_end);
 }
 
-static bool is_kept_for_backward(const struct life *life)
+static bool is_kept_for_backward(const struct lifetime *lifetime)
 {
-    if (life->born == PHASE_UNKNOWN)
-        return life_death_phase(life) == PHASE_BACKWARD;
-    if (!life->before || life->before->phase != PHASE_FORWARD)
-        return life->block->alloc_event == EVENT_BEFORE && life->after &&
-               life->after->phase == PHASE_BACKWARD && life_death_phase(life) == PHASE_BACKWARD;
-    if (life->after && life->after->phase == PHASE_BACKWARD)
-        return life_reaches(life, life->after->first);
-    return life->before->is_differentiated && life_death_phase(life) == PHASE_BACKWARD &&
-           !site_loads_batches(life);
+    if (lifetime->born == PHASE_UNKNOWN)
+        return lifetime_death_phase(lifetime) == PHASE_BACKWARD;
+    if (!lifetime->before || lifetime->before->phase != PHASE_FORWARD)
+        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after &&
+               lifetime->after->phase == PHASE_BACKWARD &&
+               lifetime_death_phase(lifetime) == PHASE_BACKWARD;
+    if (lifetime->after && lifetime->after->phase == PHASE_BACKWARD)
+        return lifetime_reaches(lifetime, lifetime->after->first);
+    return lifetime->before->is_differentiated &&
+           lifetime_death_phase(lifetime) == PHASE_BACKWARD && !site_loads_batches(lifetime);
 }
 
-static bool feeds_forward(const struct life *life)
+static bool feeds_forward(const struct lifetime *lifetime)
 {
-    if (life->before && life->before->phase == PHASE_FORWARD && site_handles_results(life) &&
-        !site_loads_batches(life))
+    if (lifetime->before && lifetime->before->phase == PHASE_FORWARD &&
+        site_handles_results(lifetime) && !site_loads_batches(lifetime))
         return false;
-    if (life->next_forward == EVENT_NEVER)
-        return life->block->free_event == EVENT_NEVER && site_loads_batches(life);
-    return life_reaches(life, life->next_forward);
+    if (lifetime->next_forward == EVENT_NEVER)
+        return lifetime->block->free_event == EVENT_NEVER && site_loads_batches(lifetime);
+    return lifetime_reaches(lifetime, lifetime->next_forward);
 }
 
 /* Without stacks, a forward pass that no backward pass follows is unseen. */
-static bool resembles_activation(const struct life *life)
+static bool resembles_activation(const struct lifetime *lifetime)
 {
-    enum { LONG_LIFE_EVENTS = 100 };
+    enum { LONG_LIFETIME_EVENTS = 100 };
 
-    return site_makes_activations(life) &&
-           life->block->free_event - LONG_LIFE_EVENTS > life->block->alloc_event;
+    return site_makes_activations(lifetime) &&
+           lifetime->block->free_event - LONG_LIFETIME_EVENTS > lifetime->block->alloc_event;
 }
 
-static bool is_short_lived(const struct life *life)
+static bool is_short_lived(const struct lifetime *lifetime)
 {
-    if (life->born == PHASE_UNKNOWN)
-        return life->block->alloc_event == EVENT_BEFORE && life->after &&
-               life->after->phase == PHASE_FORWARD && life_death_phase(life) == PHASE_FORWARD &&
-               !outlives(life, life->after->last);
-    return life->block->free_event != EVENT_NEVER || life->before;
+    if (lifetime->born == PHASE_UNKNOWN)
+        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after &&
+               lifetime->after->phase == PHASE_FORWARD &&
+               lifetime_death_phase(lifetime) == PHASE_FORWARD &&
+               !outlives(lifetime, lifetime->after->last);
+    return lifetime->block->free_event != EVENT_NEVER || lifetime->before;
 }
 
 #define IN(phase) (1U << PHASE_##phase)

@@ -1,5 +1,6 @@
 /* The rules that give blocks their categories. rules.c has their table; a block gets the first one
- * that applies. Most are a test of one block's life; the rest search among the unlabelled blocks.
+ * that applies. Most are a test of one block's lifetime; the rest search among the unlabelled
+ * blocks.
  */
 #ifndef ANALYSIS_CATEGORIES_RULES_H
 #define ANALYSIS_CATEGORIES_RULES_H
@@ -63,7 +64,7 @@ struct labeller {
 };
 
 /* What is known of one block. */
-struct life {
+struct lifetime {
     const struct labeller *labeller;
     const struct block *block;
     uint32_t traits;         /* of the stack that made it */
@@ -83,7 +84,7 @@ struct rule_row {
     enum category category;
     unsigned phases;
     uint32_t traits;
-    bool (*test)(const struct life *life);
+    bool (*test)(const struct lifetime *lifetime);
     void (*search)(struct labeller *labeller);
     void (*prepare)(struct labeller *labeller); /* for this row's test and later ones */
     bool is_weak;
@@ -91,15 +92,15 @@ struct rule_row {
 
 extern const struct rule_row rule_table[RULE_COUNT];
 
-struct life life_of(struct labeller *labeller, const struct block *block);
+struct lifetime lifetime_of(struct labeller *labeller, const struct block *block);
 /* Whether it is live at the event or, for EVENT_NEVER, at the dump. */
-bool life_reaches(const struct life *life, int32_t event);
+bool lifetime_reaches(const struct lifetime *lifetime, int32_t event);
 /* PHASE_BETWEEN outside passes, and PHASE_UNKNOWN if it is never freed. */
-enum phase life_death_phase(const struct life *life);
+enum phase lifetime_death_phase(const struct lifetime *lifetime);
 /* The stack recorded with its free; STACK_EMPTY if there is none. */
-uint32_t life_free_stack(const struct life *life);
+uint32_t lifetime_free_stack(const struct lifetime *lifetime);
 /* Whether it stays from one step to the next, as weights do. */
-bool life_is_lasting(const struct life *life);
+bool lifetime_is_lasting(const struct lifetime *lifetime);
 
 /* Labels every block. */
 void rules_apply(struct trace *trace, const struct passes *passes);
@@ -125,10 +126,10 @@ void leftovers_search_weights(struct labeller *labeller);
 
 /* How each line of plain code behaves over the whole trace. */
 void sites_survey(struct labeller *labeller);
-bool site_loads_batches(const struct life *life);
-bool site_handles_results(const struct life *life);
-bool site_makes_activations(const struct life *life);
-bool site_piles_up(const struct life *life);
+bool site_loads_batches(const struct lifetime *lifetime);
+bool site_handles_results(const struct lifetime *lifetime);
+bool site_makes_activations(const struct lifetime *lifetime);
+bool site_piles_up(const struct lifetime *lifetime);
 
 /* Once every block has a category: says what the recording cannot reveal, and what is uncertain. */
 void caveats_add(struct trace *trace, const struct passes *passes);

@@ -37,17 +37,18 @@ static struct block *partner_of(struct trace *trace, struct block *block)
 }
 
 /* Lasting says little of a block that nothing has had occasion to free. */
-static bool has_proved_lasting(const struct life *life)
+static bool has_proved_lasting(const struct lifetime *lifetime)
 {
-    const struct pass *pass = life->pass;
-    const struct passes *passes = life->labeller->passes;
+    const struct pass *pass = lifetime->pass;
+    const struct passes *passes = lifetime->labeller->passes;
 
     if (!pass)
-        return life->block->alloc_event == EVENT_BEFORE && life->after;
-    if ((life->born == PHASE_FORWARD ? life->next_forward : life->next_backward) != EVENT_NEVER)
+        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after;
+    if ((lifetime->born == PHASE_FORWARD ? lifetime->next_forward : lifetime->next_backward) !=
+        EVENT_NEVER)
         return true;
     /* The only pass of its kind, if it is also the job's first. */
-    return life->labeller->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
+    return lifetime->labeller->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
            pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
 }
 
@@ -58,24 +59,24 @@ void workspaces_search_traced(struct labeller *labeller)
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
         if (!may_be_workspace(block))
             continue;
-        struct life life = life_of(labeller, block);
-        enum thread thread = life.born == PHASE_BACKWARD || life.born == PHASE_RECOMPUTE
+        struct lifetime lifetime = lifetime_of(labeller, block);
+        enum thread thread = lifetime.born == PHASE_BACKWARD || lifetime.born == PHASE_RECOMPUTE
                                  ? THREAD_AUTOGRAD
                                  : THREAD_MAIN;
-        bool in_pass = life.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
+        bool in_pass = lifetime.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
         struct block *partner = in_pass ? partner_of(labeller->trace, block) : NULL;
-        if (life.traits & TRAIT_WORKSPACE) {
+        if (lifetime.traits & TRAIT_WORKSPACE) {
             claim(&claimed, block, thread, 1);
         } else if (block->requested_bytes == USUAL_BYTES || partner) {
             claim(&claimed, block, thread, 1);
             rule_label(block, RULE_WORKSPACE_SIZE);
             if (partner && claim(&claimed, partner, thread, INT32_MAX))
                 rule_label(partner, RULE_WORKSPACE_SIZE);
-        } else if (in_pass && has_proved_lasting(&life) &&
-                   !(life.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
-                                    TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
+        } else if (in_pass && has_proved_lasting(&lifetime) &&
+                   !(lifetime.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
+                                        TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
                    claim(&claimed, block, thread,
-                         life.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
+                         lifetime.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
             rule_label(block, RULE_WORKSPACE_SIZE);
         }
     }

@@ -43,14 +43,14 @@ static void find_other_processes(const struct inquiry *inquiry)
                            known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
 
-    if (inquiry->tenant && is_much(ledger, others, whole))
-        inquiry_report(inquiry, inquiry->tenant, "other_processes", others,
+    if (inquiry->device_process && is_much(ledger, others, whole))
+        inquiry_report(inquiry, inquiry->device_process, "other_processes", others,
                        describe_others(inquiry, others),
                        "Stop what is not needed (`nvidia-smi` lists it), or choose a free GPU with "
                        "CUDA_VISIBLE_DEVICES.");
     else if (unlisted >= WORTH_TELLING_BYTES && is_much(ledger, unlisted, whole))
         inquiry_report(
-            inquiry, inquiry->tenant, "other_processes", unlisted,
+            inquiry, inquiry->device_process, "other_processes", unlisted,
             arena_printf(inquiry->arena,
                          "%s of %s belongs to no listed process: to another container, a desktop, "
                          "or a job that did not end cleanly.",
@@ -58,7 +58,7 @@ static void find_other_processes(const struct inquiry *inquiry)
             "On the host, `sudo fuser -v /dev/nvidia*` names every process that has the GPU open.");
     else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
         inquiry_report(
-            inquiry, inquiry->tenant, "other_processes", unexplained,
+            inquiry, inquiry->device_process, "other_processes", unexplained,
             arena_printf(inquiry->arena,
                          "%s of the GPU is not PyTorch's in this process, which is more than a "
                          "CUDA context takes.",
@@ -77,7 +77,7 @@ static void find_foreign(const struct inquiry *inquiry)
         return;
     if (foreign >= WORTH_TELLING_BYTES && is_much(ledger, foreign, whole))
         inquiry_report(
-            inquiry, inquiry->tenant, "foreign", foreign,
+            inquiry, inquiry->device_process, "foreign", foreign,
             arena_printf(inquiry->arena,
                          "Other libraries in this process hold %s, which PyTorch neither counts "
                          "nor can reuse.",
@@ -87,7 +87,7 @@ static void find_foreign(const struct inquiry *inquiry)
     else if (!known(foreign) && outside >= 2 * WORTH_TELLING_BYTES &&
              is_much(ledger, outside, whole))
         inquiry_report(
-            inquiry, inquiry->tenant, "foreign", outside,
+            inquiry, inquiry->device_process, "foreign", outside,
             arena_printf(
                 inquiry->arena,
                 "The process holds %s outside PyTorch, which is more than a CUDA context takes.",
@@ -97,22 +97,25 @@ static void find_foreign(const struct inquiry *inquiry)
 }
 
 /* A process that holds more on another GPU, beside one that holds more here. */
-static bool is_visitor(const struct listing *listing, struct map *most_of_owner, int64_t most_here)
+static bool is_visitor(const struct smi_process *smi_process, struct map *most_of_process,
+                       int64_t most_here)
 {
-    int64_t bytes = listing->used.peak_bytes;
+    int64_t bytes = smi_process->used.peak_bytes;
 
-    return bytes >= SMALLEST_CONTEXT_BYTES && !same_string(listing->type, "G") &&
-           *map_at(most_of_owner, (uintptr_t)listing->owner, 0) > bytes &&
-           (listing->tenant ? listing->tenant->held.peak_bytes < SMALLEST_CONTEXT_BYTES / 4
-                            : listing->owner->snapshot || most_here >= 2 * bytes);
+    return bytes >= SMALLEST_CONTEXT_BYTES && !same_string(smi_process->type, "G") &&
+           *map_at(most_of_process, (uintptr_t)smi_process->process, 0) > bytes &&
+           (smi_process->device_process
+                ? smi_process->device_process->held.peak_bytes < SMALLEST_CONTEXT_BYTES / 4
+                : smi_process->process->snapshot || most_here >= 2 * bytes);
 }
 
 /* One visitor may be a job that is spread over GPUs, unless it has no more than a context here.
  * Several are ranks that each loaded something onto the first GPU. */
-static bool is_stray(const struct listing *visitor, struct map *most_of_owner, size_t visitors)
+static bool is_stray(const struct smi_process *visitor, struct map *most_of_process,
+                     size_t visitors)
 {
     int64_t bytes = visitor->used.peak_bytes;
-    int64_t most = *map_at(most_of_owner, (uintptr_t)visitor->owner, 0);
+    int64_t most = *map_at(most_of_process, (uintptr_t)visitor->process, 0);
 
     return visitors > 1 ||
            (bytes <= LARGE_CONTEXT_BYTES && most >= bytes + larger(bytes, LARGE_CONTEXT_BYTES / 3));
@@ -120,34 +123,34 @@ static bool is_stray(const struct listing *visitor, struct map *most_of_owner, s
 
 static void find_stray_contexts(const struct inquiry *inquiry)
 {
-    const struct parts *parts = inquiry->joined->parts;
-    struct map most_of_owner = {0};
-    const struct listing *example = NULL;
+    const struct align_state *state = inquiry->alignment->state;
+    struct map most_of_process = {0};
+    const struct smi_process *example = NULL;
     int64_t bytes = 0, count = 0;
 
-    VEC_EACH (struct card *const, card, &parts->cards)
-        VEC_EACH (struct listing *const, listing, &(*card)->listings) {
-            int64_t *most = map_at(&most_of_owner, (uintptr_t)(*listing)->owner, 0);
-            *most = larger(*most, (*listing)->used.peak_bytes);
+    VEC_EACH (struct gpu *const, gpu, &state->gpus)
+        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes) {
+            int64_t *most = map_at(&most_of_process, (uintptr_t)(*smi_process)->process, 0);
+            *most = larger(*most, (*smi_process)->used.peak_bytes);
         }
-    VEC_EACH (struct card *const, card, &parts->cards) {
+    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
         int64_t most_here = 0;
         size_t visitors = 0;
-        VEC_EACH (struct listing *const, listing, &(*card)->listings)
-            most_here = larger(most_here, (*listing)->used.peak_bytes);
-        VEC_EACH (struct listing *const, listing, &(*card)->listings)
-            visitors += is_visitor(*listing, &most_of_owner, most_here);
-        VEC_EACH (struct listing *const, each, &(*card)->listings) {
-            const struct listing *listing = *each;
-            if (!is_visitor(listing, &most_of_owner, most_here) ||
-                !is_stray(listing, &most_of_owner, visitors))
+        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
+            most_here = larger(most_here, (*smi_process)->used.peak_bytes);
+        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
+            visitors += is_visitor(*smi_process, &most_of_process, most_here);
+        VEC_EACH (struct smi_process *const, each, &(*gpu)->smi_processes) {
+            const struct smi_process *smi_process = *each;
+            if (!is_visitor(smi_process, &most_of_process, most_here) ||
+                !is_stray(smi_process, &most_of_process, visitors))
                 continue;
-            example = example ? example : listing;
-            bytes += listing->used.peak_bytes;
+            example = example ? example : smi_process;
+            bytes += smi_process->used.peak_bytes;
             count++;
         }
     }
-    map_release(&most_of_owner);
+    map_release(&most_of_process);
     if (!example)
         return;
     const char *more =
@@ -157,7 +160,7 @@ static void find_stray_contexts(const struct inquiry *inquiry)
     inquiry_report(inquiry, NULL, "stray_context", bytes,
                    arena_printf(inquiry->arena,
                                 "On %s, %s holds %s although it works on another GPU.%s",
-                                example->card->gpu.gpu, example->owner->name,
+                                example->gpu->row.gpu, example->process->name,
                                 SIZE_TEXT(example->used.peak_bytes), more),
                    "Call `torch.cuda.set_device(local_rank)` before any other CUDA call, and give "
                    "`torch.load` a map_location.");
@@ -199,17 +202,17 @@ static bool find_imbalance_among(const struct inquiry *inquiry, const load_list 
 
 static void find_imbalance(const struct inquiry *inquiry)
 {
-    const struct joined *joined = inquiry->joined;
+    const struct alignment *alignment = inquiry->alignment;
     load_list loads = {0};
 
-    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
         int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
         bool is_alone =
-            joined->allocators.items[0].process == VEC_LAST(&joined->allocators)->process;
-        bool shares_process =
-            (allocator > joined->allocators.items && allocator[-1].process == allocator->process) ||
-            (allocator < VEC_LAST(&joined->allocators) &&
-             allocator[1].process == allocator->process);
+            alignment->allocators.items[0].process == VEC_LAST(&alignment->allocators)->process;
+        bool shares_process = (allocator > alignment->allocators.items &&
+                               allocator[-1].process == allocator->process) ||
+                              (allocator < VEC_LAST(&alignment->allocators) &&
+                               allocator[1].process == allocator->process);
         if (bytes >= SMALLEST_CONTEXT_BYTES)
             VEC_PUSH(&loads, (struct load){!shares_process
                                                ? allocator->process
@@ -219,8 +222,8 @@ static void find_imbalance(const struct inquiry *inquiry)
                                                               is_alone ? "" : allocator->process),
                                            bytes});
     }
-    if (!find_imbalance_among(inquiry, &loads, " of tensors") && !joined->allocators.count) {
-        VEC_EACH (const struct gpu, gpu, &joined->gpus)
+    if (!find_imbalance_among(inquiry, &loads, " of tensors") && !alignment->allocators.count) {
+        VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
             if (gpu->peak_used_bytes > LARGE_CONTEXT_BYTES)
                 VEC_PUSH(&loads, (struct load){gpu->gpu, gpu->peak_used_bytes});
         find_imbalance_among(inquiry, &loads, "");
@@ -238,7 +241,7 @@ static void find_cache(const struct inquiry *inquiry)
     int64_t spare = known_difference(allocator->peak.reserved, allocator->peak.allocated);
     if (spare >= WORTH_TELLING_BYTES && spare >= allocator->peak.allocated / 2)
         inquiry_report(
-            inquiry, inquiry->tenant, "cache", spare,
+            inquiry, inquiry->device_process, "cache", spare,
             arena_printf(inquiry->arena,
                          "PyTorch reserved up to %s, but its tensors never took more than %s.",
                          SIZE_TEXT(allocator->peak.reserved), SIZE_TEXT(allocator->peak.allocated)),
@@ -246,10 +249,11 @@ static void find_cache(const struct inquiry *inquiry)
             "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.");
 }
 
-void ledger_add_findings(const struct joined *joined, const struct ledger *ledger,
+void ledger_add_findings(const struct alignment *alignment, const struct ledger *ledger,
                          struct arena *arena, finding_list *findings)
 {
-    struct inquiry inquiry = {joined, ledger, focus_tenant(ledger->focus), arena, findings};
+    struct inquiry inquiry = {alignment, ledger, focus_device_process(ledger->focus), arena,
+                              findings};
 
     find_other_processes(&inquiry);
     find_foreign(&inquiry);

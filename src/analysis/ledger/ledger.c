@@ -121,16 +121,17 @@ static void add_allocator(struct branch branch, const struct moment *moment)
 }
 
 /* `moment` is NULL for a process without an allocator. */
-static void add_tenant(struct branch branch, const struct tenant *tenant,
-                       const struct moment *moment, const struct surroundings *around)
+static void add_device_process(struct branch branch, const struct device_process *device_process,
+                               const struct moment *moment, const struct surroundings *around)
 {
     struct figure outside = around->outside;
     struct branch process = branch;
 
-    process.process = branch.process = tenant->owner->name;
+    process.process = branch.process = device_process->process->name;
     if (known(outside.bytes)) {
         process = branch = branch_add(branch, ITEM_PROCESS, 0, EVIDENCE_DERIVED);
-        VEC_LAST(&branch.ledger->rows)->program = tenant->listing ? tenant->listing->name : NULL;
+        VEC_LAST(&branch.ledger->rows)->program =
+            device_process->smi_process ? device_process->smi_process->name : NULL;
     }
     if (moment)
         add_allocator(branch, moment);
@@ -145,13 +146,13 @@ static void add_tenant(struct branch branch, const struct tenant *tenant,
 }
 
 /* Of another allocator at a given time, the digest knows only the reserved bytes. */
-static void add_peer(struct branch branch, const struct tenant *peer, int64_t time_ns,
+static void add_peer(struct branch branch, const struct device_process *peer, int64_t time_ns,
                      int64_t poll_ns, bool at_end)
 {
     struct moment moment = moment_missing();
     bool by_time = peer->link == LINK_BY_TIME && known(time_ns);
     const struct point *listed =
-        peer->listing ? series_exactly_at(&peer->listing->used.series, poll_ns) : NULL;
+        peer->smi_process ? series_exactly_at(&peer->smi_process->used.series, poll_ns) : NULL;
 
     branch.of_peer = true;
     if (at_end && peer->allocator.trace) {
@@ -163,25 +164,25 @@ static void add_peer(struct branch branch, const struct tenant *peer, int64_t ti
         branch.at_best = by_time ? branch.at_best : EVIDENCE_ESTIMATED;
     }
     struct surroundings around = surroundings_of(peer, by_time ? time_ns : NO_VALUE);
-    int64_t reach_ns = listed ? series_reach_ns(&peer->listing->used.series) : 0;
+    int64_t reach_ns = listed ? series_reach_ns(&peer->smi_process->used.series) : 0;
     bool is_watched =
         !by_time || (time_ns >= peer->held.start_ns && time_ns <= peer->held.end_ns + reach_ns);
     if (listed && (!is_watched || !known(around.outside.bytes))) {
-        branch.process = peer->owner->name;
+        branch.process = peer->process->name;
         branch_add(branch, ITEM_PROCESS, listed->bytes, EVIDENCE_MEASURED);
     } else {
-        add_tenant(branch, peer, peer->has_allocator ? &moment : NULL, &around);
+        add_device_process(branch, peer, peer->has_allocator ? &moment : NULL, &around);
     }
 }
 
-struct ledger ledger_new(const struct joined *joined, struct focus focus, int64_t clock,
+struct ledger ledger_new(const struct alignment *alignment, struct focus focus, int64_t clock,
                          int64_t time_ns)
 {
-    return (struct ledger){.focus = focus,
-                           .time_ns =
-                               known_difference(time_ns, parts_clock_start(joined->parts, clock)),
-                           .samples = NO_VALUE,
-                           .other_count = NO_VALUE};
+    return (struct ledger){
+        .focus = focus,
+        .time_ns = known_difference(time_ns, state_clock_start(alignment->state, clock)),
+        .samples = NO_VALUE,
+        .other_count = NO_VALUE};
 }
 
 void ledger_note_others(struct ledger *ledger, const struct other_processes *other)
@@ -208,19 +209,19 @@ static void drop_what_cannot_fit(struct surroundings *around, int64_t reserved_b
     around->fills_gpu = false;
 }
 
-static void add_gpu(struct branch branch, const struct tenant *tenant, const struct moment *moment,
-                    int64_t time_ns, bool at_end)
+static void add_gpu(struct branch branch, const struct device_process *device_process,
+                    const struct moment *moment, int64_t time_ns, bool at_end)
 {
     struct ledger *ledger = branch.ledger;
-    struct surroundings around = surroundings_of(tenant, time_ns);
+    struct surroundings around = surroundings_of(device_process, time_ns);
 
-    ledger->gpu = tenant->allocator.gpu;
-    ledger->total_bytes =
-        tenant->card && !around.is_from_message && known(tenant->card->gpu.total_bytes)
-            ? tenant->card->gpu.total_bytes
-            : tenant->allocator.gpu_total_bytes;
+    ledger->gpu = device_process->allocator.gpu;
+    ledger->total_bytes = device_process->gpu && !around.is_from_message &&
+                                  known(device_process->gpu->row.total_bytes)
+                              ? device_process->gpu->row.total_bytes
+                              : device_process->allocator.gpu_total_bytes;
     if (moment && moment->bytes.reserved < 0) {
-        branch.process = tenant->owner->name;
+        branch.process = device_process->process->name;
         add_allocator(branch, moment);
         return;
     }
@@ -231,10 +232,12 @@ static void add_gpu(struct branch branch, const struct tenant *tenant, const str
     ledger_note_others(ledger, &around.other);
     if (around.fills_gpu)
         branch = branch_add(branch, ITEM_GPU_USED, 0, EVIDENCE_DERIVED);
-    add_tenant(branch, tenant, moment, &around);
-    for (size_t i = 0; tenant->card && i < tenant->card->tenants.count; i++)
-        if (surroundings_has_peer(&around, tenant, tenant->card->tenants.items[i]))
-            add_peer(branch, tenant->card->tenants.items[i], time_ns, around.poll_ns, at_end);
+    add_device_process(branch, device_process, moment, &around);
+    for (size_t i = 0; device_process->gpu && i < device_process->gpu->device_processes.count; i++)
+        if (surroundings_has_peer(&around, device_process,
+                                  device_process->gpu->device_processes.items[i]))
+            add_peer(branch, device_process->gpu->device_processes.items[i], time_ns,
+                     around.poll_ns, at_end);
     add_figure(branch, ITEM_OTHER_PROCESSES, around.others);
     add_figure(branch, ITEM_UNLISTED, around.unlisted);
     add_figure(branch, ITEM_UNEXPLAINED, around.unexplained);
@@ -245,19 +248,21 @@ static void add_gpu(struct branch branch, const struct tenant *tenant, const str
     root->evidence = root->evidence < around.sum_evidence ? root->evidence : around.sum_evidence;
 }
 
-struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
-                                  const struct moment *moment, struct when when)
+struct ledger ledger_of_allocator(const struct alignment *alignment,
+                                  const struct allocator *allocator, const struct moment *moment,
+                                  struct when when)
 {
-    const struct tenant *tenant = allocator->tenant;
-    int64_t time_ns = moment_time_ns(tenant, moment);
-    struct ledger ledger =
-        ledger_new(joined, (struct focus){.allocator = allocator}, tenant->clock, time_ns);
+    const struct device_process *device_process = allocator->device_process;
+    int64_t time_ns = moment_time_ns(device_process, moment);
+    struct ledger ledger = ledger_new(alignment, (struct focus){.allocator = allocator},
+                                      device_process->clock, time_ns);
 
-    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, tenant, moment, time_ns,
+    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, device_process, moment, time_ns,
             when.kind == WHEN_END);
     /* A summary's peaks need not coincide, and a message's figures are of another moment. */
-    if (!allocator->trace && tenant_readings(tenant)->count && when.kind != WHEN_OOM &&
-        (when.kind == WHEN_EVENT || !tenant_message_is_highest(tenant)))
+    if (!allocator->trace && device_process_readings(device_process)->count &&
+        when.kind != WHEN_OOM &&
+        (when.kind == WHEN_EVENT || !device_process_message_is_highest(device_process)))
         VEC_EACH (struct ledger_row, row, &ledger.rows) {
             bool of_summary = allocator->history == HISTORY_NONE && when_is_peak(when);
             bool in_allocator = row->item >= ITEM_RESERVED && row->item <= ITEM_PRIVATE_POOLS;
@@ -279,35 +284,35 @@ static int64_t time_of_peak(const struct curve *curve)
     return curve->start_ns;
 }
 
-static int ledger_of_process(const struct joined *joined, struct focus focus, struct when when,
-                             struct ledger *out, struct error *err)
+static int ledger_of_process(const struct alignment *alignment, struct focus focus,
+                             struct when when, struct ledger *out, struct error *err)
 {
-    const struct tenant *tenant = focus.process->tenant;
-    int64_t time_ns = tenant->held.end_ns;
+    const struct device_process *device_process = focus.process->device_process;
+    int64_t time_ns = device_process->held.end_ns;
 
-    if (when_is_peak(when) && tenant_is_timed(tenant)) {
-        time_ns = when.kind == WHEN_PEAK_GPU_USED ? moment_fullest_gpu(tenant) : NO_VALUE;
-        time_ns = known(time_ns) ? time_ns : time_of_peak(&tenant->held);
+    if (when_is_peak(when) && device_process_is_timed(device_process)) {
+        time_ns = when.kind == WHEN_PEAK_GPU_USED ? moment_fullest_gpu(device_process) : NO_VALUE;
+        time_ns = known(time_ns) ? time_ns : time_of_peak(&device_process->held);
     } else if (when.kind == WHEN_TIME) {
         int64_t time_us;
-        if (join_trace_time(joined, &tenant->allocator, when, &time_us, err) < 0)
+        if (align_trace_time(alignment, &device_process->allocator, when, &time_us, err) < 0)
             return -1;
-        time_ns = time_us * MICROSECOND + tenant->shift_ns;
+        time_ns = time_us * MICROSECOND + device_process->shift_ns;
     }
-    *out = ledger_new(joined, focus, tenant->clock, time_ns);
-    add_gpu((struct branch){out, .parent = NO_PARENT}, tenant, NULL, time_ns,
+    *out = ledger_new(alignment, focus, device_process->clock, time_ns);
+    add_gpu((struct branch){out, .parent = NO_PARENT}, device_process, NULL, time_ns,
             when.kind == WHEN_END);
     return 0;
 }
 
-int ledger_of_other(const struct joined *joined, struct focus focus, struct when when,
+int ledger_of_other(const struct alignment *alignment, struct focus focus, struct when when,
                     struct ledger *out, struct error *err)
 {
     if (!when_is_peak(when) && when.kind != WHEN_END && when.kind != WHEN_TIME)
         return error_set(err,
                          "that moment needs a record of PyTorch's allocator; with these files, "
                          "use --at=peak, end or time:SECONDS");
-    return (focus.process ? ledger_of_process : ledger_of_gpu)(joined, focus, when, out, err);
+    return (focus.process ? ledger_of_process : ledger_of_gpu)(alignment, focus, when, out, err);
 }
 
 void ledger_release(struct ledger *ledger)

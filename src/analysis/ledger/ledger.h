@@ -63,10 +63,11 @@ static inline bool when_is_peak(struct when when)
 
 /* Other recorded processes on its GPU stand at the same time or, for WHEN_END, each at its own
  * end. It needs no history. */
-struct ledger ledger_of_allocator(const struct joined *joined, const struct allocator *allocator,
-                                  const struct moment *moment, struct when when);
+struct ledger ledger_of_allocator(const struct alignment *alignment,
+                                  const struct allocator *allocator, const struct moment *moment,
+                                  struct when when);
 /* For a focus that is no allocator. Fails if it has no such moment. */
-int ledger_of_other(const struct joined *joined, struct focus focus, struct when when,
+int ledger_of_other(const struct alignment *alignment, struct focus focus, struct when when,
                     struct ledger *out, struct error *err);
 void ledger_release(struct ledger *ledger);
 
@@ -83,7 +84,7 @@ const char *ledger_evidence_name(enum evidence evidence);
 
 /* What the ledger and the run's sources together show to be wrong or missing. The strings go into
  * `arena`. */
-void ledger_add_findings(const struct joined *joined, const struct ledger *ledger,
+void ledger_add_findings(const struct alignment *alignment, const struct ledger *ledger,
                          struct arena *arena, finding_list *findings);
 
 #endif

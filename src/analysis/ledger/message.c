@@ -29,8 +29,8 @@ static const struct oom_neighbour *find_caller(const struct oom_neighbour *first
     return caller;
 }
 
-void surroundings_from_message(const struct tenant *tenant, const struct message_ref *ref,
-                               struct surroundings *around)
+void surroundings_from_message(const struct device_process *device_process,
+                               const struct message_ref *ref, struct surroundings *around)
 {
     const struct oom_message *message = message_of(ref);
     size_t first = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index - 1);
@@ -40,7 +40,8 @@ void surroundings_from_message(const struct tenant *tenant, const struct message
     int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
                        2 * rounding_of(reserved);
     /* A snapshot's moment is not the message's, and the figures have only two decimals. */
-    enum evidence evidence = tenant->allocator.trace ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
+    enum evidence evidence =
+        device_process->allocator.trace ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
     int64_t foreign = larger(around->foreign.bytes, 0);
 
     around->is_from_message = true;

@@ -8,19 +8,19 @@
 
 struct watch {
     const struct series *series;
-    struct tenant *const *tenants;
+    struct device_process *const *device_processes;
     size_t count;
     struct interval span; /* in which all of them were recorded */
 };
 
-static struct watch watch_of(const struct series *series, struct tenant *const *tenants,
-                             size_t count)
+static struct watch watch_of(const struct series *series,
+                             struct device_process *const *device_processes, size_t count)
 {
-    struct watch watch = {series, tenants, count, {NO_VALUE, NO_VALUE}};
+    struct watch watch = {series, device_processes, count, {NO_VALUE, NO_VALUE}};
 
     for (size_t i = 0; i < count; i++) {
-        watch.span.from_ns = smaller(watch.span.from_ns, tenants[i]->held.start_ns);
-        watch.span.to_ns = larger(watch.span.to_ns, tenants[i]->held.end_ns);
+        watch.span.from_ns = smaller(watch.span.from_ns, device_processes[i]->held.start_ns);
+        watch.span.to_ns = larger(watch.span.to_ns, device_processes[i]->held.end_ns);
     }
     return watch;
 }
@@ -32,7 +32,7 @@ static int64_t excess_at(const struct watch *watch, const struct point *sample)
 
     for (size_t i = 0; i < watch->count; i++) {
         struct byte_range level =
-            series_window(watch->series, sample->time_ns, &watch->tenants[i]->held);
+            series_window(watch->series, sample->time_ns, &watch->device_processes[i]->held);
         /* CUPTI reports each of a library's small variables. */
         if (level.high - level.low >= MIB)
             return NO_VALUE;
@@ -62,7 +62,7 @@ static struct point next_quiet(const struct watch *watch, ptrdiff_t index, int d
 static bool is_level_between(const struct watch *watch, int64_t from_ns, int64_t to_ns)
 {
     for (size_t i = 0; i < watch->count; i++) {
-        struct byte_range level = curve_range(&watch->tenants[i]->held, from_ns, to_ns);
+        struct byte_range level = curve_range(&watch->device_processes[i]->held, from_ns, to_ns);
         if (level.high - level.low >= MIB)
             return false;
     }
@@ -94,14 +94,16 @@ static int64_t least_excess(const struct watch *watch, const struct point *sampl
     int64_t excess = sample->bytes;
 
     for (size_t i = 0; i < watch->count; i++)
-        excess -= series_window(watch->series, sample->time_ns, &watch->tenants[i]->held).high;
+        excess -=
+            series_window(watch->series, sample->time_ns, &watch->device_processes[i]->held).high;
     return excess;
 }
 
-struct figure quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
+struct figure quiet_excess(const struct series *series,
+                           struct device_process *const *device_processes, size_t count,
                            int64_t time_ns)
 {
-    struct watch watch = watch_of(series, tenants, count);
+    struct watch watch = watch_of(series, device_processes, count);
     size_t next = points_until(&series->points, time_ns - series->resolution_ns / 2);
     struct point quiet = nearest_quiet(&watch, (ptrdiff_t)next, time_ns);
     struct figure excess = {quiet.bytes, EVIDENCE_DERIVED};
@@ -146,11 +148,12 @@ static int64_t level_beside(const struct watch *watch, ptrdiff_t index, int dire
     return found;
 }
 
-int64_t quiet_baseline(const struct series *series, struct tenant *const *tenants, size_t count)
+int64_t quiet_baseline(const struct series *series, struct device_process *const *device_processes,
+                       size_t count)
 {
-    struct watch watch = watch_of(series, tenants, count);
-    int64_t at_start = quiet_excess(series, tenants, count, watch.span.from_ns).bytes;
-    int64_t at_end = quiet_excess(series, tenants, count, watch.span.to_ns).bytes;
+    struct watch watch = watch_of(series, device_processes, count);
+    int64_t at_start = quiet_excess(series, device_processes, count, watch.span.from_ns).bytes;
+    int64_t at_end = quiet_excess(series, device_processes, count, watch.span.to_ns).bytes;
 
     if (!known(at_start) || !known(at_end))
         return NO_VALUE;

@@ -6,8 +6,8 @@
 #ifndef ANALYSIS_LEDGER_SURROUNDINGS_H
 #define ANALYSIS_LEDGER_SURROUNDINGS_H
 
-#include "analysis/ledger/ledger.h"
 #include "analysis/align/align_state.h"
+#include "analysis/ledger/ledger.h"
 
 struct figure {
     int64_t bytes; /* NO_VALUE if no source gives it */
@@ -34,23 +34,27 @@ struct surroundings {
 };
 
 /* `time_ns` may be NO_VALUE. */
-struct surroundings surroundings_of(const struct tenant *tenant, int64_t time_ns);
+struct surroundings surroundings_of(const struct device_process *device_process, int64_t time_ns);
 /* Whether `peer` is another recorded process that `others` leaves out. */
-bool surroundings_has_peer(const struct surroundings *around, const struct tenant *tenant,
-                           const struct tenant *peer);
+bool surroundings_has_peer(const struct surroundings *around,
+                           const struct device_process *device_process,
+                           const struct device_process *peer);
 
 /* The parts of the above. */
 
-/* What the series shows beyond all that the tenants hold, at the quiet sample that speaks best for
- * the time; NO_VALUE if there is none. */
-struct figure quiet_excess(const struct series *series, struct tenant *const *tenants, size_t count,
+/* What the series shows beyond all that the device processes hold, at the quiet sample that speaks
+ * best for the time; NO_VALUE if there is none. */
+struct figure quiet_excess(const struct series *series,
+                           struct device_process *const *device_processes, size_t count,
                            int64_t time_ns);
-/* The GPU's level before the tenants came, or after they left; NO_VALUE if the log shows neither.
+/* The GPU's level before the device processes came, or after they left; NO_VALUE if the log shows
+ * neither.
  */
-int64_t quiet_baseline(const struct series *series, struct tenant *const *tenants, size_t count);
+int64_t quiet_baseline(const struct series *series, struct device_process *const *device_processes,
+                       size_t count);
 /* Fills `around` from an OOM message. */
-void surroundings_from_message(const struct tenant *tenant, const struct message_ref *ref,
-                               struct surroundings *around);
+void surroundings_from_message(const struct device_process *device_process,
+                               const struct message_ref *ref, struct surroundings *around);
 
 static inline void other_processes_add(struct other_processes *other, int64_t pid, int64_t bytes,
                                        const char *program)

@@ -120,7 +120,7 @@ static bool has_oom(const struct trace *trace)
     return false;
 }
 
-void seeds_find_backward_passes(struct passes *passes)
+void backward_passes_find_by_shape(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
     int32_t count = (int32_t)trace->events.count, since = EVENT_BEFORE;

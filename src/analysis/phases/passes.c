@@ -315,7 +315,7 @@ void passes_find(struct passes *passes, const struct trace *trace)
     if (passes->has_stacks)
         find_runs(passes);
     else
-        seeds_find_backward_passes(passes);
+        backward_passes_find_by_shape(passes);
     link_passes(&passes->list);
     if (passes->has_stacks && !passes->has_free_stacks)
         run_ends_stretch(passes);

@@ -57,7 +57,7 @@ static inline size_t passes_begun_near(const pass_list *list, int32_t event, siz
 const struct pass *pass_at(const pass_list *list, int32_t event);
 
 /* For a trace without stacks: adds the backward passes, known by their shape alone. */
-void seeds_find_backward_passes(struct passes *passes);
+void backward_passes_find_by_shape(struct passes *passes);
 
 /* For a trace whose frees have no stacks: extends each pass over the frees that are its own. */
 void run_ends_stretch(struct passes *passes);

@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
-#include "analysis/timeline/thinning.h"
 #include "analysis/replay/replay.h"
+#include "analysis/timeline/thinning.h"
 
 enum { ASIDE_SHARE = 8 }; /* of a log's points, one in this many is for each side */
 
 struct drawing {
     struct chart *chart;
-    const struct tenant *tenant;
+    const struct device_process *device_process;
     int64_t clock, start_ns;
     struct interval shown; /* samples outside it are aside */
     int categories;
@@ -48,11 +48,11 @@ static const int64_t *copy_categories(const struct drawing *drawing, const int64
 /* Event times may be missing, or run backward by a little. */
 static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t earlier_ns)
 {
-    const struct tenant *tenant = drawing->tenant;
-    int64_t time_us = tenant->allocator.trace->events.items[event].time_us;
+    const struct device_process *device_process = drawing->device_process;
+    int64_t time_us = device_process->allocator.trace->events.items[event].time_us;
 
-    return smaller(larger(known_sum(time_from_us(time_us), tenant->shift_ns), earlier_ns),
-                   tenant->reserved.end_ns);
+    return smaller(larger(known_sum(time_from_us(time_us), device_process->shift_ns), earlier_ns),
+                   device_process->reserved.end_ns);
 }
 
 /* Peaks and OOMs always; where phases or steps begin, if there is room for all of them. */
@@ -78,8 +78,8 @@ static void keep_landmarks(const struct trace *trace, int64_t room, struct thinn
 
 static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
 {
-    const struct trace *trace = drawing->tenant->allocator.trace;
-    const struct curve *watched = &drawing->tenant->reserved;
+    const struct trace *trace = drawing->device_process->allocator.trace;
+    const struct curve *watched = &drawing->device_process->reserved;
     bool by_time = drawing->chart->has_times;
     struct thinning landmarks = {0};
     struct replay replay;
@@ -105,12 +105,12 @@ static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
 
 static void draw_trace(const struct drawing *drawing, int64_t budget)
 {
-    const struct trace *trace = drawing->tenant->allocator.trace;
+    const struct trace *trace = drawing->device_process->allocator.trace;
     const struct digest *digest = &trace->digest;
     struct thinning thinning = thin_trace(drawing, budget);
     struct replay replay;
     size_t next = 0, oom = 0;
-    int64_t time_ns = drawing->tenant->reserved.start_ns;
+    int64_t time_ns = drawing->device_process->reserved.start_ns;
 
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
         time_ns = event_time(drawing, replay.event, time_ns);
@@ -138,13 +138,13 @@ static void draw_trace(const struct drawing *drawing, int64_t budget)
 
 static int64_t reading_time(const struct drawing *drawing, const struct reading *reading)
 {
-    return known_sum(time_checked(reading->time.ns), drawing->tenant->shift_ns);
+    return known_sum(time_checked(reading->time.ns), drawing->device_process->shift_ns);
 }
 
 static void draw_readings(const struct drawing *drawing, const reading_list *readings,
                           int64_t budget)
 {
-    const struct curve *watched = &drawing->tenant->reserved;
+    const struct curve *watched = &drawing->device_process->reserved;
     int64_t count = (int64_t)readings->count;
     bool by_time = drawing->chart->has_times;
     struct thinning thinning = thinning_begin(by_time ? watched->start_ns : 0,
@@ -162,7 +162,7 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
         if (by_time && !known(reading_time(drawing, reading)))
             continue;
         struct chart_point *point = add_point(drawing, reading_time(drawing, reading), *index);
-        point->step = moment_profiler_step(drawing->tenant, reading->time.ns);
+        point->step = moment_profiler_step(drawing->device_process, reading->time.ns);
         point->bytes = (struct counters){reading->requested_bytes, reading->allocated_bytes,
                                          reading->active_bytes, reading->reserved_bytes};
         if (reading->kind == READING_TIMELINE)
@@ -175,13 +175,15 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
 
 static void draw_messages(const struct drawing *drawing)
 {
-    VEC_EACH (const struct message_ref, ref, &drawing->tenant->allocator.messages) {
+    VEC_EACH (const struct message_ref, ref, &drawing->device_process->allocator.messages) {
         const struct oom_message *message = message_of(ref);
-        int64_t time_ns = known_sum(time_checked(message->time.ns), drawing->tenant->shift_ns);
+        int64_t time_ns =
+            known_sum(time_checked(message->time.ns), drawing->device_process->shift_ns);
         /* Without times, nothing says where among the readings a message belongs. */
         if (!known(message->allocated_bytes) ||
-            (drawing->chart->has_times ? !known(time_ns) || message->time.clock != STAMP_EPOCH
-                                       : tenant_readings(drawing->tenant)->count > 0))
+            (drawing->chart->has_times
+                 ? !known(time_ns) || message->time.clock != STAMP_EPOCH
+                 : device_process_readings(drawing->device_process)->count > 0))
             continue;
         struct chart_point *point = add_point(drawing, time_ns, drawing->chart->readings++);
         point->bytes.allocated = message->allocated_bytes;
@@ -228,10 +230,10 @@ static void draw_samples(const struct drawing *drawing, const point_list *points
 /* CUPTI's figure holds between its records, so the stretch that is shown gets it at both ends. */
 static void draw_cuda(const struct drawing *drawing, int64_t budget)
 {
-    const struct curve *total = &drawing->tenant->cuda->total;
-    int64_t ends[] = {
-        larger(total->start_ns, drawing->shown.from_ns),
-        smaller(larger(total->end_ns, drawing->tenant->reserved.end_ns), drawing->shown.to_ns)};
+    const struct curve *total = &drawing->device_process->cuda->total;
+    int64_t ends[] = {larger(total->start_ns, drawing->shown.from_ns),
+                      smaller(larger(total->end_ns, drawing->device_process->reserved.end_ns),
+                              drawing->shown.to_ns)};
 
     draw_samples(drawing, &total->points, SAMPLED_CUDA, budget - (int64_t)COUNT_OF(ends));
     for (size_t i = 0; i < COUNT_OF(ends) && drawing->chart->has_times && ends[0] <= ends[1]; i++)
@@ -239,19 +241,20 @@ static void draw_cuda(const struct drawing *drawing, int64_t budget)
             curve_at(total, ends[i]);
 }
 
-static bool can_draw(const struct drawing *drawing, const struct gauge *gauge)
+static bool can_draw(const struct drawing *drawing, const struct sampled_figure *sampled_figure)
 {
-    return gauge && gauge->main && gauge->series.clock == drawing->clock;
+    return sampled_figure && sampled_figure->main && sampled_figure->series.clock == drawing->clock;
 }
 
 /* An hour of log would squeeze ten seconds of trace into a line. */
-static struct interval stretch_to_show(const struct tenant *tenant, const struct gauge *gauge)
+static struct interval stretch_to_show(const struct device_process *device_process,
+                                       const struct sampled_figure *sampled_figure)
 {
-    const struct curve *watched = &tenant->reserved;
+    const struct curve *watched = &device_process->reserved;
     int64_t margin_ns = (watched->end_ns - watched->start_ns) / 8;
 
-    if (gauge)
-        margin_ns = larger(margin_ns, 3 * gauge->series.period_ns / 2);
+    if (sampled_figure)
+        margin_ns = larger(margin_ns, 3 * sampled_figure->series.period_ns / 2);
     return (struct interval){watched->start_ns - margin_ns, watched->end_ns + margin_ns};
 }
 
@@ -265,36 +268,38 @@ static int64_t highest_between(const struct series *series, int64_t from_ns, int
     return highest;
 }
 
-static void add_step(const struct drawing *drawing, const struct gauge *used,
+static void add_step(const struct drawing *drawing, const struct sampled_figure *used,
                      struct chart_step step, int64_t from_ns, int64_t to_ns)
 {
     bool is_timed = drawing->chart->has_times && known(from_ns) && known(to_ns);
 
-    step.start_ns = is_timed ? from_ns + drawing->tenant->shift_ns - drawing->start_ns : NO_VALUE;
+    step.start_ns =
+        is_timed ? from_ns + drawing->device_process->shift_ns - drawing->start_ns : NO_VALUE;
     step.duration_ns = is_timed ? larger(to_ns - from_ns, 0) : NO_VALUE;
     step.peak_gpu_used_bytes =
-        is_timed && used ? highest_between(&used->series, from_ns + drawing->tenant->shift_ns,
-                                           to_ns + drawing->tenant->shift_ns)
-                         : NO_VALUE;
+        is_timed && used
+            ? highest_between(&used->series, from_ns + drawing->device_process->shift_ns,
+                              to_ns + drawing->device_process->shift_ns)
+            : NO_VALUE;
     VEC_PUSH(&drawing->chart->steps, step);
 }
 
-static void list_steps(const struct drawing *drawing, const struct gauge *used)
+static void list_steps(const struct drawing *drawing, const struct sampled_figure *used)
 {
-    const struct tenant *tenant = drawing->tenant;
-    const reading_list *readings = &tenant->readings[READING_PROFILER];
+    const struct device_process *device_process = drawing->device_process;
+    const reading_list *readings = &device_process->readings[READING_PROFILER];
     struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
     size_t next = 0;
 
-    if (tenant->allocator.trace) {
-        VEC_EACH (const struct step, step, &tenant->allocator.trace->digest.steps)
+    if (device_process->allocator.trace) {
+        VEC_EACH (const struct step, step, &device_process->allocator.trace->digest.steps)
             add_step(drawing, used,
                      (struct chart_step){step->number, .peak = step->peak, .end = step->end},
                      time_from_us(step->start_us), time_from_us(step->end_us));
         return;
     }
-    VEC_EACH (const struct interval, range, &tenant->profiler_steps) {
-        struct chart_step step = {range - tenant->profiler_steps.items + 1, .peak = missing,
+    VEC_EACH (const struct interval, range, &device_process->profiler_steps) {
+        struct chart_step step = {range - device_process->profiler_steps.items + 1, .peak = missing,
                                   .end = missing};
         for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
             if (readings->items[next]->time.ns < range->from_ns)
@@ -310,12 +315,12 @@ static void list_steps(const struct drawing *drawing, const struct gauge *used)
 
 static void draw_allocator(const struct drawing *drawing, int64_t budget)
 {
-    const struct tenant *tenant = drawing->tenant;
-    const reading_list *labelled = &tenant->readings[READING_TIMELINE],
-                       *readings = tenant_readings(tenant);
+    const struct device_process *device_process = drawing->device_process;
+    const reading_list *labelled = &device_process->readings[READING_TIMELINE],
+                       *readings = device_process_readings(device_process);
     bool has_both = labelled != readings && labelled->count && drawing->chart->has_times;
 
-    if (tenant->allocator.trace && tenant->allocator.history != HISTORY_NONE) {
+    if (device_process->allocator.trace && device_process->allocator.history != HISTORY_NONE) {
         draw_trace(drawing, budget);
         return;
     }
@@ -325,33 +330,35 @@ static void draw_allocator(const struct drawing *drawing, int64_t budget)
     draw_messages(drawing);
 }
 
-static void draw_tenant(struct drawing *drawing, int64_t budget)
+static void draw_device_process(struct drawing *drawing, int64_t budget)
 {
-    const struct tenant *tenant = drawing->tenant;
-    const struct gauge *process = tenant->listing ? &tenant->listing->used : NULL;
-    const struct gauge *used = tenant->card ? &tenant->card->used : NULL;
+    const struct device_process *device_process = drawing->device_process;
+    const struct sampled_figure *process =
+        device_process->smi_process ? &device_process->smi_process->used : NULL;
+    const struct sampled_figure *used = device_process->gpu ? &device_process->gpu->used : NULL;
     struct chart *chart = drawing->chart;
     bool has_cuda =
-        tenant->cuda && (!tenant->has_allocator ||
-                         (chart->has_times && !known(tenant->untimed_foreign_bytes) &&
-                          (tenant->allocator.trace || tenant->cuda->stamps == STAMP_EPOCH)));
+        device_process->cuda &&
+        (!device_process->has_allocator ||
+         (chart->has_times && !known(device_process->untimed_foreign_bytes) &&
+          (device_process->allocator.trace || device_process->cuda->stamps == STAMP_EPOCH)));
 
     process = chart->has_times && can_draw(drawing, process) ? process : NULL;
     used = chart->has_times && can_draw(drawing, used) ? used : NULL;
-    chart->lacks_logs = tenant->card && !process && !used;
+    chart->lacks_logs = device_process->gpu && !process && !used;
     int64_t lines = has_cuda + (process != NULL) + (used != NULL);
-    int64_t each = tenant->has_allocator ? budget / 8 : budget / larger(lines, 1);
-    int64_t all = larger(tenant->allocator.events, 0) +
-                  (has_cuda ? (int64_t)tenant->cuda->total.points.count + 2 : 0) +
+    int64_t each = device_process->has_allocator ? budget / 8 : budget / larger(lines, 1);
+    int64_t all = larger(device_process->allocator.events, 0) +
+                  (has_cuda ? (int64_t)device_process->cuda->total.points.count + 2 : 0) +
                   (process ? (int64_t)process->series.points.count : 0) +
                   (used ? (int64_t)used->series.points.count : 0);
-    if (all <= budget && tenant->allocator.trace) {
+    if (all <= budget && device_process->allocator.trace) {
         each = 2 * ASIDE_SHARE * budget; /* nothing needs thinning */
         budget += lines * each;
     }
     if (chart->has_times)
-        drawing->shown = stretch_to_show(tenant, used ? used : process);
-    if (tenant->has_allocator)
+        drawing->shown = stretch_to_show(device_process, used ? used : process);
+    if (device_process->has_allocator)
         draw_allocator(drawing, budget - lines * each);
     if (has_cuda)
         draw_cuda(drawing, each);
@@ -368,21 +375,21 @@ static void draw_tenant(struct drawing *drawing, int64_t budget)
 }
 
 /* Its own figure, and that of its largest process. */
-static void draw_card(const struct drawing *drawing, const struct card *card, int64_t budget)
+static void draw_gpu(const struct drawing *drawing, const struct gpu *gpu, int64_t budget)
 {
-    const struct listing *largest = NULL;
+    const struct smi_process *largest = NULL;
 
-    VEC_EACH (struct listing *const, listing, &card->listings)
-        if (can_draw(drawing, &(*listing)->used) &&
-            (drawing->chart->has_times || !card->used.main) &&
-            (!largest || (*listing)->used.peak_bytes > largest->used.peak_bytes))
-            largest = *listing;
-    budget /= largest && card->used.main ? 2 : 1;
+    VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes)
+        if (can_draw(drawing, &(*smi_process)->used) &&
+            (drawing->chart->has_times || !gpu->used.main) &&
+            (!largest || (*smi_process)->used.peak_bytes > largest->used.peak_bytes))
+            largest = *smi_process;
+    budget /= largest && gpu->used.main ? 2 : 1;
     if (largest) {
         draw_samples(drawing, &largest->used.series.points, SAMPLED_PROCESS, budget);
-        drawing->chart->process = largest->owner->name;
+        drawing->chart->process = largest->process->name;
     }
-    draw_samples(drawing, &card->used.series.points, SAMPLED_GPU, budget);
+    draw_samples(drawing, &gpu->used.series.points, SAMPLED_GPU, budget);
 }
 
 static int compare_points(const void *left, const void *right)
@@ -396,29 +403,29 @@ static int compare_points(const void *left, const void *right)
     return memcmp(a->sampled_bytes, b->sampled_bytes, sizeof a->sampled_bytes);
 }
 
-void chart_draw(const struct joined *joined, struct focus focus, const struct user_rules *rules,
-                int64_t budget, struct chart *out)
+void chart_draw(const struct alignment *alignment, struct focus focus,
+                const struct user_rules *rules, int64_t budget, struct chart *out)
 {
-    const struct tenant *tenant = focus_tenant(focus);
-    struct drawing drawing = {out, tenant, .shown = {-INT64_MAX, INT64_MAX},
+    const struct device_process *device_process = focus_device_process(focus);
+    struct drawing drawing = {out, device_process, .shown = {-INT64_MAX, INT64_MAX},
                               .categories = category_count(rules)};
 
     *out = (struct chart){.aside_peak_bytes = NO_VALUE};
-    if (tenant) {
-        out->has_times = known(tenant->reserved.start_ns);
-        out->process = tenant->owner->name;
-        drawing.clock = tenant->clock;
+    if (device_process) {
+        out->has_times = known(device_process->reserved.start_ns);
+        out->process = device_process->process->name;
+        drawing.clock = device_process->clock;
     } else {
-        const struct card *card = focus.gpu->card;
-        const struct gauge *gauge = card->used.main ? &card->used : &card->listed;
-        out->has_times = gauge->main->stamps != STAMP_NONE;
-        drawing.clock = gauge->series.clock;
+        const struct gpu *gpu = focus.gpu->state;
+        const struct sampled_figure *sampled_figure = gpu->used.main ? &gpu->used : &gpu->listed;
+        out->has_times = sampled_figure->main->stamps != STAMP_NONE;
+        drawing.clock = sampled_figure->series.clock;
     }
-    drawing.start_ns = parts_clock_start(joined->parts, drawing.clock);
-    if (tenant)
-        draw_tenant(&drawing, budget);
+    drawing.start_ns = state_clock_start(alignment->state, drawing.clock);
+    if (device_process)
+        draw_device_process(&drawing, budget);
     else
-        draw_card(&drawing, focus.gpu->card, budget);
+        draw_gpu(&drawing, focus.gpu->state, budget);
     VEC_SORT(&out->points, compare_points);
 }
 

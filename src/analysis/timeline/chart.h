@@ -38,8 +38,8 @@ struct chart {
 };
 
 /* At most about `budget` points. A trace's history must be loaded. `rules` may be NULL. */
-void chart_draw(const struct joined *joined, struct focus focus, const struct user_rules *rules,
-                int64_t budget, struct chart *out);
+void chart_draw(const struct alignment *alignment, struct focus focus,
+                const struct user_rules *rules, int64_t budget, struct chart *out);
 void chart_release(struct chart *chart);
 
 #endif

@@ -29,7 +29,7 @@ struct side {
     struct selection selection;
     const char *label;                 /* what tells it from the other side */
     const struct allocator *allocator; /* NULL if the run shows none */
-    const struct gpu *gpu;             /* NULL if no log sampled it */
+    const struct gpu_row *gpu;         /* NULL if no log sampled it */
     struct moment moment;
     int64_t bytes[METRIC_COUNT];
     struct inventory inventory;

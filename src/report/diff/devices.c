@@ -58,14 +58,14 @@ static void any_key(const void *item, struct text *key)
 
 static void gpu_uuid(const void *item, struct text *key)
 {
-    const struct gpu *gpu = item;
+    const struct gpu_row *gpu = item;
 
     text_puts(key, gpu->uuid ? gpu->uuid : "");
 }
 
 static void gpu_index(const void *item, struct text *key)
 {
-    const struct gpu *gpu = item;
+    const struct gpu_row *gpu = item;
 
     if (known(gpu->index))
         text_printf(key, "%" PRId64, gpu->index);
@@ -73,7 +73,7 @@ static void gpu_index(const void *item, struct text *key)
 
 static void gpu_name(const void *item, struct text *key)
 {
-    text_puts(key, ((const struct gpu *)item)->gpu);
+    text_puts(key, ((const struct gpu_row *)item)->gpu);
 }
 
 static bool is_one_run(const struct comparison *comparison)
@@ -91,9 +91,9 @@ static pair_list pair_gpus(const struct comparison *comparison)
             VEC_PUSH(&pairs, (struct pair){before->gpu, after->gpu});
         return pairs;
     }
-    VEC_EACH (const struct gpu, gpu, &before->subject->joined.gpus)
+    VEC_EACH (const struct gpu_row, gpu, &before->subject->alignment.gpus)
         VEC_PUSH(&pairs, (struct pair){gpu, NULL});
-    VEC_EACH (const struct gpu, gpu, &after->subject->joined.gpus)
+    VEC_EACH (const struct gpu_row, gpu, &after->subject->alignment.gpus)
         VEC_PUSH(&pairs, (struct pair){NULL, gpu});
     if (pairs.count == 2)
         pair_by(&pairs, any_key);
@@ -117,8 +117,8 @@ void comparison_report_gpus(const struct comparison *comparison, struct result *
     change_add_columns(table, 0);
     table->terminal_rows = SCREEN_ROWS;
     VEC_EACH (const struct pair, pair, &pairs) {
-        const struct gpu *before = pair->before, *after = pair->after;
-        const struct gpu *either = after ? after : before;
+        const struct gpu_row *before = pair->before, *after = pair->after;
+        const struct gpu_row *either = after ? after : before;
 
         table_put_text(table, either->gpu);
         table_put_text(table, before ? before->gpu : NULL);
@@ -158,7 +158,7 @@ void comparison_report_processes(const struct comparison *comparison, struct res
     change_add_columns(table, 0);
     table->terminal_rows = SCREEN_ROWS;
     for (int side = 0; side < 2 && !is_one_run(comparison); side++)
-        VEC_EACH (const struct process, process, &sides[side]->subject->joined.processes) {
+        VEC_EACH (const struct process_row, process, &sides[side]->subject->alignment.processes) {
             const char *program = process->name ? ledger_program_name(process->name) : "(unnamed)";
 
             if (!known(process->peak_used_bytes))
@@ -225,8 +225,8 @@ void comparison_report_allocators(const struct comparison *comparison, struct re
     struct table *table =
         result_add_table(result, "allocator_changes", "Peak allocated memory by rank and device",
                          columns, COUNT_OF(columns));
-    const struct joined *before = &comparison->before.subject->joined;
-    const struct joined *after = &comparison->after.subject->joined;
+    const struct alignment *before = &comparison->before.subject->alignment;
+    const struct alignment *after = &comparison->after.subject->alignment;
     pair_list pairs = {0};
 
     change_add_columns(table, 0);

@@ -70,8 +70,8 @@ static void put_allocators(const struct side *before, const struct side *after, 
     put_if_different(table, "memory cap", size_text(before->allocator->cap_bytes, result),
                      size_text(after->allocator->cap_bytes, result));
     put_if_different(table, "allocators",
-                     result_printf(result, "%zu", before->subject->joined.allocators.count),
-                     result_printf(result, "%zu", after->subject->joined.allocators.count));
+                     result_printf(result, "%zu", before->subject->alignment.allocators.count),
+                     result_printf(result, "%zu", after->subject->alignment.allocators.count));
 }
 
 void comparison_report_settings(const struct comparison *comparison, struct result *result)

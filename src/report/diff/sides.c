@@ -15,15 +15,15 @@ const struct metric_info metrics[METRIC_COUNT] = {
 };
 
 /* Without an allocator, --device is nvidia-smi's index, and the default is the fullest GPU. */
-static const struct gpu *gpu_of(const struct side *side)
+static const struct gpu_row *gpu_of(const struct side *side)
 {
-    const struct joined *joined = &side->subject->joined;
-    const struct gpu *found = NULL;
+    const struct alignment *alignment = &side->subject->alignment;
+    const struct gpu_row *found = NULL;
 
-    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
         bool admitted =
             side->allocator
-                ? joined->gpus.count == 1 || same_string(gpu->gpu, side->allocator->gpu)
+                ? alignment->gpus.count == 1 || same_string(gpu->gpu, side->allocator->gpu)
                 : !known(side->selection.device) || gpu->index == side->selection.device;
 
         if (admitted && (!found || gpu->peak_used_bytes > found->peak_used_bytes))
@@ -34,8 +34,9 @@ static const struct gpu *gpu_of(const struct side *side)
 
 static int choose(struct side *side, struct error *err)
 {
-    const struct joined *joined = &side->subject->joined;
-    bool by_index = !joined->allocators.count && joined->gpus.count && !known(side->selection.rank);
+    const struct alignment *alignment = &side->subject->alignment;
+    bool by_index =
+        !alignment->allocators.count && alignment->gpus.count && !known(side->selection.rank);
 
     if (!by_index && subject_select(side->subject, &side->selection, &side->allocator, err) < 0)
         return -1;
@@ -62,7 +63,7 @@ static void measure_logged_peaks(struct side *side)
     const char *gpu = allocator ? allocator->gpu : side->gpu ? side->gpu->gpu : NULL;
     int64_t *bytes = side->bytes;
 
-    VEC_EACH (const struct process, process, &side->subject->joined.processes) {
+    VEC_EACH (const struct process_row, process, &side->subject->alignment.processes) {
         if (allocator && !same_string(process->process, allocator->process))
             continue;
         if (!gpu || same_string(process->gpu, gpu))
@@ -78,18 +79,18 @@ static void measure_logged_peaks(struct side *side)
 /* At any moment but a peak, the ledger knows what nvidia-smi would have said. */
 static int measure_logged_moment(struct side *side, struct error *err)
 {
-    const struct joined *joined = &side->subject->joined;
+    const struct alignment *alignment = &side->subject->alignment;
     struct when at = side->selection.at;
     struct ledger ledger = {0};
 
     if (side->allocator)
-        ledger = ledger_of_allocator(joined, side->allocator, &side->moment, at);
+        ledger = ledger_of_allocator(alignment, side->allocator, &side->moment, at);
     else if (!side->gpu)
         return error_set(err,
                          "run '%s' has neither a snapshot nor a log of a whole GPU, so only its "
                          "peaks can be compared; leave out --at",
                          side->subject->run.name);
-    else if (ledger_of_other(joined, (struct focus){.gpu = side->gpu}, at, &ledger, err) < 0)
+    else if (ledger_of_other(alignment, (struct focus){.gpu = side->gpu}, at, &ledger, err) < 0)
         return error_prefix(err, "run '%s'", side->subject->run.name);
     const struct ledger_row *process = ledger_find(&ledger, ITEM_PROCESS);
 

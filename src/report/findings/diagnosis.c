@@ -171,7 +171,7 @@ int report_diagnosis(struct subject *subject, const struct selection *selection,
 
     (void)err;
     ooms->layout = LAYOUT_NONE;
-    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         if (!selection_admits(selection, allocator))
             continue;
         failures.count = 0;

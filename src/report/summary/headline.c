@@ -226,12 +226,12 @@ static void add_answer(const struct subject *subject, const struct account *acco
     text_release(&text);
 }
 
-struct spread summary_spread(const struct joined *joined, const struct selection *selection)
+struct spread summary_spread(const struct alignment *alignment, const struct selection *selection)
 {
-    int64_t *loads = xcalloc(joined->allocators.count + 1, sizeof *loads);
+    int64_t *loads = xcalloc(alignment->allocators.count + 1, sizeof *loads);
     size_t count = 0;
 
-    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (selection_admits(selection, allocator))
             loads[count++] = summary_load_of(allocator);
     struct spread spread = spread_of(loads, count);
@@ -246,10 +246,10 @@ static const char *name_among(const struct allocator *allocator, bool one_proces
                        : allocator->process;
 }
 
-static void add_spread(const struct joined *joined, const struct selection *selection,
+static void add_spread(const struct alignment *alignment, const struct selection *selection,
                        const struct allocator *chosen, struct result *result)
 {
-    struct spread spread = summary_spread(joined, selection);
+    struct spread spread = summary_spread(alignment, selection);
     const char *outliers[MOST_NAMED_OUTLIERS + 1];
     size_t count = 0;
     bool one_process = true, all_ranked = true;
@@ -257,13 +257,13 @@ static void add_spread(const struct joined *joined, const struct selection *sele
 
     if (spread.count < 2)
         return;
-    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
         one_process &=
             allocator->process == chosen->process || !selection_admits(selection, allocator);
-        all_ranked &= known(allocator->rank) && (allocator == joined->allocators.items ||
+        all_ranked &= known(allocator->rank) && (allocator == alignment->allocators.items ||
                                                  allocator[-1].rank != allocator->rank);
     }
-    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (selection_admits(selection, allocator) &&
             spread_is_outlier(&spread, summary_load_of(allocator)) && count++ < MOST_NAMED_OUTLIERS)
             outliers[count - 1] = name_among(allocator, one_process, result);
@@ -295,15 +295,15 @@ static void add_spread(const struct joined *joined, const struct selection *sele
 }
 
 /* Whether no other GPU reached as much. */
-static bool is_fullest_gpu(const struct joined *joined, const struct gpu *chosen)
+static bool is_fullest_gpu(const struct alignment *alignment, const struct gpu_row *chosen)
 {
-    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
         if (gpu != chosen && gpu->peak_used_bytes >= chosen->peak_used_bytes)
             return false;
     return true;
 }
 
-static void add_course(const struct joined *joined, const struct account *account,
+static void add_course(const struct alignment *alignment, const struct account *account,
                        struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
@@ -314,10 +314,10 @@ static void add_course(const struct joined *joined, const struct account *accoun
     bool is_highest = when_is_peak(account->when);
     struct text text = {0};
 
-    if (joined->gpus.count > 1)
+    if (alignment->gpus.count > 1)
         text_printf(&text, "That is %s of %zu GPUs.%s",
-                    is_fullest_gpu(joined, ledger->focus.gpu) ? "the fullest" : "one",
-                    joined->gpus.count, ledger->samples > 1 ? " " : "");
+                    is_fullest_gpu(alignment, ledger->focus.gpu) ? "the fullest" : "one",
+                    alignment->gpus.count, ledger->samples > 1 ? " " : "");
     if (is_steady(account))
         text_printf(&text, "Its %lld samples%s all show the same.", (long long)ledger->samples,
                     span);
@@ -346,7 +346,7 @@ void summary_add_headlines(const struct subject *subject, const struct selection
     else
         result_add_headline(result, "These files hold no figure of GPU memory.");
     if (allocator)
-        add_spread(&subject->joined, selection, allocator, result);
+        add_spread(&subject->alignment, selection, allocator, result);
     if (ledger->focus.gpu)
-        add_course(&subject->joined, account, result);
+        add_course(&subject->alignment, account, result);
 }

@@ -19,23 +19,23 @@ int summary_choose_foci(const struct request *request, bool each_gpu, focus_list
                         struct error *err)
 {
     const struct subject *subject = request->subjects[0];
-    const struct joined *joined = &subject->joined;
+    const struct alignment *alignment = &subject->alignment;
     const struct selection *selection = &request->selection;
-    focus_list others = join_other_foci(joined, selection->rank, selection->device);
+    focus_list others = align_other_foci(alignment, selection->rank, selection->device);
     const struct allocator *first = NULL;
     bool any_admitted = false;
 
-    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         any_admitted |= selection_admits(selection, allocator);
     *out = (focus_list){0};
-    if ((any_admitted || (joined->allocators.count && !others.count)) &&
+    if ((any_admitted || (alignment->allocators.count && !others.count)) &&
         subject_select(subject, selection, &first, err) < 0) {
         VEC_RELEASE(&others);
         return -1;
     }
     if (first)
         VEC_PUSH(out, (struct focus){.allocator = first});
-    VEC_EACH (const struct allocator, allocator, &joined->allocators)
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (request->per_rank && allocator != first && selection_admits(selection, allocator))
             VEC_PUSH(out, (struct focus){.allocator = allocator});
     VEC_EACH (const struct focus, focus, &others)
@@ -57,7 +57,7 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
 
     *out = (struct account){.when = selection->at, .moment = moment_missing()};
     if (!allocator)
-        return ledger_of_other(&subject->joined, focus, out->when, &out->ledger, err);
+        return ledger_of_other(&subject->alignment, focus, out->when, &out->ledger, err);
     /* Without a history, a message is the one moment at which everything was seen together. */
     if (!selection->at_given && !allocator->trace && allocator->history == HISTORY_NONE &&
         allocator->messages.count)
@@ -73,7 +73,7 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     }
     if (allocator->trace && !had_history)
         trace_drop_history(allocator->trace);
-    out->ledger = ledger_of_allocator(&subject->joined, allocator, &out->moment, out->when);
+    out->ledger = ledger_of_allocator(&subject->alignment, allocator, &out->moment, out->when);
     return 0;
 }
 
@@ -141,7 +141,7 @@ static int add_findings(const struct request *request, const struct ledger *ledg
     int rc = report_diagnosis(subject, &request->selection, result, &findings, err);
 
     table->layout = LAYOUT_PROSE;
-    ledger_add_findings(&subject->joined, ledger, &arena, &findings);
+    ledger_add_findings(&subject->alignment, ledger, &arena, &findings);
     VEC_SORT(&findings, compare_findings);
     VEC_EACH (const struct finding, finding, &findings) {
         table_put_text(table, finding->kind);
@@ -167,7 +167,7 @@ static void add_sources(const struct subject *subject, struct result *result)
     const struct source *example = NULL;
     int64_t skipped = 0, damaged = 0;
 
-    report_sources(&subject->run, &subject->joined, result)->layout = LAYOUT_NONE;
+    report_sources(&subject->run, &subject->alignment, result)->layout = LAYOUT_NONE;
     VEC_EACH (const struct source, source, &subject->run.sources) {
         skipped += source->skipped > 0;
         damaged += larger(source->damaged_records, 0);
@@ -188,7 +188,7 @@ static void add_sources(const struct subject *subject, struct result *result)
 int report_summary(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
-    const struct joined *joined = &subject->joined;
+    const struct alignment *alignment = &subject->alignment;
     struct account first = {.when = request->selection.at, .moment = moment_missing()};
     focus_list foci;
     int rc = -1;
@@ -201,10 +201,10 @@ int report_summary(const struct request *request, struct result *result, struct 
     if (add_other_ledgers(request, &foci, result, err) < 0 ||
         add_findings(request, &first.ledger, result, err) < 0)
         goto done;
-    summary_add_allocators(joined, &request->selection, &first.ledger, result);
-    summary_add_processes(joined, result);
-    summary_add_gpus(joined, &first.ledger, result);
-    summary_add_alignment(joined, &first.ledger, result);
+    summary_add_allocators(alignment, &request->selection, &first.ledger, result);
+    summary_add_processes(alignment, result);
+    summary_add_gpus(alignment, &first.ledger, result);
+    summary_add_alignment(alignment, &first.ledger, result);
     add_sources(subject, result);
     rc = 0;
 done:

@@ -2,8 +2,8 @@
 #ifndef REPORT_SUMMARY_SUMMARY_H
 #define REPORT_SUMMARY_SUMMARY_H
 
-#include "analysis/ledger/ledger.h"
 #include "analysis/findings/spread.h"
+#include "analysis/ledger/ledger.h"
 #include "report/reports.h"
 
 /* What the request is about, the most telling first: one, or with --per-rank all that it admits.
@@ -34,12 +34,12 @@ const char *summary_gpu_words(const char *gpu);
 const char *summary_category_label(struct result *result, const char *name);
 
 /* Each adds the table of that name. People see it only if it adds to the ledger. */
-void summary_add_allocators(const struct joined *joined, const struct selection *selection,
+void summary_add_allocators(const struct alignment *alignment, const struct selection *selection,
                             const struct ledger *ledger, struct result *result);
-void summary_add_processes(const struct joined *joined, struct result *result);
-void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
+void summary_add_processes(const struct alignment *alignment, struct result *result);
+void summary_add_gpus(const struct alignment *alignment, const struct ledger *ledger,
                       struct result *result);
-void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
+void summary_add_alignment(const struct alignment *alignment, const struct ledger *ledger,
                            struct result *result);
 
 /* What ranks are compared by: the peak of allocated bytes, or without one the last figure.
@@ -52,6 +52,6 @@ static inline int64_t summary_load_of(const struct allocator *allocator)
 }
 
 /* Over the allocators admitted. */
-struct spread summary_spread(const struct joined *joined, const struct selection *selection);
+struct spread summary_spread(const struct alignment *alignment, const struct selection *selection);
 
 #endif

@@ -70,12 +70,12 @@ static void put_counters(struct table *table, const struct counters *counters)
     table_put_integer(table, counters->reserved);
 }
 
-void summary_add_allocators(const struct joined *joined, const struct selection *selection,
+void summary_add_allocators(const struct alignment *alignment, const struct selection *selection,
                             const struct ledger *ledger, struct result *result)
 {
     struct table *table = result_add_table(result, "allocators", "PyTorch's allocators",
                                            allocator_columns, COUNT_OF(allocator_columns));
-    struct spread spread = summary_spread(joined, selection);
+    struct spread spread = summary_spread(alignment, selection);
     int64_t unshown[] = {spread.lowest, spread.median};
     size_t shown = 0;
 
@@ -87,7 +87,7 @@ void summary_add_allocators(const struct joined *joined, const struct selection 
             (struct column){"end_reserved_bytes", "reserved", COLUMN_BYTES, HIDE_IF_EMPTY};
     }
     table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
-    VEC_EACH (const struct allocator, allocator, &joined->allocators) {
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
         int64_t load = summary_load_of(allocator);
         bool is_shown =
             (spread.count <= MOST_ROWS && known(load)) || allocator == ledger->focus.allocator;
@@ -119,14 +119,14 @@ void summary_add_allocators(const struct joined *joined, const struct selection 
                        table_row_count(table));
 }
 
-void summary_add_processes(const struct joined *joined, struct result *result)
+void summary_add_processes(const struct alignment *alignment, struct result *result)
 {
     struct table *table = result_add_table(result, "processes", "Processes", process_columns,
                                            COUNT_OF(process_columns));
-    const struct process *managed = NULL;
+    const struct process_row *managed = NULL;
 
     table->layout = LAYOUT_NONE;
-    VEC_EACH (const struct process, process, &joined->processes) {
+    VEC_EACH (const struct process_row, process, &alignment->processes) {
         table_put_text(table, process->process);
         table_put_text(table, process->host);
         table_put_integer(table, process->pid);
@@ -148,22 +148,22 @@ void summary_add_processes(const struct joined *joined, struct result *result)
                         SIZE_TEXT(managed->peak_managed_bytes), managed->process);
 }
 
-void summary_add_gpus(const struct joined *joined, const struct ledger *ledger,
+void summary_add_gpus(const struct alignment *alignment, const struct ledger *ledger,
                       struct result *result)
 {
     struct table *table =
         result_add_table(result, "gpus", "GPUs", gpu_columns, COUNT_OF(gpu_columns));
-    bool adds_nothing = joined->gpus.count == 1
-                            ? same_string(joined->gpus.items[0].gpu, ledger->gpu)
-                            : joined->allocators.count > 1;
+    bool adds_nothing = alignment->gpus.count == 1
+                            ? same_string(alignment->gpus.items[0].gpu, ledger->gpu)
+                            : alignment->allocators.count > 1;
     bool has_figures = false;
 
-    VEC_EACH (const struct gpu, gpu, &joined->gpus)
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
         has_figures |= known(gpu->peak_used_bytes);
     adds_nothing |= !has_figures;
     table->layout = adds_nothing ? LAYOUT_NONE : LAYOUT_GRID;
     table->terminal_rows = adds_nothing ? 0 : MOST_ROWS;
-    VEC_EACH (const struct gpu, gpu, &joined->gpus) {
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
         table_put_text(table, gpu->gpu);
         table_put_text(table, gpu->host);
         table_put_text(table, gpu->name);
@@ -181,12 +181,12 @@ static bool is_plain_zone(const struct inference *clock)
 }
 
 /* A clock that was corrected, else the zone of the focus's log; NULL if there is neither. */
-static const struct inference *telling_clock(const struct joined *joined, struct focus focus)
+static const struct inference *telling_clock(const struct alignment *alignment, struct focus focus)
 {
-    const char *log = join_main_log(joined, focus);
+    const char *log = align_main_log(alignment, focus);
     const struct inference *zone = NULL;
 
-    VEC_EACH (const struct inference, inference, &joined->inferences) {
+    VEC_EACH (const struct inference, inference, &alignment->inferences) {
         if (!inference->result || strcmp(inference->aspect, "clock") != 0 ||
             strcmp(inference->result, "as written") == 0)
             continue;
@@ -198,15 +198,16 @@ static const struct inference *telling_clock(const struct joined *joined, struct
 }
 
 /* One line on what was inferred about the process in focus, and about the clocks. */
-static void note_alignment(const struct joined *joined, const struct ledger *ledger,
+static void note_alignment(const struct alignment *alignment, const struct ledger *ledger,
                            struct result *result)
 {
-    const char *subject = join_inference_subject(ledger->focus);
+    const char *subject = align_inference_subject(ledger->focus);
     const struct allocator *allocator = ledger->focus.allocator;
-    const struct inference *clock = telling_clock(joined, ledger->focus), *gpu = NULL, *pid = NULL;
+    const struct inference *clock = telling_clock(alignment, ledger->focus), *gpu = NULL,
+                           *pid = NULL;
     struct text text = {0};
 
-    VEC_EACH (const struct inference, inference, &joined->inferences)
+    VEC_EACH (const struct inference, inference, &alignment->inferences)
         if (inference->result && inference->subject == subject)
             *(strcmp(inference->aspect, "pid") == 0 ? &pid : &gpu) = inference;
     if (gpu) {
@@ -229,14 +230,14 @@ static void note_alignment(const struct joined *joined, const struct ledger *led
     text_release(&text);
 }
 
-void summary_add_alignment(const struct joined *joined, const struct ledger *ledger,
+void summary_add_alignment(const struct alignment *alignment, const struct ledger *ledger,
                            struct result *result)
 {
     struct table *table = result_add_table(result, "alignment", "How the sources were joined",
                                            alignment_columns, COUNT_OF(alignment_columns));
 
     table->layout = LAYOUT_NONE;
-    VEC_EACH (const struct inference, inference, &joined->inferences) {
+    VEC_EACH (const struct inference, inference, &alignment->inferences) {
         table_put_text(table, inference->subject);
         table_put_text(table, inference->aspect);
         table_put_text(table, inference->result);
@@ -251,5 +252,5 @@ void summary_add_alignment(const struct joined *joined, const struct ledger *led
                        ? result_printf(result, "%s; `%s`", inference->evidence, inference->override)
                        : inference->evidence);
     }
-    note_alignment(joined, ledger, result);
+    note_alignment(alignment, ledger, result);
 }

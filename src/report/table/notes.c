@@ -59,7 +59,7 @@ static void note_method(const struct sheet *sheet, struct table *table)
         text_puts(&note, " Peak GPU used is the highest memory.used that nvidia-smi sampled, other "
                          "processes included.");
     VEC_EACH (const struct sheet_row, row, &sheet->rows)
-        several |= row->subject->joined.allocators.count > 1;
+        several |= row->subject->alignment.allocators.count > 1;
     if (several && !sheet->request->per_rank)
         text_puts(&note, " A run on several ranks or devices shows one of them, not their sum.");
     if (note.length)
@@ -163,7 +163,7 @@ void sheet_add_notes(const struct sheet *sheet, struct table *table)
             remark(&remarks, row,
                    "There is no snapshot: the figures are those that PyTorch itself "
                    "printed or exported.");
-        else if (!row->subject->joined.allocators.count && sheet->shown[FIELD_TOTAL])
+        else if (!row->subject->alignment.allocators.count && sheet->shown[FIELD_TOTAL])
             remark(&remarks, row,
                    "Categories need a PyTorch snapshot, which 'gpumem-analyze "
                    "record' makes.");

@@ -41,7 +41,7 @@ static int64_t note_outliers(const struct subject *subject, const struct selecti
     VEC(struct rank) outliers = {0};
     struct text list = {0};
 
-    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         int64_t bytes = fullness(allocator);
 
         if (selection_admits(selection, allocator) && spread_is_outlier(spread, bytes))
@@ -69,7 +69,7 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
     VEC(int64_t) figures = {0};
     bool lacks_peak = false;
 
-    VEC_EACH (const struct allocator, allocator, &row->subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &row->subject->alignment.allocators) {
         if (!selection_admits(selection, allocator))
             continue;
         VEC_PUSH(&figures, fullness(allocator));

@@ -184,7 +184,7 @@ static void add_row_of_gpus(struct sheet *sheet, const struct subject *subject)
 {
     int64_t *peak = &add_row(sheet, subject, NULL, true)->bytes[FIELD_PEAK_GPU_USED];
 
-    VEC_EACH (const struct gpu, gpu, &subject->joined.gpus)
+    VEC_EACH (const struct gpu_row, gpu, &subject->alignment.gpus)
         *peak = larger(*peak, gpu->peak_used_bytes);
 }
 
@@ -230,7 +230,7 @@ static void add_run(struct sheet *sheet, struct subject *subject, struct failure
     }
     if (!leader)
         add_row_of_gpus(sheet, subject);
-    VEC_EACH (const struct allocator, allocator, &subject->joined.allocators) {
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         bool leads = allocator == leader;
 
         if ((leads || (request->per_rank && selection_admits(&request->selection, allocator))) &&

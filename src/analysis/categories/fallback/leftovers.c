@@ -1,6 +1,6 @@
 /* The lasting blocks from before the first pass that neither stacks nor sizes explain. */
-#include "analysis/categories/rules.h"
 #include "analysis/categories/fallback/size_set.h"
+#include "analysis/categories/rules.h"
 
 enum { MOST_FIXED_INPUTS = 4 };
 
@@ -9,8 +9,9 @@ static block_list find_leftovers(struct labeller *labeller)
     block_list leftovers = {0};
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct life life = life_of(labeller, *item);
-        if (block_is_unlabelled(*item) && !life.before && !life.pass && life_is_lasting(&life))
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (block_is_unlabelled(*item) && !lifetime.before && !lifetime.pass &&
+            lifetime_is_lasting(&lifetime))
             VEC_PUSH(&leftovers, *item);
     }
     return leftovers;
@@ -51,10 +52,11 @@ void leftovers_search_buckets(struct labeller *labeller)
 static bool loads_batches(struct labeller *labeller)
 {
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct life life = life_of(labeller, *item);
-        if (block_is_unlabelled(*item) && life.born == PHASE_BETWEEN &&
-            (*item)->requested_bytes > SCALAR_BYTES && life.next_forward != EVENT_NEVER &&
-            life_reaches(&life, life.next_forward) && life.after->phase == PHASE_FORWARD)
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (block_is_unlabelled(*item) && lifetime.born == PHASE_BETWEEN &&
+            (*item)->requested_bytes > SCALAR_BYTES && lifetime.next_forward != EVENT_NEVER &&
+            lifetime_reaches(&lifetime, lifetime.next_forward) &&
+            lifetime.after->phase == PHASE_FORWARD)
             return true;
     }
     return false;
@@ -127,7 +129,7 @@ void leftovers_search_weights(struct labeller *labeller)
     if (!leftovers.count)
         return;
     VEC_EACH (struct block *, item, &leftovers) {
-        enum phase born = life_of(labeller, *item).born;
+        enum phase born = lifetime_of(labeller, *item).born;
         bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;
         VEC_PUSH(has_frames ? &plain : &frameless, *item);
     }

@@ -24,11 +24,13 @@ static uint64_t key_of(enum likeness likeness, int64_t bytes, uint32_t stack, en
            (likeness == SAME_DEATH ? 0 : (uint64_t)bytes);
 }
 
-static uint64_t own_key(enum likeness likeness, const struct life *life)
+static uint64_t own_key(enum likeness likeness, const struct lifetime *lifetime)
 {
-    uint32_t stack = life->labeller->passes->has_free_stacks ? life_free_stack(life) : STACK_EMPTY;
+    uint32_t stack =
+        lifetime->labeller->passes->has_free_stacks ? lifetime_free_stack(lifetime) : STACK_EMPTY;
 
-    return key_of(likeness, life->block->requested_bytes, stack, life_death_phase(life));
+    return key_of(likeness, lifetime->block->requested_bytes, stack,
+                  lifetime_death_phase(lifetime));
 }
 
 static int64_t age_at_death(const struct block *block)
@@ -47,41 +49,41 @@ static void offer(struct search *search, uint64_t key, const struct block *block
 
 static void offer_in_every_way(struct search *search, const struct block *block)
 {
-    struct life life = {search->labeller, block, .pass = NULL};
+    struct lifetime lifetime = {search->labeller, block, .pass = NULL};
     bool is_kept = block->free_event == EVENT_NEVER;
 
     if (block->alloc_event == EVENT_BEFORE || block->category == CATEGORY_WORKSPACE)
         return;
     if (!is_kept)
-        offer(search, own_key(SAME_SIZE_AND_DEATH, &life), block);
+        offer(search, own_key(SAME_SIZE_AND_DEATH, &lifetime), block);
     if (!is_kept && block->category == CATEGORY_KV_CACHE)
-        offer(search, own_key(SAME_DEATH, &life), block);
+        offer(search, own_key(SAME_DEATH, &lifetime), block);
     if (is_kept || block->category == CATEGORY_GRADIENTS)
-        offer(search, own_key(SAME_SIZE, &life), block);
+        offer(search, own_key(SAME_SIZE, &lifetime), block);
     /* In `x = f(x)`, the line that made the last block frees the ones before it. */
     if (is_kept && block->stack != STACK_EMPTY)
         offer(search,
               key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack,
-                     life_of(search->labeller, block).born),
+                     lifetime_of(search->labeller, block).born),
               block);
 }
 
-static const struct block *find_twin(const struct search *search, const struct life *life)
+static const struct block *find_twin(const struct search *search, const struct lifetime *lifetime)
 {
     const struct block *blocks = search->labeller->trace->blocks.items;
 
     for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++) {
-        const int64_t *index = map_find(&search->twins, own_key(likeness, life));
+        const int64_t *index = map_find(&search->twins, own_key(likeness, lifetime));
         if (*index < 0 || !blocks)
             continue;
         const struct block *twin = &blocks[*index];
-        int64_t bytes = life->block->requested_bytes;
+        int64_t bytes = lifetime->block->requested_bytes;
         if (likeness == SAME_DEATH && llabs(twin->requested_bytes - bytes) > bytes / 2)
             continue;
-        if (likeness == SAME_SIZE &&
-            (life_death_phase(life) == PHASE_BACKWARD ||
-             (life_death_phase(life) == PHASE_FORWARD &&
-              life->block->free_event <= life->after->last && twin->category != CATEGORY_KV_CACHE)))
+        if (likeness == SAME_SIZE && (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
+                                      (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
+                                       lifetime->block->free_event <= lifetime->after->last &&
+                                       twin->category != CATEGORY_KV_CACHE)))
             continue;
         return twin;
     }
@@ -104,20 +106,20 @@ void twins_search(struct labeller *labeller)
     block_list older = {0};
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct life life = life_of(labeller, *item);
-        if (life.block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(*item) ||
-            life.born != PHASE_UNKNOWN || !passes->count ||
-            life.block->free_event > VEC_LAST(passes)->last)
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (lifetime.block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(*item) ||
+            lifetime.born != PHASE_UNKNOWN || !passes->count ||
+            lifetime.block->free_event > VEC_LAST(passes)->last)
             continue;
         for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
-            map_at(&search.twins, own_key(likeness, &life), -1);
+            map_at(&search.twins, own_key(likeness, &lifetime), -1);
         VEC_PUSH(&older, *item);
     }
     for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
         offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
     VEC_EACH (struct block *, item, &older) {
-        struct life life = life_of(labeller, *item);
-        const struct block *twin = find_twin(&search, &life);
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        const struct block *twin = find_twin(&search, &lifetime);
         if (twin)
             VEC_PUSH(&labeller->twins, (struct twins){*item, twin});
     }

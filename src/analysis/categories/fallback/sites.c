@@ -1,6 +1,6 @@
 /* Between two forward passes, plain code both uses the last result and loads the next batch, and
- * one block's life does not tell which. Its line's other blocks do: a line that loads batches also
- * runs where no forward pass came before, and one that handles results where none follows. */
+ * one block's lifetime does not tell which. Its line's other blocks do: a line that loads batches
+ * also runs where no forward pass came before, and one that handles results where none follows. */
 #include "analysis/categories/rules.h"
 
 /* A site's entry in the map: flags, then a count and the latest gap of its blocks never freed. */
@@ -14,28 +14,28 @@ enum {
 };
 
 /* Without stacks, the size stands in for the line. */
-static uint64_t site_of(const struct life *life)
+static uint64_t site_of(const struct lifetime *lifetime)
 {
-    return life->labeller->passes->has_stacks ? life->block->stack
-                                              : (uint64_t)life->block->requested_bytes;
+    return lifetime->labeller->passes->has_stacks ? lifetime->block->stack
+                                                  : (uint64_t)lifetime->block->requested_bytes;
 }
 
-static void note(struct labeller *labeller, const struct life *life)
+static void note(struct labeller *labeller, const struct lifetime *lifetime)
 {
-    bool follows_forward = life->before && life->before->phase == PHASE_FORWARD;
-    bool precedes_forward = life->after && life->after->phase == PHASE_FORWARD;
-    int64_t *entry = map_at(&labeller->sites, site_of(life), 0);
+    bool follows_forward = lifetime->before && lifetime->before->phase == PHASE_FORWARD;
+    bool precedes_forward = lifetime->after && lifetime->after->phase == PHASE_FORWARD;
+    int64_t *entry = map_at(&labeller->sites, site_of(lifetime), 0);
 
     /* What came before a partial trace is not known. */
-    if (!life->before && labeller->trace->digest.history != HISTORY_WHOLE)
+    if (!lifetime->before && labeller->trace->digest.history != HISTORY_WHOLE)
         return;
-    if (precedes_forward && !follows_forward && life_reaches(life, life->after->first))
+    if (precedes_forward && !follows_forward && lifetime_reaches(lifetime, lifetime->after->first))
         *entry |= LOADS_BATCHES;
     if (follows_forward && !precedes_forward)
         *entry |= HANDLES_RESULTS;
-    if (life->before && life->block->free_event == EVENT_NEVER &&
+    if (lifetime->before && lifetime->block->free_event == EVENT_NEVER &&
         (*entry & KEPT_MASK) != KEPT_MASK) {
-        int64_t gap = (int64_t)life->before->first + 1;
+        int64_t gap = (int64_t)lifetime->before->first + 1;
         if (*entry >> GAP_SHIFT != gap)
             *entry = (gap << GAP_SHIFT) | ((*entry & ((1 << GAP_SHIFT) - 1)) + KEPT_ONE);
     }
@@ -44,9 +44,9 @@ static void note(struct labeller *labeller, const struct life *life)
 void sites_survey(struct labeller *labeller)
 {
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct life life = life_of(labeller, *item);
-        if (life.born == PHASE_BETWEEN && block_is_unlabelled(*item))
-            note(labeller, &life);
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (lifetime.born == PHASE_BETWEEN && block_is_unlabelled(*item))
+            note(labeller, &lifetime);
     }
     if (labeller->passes->has_stacks)
         return;
@@ -55,30 +55,31 @@ void sites_survey(struct labeller *labeller)
             *map_at(&labeller->sites, (uint64_t)block->requested_bytes, 0) |= MAKES_ACTIVATIONS;
 }
 
-static int64_t entry_of(const struct life *life)
+static int64_t entry_of(const struct lifetime *lifetime)
 {
-    const int64_t *entry = map_find(&life->labeller->sites, site_of(life));
+    const int64_t *entry = map_find(&lifetime->labeller->sites, site_of(lifetime));
 
     return entry ? *entry : 0;
 }
 
-bool site_loads_batches(const struct life *life)
+bool site_loads_batches(const struct lifetime *lifetime)
 {
-    return entry_of(life) & LOADS_BATCHES;
+    return entry_of(lifetime) & LOADS_BATCHES;
 }
 
-bool site_handles_results(const struct life *life)
+bool site_handles_results(const struct lifetime *lifetime)
 {
-    return entry_of(life) & HANDLES_RESULTS;
+    return entry_of(lifetime) & HANDLES_RESULTS;
 }
 
-bool site_makes_activations(const struct life *life)
+bool site_makes_activations(const struct lifetime *lifetime)
 {
-    return entry_of(life) & MAKES_ACTIVATIONS;
+    return entry_of(lifetime) & MAKES_ACTIVATIONS;
 }
 
 /* It left blocks in three different gaps between passes. */
-bool site_piles_up(const struct life *life)
+bool site_piles_up(const struct lifetime *lifetime)
 {
-    return life->block->free_event == EVENT_NEVER && (entry_of(life) & KEPT_MASK) == KEPT_MASK;
+    return lifetime->block->free_event == EVENT_NEVER &&
+           (entry_of(lifetime) & KEPT_MASK) == KEPT_MASK;
 }

@@ -263,14 +263,14 @@ static int state_copies_of(const char *optimizer_name)
     return 3;
 }
 
-static bool is_candidate(const struct life *life)
+static bool is_candidate(const struct lifetime *lifetime)
 {
-    if (!block_is_unlabelled(life->block) || life->pass)
+    if (!block_is_unlabelled(lifetime->block) || lifetime->pass)
         return false;
     /* State that an optimizer replaces in each step lives through just one backward pass. */
-    return life_is_lasting(life) ||
-           (life->born != PHASE_UNKNOWN && life_reaches(life, life->next_backward) &&
-            life_death_phase(life) != PHASE_BACKWARD);
+    return lifetime_is_lasting(lifetime) || (lifetime->born != PHASE_UNKNOWN &&
+                                             lifetime_reaches(lifetime, lifetime->next_backward) &&
+                                             lifetime_death_phase(lifetime) != PHASE_BACKWARD);
 }
 
 static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
@@ -322,9 +322,9 @@ void sizes_search_copies(struct labeller *labeller)
     const struct pass *after = NULL;
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct life life = life_of(labeller, *item);
-        if (is_candidate(&life))
-            VEC_PUSH(life.before ? &later : &cohort, *item);
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (is_candidate(&lifetime))
+            VEC_PUSH(lifetime.before ? &later : &cohort, *item);
     }
     /* A few small buffers, and a batch or two in each gap, are not worth a walk through the trace.
      */
@@ -333,7 +333,8 @@ void sizes_search_copies(struct labeller *labeller)
     match_cohort(&matcher, &cohort, list->count ? list->items[0].first : EVENT_NEVER, true);
     cohort.count = 0;
     for (size_t i = 0; i <= later.count; i++) {
-        const struct pass *next = i < later.count ? life_of(labeller, later.items[i]).after : NULL;
+        const struct pass *next =
+            i < later.count ? lifetime_of(labeller, later.items[i]).after : NULL;
         if (next != after || i == later.count) {
             match_cohort(&matcher, &cohort, after ? after->first : EVENT_NEVER, false);
             cohort.count = 0;
