@@ -4,25 +4,7 @@
 
 #include "base/error.h"
 #include "model/snapshot.h"
-
-enum when_kind {
-    /* The first five are enum named_moment. */
-    WHEN_PEAK,
-    WHEN_PEAK_ALLOCATED,
-    WHEN_PEAK_RESERVED,
-    WHEN_END,
-    WHEN_OOM,
-    WHEN_PEAK_GPU_USED,
-    WHEN_STEP,  /* `value` counts from 1, or back from -1 */
-    WHEN_EVENT, /* `value` is a position */
-    WHEN_TIME,  /* `value` is microseconds from the run's start */
-    WHEN_EACH,  /* `table` only: each category at its own maximum */
-};
-
-struct when {
-    enum when_kind kind;
-    int64_t value;
-};
+#include "model/when.h"
 
 int when_parse(const char *text, struct when *out, struct error *err);
 
