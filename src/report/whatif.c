@@ -1,11 +1,7 @@
 /* `whatif`: the recorded requests under other allocator settings and limits. */
-#include <pthread.h>
-
 #include "analysis/predict/remedy.h"
 #include "analysis/replay/moment.h"
 #include "report/memory_limit.h"
-
-enum { MOST_THREADS = 8 };
 
 static const struct column columns[] = {
     {"conf", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -22,16 +18,6 @@ static const struct column columns[] = {
     {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
 };
 
-struct scenario {
-    const char *text;
-    struct conf conf;
-    struct limits limits;
-    struct simulation result;
-    int64_t smallest_limit_bytes;
-    bool in_use;
-    const struct workload *workload;
-};
-
 struct whatif {
     struct result *result;
     const struct trace *trace;
@@ -40,51 +26,13 @@ struct whatif {
     struct memory_limit limit;
     const char *baseline; /* what savings are measured from */
     int64_t baseline_bytes;
-    VEC(struct scenario) scenarios;
+    scenario_list scenarios;
     struct arena arena;
 };
 
-static void add_scenario(struct whatif *whatif, const char *text, const struct conf *conf)
-{
-    struct scenario scenario = {text, *conf, whatif->limit.limits,
-                                .in_use = conf_same(conf, &whatif->in_use),
-                                .workload = &whatif->workload};
-
-    if (conf->memory_fraction > 0 && known(whatif->limit.gpu_bytes))
-        scenario.limits.cap_bytes =
-            smaller(whatif->limit.was_given ? scenario.limits.cap_bytes : NO_VALUE,
-                    (int64_t)(conf->memory_fraction * (double)whatif->limit.gpu_bytes));
-    VEC_PUSH(&whatif->scenarios, scenario);
-}
-
-static void *play(void *argument)
-{
-    struct scenario *scenario = argument;
-
-    scenario->result = simulate(scenario->workload, &scenario->conf, scenario->limits, NULL);
-    scenario->smallest_limit_bytes =
-        simulate_smallest_limit(scenario->workload, &scenario->conf, LIMIT_CAP);
-    return NULL;
-}
-
-/* Each takes several replays, and they share only the workload, which none changes. */
-static void play_all(struct whatif *whatif)
-{
-    pthread_t threads[MOST_THREADS];
-    size_t running = 0;
-
-    VEC_EACH (struct scenario, scenario, &whatif->scenarios) {
-        if (running < MOST_THREADS && pthread_create(&threads[running], NULL, play, scenario) == 0)
-            running++;
-        else
-            play(scenario);
-    }
-    while (running)
-        pthread_join(threads[--running], NULL);
-}
-
 static int add_asked(struct whatif *whatif, const char *text, struct error *err)
 {
+    struct limits limits = whatif->limit.limits;
     struct conf conf;
 
     if (conf_parse(text, &conf, err) < 0)
@@ -92,61 +40,30 @@ static int add_asked(struct whatif *whatif, const char *text, struct error *err)
     if (conf.memory_fraction > 0 && !known(whatif->limit.gpu_bytes))
         return error_misuse(err, "--conf: a memory fraction needs the GPU's size, which the run "
                                  "does not state; add --gpu-memory, or use --limit instead");
-    add_scenario(whatif, text, &conf);
-    if (conf.collection_threshold > 0 && !known(VEC_LAST(&whatif->scenarios)->limits.cap_bytes))
+    if (conf.memory_fraction > 0)
+        limits.cap_bytes =
+            smaller(whatif->limit.was_given ? limits.cap_bytes : NO_VALUE,
+                    (int64_t)(conf.memory_fraction * (double)whatif->limit.gpu_bytes));
+    VEC_PUSH(&whatif->scenarios,
+             (struct scenario){text, conf, limits, conf_same(&conf, &whatif->in_use),
+                               .workload = &whatif->workload});
+    if (conf.collection_threshold > 0 && !known(limits.cap_bytes))
         result_warn(whatif->result, "garbage_collection_threshold does nothing without a memory "
                                     "fraction; --limit stands for one");
     return 0;
 }
 
+/* Each setting is shown as a line to paste over the user's own. */
 static void add_candidates(struct whatif *whatif)
 {
-    const char *recorded = snapshot_allocator_conf(whatif->trace->snapshot), *placement;
-    bool has_in_use = false;
-    struct error unused;
-    struct conf conf;
+    const char *recorded = snapshot_allocator_conf(whatif->trace->snapshot);
 
-    for (size_t i = 0; (placement = remedy_candidate(i)); i++) {
-        if (conf_parse(placement, &conf, &unused) < 0 ||
-            (conf.collection_threshold > 0 && !known(whatif->limit.limits.cap_bytes)))
-            continue;
-        add_scenario(whatif, conf_replace_placement(&whatif->arena, recorded, placement), &conf);
-        has_in_use |= VEC_LAST(&whatif->scenarios)->in_use;
-    }
-    if (!has_in_use) {
-        conf = whatif->in_use;
-        conf.memory_fraction = 0; /* the limit has it already, or replaces it */
-        add_scenario(whatif, recorded ? recorded : "", &conf);
-    }
-}
-
-/* Each retry stalls the GPU. Between equals, the setting in use stays. */
-static bool is_better(const struct scenario *a, const struct scenario *b)
-{
-    bool survived = a->result.survived;
-    int64_t a_bytes = survived ? a->result.peak_reserved_bytes : a->smallest_limit_bytes;
-    int64_t b_bytes = survived ? b->result.peak_reserved_bytes : b->smallest_limit_bytes;
-
-    if (survived != b->result.survived)
-        return survived;
-    if (survived && a->result.retries != b->result.retries)
-        return a->result.retries < b->result.retries;
-    return remedy_clearly_less(a_bytes, b_bytes) ||
-           (a->in_use && !remedy_clearly_less(b_bytes, a_bytes));
-}
-
-/* By insertion: near ties make is_better no total order, which qsort needs. */
-static void rank(struct whatif *whatif)
-{
-    struct scenario *all = whatif->scenarios.items;
-
-    for (size_t next = 1; next < whatif->scenarios.count; next++) {
-        struct scenario moved = all[next];
-        size_t at = next;
-        for (; at > 0 && is_better(&moved, &all[at - 1]); at--)
-            all[at] = all[at - 1];
-        all[at] = moved;
-    }
+    remedy_list(&whatif->workload, &whatif->in_use, whatif->limit.limits, &whatif->scenarios);
+    VEC_EACH (struct scenario, scenario, &whatif->scenarios)
+        scenario->text = scenario->text
+                             ? conf_replace_placement(&whatif->arena, recorded, scenario->text)
+                         : recorded ? recorded
+                                    : "";
 }
 
 static const char *name_of(const struct scenario *scenario)
@@ -246,15 +163,13 @@ static void describe_ranking(struct whatif *whatif)
                         SIZE_TEXT(leanest->smallest_limit_bytes), name_of(leanest));
 }
 
-/* The model invents the addresses that break ties, so see what the opposite order would give. */
 static void note_uncertainty(struct whatif *whatif, struct table *table,
                              const struct scenario *scenario)
 {
-    struct workload reversed = whatif->workload;
-
-    reversed.oldest_first = !reversed.oldest_first;
-    struct simulation other = simulate(&reversed, &scenario->conf, scenario->limits, NULL);
+    struct simulation other =
+        simulate_reversed(whatif->workload, &scenario->conf, scenario->limits);
     int64_t bytes = scenario->result.peak_reserved_bytes;
+
     if (other.survived != scenario->result.survived)
         table_add_note(table, "With %s, the job's fate turns on where the driver puts segments.",
                        name_of(scenario));
@@ -311,12 +226,12 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
             return -1;
     if (!request->confs.count)
         add_candidates(whatif);
-    play_all(whatif);
+    remedy_play(&whatif->scenarios);
     if (request->confs.count) {
         VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
             describe(whatif, scenario, name_of(scenario));
     } else {
-        rank(whatif);
+        remedy_rank(&whatif->scenarios);
         describe_ranking(whatif);
     }
     add_table(whatif, whatif->scenarios.items);

@@ -2,9 +2,12 @@
  * half is kept. Long stretches that plainly agree skip the window. */
 #include "analysis/predict/pairing.h"
 
+/* A window spans the few hundred requests by which two runs' set-ups differ, at a cost of its
+ * square. A plain stretch is about one layer, too long to agree by chance. */
 enum { WINDOW = 384, PLAIN_STRETCH = 48 };
 
-enum likeness { UNLIKE = 0, PLAUSIBLE = 2, EXACT = 3 };
+/* A pair's score: two plausible pairs beat one exact, and one does not. */
+enum score { UNLIKE = 0, PLAUSIBLE = 2, EXACT = 3 };
 
 struct side {
     const struct workload_request *requests;
@@ -20,8 +23,7 @@ struct pairing {
 };
 
 /* Most blocks are fixed or proportional to the batch; the rest lie between. */
-static enum likeness likeness_of(const struct pairing *pairing, size_t small_ahead,
-                                 size_t large_ahead)
+static enum score score_of(const struct pairing *pairing, size_t small_ahead, size_t large_ahead)
 {
     int64_t small = pairing->small.requests[pairing->small.at + small_ahead].bytes;
     int64_t large = pairing->large.requests[pairing->large.at + large_ahead].bytes;
@@ -57,7 +59,7 @@ static void pair_plain_stretch(struct pairing *pairing)
 {
     size_t most = left_of(&pairing->small, left_of(&pairing->large, SIZE_MAX)), length = 0;
 
-    while (length < most && likeness_of(pairing, length, length) == EXACT)
+    while (length < most && score_of(pairing, length, length) == EXACT)
         length++;
     for (; length > PLAIN_STRETCH; length--)
         pair_next(pairing);
@@ -71,7 +73,7 @@ static void score_window(struct pairing *pairing, size_t rows, size_t columns)
         int16_t *scores = pairing->scores[row], *below = pairing->scores[row + 1];
         scores[columns] = 0;
         for (size_t column = columns; column-- > 0;)
-            scores[column] = (int16_t)larger(below[column + 1] + likeness_of(pairing, row, column),
+            scores[column] = (int16_t)larger(below[column + 1] + score_of(pairing, row, column),
                                              larger(below[column], scores[column + 1]));
     }
 }
@@ -83,8 +85,8 @@ static void pair_window(struct pairing *pairing)
 
     score_window(pairing, rows, columns);
     while (row < rows && column < columns && row + column < WINDOW) {
-        int score = pairing->scores[row][column], likeness = likeness_of(pairing, 0, 0);
-        if (likeness != UNLIKE && score == pairing->scores[row + 1][column + 1] + likeness) {
+        int score = pairing->scores[row][column], gain = score_of(pairing, 0, 0);
+        if (gain != UNLIKE && score == pairing->scores[row + 1][column + 1] + gain) {
             pair_next(pairing);
             row++, column++;
         } else if (score == pairing->scores[row + 1][column] &&

@@ -1,5 +1,7 @@
 #include "analysis/predict/remedy.h"
 
+#include <pthread.h>
+
 static const char *const candidates[] = {
     EXPANDABLE_CONF,
     "",
@@ -9,62 +11,118 @@ static const char *const candidates[] = {
     "garbage_collection_threshold:0.8",
 };
 
-/* The later candidates seldom win, and findings do not wait for them. */
-enum { LIKELY_CANDIDATES = 4 };
+/* The later candidates seldom win, so findings skip them. There is a thread for each candidate. */
+enum { LIKELY_CANDIDATES = 4, MOST_THREADS = COUNT_OF(candidates) + 1 };
 
-struct search {
-    const struct workload *workload;
-    struct limits limits;
-    enum limit_kind kind;
-    int64_t (*measure)(const struct search *search, const struct conf *conf);
-};
-
-const char *remedy_candidate(size_t index)
+void remedy_list(const struct workload *workload, const struct conf *in_use, struct limits limits,
+                 scenario_list *out)
 {
-    return index < COUNT_OF(candidates) ? candidates[index] : NULL;
-}
+    struct scenario scenario = {
+        .limits = limits, .workload = workload, .smallest_limit_bytes = NO_VALUE};
+    bool has_in_use = false;
+    struct error unused;
 
-static struct remedy best_of(const struct search *search, const struct conf *in_use,
-                             int64_t enough_bytes)
-{
-    struct remedy best = {NULL, NO_VALUE};
-
-    for (size_t i = 0; i < LIKELY_CANDIDATES && !(best.conf && best.bytes <= enough_bytes); i++) {
-        struct conf conf;
-        struct error unused;
-        if (conf_parse(candidates[i], &conf, &unused) < 0 || conf_same(&conf, in_use))
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (conf_parse(scenario.text = candidates[i], &scenario.conf, &unused) < 0 ||
+            (scenario.conf.collection_threshold > 0 && !known(limits.cap_bytes)))
             continue;
-        int64_t bytes = search->measure(search, &conf);
-        if (remedy_clearly_less(bytes, best.bytes))
-            best = (struct remedy){candidates[i], bytes};
+        has_in_use |= scenario.in_use = conf_same(&scenario.conf, in_use);
+        VEC_PUSH(out, scenario);
     }
-    return best;
+    if (!has_in_use)
+        VEC_PUSH(out, (struct scenario){NULL, *in_use, limits, true, .workload = workload});
 }
 
-static int64_t measure_reserved(const struct search *search, const struct conf *conf)
+static void *play(void *argument)
 {
-    struct simulation result = simulate(search->workload, conf, search->limits, NULL);
+    struct scenario *scenario = argument;
 
-    return result.survived ? result.peak_reserved_bytes : NO_VALUE;
+    scenario->result = simulate(scenario->workload, &scenario->conf, scenario->limits, NULL);
+    scenario->smallest_limit_bytes =
+        simulate_smallest_limit(scenario->workload, &scenario->conf, LIMIT_CAP);
+    return NULL;
 }
 
-static int64_t measure_limit(const struct search *search, const struct conf *conf)
+/* Each takes several replays, and they share only the workload, which none changes. */
+void remedy_play(scenario_list *scenarios)
 {
-    return simulate_smallest_limit(search->workload, conf, search->kind);
+    pthread_t threads[MOST_THREADS];
+    size_t running = 0;
+
+    VEC_EACH (struct scenario, scenario, scenarios) {
+        if (running < MOST_THREADS && pthread_create(&threads[running], NULL, play, scenario) == 0)
+            running++;
+        else
+            play(scenario);
+    }
+    while (running)
+        pthread_join(threads[--running], NULL);
+}
+
+static int64_t need_of(const struct scenario *scenario)
+{
+    return scenario->result.survived ? scenario->result.peak_reserved_bytes
+                                     : scenario->smallest_limit_bytes;
+}
+
+/* Each retry stalls the GPU. Between equals, the setting in use stays. */
+static bool is_better(const struct scenario *a, const struct scenario *b)
+{
+    if (a->result.survived != b->result.survived)
+        return a->result.survived;
+    if (a->result.survived && a->result.retries != b->result.retries)
+        return a->result.retries < b->result.retries;
+    return remedy_clearly_less(need_of(a), need_of(b)) ||
+           (a->in_use && !remedy_clearly_less(need_of(b), need_of(a)));
+}
+
+/* By insertion: near ties make is_better no total order, which qsort needs. */
+void remedy_rank(scenario_list *scenarios)
+{
+    struct scenario *all = scenarios->items;
+
+    for (size_t next = 1; next < scenarios->count; next++) {
+        struct scenario moved = all[next];
+        size_t at = next;
+        for (; at > 0 && is_better(&moved, &all[at - 1]); at--)
+            all[at] = all[at - 1];
+        all[at] = moved;
+    }
+}
+
+/* With a `kind`, settings compete by their smallest limit, and else under `limits`. */
+static struct remedy best_other(const struct workload *workload, const struct conf *in_use,
+                                struct limits limits, const enum limit_kind *kind,
+                                int64_t enough_bytes)
+{
+    struct scenario best = {.smallest_limit_bytes = NO_VALUE};
+    scenario_list all = {0};
+
+    remedy_list(workload, in_use, limits, &all);
+    for (size_t i = 0; i < LIKELY_CANDIDATES && (!best.text || need_of(&best) > enough_bytes);
+         i++) {
+        struct scenario *next = &all.items[i];
+        if (next->in_use)
+            continue;
+        if (kind)
+            next->smallest_limit_bytes = simulate_smallest_limit(workload, &next->conf, *kind);
+        else
+            next->result = simulate(workload, &next->conf, limits, NULL);
+        if (is_better(next, &best))
+            best = *next;
+    }
+    VEC_RELEASE(&all);
+    return (struct remedy){best.text, need_of(&best)};
 }
 
 struct remedy remedy_least_reserved(const struct workload *workload, const struct conf *in_use,
                                     struct limits limits, int64_t enough_bytes)
 {
-    struct search search = {.workload = workload, .limits = limits, .measure = measure_reserved};
-
-    return best_of(&search, in_use, enough_bytes);
+    return best_other(workload, in_use, limits, NULL, enough_bytes);
 }
 
 struct remedy remedy_smallest_limit(const struct workload *workload, const struct conf *in_use,
                                     enum limit_kind kind, int64_t enough_bytes)
 {
-    struct search search = {.workload = workload, .kind = kind, .measure = measure_limit};
-
-    return best_of(&search, in_use, enough_bytes);
+    return best_other(workload, in_use, limits_none, &kind, enough_bytes);
 }

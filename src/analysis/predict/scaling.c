@@ -6,6 +6,7 @@
 /* Below this, too many requests would grow by a guess. */
 #define LEAST_REPLAYED_SHARE 0.75
 
+/* Sizes tried below the largest that fits; each costs a replay. */
 enum { SIZES_SCANNED = 16 };
 
 static const struct simulation out_of_range = {false, NULL, NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};

@@ -1,6 +1,7 @@
 #include "analysis/predict/simulate.h"
 
-/* The opening of a workload lasts this many times as long as it takes to reach its peak. */
+/* A smallest limit is found to 1 part in PRECISION, below the model's own error. A workload's
+ * opening lasts OPENING_PEAKS times as long as it takes to peak, so that the cache can settle. */
 enum { PRECISION = 200, OPENING_PEAKS = 4 };
 
 struct player {
@@ -26,8 +27,8 @@ static void allocate(struct player *player, uint32_t index)
         larger(player->result.peak_requested_bytes, player->requested_bytes);
 }
 
-/* Granted, it is a workspace for one call. With no limit at all it would be granted whatever its
- * size, and say nothing about the job, so it is left out. */
+/* A request that the job survived being refused is a workspace for one call. With no limit it
+ * would be granted whatever its size, and say nothing about the job, so it is left out. */
 static void try_allocate(struct player *player, uint32_t index)
 {
     const struct workload_request *request = &player->workload->requests.items[index];
@@ -79,6 +80,13 @@ struct simulation simulate(const struct workload *workload, const struct conf *c
     caching_free(player.caching);
     free(player.blocks);
     return player.result;
+}
+
+struct simulation simulate_reversed(struct workload workload, const struct conf *conf,
+                                    struct limits limits)
+{
+    workload.oldest_first = !workload.oldest_first;
+    return simulate(&workload, conf, limits, NULL);
 }
 
 /* NO_VALUE if the workload dies under the limit; else that limit, or a lower one known to work. */
@@ -149,7 +157,7 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
 {
     struct requested_peak peak = find_peak(workload);
     int64_t fails = (peak.bytes - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
-    int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES);
+    int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES); /* the usual waste: 2% */
     struct workload opening = *workload;
 
     opening.demands.count = OPENING_PEAKS * peak.demands;

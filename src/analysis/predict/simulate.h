@@ -14,6 +14,9 @@ struct simulation {
 /* `driver` is usually NULL. */
 struct simulation simulate(const struct workload *workload, const struct conf *conf,
                            struct limits limits, const struct driver *driver);
+/* The model invents the segment addresses that break ties. This plays the opposite order. */
+struct simulation simulate_reversed(struct workload workload, const struct conf *conf,
+                                    struct limits limits);
 
 enum limit_kind { LIMIT_CAP, LIMIT_DEVICE };
 
