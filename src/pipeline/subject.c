@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/derive.h"
+#include "analysis/findings/ranks.h"
 #include "base/text.h"
 #include "store/store.h"
 
@@ -44,25 +45,7 @@ void subject_close(struct subject *subject)
 
 bool selection_admits(const struct selection *selection, const struct allocator *allocator)
 {
-    /* A job that is not distributed is its own rank 0. */
-    return (!known(selection->rank) || selection->rank == larger(allocator->rank, 0)) &&
-           (!known(selection->device) || selection->device == allocator->device);
-}
-
-/* When it died of an OOM: INT64_MAX if it did not, and just before that if the time is unknown. */
-static int64_t time_of_death(const struct allocator *allocator)
-{
-    const struct digest *digest = allocator->trace ? &allocator->trace->digest : NULL;
-
-    if (digest && digest->ooms.count && VEC_LAST(&digest->ooms)->fatal)
-        return smaller(VEC_LAST(&digest->ooms)->time_us, INT64_MAX - 1);
-    return allocator->messages.count && !(digest && digest->ooms.count) ? INT64_MAX - 1 : INT64_MAX;
-}
-
-static int64_t fullness(const struct allocator *allocator)
-{
-    return larger(larger(allocator->peak.requested, allocator->peak.allocated),
-                  allocator->end.allocated);
+    return ranks_admit(selection->rank, selection->device, allocator);
 }
 
 static int explain_choices(const struct subject *subject, const struct selection *selection,
@@ -91,25 +74,10 @@ static int explain_choices(const struct subject *subject, const struct selection
     return -1;
 }
 
-static const struct allocator *choose(const struct subject *subject,
-                                      const struct selection *selection, bool needs_trace)
-{
-    const struct allocator *best = NULL;
-
-    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
-        if (!selection_admits(selection, allocator) || (needs_trace && !allocator->trace))
-            continue;
-        int order = best ? COMPARE(time_of_death(allocator), time_of_death(best)) : -1;
-        if (order < 0 || (order == 0 && fullness(allocator) > fullness(best)))
-            best = allocator;
-    }
-    return best;
-}
-
 int subject_select(const struct subject *subject, const struct selection *selection,
                    const struct allocator **out, struct error *err)
 {
-    *out = choose(subject, selection, false);
+    *out = ranks_choose(&subject->alignment, selection->rank, selection->device, false);
     if (!*out && (known(selection->rank) || known(selection->device)))
         return explain_choices(subject, selection, err);
     return 0;
@@ -118,7 +86,7 @@ int subject_select(const struct subject *subject, const struct selection *select
 int subject_select_history(struct subject *subject, const struct selection *selection,
                            const struct allocator **out, struct error *err)
 {
-    *out = choose(subject, selection, true);
+    *out = ranks_choose(&subject->alignment, selection->rank, selection->device, true);
     if (*out)
         return subject_load_history(subject, (*out)->trace, err);
     if (subject->run.snapshots.count)

@@ -161,6 +161,16 @@ void failures_list(const struct allocator *allocator, failure_list *out)
     VEC_RELEASE(&lone);
 }
 
+struct failure failures_last(const struct allocator *allocator)
+{
+    failure_list all = {0};
+
+    failures_list(allocator, &all);
+    struct failure last = all.count ? *VEC_LAST(&all) : (struct failure){0};
+    VEC_RELEASE(&all);
+    return last;
+}
+
 struct limits failures_limits(const struct allocator *allocator)
 {
     struct limits limits =

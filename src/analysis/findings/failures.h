@@ -2,8 +2,8 @@
 #ifndef ANALYSIS_FINDINGS_FAILURES_H
 #define ANALYSIS_FINDINGS_FAILURES_H
 
-#include "analysis/findings/verdict.h"
 #include "analysis/align/align.h"
+#include "analysis/findings/verdict.h"
 
 struct failure {
     const struct oom *oom;             /* NULL if only a message shows it */
@@ -20,6 +20,8 @@ typedef VEC(struct failure) failure_list;
 
 /* Appends them in order. Needs no history. */
 void failures_list(const struct allocator *allocator, failure_list *out);
+/* The only one that can have been fatal. If there is none, its `fatal` is 0. */
+struct failure failures_last(const struct allocator *allocator);
 
 /* The limits that the job ran under, as far as its logs and OOMs show them. */
 struct limits failures_limits(const struct allocator *allocator);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/findings/ranks.h"
 #include "base/text.h"
 #include "report/findings/post_mortem.h"
 
@@ -26,13 +27,6 @@ static const struct column oom_columns[] = {
     {"repeats", NULL, COLUMN_INTEGER, 0},
     {"event", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"line", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
-};
-
-/* The allocators that an OOM stopped, and the first of them. */
-struct deaths {
-    size_t count;
-    const struct allocator *allocator;
-    struct failure failure;
 };
 
 static void add_oom_row(struct table *table, const struct allocator *allocator,
@@ -99,24 +93,14 @@ static void add_survived(const struct allocator *allocator, const failure_list *
     VEC_PUSH(findings, owned_by(allocator, finding));
 }
 
-static void note_death(struct deaths *deaths, const struct allocator *allocator,
-                       const struct failure *failure)
-{
-    if (failure->fatal == 0)
-        return;
-    if (!deaths->count++ ||
-        (known(failure->time_us) &&
-         smaller(failure->time_us, deaths->failure.time_us) != deaths->failure.time_us)) {
-        deaths->allocator = allocator;
-        deaths->failure = *failure;
-    }
-}
-
-static struct finding explain_death(const struct subject *subject, const struct deaths *deaths,
+static struct finding explain_death(const struct subject *subject,
+                                    const struct selection *selection, size_t deaths,
                                     struct table *table)
 {
-    const struct failure *failure = &deaths->failure;
-    struct post_mortem post_mortem = {subject, deaths->allocator, failure, table->result};
+    const struct allocator *allocator =
+        ranks_choose(&subject->alignment, selection->rank, selection->device, false);
+    struct failure last = failures_last(allocator), *failure = &last;
+    struct post_mortem post_mortem = {subject, allocator, failure, table->result};
     struct finding finding = {
         .kind = "oom",
         .bytes = larger(failure->verdict.need_bytes, failure->facts.request_bytes),
@@ -124,11 +108,11 @@ static struct finding explain_death(const struct subject *subject, const struct 
         .advice = post_mortem_advice(&post_mortem),
     };
 
-    if (deaths->count > 1)
+    if (deaths > 1)
         finding.message = result_printf(table->result, "%s It is the first of %zu to run out.",
-                                        finding.message, deaths->count);
+                                        finding.message, deaths);
     post_mortem_add_row(&post_mortem, table);
-    return owned_by(deaths->allocator, finding);
+    return owned_by(allocator, finding);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -165,7 +149,7 @@ int report_diagnosis(struct subject *subject, const struct selection *selection,
     struct table *post_mortem = post_mortem_add_table(result);
     struct table *ooms =
         result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
-    struct deaths deaths = {0};
+    size_t deaths = 0;
     failure_list failures = {0};
     finding_list all = {0};
 
@@ -178,15 +162,15 @@ int report_diagnosis(struct subject *subject, const struct selection *selection,
         failures_list(allocator, &failures);
         VEC_EACH (const struct failure, failure, &failures) {
             add_oom_row(ooms, allocator, failure);
-            note_death(&deaths, allocator, failure);
+            deaths += failure->fatal != 0;
         }
         add_survived(allocator, &failures, result, &all);
         if (allocator->trace)
             VEC_EACH (const struct finding, finding, &allocator->trace->digest.findings)
                 VEC_PUSH(&all, owned_by(allocator, *finding));
     }
-    if (deaths.count)
-        VEC_PUSH(findings, explain_death(subject, &deaths, post_mortem));
+    if (deaths)
+        VEC_PUSH(findings, explain_death(subject, selection, deaths, post_mortem));
     add_folded(&all, result, findings);
     VEC_RELEASE(&all);
     VEC_RELEASE(&failures);

@@ -56,19 +56,6 @@ static bool is_steady(const struct account *account)
     return ledger->samples > 1 && ledger->lowest_bytes == ledger->highest_bytes;
 }
 
-/* Of an allocator whose ledger is not drawn at the failure. */
-static bool died_of_oom(const struct allocator *allocator)
-{
-    const struct trace *trace = allocator->trace;
-
-    if (trace && trace->digest.ooms.count)
-        return VEC_LAST(&trace->digest.ooms)->fatal == 1;
-    VEC_EACH (const struct message_ref, ref, &allocator->messages)
-        if (ref->log->oom_messages.items[ref->index].in_traceback == 1)
-            return trace || known(allocator->peak.allocated);
-    return false;
-}
-
 static void say_when(struct text *text, const struct account *account, struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
@@ -79,7 +66,9 @@ static void say_when(struct text *text, const struct account *account, struct re
 
     if (ledger->samples == 1 || is_steady(account))
         return;
-    if (allocator && account->when.kind != WHEN_OOM && died_of_oom(allocator))
+    /* Without a trace or a peak, the moment is the failure, and is worded so. */
+    if (allocator && account->when.kind != WHEN_OOM && failures_last(allocator).fatal == 1 &&
+        (allocator->trace || known(allocator->peak.allocated)))
         text_puts(text, "The job ran out of memory. ");
     text_puts(text, moment_words(account, result));
     if (place)
@@ -233,7 +222,7 @@ struct spread summary_spread(const struct alignment *alignment, const struct sel
 
     VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (selection_admits(selection, allocator))
-            loads[count++] = summary_load_of(allocator);
+            loads[count++] = ranks_load(allocator);
     struct spread spread = spread_of(loads, count);
     free(loads);
     return spread;
@@ -265,9 +254,9 @@ static void add_spread(const struct alignment *alignment, const struct selection
     }
     VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (selection_admits(selection, allocator) &&
-            spread_is_outlier(&spread, summary_load_of(allocator)) && count++ < MOST_NAMED_OUTLIERS)
+            spread_is_outlier(&spread, ranks_load(allocator)) && count++ < MOST_NAMED_OUTLIERS)
             outliers[count - 1] = name_among(allocator, one_process, result);
-    bool is_fullest = summary_load_of(chosen) == spread.highest;
+    bool is_fullest = ranks_load(chosen) == spread.highest;
     text_printf(&text, "That is %s, %s of %zu %s. ", name_among(chosen, one_process, result),
                 is_fullest && spread.lowest < spread.highest ? "the fullest" : "one", spread.count,
                 one_process  ? "devices"

@@ -2,6 +2,7 @@
 #ifndef REPORT_SUMMARY_SUMMARY_H
 #define REPORT_SUMMARY_SUMMARY_H
 
+#include "analysis/findings/ranks.h"
 #include "analysis/findings/spread.h"
 #include "analysis/ledger/ledger.h"
 #include "report/reports.h"
@@ -41,15 +42,6 @@ void summary_add_gpus(const struct alignment *alignment, const struct ledger *le
                       struct result *result);
 void summary_add_alignment(const struct alignment *alignment, const struct ledger *ledger,
                            struct result *result);
-
-/* What ranks are compared by: the peak of allocated bytes, or without one the last figure.
- * NO_VALUE for a device that was never used. */
-static inline int64_t summary_load_of(const struct allocator *allocator)
-{
-    int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
-
-    return bytes ? bytes : NO_VALUE;
-}
 
 /* Over the allocators admitted. */
 struct spread summary_spread(const struct alignment *alignment, const struct selection *selection);

@@ -88,7 +88,7 @@ void summary_add_allocators(const struct alignment *alignment, const struct sele
     }
     table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
     VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
-        int64_t load = summary_load_of(allocator);
+        int64_t load = ranks_load(allocator);
         bool is_shown =
             (spread.count <= MOST_ROWS && known(load)) || allocator == ledger->focus.allocator;
         if (!selection_admits(selection, allocator))

@@ -1,4 +1,5 @@
 /* What stands in for hundreds of rows: the spread of a run's ranks, and those that stand out. */
+#include "analysis/findings/ranks.h"
 #include "analysis/findings/spread.h"
 #include "base/text.h"
 #include "report/labels.h"
@@ -29,11 +30,6 @@ static int furthest_first(const void *a, const void *b)
                                       : COMPARE(x->allocator, y->allocator);
 }
 
-static int64_t fullness(const struct allocator *allocator)
-{
-    return known(allocator->peak.allocated) ? allocator->peak.allocated : allocator->end.allocated;
-}
-
 /* Names the furthest in a note, and counts all. */
 static int64_t note_outliers(const struct subject *subject, const struct selection *selection,
                              const struct spread *spread, struct table *table)
@@ -42,7 +38,7 @@ static int64_t note_outliers(const struct subject *subject, const struct selecti
     struct text list = {0};
 
     VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
-        int64_t bytes = fullness(allocator);
+        int64_t bytes = ranks_load(allocator);
 
         if (selection_admits(selection, allocator) && spread_is_outlier(spread, bytes))
             VEC_PUSH(&outliers, (struct rank){allocator, bytes, llabs(bytes - spread->median)});
@@ -72,7 +68,7 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
     VEC_EACH (const struct allocator, allocator, &row->subject->alignment.allocators) {
         if (!selection_admits(selection, allocator))
             continue;
-        VEC_PUSH(&figures, fullness(allocator));
+        VEC_PUSH(&figures, ranks_load(allocator));
         lacks_peak |= !known(allocator->peak.allocated);
     }
     if (figures.count > 1) {

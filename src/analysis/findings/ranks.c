@@ -1,0 +1,48 @@
+#include "analysis/findings/ranks.h"
+
+bool ranks_admit(int64_t rank, int64_t device, const struct allocator *allocator)
+{
+    /* A job that is not distributed is its own rank 0. */
+    return (!known(rank) || rank == larger(allocator->rank, 0)) &&
+           (!known(device) || device == allocator->device);
+}
+
+int64_t ranks_load(const struct allocator *allocator)
+{
+    int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);
+
+    bytes = known(bytes) ? bytes : allocator->peak.requested;
+    return bytes ? bytes : NO_VALUE;
+}
+
+/* Negative if `a` is the likelier cause of the job's end. A death that is certain goes before one
+ * that is possible; then the clock decides, and then the order within a log. */
+static int compare_deaths(const struct failure *a, const struct failure *b)
+{
+    if (a->fatal != b->fatal)
+        return a->fatal == 1 || b->fatal == 0 ? -1 : 1;
+    if (a->fatal == 0)
+        return 0;
+    if (a->time_us != b->time_us)
+        return smaller(a->time_us, b->time_us) == a->time_us ? -1 : 1;
+    return a->message && a->log == b->log ? COMPARE(a->message, b->message) : 0;
+}
+
+const struct allocator *ranks_choose(const struct alignment *alignment, int64_t rank,
+                                     int64_t device, bool needs_trace)
+{
+    const struct allocator *best = NULL;
+    struct failure first = {0};
+
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
+        if (!ranks_admit(rank, device, allocator) || (needs_trace && !allocator->trace))
+            continue;
+        struct failure last = failures_last(allocator);
+        int order = best ? compare_deaths(&last, &first) : -1;
+        if (order < 0 || (order == 0 && ranks_load(allocator) > ranks_load(best))) {
+            best = allocator;
+            first = last;
+        }
+    }
+    return best;
+}
