@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "analysis/rollup/rollup.h"
+#include "base/text.h"
 #include "report/blocks.h"
 #include "report/labels.h"
 #include "report/option_values.h"
@@ -165,11 +166,8 @@ int report_top(const struct request *request, struct result *result, struct erro
         subject_moment(subject, allocator, request->selection.at, &moment, err) < 0)
         return -1;
     const struct trace *trace = allocator->trace;
-    struct rollup rollup = {trace, subject->rules, .places = places_new(trace, subject->rules)};
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block_is_live(block, moment.event))
-            rollup_add(&rollup, block, top.dimensions, top.dimension_count);
-    rollup_finish(&rollup);
+    struct rollup rollup =
+        rollup_take(trace, moment.event, subject->rules, top.dimensions, top.dimension_count);
 
     top.rows = request->for_flame_graph ? SIZE_MAX : top.rows;
     top.total_bytes = rollup.root.bytes;
@@ -177,7 +175,6 @@ int report_top(const struct request *request, struct result *result, struct erro
     put_children(&top, &rollup.root, 0);
     add_headline(request, allocator, &moment, &rollup.root, result);
     blocks_add_caveats(trace, result);
-    places_free(rollup.places);
     rollup_release(&rollup);
     return 0;
 }

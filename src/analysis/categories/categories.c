@@ -21,7 +21,7 @@ static bool matches_tail(const char *pattern, const char *text)
 static bool pattern_matches(const char *pattern, const struct frame *frame)
 {
     struct text path = {0}, place = {0};
-    const char *file = frame_file(frame, &path);
+    const char *file = source_path_clean(frame->file, &path);
     bool matches = fnmatch(pattern, frame->function, 0) == 0 || matches_tail(pattern, file);
 
     if (!matches && strchr(pattern, ':')) {

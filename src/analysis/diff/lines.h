@@ -2,19 +2,13 @@
 #ifndef ANALYSIS_DIFF_LINES_H
 #define ANALYSIS_DIFF_LINES_H
 
-#include "analysis/stacks/places.h"
 #include "analysis/diff/sites.h"
-
-struct holding {
-    struct place place;
-    const struct site *site; /* NULL if the place is no line of a file */
-    int64_t category_bytes[MAX_CATEGORIES];
-};
+#include "analysis/rollup/rollup.h"
 
 /* It outlasts the history that it was taken from. Zeroed, it is empty. */
 struct inventory {
     struct sites sites;
-    VEC(struct holding) holdings;
+    struct rollup lines;
 };
 
 /* The requested bytes just after `event`. Needs the history, derived. */

@@ -20,9 +20,10 @@ enum {
 };
 
 enum {
-    LONGEST_ENDING = 8,      /* path components */
-    MOST_PAIRS = 1 << 18,    /* of lines in one alignment; beyond it, see `align` */
-    MOST_RENAMED_FILES = 64, /* on one side */
+    LONGEST_ENDING = 8,      /* path components; projects are seldom nested deeper */
+    MOST_PAIRS = 1 << 18,    /* of lines in one alignment, which then takes milliseconds */
+    LEAST_REACH = 8,         /* lines looked at on either side, however long the file */
+    MOST_RENAMED_FILES = 64, /* on one side, as each is tried against each */
 };
 
 typedef VEC(struct site *) site_list;
@@ -84,7 +85,7 @@ static size_t extend(link_list *links, struct map *by_shift, size_t any, struct 
 static size_t align(const site_list *before, const site_list *after, link_list *links)
 {
     size_t *best = xcalloc(after->count + 1, sizeof *best); /* within the first j of `after` */
-    size_t reach = MOST_PAIRS / (before->count + 1) + 8, overall = 0;
+    size_t reach = MOST_PAIRS / (before->count + 1) + LEAST_REACH, overall = 0;
     struct map by_shift = {0};
 
     VEC_PUSH(links, (struct link){0});
@@ -105,7 +106,7 @@ static size_t align(const site_list *before, const site_list *after, link_list *
     return overall;
 }
 
-/* Makes twins of the aligned lines, if at least `least_alike` of them call the same code. */
+/* Matches the aligned lines, if at least `least_alike` of them call the same code. */
 static bool match_lines(const site_list *before, const site_list *after, size_t least_alike)
 {
     link_list links = {0};
@@ -114,8 +115,8 @@ static bool match_lines(const site_list *before, const site_list *after, size_t 
     for (size_t i = last; i; i = links.items[i].previous)
         alike += gain(links.items[i].before, links.items[i].after) > GAIN_FUNCTION;
     for (size_t i = last; i && alike >= least_alike; i = links.items[i].previous) {
-        links.items[i].before->twin = links.items[i].after;
-        links.items[i].after->twin = links.items[i].before;
+        links.items[i].before->match = links.items[i].after;
+        links.items[i].after->match = links.items[i].before;
     }
     VEC_RELEASE(&links);
     return alike >= least_alike;
@@ -139,7 +140,7 @@ static void match_moved_functions(const struct file *before, const struct file *
             while (number >= functions.count)
                 VEC_PUSH(&functions, (struct function){0});
             VEC_PUSH(&functions.items[number].sites[side], *site);
-            functions.items[number].matched |= (*site)->twin != NULL;
+            functions.items[number].matched |= (*site)->match != NULL;
         }
     VEC_EACH (struct function, function, &functions) {
         if (!function->matched)
@@ -161,6 +162,7 @@ static const char *ending(const struct file *file, int components)
     return start;
 }
 
+/* The files of each side whose paths end alike. */
 struct namesakes {
     struct file *file[2];
     size_t count[2];

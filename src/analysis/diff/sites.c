@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/source_path.h"
 
 struct numbered_site {
     struct site site;
@@ -23,30 +23,20 @@ static int by_site(const void *a, const void *b)
                          &((const struct numbered_site *)b)->site);
 }
 
-static const char *with_slashes(struct intern *strings, const char *path)
-{
-    char *copy = xstrdup(path);
-
-    for (char *c = copy; (c = strchr(c, '\\'));)
-        *c = '/';
-    const char *interned = intern_string(strings, copy);
-
-    free(copy);
-    return interned;
-}
-
 static void list_sites(const struct stacks *stacks, struct sites *sites)
 {
     VEC(struct numbered_site) found = {0};
+    struct text path = {0};
 
     for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
         const struct frame *frame = stacks_frame(stacks, number);
 
         if (frame->line <= 0 || !*frame->file || same_string(frame->file, "??"))
             continue;
-        struct site site = {.file = with_slashes(&sites->strings, frame->file),
-                            .function = intern_string(&sites->strings, frame->function),
-                            .line = frame->line};
+        struct site site = {
+            .file = intern_string(&sites->strings, source_path_clean(frame->file, &path)),
+            .function = intern_string(&sites->strings, frame->function),
+            .line = frame->line};
         VEC_PUSH(&found, (struct numbered_site){site, number});
     }
     VEC_SORT(&found, by_site);
@@ -58,6 +48,7 @@ static void list_sites(const struct stacks *stacks, struct sites *sites)
         sites->of_frame[entry->frame] = VEC_LAST(&sites->list);
     }
     VEC_RELEASE(&found);
+    text_release(&path);
 }
 
 static uint64_t bit_for(uint64_t hash)

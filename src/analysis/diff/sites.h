@@ -11,7 +11,7 @@ struct site {
     /* Fingerprints, with a bit for each function that it calls and for the first size that each of
      * its stacks asked for. */
     uint64_t callees, sizes;
-    const struct site *twin; /* in the other recording, once matched; else NULL */
+    const struct site *match; /* the same line in the other recording, if sites_match found it */
 };
 
 /* It owns its strings, so it outlasts the history that it was made from. */
@@ -24,7 +24,6 @@ struct sites {
 void sites_collect(const struct trace *trace, struct sites *out);
 void sites_release(struct sites *sites);
 
-/* Sets the twins on both sides. */
 void sites_match(struct sites *before, struct sites *after);
 
 #endif

@@ -4,7 +4,9 @@
 #include "analysis/replay/replay.h"
 #include "analysis/replay/reserved.h"
 
-/* Large blocks are longer than this, so at most one starts in each such stretch of addresses. */
+/* Addresses are looked up by the MiB, or "stretch": at most one large block starts in each. The
+ * allocator splits off any tail above 1 MiB, unless the block is above max_split_size_mb; the tail
+ * of such a block is bounded by a setting, which 1 GiB exceeds in practice. */
 enum { STRETCH_LOG2 = 20, LONGEST_TAIL_BYTES = 1 << 20, LONGEST_OVERSIZE_TAIL_BYTES = 1 << 30 };
 
 struct walk {

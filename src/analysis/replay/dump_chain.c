@@ -128,15 +128,15 @@ static void append_annotations(const struct transfer *transfer, int64_t drift_us
     struct annotation last =
         to->annotations.count ? *VEC_LAST(&to->annotations) : (struct annotation){0};
     size_t first_new = 0;
-    int64_t nearest = 1000; /* microseconds */
+    int64_t nearest = 1000; /* microseconds: the two may still differ so much, after the drift */
 
     for (size_t i = 0; last.name && i < from->annotations.count; i++) {
         const struct annotation *other = &from->annotations.items[i];
         int64_t apart = other->time_us - drift_us - last.time_us;
-        bool is_twin = other->is_end == last.is_end && same_string(other->name, last.name) &&
+        bool is_same = other->is_end == last.is_end && same_string(other->name, last.name) &&
                        llabs(apart) <= nearest;
-        nearest = is_twin ? llabs(apart) : nearest;
-        first_new = is_twin || apart < 0 ? i + 1 : first_new;
+        nearest = is_same ? llabs(apart) : nearest;
+        first_new = is_same || apart < 0 ? i + 1 : first_new;
     }
     for (size_t i = first_new; i < from->annotations.count; i++) {
         struct annotation annotation = from->annotations.items[i];

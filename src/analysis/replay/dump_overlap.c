@@ -1,15 +1,16 @@
 /* Whether one trace continues another. A loop repeats its events exactly, addresses and all, and
- * each dump scales its clock anew, so what tells the right overlap is the rhythm of the events. */
+ * each dump scales its clock anew, so the right overlap is told by its rhythm: the times between
+ * one event and the next. */
 #include "analysis/replay/dumps.h"
 
 enum {
-    CLOCK_DRIFT_US = 1000000, /* between two dumps' times for one event */
-    SHORT_OVERLAP = 64,       /* events: too few for their rhythm to tell, so their times must */
-    SHORT_OVERLAP_DRIFT_US = 2000,
-    RHYTHM_EVENTS = 256,
-    RHYTHM_SLACK_US = 20, /* on average */
-    SHORTEST_UNTIMED_OVERLAP = 8,
-    COMPARISONS_PER_EVENT = 16,
+    CLOCK_DRIFT_US = 1000000,      /* between two dumps' times for one event, at the most */
+    SHORT_OVERLAP = 64,            /* events: too few for their rhythm to tell, so times must */
+    SHORT_OVERLAP_DRIFT_US = 2000, /* below the length of a step, so no other step can match */
+    RHYTHM_EVENTS = 256,           /* enough to tell steps apart, and cheap to try at each start */
+    RHYTHM_SLACK_US = 20,          /* per event, for rounding: two steps' own jitter is larger */
+    SHORTEST_UNTIMED_OVERLAP = 8,  /* fewer events agree by chance */
+    COMPARISONS_PER_EVENT = 16,    /* keeps the search linear where a loop nearly repeats */
 };
 
 int64_t dump_start_us(const struct snapshot *snapshot)

@@ -5,6 +5,7 @@
 
 #include "model/trace.h"
 
+/* The caching allocator's kSmallSize, kSmallBuffer and kLargeBuffer. */
 enum { SMALL_REQUEST_BYTES = 1 << 20, SMALL_SEGMENT_BYTES = 2 << 20, LARGE_PAGE_BYTES = 20 << 20 };
 
 struct reserved_range {

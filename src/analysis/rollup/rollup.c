@@ -1,3 +1,6 @@
+/* Each block walks down from the root. At each level a dimension names it, and it is counted in the
+ * child of that name. To add a dimension, add its naming function and a row of `dimension_table`.
+ */
 #include "analysis/rollup/rollup.h"
 
 #include <inttypes.h>
@@ -11,154 +14,190 @@ enum { MOST_FRAMES = 100 };
 
 static const struct place nowhere = {.line = NO_VALUE};
 
-const char *dimension_name(enum dimension dimension)
-{
-    static const char *const names[DIMENSION_COUNT] = {
-        "category", "line", "function", "file",   "stack", "phase",
-        "step",     "rule", "size",     "stream", "pool",
-    };
+struct walk {
+    struct rollup rollup;
+    const struct trace *trace;
+    const struct user_rules *rules;
+    struct places *places;
+    struct intern keys; /* numbered as the rollup's nodes are */
+    struct text name, key;
 
-    return names[dimension];
-}
+    const struct block *block;
+    struct rollup_node *node; /* the one that the block has reached */
+    enum dimension dimension;
+};
 
-/* Counts the block in the child named `rollup->name`. Files of one name stay apart. */
-static struct rollup_node *descend(struct rollup *rollup, struct rollup_node *parent,
-                                   enum dimension dimension, struct place place,
-                                   const struct block *block)
+static struct rollup_node *add_node(struct walk *walk, struct place place)
 {
-    text_clear(&rollup->key);
-    text_append(&rollup->key, (const char *)&parent, sizeof parent);
-    text_append(&rollup->key, (const char *)&dimension, sizeof dimension);
-    text_append(&rollup->key, rollup->name.bytes, rollup->name.length);
-    text_puts(&rollup->key, place.file ? place.file : "");
-    uint32_t number = intern_bytes(&rollup->keys, rollup->key.bytes, rollup->key.length);
-    if (number == rollup->nodes.count) {
-        struct rollup_node *added = arena_alloc(&rollup->arena, sizeof *added);
-        *added = (struct rollup_node){arena_strdup(&rollup->arena, text_string(&rollup->name)),
-                                      dimension, place, .category = block->category};
-        VEC_PUSH(&rollup->nodes, added);
-        VEC_PUSH(&parent->children, added);
-    }
-    struct rollup_node *node = rollup->nodes.items[number];
-    uint64_t first_key = (uint64_t)number * MAX_CATEGORIES;
-    int64_t own = *map_at(&rollup->category_bytes, first_key + block->category, 0) +=
-        block->requested_bytes;
-    if (own > *map_at(&rollup->category_bytes, first_key + (uint64_t)node->category, 0))
-        node->category = block->category;
-    node->bytes += block->requested_bytes;
-    node->blocks++;
-    text_clear(&rollup->name);
+    struct arena *arena = &walk->rollup.arena;
+    struct rollup_node *node = arena_alloc(arena, sizeof *node);
+
+    place.file = arena_strdup(arena, place.file);
+    place.function = arena_strdup(arena, place.function);
+    place.label = node->name = arena_strdup(arena, text_string(&walk->name));
+    node->dimension = walk->dimension;
+    node->place = place;
+    node->category = walk->block->category;
+    VEC_PUSH(&walk->node->children, node);
     return node;
 }
 
-/* Names the operation that allocated: PyTorch's innermost Python frame, or autograd's node. */
-static bool name_operation(struct rollup *rollup, struct stack stack)
+static void count_block(struct rollup_node *node, const struct block *block)
+{
+    node->bytes += block->requested_bytes;
+    node->blocks++;
+    node->category_bytes[block->category] += block->requested_bytes;
+    if (node->category_bytes[block->category] > node->category_bytes[node->category])
+        node->category = block->category;
+}
+
+/* Moves the block to the child of this name. Files of one name stay apart. */
+__attribute__((format(printf, 3, 4))) static void descend(struct walk *walk, struct place place,
+                                                          const char *format, ...)
+{
+    va_list arguments;
+
+    text_clear(&walk->name);
+    va_start(arguments, format);
+    text_vprintf(&walk->name, format, arguments);
+    va_end(arguments);
+    text_clear(&walk->key);
+    text_printf(&walk->key, "%p %d %s%s", (void *)walk->node, (int)walk->dimension,
+                text_string(&walk->name), place.file ? place.file : "");
+    uint32_t number = intern_bytes(&walk->keys, walk->key.bytes, walk->key.length);
+    if (number == walk->rollup.nodes.count) {
+        struct rollup_node *added = add_node(walk, place);
+        VEC_PUSH(&walk->rollup.nodes, added);
+    }
+    walk->node = walk->rollup.nodes.items[number];
+    count_block(walk->node, walk->block);
+}
+
+static void by_place(struct walk *walk, const struct block *block)
+{
+    const struct place *place = place_of_block(walk->places, block);
+
+    if (!place->file || walk->dimension == BY_LINE)
+        descend(walk, place->file ? *place : nowhere, "%s", place->label);
+    else if (walk->dimension == BY_FUNCTION)
+        descend(walk, (struct place){place->file, place->function, .line = NO_VALUE}, "%s (%s)",
+                path_base(place->file), place->function);
+    else
+        descend(walk, (struct place){place->file, .line = NO_VALUE}, "%s", place->file);
+}
+
+/* Adds the operation that allocated: PyTorch's innermost Python frame, or autograd's node. */
+static void add_operation(struct walk *walk, struct stack stack)
 {
     static const char node_prefix[] = "torch::autograd::generated::";
 
-    for (size_t i = 0; i < stack.depth && !place_of_frame(rollup->places, stack.frames[i]); i++) {
-        const struct frame *frame = stacks_frame(&rollup->trace->snapshot->stacks, stack.frames[i]);
+    for (size_t i = 0; i < stack.depth && !place_of_frame(walk->places, stack.frames[i]); i++) {
+        const struct frame *frame = stacks_frame(&walk->trace->snapshot->stacks, stack.frames[i]);
         if (frame_is_python(frame)) {
-            text_printf(&rollup->name, "%s:%" PRId64 " (%s)",
-                        path_base(frame_file(frame, &rollup->key)), frame->line, frame->function);
-            return true;
+            descend(walk, nowhere, "%s:%" PRId64 " (%s)",
+                    path_base(source_path_clean(frame->file, &walk->key)), frame->line,
+                    frame->function);
+            return;
         }
         if (starts_with(frame->function, node_prefix) && strstr(frame->function, "::apply(")) {
             const char *name = frame->function + strlen(node_prefix);
-            text_append(&rollup->name, name, strcspn(name, ":"));
-            return true;
+            descend(walk, nowhere, "%.*s", (int)strcspn(name, ":"), name);
+            return;
         }
     }
-    return false;
 }
 
-static struct rollup_node *descend_stack(struct rollup *rollup, struct rollup_node *node,
-                                         const struct block *block)
+static void by_stack(struct walk *walk, const struct block *block)
 {
-    struct stack stack = stacks_get(&rollup->trace->snapshot->stacks, block->stack);
+    struct stack stack = stacks_get(&walk->trace->snapshot->stacks, block->stack);
     const struct place *places[MOST_FRAMES];
     size_t count = 0;
 
     for (size_t i = 0; i < stack.depth && count < MOST_FRAMES; i++)
-        if ((places[count] = place_of_frame(rollup->places, stack.frames[i])))
+        if ((places[count] = place_of_frame(walk->places, stack.frames[i])))
             count++;
-    if (!count) {
-        text_puts(&rollup->name, place_of_block(rollup->places, block)->label);
-        node = descend(rollup, node, BY_STACK, nowhere, block);
-    }
-    while (count-- > 0) {
-        text_puts(&rollup->name, places[count]->label);
-        node = descend(rollup, node, BY_STACK, *places[count], block);
-    }
-    return name_operation(rollup, stack) ? descend(rollup, node, BY_STACK, nowhere, block) : node;
+    if (!count)
+        by_place(walk, block);
+    while (count-- > 0)
+        descend(walk, *places[count], "%s", places[count]->label);
+    add_operation(walk, stack);
 }
 
-static struct place name_place(struct rollup *rollup, enum dimension dimension,
-                               const struct block *block)
+static void by_category(struct walk *walk, const struct block *block)
 {
-    struct place place = *place_of_block(rollup->places, block);
+    descend(walk, nowhere, "%s", category_name(walk->rules, block->category));
+}
 
-    if (!place.file || dimension == BY_LINE) {
-        text_puts(&rollup->name, place.label);
-        return place.file ? place : nowhere;
-    }
-    if (dimension == BY_FUNCTION)
-        text_printf(&rollup->name, "%s (%s)", path_base(place.file), place.function);
+static void by_phase(struct walk *walk, const struct block *block)
+{
+    const char *unknown = block->alloc_event == EVENT_BEFORE ? "(before the trace)" : "(unknown)";
+
+    descend(walk, nowhere, "%s", block->phase ? phase_name(block->phase) : unknown);
+}
+
+static void by_step(struct walk *walk, const struct block *block)
+{
+    if (block->step)
+        descend(walk, nowhere, "step %d", block->step);
     else
-        text_puts(&rollup->name, place.file);
-    return (struct place){place.file, dimension == BY_FUNCTION ? place.function : NULL, NO_VALUE,
-                          NULL};
+        descend(walk, nowhere,
+                block->alloc_event == EVENT_BEFORE ? "(before the trace)" : "(outside the steps)");
 }
 
-static void name_property(struct rollup *rollup, enum dimension dimension,
-                          const struct block *block)
+static void by_rule(struct walk *walk, const struct block *block)
 {
-    struct text *name = &rollup->name;
-    const char *older = block->alloc_event == EVENT_BEFORE ? "(before the trace)" : NULL;
+    descend(walk, nowhere, "%s", rule_info(block->rule).name);
+}
 
-    if (dimension == BY_CATEGORY)
-        text_puts(name, category_name(rollup->rules, block->category));
-    else if (dimension == BY_RULE)
-        text_puts(name, rule_info(block->rule).name);
-    else if (dimension == BY_PHASE)
-        text_puts(name, block->phase ? phase_name(block->phase) : older ? older : "(unknown)");
-    else if (dimension == BY_STEP && block->step)
-        text_printf(name, "step %d", block->step);
-    else if (dimension == BY_STEP)
-        text_puts(name, older ? older : "(outside the steps)");
-    else if (dimension == BY_SIZE && block->requested_bytes < KIB)
-        text_puts(name, SIZE_TEXT(block->requested_bytes));
-    else if (dimension == BY_SIZE)
-        text_printf(name, "%s (%" PRId64 " B)", SIZE_TEXT(block->requested_bytes),
-                    block->requested_bytes);
-    else if (dimension == BY_STREAM && block->stream)
-        text_printf(name, "stream 0x%" PRIx64, block->stream);
-    else if (dimension == BY_POOL && block->pool && block->pool < rollup->trace->pools.count)
-        text_printf(name, "pool (%" PRId64 ", %" PRId64 ")",
-                    rollup->trace->pools.items[block->pool].first,
-                    rollup->trace->pools.items[block->pool].second);
+static void by_size(struct walk *walk, const struct block *block)
+{
+    int64_t bytes = block->requested_bytes;
+
+    if (bytes < KIB)
+        descend(walk, nowhere, "%s", SIZE_TEXT(bytes));
     else
-        text_printf(name, "default %s", dimension_name(dimension));
+        descend(walk, nowhere, "%s (%" PRId64 " B)", SIZE_TEXT(bytes), bytes);
 }
 
-void rollup_add(struct rollup *rollup, const struct block *block, const enum dimension *dimensions,
-                size_t dimension_count)
+static void by_stream(struct walk *walk, const struct block *block)
 {
-    struct rollup_node *node = &rollup->root;
+    if (block->stream)
+        descend(walk, nowhere, "stream 0x%" PRIx64, block->stream);
+    else
+        descend(walk, nowhere, "default stream");
+}
 
-    node->bytes += block->requested_bytes;
-    node->blocks++;
-    for (size_t i = 0; i < dimension_count; i++) {
-        enum dimension dimension = dimensions[i];
-        if (dimension == BY_STACK) {
-            node = descend_stack(rollup, node, block);
-        } else if (dimension == BY_LINE || dimension == BY_FUNCTION || dimension == BY_FILE) {
-            node = descend(rollup, node, dimension, name_place(rollup, dimension, block), block);
-        } else {
-            name_property(rollup, dimension, block);
-            node = descend(rollup, node, dimension, nowhere, block);
-        }
-    }
+static void by_pool(struct walk *walk, const struct block *block)
+{
+    const struct pool_id *pools = walk->trace->pools.items;
+
+    if (block->pool && block->pool < walk->trace->pools.count)
+        descend(walk, nowhere, "pool (%" PRId64 ", %" PRId64 ")", pools[block->pool].first,
+                pools[block->pool].second);
+    else
+        descend(walk, nowhere, "default pool");
+}
+
+static const struct {
+    const char *name;
+    void (*descend)(struct walk *walk, const struct block *block);
+} dimension_table[DIMENSION_COUNT] = {
+    [BY_CATEGORY] = {"category", by_category},
+    [BY_LINE] = {"line", by_place},
+    [BY_FUNCTION] = {"function", by_place},
+    [BY_FILE] = {"file", by_place},
+    [BY_STACK] = {"stack", by_stack},
+    [BY_PHASE] = {"phase", by_phase},
+    [BY_STEP] = {"step", by_step},
+    [BY_RULE] = {"rule", by_rule},
+    [BY_SIZE] = {"size", by_size},
+    [BY_STREAM] = {"stream", by_stream},
+    [BY_POOL] = {"pool", by_pool},
+};
+
+const char *dimension_name(enum dimension dimension)
+{
+    return dimension_table[dimension].name;
 }
 
 static int compare_nodes(const void *left, const void *right)
@@ -169,11 +208,30 @@ static int compare_nodes(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : strcmp(a->name, b->name);
 }
 
-void rollup_finish(struct rollup *rollup)
+struct rollup rollup_take(const struct trace *trace, int64_t event, const struct user_rules *rules,
+                          const enum dimension *dimensions, size_t dimension_count)
 {
-    VEC_SORT(&rollup->root.children, compare_nodes);
-    VEC_EACH (struct rollup_node *, node, &rollup->nodes)
+    struct walk walk = {.trace = trace, .rules = rules, .places = places_new(trace, rules)};
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        if (!block_is_live(block, event))
+            continue;
+        walk.block = block;
+        walk.node = &walk.rollup.root;
+        count_block(walk.node, block);
+        for (size_t i = 0; i < dimension_count; i++) {
+            walk.dimension = dimensions[i];
+            dimension_table[walk.dimension].descend(&walk, block);
+        }
+    }
+    VEC_SORT(&walk.rollup.root.children, compare_nodes);
+    VEC_EACH (struct rollup_node *, node, &walk.rollup.nodes)
         VEC_SORT(&(*node)->children, compare_nodes);
+    places_free(walk.places);
+    intern_release(&walk.keys);
+    text_release(&walk.name);
+    text_release(&walk.key);
+    return walk.rollup;
 }
 
 void rollup_release(struct rollup *rollup)
@@ -182,9 +240,5 @@ void rollup_release(struct rollup *rollup)
         VEC_RELEASE(&(*node)->children);
     VEC_RELEASE(&rollup->root.children);
     VEC_RELEASE(&rollup->nodes);
-    intern_release(&rollup->keys);
-    map_release(&rollup->category_bytes);
-    text_release(&rollup->name);
-    text_release(&rollup->key);
     arena_release(&rollup->arena);
 }

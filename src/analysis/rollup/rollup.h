@@ -1,9 +1,9 @@
-/* Blocks summed into a tree, one level for each dimension asked for. */
+/* The blocks that are live at one moment, summed into a tree with a level for each dimension asked
+ * for. A node's children never hold more than it does. */
 #ifndef ANALYSIS_ROLLUP_ROLLUP_H
 #define ANALYSIS_ROLLUP_ROLLUP_H
 
 #include "analysis/stacks/places.h"
-#include "base/text.h"
 
 enum dimension {
     BY_CATEGORY,
@@ -27,27 +27,21 @@ struct rollup_node {
     enum dimension dimension;
     struct place place; /* as much of it as the dimension tells; else NULL and NO_VALUE */
     int64_t bytes, blocks;
-    int category;                       /* the one that holds most of its bytes */
+    int category; /* the one that holds most of its bytes */
+    int64_t category_bytes[MAX_CATEGORIES];
     VEC(struct rollup_node *) children; /* largest first */
 };
 
-/* Set the first three fields, add the blocks, and finish. The names die with the rollup. */
+/* It owns its strings, so it outlasts the history that it was taken from. Zeroed, it is empty. */
 struct rollup {
-    const struct trace *trace;
-    const struct user_rules *rules;
-    struct places *places;
     struct rollup_node root;
-
-    VEC(struct rollup_node *) nodes; /* numbered as their keys are */
-    struct intern keys;
-    struct map category_bytes; /* by node and category */
-    struct text name, key;
+    VEC(struct rollup_node *) nodes; /* all but the root, in order of arrival */
     struct arena arena;
 };
 
-void rollup_add(struct rollup *rollup, const struct block *block, const enum dimension *dimensions,
-                size_t dimension_count);
-void rollup_finish(struct rollup *rollup);
+/* Sums the requested bytes just after `event`. Needs the history, derived. */
+struct rollup rollup_take(const struct trace *trace, int64_t event, const struct user_rules *rules,
+                          const enum dimension *dimensions, size_t dimension_count);
 void rollup_release(struct rollup *rollup);
 
 #endif

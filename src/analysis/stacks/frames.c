@@ -94,45 +94,6 @@ bool frame_is_python(const struct frame *frame)
            (frame->file[0] == '<' && frame->line > 0 && !strstr(frame->function, "::"));
 }
 
-const char *frame_file(const struct frame *frame, struct text *scratch)
-{
-    text_clear(scratch);
-    text_puts(scratch, frame->file);
-    for (size_t i = 0; i < scratch->length; i++)
-        if (scratch->bytes[i] == '\\')
-            scratch->bytes[i] = '/';
-    return text_string(scratch);
-}
-
-/* Users' own folders are called "torch" too, so what follows must be PyTorch's. */
-static bool starts_pytorch(const char *path)
-{
-    static const char *const parts[] = {
-        "_",    "amp/", "autograd/", "cuda/",  "distributed/",  "fx/",
-        "jit/", "nn/",  "optim/",    "utils/", "functional.py", "serialization.py",
-    };
-
-    if (!starts_with(path, "torch/"))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (starts_with(path + strlen("torch/"), parts[i]))
-            return true;
-    return false;
-}
-
-const char *frame_short_file(const struct frame *frame, struct text *scratch)
-{
-    const char *file = frame_file(frame, scratch), *start = file;
-
-    for (const char *slash = strchr(file, '/'); slash; slash = strchr(slash + 1, '/')) {
-        if (starts_with(slash, "/site-packages/") || starts_with(slash, "/dist-packages/"))
-            start = slash + strlen("/site-packages/");
-        else if (start == file && starts_pytorch(slash + 1))
-            start = slash + 1;
-    }
-    return start;
-}
-
 static uint32_t traits_of_frame(const struct frame *frame, struct text *scratch)
 {
     uint32_t traits = 0;
@@ -143,7 +104,7 @@ static uint32_t traits_of_frame(const struct frame *frame, struct text *scratch)
                 traits |= native_frames[i].traits;
         return traits | TRAIT_NATIVE;
     }
-    const char *file = frame_short_file(frame, scratch);
+    const char *file = source_path_short(source_path_clean(frame->file, scratch));
     if (starts_with(file, "torch/optim/swa_utils.py"))
         return TRAIT_PYTHON;
     for (size_t i = 0; i < COUNT_OF(python_frames); i++) {

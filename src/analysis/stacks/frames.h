@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_STACKS_FRAMES_H
 #define ANALYSIS_STACKS_FRAMES_H
 
-#include "base/text.h"
+#include "base/source_path.h"
 #include "model/category.h"
 #include "model/stacks.h"
 
@@ -60,11 +60,5 @@ struct stack_facts {
 struct stack_facts *frames_classify(const struct stacks *stacks);
 
 bool frame_is_python(const struct frame *frame);
-
-/* The frame's file with forward slashes, in `scratch`. That of an installed package, or of PyTorch
- * wherever it is, starts at the package: "torch/nn/modules/linear.py". */
-const char *frame_short_file(const struct frame *frame, struct text *scratch);
-/* The same, whole. */
-const char *frame_file(const struct frame *frame, struct text *scratch);
 
 #endif

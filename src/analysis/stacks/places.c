@@ -7,7 +7,6 @@
 
 /* What stands between a model's line and the allocator, or between the user and their model. */
 static const char *const plumbing_packages[] = {
-    "torch/",
     "triton/",
     "einops/",
     "opt_einsum/",
@@ -39,18 +38,18 @@ struct places {
     struct arena arena;
 };
 
-static const struct place plumbing;
+static const struct place plumbing; /* stands in the caches for "looked at, and no place" */
 
-/* `file` is short, so an installed package's no longer has Python's own folder in it. */
 static bool is_plumbing(const char *file)
 {
     for (size_t i = 0; i < COUNT_OF(plumbing_packages); i++)
         if (starts_with(file, plumbing_packages[i]))
             return true;
-    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") ||
-           strstr(file, "/Lib/") || strstr(file, "/torchinductor_");
+    return source_path_is_runtime(file);
 }
 
+/* Users know their files by the path from their script, which is the outermost `<module>` frame
+ * that is not in an installed package. */
 static const char *find_script_folder(struct places *places)
 {
     for (uint32_t number = 0; number < stacks_count(places->stacks); number++) {
@@ -59,7 +58,7 @@ static const char *find_script_folder(struct places *places)
             const struct frame *frame = stacks_frame(places->stacks, stack.frames[i]);
             if (!same_string(frame->function, "<module>"))
                 continue;
-            const char *file = frame_short_file(frame, &places->scratch);
+            const char *file = source_path_short(source_path_clean(frame->file, &places->scratch));
             if (file == places->scratch.bytes && !is_plumbing(file) && path_base(file) > file + 1)
                 return arena_strndup(&places->arena, file, (size_t)(path_base(file) - file));
         }
@@ -90,9 +89,10 @@ void places_free(struct places *places)
     free(places);
 }
 
-static const struct place *new_place(struct places *places, const struct frame *frame)
+static const struct place *new_place(struct places *places, uint32_t number)
 {
-    const char *file = frame_short_file(frame, &places->scratch);
+    const struct frame *frame = stacks_frame(places->stacks, number);
+    const char *file = source_path_short(source_path_clean(frame->file, &places->scratch));
 
     if (!frame_is_python(frame) || is_plumbing(file))
         return &plumbing;
@@ -101,14 +101,15 @@ static const struct place *new_place(struct places *places, const struct frame *
     struct place *place = arena_alloc(&places->arena, sizeof *place);
     *place = (struct place){arena_strdup(&places->arena, file), frame->function, frame->line,
                             arena_printf(&places->arena, "%s:%" PRId64 " (%s)", path_base(file),
-                                         frame->line, frame->function)};
+                                         frame->line, frame->function),
+                            number};
     return place;
 }
 
 const struct place *place_of_frame(struct places *places, uint32_t frame)
 {
     if (!places->by_frame[frame])
-        places->by_frame[frame] = new_place(places, stacks_frame(places->stacks, frame));
+        places->by_frame[frame] = new_place(places, frame);
     return places->by_frame[frame] == &plumbing ? NULL : places->by_frame[frame];
 }
 

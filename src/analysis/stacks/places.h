@@ -12,6 +12,7 @@ struct place {
     const char *function;
     int64_t line;
     const char *label; /* "resnet.py:146 (forward)"; never NULL */
+    uint32_t frame;    /* its number among the stacks' frames, if it has a file */
 };
 
 struct places;

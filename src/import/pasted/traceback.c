@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/source_path.h"
+
 enum {
     KEPT_BYTES = 128 << 10,
     MAX_LINE_BYTES = 512,
@@ -55,8 +57,6 @@ static bool set_frame(struct frame *frame, const char *path, const char *path_en
                       const char *number)
 {
     snprintf(frame->path, sizeof frame->path, "%.*s", (int)(path_end - path), path);
-    for (char *slash = frame->path; (slash = strchr(slash, '\\'));)
-        *slash = '/';
     frame->line = strtol(number, NULL, 10);
     return frame->line > 0;
 }
@@ -102,27 +102,14 @@ static bool read_pretty_frame(const char *line, struct frame *frame)
 static bool is_plumbing(const char *path)
 {
     return (*path == '<' && !starts_with(path, "<ipython") && !starts_with(path, "<stdin")) ||
-           strstr(path, "/torch/") || strstr(path, "/torchinductor_") ||
-           (!strstr(path, "-packages/") && (strstr(path, "/lib/python") || strstr(path, "/Lib/")));
-}
-
-static bool is_installed(const char *path)
-{
-    return strstr(path, "/site-packages/") || strstr(path, "/dist-packages/");
-}
-
-static const char *place_name(const struct frame *frame, struct intern *strings)
-{
-    char name[sizeof frame->path + 24];
-
-    snprintf(name, sizeof name, "%s:%ld", path_base(frame->path), frame->line);
-    return intern_string(strings, name);
+           source_path_is_runtime(source_path_short(path));
 }
 
 const char *traceback_where(const struct traceback *traceback, const struct speaker *speaker,
                             struct intern *strings)
 {
-    const char *end = bottom(traceback), *line = end, *installed = NULL;
+    const char *end = bottom(traceback), *line = end, *where = NULL;
+    struct text place = {0};
     struct frame frame;
 
     for (int seen = 0, frameless = 0; line && seen < MAX_LINES && frameless < MAX_FRAME_LINES;
@@ -141,14 +128,17 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
             continue;
         }
         frameless = 0;
-        if (is_plumbing(frame.path))
+        const char *path = source_path_clean(frame.path, &place);
+        bool is_installed = source_path_short(path) != path;
+        if (is_plumbing(path) || (is_installed && where))
             continue;
-        if (!is_installed(frame.path))
-            return place_name(&frame, strings);
-        if (!installed)
-            installed = place_name(&frame, strings);
+        text_printf(&place, ":%ld", frame.line);
+        where = intern_string(strings, path_base(place.bytes));
+        if (!is_installed)
+            break;
     }
-    return installed;
+    text_release(&place);
+    return where;
 }
 
 void traceback_release(struct traceback *traceback)

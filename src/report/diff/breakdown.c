@@ -138,8 +138,8 @@ static void fold(const struct line_change *first, size_t count, const char *kind
 
 static bool names_lines(const struct side *side)
 {
-    VEC_EACH (const struct holding, holding, &side->inventory.holdings)
-        if (holding->place.file)
+    VEC_EACH (struct rollup_node *const, line, &side->inventory.lines.nodes)
+        if ((*line)->place.file)
             return true;
     return false;
 }
@@ -147,7 +147,7 @@ static bool names_lines(const struct side *side)
 static void note_missing_stacks(const struct side *side, const struct side *other,
                                 struct table *table)
 {
-    if (side->inventory.holdings.count && !names_lines(side) && names_lines(other))
+    if (side->inventory.lines.root.blocks && !names_lines(side) && names_lines(other))
         table_add_note(table,
                        "The blocks of %s have no Python stacks, so these rows show how the two "
                        "were recorded and not what changed.",
