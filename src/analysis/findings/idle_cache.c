@@ -1,7 +1,7 @@
 /* Reserved memory far above what was ever allocated. */
-#include "analysis/predict/remedy.h"
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/verdict.h"
+#include "analysis/predict/remedy.h"
 
 #define LEAST_IDLE_BYTES (512 * MIB)
 
@@ -21,7 +21,7 @@ static const char *advise(struct examination *examination, int64_t idle_bytes)
         now_bytes =
             smaller(now_bytes, simulate(workload, &in_use, limits, NULL).peak_reserved_bytes);
     struct remedy remedy =
-        remedy_least_reserved(workload, &in_use, limits, now_bytes - idle_bytes / 2);
+        remedy_best(workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
     if (remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4)
         return examination_printf(
             examination,

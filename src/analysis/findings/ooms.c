@@ -1,7 +1,7 @@
 /* A trace's OOMs, with all that a post-mortem needs from the history. */
-#include "analysis/predict/remedy.h"
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/verdict.h"
+#include "analysis/predict/remedy.h"
 #include "analysis/replay/layout.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
@@ -119,9 +119,9 @@ static void find_remedy(struct examination *examination, struct oom *oom)
     if (verdict.need_bytes > verdict.most_limit_bytes)
         return;
     struct conf in_use = conf_recorded(snapshot);
-    struct remedy remedy = remedy_smallest_limit(
-        examination_workload(examination), &in_use,
-        verdict.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP, verdict.least_limit_bytes);
+    struct remedy remedy = remedy_best(examination_workload(examination), &in_use, limits_none,
+                                       verdict.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP,
+                                       verdict.least_limit_bytes);
     if (remedy.conf)
         oom->remedy_conf =
             conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf);

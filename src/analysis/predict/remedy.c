@@ -90,10 +90,8 @@ void remedy_rank(scenario_list *scenarios)
     }
 }
 
-/* With a `kind`, settings compete by their smallest limit, and else under `limits`. */
-static struct remedy best_other(const struct workload *workload, const struct conf *in_use,
-                                struct limits limits, const enum limit_kind *kind,
-                                int64_t enough_bytes)
+struct remedy remedy_best(const struct workload *workload, const struct conf *in_use,
+                          struct limits limits, enum limit_kind kind, int64_t enough_bytes)
 {
     struct scenario best = {.smallest_limit_bytes = NO_VALUE};
     scenario_list all = {0};
@@ -104,8 +102,8 @@ static struct remedy best_other(const struct workload *workload, const struct co
         struct scenario *next = &all.items[i];
         if (next->in_use)
             continue;
-        if (kind)
-            next->smallest_limit_bytes = simulate_smallest_limit(workload, &next->conf, *kind);
+        if (kind != LIMIT_NONE)
+            next->smallest_limit_bytes = simulate_smallest_limit(workload, &next->conf, kind);
         else
             next->result = simulate(workload, &next->conf, limits, NULL);
         if (is_better(next, &best))
@@ -113,16 +111,4 @@ static struct remedy best_other(const struct workload *workload, const struct co
     }
     VEC_RELEASE(&all);
     return (struct remedy){best.text, need_of(&best)};
-}
-
-struct remedy remedy_least_reserved(const struct workload *workload, const struct conf *in_use,
-                                    struct limits limits, int64_t enough_bytes)
-{
-    return best_other(workload, in_use, limits, NULL, enough_bytes);
-}
-
-struct remedy remedy_smallest_limit(const struct workload *workload, const struct conf *in_use,
-                                    enum limit_kind kind, int64_t enough_bytes)
-{
-    return best_other(workload, in_use, limits_none, &kind, enough_bytes);
 }

@@ -32,12 +32,10 @@ struct remedy {
     int64_t bytes;
 };
 
-/* The best setting other than the one in use. These run during an ingest, so they stop at the
- * first that needs at most `enough_bytes`. */
-struct remedy remedy_least_reserved(const struct workload *workload, const struct conf *in_use,
-                                    struct limits limits, int64_t enough_bytes);
-struct remedy remedy_smallest_limit(const struct workload *workload, const struct conf *in_use,
-                                    enum limit_kind kind, int64_t enough_bytes);
+/* The best setting other than the one in use: under `limits`, or by its smallest limit of a `kind`.
+ * This runs during an ingest, so it stops at the first that needs at most `enough_bytes`. */
+struct remedy remedy_best(const struct workload *workload, const struct conf *in_use,
+                          struct limits limits, enum limit_kind kind, int64_t enough_bytes);
 
 /* Whether a figure beats another by over 1%, which other segment addresses seldom exceed. */
 static inline bool remedy_clearly_less(int64_t a, int64_t b)

@@ -18,7 +18,7 @@ struct simulation simulate(const struct workload *workload, const struct conf *c
 struct simulation simulate_reversed(struct workload workload, const struct conf *conf,
                                     struct limits limits);
 
-enum limit_kind { LIMIT_CAP, LIMIT_DEVICE };
+enum limit_kind { LIMIT_NONE, LIMIT_CAP, LIMIT_DEVICE };
 
 /* A limit under which the workload survives, within 0.5% of one under which it does not. Survival
  * is not monotonic: a lower limit may work too, and a slightly higher one may fail. */
