@@ -63,6 +63,7 @@ static const struct alignment *join(struct scene *scene)
 
     if (try_join(scene, &err) < 0)
         fail_msg("%s", err.message);
+    ledger_fill_allocators(&scene->alignment);
     return &scene->alignment;
 }
 

@@ -5,6 +5,7 @@
 
 #include "analysis/derive.h"
 #include "analysis/findings/ranks.h"
+#include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "store/store.h"
 
@@ -34,7 +35,10 @@ int subject_open(struct subject *subject, struct store *store, const char *name,
         (rules && apply_rules(subject, err) < 0))
         return -1;
     overrides_apply(&subject->run.overrides, overrides);
-    return align_run(&subject->run, &subject->alignment, err);
+    if (align_run(&subject->run, &subject->alignment, err) < 0)
+        return -1;
+    ledger_fill_allocators(&subject->alignment);
+    return 0;
 }
 
 void subject_close(struct subject *subject)

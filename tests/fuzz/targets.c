@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/derive.h"
+#include "analysis/ledger/ledger.h"
 #include "base/text.h"
 #include "import/import.h"
 #include "import/user_files.h"
@@ -101,8 +102,10 @@ static bool analyse(struct subject *subject)
     struct error err = {0};
 
     subject->run.name = "fuzzed";
-    if (has_files && is_result(align_run(&subject->run, &subject->alignment, &err), &err))
+    if (has_files && is_result(align_run(&subject->run, &subject->alignment, &err), &err)) {
+        ledger_fill_allocators(&subject->alignment);
         report_on(subject);
+    }
     alignment_release(&subject->alignment);
     run_release(&subject->run);
     return has_files;

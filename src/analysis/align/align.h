@@ -1,5 +1,5 @@
-/* A run's sources put together: one clock, and each GPU, process and allocator once.
- * It needs the traces' digests but not their histories, and borrows from the run. */
+/* Works out what belongs to what among a run's files: their clocks, hosts, GPUs and processes. It
+ * needs the traces' digests but not their histories. align_state.h describes the stages. */
 #ifndef ANALYSIS_ALIGN_ALIGN_H
 #define ANALYSIS_ALIGN_ALIGN_H
 
@@ -10,8 +10,8 @@
 int align_run(const struct run *run, struct alignment *out, struct error *err);
 void alignment_release(struct alignment *alignment);
 
-/* What a ledger or a chart is about. One of the three is set: the last if nothing was recorded
- * inside a process, the second if CUPTI was but not PyTorch. */
+/* What a ledger or a chart is about. Exactly one is set: an allocator; a process that CUPTI
+ * recorded but PyTorch did not; or a GPU, if nothing was recorded inside its processes. */
 struct focus {
     const struct allocator *allocator;
     const struct process_row *process;
@@ -27,8 +27,8 @@ static inline const char *focus_gpu(struct focus focus)
                            : focus.gpu->gpu;
 }
 
-/* The processes that have no allocator but a CUPTI record, then the GPUs that none of those is on;
- * each the fullest first. `rank` and `device` (for a GPU, its index) may be NO_VALUE. */
+/* Every focus that is not an allocator: processes, then GPUs, each the fullest first. `rank` and
+ * `device` (for a GPU, its index) narrow them, unless NO_VALUE. */
 focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int64_t device);
 
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */

@@ -10,11 +10,10 @@ int64_t state_private_clock(size_t source, enum clock_kind stamps)
     return FIRST_PRIVATE_CLOCK + (int64_t)source * STAMP_KINDS + stamps;
 }
 
-static int64_t sampled_figure_start(const struct sampled_figure *sampled_figure, int64_t clock)
+static int64_t sampled_figure_start(const struct sampled_figure *sampled, int64_t clock)
 {
-    return sampled_figure->main && sampled_figure->series.clock == clock
-               ? sampled_figure->series.points.items[0].time_ns
-               : NO_VALUE;
+    return sampled->main && sampled->series.clock == clock ? sampled->series.points.items[0].time_ns
+                                                           : NO_VALUE;
 }
 
 int64_t state_clock_start(const struct align_state *state, int64_t clock)
@@ -23,15 +22,15 @@ int64_t state_clock_start(const struct align_state *state, int64_t clock)
 
     VEC_EACH (struct gpu *const, gpu, &state->gpus) {
         start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->used, clock));
-        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->listed, clock));
+        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->process_sum, clock));
     }
     VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *device_process = *each;
-        if (device_process->clock != clock)
+        const struct device_process *recorded = *each;
+        if (recorded->clock != clock)
             continue;
-        start_ns = smaller(start_ns, device_process->reserved.start_ns);
-        if (device_process->cuda && known(device_process->held.start_ns))
-            start_ns = smaller(start_ns, device_process->cuda->total.start_ns);
+        start_ns = smaller(start_ns, recorded->reserved.start_ns);
+        if (recorded->cuda && known(recorded->held.start_ns))
+            start_ns = smaller(start_ns, recorded->cuda->total.start_ns);
     }
     return start_ns;
 }
@@ -44,7 +43,7 @@ struct process *state_add_process(struct align_state *state, size_t source)
                                 .file = state_source(state, source)->file,
                                 .rank = NO_VALUE,
                                 .pid = state->origins[source].pid,
-                                .listed_pid = NO_VALUE,
+                                .smi_pid = NO_VALUE,
                                 .peak_pinned_bytes = NO_VALUE,
                                 .peak_managed_bytes = NO_VALUE};
     VEC_PUSH(&state->processes, process);
@@ -54,40 +53,39 @@ struct process *state_add_process(struct align_state *state, size_t source)
 struct device_process *state_add_device_process(struct align_state *state, struct process *process,
                                                 size_t source, int64_t device)
 {
-    struct device_process *device_process = arena_alloc(state->arena, sizeof *device_process);
-    struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+    struct device_process *recorded = arena_alloc(state->arena, sizeof *recorded);
+    struct counters missing = moment_missing().bytes;
 
-    *device_process = (struct device_process){.process = process,
-                                              .source = source,
-                                              .allocator = {.device = device,
-                                                            .history = HISTORY_NONE,
-                                                            .events = NO_VALUE,
-                                                            .steps = NO_VALUE,
-                                                            .peak = missing,
-                                                            .end = missing,
-                                                            .peak_gpu_used_bytes = NO_VALUE,
-                                                            .outside_allocator_bytes = NO_VALUE,
-                                                            .other_processes_bytes = NO_VALUE,
-                                                            .gpu_total_bytes = NO_VALUE,
-                                                            .cap_bytes = NO_VALUE,
-                                                            .device_process = device_process},
-                                              .clock = state_private_clock(source, STAMP_NONE),
-                                              .reserved = curve_flat(0),
-                                              .foreign = curve_flat(0),
-                                              .held = curve_flat(0),
-                                              .untimed_foreign_bytes = NO_VALUE,
-                                              .foreign_until_ns = NO_VALUE};
-    VEC_PUSH(&state->device_processes, device_process);
-    return device_process;
+    *recorded = (struct device_process){.process = process,
+                                        .source = source,
+                                        .allocator = {.device = device,
+                                                      .history = HISTORY_NONE,
+                                                      .events = NO_VALUE,
+                                                      .steps = NO_VALUE,
+                                                      .peak = missing,
+                                                      .end = missing,
+                                                      .peak_gpu_used_bytes = NO_VALUE,
+                                                      .outside_allocator_bytes = NO_VALUE,
+                                                      .other_processes_bytes = NO_VALUE,
+                                                      .gpu_total_bytes = NO_VALUE,
+                                                      .cap_bytes = NO_VALUE,
+                                                      .device_process = recorded},
+                                        .clock = state_private_clock(source, STAMP_NONE),
+                                        .reserved = curve_flat(0),
+                                        .foreign = curve_flat(0),
+                                        .held = curve_flat(0),
+                                        .untimed_foreign_bytes = NO_VALUE,
+                                        .foreign_until_ns = NO_VALUE};
+    VEC_PUSH(&state->device_processes, recorded);
+    return recorded;
 }
 
 struct device_process *state_device_process(const struct align_state *state,
                                             const struct process *process, int64_t device)
 {
-    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
-        if ((*device_process)->process == process &&
-            may_equal((*device_process)->allocator.device, device))
-            return *device_process;
+    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
+        if ((*recorded)->process == process && may_equal((*recorded)->allocator.device, device))
+            return *recorded;
     return NULL;
 }
 
@@ -129,32 +127,45 @@ void state_infer_clock(struct align_state *state, size_t source, struct source_c
     state_infer(state, inference);
 }
 
+const struct override *state_given_shift(const struct align_state *state, size_t source)
+{
+    return override_for_file(&state->overrides.clock_shift, state_source(state, source)->file,
+                             state->origins[source].host, false);
+}
+
+struct source_clock clock_as_stated(const struct override *given)
+{
+    return (struct source_clock){NO_VALUE, given ? given->number : 0,
+                                 given ? "given by --clock-shift"
+                                       : "its times count from the Unix epoch"};
+}
+
 static void release_gpu(struct gpu *gpu)
 {
     VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
         VEC_RELEASE(&(*smi_process)->used.series.points);
-    VEC_RELEASE(&gpu->channels);
+    VEC_RELEASE(&gpu->log_series);
     VEC_RELEASE(&gpu->used.series.points);
-    VEC_RELEASE(&gpu->listed.series.points);
+    VEC_RELEASE(&gpu->process_sum.series.points);
     VEC_RELEASE(&gpu->smi_processes);
     VEC_RELEASE(&gpu->device_processes);
 }
 
-static void release_device_process(struct device_process *device_process)
+static void release_device_process(struct device_process *recorded)
 {
     for (int kind = 0; kind < READING_KINDS; kind++)
-        VEC_RELEASE(&device_process->readings[kind]);
-    VEC_RELEASE(&device_process->allocator.messages);
-    VEC_RELEASE(&device_process->profiler_steps);
-    VEC_RELEASE(&device_process->reserved.points);
-    VEC_RELEASE(&device_process->foreign.points);
-    VEC_RELEASE(&device_process->held.points);
+        VEC_RELEASE(&recorded->readings[kind]);
+    VEC_RELEASE(&recorded->allocator.messages);
+    VEC_RELEASE(&recorded->profiler_steps);
+    VEC_RELEASE(&recorded->reserved.points);
+    VEC_RELEASE(&recorded->foreign.points);
+    VEC_RELEASE(&recorded->held.points);
 }
 
 void state_release(struct align_state *state)
 {
-    VEC_EACH (struct channel *, channel, &state->channels)
-        VEC_RELEASE(&(*channel)->series.points);
+    VEC_EACH (struct log_series *, logged, &state->log_series)
+        VEC_RELEASE(&(*logged)->series.points);
     VEC_EACH (struct cuda_use *, use, &state->cuda_uses) {
         VEC_RELEASE(&(*use)->allocations);
         VEC_RELEASE(&(*use)->pools.points);
@@ -162,10 +173,10 @@ void state_release(struct align_state *state)
     }
     VEC_EACH (struct gpu *, gpu, &state->gpus)
         release_gpu(*gpu);
-    VEC_EACH (struct device_process *, device_process, &state->device_processes)
-        release_device_process(*device_process);
+    VEC_EACH (struct device_process *, recorded, &state->device_processes)
+        release_device_process(*recorded);
     VEC_RELEASE(&state->properties);
-    VEC_RELEASE(&state->channels);
+    VEC_RELEASE(&state->log_series);
     VEC_RELEASE(&state->cuda_uses);
     VEC_RELEASE(&state->gpus);
     VEC_RELEASE(&state->processes);

@@ -1,10 +1,10 @@
-/* What the join is made of, and its stages. Only analysis/ledger includes this.
+/* The alignment's working state, and its stages. The ledger, the timeline and the findings read it.
  *
- * The logs give channels, which are grouped into GPUs (GPUs) and their nvidia-smi processes
- * (nvidia-smi's processes). Snapshots, CUPTI, summaries and messages give device processes (a
- * recorded process on one device), each of an process (the process). Matching links a device
- * process to a GPU and to a nvidia-smi process. All of them live in the join's arena and never
- * move. */
+ * A job is seen from two sides. From outside, nvidia-smi's logs give log series, which are grouped
+ * into GPUs and the processes listed on each (`smi_process`). From inside, snapshots, CUPTI,
+ * summaries and OOM messages give processes, each with a `device_process` for every CUDA device
+ * that it used. Alignment puts both sides on one clock, and links each device process to a GPU and,
+ * if it can, to an smi_process. All of these live in the alignment's arena and never move. */
 #ifndef ANALYSIS_ALIGN_ALIGN_STATE_H
 #define ANALYSIS_ALIGN_ALIGN_STATE_H
 
@@ -12,7 +12,9 @@
 #include "analysis/align/curve.h"
 #include "analysis/align/overrides.h"
 
-/* From FIRST_PRIVATE_CLOCK on, each clock is that of one file's records of one kind of stamp. */
+/* Times can be compared only if they are on one clock. RUN_CLOCK counts from the Unix epoch, as
+ * snapshots do. LOCAL_CLOCK is wall-clock time in a zone that was not found. Each later number is
+ * private to the records of one file that have one kind of stamp. */
 enum { RUN_CLOCK, LOCAL_CLOCK, FIRST_PRIVATE_CLOCK };
 
 enum { STAMP_KINDS = STAMP_RELATIVE + 1, READING_KINDS = READING_TIMELINE + 1 };
@@ -28,38 +30,39 @@ struct origin {
     int64_t pid;
 };
 
-enum channel_kind {
-    CHANNEL_GPU,     /* memory.used */
-    CHANNEL_LISTED,  /* the sum of the processes in each poll */
-    CHANNEL_PROCESS, /* its samples have the times of CHANNEL_LISTED's */
+enum series_kind {
+    SERIES_OF_GPU,         /* memory.used */
+    SERIES_OF_PROCESS_SUM, /* the sum of the processes in each poll */
+    SERIES_OF_PROCESS,     /* one process; its times are those of the sum */
 };
 
 /* One figure, as one file sampled it. Polls without times stand a second apart. */
-struct channel {
-    enum channel_kind kind;
+struct log_series {
+    enum series_kind kind;
     size_t source;
     int64_t logged_gpu, pid;
     enum clock_kind stamps;
     int64_t zone_s; /* where the text stated it */
     const char *name, *type;
     int64_t peak_bytes, total_bytes;
-    int64_t source_samples; /* of its whole file, which ranks the files of one GPU */
+    int64_t source_samples; /* the most of any series in its file: the fullest file leads */
     int64_t last_poll;
-    bool of_instances;  /* the sum of MIG instances */
-    bool by_level_only; /* its times cannot place it, but its levels may be compared */
-    bool unjoined;      /* at the user's word */
+    bool of_instances; /* the sum of MIG instances */
+    bool by_peak_only; /* it has no usable times, so only its peak can be compared */
+    bool left_out;     /* by --clock-shift=none */
     struct series series;
 };
 
-typedef VEC(struct channel *) channel_list;
+typedef VEC(struct log_series *) log_series_list;
 
-/* The channels of one figure, put together. */
+/* One figure of a GPU or a process, merged from all the logs that sampled it. */
 struct sampled_figure {
     struct series series;
-    const struct channel *main; /* NULL if there is no sample */
+    const struct log_series *main; /* the one that it follows; NULL if there is no sample */
     int64_t samples, peak_bytes;
 };
 
+/* A process that nvidia-smi lists on one GPU. */
 struct smi_process {
     struct gpu *gpu;
     int64_t pid;
@@ -72,11 +75,11 @@ struct smi_process {
 struct gpu {
     struct gpu_row row;
     const char *bus_id;
-    const char *machine; /* the same for all the GPUs that logs show on one host */
-    const char *merged_by;
+    const char *machine;   /* the same for all the GPUs that logs show on one host */
+    const char *merged_by; /* why several logs are taken to show this one GPU */
     struct gpu *merged_into;
-    channel_list channels;
-    struct sampled_figure used, listed;
+    log_series_list log_series;
+    struct sampled_figure used, process_sum;
     VEC(struct smi_process *) smi_processes;
     VEC(struct device_process *) device_processes;
 };
@@ -85,8 +88,8 @@ struct process {
     const char *name, *host, *file;
     int64_t rank, pid;
     const struct snapshot *snapshot;
-    const char *machine; /* with listed_pid: who it is to nvidia-smi */
-    int64_t listed_pid;
+    const char *machine; /* with smi_pid: who it is to nvidia-smi */
+    int64_t smi_pid;
     int64_t peak_pinned_bytes, peak_managed_bytes;
 };
 
@@ -108,10 +111,11 @@ struct cuda_use {
     int64_t peak_pinned_bytes, peak_managed_bytes; /* of the process */
 };
 
+/* How a device process is compared with the samples of nvidia-smi. */
 enum link {
     LINK_NONE,
-    LINK_BY_TIME,
-    LINK_BY_LEVEL, /* no common clock: the highest sample is taken to show the highest level */
+    LINK_BY_TIME, /* sample by sample, on a common clock */
+    LINK_BY_PEAK, /* no common clock: the highest sample is taken to show `level_bytes` */
 };
 
 typedef VEC(const struct reading *) reading_list;
@@ -120,6 +124,7 @@ struct interval {
     int64_t from_ns, to_ns;
 };
 
+/* A recorded process on one CUDA device. */
 struct device_process {
     struct process *process;
     size_t source;
@@ -127,20 +132,22 @@ struct device_process {
     bool has_allocator;
     reading_list readings[READING_KINDS];
     VEC(struct interval) profiler_steps;
-    const struct logged_gpu *stated_gpu;
+    const struct logged_gpu *stated_gpu; /* the GPU that a manifest or a profiler says it is */
     struct cuda_use *cuda;
 
     int64_t clock, shift_ns; /* the curves' clock, and what puts an allocator's time on it */
-    bool has_held;
-    struct curve reserved, foreign, held; /* the last is the sum of the others */
-    int64_t untimed_foreign_bytes;        /* where the allocator's moments have no times */
-    int64_t foreign_until_ns;             /* if CUPTI stopped before the job */
+    /* PyTorch's segments, other libraries' memory, and their sum: all that the process is known to
+     * hold. nvidia-smi's figure for it is `held` plus the CUDA context. */
+    struct curve reserved, foreign, held;
+    bool has_held;                 /* false if no source gives a figure for these curves */
+    int64_t untimed_foreign_bytes; /* stands for `foreign` if that has no clock */
+    int64_t foreign_until_ns;      /* if CUPTI stopped before the job */
 
     struct gpu *gpu;
     struct smi_process *smi_process;
-    enum link link;      /* to the nvidia-smi process if it has one, else to the GPU */
-    int64_t level_bytes; /* what a link by level takes it to have held */
-    bool guessed;
+    enum link link;       /* to the smi_process if it has one, else to the GPU */
+    int64_t level_bytes;  /* its own peak, or its last level if the samples lie below that */
+    bool guessed;         /* only a plausible size speaks for the link */
     const char *evidence; /* for the link */
     const char *subject;  /* of the inferences about it */
     const char *conflict; /* if it has no GPU: a log that overlaps it and contradicts it */
@@ -153,32 +160,51 @@ struct align_state {
     struct override_set overrides;
     struct origin *origins; /* parallel to the run's sources */
     VEC(const struct property *) properties;
-    channel_list channels; /* by source */
+    log_series_list log_series; /* by source */
     VEC(struct cuda_use *) cuda_uses;
     VEC(struct gpu *) gpus;
     VEC(struct process *) processes;
     VEC(struct device_process *) device_processes;
 };
 
-/* The stages, in order. */
-void channels_gather(struct align_state *state);
+/* The stages, in the order in which they run. Each may read the run and the user's overrides. */
+
+/* Leaves `log_series`, each on a private clock. */
+void log_series_gather(struct align_state *state);
+/* Leaves `properties` and `origins`, which every later stage needs. */
 void hosts_find(struct align_state *state);
+/* Leaves a process for each snapshot and a device process, with `reserved`, for each trace. */
 void device_processes_from_snapshots(struct align_state *state);
+/* Leaves `cuda_uses`, with CUPTI's times as written. */
 void cuda_gather(struct align_state *state);
-void cuda_join_snapshots(struct align_state *state);
+/* Needs the last two, and no other device process. Leaves those that CUPTI saw with `cuda`,
+ * `foreign` and a pid. */
+void cuda_pair_with_snapshots(struct align_state *state);
+/* Needs those pids. Leaves each reading and OOM message with a device process, old or new. */
 void device_processes_from_logs(struct align_state *state);
+/* Needs the readings. Leaves each allocator with its peaks, its end and `reserved`. */
 void readings_finish(struct align_state *state);
+/* Needs `reserved`. Leaves no CUPTI use without a device process; none is added after this. */
 void cuda_add_device_processes(struct align_state *state);
+/* Leaves each device process with `held`, its rank, its stated GPU and its limits. */
 void device_processes_finish(struct align_state *state);
+/* Needs `held`. Leaves each log series on RUN_CLOCK if it can be placed, and the sources' clocks.
+ */
 void clocks_place(struct align_state *state);
+/* Needs the clocks, to compare samples. Leaves `gpus`, each with its log series and machine. */
 void gpus_identify(struct align_state *state);
-void gpus_fill(struct align_state *state);
+/* Leaves each GPU with `used`, `process_sum` and its smi_processes. */
+void gpus_merge_series(struct align_state *state);
+/* Leaves the GPUs sorted and named, as --gpu-map names them. */
 void names_give_gpus(struct align_state *state);
+/* Needs all the above. Leaves the links. Fails if --gpu-map or --pid-map names nothing. */
 int match_device_processes(struct align_state *state, struct error *err);
+/* Needs the links, which say what ran on one machine. Leaves each machine's times corrected. */
 void hosts_correct_skew(struct align_state *state);
+/* Needs the links. Leaves each smi_process with a process, and each process named. */
 void names_give_processes(struct align_state *state);
 
-/* parts.c */
+/* align_state.c */
 const struct source *state_source(const struct align_state *state, size_t source);
 int64_t state_private_clock(size_t source, enum clock_kind stamps);
 /* The earliest time of anything on the clock; NO_VALUE if there is nothing. */
@@ -193,6 +219,10 @@ void state_infer(struct align_state *state, struct inference inference);
 /* Records how a source's clock was placed, in its `source_clock` and as an inference. */
 void state_infer_clock(struct align_state *state, size_t source, struct source_clock clock,
                        bool doubtful);
+/* The item of --clock-shift that names the source or its host; NULL if there is none. */
+const struct override *state_given_shift(const struct align_state *state, size_t source);
+/* The clock of a source that counts from the epoch, or that the user shifted (`given`). */
+struct source_clock clock_as_stated(const struct override *given);
 void state_release(struct align_state *state);
 
 /* Whether the two can be the same: they are equal, or one is not known. */
@@ -212,6 +242,12 @@ static inline bool device_process_knows_foreign(const struct device_process *dev
            (device_process->allocator.trace || !device_process->has_allocator);
 }
 
+/* memory.used if a log has it, else the sum of its processes. */
+static inline const struct sampled_figure *gpu_figure(const struct gpu *gpu)
+{
+    return gpu->used.main ? &gpu->used : &gpu->process_sum;
+}
+
 /* NULL for a GPU. */
 static inline const struct device_process *focus_device_process(struct focus focus)
 {
@@ -220,8 +256,8 @@ static inline const struct device_process *focus_device_process(struct focus foc
                            : NULL;
 }
 
-/* gauges.c: whether the peaks of a GPU's figure and of its processes' sum, which have no clock in
- * common, may be taken for one moment. */
+/* sampled_figures.c: whether the peaks of a GPU's figure and of its processes' sum, which have no
+ * clock in common, may be taken for one moment. */
 bool gpu_peaks_coincide(const struct gpu *gpu);
 
 /* hosts.c */
@@ -230,8 +266,7 @@ bool hosts_may_equal(const char *a, const char *b);
 int64_t hosts_property(const struct align_state *state, const char *key, const char *host,
                        int64_t pid, int64_t device);
 
-/* device processes.c: the last message with figures, preferring one that ended the job; NULL if
- * none. */
+/* device_processes.c: the last OOM message with figures, a fatal one if any; NULL if none. */
 const struct message_ref *device_process_message(const struct device_process *device_process);
 /* Moves all its curves. */
 void device_process_shift(struct device_process *device_process, int64_t shift_ns);
@@ -241,8 +276,7 @@ int64_t moment_time_ns(const struct device_process *device_process, const struct
 /* The time that WHEN_TIME names on a clock. */
 int moment_time_from_start(const struct align_state *state, int64_t clock, struct when when,
                            int64_t *time_ns, struct error *err);
-/* The time of the GPU's highest sample while the device process was watched; NO_VALUE if there is
- * none. */
+/* When the GPU was fullest while the device process was recorded; NO_VALUE without a sample. */
 int64_t moment_fullest_gpu(const struct device_process *device_process);
 /* For a time on the profiler's own clock, from 1; NO_VALUE outside its steps. */
 int64_t moment_profiler_step(const struct device_process *device_process, int64_t time_ns);
@@ -250,6 +284,7 @@ int64_t moment_profiler_step(const struct device_process *device_process, int64_
 /* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
 void readings_add(struct device_process *device_process, const reading_list *added,
                   const struct log *log);
+struct counters reading_counters(const struct reading *reading);
 struct counters readings_peak(const reading_list *readings);
 /* Those of the kind that tells most; perhaps none. */
 const reading_list *device_process_readings(const struct device_process *device_process);

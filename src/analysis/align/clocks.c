@@ -6,30 +6,34 @@
 #include "analysis/align/align_state.h"
 #include "analysis/align/similarity.h"
 
-enum {
-    ZONE_STEP_S = 15 * 60,
-    WESTMOST_S = -12 * 3600,
-    EASTMOST_S = 14 * 3600,
-    MAX_REFERENCES = 16,
-    MAX_SEARCHES = 64, /* pairs of a channel and a curve, for one log */
-};
+/* Every time zone is a multiple of 15 minutes between these two. */
+enum { ZONE_STEP_S = 15 * 60, WESTMOST_S = -12 * 3600, EASTMOST_S = 14 * 3600 };
 
+/* These bound the work for one log: the job's curves that it is compared with (twice the GPUs of a
+ * usual host), and the pairs of a series and a curve that are searched for a shift (8 by 8). */
+enum { MAX_REFERENCES = 16, MAX_SEARCHES = 64 };
+
+/* A host that does not synchronise its clock drifts by seconds, rarely by more than a minute. */
 #define LIKELY_SKEW_NS (60 * SECOND)
 
-/* The channels of one source that have one kind of stamp. */
+/* The series of one source that have one kind of stamp. They are placed together. */
 struct timed_log {
     size_t source;
     enum clock_kind stamps;
-    channel_list channels;
+    log_series_list log_series;
     struct interval span;
-    int64_t reach_ns; /* the longest of its channels' */
+    int64_t reach_ns; /* the longest of its series' */
     struct source_clock clock;
-    bool is_sure; /* by more than an overlap */
-    bool is_by_steps, ambiguous, doubtful, unjoined;
+    bool is_sure;     /* more than an overlap speaks for its place */
+    bool is_by_steps; /* placed by its rises and falls, against its own times */
+    bool ambiguous;   /* it fits in several places */
+    bool doubtful;    /* it was compared with the job, and found no place */
+    bool left_out;
 };
 
 typedef VEC(struct timed_log) log_list;
 
+/* The curves, already on the run's clock, that a log is compared with. */
 struct references {
     const struct curve *curves[MAX_REFERENCES];
     size_t count;
@@ -42,35 +46,35 @@ static struct references sole_reference(const struct curve *curve, bool is_exact
     return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
 }
 
-static log_list group_channels(const struct align_state *state)
+static log_list group_series(const struct align_state *state)
 {
     log_list logs = {0};
 
-    VEC_EACH (struct channel *const, each, &state->channels) {
-        struct channel *channel = *each;
-        const point_list *points = &channel->series.points;
+    VEC_EACH (struct log_series *const, each, &state->log_series) {
+        struct log_series *logged = *each;
+        const point_list *points = &logged->series.points;
         struct timed_log *log = NULL;
         if (!points->count)
             continue;
-        for (size_t i = logs.count; i-- > 0 && logs.items[i].source == channel->source;)
-            log = logs.items[i].stamps == channel->stamps ? &logs.items[i] : log;
+        for (size_t i = logs.count; i-- > 0 && logs.items[i].source == logged->source;)
+            log = logs.items[i].stamps == logged->stamps ? &logs.items[i] : log;
         if (!log)
-            log = VEC_PUSH(&logs, (struct timed_log){channel->source, channel->stamps,
+            log = VEC_PUSH(&logs, (struct timed_log){logged->source, logged->stamps,
                                                      .span = {NO_VALUE, NO_VALUE},
                                                      .clock = {NO_VALUE, NO_VALUE, NULL}});
-        VEC_PUSH(&log->channels, channel);
-        log->reach_ns = larger(log->reach_ns, series_reach_ns(&channel->series));
+        VEC_PUSH(&log->log_series, logged);
+        log->reach_ns = larger(log->reach_ns, series_reach_ns(&logged->series));
         log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
         log->span.to_ns =
-            larger(log->span.to_ns, VEC_LAST(points)->time_ns + channel->series.resolution_ns);
+            larger(log->span.to_ns, VEC_LAST(points)->time_ns + logged->series.resolution_ns);
     }
     return logs;
 }
 
-static bool is_reference(const struct device_process *device_process, const char *host)
+static bool is_reference(const struct device_process *recorded, const char *host)
 {
-    return device_process_is_timed(device_process) && device_process->clock == RUN_CLOCK &&
-           hosts_may_equal(device_process->process->host, host);
+    return device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK &&
+           hosts_may_equal(recorded->process->host, host);
 }
 
 /* Ranks are much alike, so a few stand for all. */
@@ -79,15 +83,14 @@ static struct references references_for(const struct align_state *state, const c
     struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
     size_t count = 0, seen = 0;
 
-    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
-        count += is_reference(*device_process, host);
-    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
-        if (is_reference(*device_process, host) &&
-            seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 && references.count < MAX_REFERENCES) {
-            references.curves[references.count++] = &(*device_process)->held;
-            references.span.from_ns =
-                smaller(references.span.from_ns, (*device_process)->held.start_ns);
-            references.span.to_ns = larger(references.span.to_ns, (*device_process)->held.end_ns);
+    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
+        count += is_reference(*recorded, host);
+    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
+        if (is_reference(*recorded, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
+            references.count < MAX_REFERENCES) {
+            references.curves[references.count++] = &(*recorded)->held;
+            references.span.from_ns = smaller(references.span.from_ns, (*recorded)->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, (*recorded)->held.end_ns);
         }
     return references;
 }
@@ -100,10 +103,10 @@ static struct similarity best_similarity(const struct timed_log *log, int64_t sh
     if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
         log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
         return best;
-    VEC_EACH (struct channel *const, channel, &log->channels)
-        for (size_t i = 0; i < references->count && (*channel)->kind != CHANNEL_LISTED; i++) {
+    VEC_EACH (struct log_series *const, logged, &log->log_series)
+        for (size_t i = 0; i < references->count && (*logged)->kind != SERIES_OF_PROCESS_SUM; i++) {
             struct similarity similarity =
-                similarity_of(&(*channel)->series, shift_ns, references->curves[i]);
+                similarity_of(&(*logged)->series, shift_ns, references->curves[i]);
             if (similarity_cost(&similarity) < similarity_cost(&best))
                 best = similarity;
         }
@@ -142,12 +145,12 @@ static bool search_steps(const struct timed_log *log, const struct references *r
 
     *best = (struct shifted_similarity){0};
     for (size_t i = 0; i < references->count && references->are_exact; i++)
-        VEC_EACH (struct channel *const, each, &log->channels) {
-            const struct channel *channel = *each;
-            if (channel->kind != CHANNEL_LISTED &&
-                channel->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
+        VEC_EACH (struct log_series *const, each, &log->log_series) {
+            const struct log_series *logged = *each;
+            if (logged->kind != SERIES_OF_PROCESS_SUM &&
+                logged->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
                 searches++ < MAX_SEARCHES &&
-                similarity_find_shift(&channel->series, references->curves[i], &found) &&
+                similarity_find_shift(&logged->series, references->curves[i], &found) &&
                 similarity_cost(&found.similarity) < similarity_cost(&best->similarity))
                 *best = found;
         }
@@ -176,7 +179,7 @@ static const char *steps_shared(struct arena *arena, const struct similarity *si
                         SIZE_TEXT(similarity->shared_bytes));
 }
 
-/* `zone_s` and `skew_ns` are what is known beforehand. */
+/* Places a log by the data. `zone_s` and `skew_ns` are what was stated, or NO_VALUE. */
 static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, int64_t skew_ns,
                   const struct references *references)
 {
@@ -284,7 +287,7 @@ static void place(struct align_state *state, const log_list *logs, struct timed_
     int64_t zone_s = stated_zone(state, log, references, &stated);
 
     if (shift && !known(shift->number)) {
-        log->unjoined = log->is_sure = true;
+        log->left_out = log->is_sure = true;
         log->clock.evidence = "left out by --clock-shift";
     } else if (log->stamps == STAMP_NONE) {
         log->clock.evidence = "it has no times";
@@ -322,31 +325,31 @@ static bool is_far_off(const struct timed_log *log)
 
 static void apply(struct align_state *state, const struct timed_log *log, bool has_company)
 {
-    struct source_clock *recorded = &state->alignment->clocks.items[log->source];
-    int64_t written_zone_s = log->channels.items[0]->zone_s;
+    struct source_clock *noted = &state->alignment->clocks.items[log->source];
+    int64_t written_zone_s = log->log_series.items[0]->zone_s;
 
-    VEC_EACH (struct channel *const, each, &log->channels) {
-        struct channel *channel = *each;
-        channel->unjoined = log->unjoined;
+    VEC_EACH (struct log_series *const, each, &log->log_series) {
+        struct log_series *logged = *each;
+        logged->left_out = log->left_out;
         /* One pasted table was rarely taken while the trace ran, but often while the job did. */
-        channel->by_level_only |=
-            log->ambiguous || (channel->source_samples == 1 && !known(log->clock.shift_ns));
+        logged->by_peak_only |=
+            log->ambiguous || (logged->source_samples == 1 && !known(log->clock.shift_ns));
         if (known(log->clock.shift_ns)) {
-            points_shift(&channel->series.points, log->clock.shift_ns);
-            channel->series.clock = RUN_CLOCK;
-        } else if (log->stamps == STAMP_LOCAL && !log->unjoined) {
-            channel->series.clock = LOCAL_CLOCK;
+            points_shift(&logged->series.points, log->clock.shift_ns);
+            logged->series.clock = RUN_CLOCK;
+        } else if (log->stamps == STAMP_LOCAL && !log->left_out) {
+            logged->series.clock = LOCAL_CLOCK;
         }
     }
-    if (known(recorded->shift_ns) && !known(log->clock.shift_ns))
+    if (known(noted->shift_ns) && !known(log->clock.shift_ns))
         return;
     if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
         state_infer_clock(state, log->source, log->clock,
                           is_far_off(log) ||
-                              (log->doubtful && log->channels.items[0]->source_samples > 1));
-    *recorded = log->clock;
+                              (log->doubtful && log->log_series.items[0]->source_samples > 1));
+    *noted = log->clock;
     if (known(written_zone_s))
-        recorded->utc_offset_s = written_zone_s;
+        noted->utc_offset_s = written_zone_s;
 }
 
 /* With nothing recorded inside the job, a log that is on the epoch is all there is to go by. */
@@ -354,9 +357,9 @@ static struct curve epoch_log_curve(const struct align_state *state)
 {
     struct curve curve = curve_flat(0);
 
-    VEC_EACH (struct channel *const, channel, &state->channels) {
-        const point_list *points = &(*channel)->series.points;
-        if ((*channel)->stamps != STAMP_EPOCH || !points->count)
+    VEC_EACH (struct log_series *const, logged, &state->log_series) {
+        const point_list *points = &(*logged)->series.points;
+        if ((*logged)->stamps != STAMP_EPOCH || !points->count)
             continue;
         VEC_EACH (const struct point, point, points)
             curve_add(&curve, point->time_ns, point->bytes);
@@ -367,20 +370,20 @@ static struct curve epoch_log_curve(const struct align_state *state)
     return curve;
 }
 
-/* Off Linux CUPTI counts from an unknown start. With no snapshot to tie it to, a log's steps may.
- */
-static void place_device_process(struct align_state *state, const log_list *logs,
-                                 struct device_process *device_process)
+/* Outside Linux, CUPTI counts from an unknown start. If no snapshot ties it to a clock, a log that
+ * rises and falls with it may. */
+static void place_by_log(struct align_state *state, const log_list *logs,
+                         struct device_process *recorded)
 {
-    struct references references = sole_reference(&device_process->held, true);
+    struct references references = sole_reference(&recorded->held, true);
     struct shifted_similarity found;
 
     VEC_EACH (const struct timed_log, log, logs)
-        if (log->stamps != STAMP_NONE && !log->unjoined && search_steps(log, &references, &found)) {
-            device_process->clock = log->channels.items[0]->series.clock;
-            device_process_shift(device_process, -found.shift_ns);
+        if (log->stamps != STAMP_NONE && !log->left_out && search_steps(log, &references, &found)) {
+            recorded->clock = log->log_series.items[0]->series.clock;
+            device_process_shift(recorded, -found.shift_ns);
             state_infer_clock(
-                state, device_process->source,
+                state, recorded->source,
                 (struct source_clock){NO_VALUE, -found.shift_ns,
                                       arena_printf(state->arena, "shifted so, it steps with %s",
                                                    state_source(state, log->source)->file)},
@@ -391,7 +394,7 @@ static void place_device_process(struct align_state *state, const log_list *logs
 
 void clocks_place(struct align_state *state)
 {
-    log_list logs = group_channels(state);
+    log_list logs = group_series(state);
     struct references all = references_for(state, NULL);
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
@@ -409,15 +412,15 @@ void clocks_place(struct align_state *state)
         apply(state, log, all.count > 0);
     }
     VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *device_process = *each;
-        if (device_process_is_timed(device_process) && device_process->clock != RUN_CLOCK &&
+        struct device_process *recorded = *each;
+        if (device_process_is_timed(recorded) && recorded->clock != RUN_CLOCK &&
             !override_for_file(&state->overrides.clock_shift,
-                               state_source(state, device_process->source)->file,
-                               device_process->process->host, false))
-            place_device_process(state, &logs, device_process);
+                               state_source(state, recorded->source)->file, recorded->process->host,
+                               false))
+            place_by_log(state, &logs, recorded);
     }
     VEC_EACH (struct timed_log, log, &logs)
-        VEC_RELEASE(&log->channels);
+        VEC_RELEASE(&log->log_series);
     VEC_RELEASE(&logs);
     VEC_RELEASE(&sampled.points);
 }

@@ -27,21 +27,20 @@ static bool gpu_is_named(const struct gpu *gpu, const char *name)
 
 static bool gpu_may_be_on(const struct align_state *state, const struct gpu *gpu, const char *host)
 {
-    VEC_EACH (struct channel *const, channel, &gpu->channels)
-        if (hosts_may_equal(state->origins[(*channel)->source].host, host))
+    VEC_EACH (struct log_series *const, logged, &gpu->log_series)
+        if (hosts_may_equal(state->origins[(*logged)->source].host, host))
             return true;
     return false;
 }
 
-static int find_given_gpu(const struct align_state *state,
-                          const struct device_process *device_process, const char *name,
-                          struct constraints *constraints, struct error *err)
+static int find_given_gpu(const struct align_state *state, const struct device_process *recorded,
+                          const char *name, struct constraints *constraints, struct error *err)
 {
     int found = 0;
 
     VEC_EACH (struct gpu *const, gpu, &state->gpus)
         if (gpu_is_named(*gpu, name) &&
-            (strchr(name, '/') || gpu_may_be_on(state, *gpu, device_process->process->host))) {
+            (strchr(name, '/') || gpu_may_be_on(state, *gpu, recorded->process->host))) {
             constraints->gpu = *gpu;
             found++;
         }
@@ -53,12 +52,12 @@ static int find_given_gpu(const struct align_state *state,
         found ? "several GPUs fit, so write HOST/INDEX or a UUID" : "no log shows such a GPU");
 }
 
-int constraints_find(const struct align_state *state, const struct device_process *device_process,
+int constraints_find(const struct align_state *state, const struct device_process *recorded,
                      struct constraints *constraints, struct error *err)
 {
-    const struct process *process = device_process->process;
-    const struct logged_gpu *stated = device_process->stated_gpu;
-    int64_t device = device_process->allocator.device;
+    const struct process *process = recorded->process;
+    const struct logged_gpu *stated = recorded->stated_gpu;
+    int64_t device = recorded->allocator.device;
     const struct override *mapped =
         override_for_device(&state->overrides.gpu_map, process->file, process->rank, device);
     const struct override *pid =
@@ -74,7 +73,7 @@ int constraints_find(const struct align_state *state, const struct device_proces
         constraints->own_pid = known(shown) ? shown : process->pid;
     }
     if (mapped && !constraints->no_gpu)
-        return find_given_gpu(state, device_process, mapped->value, constraints, err);
+        return find_given_gpu(state, recorded, mapped->value, constraints, err);
     VEC_EACH (struct gpu *const, each, &state->gpus) {
         const struct gpu *gpu = *each;
         bool by_uuid = stated && stated->uuid && same_string(stated->uuid, gpu->row.uuid);
@@ -88,22 +87,22 @@ int constraints_find(const struct align_state *state, const struct device_proces
     return 0;
 }
 
-bool constraints_allow(const struct align_state *state, const struct device_process *device_process,
+bool constraints_allow(const struct align_state *state, const struct device_process *recorded,
                        const struct constraints *constraints, const struct gpu *gpu)
 {
-    const struct logged_gpu *stated = device_process->stated_gpu;
-    int64_t total_gap =
-        known_difference(gpu->row.total_bytes, device_process->allocator.gpu_total_bytes);
+    const struct logged_gpu *stated = recorded->stated_gpu;
+    int64_t total_gap = known_difference(gpu->row.total_bytes, recorded->allocator.gpu_total_bytes);
 
     if (constraints->no_gpu || constraints->gpu)
         return gpu == constraints->gpu;
-    /* A process sees only its own MIG instance, or its share of a virtual GPU: less, not more. */
+    /* A process sees only its MIG instance or its share of a virtual GPU, so its total may be less
+     * than the GPU's but not more. A tenth is allowed for what ECC and the driver take. */
     if (known(total_gap) && llabs(total_gap) > gpu->row.total_bytes / 10 &&
-        (total_gap < 0 || !device_process_is_timed(device_process)))
+        (total_gap < 0 || !device_process_is_timed(recorded)))
         return false;
     /* And an instance has a UUID of its own. */
     if (stated && stated->uuid && gpu->row.uuid &&
         total_gap <= larger(gpu->row.total_bytes, 0) / 10)
         return false;
-    return gpu_may_be_on(state, gpu, device_process->process->host);
+    return gpu_may_be_on(state, gpu, recorded->process->host);
 }

@@ -1,5 +1,4 @@
-/* What the user, a manifest or a profiler settles about a device process before any curve is
- * compared. */
+/* What the user, a manifest or a profiler settles before any curves are compared. */
 #ifndef ANALYSIS_ALIGN_CONSTRAINTS_H
 #define ANALYSIS_ALIGN_CONSTRAINTS_H
 

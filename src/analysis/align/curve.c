@@ -2,12 +2,13 @@
 
 #include "analysis/findings/spread.h"
 
+/* From days before a relative clock starts to the year 2096: two such times add up in 63 bits. */
 #define EARLIEST_NS (-1000000 * SECOND)
 #define LATEST_NS (4000000000 * SECOND)
 /* Two tables saved a day apart do not speak for the day between them. */
 #define LONGEST_PERIOD_NS (60 * SECOND)
 
-enum { PERIOD_PROBES = 101 };
+enum { PERIOD_PROBES = 101 }; /* gaps whose median is the period: enough to ignore pauses */
 
 int64_t time_checked(int64_t time_ns)
 {
@@ -33,6 +34,11 @@ size_t count_until(const void *items, size_t count, size_t item_size, int64_t ke
             high = middle;
     }
     return low;
+}
+
+int compare_keys(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
 size_t points_until(const point_list *points, int64_t time_ns)

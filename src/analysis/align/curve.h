@@ -9,7 +9,8 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
-/* A sample and the allocation that it shows may be this far apart, either way. */
+/* A sample and the allocation that it shows may be this far apart, either way. On real logs any
+ * value up to 250 ms gave the same ledgers; a small one keeps more samples usable. */
 #define SAMPLE_GUARD_NS (20 * MILLISECOND)
 /* nvidia-smi rounds to whole MiB, and CUPTI gives sizes that are not rounded to pages. */
 #define SAMPLE_SLACK_BYTES (4 * MIB)
@@ -24,17 +25,20 @@ struct point {
 
 typedef VEC(struct point) point_list; /* by time */
 
-/* How many items have a key of at most `key`. Each begins with its key, and they are in its order.
- */
+/* How many items have a key of at most `key`. Each begins with its key, by which they are
+ * sorted. */
 size_t count_until(const void *items, size_t count, size_t item_size, int64_t key);
 #define COUNT_UNTIL(vec, key) count_until((vec)->items, (vec)->count, sizeof *(vec)->items, key)
+
+/* For sorting such items. */
+int compare_keys(const void *a, const void *b);
 
 /* How many points lie at or before the time. */
 size_t points_until(const point_list *points, int64_t time_ns);
 void points_shift(point_list *points, int64_t shift_ns);
 void points_sort(point_list *points);
 
-/* Each value holds until the next. Only from `start_ns` to `end_ns` was anyone watching; these are
+/* Each value holds until the next. Only from `start_ns` to `end_ns` was it recorded; these are
  * NO_VALUE if there are no times. */
 struct curve {
     point_list points;
@@ -54,7 +58,7 @@ int64_t curve_final(const struct curve *curve);
 /* After the time; INT64_MAX if there is none. */
 int64_t curve_next_change(const struct curve *curve, int64_t time_ns);
 struct byte_range curve_range(const struct curve *curve, int64_t from_ns, int64_t to_ns);
-/* Watched for as long as `a` was. */
+/* Its start and end are those of `a`. */
 struct curve curve_sum(const struct curve *a, const struct curve *b);
 void curve_shift(struct curve *curve, int64_t shift_ns);
 
@@ -67,7 +71,7 @@ struct series {
 
 /* Sorts the points and finds the period. */
 void series_finish(struct series *series);
-/* How far from a moment a sample may lie and still speak for it. */
+/* How far from a moment a sample may lie and still describe it: one missed poll, and a slow one. */
 int64_t series_reach_ns(const struct series *series);
 /* However far away; NULL if it is empty. */
 const struct point *series_nearest(const struct series *series, int64_t time_ns);

@@ -31,27 +31,24 @@ static struct curve reserved_curve(const struct trace *trace)
 static void add_trace(struct align_state *state, struct process *process, size_t source,
                       struct trace *trace)
 {
-    struct device_process *device_process =
+    struct device_process *recorded =
         state_add_device_process(state, process, source, trace->device);
-    struct allocator *allocator = &device_process->allocator;
-    const struct override *given =
-        override_for_file(&state->overrides.clock_shift, process->file, process->host, false);
+    struct allocator *allocator = &recorded->allocator;
+    const struct override *given = state_given_shift(state, source);
 
-    device_process->has_allocator = device_process->has_held = true;
+    recorded->has_allocator = recorded->has_held = true;
     allocator->trace = trace;
     allocator->history = trace->digest.history;
     allocator->events = trace->event_count;
     allocator->steps = (int64_t)trace->digest.steps.count;
     allocator->peak = trace->digest.peak;
     allocator->end = trace->digest.moments[MOMENT_END].bytes;
-    device_process->reserved = reserved_curve(trace);
-    if (!known(device_process->reserved.start_ns) || (given && !known(given->number)))
+    recorded->reserved = reserved_curve(trace);
+    if (!known(recorded->reserved.start_ns) || (given && !known(given->number)))
         return;
-    device_process->clock = RUN_CLOCK;
-    device_process_shift(device_process, given ? given->number : 0);
-    state->alignment->clocks.items[source] = (struct source_clock){
-        NO_VALUE, device_process->shift_ns,
-        given ? "given by --clock-shift" : "its times count from the Unix epoch"};
+    recorded->clock = RUN_CLOCK;
+    device_process_shift(recorded, given ? given->number : 0);
+    state->alignment->clocks.items[source] = clock_as_stated(given);
 }
 
 void device_processes_from_snapshots(struct align_state *state)
@@ -70,22 +67,22 @@ void device_processes_from_snapshots(struct align_state *state)
     }
 }
 
-void device_process_shift(struct device_process *device_process, int64_t shift_ns)
+void device_process_shift(struct device_process *recorded, int64_t shift_ns)
 {
-    device_process->shift_ns += shift_ns;
-    device_process->foreign_until_ns = known_sum(device_process->foreign_until_ns, shift_ns);
-    curve_shift(&device_process->reserved, shift_ns);
-    curve_shift(&device_process->foreign, shift_ns);
-    curve_shift(&device_process->held, shift_ns);
-    if (device_process->cuda)
-        curve_shift(&device_process->cuda->total, shift_ns);
+    recorded->shift_ns += shift_ns;
+    recorded->foreign_until_ns = known_sum(recorded->foreign_until_ns, shift_ns);
+    curve_shift(&recorded->reserved, shift_ns);
+    curve_shift(&recorded->foreign, shift_ns);
+    curve_shift(&recorded->held, shift_ns);
+    if (recorded->cuda)
+        curve_shift(&recorded->cuda->total, shift_ns);
 }
 
-const struct message_ref *device_process_message(const struct device_process *device_process)
+const struct message_ref *device_process_message(const struct device_process *recorded)
 {
     const struct message_ref *found = NULL;
 
-    VEC_EACH (const struct message_ref, ref, &device_process->allocator.messages)
+    VEC_EACH (const struct message_ref, ref, &recorded->allocator.messages)
         if (known(message_of(ref)->allocated_bytes) &&
             (!found || message_of(ref)->in_traceback == 1 || message_of(found)->in_traceback != 1))
             found = ref;
@@ -94,30 +91,29 @@ const struct message_ref *device_process_message(const struct device_process *de
 
 /* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any. */
 static const struct logged_gpu *stated_gpu(const struct align_state *state,
-                                           const struct device_process *device_process)
+                                           const struct device_process *recorded)
 {
     const struct logged_gpu *found = NULL;
 
     for (size_t source = 0; source < state->run->sources.count; source++) {
-        bool own = source == device_process->source ||
-                   (device_process->cuda && source == device_process->cuda->source);
+        bool own =
+            source == recorded->source || (recorded->cuda && source == recorded->cuda->source);
         VEC_EACH (const struct logged_gpu, gpu, &state_source(state, source)->log.gpus)
-            if (known(gpu->device) && gpu->device == device_process->allocator.device &&
-                (known(gpu->pid) ? gpu->pid == device_process->process->pid : own) &&
-                hosts_may_equal(gpu->host, device_process->process->host) &&
-                (!found || !found->uuid))
+            if (known(gpu->device) && gpu->device == recorded->allocator.device &&
+                (known(gpu->pid) ? gpu->pid == recorded->process->pid : own) &&
+                hosts_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
                 found = gpu;
     }
     return found;
 }
 
-static void find_limits(const struct align_state *state, struct device_process *device_process)
+static void find_limits(const struct align_state *state, struct device_process *recorded)
 {
-    struct allocator *allocator = &device_process->allocator;
-    const struct process *process = device_process->process;
+    struct allocator *allocator = &recorded->allocator;
+    const struct process *process = recorded->process;
 
-    if (device_process->stated_gpu)
-        allocator->gpu_total_bytes = device_process->stated_gpu->total_bytes;
+    if (recorded->stated_gpu)
+        allocator->gpu_total_bytes = recorded->stated_gpu->total_bytes;
     VEC_EACH (const struct message_ref, ref, &allocator->messages) {
         const struct oom_message *message = message_of(ref);
         if (known(message->capacity_bytes) && !known(allocator->gpu_total_bytes))
@@ -135,16 +131,15 @@ static void find_limits(const struct align_state *state, struct device_process *
 void device_processes_finish(struct align_state *state)
 {
     VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *device_process = *each;
-        struct process *process = device_process->process;
-        struct curve steady = curve_flat(device_process->untimed_foreign_bytes);
+        struct device_process *recorded = *each;
+        struct process *process = recorded->process;
+        struct curve steady = curve_flat(recorded->untimed_foreign_bytes);
 
-        device_process->held =
-            curve_sum(&device_process->reserved,
-                      known(steady.initial_bytes) ? &steady : &device_process->foreign);
+        recorded->held = curve_sum(&recorded->reserved,
+                                   known(steady.initial_bytes) ? &steady : &recorded->foreign);
         if (!known(process->rank) && known(process->pid))
             process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
-        device_process->stated_gpu = stated_gpu(state, device_process);
-        find_limits(state, device_process);
+        recorded->stated_gpu = stated_gpu(state, recorded);
+        find_limits(state, recorded);
     }
 }

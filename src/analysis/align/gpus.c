@@ -8,42 +8,45 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-enum similarity_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, SIMILARITY_KEYS };
+enum identity_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, IDENTITY_KEYS };
 
 static const char *const key_evidence[] = {"the same UUID", "the same bus id", "the same index",
                                            "no other GPU whose samples fit as well"};
 
-enum { DISTANCE_PROBES = 64 };
+enum {
+    DISTANCE_PROBES = 64
+}; /* samples compared: enough for a majority, and quick for long logs */
 
+/* Two loggers of one GPU differ by less than this, which is also about what an idle GPU shows. */
 #define SAME_LEVEL_BYTES (64 * MIB)
 
 static void add_gpus(struct align_state *state)
 {
     struct map gpus = {0};
 
-    VEC_EACH (struct channel *const, each, &state->channels) {
-        struct channel *channel = *each;
-        uint64_t key = (uint64_t)channel->source << 32 | (uint32_t)larger(channel->logged_gpu, -1);
+    VEC_EACH (struct log_series *const, each, &state->log_series) {
+        struct log_series *logged = *each;
+        uint64_t key = (uint64_t)logged->source << 32 | (uint32_t)larger(logged->logged_gpu, -1);
         size_t index = (size_t)*map_at(&gpus, key, (int64_t)state->gpus.count);
         if (index == state->gpus.count) {
-            const struct logged_gpu *logged =
-                known(channel->logged_gpu)
-                    ? &state_source(state, channel->source)->log.gpus.items[channel->logged_gpu]
+            const struct logged_gpu *named =
+                known(logged->logged_gpu)
+                    ? &state_source(state, logged->source)->log.gpus.items[logged->logged_gpu]
                     : &logged_gpu_missing;
             struct gpu *gpu = arena_alloc(state->arena, sizeof *gpu);
-            gpu->row = (struct gpu_row){.host = logged->host ? logged->host
-                                                             : state->origins[channel->source].host,
-                                        .name = logged->name,
-                                        .uuid = logged->uuid,
-                                        .index = logged->index,
-                                        .total_bytes = logged->total_bytes,
+            gpu->row = (struct gpu_row){.host = named->host ? named->host
+                                                            : state->origins[logged->source].host,
+                                        .name = named->name,
+                                        .uuid = named->uuid,
+                                        .index = named->index,
+                                        .total_bytes = named->total_bytes,
                                         .state = gpu};
-            gpu->bus_id = logged->bus_id;
+            gpu->bus_id = named->bus_id;
             VEC_PUSH(&state->gpus, gpu);
         }
         struct gpu *gpu = state->gpus.items[index];
-        gpu->row.total_bytes = larger(gpu->row.total_bytes, channel->total_bytes);
-        VEC_PUSH(&gpu->channels, channel);
+        gpu->row.total_bytes = larger(gpu->row.total_bytes, logged->total_bytes);
+        VEC_PUSH(&gpu->log_series, logged);
     }
     map_release(&gpus);
 }
@@ -65,6 +68,7 @@ static bool names_differ(const char *a, const char *b)
     return *a && *b && *a != '.' && *b != '.';
 }
 
+/* Totals may differ by a tenth, since tools differ on the memory that ECC and the driver take. */
 static bool described_apart(const struct gpu *a, const struct gpu *b)
 {
     int64_t total_gap = known_difference(a->row.total_bytes, b->row.total_bytes);
@@ -95,8 +99,7 @@ static bool overlap(const struct series *a, const struct series *b)
            b->points.items[0].time_ns <= VEC_LAST(&a->points)->time_ns;
 }
 
-/* How far the sample lies from all that the other series showed around then; NO_VALUE if nothing.
- */
+/* How far the sample lies outside the range that the series showed then; NO_VALUE in a gap. */
 static int64_t gap_to(const struct series *series, struct point sample, int64_t slack_ns)
 {
     const struct point *near = series_near(series, sample.time_ns);
@@ -118,7 +121,7 @@ static int64_t gap_to(const struct series *series, struct point sample, int64_t 
 
 /* The mean gap between two GPU-wide figures: NO_VALUE if they cannot be compared, and INT64_MAX if
  * they cannot be of one GPU. The processes' sum may lie below memory.used, but not above. */
-static int64_t channel_distance(const struct channel *a, const struct channel *b)
+static int64_t series_distance(const struct log_series *a, const struct log_series *b)
 {
     const point_list *points = &a->series.points;
     int64_t sum = 0, compared = 0, busy = 0, contradicting = 0;
@@ -132,7 +135,7 @@ static int64_t channel_distance(const struct channel *a, const struct channel *b
             gap_to(&b->series, points->items[i], a->series.resolution_ns + b->series.resolution_ns);
         if (!known(gap))
             continue;
-        bool hidden = a->kind != b->kind && (gap > 0) == (a->kind == CHANNEL_GPU);
+        bool hidden = a->kind != b->kind && (gap > 0) == (a->kind == SERIES_OF_GPU);
         sum += llabs(gap);
         compared++;
         busy += points->items[i].bytes > SAME_LEVEL_BYTES || llabs(gap) > SAME_LEVEL_BYTES;
@@ -141,14 +144,14 @@ static int64_t channel_distance(const struct channel *a, const struct channel *b
     return contradicting * 2 > busy + 1 ? INT64_MAX : compared ? sum / compared : NO_VALUE;
 }
 
-static bool is_gpu_wide(const struct channel *channel)
+static bool is_gpu_wide(const struct log_series *logged)
 {
-    return channel->kind != CHANNEL_PROCESS && channel->series.points.count;
+    return logged->kind != SERIES_OF_PROCESS && logged->series.points.count;
 }
 
-/* One logger started on each host, or for each GPU, leaves files that are numbered. */
-static bool are_twins(const struct align_state *state, const struct channel *a,
-                      const struct channel *b)
+/* One logger, started for each host or GPU, leaves numbered files. These show different GPUs. */
+static bool are_numbered_files(const struct align_state *state, const struct log_series *a,
+                               const struct log_series *b)
 {
     return a->source != b->source && a->kind == b->kind && a->stamps == b->stamps &&
            differ_in_numbers_only(state_source(state, a->source)->file,
@@ -164,20 +167,20 @@ static int64_t gpu_distance(const struct align_state *state, const struct gpu *a
 
     if (described_apart(a, b))
         return INT64_MAX;
-    VEC_EACH (struct channel *const, one, &a->channels)
-        for (size_t i = 0; is_gpu_wide(*one) && i < b->channels.count; i++) {
-            const struct channel *other = b->channels.items[i];
+    VEC_EACH (struct log_series *const, one, &a->log_series)
+        for (size_t i = 0; is_gpu_wide(*one) && i < b->log_series.count; i++) {
+            const struct log_series *other = b->log_series.items[i];
             if (!is_gpu_wide(other))
                 continue;
-            if (are_twins(state, *one, other))
+            if (are_numbered_files(state, *one, other))
                 return INT64_MAX;
-            in_time = larger(in_time, channel_distance(*one, other));
+            in_time = larger(in_time, series_distance(*one, other));
             in_peak = smaller(in_peak, llabs((*one)->peak_bytes - other->peak_bytes));
         }
     return known(in_time) ? in_time : known(in_peak) ? SAME_LEVEL_BYTES + in_peak : MAX_SIZE_BYTES;
 }
 
-static bool share_key(const struct gpu *a, const struct gpu *b, enum similarity_key key)
+static bool share_key(const struct gpu *a, const struct gpu *b, enum identity_key key)
 {
     switch (key) {
     case BY_UUID:
@@ -192,7 +195,7 @@ static bool share_key(const struct gpu *a, const struct gpu *b, enum similarity_
     }
 }
 
-static void merge(struct gpu *into, struct gpu *from, enum similarity_key key)
+static void merge(struct gpu *into, struct gpu *from, enum identity_key key)
 {
     struct gpu_row *row = &into->row;
 
@@ -204,9 +207,9 @@ static void merge(struct gpu *into, struct gpu *from, enum similarity_key key)
         row->name = from->row.name;
     into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
     into->merged_by = key_evidence[key];
-    VEC_EACH (struct channel *, channel, &from->channels)
-        VEC_PUSH(&into->channels, *channel);
-    VEC_RELEASE(&from->channels);
+    VEC_EACH (struct log_series *, logged, &from->log_series)
+        VEC_PUSH(&into->log_series, *logged);
+    VEC_RELEASE(&from->log_series);
     from->merged_into = into;
 }
 
@@ -231,7 +234,7 @@ static struct gpu *survivor(struct gpu *gpu)
     return gpu;
 }
 
-static void merge_by(struct align_state *state, enum similarity_key key)
+static void merge_by(struct align_state *state, enum identity_key key)
 {
     VEC(struct candidate) candidates = {0};
     struct gpu **gpus = state->gpus.items;
@@ -275,13 +278,13 @@ static void find_machines(struct align_state *state)
     for (size_t i = 0; i < state->run->sources.count; i++)
         parents[i] = i;
     VEC_EACH (struct gpu *const, gpu, &state->gpus)
-        VEC_EACH (struct channel *const, channel, &(*gpu)->channels) {
-            size_t a = root_of(parents, (*gpu)->channels.items[0]->source);
-            size_t b = root_of(parents, (*channel)->source);
+        VEC_EACH (struct log_series *const, logged, &(*gpu)->log_series) {
+            size_t a = root_of(parents, (*gpu)->log_series.items[0]->source);
+            size_t b = root_of(parents, (*logged)->source);
             parents[a > b ? a : b] = a > b ? b : a;
         }
     VEC_EACH (struct gpu *, gpu, &state->gpus) {
-        size_t root = root_of(parents, (*gpu)->channels.items[0]->source);
+        size_t root = root_of(parents, (*gpu)->log_series.items[0]->source);
         const char *host = state->origins[root].host;
         (*gpu)->machine = host ? host : state_source(state, root)->file;
     }
@@ -291,7 +294,7 @@ static void find_machines(struct align_state *state)
 void gpus_identify(struct align_state *state)
 {
     add_gpus(state);
-    for (enum similarity_key key = BY_UUID; key < SIMILARITY_KEYS; key++)
+    for (enum identity_key key = BY_UUID; key < IDENTITY_KEYS; key++)
         merge_by(state, key);
     find_machines(state);
 }

@@ -5,8 +5,10 @@
 #include "analysis/findings/spread.h"
 #include "base/text.h"
 
+/* It takes three steps to see that a lag is steady, and more than a few dozen add nothing. */
 enum { FEWEST_SHARED_STEPS = 3, MOST_SHARED_STEPS = 32 };
 
+/* A smaller lag may be real: one rank logs or saves while the others wait. */
 #define SMALLEST_SKEW_NS (250 * MILLISECOND)
 
 bool hosts_may_equal(const char *a, const char *b)
@@ -51,7 +53,7 @@ static size_t folder_length(const char *file)
 }
 
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
-static bool has_twin_elsewhere(const struct align_state *state, const struct source *log)
+static bool has_same_kind_elsewhere(const struct align_state *state, const struct source *log)
 {
     VEC_EACH (const struct source, other, &state->run->sources)
         if (same_string(other->kind, log->kind) && !path_same_folder(other->file, log->file) &&
@@ -87,7 +89,7 @@ void hosts_find(struct align_state *state)
         const struct source *source = state_source(state, i);
         if (state->origins[i].stated || !folder_length(source->file) ||
             !(source->log.gpu_samples.count + source->log.process_samples.count) ||
-            !has_twin_elsewhere(state, source))
+            !has_same_kind_elsewhere(state, source))
             continue;
         name_host_after_folder(state, source->file);
         state_infer(state,
@@ -96,37 +98,36 @@ void hosts_find(struct align_state *state)
     }
 }
 
-static const char *machine_of(const struct device_process *device_process)
+static const char *machine_of(const struct device_process *recorded)
 {
-    return device_process->gpu ? device_process->gpu->machine : device_process->process->host;
+    return recorded->gpu ? recorded->gpu->machine : recorded->process->host;
 }
 
-static bool has_timed_steps(const struct device_process *device_process)
+static bool has_timed_steps(const struct device_process *recorded)
 {
-    return device_process->allocator.trace && device_process->clock == RUN_CLOCK &&
-           machine_of(device_process) &&
-           device_process->allocator.trace->digest.steps.count >= FEWEST_SHARED_STEPS;
+    return recorded->allocator.trace && recorded->clock == RUN_CLOCK && machine_of(recorded) &&
+           recorded->allocator.trace->digest.steps.count >= FEWEST_SHARED_STEPS;
 }
 
-static int64_t step_end_ns(const struct device_process *device_process, size_t step)
+static int64_t step_end_ns(const struct device_process *recorded, size_t step)
 {
-    return known_sum(time_from_us(device_process->allocator.trace->digest.steps.items[step].end_us),
-                     device_process->shift_ns);
+    return known_sum(time_from_us(recorded->allocator.trace->digest.steps.items[step].end_us),
+                     recorded->shift_ns);
 }
 
 /* Ranks wait for each other in every step, so a steady lag of more than a step is their clocks'.
  * 0 if there is none. */
 static int64_t skew_between(const struct device_process *reference,
-                            const struct device_process *device_process)
+                            const struct device_process *recorded)
 {
     size_t steps = reference->allocator.trace->digest.steps.count;
     size_t count = steps < MOST_SHARED_STEPS ? steps : MOST_SHARED_STEPS;
     int64_t lags[MOST_SHARED_STEPS];
 
-    if (count < FEWEST_SHARED_STEPS || device_process->allocator.trace->digest.steps.count != steps)
+    if (count < FEWEST_SHARED_STEPS || recorded->allocator.trace->digest.steps.count != steps)
         return 0;
     for (size_t i = 0; i < count; i++) {
-        lags[i] = known_difference(step_end_ns(reference, i), step_end_ns(device_process, i));
+        lags[i] = known_difference(step_end_ns(reference, i), step_end_ns(recorded, i));
         if (!known(lags[i]))
             return 0;
     }
@@ -137,10 +138,10 @@ static int64_t skew_between(const struct device_process *reference,
     return steady && llabs(lag.median) > larger(step_ns, SMALLEST_SKEW_NS) ? lag.median : 0;
 }
 
-static void shift_sampled_figure(struct sampled_figure *sampled_figure, int64_t skew_ns)
+static void shift_sampled_figure(struct sampled_figure *sampled, int64_t skew_ns)
 {
-    if (sampled_figure->series.clock == RUN_CLOCK)
-        points_shift(&sampled_figure->series.points, skew_ns);
+    if (sampled->series.clock == RUN_CLOCK)
+        points_shift(&sampled->series.points, skew_ns);
 }
 
 static void shift_machine(struct align_state *state, const char *machine, int64_t skew_ns)
@@ -152,20 +153,20 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
         if (!same_string(gpu->machine, machine))
             continue;
         shift_sampled_figure(&gpu->used, skew_ns);
-        shift_sampled_figure(&gpu->listed, skew_ns);
+        shift_sampled_figure(&gpu->process_sum, skew_ns);
         VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
             shift_sampled_figure(&(*smi_process)->used, skew_ns);
-        VEC_EACH (struct channel *, channel, &gpu->channels)
-            moved[(*channel)->source] = true;
+        VEC_EACH (struct log_series *, logged, &gpu->log_series)
+            moved[(*logged)->source] = true;
     }
     VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *device_process = *each;
-        if (device_process->clock != RUN_CLOCK || !same_string(machine_of(device_process), machine))
+        struct device_process *recorded = *each;
+        if (recorded->clock != RUN_CLOCK || !same_string(machine_of(recorded), machine))
             continue;
-        device_process_shift(device_process, skew_ns);
-        moved[device_process->source] = true;
-        if (device_process->cuda)
-            moved[device_process->cuda->source] = true;
+        device_process_shift(recorded, skew_ns);
+        moved[recorded->source] = true;
+        if (recorded->cuda)
+            moved[recorded->cuda->source] = true;
     }
     for (size_t i = 0; i < state->run->sources.count; i++) {
         struct source_clock *clock = &state->alignment->clocks.items[i];
@@ -180,17 +181,15 @@ void hosts_correct_skew(struct align_state *state)
     struct intern seen = {0};
 
     VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *device_process = *each;
-        const char *machine = machine_of(device_process);
+        const struct device_process *recorded = *each;
+        const char *machine = machine_of(recorded);
         size_t machines = seen.entries.count;
-        if (!has_timed_steps(device_process) ||
-            intern_bytes(&seen, machine, strlen(machine)) < machines)
+        if (!has_timed_steps(recorded) || intern_bytes(&seen, machine, strlen(machine)) < machines)
             continue;
-        reference = reference ? reference : device_process;
-        int64_t skew_ns = skew_between(reference, device_process);
-        if (!skew_ns ||
-            override_for_file(&state->overrides.clock_shift, device_process->process->file,
-                              device_process->process->host, false))
+        reference = reference ? reference : recorded;
+        int64_t skew_ns = skew_between(reference, recorded);
+        if (!skew_ns || override_for_file(&state->overrides.clock_shift, recorded->process->file,
+                                          recorded->process->host, false))
             continue;
         shift_machine(state, machine, skew_ns);
         state_infer(state,
@@ -198,10 +197,10 @@ void hosts_correct_skew(struct align_state *state)
                         machine, "clock",
                         arena_printf(state->arena, "%+.3f s", (double)skew_ns / SECOND),
                         arena_printf(state->arena, "each step of %s ends that far from that of %s",
-                                     device_process->process->file, reference->process->file),
+                                     recorded->process->file, reference->process->file),
                         arena_printf(state->arena, "--clock-shift=%s=0",
-                                     device_process->process->host ? device_process->process->host
-                                                                   : device_process->process->file),
+                                     recorded->process->host ? recorded->process->host
+                                                             : recorded->process->file),
                         false});
     }
     intern_release(&seen);

@@ -1,19 +1,19 @@
 /* Finds each recorded process among nvidia-smi's, or failing that its GPU.
  *
  * Every pair that nothing rules out is an offer, and the best offers are taken first: what the user
- * said, then an equal pid, then curves that step together, then levels that are merely plausible.
- * A process has one pid on all its GPUs, and no two have the same. */
+ * said, then an equal pid, then curves that rise and fall together, then sizes that are merely
+ * plausible. A process has one pid on all its GPUs, and no two have the same. */
 #include "analysis/align/constraints.h"
 #include "analysis/align/similarity.h"
 #include "base/text.h"
 
-enum ground { GROUND_GIVEN, GROUND_PID, GROUND_STEPS, GROUND_LEVEL };
+enum basis { BASIS_GIVEN, BASIS_PID, BASIS_STEPS, BASIS_LEVEL };
 
 struct offer {
-    struct device_process *device_process;
+    struct device_process *recorded;
     struct gpu *gpu;
     struct smi_process *smi_process; /* NULL for an offer of the GPU alone */
-    enum ground ground;
+    enum basis basis;
     enum link link;
     int64_t cost, level_bytes;
     struct similarity similarity;
@@ -23,57 +23,56 @@ struct offer {
 
 typedef VEC(struct offer) offer_list;
 
-/* The sample is taken to show the device process's highest level or, if it is below that, its last.
- */
-static bool compare_levels(struct offer *offer, const struct sampled_figure *sampled_figure)
+/* Takes the highest sample to show the process at its peak or, if it is below that, at its end. */
+static bool compare_levels(struct offer *offer, const struct sampled_figure *sampled)
 {
-    const struct curve *held = &offer->device_process->held;
+    const struct curve *held = &offer->recorded->held;
 
     offer->level_bytes =
-        sampled_figure->peak_bytes >= held->peak_bytes ? held->peak_bytes : curve_final(held);
-    offer->cost = sampled_figure->peak_bytes - offer->level_bytes;
-    offer->link = LINK_BY_LEVEL;
+        sampled->peak_bytes >= held->peak_bytes ? held->peak_bytes : curve_final(held);
+    offer->cost = sampled->peak_bytes - offer->level_bytes;
+    offer->link = LINK_BY_PEAK;
     return offer->cost >= 0 && offer->level_bytes > 0;
 }
 
 /* Fills in how the two compare. False if they cannot be compared, or contradict each other. */
 static bool compare(struct align_state *state, struct offer *offer,
-                    const struct sampled_figure *sampled_figure)
+                    const struct sampled_figure *sampled)
 {
-    struct device_process *device_process = offer->device_process;
+    struct device_process *recorded = offer->recorded;
 
-    if (!sampled_figure->main || sampled_figure->main->unjoined || !device_process->has_held)
+    if (!sampled->main || sampled->main->left_out || !recorded->has_held)
         return false;
-    if (device_process_is_timed(device_process) &&
-        device_process->clock == sampled_figure->series.clock) {
-        offer->similarity = similarity_of(&sampled_figure->series, 0, &device_process->held);
+    if (device_process_is_timed(recorded) && recorded->clock == sampled->series.clock) {
+        offer->similarity = similarity_of(&sampled->series, 0, &recorded->held);
         offer->cost = similarity_cost(&offer->similarity);
         offer->link = LINK_BY_TIME;
         if (similarity_is_possible(&offer->similarity))
             return true;
-        if (offer->similarity.samples && !offer->smi_process && !device_process->conflict)
-            device_process->conflict = state_source(state, sampled_figure->main->source)->file;
-        if (offer->similarity.samples || sampled_figure->series.points.count > 1)
+        if (offer->similarity.samples && !offer->smi_process && !recorded->conflict)
+            recorded->conflict = state_source(state, sampled->main->source)->file;
+        if (offer->similarity.samples || sampled->series.points.count > 1)
             return false;
-    } else if (device_process_is_timed(device_process) && device_process->clock == RUN_CLOCK &&
-               !sampled_figure->main->by_level_only) {
+    } else if (device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK &&
+               !sampled->main->by_peak_only) {
         return false;
     }
-    offer->ground = offer->ground == GROUND_STEPS ? GROUND_LEVEL : offer->ground;
-    return compare_levels(offer, sampled_figure);
+    offer->basis = offer->basis == BASIS_STEPS ? BASIS_LEVEL : offer->basis;
+    return compare_levels(offer, sampled);
 }
 
-/* Among equals, the usual way to lay out a job: rank N on the Nth GPU, cuda:N on GPU N. */
-static int64_t layout_cost(const struct device_process *device_process, const struct gpu *gpu,
+/* Among equals, the usual way to lay out a job: rank N on the Nth GPU, cuda:N on GPU N. The costs
+ * are far below the MiB that nvidia-smi resolves, so they only break ties. */
+static int64_t layout_cost(const struct device_process *recorded, const struct gpu *gpu,
                            size_t position)
 {
-    int64_t rank = device_process->process->rank;
+    int64_t rank = recorded->process->rank;
 
     return (known(rank) && rank != (int64_t)position ? 2 * KIB : 0) +
-           (gpu->row.index != device_process->allocator.device ? KIB : 0);
+           (gpu->row.index != recorded->allocator.device ? KIB : 0);
 }
 
-static void make_offers(struct align_state *state, struct device_process *device_process,
+static void make_offers(struct align_state *state, struct device_process *recorded,
                         const struct constraints *constraints, bool of_smi_processes,
                         offer_list *offers)
 {
@@ -82,27 +81,26 @@ static void make_offers(struct align_state *state, struct device_process *device
         size_t count = !of_smi_processes             ? 1
                        : constraints->no_smi_process ? 0
                                                      : gpu->smi_processes.count;
-        if (!constraints_allow(state, device_process, constraints, gpu))
+        if (!constraints_allow(state, recorded, constraints, gpu))
             continue;
         for (size_t i = 0; i < count; i++) {
             struct smi_process *smi_process = of_smi_processes ? gpu->smi_processes.items[i] : NULL;
-            struct offer offer = {device_process, gpu, smi_process, GROUND_STEPS,
-                                  .order = offers->count};
+            struct offer offer = {recorded, gpu, smi_process, BASIS_STEPS, .order = offers->count};
             if (smi_process && !may_equal(constraints->given_pid, smi_process->pid))
                 continue;
             if (smi_process ? known(constraints->given_pid) : constraints->gpu != NULL)
-                offer.ground = GROUND_GIVEN;
+                offer.basis = BASIS_GIVEN;
             else if (smi_process && smi_process->pid == constraints->own_pid)
-                offer.ground = GROUND_PID;
+                offer.basis = BASIS_PID;
             else if (smi_process && same_string(smi_process->type, "G"))
                 continue;
             if (!compare(state, &offer, smi_process ? &smi_process->used : &gpu->used)) {
-                if (offer.ground != GROUND_GIVEN)
+                if (offer.basis != BASIS_GIVEN)
                     continue;
                 offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
                 offer.cost = MAX_SIZE_BYTES;
             }
-            offer.cost += layout_cost(device_process, gpu, position);
+            offer.cost += layout_cost(recorded, gpu, position);
             VEC_PUSH(offers, offer);
         }
     }
@@ -112,13 +110,13 @@ static int compare_offers(const void *left, const void *right)
 {
     const struct offer *a = left, *b = right;
 
-    if (a->ground != b->ground)
-        return COMPARE(a->ground, b->ground);
+    if (a->basis != b->basis)
+        return COMPARE(a->basis, b->basis);
     return a->cost != b->cost ? COMPARE(a->cost, b->cost) : COMPARE(a->order, b->order);
 }
 
-/* With no step in common, only a level that a context explains, or the lack of any other
- * candidate, speaks for an offer. */
+/* Among several offers for one process, one that shares no change with it stays only if a CUDA
+ * context, at twice the usual most, explains its excess. */
 static void weigh_rivals(offer_list *offers, size_t first)
 {
     size_t count = offers->count - first;
@@ -130,9 +128,9 @@ static void weigh_rivals(offer_list *offers, size_t first)
     offers->count = first;
     for (size_t i = 0; i < count; i++) {
         struct offer offer = own[i];
-        int64_t excess = offer.link == LINK_BY_LEVEL ? offer.cost : offer.similarity.excess_bytes;
-        offer.has_rival = i || (own[1].ground == offer.ground && own[1].cost - offer.cost < MIB);
-        if (offer.ground <= GROUND_PID || offer.similarity.shared_bytes ||
+        int64_t excess = offer.link == LINK_BY_PEAK ? offer.cost : offer.similarity.excess_bytes;
+        offer.has_rival = i || (own[1].basis == offer.basis && own[1].cost - offer.cost < MIB);
+        if (offer.basis <= BASIS_PID || offer.similarity.shared_bytes ||
             excess <= 2 * LARGE_CONTEXT_BYTES)
             offers->items[offers->count++] = offer;
     }
@@ -141,8 +139,8 @@ static void weigh_rivals(offer_list *offers, size_t first)
 static bool pid_is_taken(const struct align_state *state, const struct offer *offer)
 {
     VEC_EACH (struct process *const, process, &state->processes)
-        if (*process != offer->device_process->process &&
-            (*process)->listed_pid == offer->smi_process->pid &&
+        if (*process != offer->recorded->process &&
+            (*process)->smi_pid == offer->smi_process->pid &&
             same_string((*process)->machine, offer->gpu->machine))
             return true;
     return false;
@@ -150,33 +148,32 @@ static bool pid_is_taken(const struct align_state *state, const struct offer *of
 
 static bool is_open(const struct align_state *state, const struct offer *offer, bool may_share)
 {
-    const struct process *process = offer->device_process->process;
-    int64_t held_bytes = curve_final(&offer->device_process->held);
+    const struct process *process = offer->recorded->process;
+    int64_t held_bytes = curve_final(&offer->recorded->held);
 
-    if (offer->device_process->gpu || (offer->smi_process && offer->smi_process->device_process) ||
-        (process->machine && offer->ground != GROUND_GIVEN && offer->smi_process &&
+    if (offer->recorded->gpu || (offer->smi_process && offer->smi_process->device_process) ||
+        (process->machine && offer->basis != BASIS_GIVEN && offer->smi_process &&
          !same_string(process->machine, offer->gpu->machine)))
         return false;
     VEC_EACH (struct device_process *const, other, &offer->gpu->device_processes) {
-        if ((*other)->process == process && offer->ground != GROUND_GIVEN)
+        if ((*other)->process == process && offer->basis != BASIS_GIVEN)
             return false;
         held_bytes += curve_final(&(*other)->held);
     }
     if (offer->smi_process)
-        return may_equal(process->listed_pid, offer->smi_process->pid) &&
-               !pid_is_taken(state, offer);
-    return offer->ground == GROUND_GIVEN || !offer->gpu->device_processes.count ||
+        return may_equal(process->smi_pid, offer->smi_process->pid) && !pid_is_taken(state, offer);
+    return offer->basis == BASIS_GIVEN || !offer->gpu->device_processes.count ||
            (may_share && held_bytes <= offer->gpu->used.peak_bytes);
 }
 
 static const char *evidence_for(struct arena *arena, const struct offer *offer)
 {
-    if (offer->ground == GROUND_GIVEN)
+    if (offer->basis == BASIS_GIVEN)
         return "given by --pid-map";
-    if (offer->ground == GROUND_PID)
+    if (offer->basis == BASIS_PID)
         return "the process recorded that pid, and nvidia-smi's figure for it fits";
     const char *others = offer->has_rival ? "; another fits about as well" : "";
-    if (offer->link == LINK_BY_LEVEL)
+    if (offer->link == LINK_BY_PEAK)
         return arena_printf(arena, "with no common clock, its highest figure fits the job's %s%s",
                             SIZE_TEXT(offer->level_bytes), others);
     if (!offer->similarity.shared_bytes)
@@ -188,20 +185,20 @@ static const char *evidence_for(struct arena *arena, const struct offer *offer)
 
 static void take(struct arena *arena, const struct offer *offer)
 {
-    struct device_process *device_process = offer->device_process;
+    struct device_process *recorded = offer->recorded;
 
-    device_process->gpu = offer->gpu;
-    device_process->smi_process = offer->smi_process;
-    device_process->link = offer->link;
-    device_process->level_bytes = offer->level_bytes;
-    device_process->guessed = offer->ground == GROUND_LEVEL;
-    device_process->evidence = evidence_for(arena, offer);
-    device_process->conflict = NULL;
-    VEC_PUSH(&offer->gpu->device_processes, device_process);
+    recorded->gpu = offer->gpu;
+    recorded->smi_process = offer->smi_process;
+    recorded->link = offer->link;
+    recorded->level_bytes = offer->level_bytes;
+    recorded->guessed = offer->basis == BASIS_LEVEL;
+    recorded->evidence = evidence_for(arena, offer);
+    recorded->conflict = NULL;
+    VEC_PUSH(&offer->gpu->device_processes, recorded);
     if (offer->smi_process) {
-        offer->smi_process->device_process = device_process;
-        device_process->process->machine = offer->gpu->machine;
-        device_process->process->listed_pid = offer->smi_process->pid;
+        offer->smi_process->device_process = recorded;
+        recorded->process->machine = offer->gpu->machine;
+        recorded->process->smi_pid = offer->smi_process->pid;
     }
 }
 
@@ -234,63 +231,61 @@ static bool any_smi_process_has_figures(const struct gpu *gpu)
     return false;
 }
 
-static void infer(struct align_state *state, struct device_process *device_process,
+static void infer(struct align_state *state, struct device_process *recorded,
                   const struct constraints *constraints)
 {
     struct arena *arena = state->arena;
-    const struct process *process = device_process->process;
-    const struct gpu *gpu = device_process->gpu;
+    const struct process *process = recorded->process;
+    const struct gpu *gpu = recorded->gpu;
     const char *who = known(process->rank)
                           ? arena_printf(arena, "rank%lld", (long long)process->rank)
                       : state->processes.count > 1 ? process->file
                                                    : NULL;
-    const char *device = who && !known(device_process->allocator.device)
+    const char *device = who && !known(recorded->allocator.device)
                              ? who
                              : arena_printf(arena, "%s:%lld", who ? who : "cuda",
-                                            (long long)larger(device_process->allocator.device, 0));
+                                            (long long)larger(recorded->allocator.device, 0));
     struct inference which_gpu = {device, "gpu",
                                   .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
     struct inference pid = {device, "pid",
                             .override = who ? arena_printf(arena, "--pid-map=%s=PID", who)
                                             : "--pid-map=PID"};
 
-    device_process->subject = device;
+    recorded->subject = device;
     if (!gpu) {
         which_gpu.evidence =
             constraints->no_gpu ? "left out by --gpu-map" : "no GPU in the logs fits it";
-        which_gpu.doubtful = !constraints->no_gpu && device_process->has_held;
+        which_gpu.doubtful = !constraints->no_gpu && recorded->has_held;
         state_infer(state, which_gpu);
         return;
     }
     which_gpu.result = gpu->row.gpu;
-    which_gpu.evidence = constraints->gpu              ? constraints->gpu_evidence
-                         : device_process->smi_process ? "nvidia-smi lists the process there"
-                                                       : device_process->evidence;
-    which_gpu.doubtful = device_process->guessed && !device_process->smi_process;
+    which_gpu.evidence = constraints->gpu        ? constraints->gpu_evidence
+                         : recorded->smi_process ? "nvidia-smi lists the process there"
+                                                 : recorded->evidence;
+    which_gpu.doubtful = recorded->guessed && !recorded->smi_process;
     state_infer(state, which_gpu);
-    if (!device_process->smi_process && !any_smi_process_has_figures(gpu))
+    if (!recorded->smi_process && !any_smi_process_has_figures(gpu))
         return;
-    pid.result = device_process->smi_process
-                     ? arena_printf(arena, "pid %lld", (long long)device_process->smi_process->pid)
+    pid.result = recorded->smi_process
+                     ? arena_printf(arena, "pid %lld", (long long)recorded->smi_process->pid)
                      : NULL;
-    pid.evidence = device_process->smi_process   ? device_process->evidence
+    pid.evidence = recorded->smi_process         ? recorded->evidence
                    : constraints->no_smi_process ? "left out by --pid-map"
                                                  : "no process that nvidia-smi lists fits it";
-    pid.doubtful =
-        device_process->smi_process ? device_process->guessed : !constraints->no_smi_process;
+    pid.doubtful = recorded->smi_process ? recorded->guessed : !constraints->no_smi_process;
     state_infer(state, pid);
 }
 
-static int check_given_pid(const struct device_process *device_process,
+static int check_given_pid(const struct device_process *recorded,
                            const struct constraints *constraints, struct error *err)
 {
-    if (!known(constraints->given_pid) ||
-        device_process->process->listed_pid == constraints->given_pid)
+    if (!known(constraints->given_pid) || recorded->process->smi_pid == constraints->given_pid)
         return 0;
     return error_misuse(err,
                         "--pid-map gives '%s' the pid %lld, which no log lists or another process "
                         "has; `summary --table=processes` lists them",
-                        device_process->process->file, (long long)constraints->given_pid);
+                        recorded->process->file, (long long)constraints->given_pid);
 }
 
 int match_device_processes(struct align_state *state, struct error *err)

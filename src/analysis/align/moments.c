@@ -2,13 +2,13 @@
  * only a profiler, summaries or messages show. */
 #include "analysis/align/align_state.h"
 
-int64_t moment_time_ns(const struct device_process *device_process, const struct moment *moment)
+int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment)
 {
-    if (!known(device_process->reserved.start_ns))
+    if (!known(recorded->reserved.start_ns))
         return NO_VALUE;
-    int64_t time_ns = known_sum(time_from_us(moment->time_us), device_process->shift_ns);
+    int64_t time_ns = known_sum(time_from_us(moment->time_us), recorded->shift_ns);
     /* The moment before a trace's first event has no time of its own. */
-    return known(time_ns) || moment->event != -1 ? time_ns : device_process->reserved.start_ns;
+    return known(time_ns) || moment->event != -1 ? time_ns : recorded->reserved.start_ns;
 }
 
 int moment_time_from_start(const struct align_state *state, int64_t clock, struct when when,
@@ -19,15 +19,14 @@ int moment_time_from_start(const struct align_state *state, int64_t clock, struc
                            : error_set(err, "the run has no such time; use --at=peak or --at=end");
 }
 
-int64_t moment_fullest_gpu(const struct device_process *device_process)
+int64_t moment_fullest_gpu(const struct device_process *recorded)
 {
-    const struct series *series = device_process->gpu ? &device_process->gpu->used.series : NULL;
-    const struct curve *held = &device_process->held;
+    const struct series *series = recorded->gpu ? &recorded->gpu->used.series : NULL;
+    const struct curve *held = &recorded->held;
     const struct point *best = NULL;
     int64_t best_level = NO_VALUE;
 
-    if (!series || !device_process_is_timed(device_process) ||
-        series->clock != device_process->clock)
+    if (!series || !device_process_is_timed(recorded) || series->clock != recorded->clock)
         return NO_VALUE;
     size_t end = points_until(&series->points, held->end_ns + series->period_ns);
     for (size_t i = points_until(&series->points, held->start_ns - series->resolution_ns - 1);
@@ -48,33 +47,32 @@ int64_t moment_fullest_gpu(const struct device_process *device_process)
 int align_trace_time(const struct alignment *alignment, const struct allocator *allocator,
                      struct when when, int64_t *time_us, struct error *err)
 {
-    const struct device_process *device_process = allocator->device_process;
-    const struct curve *watched = &device_process->reserved;
-    int64_t time_ns = moment_fullest_gpu(device_process);
+    const struct device_process *recorded = allocator->device_process;
+    const struct curve *reserved = &recorded->reserved;
+    int64_t time_ns = moment_fullest_gpu(recorded);
 
-    if (!known(watched->start_ns))
+    if (!known(reserved->start_ns))
         return error_set(err, "'%s' has no times; use --at=peak or --at=end",
-                         device_process->process->file);
+                         recorded->process->file);
     if (when.kind == WHEN_PEAK_GPU_USED && !known(time_ns))
         return error_set(
             err,
             "--at=peak:gpu_used needs a log of memory.used that was written while '%s' "
             "was recorded; use --at=peak:reserved",
-            device_process->process->file);
+            recorded->process->file);
     if (when.kind == WHEN_TIME) {
-        int64_t start_ns = state_clock_start(alignment->state, device_process->clock);
-        if (moment_time_from_start(alignment->state, device_process->clock, when, &time_ns, err) <
-            0)
+        int64_t start_ns = state_clock_start(alignment->state, recorded->clock);
+        if (moment_time_from_start(alignment->state, recorded->clock, when, &time_ns, err) < 0)
             return -1;
         /* The ends are printed in milliseconds. */
-        if (time_ns < watched->start_ns - MILLISECOND || time_ns > watched->end_ns + MILLISECOND)
+        if (time_ns < reserved->start_ns - MILLISECOND || time_ns > reserved->end_ns + MILLISECOND)
             return error_set(
                 err, "'%s' covers the run from %.3f s to %.3f s; give --at a time in between",
-                device_process->process->file, (double)(watched->start_ns - start_ns) / SECOND,
-                (double)(watched->end_ns - start_ns) / SECOND);
-        time_ns = larger(time_ns, watched->start_ns);
+                recorded->process->file, (double)(reserved->start_ns - start_ns) / SECOND,
+                (double)(reserved->end_ns - start_ns) / SECOND);
+        time_ns = larger(time_ns, reserved->start_ns);
     }
-    *time_us = (time_ns - device_process->shift_ns) / MICROSECOND;
+    *time_us = (time_ns - recorded->shift_ns) / MICROSECOND;
     return 0;
 }
 
@@ -109,26 +107,24 @@ static size_t highest_reading(const reading_list *readings, size_t first, size_t
     return best;
 }
 
-int64_t moment_profiler_step(const struct device_process *device_process, int64_t time_ns)
+int64_t moment_profiler_step(const struct device_process *recorded, int64_t time_ns)
 {
-    size_t begun = COUNT_UNTIL(&device_process->profiler_steps, time_ns);
+    size_t begun = COUNT_UNTIL(&recorded->profiler_steps, time_ns);
 
-    return begun && time_ns <= device_process->profiler_steps.items[begun - 1].to_ns
-               ? (int64_t)begun
-               : NO_VALUE;
+    return begun && time_ns <= recorded->profiler_steps.items[begun - 1].to_ns ? (int64_t)begun
+                                                                               : NO_VALUE;
 }
 
-static struct moment moment_of_reading(const struct device_process *device_process,
+static struct moment moment_of_reading(const struct device_process *recorded,
                                        const reading_list *readings, size_t index, bool at_peak)
 {
     const struct reading *reading = readings->items[index];
-    const reading_list *labelled = &device_process->readings[READING_TIMELINE];
+    const reading_list *labelled = &recorded->readings[READING_TIMELINE];
     struct moment moment = moment_missing();
     struct counters *bytes = &moment.bytes;
 
     moment.event = (int64_t)index;
-    *bytes = (struct counters){reading->requested_bytes, reading->allocated_bytes,
-                               reading->active_bytes, reading->reserved_bytes};
+    *bytes = reading_counters(reading);
     if (reading->kind == READING_SUMMARY) {
         if (at_peak && known(reading->peak_allocated_bytes))
             *bytes = (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
@@ -143,7 +139,7 @@ static struct moment moment_of_reading(const struct device_process *device_proce
     }
     if (known(time_checked(reading->time.ns))) {
         moment.time_us = reading->time.ns / MICROSECOND;
-        moment.step = moment_profiler_step(device_process, reading->time.ns);
+        moment.step = moment_profiler_step(recorded, reading->time.ns);
     }
     if (labelled->count && reading->kind != READING_TIMELINE) {
         if (reading->time.ns < labelled->items[0]->time.ns ||
@@ -161,15 +157,15 @@ static struct moment moment_of_reading(const struct device_process *device_proce
     return moment;
 }
 
-static struct moment moment_of_message(const struct device_process *device_process)
+static struct moment moment_of_message(const struct device_process *recorded)
 {
-    const struct message_ref *ref = device_process_message(device_process);
+    const struct message_ref *ref = device_process_message(recorded);
     struct moment moment = moment_missing();
 
     if (!ref)
         return moment;
     const struct oom_message *message = message_of(ref);
-    moment.event = ref - device_process->allocator.messages.items;
+    moment.event = ref - recorded->allocator.messages.items;
     moment.bytes.allocated = message->allocated_bytes;
     moment.bytes.reserved = message->reserved_bytes;
     if (message->time.clock == STAMP_EPOCH && known(time_checked(message->time.ns)))
@@ -177,25 +173,25 @@ static struct moment moment_of_message(const struct device_process *device_proce
     return moment;
 }
 
-static void raise_each_category(const struct device_process *device_process, struct moment *moment)
+static void raise_each_category(const struct device_process *recorded, struct moment *moment)
 {
-    VEC_EACH (const struct reading *const, reading, &device_process->readings[READING_TIMELINE])
+    VEC_EACH (const struct reading *const, reading, &recorded->readings[READING_TIMELINE])
         for (int category = 0; category < BUILTIN_CATEGORIES; category++)
             moment->category_bytes[category] =
                 larger(moment->category_bytes[category], (*reading)->category_bytes[category]);
 }
 
-static int peak_of_step(const struct device_process *device_process, int64_t step, size_t *index,
+static int peak_of_step(const struct device_process *recorded, int64_t step, size_t *index,
                         struct error *err)
 {
-    const reading_list *readings = device_process_readings(device_process);
-    int64_t count = (int64_t)device_process->profiler_steps.count;
+    const reading_list *readings = device_process_readings(recorded);
+    int64_t count = (int64_t)recorded->profiler_steps.count;
 
     step = step < 0 ? step + count + 1 : step;
     if (step < 1 || step > count)
         return error_set(err, "'%s' does not show that step, only %lld in all; use --at=peak",
-                         device_process->process->file, (long long)count);
-    const struct interval *range = &device_process->profiler_steps.items[step - 1];
+                         recorded->process->file, (long long)count);
+    const struct interval *range = &recorded->profiler_steps.items[step - 1];
     size_t last = reading_at(readings, range->to_ns), first = reading_at(readings, range->from_ns);
     *index = highest_reading(readings, first + (first < last), last + 1, WHEN_PEAK);
     return 0;
@@ -204,37 +200,37 @@ static int peak_of_step(const struct device_process *device_process, int64_t ste
 int align_moment(const struct alignment *alignment, const struct allocator *allocator,
                  struct when when, struct moment *out, struct error *err)
 {
-    const struct device_process *device_process = allocator->device_process;
-    const reading_list *readings = device_process_readings(device_process);
+    const struct device_process *recorded = allocator->device_process;
+    const reading_list *readings = device_process_readings(recorded);
     bool at_peak = when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_EACH;
-    bool ends_in_message = !readings->count || device_process_message_is_highest(device_process);
+    bool ends_in_message = !readings->count || device_process_message_is_highest(recorded);
     size_t index = readings->count - 1;
     int64_t time_us;
 
     if (when.kind == WHEN_OOM && !allocator->messages.count)
-        return error_set(err, "'%s' shows no OOM; use --at=peak", device_process->process->file);
+        return error_set(err, "'%s' shows no OOM; use --at=peak", recorded->process->file);
     if (when.kind == WHEN_OOM || (ends_in_message && (at_peak || when.kind == WHEN_END))) {
-        *out = moment_of_message(device_process);
+        *out = moment_of_message(recorded);
         return 0;
     }
     if (at_peak) {
         index = highest_reading(readings, 0, readings->count, when.kind);
     } else if (when.kind == WHEN_STEP) {
-        if (peak_of_step(device_process, when.value, &index, err) < 0)
+        if (peak_of_step(recorded, when.value, &index, err) < 0)
             return -1;
     } else if (when.kind == WHEN_EVENT) {
         index = (size_t)when.value;
         if (index >= readings->count)
             return error_set(err,
                              "'%s' has no such reading, only %zu, counted from 0; use --at=peak",
-                             device_process->process->file, readings->count);
+                             recorded->process->file, readings->count);
     } else if (when.kind != WHEN_END) {
         if (align_trace_time(alignment, allocator, when, &time_us, err) < 0)
             return -1;
         index = reading_at(readings, time_us * MICROSECOND);
     }
-    *out = moment_of_reading(device_process, readings, index, at_peak);
+    *out = moment_of_reading(recorded, readings, index, at_peak);
     if (when.kind == WHEN_EACH)
-        raise_each_category(device_process, out);
+        raise_each_category(recorded, out);
     return 0;
 }

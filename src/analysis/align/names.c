@@ -49,7 +49,7 @@ static int compare_gpus(const void *left, const void *right)
 
     if (order || a->row.index != b->row.index)
         return order ? order : COMPARE(a->row.index, b->row.index);
-    const struct channel *x = a->channels.items[0], *y = b->channels.items[0];
+    const struct log_series *x = a->log_series.items[0], *y = b->log_series.items[0];
     return x->source != y->source ? COMPARE(x->source, y->source)
                                   : COMPARE(x->logged_gpu, y->logged_gpu);
 }
@@ -59,10 +59,10 @@ static void infer_sameness(struct align_state *state, const struct gpu *gpu)
     struct text files = {0};
     struct map seen = {0};
 
-    VEC_EACH (struct channel *const, channel, &gpu->channels)
-        if (!(*map_at(&seen, (*channel)->source, 0))++)
+    VEC_EACH (struct log_series *const, logged, &gpu->log_series)
+        if (!(*map_at(&seen, (*logged)->source, 0))++)
             text_printf(&files, "%s%s", files.length ? ", " : "",
-                        state_source(state, (*channel)->source)->file);
+                        state_source(state, (*logged)->source)->file);
     if (seen.count > 1)
         state_infer(state, (struct inference){arena_strdup(state->arena, files.bytes), "gpu",
                                               gpu->row.gpu, .evidence = gpu->merged_by});
@@ -104,18 +104,19 @@ static void link_smi_processes(struct align_state *state)
     struct map processes = {0};
 
     for (size_t i = 0; i < state->processes.count; i++)
-        if (state->processes.items[i]->machine && known(state->processes.items[i]->listed_pid))
+        if (state->processes.items[i]->machine && known(state->processes.items[i]->smi_pid))
             *process_slot(&keys, &processes, state->processes.items[i]->machine,
-                          state->processes.items[i]->listed_pid) = (int64_t)i;
+                          state->processes.items[i]->smi_pid) = (int64_t)i;
     VEC_EACH (struct gpu *const, each, &state->gpus) {
         const struct gpu *gpu = *each;
         VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes) {
             int64_t *slot = process_slot(&keys, &processes, gpu->machine, (*smi_process)->pid);
             if (*slot < 0) {
                 *slot = (int64_t)state->processes.count;
-                struct process *process = state_add_process(state, gpu->channels.items[0]->source);
+                struct process *process =
+                    state_add_process(state, gpu->log_series.items[0]->source);
                 process->machine = gpu->machine;
-                process->pid = process->listed_pid = (*smi_process)->pid;
+                process->pid = process->smi_pid = (*smi_process)->pid;
             }
             (*smi_process)->process = state->processes.items[*slot];
         }
@@ -131,7 +132,7 @@ void names_give_processes(struct align_state *state)
     link_smi_processes(state);
     VEC_EACH (struct process *, each, &state->processes) {
         struct process *process = *each;
-        int64_t pid = known(process->listed_pid) ? process->listed_pid : process->pid;
+        int64_t pid = known(process->smi_pid) ? process->smi_pid : process->pid;
         process->name = known(process->rank)
                             ? arena_printf(state->arena, "rank %lld", (long long)process->rank)
                         : known(pid) ? arena_printf(state->arena, "pid %lld", (long long)pid)

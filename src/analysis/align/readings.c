@@ -2,7 +2,7 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-static struct counters counters_of(const struct reading *reading)
+struct counters reading_counters(const struct reading *reading)
 {
     return (struct counters){reading->requested_bytes, reading->allocated_bytes,
                              reading->active_bytes, reading->reserved_bytes};
@@ -21,7 +21,7 @@ struct counters readings_peak(const reading_list *readings)
 
     VEC_EACH (const struct reading *const, each, readings) {
         const struct reading *reading = *each;
-        raise_to(&peak, counters_of(reading));
+        raise_to(&peak, reading_counters(reading));
         raise_to(&peak,
                  (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
                                    reading->peak_active_bytes, reading->peak_reserved_bytes});
@@ -34,20 +34,13 @@ static void fill_in(int64_t *figure, int64_t value)
     *figure = known(*figure) ? *figure : value;
 }
 
-static void add_profiler_steps(struct device_process *device_process, const struct log *log,
-                               int64_t pid)
+static void add_profiler_steps(struct device_process *recorded, const struct log *log, int64_t pid)
 {
     VEC_EACH (const struct logged_range, range, &log->ranges)
         if (range->name && starts_with(range->name, "ProfilerStep#") &&
             may_equal(range->pid, pid) && known(time_checked(range->time.ns)) &&
             known(time_checked(range->end_ns)))
-            VEC_PUSH(&device_process->profiler_steps,
-                     (struct interval){range->time.ns, range->end_ns});
-}
-
-static int compare_intervals(const void *a, const void *b)
-{
-    return COMPARE(((const struct interval *)a)->from_ns, ((const struct interval *)b)->from_ns);
+            VEC_PUSH(&recorded->profiler_steps, (struct interval){range->time.ns, range->end_ns});
 }
 
 static int compare_readings(const void *left, const void *right)
@@ -57,11 +50,10 @@ static int compare_readings(const void *left, const void *right)
     return (*a)->time.ns != (*b)->time.ns ? COMPARE((*a)->time.ns, (*b)->time.ns) : COMPARE(*a, *b);
 }
 
-void readings_add(struct device_process *device_process, const reading_list *added,
-                  const struct log *log)
+void readings_add(struct device_process *recorded, const reading_list *added, const struct log *log)
 {
     const struct reading *first = added->items[0];
-    reading_list *readings = &device_process->readings[first->kind];
+    reading_list *readings = &recorded->readings[first->kind];
     size_t before = readings->count;
 
     /* A timeline is exported in two forms, which overlap; a profiler's files follow each other. */
@@ -73,37 +65,36 @@ void readings_add(struct device_process *device_process, const reading_list *add
     VEC_EACH (const struct reading *const, reading, added)
         VEC_PUSH(readings, *reading);
     if (first->kind == READING_PROFILER) {
-        add_profiler_steps(device_process, log, first->pid);
-        VEC_SORT(&device_process->profiler_steps, compare_intervals);
+        add_profiler_steps(recorded, log, first->pid);
+        VEC_SORT(&recorded->profiler_steps, compare_keys);
         if (before)
             VEC_SORT(readings, compare_readings);
     }
-    if (!device_process->allocator.trace)
-        raise_to(&device_process->allocator.peak, readings_peak(added));
+    if (!recorded->allocator.trace)
+        raise_to(&recorded->allocator.peak, readings_peak(added));
 }
 
-static void draw_reserved(struct align_state *state, struct device_process *device_process,
+static void draw_reserved(struct align_state *state, struct device_process *recorded,
                           const reading_list *readings)
 {
     const struct reading *first = readings->items[0], *last = *VEC_LAST(readings);
-    const struct override *given =
-        override_for_file(&state->overrides.clock_shift, device_process->process->file,
-                          device_process->process->host, false);
+    const struct override *given = override_for_file(
+        &state->overrides.clock_shift, recorded->process->file, recorded->process->host, false);
 
-    device_process->has_held = known(first->reserved_bytes);
-    device_process->reserved = curve_flat(larger(first->reserved_bytes, 0));
+    recorded->has_held = known(first->reserved_bytes);
+    recorded->reserved = curve_flat(larger(first->reserved_bytes, 0));
     VEC_EACH (const struct reading *const, reading, readings)
         if (known((*reading)->reserved_bytes))
-            curve_add(&device_process->reserved, time_checked((*reading)->time.ns),
+            curve_add(&recorded->reserved, time_checked((*reading)->time.ns),
                       (*reading)->reserved_bytes);
     if (!known(time_checked(first->time.ns)) || time_checked(last->time.ns) < first->time.ns)
         return;
-    device_process->reserved.start_ns = first->time.ns;
-    device_process->reserved.end_ns = last->time.ns;
+    recorded->reserved.start_ns = first->time.ns;
+    recorded->reserved.end_ns = last->time.ns;
     if (given ? !known(given->number) : first->time.clock != STAMP_EPOCH)
         return;
-    device_process->clock = RUN_CLOCK;
-    device_process_shift(device_process, given ? given->number : 0);
+    recorded->clock = RUN_CLOCK;
+    device_process_shift(recorded, given ? given->number : 0);
 }
 
 /* By more than a summary loses when it cuts a figure to a whole unit. */
@@ -112,25 +103,25 @@ static bool is_clearly_above(int64_t bytes, int64_t printed)
     return known(bytes) && known(printed) && bytes > printed + printed / 100 + MIB;
 }
 
-bool device_process_message_is_highest(const struct device_process *device_process)
+bool device_process_message_is_highest(const struct device_process *recorded)
 {
-    const struct message_ref *ref = device_process_message(device_process);
-    const reading_list *summaries = &device_process->readings[READING_SUMMARY];
+    const struct message_ref *ref = device_process_message(recorded);
+    const reading_list *summaries = &recorded->readings[READING_SUMMARY];
 
-    return ref && device_process_readings(device_process) == summaries &&
+    return ref && device_process_readings(recorded) == summaries &&
            is_clearly_above(message_of(ref)->allocated_bytes, readings_peak(summaries).allocated);
 }
 
 /* The figures of an allocator that has no snapshot. */
-static void finish_without_trace(struct align_state *state, struct device_process *device_process)
+static void finish_without_trace(struct align_state *state, struct device_process *recorded)
 {
-    struct allocator *allocator = &device_process->allocator;
-    const reading_list *readings = device_process_readings(device_process);
-    const struct message_ref *ref = device_process_message(device_process);
+    struct allocator *allocator = &recorded->allocator;
+    const reading_list *readings = device_process_readings(recorded);
+    const struct message_ref *ref = device_process_message(recorded);
 
     if (readings->count)
-        allocator->end = counters_of(*VEC_LAST(readings));
-    if (ref && (!readings->count || device_process_message_is_highest(device_process))) {
+        allocator->end = reading_counters(*VEC_LAST(readings));
+    if (ref && (!readings->count || device_process_message_is_highest(recorded))) {
         allocator->end = (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
                                            message_of(ref)->reserved_bytes};
         if (readings->count) {
@@ -138,55 +129,53 @@ static void finish_without_trace(struct align_state *state, struct device_proces
             raise_to(&allocator->peak, allocator->end);
         }
     }
-    if (readings->count && readings != &device_process->readings[READING_SUMMARY]) {
+    if (readings->count && readings != &recorded->readings[READING_SUMMARY]) {
         allocator->history = HISTORY_PARTIAL;
         allocator->events = (int64_t)readings->count;
-        allocator->steps = (int64_t)device_process->profiler_steps.count;
-        draw_reserved(state, device_process, readings);
+        allocator->steps = (int64_t)recorded->profiler_steps.count;
+        draw_reserved(state, recorded, readings);
     } else if (known(allocator->end.reserved)) {
-        device_process->has_held = true;
-        device_process->reserved =
-            curve_flat(larger(allocator->peak.reserved, allocator->end.reserved));
-        curve_add(&device_process->reserved, 0, allocator->end.reserved);
+        recorded->has_held = true;
+        recorded->reserved = curve_flat(larger(allocator->peak.reserved, allocator->end.reserved));
+        curve_add(&recorded->reserved, 0, allocator->end.reserved);
     }
 }
 
 /* A snapshot without a history has no peaks, but a summary or a manifest may. */
-static void borrow_peaks(const struct align_state *state, struct device_process *device_process)
+static void borrow_peaks(const struct align_state *state, struct device_process *recorded)
 {
-    struct counters *peak = &device_process->allocator.peak;
-    struct counters stated = readings_peak(&device_process->readings[READING_SUMMARY]);
-    const struct process *process = device_process->process;
+    struct counters *peak = &recorded->allocator.peak;
+    struct counters stated = readings_peak(&recorded->readings[READING_SUMMARY]);
+    const struct process *process = recorded->process;
 
     if (known(process->pid) && !known(peak->allocated)) {
-        int64_t device = device_process->allocator.device;
+        int64_t device = recorded->allocator.device;
         peak->allocated =
             hosts_property(state, "peak_allocated_bytes", process->host, process->pid, device);
         peak->reserved =
             hosts_property(state, "peak_reserved_bytes", process->host, process->pid, device);
     }
     /* A summary that is below the snapshot was printed earlier, and its peaks are out of date. */
-    if (is_clearly_above(device_process->allocator.end.allocated, stated.allocated) ||
-        is_clearly_above(device_process->allocator.end.reserved, stated.reserved))
+    if (is_clearly_above(recorded->allocator.end.allocated, stated.allocated) ||
+        is_clearly_above(recorded->allocator.end.reserved, stated.reserved))
         return;
     fill_in(&peak->requested, stated.requested);
     fill_in(&peak->allocated, stated.allocated);
     fill_in(&peak->reserved, stated.reserved);
 }
 
-const reading_list *device_process_readings(const struct device_process *device_process)
+const reading_list *device_process_readings(const struct device_process *recorded)
 {
-    return &device_process
-                ->readings[device_process->readings[READING_PROFILER].count   ? READING_PROFILER
-                           : device_process->readings[READING_TIMELINE].count ? READING_TIMELINE
-                                                                              : READING_SUMMARY];
+    return &recorded->readings[recorded->readings[READING_PROFILER].count   ? READING_PROFILER
+                               : recorded->readings[READING_TIMELINE].count ? READING_TIMELINE
+                                                                            : READING_SUMMARY];
 }
 
 void readings_finish(struct align_state *state)
 {
-    VEC_EACH (struct device_process *, device_process, &state->device_processes)
-        if ((*device_process)->allocator.trace)
-            borrow_peaks(state, *device_process);
+    VEC_EACH (struct device_process *, recorded, &state->device_processes)
+        if ((*recorded)->allocator.trace)
+            borrow_peaks(state, *recorded);
         else
-            finish_without_trace(state, *device_process);
+            finish_without_trace(state, *recorded);
 }

@@ -2,9 +2,10 @@
  * with the most samples is followed; others add what lies before or after it, and a higher peak. */
 #include "analysis/align/align_state.h"
 
-static int compare_channels(const void *left, const void *right)
+static int compare_series(const void *left, const void *right)
 {
-    const struct channel *a = *(struct channel *const *)left, *b = *(struct channel *const *)right;
+    const struct log_series *a = *(struct log_series *const *)left,
+                            *b = *(struct log_series *const *)right;
 
     if (a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
@@ -18,17 +19,17 @@ static int compare_channels(const void *left, const void *right)
                                   : COMPARE(a->logged_gpu, b->logged_gpu);
 }
 
-static void extend(struct series *series, const struct channel *channel)
+static void extend(struct series *series, const struct log_series *logged)
 {
     const struct point *peak = series->points.items ? series_peak(series) : NULL;
     struct interval covered = {INT64_MAX, INT64_MAX};
 
     if (peak)
-        covered = (struct interval){series->points.items[0].time_ns - channel->series.resolution_ns,
+        covered = (struct interval){series->points.items[0].time_ns - logged->series.resolution_ns,
                                     VEC_LAST(&series->points)->time_ns + series->resolution_ns};
-    bool wants_peak = peak && channel->kind == CHANNEL_GPU && channel->peak_bytes > peak->bytes;
-    VEC_EACH (const struct point, point, &channel->series.points) {
-        bool is_peak = wants_peak && point->bytes == channel->peak_bytes;
+    bool wants_peak = peak && logged->kind == SERIES_OF_GPU && logged->peak_bytes > peak->bytes;
+    VEC_EACH (const struct point, point, &logged->series.points) {
+        bool is_peak = wants_peak && point->bytes == logged->peak_bytes;
         if (is_peak || point->time_ns < covered.from_ns || point->time_ns > covered.to_ns)
             VEC_PUSH(&series->points, *point);
         wants_peak &= !is_peak;
@@ -36,91 +37,92 @@ static void extend(struct series *series, const struct channel *channel)
     points_sort(&series->points);
 }
 
-/* On `clock` if a channel is, else on that of the highest sample. */
-static struct sampled_figure sampled_figure_of(struct channel *const *channels, size_t count,
+/* On `clock` if one of the series is, else on that of the highest sample. */
+static struct sampled_figure sampled_figure_of(struct log_series *const *log_series, size_t count,
                                                int64_t clock)
 {
-    struct sampled_figure sampled_figure = {.peak_bytes = NO_VALUE, .series.clock = NO_VALUE};
+    struct sampled_figure sampled = {.peak_bytes = NO_VALUE, .series.clock = NO_VALUE};
     bool has_clock = false;
 
     for (size_t i = 0; i < count; i++) {
-        const struct channel *channel = channels[i];
-        sampled_figure.samples += (int64_t)channel->series.points.count;
-        has_clock |= channel->series.points.count && channel->series.clock == clock;
-        if (channel->peak_bytes > sampled_figure.peak_bytes) {
-            sampled_figure.peak_bytes = channel->peak_bytes;
-            sampled_figure.series.clock = channel->series.clock;
+        const struct log_series *logged = log_series[i];
+        sampled.samples += (int64_t)logged->series.points.count;
+        has_clock |= logged->series.points.count && logged->series.clock == clock;
+        if (logged->peak_bytes > sampled.peak_bytes) {
+            sampled.peak_bytes = logged->peak_bytes;
+            sampled.series.clock = logged->series.clock;
         }
     }
-    sampled_figure.series.clock = has_clock ? clock : sampled_figure.series.clock;
+    sampled.series.clock = has_clock ? clock : sampled.series.clock;
     for (size_t i = 0; i < count; i++) {
-        if (!channels[i]->series.points.count ||
-            channels[i]->series.clock != sampled_figure.series.clock)
+        if (!log_series[i]->series.points.count ||
+            log_series[i]->series.clock != sampled.series.clock)
             continue;
-        if (!sampled_figure.main) {
-            sampled_figure.main = channels[i];
-            sampled_figure.series.resolution_ns = channels[i]->series.resolution_ns;
-            sampled_figure.series.period_ns = channels[i]->series.period_ns;
+        if (!sampled.main) {
+            sampled.main = log_series[i];
+            sampled.series.resolution_ns = log_series[i]->series.resolution_ns;
+            sampled.series.period_ns = log_series[i]->series.period_ns;
         }
-        extend(&sampled_figure.series, channels[i]);
+        extend(&sampled.series, log_series[i]);
     }
-    return sampled_figure;
+    return sampled;
 }
 
 static void add_smi_process(struct align_state *state, struct gpu *gpu,
-                            struct channel *const *channels, size_t count)
+                            struct log_series *const *log_series, size_t count)
 {
     struct smi_process *smi_process = arena_alloc(state->arena, sizeof *smi_process);
 
-    *smi_process =
-        (struct smi_process){gpu, channels[0]->pid,
-                             .used = sampled_figure_of(channels, count, gpu->listed.series.clock)};
+    *smi_process = (struct smi_process){
+        gpu, log_series[0]->pid,
+        .used = sampled_figure_of(log_series, count, gpu->process_sum.series.clock)};
     for (size_t i = 0; i < count; i++) {
-        smi_process->name = smi_process->name ? smi_process->name : channels[i]->name;
-        smi_process->type = smi_process->type ? smi_process->type : channels[i]->type;
+        smi_process->name = smi_process->name ? smi_process->name : log_series[i]->name;
+        smi_process->type = smi_process->type ? smi_process->type : log_series[i]->type;
     }
     VEC_PUSH(&gpu->smi_processes, smi_process);
 }
 
 static void fill(struct align_state *state, struct gpu *gpu, int64_t job_clock)
 {
-    struct channel **channels = gpu->channels.items;
+    struct log_series **log_series = gpu->log_series.items;
 
-    VEC_SORT(&gpu->channels, compare_channels);
-    gpu->used = gpu->listed = sampled_figure_of(channels, 0, NO_VALUE);
-    for (size_t first = 0, end = 0; first < gpu->channels.count; first = end) {
-        const struct channel *channel = channels[first];
-        while (end < gpu->channels.count && channels[end]->kind == channel->kind &&
-               channels[end]->pid == channel->pid)
+    VEC_SORT(&gpu->log_series, compare_series);
+    gpu->used = gpu->process_sum = sampled_figure_of(log_series, 0, NO_VALUE);
+    for (size_t first = 0, end = 0; first < gpu->log_series.count; first = end) {
+        const struct log_series *logged = log_series[first];
+        while (end < gpu->log_series.count && log_series[end]->kind == logged->kind &&
+               log_series[end]->pid == logged->pid)
             end++;
-        if (channel->kind == CHANNEL_GPU)
-            gpu->used = sampled_figure_of(channels + first, end - first, job_clock);
-        else if (channel->kind == CHANNEL_LISTED)
-            gpu->listed = sampled_figure_of(channels + first, end - first,
-                                            known(job_clock) ? job_clock : gpu->used.series.clock);
+        if (logged->kind == SERIES_OF_GPU)
+            gpu->used = sampled_figure_of(log_series + first, end - first, job_clock);
+        else if (logged->kind == SERIES_OF_PROCESS_SUM)
+            gpu->process_sum =
+                sampled_figure_of(log_series + first, end - first,
+                                  known(job_clock) ? job_clock : gpu->used.series.clock);
         else
-            add_smi_process(state, gpu, channels + first, end - first);
+            add_smi_process(state, gpu, log_series + first, end - first);
     }
     gpu->row.samples = gpu->used.samples;
     gpu->row.peak_used_bytes = gpu->used.peak_bytes;
 }
 
-void gpus_fill(struct align_state *state)
+void gpus_merge_series(struct align_state *state)
 {
     int64_t job_clock = NO_VALUE;
 
-    VEC_EACH (struct device_process *const, device_process, &state->device_processes)
-        if (device_process_is_timed(*device_process))
-            job_clock = smaller(job_clock, (*device_process)->clock);
+    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
+        if (device_process_is_timed(*recorded))
+            job_clock = smaller(job_clock, (*recorded)->clock);
     VEC_EACH (struct gpu *, gpu, &state->gpus)
         fill(state, *gpu, job_clock);
 }
 
 bool gpu_peaks_coincide(const struct gpu *gpu)
 {
-    const struct sampled_figure *used = &gpu->used, *listed = &gpu->listed;
+    const struct sampled_figure *used = &gpu->used, *listed = &gpu->process_sum;
 
-    return used->main && listed->main && !used->main->unjoined && !listed->main->unjoined &&
-           (used->main->by_level_only || listed->main->by_level_only) && listed->peak_bytes &&
+    return used->main && listed->main && !used->main->left_out && !listed->main->left_out &&
+           (used->main->by_peak_only || listed->main->by_peak_only) && listed->peak_bytes &&
            (used->samples == 1) == (listed->samples == 1);
 }

@@ -4,25 +4,25 @@
 
 #include "analysis/align/align_state.h"
 
-struct segment_life {
+struct segment_lifetime {
     uint64_t address;
     int64_t size_bytes;
     int64_t from_ns; /* NO_VALUE if it is older than the trace, or there are no times */
     int64_t to_ns;   /* INT64_MAX if it outlives the trace, or there are no times */
 };
 
-struct segment_lives {
-    VEC(struct segment_life) whole;  /* made by cudaMalloc; by address, then time */
-    VEC(struct segment_life) mapped; /* expandable: disjoint ranges, by address, for all time */
+struct segment_lifetimes {
+    VEC(struct segment_lifetime) whole;  /* made by cudaMalloc; by address, then time */
+    VEC(struct segment_lifetime) mapped; /* expandable: disjoint ranges, by address, for all time */
 };
 
-struct segment_lives segment_lives_of(const struct trace *trace);
-void segment_lives_release(struct segment_lives *lives);
+struct segment_lifetimes segment_lifetimes_of(const struct trace *trace);
+void segment_lifetimes_release(struct segment_lifetimes *lifetimes);
 
 /* Whether CUPTI's allocation is one of them. Subtracting totals would not do: CUPTI misses some
  * pages of expandable segments, and times a release a little apart from PyTorch. With
  * `shift_ns` NO_VALUE, times are ignored; else it puts the allocation's on the trace's clock. */
-bool segment_lives_include(const struct segment_lives *lives,
-                           const struct cuda_allocation *allocation, int64_t shift_ns);
+bool segment_lifetimes_include(const struct segment_lifetimes *lifetimes,
+                               const struct cuda_allocation *allocation, int64_t shift_ns);
 
 #endif

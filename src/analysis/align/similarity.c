@@ -1,14 +1,17 @@
 #include "analysis/align/similarity.h"
 
+/* These trade work for evidence: a zone search makes a hundred comparisons for each curve. */
 enum {
     SPREAD_PROBES = 48,  /* samples taken evenly from a long overlap */
-    CHANGE_PROBES = 160, /* and those taken around the curve's changes */
+    CHANGE_PROBES = 160, /* and those taken around the curve's changes, which tell more */
     MAX_RISES = 48,      /* of a series, tried as the curve's largest step */
-    SHIFTS_PER_SPAN = 9,
+    SHIFTS_PER_SPAN = 9, /* odd, so that the middle is tried; each round narrows a span fourfold */
 };
 
+/* What nvidia-smi's figure moves by without any allocation, as when a few kernels are loaded. */
 #define NOISE_BYTES (32 * MIB)
 
+/* A step is shared if the two agree within an eighth, which leaves room for such kernels. */
 static void count_change(struct similarity *similarity, int64_t in_series, int64_t in_curve)
 {
     int64_t shared =
@@ -93,6 +96,7 @@ int64_t similarity_cost(const struct similarity *similarity)
            similarity->extra_bytes / 16 + similarity->excess_bytes / 64;
 }
 
+/* One sample in eight may lie below the curve, as a slow poll is older than its time. */
 bool similarity_is_possible(const struct similarity *similarity)
 {
     return similarity->samples && similarity->short_samples * 8 <= similarity->samples &&
@@ -105,6 +109,7 @@ bool similarity_is_close(const struct similarity *similarity)
            similarity->missed_bytes <= similarity->shared_bytes / 32 + NOISE_BYTES;
 }
 
+/* Where the series also moves on its own, one shared step may be chance; three are not. */
 bool similarity_is_convincing(const struct similarity *similarity)
 {
     return similarity_is_close(similarity) && similarity->shared_bytes >= 4 * NOISE_BYTES &&
@@ -176,7 +181,8 @@ static int compare_rises(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->time_ns, b->time_ns);
 }
 
-/* The largest rises that could hold a step of the curve, each by the time that ends it. */
+/* The largest rises that could hold a step of the curve, each by the time that ends it. One far
+ * above twice the curve's peak is another job's. */
 static point_list candidate_rises(const struct series *series, const struct curve *curve,
                                   int64_t step_bytes)
 {

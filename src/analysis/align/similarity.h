@@ -22,8 +22,8 @@ struct similarity similarity_of(const struct series *series, int64_t shift_ns,
 
 /* Lower is better; INT64_MAX without an overlap. */
 int64_t similarity_cost(const struct similarity *similarity);
-/* From weak to strong: nothing rules it out; it needs no correction of the clock; it is no chance.
- */
+/* From weak to strong: nothing rules the match out; the series misses hardly any change; it also
+ * shares so many that this cannot be chance. */
 bool similarity_is_possible(const struct similarity *similarity);
 bool similarity_is_close(const struct similarity *similarity);
 bool similarity_is_convincing(const struct similarity *similarity);

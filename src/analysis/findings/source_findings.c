@@ -9,6 +9,15 @@
 
 static void find_disagreements(const struct inquiry *inquiry)
 {
+    static const char *const reasons[] = {
+        [DISAGREEMENT_ALLOCATED_ABOVE_RESERVED] =
+            "more memory is recorded as allocated than as reserved",
+        [DISAGREEMENT_JOB_ABOVE_SAMPLES] =
+            "nvidia-smi never shows as much memory as the job held by its own records",
+        [DISAGREEMENT_PROCESSES_ABOVE_GPU] =
+            "nvidia-smi's processes add up to more than its figure for the GPU",
+        [DISAGREEMENT_MESSAGE_PARTS] = "the parts that the OOM message names add up to more than "
+                                       "its whole, as when Windows moves GPU memory to the host"};
     const struct ledger *ledger = inquiry->ledger;
     const struct device_process *device_process = inquiry->device_process;
 
@@ -18,7 +27,7 @@ static void find_disagreements(const struct inquiry *inquiry)
             arena_printf(
                 inquiry->arena,
                 "The figures disagree by %s: %s. The ledger leaves out what does not add up.",
-                SIZE_TEXT(ledger->disagreement_bytes), ledger->disagreement),
+                SIZE_TEXT(ledger->disagreement_bytes), reasons[ledger->disagreement]),
             inquiry->alignment->run->sources.count == 1
                 ? "Go by the rows that are measured. If the file was edited, give the original."
                 : "Check that all files are of one job and one GPU; `--table=alignment` shows how "

@@ -1,21 +1,21 @@
 /* The ledger of a GPU that only nvidia-smi shows: its processes, the largest first. */
 #include "analysis/ledger/branch.h"
 
-enum { MOST_PROCESS_ROWS = 6 };
+enum { MOST_PROCESS_ROWS = 6 }; /* more would push the findings off the screen */
 
 /* The fullest list of processes beside a sample of the GPU that does not exceed it. */
 static const struct point *poll_beside(const struct gpu *gpu, const struct point *sample,
                                        bool at_peak)
 {
-    const struct series *polls = &gpu->listed.series;
+    const struct series *polls = &gpu->process_sum.series;
     const struct point *best = NULL;
 
-    if (!gpu->listed.main || polls->clock != gpu->used.series.clock) {
+    if (!gpu->process_sum.main || polls->clock != gpu->used.series.clock) {
         best = at_peak && gpu_peaks_coincide(gpu) ? series_peak(polls) : NULL;
         return best && best->bytes <= sample->bytes ? best : NULL;
     }
     const struct point *near = series_near(polls, sample->time_ns);
-    bool printed_together = gpu->used.main->source == gpu->listed.main->source;
+    bool printed_together = gpu->used.main->source == gpu->process_sum.main->source;
     if (near && printed_together && near->time_ns == sample->time_ns &&
         near->bytes <= sample->bytes)
         return near;
@@ -81,11 +81,11 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
                   struct ledger *out, struct error *err)
 {
     const struct gpu *gpu = focus.gpu->state;
-    const struct sampled_figure *sampled_figure = gpu->used.main ? &gpu->used : &gpu->listed;
-    const struct series *series = &sampled_figure->series;
+    const struct sampled_figure *sampled = gpu_figure(gpu);
+    const struct series *series = &sampled->series;
     const struct point *sample =
         when.kind == WHEN_END ? VEC_LAST(&series->points) : series_peak(series);
-    bool has_times = sampled_figure->main->stamps != STAMP_NONE;
+    bool has_times = sampled->main->stamps != STAMP_NONE;
     int64_t time_ns;
 
     if (when.kind == WHEN_TIME) {
@@ -100,11 +100,11 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
     *out = ledger_new(alignment, focus, series->clock, has_times ? sample->time_ns : NO_VALUE);
     out->gpu = gpu->row.gpu;
     out->total_bytes = gpu->row.total_bytes;
-    out->samples = sampled_figure->samples;
+    out->samples = sampled->samples;
     out->span_ns =
         has_times ? VEC_LAST(&series->points)->time_ns - series->points.items[0].time_ns : NO_VALUE;
     out->lowest_bytes = series_lowest(series);
-    out->highest_bytes = sampled_figure->peak_bytes;
+    out->highest_bytes = sampled->peak_bytes;
     out->last_bytes = VEC_LAST(&series->points)->bytes;
     struct branch branch = {out, .parent = NO_PARENT};
     if (!gpu->used.main) {
@@ -112,16 +112,16 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
         return 0;
     }
     branch = branch_add(branch, ITEM_GPU_USED, sample->bytes,
-                        sampled_figure->main->of_instances ? EVIDENCE_DERIVED : EVIDENCE_MEASURED);
+                        sampled->main->of_instances ? EVIDENCE_DERIVED : EVIDENCE_MEASURED);
     const struct point *poll = poll_beside(gpu, sample, when_is_peak(when));
     if (poll) {
         branch.at_best =
-            gpu->listed.series.clock == series->clock ? EVIDENCE_MEASURED : EVIDENCE_ESTIMATED;
+            gpu->process_sum.series.clock == series->clock ? EVIDENCE_MEASURED : EVIDENCE_ESTIMATED;
         branch_add(branch, ITEM_UNLISTED, sample->bytes - add_listed(branch, gpu, poll->time_ns),
                    EVIDENCE_DERIVED);
-    } else if (gpu->listed.peak_bytes > gpu->used.peak_bytes && gpu->used.samples == 1) {
-        out->disagreement = "nvidia-smi's processes add up to more than its figure for the GPU";
-        out->disagreement_bytes = gpu->listed.peak_bytes - gpu->used.peak_bytes;
+    } else if (gpu->process_sum.peak_bytes > gpu->used.peak_bytes && gpu->used.samples == 1) {
+        out->disagreement = DISAGREEMENT_PROCESSES_ABOVE_GPU;
+        out->disagreement_bytes = gpu->process_sum.peak_bytes - gpu->used.peak_bytes;
     }
     return 0;
 }

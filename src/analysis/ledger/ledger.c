@@ -70,6 +70,7 @@ static void add_categories(struct branch branch, const struct moment *moment, in
             sum = larger(sum, 0) + allocated_in(moment, category);
     if (!known(sum) || sum > allocated)
         return;
+    /* Up to a tenth of the bytes may rest on weak rules before the division counts as estimated. */
     enum evidence evidence = moment->weak_bytes > sum / 10 ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
     for (int category = 0; category < MAX_CATEGORIES; category++) {
         int64_t bytes = allocated_in(moment, category);
@@ -106,7 +107,7 @@ static void add_allocator(struct branch branch, const struct moment *moment)
     if (allocated < 0)
         return;
     if (known(bytes.reserved) && active > bytes.reserved) {
-        branch.ledger->disagreement = "more memory is recorded as allocated than as reserved";
+        branch.ledger->disagreement = DISAGREEMENT_ALLOCATED_ABOVE_RESERVED;
         branch.ledger->disagreement_bytes = active - larger(bytes.reserved, 0);
         return;
     }
@@ -121,17 +122,17 @@ static void add_allocator(struct branch branch, const struct moment *moment)
 }
 
 /* `moment` is NULL for a process without an allocator. */
-static void add_device_process(struct branch branch, const struct device_process *device_process,
+static void add_device_process(struct branch branch, const struct device_process *recorded,
                                const struct moment *moment, const struct surroundings *around)
 {
     struct figure outside = around->outside;
     struct branch process = branch;
 
-    process.process = branch.process = device_process->process->name;
+    process.process = branch.process = recorded->process->name;
     if (known(outside.bytes)) {
         process = branch = branch_add(branch, ITEM_PROCESS, 0, EVIDENCE_DERIVED);
         VEC_LAST(&branch.ledger->rows)->program =
-            device_process->smi_process ? device_process->smi_process->name : NULL;
+            recorded->smi_process ? recorded->smi_process->name : NULL;
     }
     if (moment)
         add_allocator(branch, moment);
@@ -194,7 +195,8 @@ void ledger_note_others(struct ledger *ledger, const struct other_processes *oth
 }
 
 /* What a message says of the rest of the GPU is true of the failure. If that does not fit beside
- * what the allocator held at another moment, it was not there then. */
+ * what the allocator held at another moment, it was not there then. Half a percent is for the
+ * message's rounding. */
 static void drop_what_cannot_fit(struct surroundings *around, int64_t reserved_bytes,
                                  int64_t total_bytes)
 {
@@ -209,19 +211,19 @@ static void drop_what_cannot_fit(struct surroundings *around, int64_t reserved_b
     around->fills_gpu = false;
 }
 
-static void add_gpu(struct branch branch, const struct device_process *device_process,
+static void add_gpu(struct branch branch, const struct device_process *recorded,
                     const struct moment *moment, int64_t time_ns, bool at_end)
 {
     struct ledger *ledger = branch.ledger;
-    struct surroundings around = surroundings_of(device_process, time_ns);
+    struct surroundings around = surroundings_of(recorded, time_ns);
 
-    ledger->gpu = device_process->allocator.gpu;
-    ledger->total_bytes = device_process->gpu && !around.is_from_message &&
-                                  known(device_process->gpu->row.total_bytes)
-                              ? device_process->gpu->row.total_bytes
-                              : device_process->allocator.gpu_total_bytes;
+    ledger->gpu = recorded->allocator.gpu;
+    ledger->total_bytes =
+        recorded->gpu && !around.is_from_message && known(recorded->gpu->row.total_bytes)
+            ? recorded->gpu->row.total_bytes
+            : recorded->allocator.gpu_total_bytes;
     if (moment && moment->bytes.reserved < 0) {
-        branch.process = device_process->process->name;
+        branch.process = recorded->process->name;
         add_allocator(branch, moment);
         return;
     }
@@ -232,12 +234,11 @@ static void add_gpu(struct branch branch, const struct device_process *device_pr
     ledger_note_others(ledger, &around.other);
     if (around.fills_gpu)
         branch = branch_add(branch, ITEM_GPU_USED, 0, EVIDENCE_DERIVED);
-    add_device_process(branch, device_process, moment, &around);
-    for (size_t i = 0; device_process->gpu && i < device_process->gpu->device_processes.count; i++)
-        if (surroundings_has_peer(&around, device_process,
-                                  device_process->gpu->device_processes.items[i]))
-            add_peer(branch, device_process->gpu->device_processes.items[i], time_ns,
-                     around.poll_ns, at_end);
+    add_device_process(branch, recorded, moment, &around);
+    for (size_t i = 0; recorded->gpu && i < recorded->gpu->device_processes.count; i++)
+        if (surroundings_has_peer(&around, recorded, recorded->gpu->device_processes.items[i]))
+            add_peer(branch, recorded->gpu->device_processes.items[i], time_ns, around.poll_ns,
+                     at_end);
     add_figure(branch, ITEM_OTHER_PROCESSES, around.others);
     add_figure(branch, ITEM_UNLISTED, around.unlisted);
     add_figure(branch, ITEM_UNEXPLAINED, around.unexplained);
@@ -252,17 +253,16 @@ struct ledger ledger_of_allocator(const struct alignment *alignment,
                                   const struct allocator *allocator, const struct moment *moment,
                                   struct when when)
 {
-    const struct device_process *device_process = allocator->device_process;
-    int64_t time_ns = moment_time_ns(device_process, moment);
-    struct ledger ledger = ledger_new(alignment, (struct focus){.allocator = allocator},
-                                      device_process->clock, time_ns);
+    const struct device_process *recorded = allocator->device_process;
+    int64_t time_ns = moment_time_ns(recorded, moment);
+    struct ledger ledger =
+        ledger_new(alignment, (struct focus){.allocator = allocator}, recorded->clock, time_ns);
 
-    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, device_process, moment, time_ns,
+    add_gpu((struct branch){&ledger, .parent = NO_PARENT}, recorded, moment, time_ns,
             when.kind == WHEN_END);
     /* A summary's peaks need not coincide, and a message's figures are of another moment. */
-    if (!allocator->trace && device_process_readings(device_process)->count &&
-        when.kind != WHEN_OOM &&
-        (when.kind == WHEN_EVENT || !device_process_message_is_highest(device_process)))
+    if (!allocator->trace && device_process_readings(recorded)->count && when.kind != WHEN_OOM &&
+        (when.kind == WHEN_EVENT || !device_process_message_is_highest(recorded)))
         VEC_EACH (struct ledger_row, row, &ledger.rows) {
             bool of_summary = allocator->history == HISTORY_NONE && when_is_peak(when);
             bool in_allocator = row->item >= ITEM_RESERVED && row->item <= ITEM_PRIVATE_POOLS;
@@ -287,20 +287,20 @@ static int64_t time_of_peak(const struct curve *curve)
 static int ledger_of_process(const struct alignment *alignment, struct focus focus,
                              struct when when, struct ledger *out, struct error *err)
 {
-    const struct device_process *device_process = focus.process->device_process;
-    int64_t time_ns = device_process->held.end_ns;
+    const struct device_process *recorded = focus.process->device_process;
+    int64_t time_ns = recorded->held.end_ns;
 
-    if (when_is_peak(when) && device_process_is_timed(device_process)) {
-        time_ns = when.kind == WHEN_PEAK_GPU_USED ? moment_fullest_gpu(device_process) : NO_VALUE;
-        time_ns = known(time_ns) ? time_ns : time_of_peak(&device_process->held);
+    if (when_is_peak(when) && device_process_is_timed(recorded)) {
+        time_ns = when.kind == WHEN_PEAK_GPU_USED ? moment_fullest_gpu(recorded) : NO_VALUE;
+        time_ns = known(time_ns) ? time_ns : time_of_peak(&recorded->held);
     } else if (when.kind == WHEN_TIME) {
         int64_t time_us;
-        if (align_trace_time(alignment, &device_process->allocator, when, &time_us, err) < 0)
+        if (align_trace_time(alignment, &recorded->allocator, when, &time_us, err) < 0)
             return -1;
-        time_ns = time_us * MICROSECOND + device_process->shift_ns;
+        time_ns = time_us * MICROSECOND + recorded->shift_ns;
     }
-    *out = ledger_new(alignment, focus, device_process->clock, time_ns);
-    add_gpu((struct branch){out, .parent = NO_PARENT}, device_process, NULL, time_ns,
+    *out = ledger_new(alignment, focus, recorded->clock, time_ns);
+    add_gpu((struct branch){out, .parent = NO_PARENT}, recorded, NULL, time_ns,
             when.kind == WHEN_END);
     return 0;
 }
@@ -313,6 +313,27 @@ int ledger_of_other(const struct alignment *alignment, struct focus focus, struc
                          "that moment needs a record of PyTorch's allocator; with these files, "
                          "use --at=peak, end or time:SECONDS");
     return (focus.process ? ledger_of_process : ledger_of_gpu)(alignment, focus, when, out, err);
+}
+
+void ledger_fill_allocators(struct alignment *alignment)
+{
+    VEC_EACH (struct allocator, allocator, &alignment->allocators) {
+        struct moment moment = moment_missing();
+        struct error ignored;
+        if (allocator->trace) {
+            const struct moment *moments = allocator->trace->digest.moments;
+            moment = moments[known(moments[MOMENT_OOM].event)    ? MOMENT_OOM
+                             : known(moments[MOMENT_PEAK].event) ? MOMENT_PEAK
+                                                                 : MOMENT_END];
+        } else {
+            struct when when = {allocator->messages.count ? WHEN_OOM : WHEN_PEAK, 0};
+            align_moment(alignment, allocator, when, &moment, &ignored);
+        }
+        const struct device_process *recorded = allocator->device_process;
+        struct surroundings around = surroundings_of(recorded, moment_time_ns(recorded, &moment));
+        allocator->outside_allocator_bytes = around.outside.bytes;
+        allocator->other_processes_bytes = known_sum(around.others.bytes, around.peer_bytes);
+    }
 }
 
 void ledger_release(struct ledger *ledger)

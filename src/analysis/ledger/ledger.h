@@ -30,6 +30,15 @@ enum item {
     ITEM_COUNT
 };
 
+/* Why a row that the sources should give is missing. */
+enum disagreement {
+    DISAGREEMENT_NONE,
+    DISAGREEMENT_ALLOCATED_ABOVE_RESERVED,
+    DISAGREEMENT_JOB_ABOVE_SAMPLES,   /* nvidia-smi never shows as much as the job recorded */
+    DISAGREEMENT_PROCESSES_ABOVE_GPU, /* nvidia-smi's processes add up to more than the GPU */
+    DISAGREEMENT_MESSAGE_PARTS,       /* the parts of an OOM message exceed its whole */
+};
+
 struct ledger_row {
     enum item item;
     int category;  /* of ITEM_CATEGORY */
@@ -52,7 +61,7 @@ struct ledger {
     int64_t other_count; /* the processes in ITEM_OTHER_PROCESSES, if known, and the largest: */
     int64_t largest_other_pid, largest_other_bytes;
     const char *largest_other_program;
-    const char *disagreement; /* why a row that the sources should give is missing; else NULL */
+    enum disagreement disagreement;
     int64_t disagreement_bytes;
 };
 
@@ -70,6 +79,8 @@ struct ledger ledger_of_allocator(const struct alignment *alignment,
 int ledger_of_other(const struct alignment *alignment, struct focus focus, struct when when,
                     struct ledger *out, struct error *err);
 void ledger_release(struct ledger *ledger);
+/* Gives each allocator its outside_allocator_bytes and other_processes_bytes. */
+void ledger_fill_allocators(struct alignment *alignment);
 
 /* The row of the process in focus, or of the GPU; NULL or NO_VALUE if there is none. */
 const struct ledger_row *ledger_find(const struct ledger *ledger, enum item item);

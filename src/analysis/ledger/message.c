@@ -29,8 +29,8 @@ static const struct oom_neighbour *find_caller(const struct oom_neighbour *first
     return caller;
 }
 
-void surroundings_from_message(const struct device_process *device_process,
-                               const struct message_ref *ref, struct surroundings *around)
+void surroundings_from_message(const struct device_process *recorded, const struct message_ref *ref,
+                               struct surroundings *around)
 {
     const struct oom_message *message = message_of(ref);
     size_t first = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index - 1);
@@ -40,8 +40,7 @@ void surroundings_from_message(const struct device_process *device_process,
     int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
                        2 * rounding_of(reserved);
     /* A snapshot's moment is not the message's, and the figures have only two decimals. */
-    enum evidence evidence =
-        device_process->allocator.trace ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
+    enum evidence evidence = recorded->allocator.trace ? EVIDENCE_ESTIMATED : EVIDENCE_DERIVED;
     int64_t foreign = larger(around->foreign.bytes, 0);
 
     around->is_from_message = true;
@@ -75,7 +74,6 @@ void surroundings_from_message(const struct device_process *device_process,
     } else if (known(rest) || known(outside)) {
         around->disagreement_bytes = -smaller(rest, outside);
         if (around->disagreement_bytes > 0)
-            around->disagreement = "the parts that the OOM message names add up to more than its "
-                                   "whole, as when Windows moves GPU memory to the host";
+            around->disagreement = DISAGREEMENT_MESSAGE_PARTS;
     }
 }

@@ -1,8 +1,9 @@
-/* What lay on a GPU beside a process's allocator, at one time.
+/* What lay on a GPU beside a process's allocator, at one time. A peer is another recorded process
+ * on that GPU.
  *
  * A sample is older than the moment asked for, and the allocator may have grown by gigabytes since.
- * So nothing is subtracted at the moment itself: the context's size is taken at the nearest sample
- * around which the process was quiet, and carried over. */
+ * So nothing is subtracted at the moment itself. The context's size is taken at the nearest quiet
+ * sample, one around which the process's memory did not change, and carried over. */
 #ifndef ANALYSIS_LEDGER_SURROUNDINGS_H
 #define ANALYSIS_LEDGER_SURROUNDINGS_H
 
@@ -29,7 +30,7 @@ struct surroundings {
     struct other_processes other;
     int64_t peer_bytes;
     int64_t poll_ns; /* the time of the list of processes that was used; else NO_VALUE */
-    const char *disagreement;
+    enum disagreement disagreement;
     int64_t disagreement_bytes;
 };
 
@@ -40,19 +41,15 @@ bool surroundings_has_peer(const struct surroundings *around,
                            const struct device_process *device_process,
                            const struct device_process *peer);
 
-/* The parts of the above. */
-
-/* What the series shows beyond all that the device processes hold, at the quiet sample that speaks
- * best for the time; NO_VALUE if there is none. */
+/* quiet.c: what the series shows beyond all that the device processes hold, at the quiet sample
+ * that best describes the time; NO_VALUE if there is none. */
 struct figure quiet_excess(const struct series *series,
                            struct device_process *const *device_processes, size_t count,
                            int64_t time_ns);
-/* The GPU's level before the device processes came, or after they left; NO_VALUE if the log shows
- * neither.
- */
+/* The GPU's level before the processes came or after they left; NO_VALUE if the log has neither. */
 int64_t quiet_baseline(const struct series *series, struct device_process *const *device_processes,
                        size_t count);
-/* Fills `around` from an OOM message. */
+/* message.c: fills `around` from an OOM message. */
 void surroundings_from_message(const struct device_process *device_process,
                                const struct message_ref *ref, struct surroundings *around);
 

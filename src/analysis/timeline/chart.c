@@ -6,11 +6,13 @@
 #include "analysis/replay/replay.h"
 #include "analysis/timeline/thinning.h"
 
-enum { ASIDE_SHARE = 8 }; /* of a log's points, one in this many is for each side */
+/* Shares of the budget of points. The allocator's curve has the detail, so a sampled figure gets an
+ * eighth; and of that an eighth goes to each side, before and after the job, to show its level. */
+enum { SAMPLED_SHARE = 8, ASIDE_SHARE = 8 };
 
 struct drawing {
     struct chart *chart;
-    const struct device_process *device_process;
+    const struct device_process *recorded;
     int64_t clock, start_ns;
     struct interval shown; /* samples outside it are aside */
     int categories;
@@ -48,11 +50,11 @@ static const int64_t *copy_categories(const struct drawing *drawing, const int64
 /* Event times may be missing, or run backward by a little. */
 static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t earlier_ns)
 {
-    const struct device_process *device_process = drawing->device_process;
-    int64_t time_us = device_process->allocator.trace->events.items[event].time_us;
+    const struct device_process *recorded = drawing->recorded;
+    int64_t time_us = recorded->allocator.trace->events.items[event].time_us;
 
-    return smaller(larger(known_sum(time_from_us(time_us), device_process->shift_ns), earlier_ns),
-                   device_process->reserved.end_ns);
+    return smaller(larger(known_sum(time_from_us(time_us), recorded->shift_ns), earlier_ns),
+                   recorded->reserved.end_ns);
 }
 
 /* Peaks and OOMs always; where phases or steps begin, if there is room for all of them. */
@@ -78,19 +80,19 @@ static void keep_landmarks(const struct trace *trace, int64_t room, struct thinn
 
 static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
 {
-    const struct trace *trace = drawing->device_process->allocator.trace;
-    const struct curve *watched = &drawing->device_process->reserved;
+    const struct trace *trace = drawing->recorded->allocator.trace;
+    const struct curve *reserved = &drawing->recorded->reserved;
     bool by_time = drawing->chart->has_times;
     struct thinning landmarks = {0};
     struct replay replay;
-    int64_t time_ns = watched->start_ns;
+    int64_t time_ns = reserved->start_ns;
 
     keep_landmarks(trace, budget / 3, &landmarks);
     if (trace->event_count > budget)
         budget -= (int64_t)landmarks.kept.count;
     struct thinning thinning =
-        thinning_begin(by_time ? watched->start_ns : 0,
-                       by_time ? watched->end_ns : trace->event_count, trace->event_count, budget);
+        thinning_begin(by_time ? reserved->start_ns : 0,
+                       by_time ? reserved->end_ns : trace->event_count, trace->event_count, budget);
     VEC_EACH (const int64_t, event, &landmarks.kept)
         VEC_PUSH(&thinning.kept, *event);
     VEC_RELEASE(&landmarks.kept);
@@ -105,12 +107,12 @@ static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
 
 static void draw_trace(const struct drawing *drawing, int64_t budget)
 {
-    const struct trace *trace = drawing->device_process->allocator.trace;
+    const struct trace *trace = drawing->recorded->allocator.trace;
     const struct digest *digest = &trace->digest;
     struct thinning thinning = thin_trace(drawing, budget);
     struct replay replay;
     size_t next = 0, oom = 0;
-    int64_t time_ns = drawing->device_process->reserved.start_ns;
+    int64_t time_ns = drawing->recorded->reserved.start_ns;
 
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
         time_ns = event_time(drawing, replay.event, time_ns);
@@ -138,17 +140,17 @@ static void draw_trace(const struct drawing *drawing, int64_t budget)
 
 static int64_t reading_time(const struct drawing *drawing, const struct reading *reading)
 {
-    return known_sum(time_checked(reading->time.ns), drawing->device_process->shift_ns);
+    return known_sum(time_checked(reading->time.ns), drawing->recorded->shift_ns);
 }
 
 static void draw_readings(const struct drawing *drawing, const reading_list *readings,
                           int64_t budget)
 {
-    const struct curve *watched = &drawing->device_process->reserved;
+    const struct curve *reserved = &drawing->recorded->reserved;
     int64_t count = (int64_t)readings->count;
     bool by_time = drawing->chart->has_times;
-    struct thinning thinning = thinning_begin(by_time ? watched->start_ns : 0,
-                                              by_time ? watched->end_ns : count, count, budget);
+    struct thinning thinning = thinning_begin(by_time ? reserved->start_ns : 0,
+                                              by_time ? reserved->end_ns : count, count, budget);
 
     for (int64_t i = 0; i < count; i++) {
         const struct reading *reading = readings->items[i];
@@ -162,9 +164,8 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
         if (by_time && !known(reading_time(drawing, reading)))
             continue;
         struct chart_point *point = add_point(drawing, reading_time(drawing, reading), *index);
-        point->step = moment_profiler_step(drawing->device_process, reading->time.ns);
-        point->bytes = (struct counters){reading->requested_bytes, reading->allocated_bytes,
-                                         reading->active_bytes, reading->reserved_bytes};
+        point->step = moment_profiler_step(drawing->recorded, reading->time.ns);
+        point->bytes = reading_counters(reading);
         if (reading->kind == READING_TIMELINE)
             point->category_bytes = copy_categories(drawing, reading->category_bytes,
                                                     reading->category_bytes, BUILTIN_CATEGORIES);
@@ -175,15 +176,13 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
 
 static void draw_messages(const struct drawing *drawing)
 {
-    VEC_EACH (const struct message_ref, ref, &drawing->device_process->allocator.messages) {
+    VEC_EACH (const struct message_ref, ref, &drawing->recorded->allocator.messages) {
         const struct oom_message *message = message_of(ref);
-        int64_t time_ns =
-            known_sum(time_checked(message->time.ns), drawing->device_process->shift_ns);
+        int64_t time_ns = known_sum(time_checked(message->time.ns), drawing->recorded->shift_ns);
         /* Without times, nothing says where among the readings a message belongs. */
         if (!known(message->allocated_bytes) ||
-            (drawing->chart->has_times
-                 ? !known(time_ns) || message->time.clock != STAMP_EPOCH
-                 : device_process_readings(drawing->device_process)->count > 0))
+            (drawing->chart->has_times ? !known(time_ns) || message->time.clock != STAMP_EPOCH
+                                       : device_process_readings(drawing->recorded)->count > 0))
             continue;
         struct chart_point *point = add_point(drawing, time_ns, drawing->chart->readings++);
         point->bytes.allocated = message->allocated_bytes;
@@ -230,10 +229,10 @@ static void draw_samples(const struct drawing *drawing, const point_list *points
 /* CUPTI's figure holds between its records, so the stretch that is shown gets it at both ends. */
 static void draw_cuda(const struct drawing *drawing, int64_t budget)
 {
-    const struct curve *total = &drawing->device_process->cuda->total;
-    int64_t ends[] = {larger(total->start_ns, drawing->shown.from_ns),
-                      smaller(larger(total->end_ns, drawing->device_process->reserved.end_ns),
-                              drawing->shown.to_ns)};
+    const struct curve *total = &drawing->recorded->cuda->total;
+    int64_t ends[] = {
+        larger(total->start_ns, drawing->shown.from_ns),
+        smaller(larger(total->end_ns, drawing->recorded->reserved.end_ns), drawing->shown.to_ns)};
 
     draw_samples(drawing, &total->points, SAMPLED_CUDA, budget - (int64_t)COUNT_OF(ends));
     for (size_t i = 0; i < COUNT_OF(ends) && drawing->chart->has_times && ends[0] <= ends[1]; i++)
@@ -241,21 +240,22 @@ static void draw_cuda(const struct drawing *drawing, int64_t budget)
             curve_at(total, ends[i]);
 }
 
-static bool can_draw(const struct drawing *drawing, const struct sampled_figure *sampled_figure)
+static bool can_draw(const struct drawing *drawing, const struct sampled_figure *sampled)
 {
-    return sampled_figure && sampled_figure->main && sampled_figure->series.clock == drawing->clock;
+    return sampled && sampled->main && sampled->series.clock == drawing->clock;
 }
 
-/* An hour of log would squeeze ten seconds of trace into a line. */
-static struct interval stretch_to_show(const struct device_process *device_process,
-                                       const struct sampled_figure *sampled_figure)
+/* An hour of log would squeeze ten seconds of trace into a line, so only a margin is shown: an
+ * eighth of the trace, and at least one sample. */
+static struct interval stretch_to_show(const struct device_process *recorded,
+                                       const struct sampled_figure *sampled)
 {
-    const struct curve *watched = &device_process->reserved;
-    int64_t margin_ns = (watched->end_ns - watched->start_ns) / 8;
+    const struct curve *reserved = &recorded->reserved;
+    int64_t margin_ns = (reserved->end_ns - reserved->start_ns) / 8;
 
-    if (sampled_figure)
-        margin_ns = larger(margin_ns, 3 * sampled_figure->series.period_ns / 2);
-    return (struct interval){watched->start_ns - margin_ns, watched->end_ns + margin_ns};
+    if (sampled)
+        margin_ns = larger(margin_ns, 3 * sampled->series.period_ns / 2);
+    return (struct interval){reserved->start_ns - margin_ns, reserved->end_ns + margin_ns};
 }
 
 static int64_t highest_between(const struct series *series, int64_t from_ns, int64_t to_ns)
@@ -273,33 +273,31 @@ static void add_step(const struct drawing *drawing, const struct sampled_figure 
 {
     bool is_timed = drawing->chart->has_times && known(from_ns) && known(to_ns);
 
-    step.start_ns =
-        is_timed ? from_ns + drawing->device_process->shift_ns - drawing->start_ns : NO_VALUE;
+    step.start_ns = is_timed ? from_ns + drawing->recorded->shift_ns - drawing->start_ns : NO_VALUE;
     step.duration_ns = is_timed ? larger(to_ns - from_ns, 0) : NO_VALUE;
     step.peak_gpu_used_bytes =
-        is_timed && used
-            ? highest_between(&used->series, from_ns + drawing->device_process->shift_ns,
-                              to_ns + drawing->device_process->shift_ns)
-            : NO_VALUE;
+        is_timed && used ? highest_between(&used->series, from_ns + drawing->recorded->shift_ns,
+                                           to_ns + drawing->recorded->shift_ns)
+                         : NO_VALUE;
     VEC_PUSH(&drawing->chart->steps, step);
 }
 
 static void list_steps(const struct drawing *drawing, const struct sampled_figure *used)
 {
-    const struct device_process *device_process = drawing->device_process;
-    const reading_list *readings = &device_process->readings[READING_PROFILER];
+    const struct device_process *recorded = drawing->recorded;
+    const reading_list *readings = &recorded->readings[READING_PROFILER];
     struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
     size_t next = 0;
 
-    if (device_process->allocator.trace) {
-        VEC_EACH (const struct step, step, &device_process->allocator.trace->digest.steps)
+    if (recorded->allocator.trace) {
+        VEC_EACH (const struct step, step, &recorded->allocator.trace->digest.steps)
             add_step(drawing, used,
                      (struct chart_step){step->number, .peak = step->peak, .end = step->end},
                      time_from_us(step->start_us), time_from_us(step->end_us));
         return;
     }
-    VEC_EACH (const struct interval, range, &device_process->profiler_steps) {
-        struct chart_step step = {range - device_process->profiler_steps.items + 1, .peak = missing,
+    VEC_EACH (const struct interval, range, &recorded->profiler_steps) {
+        struct chart_step step = {range - recorded->profiler_steps.items + 1, .peak = missing,
                                   .end = missing};
         for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
             if (readings->items[next]->time.ns < range->from_ns)
@@ -315,12 +313,12 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
 
 static void draw_allocator(const struct drawing *drawing, int64_t budget)
 {
-    const struct device_process *device_process = drawing->device_process;
-    const reading_list *labelled = &device_process->readings[READING_TIMELINE],
-                       *readings = device_process_readings(device_process);
+    const struct device_process *recorded = drawing->recorded;
+    const reading_list *labelled = &recorded->readings[READING_TIMELINE],
+                       *readings = device_process_readings(recorded);
     bool has_both = labelled != readings && labelled->count && drawing->chart->has_times;
 
-    if (device_process->allocator.trace && device_process->allocator.history != HISTORY_NONE) {
+    if (recorded->allocator.trace && recorded->allocator.history != HISTORY_NONE) {
         draw_trace(drawing, budget);
         return;
     }
@@ -332,33 +330,32 @@ static void draw_allocator(const struct drawing *drawing, int64_t budget)
 
 static void draw_device_process(struct drawing *drawing, int64_t budget)
 {
-    const struct device_process *device_process = drawing->device_process;
+    const struct device_process *recorded = drawing->recorded;
     const struct sampled_figure *process =
-        device_process->smi_process ? &device_process->smi_process->used : NULL;
-    const struct sampled_figure *used = device_process->gpu ? &device_process->gpu->used : NULL;
+        recorded->smi_process ? &recorded->smi_process->used : NULL;
+    const struct sampled_figure *used = recorded->gpu ? &recorded->gpu->used : NULL;
     struct chart *chart = drawing->chart;
     bool has_cuda =
-        device_process->cuda &&
-        (!device_process->has_allocator ||
-         (chart->has_times && !known(device_process->untimed_foreign_bytes) &&
-          (device_process->allocator.trace || device_process->cuda->stamps == STAMP_EPOCH)));
+        recorded->cuda && (!recorded->has_allocator ||
+                           (chart->has_times && !known(recorded->untimed_foreign_bytes) &&
+                            (recorded->allocator.trace || recorded->cuda->stamps == STAMP_EPOCH)));
 
     process = chart->has_times && can_draw(drawing, process) ? process : NULL;
     used = chart->has_times && can_draw(drawing, used) ? used : NULL;
-    chart->lacks_logs = device_process->gpu && !process && !used;
+    chart->lacks_logs = recorded->gpu && !process && !used;
     int64_t lines = has_cuda + (process != NULL) + (used != NULL);
-    int64_t each = device_process->has_allocator ? budget / 8 : budget / larger(lines, 1);
-    int64_t all = larger(device_process->allocator.events, 0) +
-                  (has_cuda ? (int64_t)device_process->cuda->total.points.count + 2 : 0) +
+    int64_t each = recorded->has_allocator ? budget / SAMPLED_SHARE : budget / larger(lines, 1);
+    int64_t all = larger(recorded->allocator.events, 0) +
+                  (has_cuda ? (int64_t)recorded->cuda->total.points.count + 2 : 0) +
                   (process ? (int64_t)process->series.points.count : 0) +
                   (used ? (int64_t)used->series.points.count : 0);
-    if (all <= budget && device_process->allocator.trace) {
+    if (all <= budget && recorded->allocator.trace) {
         each = 2 * ASIDE_SHARE * budget; /* nothing needs thinning */
         budget += lines * each;
     }
     if (chart->has_times)
-        drawing->shown = stretch_to_show(device_process, used ? used : process);
-    if (device_process->has_allocator)
+        drawing->shown = stretch_to_show(recorded, used ? used : process);
+    if (recorded->has_allocator)
         draw_allocator(drawing, budget - lines * each);
     if (has_cuda)
         draw_cuda(drawing, each);
@@ -406,23 +403,22 @@ static int compare_points(const void *left, const void *right)
 void chart_draw(const struct alignment *alignment, struct focus focus,
                 const struct user_rules *rules, int64_t budget, struct chart *out)
 {
-    const struct device_process *device_process = focus_device_process(focus);
-    struct drawing drawing = {out, device_process, .shown = {-INT64_MAX, INT64_MAX},
+    const struct device_process *recorded = focus_device_process(focus);
+    struct drawing drawing = {out, recorded, .shown = {-INT64_MAX, INT64_MAX},
                               .categories = category_count(rules)};
 
     *out = (struct chart){.aside_peak_bytes = NO_VALUE};
-    if (device_process) {
-        out->has_times = known(device_process->reserved.start_ns);
-        out->process = device_process->process->name;
-        drawing.clock = device_process->clock;
+    if (recorded) {
+        out->has_times = known(recorded->reserved.start_ns);
+        out->process = recorded->process->name;
+        drawing.clock = recorded->clock;
     } else {
-        const struct gpu *gpu = focus.gpu->state;
-        const struct sampled_figure *sampled_figure = gpu->used.main ? &gpu->used : &gpu->listed;
-        out->has_times = sampled_figure->main->stamps != STAMP_NONE;
-        drawing.clock = sampled_figure->series.clock;
+        const struct sampled_figure *sampled = gpu_figure(focus.gpu->state);
+        out->has_times = sampled->main->stamps != STAMP_NONE;
+        drawing.clock = sampled->series.clock;
     }
     drawing.start_ns = state_clock_start(alignment->state, drawing.clock);
-    if (device_process)
+    if (recorded)
         draw_device_process(&drawing, budget);
     else
         draw_gpu(&drawing, focus.gpu->state, budget);

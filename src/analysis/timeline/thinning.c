@@ -1,5 +1,7 @@
 #include "analysis/timeline/thinning.h"
 
+#include "analysis/align/curve.h"
+
 enum { HIGHEST, HIGHEST_OTHER, LOWEST, LAST };
 
 struct thinning thinning_begin(int64_t from, int64_t to, int64_t count, int64_t budget)
@@ -41,17 +43,12 @@ void thinning_add(struct thinning *thinning, int64_t position, int64_t x, int64_
         }
 }
 
-static int compare_positions(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 void thinning_finish(struct thinning *thinning)
 {
     size_t count = 0;
 
     end_stretch(thinning);
-    VEC_SORT(&thinning->kept, compare_positions);
+    VEC_SORT(&thinning->kept, compare_keys);
     VEC_EACH (const int64_t, position, &thinning->kept)
         if (!count || thinning->kept.items[count - 1] != *position)
             thinning->kept.items[count++] = *position;

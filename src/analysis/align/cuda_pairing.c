@@ -3,47 +3,51 @@
 #include "analysis/align/segments.h"
 
 enum {
-    MAX_MARKS = 256, /* segments of one trace that are looked for */
-    MAX_LAGS = 4096,
-    FEWEST_TO_MOVE_A_CLOCK = 2,
+    MAX_LANDMARKS = 256,        /* a trace's first segments tell it from others; more only cost */
+    MAX_LAGS = 4096,            /* room for each of their addresses to be used 16 times */
+    FEWEST_TO_MOVE_A_CLOCK = 2, /* every process gets the same first address, so one is chance */
 };
 
+/* The lags of one process differ by the duration of a cudaMalloc, usually a millisecond or so. */
 #define SAME_LAG_NS (5 * MILLISECOND)
+/* A lag below this is that duration on a busy host, and no error of the clock. */
 #define SAME_CLOCK_NS (50 * MILLISECOND)
 
-struct mark {
+/* A segment of the trace that is looked for among CUPTI's allocations. */
+struct landmark {
     uint64_t address;
     int64_t size_bytes; /* NO_VALUE for mapped pages, which CUPTI reports one by one */
     int64_t time_ns;
 };
 
-typedef VEC(struct mark) mark_list;
+typedef VEC(struct landmark) landmark_list;
 
 struct pairing {
     struct cuda_use *use;
-    struct device_process *device_process;
+    struct device_process *recorded;
     int64_t matches;
     int64_t lag_ns; /* the trace's time less CUPTI's; NO_VALUE if the matches have no times */
 };
 
-static mark_list marks_of(const struct device_process *device_process)
+static landmark_list landmarks_of(const struct device_process *recorded)
 {
-    const struct trace *trace = device_process->allocator.trace;
-    mark_list marks = {0};
+    const struct trace *trace = recorded->allocator.trace;
+    landmark_list landmarks = {0};
 
     VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        if (segment_event_change(event) > 0 && marks.count < MAX_MARKS)
-            VEC_PUSH(
-                &marks,
-                (struct mark){event->address,
-                              event->action == ACTION_SEGMENT_MAP ? NO_VALUE : event->size_bytes,
-                              known_sum(time_from_us(event->time_us), device_process->shift_ns)});
+        if (segment_event_change(event) > 0 && landmarks.count < MAX_LANDMARKS)
+            VEC_PUSH(&landmarks,
+                     (struct landmark){
+                         event->address,
+                         event->action == ACTION_SEGMENT_MAP ? NO_VALUE : event->size_bytes,
+                         known_sum(time_from_us(event->time_us), recorded->shift_ns)});
     VEC_EACH (const struct dumped_segment, segment, &trace->segments)
-        if (marks.count < MAX_MARKS)
-            VEC_PUSH(&marks, (struct mark){segment->address,
-                                           segment->is_expandable ? NO_VALUE : segment->size_bytes,
-                                           NO_VALUE});
-    return marks;
+        if (landmarks.count < MAX_LANDMARKS)
+            VEC_PUSH(&landmarks,
+                     (struct landmark){segment->address,
+                                       segment->is_expandable ? NO_VALUE : segment->size_bytes,
+                                       NO_VALUE});
+    return landmarks;
 }
 
 /* The allocations at one address form a chain, the earliest first. */
@@ -66,17 +70,12 @@ static struct address_index index_addresses(const struct cuda_use *use)
     return index;
 }
 
-static int compare_lags(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 /* Addresses are used again, so the true lag is the one that most pairs agree on. */
 static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count)
 {
     size_t best = 0, best_count = 0;
 
-    qsort(lags, count, sizeof *lags, compare_lags);
+    qsort(lags, count, sizeof *lags, compare_keys);
     for (size_t first = 0, end = 0; first < count; first++) {
         while (end < count && lags[end] - SAME_LAG_NS <= lags[first])
             end++;
@@ -90,21 +89,21 @@ static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count
 }
 
 static struct pairing pair_up(struct cuda_use *use, const struct address_index *index,
-                              struct device_process *device_process, const mark_list *marks)
+                              struct device_process *recorded, const landmark_list *landmarks)
 {
-    struct pairing pairing = {use, device_process, 0, NO_VALUE};
+    struct pairing pairing = {use, recorded, 0, NO_VALUE};
     int64_t lags[MAX_LAGS];
     size_t count = 0;
 
-    VEC_EACH (const struct mark, mark, marks) {
-        const int64_t *first = map_find(&index->first, mark->address);
+    VEC_EACH (const struct landmark, landmark, landmarks) {
+        const int64_t *first = map_find(&index->first, landmark->address);
         bool found = false;
         for (int64_t i = first ? *first : -1; i >= 0 && count < MAX_LAGS; i = index->next[i]) {
-            if (!may_equal(mark->size_bytes, use->allocations.items[i].size_bytes))
+            if (!may_equal(landmark->size_bytes, use->allocations.items[i].size_bytes))
                 continue;
             found = true;
-            if (known(mark->time_ns) && use->stamps != STAMP_NONE)
-                lags[count++] = mark->time_ns - use->allocations.items[i].from_ns;
+            if (known(landmark->time_ns) && use->stamps != STAMP_NONE)
+                lags[count++] = landmark->time_ns - use->allocations.items[i].from_ns;
         }
         pairing.matches += found;
     }
@@ -124,9 +123,8 @@ static int compare_pairings(const void *left, const void *right)
         return COMPARE(b->matches, a->matches);
     if (known(a->lag_ns) && known(b->lag_ns) && llabs(a->lag_ns) != llabs(b->lag_ns))
         return COMPARE(llabs(a->lag_ns), llabs(b->lag_ns));
-    return a->use->source != b->use->source
-               ? COMPARE(a->use->source, b->use->source)
-               : COMPARE(a->device_process->source, b->device_process->source);
+    return a->use->source != b->use->source ? COMPARE(a->use->source, b->use->source)
+                                            : COMPARE(a->recorded->source, b->recorded->source);
 }
 
 static bool may_be_of(const struct align_state *state, const struct cuda_use *use,
@@ -144,16 +142,16 @@ static int compare_changes(const void *left, const void *right)
 }
 
 /* `shift_ns` puts CUPTI's times on the trace's own clock; NO_VALUE if nothing can. */
-static void find_foreign(struct device_process *device_process, int64_t shift_ns)
+static void find_foreign(struct device_process *recorded, int64_t shift_ns)
 {
-    const struct cuda_use *use = device_process->cuda;
-    struct segment_lives lives = segment_lives_of(device_process->allocator.trace);
+    const struct cuda_use *use = recorded->cuda;
+    struct segment_lifetimes lifetimes = segment_lifetimes_of(recorded->allocator.trace);
     struct curve direct = curve_flat(0);
     point_list changes = {0};
     int64_t bytes = 0, last_segment_ns = use->total.end_ns;
 
     VEC_EACH (const struct cuda_allocation, allocation, &use->allocations) {
-        if (segment_lives_include(&lives, allocation, shift_ns)) {
+        if (segment_lifetimes_include(&lifetimes, allocation, shift_ns)) {
             last_segment_ns = allocation->from_ns;
             continue;
         }
@@ -164,22 +162,22 @@ static void find_foreign(struct device_process *device_process, int64_t shift_ns
     VEC_SORT(&changes, compare_changes);
     VEC_EACH (const struct point, change, &changes)
         curve_add(&direct, change->time_ns, bytes += change->bytes);
-    device_process->foreign = curve_sum(&direct, &use->pools);
+    recorded->foreign = curve_sum(&direct, &use->pools);
     if (!known(shift_ns))
-        device_process->untimed_foreign_bytes = curve_at(&device_process->foreign, last_segment_ns);
+        recorded->untimed_foreign_bytes = curve_at(&recorded->foreign, last_segment_ns);
     VEC_RELEASE(&changes);
     VEC_RELEASE(&direct.points);
-    segment_lives_release(&lives);
+    segment_lifetimes_release(&lifetimes);
 }
 
 static void attach(const struct align_state *state, struct cuda_use *use,
-                   struct device_process *device_process)
+                   struct device_process *recorded)
 {
-    struct process *process = device_process->process;
+    struct process *process = recorded->process;
 
-    use->device_process = device_process;
-    device_process->cuda = use;
-    device_process->foreign_until_ns =
+    use->device_process = recorded;
+    recorded->cuda = use;
+    recorded->foreign_until_ns =
         time_checked(hosts_property(state, "cupti_ended_ns", process->host, use->pid, NO_VALUE));
     process->pid = known(use->pid) ? use->pid : process->pid;
     process->host = process->host ? process->host : state->origins[use->source].host;
@@ -187,42 +185,34 @@ static void attach(const struct align_state *state, struct cuda_use *use,
     process->peak_managed_bytes = use->peak_managed_bytes;
 }
 
-static const struct override *shift_given(const struct align_state *state,
-                                          const struct cuda_use *use)
-{
-    return override_for_file(&state->overrides.clock_shift, state_source(state, use->source)->file,
-                             state->origins[use->source].host, false);
-}
-
 static struct source_clock clock_of(const struct align_state *state, const struct pairing *pairing)
 {
-    const struct override *given = shift_given(state, pairing->use);
+    const struct override *given = state_given_shift(state, pairing->use->source);
     bool on_epoch = pairing->use->stamps == STAMP_EPOCH;
 
-    if (given)
-        return (struct source_clock){NO_VALUE, given->number, "given by --clock-shift"};
+    if (given || (on_epoch && !known(pairing->lag_ns)))
+        return clock_as_stated(given);
     if (known(pairing->lag_ns))
         return (struct source_clock){
             NO_VALUE, on_epoch && llabs(pairing->lag_ns) <= SAME_CLOCK_NS ? 0 : pairing->lag_ns,
             arena_printf(state->arena,
                          "the times at which it and %s made %lld of the same segments",
-                         pairing->device_process->process->file, (long long)pairing->matches)};
-    if (on_epoch)
-        return (struct source_clock){NO_VALUE, 0, "its times count from the Unix epoch"};
+                         pairing->recorded->process->file, (long long)pairing->matches)};
+
     return (struct source_clock){NO_VALUE, NO_VALUE, "no segment that it shares has a time"};
 }
 
-static void join_pair(struct align_state *state, const struct pairing *pairing)
+static void accept_pairing(struct align_state *state, const struct pairing *pairing)
 {
     struct cuda_use *use = pairing->use;
-    struct device_process *device_process = pairing->device_process;
+    struct device_process *recorded = pairing->recorded;
     struct source_clock clock = clock_of(state, pairing);
-    bool timed = known(clock.shift_ns) && known(device_process->reserved.start_ns);
+    bool timed = known(clock.shift_ns) && known(recorded->reserved.start_ns);
 
-    attach(state, use, device_process);
-    find_foreign(device_process, timed ? clock.shift_ns - device_process->shift_ns : NO_VALUE);
+    attach(state, use, recorded);
+    find_foreign(recorded, timed ? clock.shift_ns - recorded->shift_ns : NO_VALUE);
     if (timed) {
-        curve_shift(&device_process->foreign, clock.shift_ns);
+        curve_shift(&recorded->foreign, clock.shift_ns);
         curve_shift(&use->total, clock.shift_ns);
     }
     if (!state->alignment->clocks.items[use->source].evidence)
@@ -230,7 +220,7 @@ static void join_pair(struct align_state *state, const struct pairing *pairing)
     state_infer(
         state,
         (struct inference){
-            state_source(state, use->source)->file, "allocator", device_process->process->file,
+            state_source(state, use->source)->file, "allocator", recorded->process->file,
             .evidence = pairing->matches
                             ? arena_printf(state->arena,
                                            "%lld segments lie at addresses that it saw allocated",
@@ -240,29 +230,29 @@ static void join_pair(struct align_state *state, const struct pairing *pairing)
 
 static bool is_left_out(const struct align_state *state, const struct cuda_use *use)
 {
-    const struct override *given = shift_given(state, use);
+    const struct override *given = state_given_shift(state, use->source);
 
     return given && !known(given->number);
 }
 
-void cuda_join_snapshots(struct align_state *state)
+void cuda_pair_with_snapshots(struct align_state *state)
 {
     VEC(struct pairing) pairings = {0};
     size_t count = state->cuda_uses.count ? state->device_processes.count : 0;
-    mark_list *marks = xcalloc(count + 1, sizeof *marks);
+    landmark_list *landmarks = xcalloc(count + 1, sizeof *landmarks);
 
     for (size_t i = 0; i < count; i++)
-        marks[i] = marks_of(state->device_processes.items[i]);
+        landmarks[i] = landmarks_of(state->device_processes.items[i]);
     VEC_EACH (struct cuda_use *, each, &state->cuda_uses) {
         struct cuda_use *use = *each;
         struct address_index index = index_addresses(use);
         for (size_t i = 0; i < count; i++) {
-            struct device_process *device_process = state->device_processes.items[i];
-            if (!may_be_of(state, use, device_process->process) || is_left_out(state, use))
+            struct device_process *recorded = state->device_processes.items[i];
+            if (!may_be_of(state, use, recorded->process) || is_left_out(state, use))
                 continue;
-            struct pairing pairing = pair_up(use, &index, device_process, &marks[i]);
-            if (pairing.matches || (known(use->pid) && device_process->process->pid == use->pid &&
-                                    device_process->allocator.device == use->device))
+            struct pairing pairing = pair_up(use, &index, recorded, &landmarks[i]);
+            if (pairing.matches || (known(use->pid) && recorded->process->pid == use->pid &&
+                                    recorded->allocator.device == use->device))
                 VEC_PUSH(&pairings, pairing);
         }
         map_release(&index.first);
@@ -270,12 +260,12 @@ void cuda_join_snapshots(struct align_state *state)
     }
     VEC_SORT(&pairings, compare_pairings);
     VEC_EACH (const struct pairing, pairing, &pairings)
-        if (!pairing->use->device_process && !pairing->device_process->cuda &&
-            may_be_of(state, pairing->use, pairing->device_process->process))
-            join_pair(state, pairing);
+        if (!pairing->use->device_process && !pairing->recorded->cuda &&
+            may_be_of(state, pairing->use, pairing->recorded->process))
+            accept_pairing(state, pairing);
     for (size_t i = 0; i < count; i++)
-        VEC_RELEASE(&marks[i]);
-    free(marks);
+        VEC_RELEASE(&landmarks[i]);
+    free(landmarks);
     VEC_RELEASE(&pairings);
 }
 
@@ -287,16 +277,15 @@ static struct process *printing_process(const struct align_state *state, const s
     const struct device_process *best = NULL;
 
     VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *device_process = *each;
-        bool belongs = device_process->source == use->source || state->processes.count == 1 ||
-                       (known(rank) && device_process->process->rank == rank);
-        if (belongs && !device_process->process->snapshot && !device_process->cuda &&
-            device_process->has_held && may_equal(device_process->allocator.device, use->device) &&
-            may_be_of(state, use, device_process->process) &&
-            device_process->reserved.peak_bytes <=
-                use->total.peak_bytes + use->total.peak_bytes / 100 &&
-            (!best || device_process->reserved.peak_bytes > best->reserved.peak_bytes))
-            best = device_process;
+        const struct device_process *recorded = *each;
+        bool belongs = recorded->source == use->source || state->processes.count == 1 ||
+                       (known(rank) && recorded->process->rank == rank);
+        if (belongs && !recorded->process->snapshot && !recorded->cuda && recorded->has_held &&
+            may_equal(recorded->allocator.device, use->device) &&
+            may_be_of(state, use, recorded->process) &&
+            recorded->reserved.peak_bytes <= use->total.peak_bytes + use->total.peak_bytes / 100 &&
+            (!best || recorded->reserved.peak_bytes > best->reserved.peak_bytes))
+            best = recorded;
     }
     return best && !is_left_out(state, use) ? best->process : NULL;
 }
@@ -305,13 +294,12 @@ static struct process *printing_process(const struct align_state *state, const s
 static struct process *process_for(struct align_state *state, const struct cuda_use *use)
 {
     VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *device_process = *each;
-        if (device_process->cuda
-                ? device_process->cuda->source == use->source &&
-                      device_process->cuda->pid == use->pid
-                : known(use->pid) && device_process->process->pid == use->pid &&
-                      may_be_of(state, use, device_process->process) && !is_left_out(state, use))
-            return device_process->process;
+        const struct device_process *recorded = *each;
+        if (recorded->cuda
+                ? recorded->cuda->source == use->source && recorded->cuda->pid == use->pid
+                : known(use->pid) && recorded->process->pid == use->pid &&
+                      may_be_of(state, use, recorded->process) && !is_left_out(state, use))
+            return recorded->process;
     }
     struct process *process = printing_process(state, use);
     if (process)
@@ -326,26 +314,24 @@ static struct process *process_for(struct align_state *state, const struct cuda_
 static void add_device_process(struct align_state *state, struct cuda_use *use)
 {
     struct process *process = process_for(state, use);
-    struct device_process *device_process = state_device_process(state, process, use->device);
-    const struct override *given = shift_given(state, use);
+    struct device_process *recorded = state_device_process(state, process, use->device);
+    const struct override *given = state_given_shift(state, use->source);
     int64_t shift_ns = given ? given->number : use->stamps == STAMP_EPOCH ? 0 : NO_VALUE;
 
     if (known(shift_ns))
         curve_shift(&use->total, shift_ns);
     if (known(shift_ns) && !state->alignment->clocks.items[use->source].evidence)
-        state->alignment->clocks.items[use->source] = (struct source_clock){
-            NO_VALUE, shift_ns,
-            given ? "given by --clock-shift" : "its times count from the Unix epoch"};
-    if (!device_process || device_process->cuda) {
-        device_process = state_add_device_process(state, process, use->source, use->device);
-        device_process->clock =
+        state->alignment->clocks.items[use->source] = clock_as_stated(given);
+    if (!recorded || recorded->cuda) {
+        recorded = state_add_device_process(state, process, use->source, use->device);
+        recorded->clock =
             known(shift_ns) ? RUN_CLOCK : state_private_clock(use->source, use->stamps);
-        device_process->foreign = curve_sum(&use->total, &device_process->reserved);
-        device_process->reserved.start_ns = use->total.start_ns;
-        device_process->reserved.end_ns = use->total.end_ns;
-        device_process->has_held = true;
+        recorded->foreign = curve_sum(&use->total, &recorded->reserved);
+        recorded->reserved.start_ns = use->total.start_ns;
+        recorded->reserved.end_ns = use->total.end_ns;
+        recorded->has_held = true;
     }
-    attach(state, use, device_process);
+    attach(state, use, recorded);
 }
 
 void cuda_add_device_processes(struct align_state *state)
