@@ -28,15 +28,16 @@ CREATE TABLE derived_steps (
 CREATE TABLE derived_caveats (id INTEGER PRIMARY KEY, category INTEGER, text TEXT);
 
 -- Owned by a trace, and there for the views alone: commands label a history as they load it.
--- Few blocks differ in more than their step, so each distinct label is kept once, and each row of
--- derived_label_rows serves 64 blocks, with 8 digits for a block's label and 8 for its step.
+-- Each distinct label is kept once. A stretch is a run of blocks born in one step: its id is that of
+-- its first block, and it lists the position in derived_labels of each one's label.
 
 CREATE TABLE derived_labels (
     id INTEGER PRIMARY KEY,
     category TEXT, detail TEXT, rule TEXT, phase TEXT, line TEXT, weak INTEGER,
     padding_bytes INTEGER, pool INTEGER
 );
-CREATE TABLE derived_label_rows (id INTEGER PRIMARY KEY, digits TEXT);
+CREATE TABLE derived_stretches (id INTEGER PRIMARY KEY, step INTEGER, labels TEXT);
+CREATE INDEX derived_stretches_by_step ON derived_stretches (step);
 
 -- The long lists of a source's log once more, in the form that src/store/packed.c loads quickly.
 

@@ -125,17 +125,17 @@ CREATE VIEW allocations AS SELECT
     l.detail, -- the finer name, such as backward for temporaries
     l.rule, -- the rule that gave the category
     l.weak, -- 1 if its evidence is weak
-    nullif(CAST(substr(d.digits, (b.id & 63) * 16 + 9, 8) AS INTEGER), 0) AS step, -- of its birth
+    d.step, -- of its birth
     l.phase, -- of its birth
     l.line, -- the user's or the model's line that made it
     (t.snapshot_id << 32) + b.alloc_stack AS stack, -- as in stacks
     (t.snapshot_id << 32) + b.free_stack AS free_stack, -- likewise
     (t.snapshot_id << 32) + b.done_stack AS free_completed_stack -- likewise
 FROM internal_traces t
-CROSS JOIN fact_blocks b ON b.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
-LEFT JOIN derived_label_rows d ON d.id = (t.id << 32) + ((b.id & 0xffffffff) >> 6)
-LEFT JOIN derived_labels l
-    ON l.id = (t.id << 32) + CAST(substr(d.digits, (b.id & 63) * 16 + 1, 8) AS INTEGER)
+CROSS JOIN derived_stretches d ON d.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
+CROSS JOIN json_each(d.labels) j
+CROSS JOIN fact_blocks b ON b.id = d.id + j.key
+LEFT JOIN derived_labels l ON l.id = (t.id << 32) + j.value
 LEFT JOIN fact_pools p ON p.id = (t.id << 32) + l.pool;
 
 -- One row per frame of each stack.

@@ -27,7 +27,7 @@ static void drop_derived_tables(void)
 {
     change_store(cell_text(
         first_row("SELECT group_concat('DROP TABLE ' || name, ';') AS sql FROM sqlite_master "
-                  "WHERE name GLOB 'derived_*'"),
+                  "WHERE type = 'table' AND name GLOB 'derived_*'"),
         "sql"));
 }
 

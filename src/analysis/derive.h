@@ -5,10 +5,6 @@
 
 #include "model/snapshot.h"
 
-/* Raise it whenever a derived figure or a derived table changes: stores then derive theirs again.
- */
-enum { ANALYSIS_VERSION = 1 };
-
 /* Fills the history's derived fields and makes the digest anew. `rules` may be NULL. Traces of
  * different snapshots may be derived at the same time. */
 void derive_trace(struct trace *trace, const struct user_rules *rules);

@@ -2,12 +2,10 @@
 
 #include "import/unsupported.h"
 
-/* The first that recognises a file reads it. */
 static const struct importer *const importers[] = {
-    &unsupported_importer,      &snapshot_pickle_importer, &nsight_importer,
-    &manifest_importer,     &recorder_dump_importer,   &snapshot_json_importer,
-    &chrome_trace_importer, &memory_timeline_importer, &smi_xml_importer,
-    &text_log_importer,
+#define FILE_FORMAT(name) &name##_importer,
+#define LINE_FORMAT(name)
+#include "import/formats.def"
 };
 
 int import_stream(struct stream *stream, const struct import_options *options,

@@ -35,12 +35,8 @@ struct importer {
                 struct error *err);
 };
 
-extern const struct importer snapshot_pickle_importer, snapshot_json_importer;
-extern const struct importer manifest_importer, recorder_dump_importer;
-extern const struct importer chrome_trace_importer, memory_timeline_importer;
-extern const struct importer nsight_importer;  /* any SQLite file */
-extern const struct importer unsupported_importer; /* known formats that we cannot read */
-extern const struct importer smi_xml_importer;
-extern const struct importer text_log_importer; /* any text, through import/line_reader.h */
+#define FILE_FORMAT(name) extern const struct importer name##_importer;
+#define LINE_FORMAT(name) extern const struct line_reader name##_line_reader;
+#include "import/formats.def"
 
 #endif

@@ -17,6 +17,4 @@ struct line_reader {
     int (*close)(void *state, struct error *err);
 };
 
-extern const struct line_reader cupti_line_reader;
-
 #endif

@@ -7,12 +7,10 @@
 #include "base/text.h"
 #include "import/text_screen.h"
 
-/* nvidia-smi's comes last, since within a table it judges every line that is left. */
 static const struct line_reader *const readers[] = {
-    &cupti_line_reader,
-    &oom_line_reader,
-    &memory_summary_line_reader,
-    &smi_line_reader,
+#define FILE_FORMAT(name)
+#define LINE_FORMAT(name) &name##_line_reader,
+#include "import/formats.def"
 };
 
 struct dispatch {

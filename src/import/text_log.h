@@ -4,8 +4,6 @@
 
 #include "import/line_reader.h"
 
-extern const struct line_reader oom_line_reader, memory_summary_line_reader, smi_line_reader;
-
 /* Offers the lines to the readers. Gives up if none takes one of the first `patience_bytes`. */
 int text_log_read(struct stream *stream, const struct import_options *options,
                   int64_t patience_bytes, struct source *source, struct error *err);

@@ -2,6 +2,7 @@
  * change nothing, and a changed file is refused. */
 #include <string.h>
 
+#include "analysis/align/align.h"
 #include "base/text.h"
 #include "pipeline/pipeline.h"
 #include "pipeline/readers.h"
@@ -180,10 +181,7 @@ static int take_file(struct ingest *ingest, struct readers *readers, struct task
         add_source(ingest, source, snapshot) < 0)
         return -1;
     readers_wait(readers, task, TASK_DERIVED);
-    for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
-        if (store_add_derived(ingest->store, snapshot->traces.items[i], ingest->err) < 0)
-            return -1;
-    return 0;
+    return snapshot ? stored_add_derived(ingest->store, snapshot, ingest->err) : 0;
 }
 
 static int take_files(struct ingest *ingest)

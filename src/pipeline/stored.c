@@ -1,6 +1,8 @@
 #include "pipeline/stored.h"
 
+#include "analysis/align/align.h"
 #include "analysis/derive.h"
+#include "analysis/rollup/labels.h"
 #include "pipeline/pipeline.h"
 
 int stored_load_histories(struct store *store, struct snapshot *snapshot, struct error *err)
@@ -19,14 +21,23 @@ void stored_drop_histories(struct snapshot *snapshot)
     stacks_init(&snapshot->stacks);
 }
 
+int stored_add_derived(struct store *store, const struct snapshot *snapshot, struct error *err)
+{
+    int rc = 0;
+
+    for (size_t i = 0; rc == 0 && i < snapshot->traces.count; i++) {
+        struct labels labels = labels_of(snapshot->traces.items[i]);
+        rc = store_add_derived(store, snapshot->traces.items[i], &labels, err);
+        labels_release(&labels);
+    }
+    return rc;
+}
+
 int stored_derive(struct store *store, struct snapshot *snapshot, struct error *err)
 {
-    VEC_EACH (struct trace *, trace, &snapshot->traces) {
+    VEC_EACH (struct trace *, trace, &snapshot->traces)
         derive_trace(*trace, NULL);
-        if (store_add_derived(store, *trace, err) < 0)
-            return -1;
-    }
-    return 0;
+    return stored_add_derived(store, snapshot, err);
 }
 
 int stored_align(struct store *store, const struct run *run, struct alignment *out,

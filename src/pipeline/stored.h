@@ -8,9 +8,11 @@
 int stored_load_histories(struct store *store, struct snapshot *snapshot, struct error *err);
 /* Also drops the stacks. */
 void stored_drop_histories(struct snapshot *snapshot);
+/* Stores what was derived from the loaded traces of a stored snapshot. */
+int stored_add_derived(struct store *store, const struct snapshot *snapshot, struct error *err);
 /* Derives the loaded traces of a stored snapshot, and stores that. */
 int stored_derive(struct store *store, struct snapshot *snapshot, struct error *err);
-/* Joins the loaded run's sources, and stores that. */
+/* Aligns the loaded run's sources, and stores that. */
 int stored_align(struct store *store, const struct run *run, struct alignment *out,
                  struct error *err);
 

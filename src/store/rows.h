@@ -107,7 +107,7 @@ int64_t block_batch_device(const struct block_batch *batch);
 void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 /* These are never loaded. With NULL they remove. */
-void label_rows(struct rows *rows, const struct trace *trace);
-void joined_rows(struct rows *rows, const struct alignment *alignment);
+void label_rows(struct rows *rows, const struct trace *trace, const struct labels *labels);
+void alignment_rows(struct rows *rows, const struct alignment *alignment);
 
 #endif

@@ -126,12 +126,13 @@ int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *sna
     return rows.rc;
 }
 
-int store_add_derived(struct store *store, struct trace *trace, struct error *err)
+int store_add_derived(struct store *store, struct trace *trace, const struct labels *labels,
+                      struct error *err)
 {
     struct rows rows = {.store = store, .owner = trace->id, .err = err};
 
     digest_rows(&rows, ROWS_INSERT, &trace->digest);
-    label_rows(&rows, trace);
+    label_rows(&rows, trace, labels);
     return rows.rc;
 }
 
@@ -140,8 +141,8 @@ int store_replace_alignment(struct store *store, const struct alignment *alignme
 {
     struct rows rows = {.store = store, .owner = alignment->run->id, .err = err};
 
-    joined_rows(&rows, NULL);
-    joined_rows(&rows, alignment);
+    alignment_rows(&rows, NULL);
+    alignment_rows(&rows, alignment);
     return rows.rc;
 }
 
@@ -153,7 +154,7 @@ static int remove_trace(struct store *store, int64_t id, struct error *err)
     outline_rows(&rows, ROWS_REMOVE, &nothing);
     history_rows(&rows, ROWS_REMOVE, &nothing);
     digest_rows(&rows, ROWS_REMOVE, &nothing.digest);
-    label_rows(&rows, NULL);
+    label_rows(&rows, NULL, NULL);
     return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_traces WHERE id = ?", "i", id);
 }
 
@@ -204,7 +205,7 @@ int store_remove_run(struct store *store, int64_t id, struct error *err)
 {
     struct rows rows = {.store = store, .owner = id, .err = err};
 
-    joined_rows(&rows, NULL);
+    alignment_rows(&rows, NULL);
     if (rows.rc < 0 ||
         remove_each(store, "SELECT id FROM fact_snapshots WHERE run_id = ?", id,
                     store_remove_snapshot, err) < 0 ||

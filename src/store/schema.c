@@ -1,7 +1,6 @@
 /* The store's format: recognising it, making it, and migrating it. */
 #include <inttypes.h>
 
-#include "analysis/derive.h"
 #include "base/text.h"
 #include "store/sql.h"
 

@@ -5,9 +5,14 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include "analysis/align/align.h"
+#include "base/error.h"
+#include "model/alignment.h"
+#include "model/labels.h"
 
 struct store;
+
+/* Raise it whenever a derived figure, table or view changes: stores then derive theirs again. */
+enum { ANALYSIS_VERSION = 2 };
 
 enum store_access {
     STORE_READ, /* a file that does not exist reads as an empty store, and is not made */
@@ -54,15 +59,17 @@ int store_add_source(struct store *store, int64_t run_id, struct source *source,
 /* Reads no derived field, so the snapshot may be derived meanwhile. */
 int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
                        struct error *err);
-/* Writing blocks takes as long as reading them, so it can start while their file is still being
- * read. The reading thread copies some, and the store's thread adds the copy and frees it. The next
- * store_add_snapshot takes them over, unless they are discarded. */
+/* Writing blocks takes as long as reading them, so it starts while their file is still being read,
+ * which saves a sixth of an ingest (docs/speed.md). The reading thread copies some, and the store's
+ * thread adds the copy and frees it. The next store_add_snapshot takes them over, unless they are
+ * discarded. */
 struct block_batch;
 struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count);
 int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err);
 int store_discard_early_blocks(struct store *store, struct error *err);
-/* The digest and the blocks' labels. */
-int store_add_derived(struct store *store, struct trace *trace, struct error *err);
+/* The trace's digest, and its blocks' labels. */
+int store_add_derived(struct store *store, struct trace *trace, const struct labels *labels,
+                      struct error *err);
 /* The derived copy of a log, which store_add_source also makes. */
 int store_pack_log(struct store *store, struct source *source, struct error *err);
 int store_replace_alignment(struct store *store, const struct alignment *alignment,

@@ -1,4 +1,4 @@
-/* What joining a run's sources found, for the views. */
+/* What aligning a run's sources found, for the views. */
 #include "store/rows.h"
 
 struct clock_row {
@@ -36,7 +36,7 @@ static const struct row_type allocators = ROW_TYPE(
     INTEGER(device), INTEGER(events), INTEGER(steps), COUNTERS(peak), COUNTERS(end));
 #undef ROW
 
-void joined_rows(struct rows *rows, const struct alignment *alignment)
+void alignment_rows(struct rows *rows, const struct alignment *alignment)
 {
     if (!alignment) {
         rows_remove(rows, &clocks);

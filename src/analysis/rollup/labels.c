@@ -1,0 +1,39 @@
+#include "analysis/rollup/labels.h"
+
+#include "analysis/categories/categories.h"
+#include "analysis/stacks/places.h"
+
+struct labels labels_of(const struct trace *trace)
+{
+    struct places *places = places_new(trace, NULL);
+    struct labels labels = {0};
+    struct intern seen = {0};
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        int64_t padding_bytes = block->size_bytes - block->requested_bytes;
+        uint64_t key[] = {
+            (uint64_t)padding_bytes << 16 | block->pool,
+            (uint64_t)block->stack << 32 | (uint64_t)block->rule << 16 |
+                (uint64_t)block->category << 8 | (uint64_t)block->phase << 1 | block->weak,
+        };
+        uint32_t number = intern_bytes(&seen, key, sizeof key);
+        VEC_PUSH(&labels.of_block, number);
+        if (number < labels.distinct.count)
+            continue;
+        struct rule_info rule = rule_info(block->rule);
+        const char *line = intern_string(&labels.strings, place_of_block(places, block)->label);
+        VEC_PUSH(&labels.distinct, (struct label){category_name(NULL, block->category), rule.detail,
+                                                  rule.name, phase_name(block->phase), line,
+                                                  block->weak, padding_bytes, block->pool});
+    }
+    places_free(places);
+    intern_release(&seen);
+    return labels;
+}
+
+void labels_release(struct labels *labels)
+{
+    VEC_RELEASE(&labels->distinct);
+    VEC_RELEASE(&labels->of_block);
+    intern_release(&labels->strings);
+}
