@@ -22,8 +22,8 @@ static void the_manual_has_every_command_and_option(void **state)
     (void)state;
     for (const struct command *command = commands; command->name; command++)
         assert_contains(manual, formatted("\n.SS %s", command->name));
-    for (int id = 0; id < OPTION_COUNT; id++)
-        assert_contains(manual, escaped(formatted("--%s", option_table[id].name)));
+    for (const struct option *option = option_table; option->name; option++)
+        assert_contains(manual, escaped(formatted("--%s", option->name)));
 }
 
 static void help_has_examples_and_fits_the_screen(void **state)
@@ -49,11 +49,17 @@ static void misuse_exits_2_and_names_the_word(void **state)
         {"table", "-oout.pdf", "'out.pdf'"},    {"table", "--per-rank=1", "takes no value"},
         {"ingest", "--name=a/b", "'a/b'"},      {"ingest", "--jobs=0", "--jobs"},
         {"sumary", "--at=end", "'sumary'"},     {"runs", "--format=csv", "too many"},
+        {"top", "--by=line,x", "'x'"},          {"table", "--columns=x", "'x'"},
+        {"whatif", "--conf=x", "--conf"},       {"whatif", "--limit=abc", "'abc'"},
+        {"report", "--rows=abc", "'abc'"},      {"diff", "--metric=x", "'x'"},
+        {"timeline", "--points=1", "'1'"},      {"summary", "--utc-offset=+25", "'+25'"},
     };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct outcome outcome = run_tool(cases[i][0], fixture("runs/linear"), cases[i][1]);
+        bool needs_data = starts_with(cases[i][1], "--table");
+        struct outcome outcome =
+            run_tool(cases[i][0], needs_data ? fixture("runs/linear") : "missing/", cases[i][1]);
         assert_contains(outcome.err, cases[i][2]);
         assert_int_equal(outcome.status, 2);
         assert_string_equal(outcome.out, "");

@@ -1,34 +1,20 @@
 #include "cli/commands.h"
 
 #include "cli/terminal.h"
-#include "record/record.h"
 
-#define WRITING (HAS(FORMAT) | HAS(OUTPUT) | HAS(TABLE) | HAS(UNITS) | HAS(DB))
-#define READING                                                                                    \
-    (HAS(SMI_COLUMNS) | HAS(SKIP_DAMAGED) | HAS(JOBS) | HAS(UTC_OFFSET) | HAS(CLOCK_SHIFT) |       \
-     HAS(GPU_MAP) | HAS(PID_MAP))
-#define ON_RUNS (WRITING | READING | HAS(RANK) | HAS(DEVICE))
-#define AT_A_MOMENT (ON_RUNS | HAS(AT) | HAS(RULES))
+#define WRITING "format output table units db "
+#define READING "smi-columns skip-damaged jobs utc-offset clock-shift gpu-map pid-map "
+#define ON_RUNS "rank device " WRITING READING
 
 static int record_command(struct invocation *invocation, struct error *err)
 {
-    const char *const *values = invocation->arguments.values;
-    struct record_options options = {
-        .folder = values[OPTION_FOLDER],
-        .command = (char *const *)invocation->arguments.operands.items,
-        .program = invocation->arguments.program,
-        .steps = values[OPTION_STEPS],
-        .context = values[OPTION_CONTEXT],
-        .stacks = values[OPTION_STACKS],
-        .max_entries = values[OPTION_MAX_ENTRIES],
-        .dump_signal = values[OPTION_DUMP_SIGNAL],
-        .interval = values[OPTION_INTERVAL],
-        .tell = terminal_tell,
-    };
+    struct record_options *options = &invocation->options.record;
 
-    if (!options.folder)
+    options->command = (char *const *)invocation->options.operands.items;
+    options->tell = terminal_tell;
+    if (!options->folder)
         return error_misuse(err, "name a folder to record into, with -o DIR");
-    return record_job(&options, &invocation->job_status, err);
+    return record_job(options, &invocation->job_status, err);
 }
 
 const struct command commands[] = {
@@ -42,9 +28,9 @@ const struct command commands[] = {
                     "record -o run/ --steps=3 -- torchrun --nproc-per-node=8 train.py\n",
         .fewest_operands = 1,
         .most_operands = ANY_NUMBER,
-        .options = HAS(FOLDER) | HAS(STEPS) | HAS(CONTEXT) | HAS(STACKS) | HAS(MAX_ENTRIES) |
-                   HAS(DUMP_SIGNAL) | HAS(INTERVAL),
+        .options = "output steps context stacks max-entries dump-signal interval",
         .act = record_command,
+        .runs_a_job = true,
     },
     {
         .name = "summary",
@@ -56,8 +42,7 @@ const struct command commands[] = {
                     "summary gpt2 --at=step:3 --rank=1\n"
                     "summary - < pasted.txt\n",
         .most_operands = 1,
-        .options = AT_A_MOMENT | HAS(PER_RANK),
-        .act = answer_from_runs,
+        .options = "per-rank at rules " ON_RUNS,
         .build = report_summary,
     },
     {
@@ -70,8 +55,7 @@ const struct command commands[] = {
                     "table --format=xlsx\n"
                     "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
         .most_operands = ANY_NUMBER,
-        .options = AT_A_MOMENT | HAS(COLUMNS) | HAS(AGAINST) | HAS(PER_RANK),
-        .act = answer_from_runs,
+        .options = "columns against per-rank at rules " ON_RUNS,
         .build = report_table,
     },
     {
@@ -83,8 +67,7 @@ const struct command commands[] = {
         .examples = "top run/ --by=category,line\n"
                     "top run/ --at=oom --by=stack --format=folded\n",
         .most_operands = 1,
-        .options = AT_A_MOMENT | HAS(BY) | HAS(ROWS),
-        .act = answer_from_runs,
+        .options = "by rows at rules " ON_RUNS,
         .build = report_top,
     },
     {
@@ -95,8 +78,7 @@ const struct command commands[] = {
         .examples = "allocations run/ -o blocks.csv\n"
                     "allocations run/ --at=peak\n",
         .most_operands = 1,
-        .options = AT_A_MOMENT | HAS(ROWS),
-        .act = answer_from_runs,
+        .options = "rows at rules " ON_RUNS,
         .build = report_allocations,
     },
     {
@@ -109,8 +91,7 @@ const struct command commands[] = {
                     "timeline run/ --table=steps --format=csv\n"
                     "timeline run/ --format=perfetto -o memory.json\n",
         .most_operands = 1,
-        .options = ON_RUNS | HAS(RULES) | HAS(POINTS) | HAS(PER_RANK),
-        .act = answer_from_runs,
+        .options = "rules points per-rank " ON_RUNS,
         .build = report_timeline,
     },
     {
@@ -123,9 +104,9 @@ const struct command commands[] = {
                     "diff run/ --at=step:2,step:-1\n"
                     "diff main/ branch/ --fail-above=5%\n",
         .most_operands = 2,
-        .options = AT_A_MOMENT | HAS(ROWS) | HAS(FAIL_ABOVE) | HAS(METRIC),
-        .act = answer_from_runs,
+        .options = "rows fail-above metric at rules " ON_RUNS,
         .build = report_diff,
+        .has_two_sides = true,
     },
     {
         .name = "whatif",
@@ -136,8 +117,7 @@ const struct command commands[] = {
         .examples = "whatif run/\n"
                     "whatif run/ --conf=expandable_segments:True --gpu-memory=24GiB\n",
         .most_operands = 1,
-        .options = ON_RUNS | HAS(CONF) | HAS(LIMIT) | HAS(GPU_MEMORY),
-        .act = answer_from_runs,
+        .options = "conf limit gpu-memory " ON_RUNS,
         .build = report_whatif,
     },
     {
@@ -150,9 +130,9 @@ const struct command commands[] = {
                     "fit b2/ b4/ --sizes=2,4 --gpu-memory=24GiB\n",
         .fewest_operands = 2,
         .most_operands = ANY_NUMBER,
-        .options = ON_RUNS | HAS(SIZES) | HAS(PREDICT) | HAS(LIMIT) | HAS(GPU_MEMORY),
-        .act = answer_from_runs,
+        .options = "sizes predict limit gpu-memory " ON_RUNS,
         .build = report_fit,
+        .check = report_fit_check,
     },
     {
         .name = "report",
@@ -163,8 +143,7 @@ const struct command commands[] = {
         .examples = "report run/ -o report.html\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = AT_A_MOMENT | HAS(POINTS) | HAS(ROWS),
-        .act = answer_from_runs,
+        .options = "points rows at rules " ON_RUNS,
         .build = report_everything,
         .default_format = "html",
     },
@@ -180,7 +159,7 @@ const struct command commands[] = {
                     "ingest snapshot.pickle gpu.csv --name=baseline\n",
         .fewest_operands = 1,
         .most_operands = ANY_NUMBER,
-        .options = WRITING | READING | HAS(NAME) | HAS(REPLACE),
+        .options = "name replace " WRITING READING,
         .act = ingest_paths,
     },
     {

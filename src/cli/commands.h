@@ -5,18 +5,14 @@
 #include <stdio.h>
 
 #include "cli/options.h"
-#include "pipeline/pipeline.h"
-#include "report/reports.h"
 
 enum { ANY_NUMBER = INT32_MAX };
 
 /* One run of the program. */
 struct invocation {
     const struct command *command;
-    struct arguments arguments;
-    struct user_rules rules;
+    struct options options;
     struct result result;
-    bool for_flame_graph;
     int job_status; /* record's, as waitpid gives it */
 };
 
@@ -28,10 +24,14 @@ struct command {
     const char *details;  /* for its own --help */
     const char *examples; /* a line each */
     size_t fewest_operands, most_operands;
-    option_set options;
+    const char *options; /* names in option_table, between spaces, in the order of --help */
+    /* A command has one of these two: it answers from the runs that its operands name, or acts. */
+    report_builder *build;
     command_action *act;
-    report_builder *build;      /* for answer_from_runs */
+    request_check *check;       /* may be NULL */
     const char *default_format; /* NULL for text */
+    bool has_two_sides;         /* --at, --rank and --device take A,B, and one run serves as both */
+    bool runs_a_job;            /* all from the first operand on is the job's command */
 };
 
 /* Ends with a NULL name. */
@@ -39,11 +39,8 @@ extern const struct command commands[];
 
 /* store_actions.c */
 command_action ingest_paths, list_runs, remove_runs, run_query;
-const char *store_path_of(const struct arguments *arguments);
-int ingest_options_of(const struct arguments *arguments, struct ingest_options *out,
-                      struct error *err);
 
-/* answer.c */
+/* open_runs.c */
 command_action answer_from_runs;
 
 /* help.c */

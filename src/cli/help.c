@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/parse.h"
 #include "cli/commands.h"
 
 enum { WIDTH = 100, HELP_COLUMN = 32 };
@@ -25,7 +26,7 @@ static void print_examples(FILE *out, const char *lines)
         fprintf(out, "  " PACKAGE_NAME " %.*s\n", (int)length, lines);
 }
 
-static void print_option(FILE *out, const struct option_info *option)
+static void print_option(FILE *out, const struct option *option)
 {
     int column = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "  ");
 
@@ -63,13 +64,16 @@ void help_overview(FILE *out)
 
 void help_command(const struct command *command, FILE *out)
 {
+    struct arena arena = {0};
+
     fprintf(out, "Usage: " PACKAGE_NAME " %s [OPTION...] %s\n\n%s: %s\n", command->name,
             command->operands, command->name, command->purpose);
     if (command->details)
         print_wrapped(out, command->details, 0);
     print_examples(out, command->examples);
     fputs("\nOptions:\n", out);
-    for (int id = 0; id < OPTION_COUNT; id++)
-        if ((command->options | HAS(HELP)) >> id & 1)
-            print_option(out, &option_table[id]);
+    for (char **name = list_split(&arena, command->options, " "); *name; name++)
+        print_option(out, option_named(command, *name));
+    print_option(out, option_named(command, "help"));
+    arena_release(&arena);
 }

@@ -50,9 +50,10 @@ static int answer(struct invocation *invocation, struct error *err)
     signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
     if (output_choose(invocation, &output, err) < 0)
         return -1;
-    invocation->for_flame_graph = output.format->write == render_folded;
+    invocation->options.request.for_flame_graph = output.format->write == render_folded;
     invocation->result.command = invocation->command->name;
-    if (invocation->command->act(invocation, err) < 0)
+    if ((invocation->command->build ? answer_from_runs : invocation->command->act)(invocation,
+                                                                                   err) < 0)
         return -1;
     terminal_clear_progress();
     VEC_EACH (const char *, warning, &invocation->result.warnings)
@@ -66,26 +67,25 @@ static int answer(struct invocation *invocation, struct error *err)
 static int run_command(struct invocation *invocation, int count, char **words, struct error *err)
 {
     const struct command *command = invocation->command;
-    struct arguments *arguments = &invocation->arguments;
-    bool runs_a_job = command->options & HAS(FOLDER);
+    struct options *options = &invocation->options;
 
-    if (arguments_parse(count, words, command->options | HAS(HELP), runs_a_job, arguments, err) < 0)
+    if (options_parse(command, count, words, options, err) < 0)
         return -1;
-    if (arguments->values[OPTION_HELP]) {
+    if (options->help) {
         help_command(command, stdout);
         return EXIT_SUCCESS;
     }
-    if (arguments->operands.count < command->fewest_operands ||
-        arguments->operands.count > command->most_operands)
+    if (options->operands.count < command->fewest_operands ||
+        options->operands.count > command->most_operands)
         return error_misuse(
             err, "%s; the usage is '" PACKAGE_NAME " %s %s'%s",
-            arguments->operands.count < command->fewest_operands ? "too few arguments"
-                                                                 : "too many arguments",
+            options->operands.count < command->fewest_operands ? "too few arguments"
+                                                               : "too many arguments",
             command->name, command->operands,
             command->build && command->most_operands == 1
                 ? ", and several files of one run go in a folder or through 'ingest --name'"
                 : "");
-    if (!runs_a_job)
+    if (!command->runs_a_job)
         return answer(invocation, err);
     return command->act(invocation, err) < 0 ? -1 : mirror_job(invocation->job_status);
 }
@@ -114,13 +114,13 @@ static int run_without_command(const char *first, const char *word, const char *
 
 int main(int argc, char **argv)
 {
-    struct invocation invocation = {.arguments.program = argv[0]};
+    struct invocation invocation = {.options.record.program = argv[0]};
     struct error err;
 
     if (argc < 1)
         return EXIT_MISUSE;
     memory_set_exhaustion_handler(die_of_exhaustion);
-    int position = 1 + arguments_find_command(argc - 1, argv + 1);
+    int position = 1 + options_find_command(argc - 1, argv + 1);
     invocation.command = command_named(argv[position]);
     if (!invocation.command)
         return run_without_command(argv[1], argv[position],
@@ -134,7 +134,6 @@ int main(int argc, char **argv)
         status = err.kind == ERROR_MISUSE ? EXIT_MISUSE : EXIT_FAILURE;
     }
     result_release(&invocation.result);
-    user_rules_release(&invocation.rules);
-    arguments_release(&invocation.arguments);
+    options_release(&invocation.options);
     return status;
 }

@@ -1,39 +1,38 @@
-#include "cli/open_runs.h"
-
+/* The commands that answer from runs. Their operands become runs: stored ones by name, and paths
+ * through the same pipeline into a temporary store. */
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/terminal.h"
 
 struct opening {
     struct invocation *invocation;
-    struct open_runs *runs;
-    struct ingest_options options;
-    const char *store_path;
+    const struct options *options;
+    VEC(struct subject *) subjects;
+    struct store *stored, *temporary;
     struct error *err;
 };
 
 static int add_subject(struct opening *opening, struct store *store, const char *name)
 {
-    struct invocation *invocation = opening->invocation;
     struct subject *subject = xcalloc(1, sizeof *subject);
 
-    VEC_PUSH(&opening->runs->subjects, subject);
-    if (subject_open(subject, store, name, &opening->options.overrides,
-                     invocation->arguments.values[OPTION_RULES] ? &invocation->rules : NULL,
-                     opening->err) < 0)
+    VEC_PUSH(&opening->subjects, subject);
+    if (subject_open(subject, store, name, &opening->options->ingest.overrides,
+                     opening->options->request.rules, opening->err) < 0)
         return -1;
-    report_missing_sources(&subject->run, &invocation->result);
+    report_missing_sources(&subject->run, &opening->invocation->result);
     return 0;
 }
 
 static int need_store(struct opening *opening)
 {
-    if (opening->runs->stored)
+    if (opening->stored)
         return 0;
-    return pipeline_open_store(opening->store_path, STORE_READ, terminal_tell_waiting,
-                               &opening->runs->stored, opening->err);
+    return pipeline_open_store(opening->options->db, STORE_READ, terminal_tell_waiting,
+                               &opening->stored, opening->err);
 }
 
 static int add_stored_runs(struct opening *opening)
@@ -43,19 +42,19 @@ static int add_stored_runs(struct opening *opening)
     name_list names = {0};
     int rc = need_store(opening) < 0
                  ? -1
-                 : store_run_names(opening->runs->stored, &strings, &names, opening->err);
+                 : store_run_names(opening->stored, &strings, &names, opening->err);
 
     if (rc == 0 && !names.count)
         rc = error_set(opening->err,
                        "no run is stored in '%s'; name a folder or file, as in '" PACKAGE_NAME
                        " %s run/', or ingest one first",
-                       opening->store_path, command->name);
+                       opening->options->db, command->name);
     else if (rc == 0 && names.count > command->most_operands)
         rc = error_misuse(
             opening->err, "%zu runs are stored ('%s', '%s'%s), so name the one you mean",
             names.count, names.items[0], names.items[1], names.count > 2 ? " and more" : "");
     for (size_t i = 0; rc == 0 && i < names.count; i++)
-        rc = add_subject(opening, opening->runs->stored, names.items[i]);
+        rc = add_subject(opening, opening->stored, names.items[i]);
     VEC_RELEASE(&names);
     intern_release(&strings);
     return rc;
@@ -69,8 +68,7 @@ static int is_path(struct opening *opening, const char *word, bool *path)
     *path = strchr(word, '/') || strcmp(word, "-") == 0;
     if (*path)
         return 0;
-    if (need_store(opening) < 0 ||
-        store_find_run(opening->runs->stored, word, &id, opening->err) < 0)
+    if (need_store(opening) < 0 || store_find_run(opening->stored, word, &id, opening->err) < 0)
         return -1;
     bool exists = access(word, F_OK) == 0;
     if (known(id) && exists)
@@ -79,20 +77,20 @@ static int is_path(struct opening *opening, const char *word, bool *path)
         return error_set(opening->err,
                          "'%s' is no file, no folder and no run stored in '%s'; '" PACKAGE_NAME
                          " runs' lists those",
-                         word, opening->store_path);
+                         word, opening->options->db);
     *path = !known(id);
     return 0;
 }
 
 static int ingest_plan(struct opening *opening, const struct plan *plan)
 {
-    int rc = store_open(NULL, STORE_WRITE, NULL, &opening->runs->temporary, opening->err);
-    struct ingest_options options = opening->options;
+    int rc = store_open(NULL, STORE_WRITE, NULL, &opening->temporary, opening->err);
+    struct ingest_options options = opening->options->ingest;
 
     options.overrides = (struct overrides){0}; /* add_subject applies them */
     for (size_t i = 0; rc == 0 && i < plan->runs.count; i++) {
         struct ingest_outcome outcome;
-        rc = pipeline_ingest(opening->runs->temporary, &plan->runs.items[i], &options, &outcome,
+        rc = pipeline_ingest(opening->temporary, &plan->runs.items[i], &options, &outcome,
                              opening->err);
         ingest_outcome_release(&outcome);
     }
@@ -106,7 +104,7 @@ static int add_runs_of_path(struct opening *opening, const struct plan *plan, si
         bool named = false;
         VEC_EACH (const struct input, input, &run->inputs)
             named |= input->argument == argument;
-        if (named && add_subject(opening, opening->runs->temporary, run->name) < 0)
+        if (named && add_subject(opening, opening->temporary, run->name) < 0)
             return -1;
     }
     return 0;
@@ -122,8 +120,8 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
     for (size_t i = 0; rc == 0 && i < count; i++)
         if ((rc = is_path(opening, words[i], &word_is_path[i])) == 0 && word_is_path[i])
             VEC_PUSH(&paths, words[i]);
-    store_close(opening->runs->stored); /* reading paths may be slow, and must not hold its lock */
-    opening->runs->stored = NULL;
+    store_close(opening->stored); /* reading paths may be slow, and must not hold its lock */
+    opening->stored = NULL;
     if (rc == 0 && paths.count)
         rc = plan_make(paths.items, paths.count, NULL, NULL, &plan, opening->err) < 0
                  ? -1
@@ -132,10 +130,9 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
         if (word_is_path[i])
             rc = add_runs_of_path(opening, &plan, argument++);
         else
-            rc = need_store(opening) < 0 ? -1
-                                         : add_subject(opening, opening->runs->stored, words[i]);
+            rc = need_store(opening) < 0 ? -1 : add_subject(opening, opening->stored, words[i]);
     }
-    if (rc == 0 && opening->runs->subjects.count > opening->invocation->command->most_operands)
+    if (rc == 0 && opening->subjects.count > opening->invocation->command->most_operands)
         rc = error_misuse(
             opening->err,
             "a store that holds several runs is named with --db=FILE, and then its run by name");
@@ -145,26 +142,48 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
     return rc;
 }
 
-int open_runs(struct invocation *invocation, struct open_runs *out, struct error *err)
+/* Before any is opened; 0 if that takes a look into a store. */
+static size_t count_runs(const struct options *options)
 {
-    const struct arguments *arguments = &invocation->arguments;
-    struct opening opening = {invocation, out, .store_path = store_path_of(arguments), .err = err};
-
-    *out = (struct open_runs){0};
-    if (ingest_options_of(arguments, &opening.options, err) < 0)
-        return -1;
-    if (!arguments->operands.count)
-        return add_stored_runs(&opening);
-    return add_named_runs(&opening, arguments->operands.items, arguments->operands.count);
+    VEC_EACH (const char *const, word, &options->operands)
+        if (store_recognises(*word))
+            return 0;
+    return options->operands.count;
 }
 
-void open_runs_close(struct open_runs *runs)
+static int build(struct opening *opening)
 {
-    VEC_EACH (struct subject *, subject, &runs->subjects) {
+    const struct command *command = opening->invocation->command;
+    struct request request = opening->options->request;
+    struct subject *twice[] = {opening->subjects.items[0], opening->subjects.items[0]};
+    bool against_itself = command->has_two_sides && opening->subjects.count == 1;
+
+    request.subjects = against_itself ? twice : opening->subjects.items;
+    request.subject_count = against_itself ? COUNT_OF(twice) : opening->subjects.count;
+    if (command->check && command->check(&request, request.subject_count, opening->err) < 0)
+        return -1;
+    return command->build(&request, &opening->invocation->result, opening->err);
+}
+
+int answer_from_runs(struct invocation *invocation, struct error *err)
+{
+    const struct options *options = &invocation->options;
+    request_check *check = invocation->command->check;
+    struct opening opening = {invocation, options, .err = err};
+
+    if (check && check(&options->request, count_runs(options), err) < 0)
+        return -1;
+    int rc = options->operands.count
+                 ? add_named_runs(&opening, options->operands.items, options->operands.count)
+                 : add_stored_runs(&opening);
+    if (rc == 0)
+        rc = build(&opening);
+    VEC_EACH (struct subject *, subject, &opening.subjects) {
         subject_close(*subject);
         free(*subject);
     }
-    VEC_RELEASE(&runs->subjects);
-    store_close(runs->stored);
-    store_close(runs->temporary);
+    VEC_RELEASE(&opening.subjects);
+    store_close(opening.stored);
+    store_close(opening.temporary);
+    return rc;
 }

@@ -1,165 +1,140 @@
 /* Not getopt_long, which takes abbreviations: a script that used one would break with the next new
  * option. */
-#include "cli/options.h"
-
 #include <string.h>
+#include <unistd.h>
 
+#include "base/parse.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
 
-const struct option_info option_table[OPTION_COUNT] = {
-    [OPTION_NAME] = {"name", 0, "NAME", "make one run of all the paths, with this name"},
-    [OPTION_REPLACE] = {"replace", 0, NULL, "overwrite a stored run of the same name"},
-    [OPTION_FOLDER] = {"output", 'o', "DIR", "the folder to record into"},
-    [OPTION_STEPS] = {"steps", 0, "N",
-                      "end the recording after N optimizer steps; the job runs on"},
-    [OPTION_CONTEXT] = {"context", 0, "none|state|alloc|all",
-                        "which events get a stack (default: alloc)"},
-    [OPTION_STACKS] = {"stacks", 0, "python|all", "all adds C++ frames (default: python)"},
-    [OPTION_MAX_ENTRIES] = {"max-entries", 0, "N", "keep the last N events of each device"},
-    [OPTION_DUMP_SIGNAL] = {"dump-signal", 0, "SIGNAL",
-                            "also dump a snapshot at this signal, such as USR1"},
-    [OPTION_INTERVAL] =
-        {"interval", 0, "MS",
-         "milliseconds between nvidia-smi's readings (default: 100, and 1000 after five minutes)"},
-    [OPTION_COLUMNS] = {"columns", 0, "NAME,...",
-                        "the categories to show, and peaks such as peak_reserved"},
-    [OPTION_AGAINST] = {"against", 0, "FILE",
-                        "a CSV of published figures, to set beside the measured ones"},
-    [OPTION_BY] = {"by", 0, "DIM,...",
-                   "nest by category|line|function|file|stack|phase|size|stream|pool|step|rule "
-                   "(default: category,line)"},
-    [OPTION_ROWS] = {"rows", 0, "N", "rows to show before the rest is folded, or all"},
-    [OPTION_POINTS] = {"points", 0, "N", "thin to about N rows, keeping every peak"},
-    [OPTION_FAIL_ABOVE] = {"fail-above", 0, "GROWTH",
-                           "exit 3 if memory grew by more, such as 5% or 200MiB"},
-    [OPTION_METRIC] =
-        {"metric", 0, "METRIC",
-         "what --fail-above tests: requested|allocated|reserved|process_used|gpu_used|cuda "
-         "(default: allocated)"},
-    [OPTION_CONF] =
-        {"conf", 0, "SETTINGS",
-         "a PYTORCH_CUDA_ALLOC_CONF to try; empty for the default allocator; may be repeated"},
-    [OPTION_SIZES] = {"sizes", 0, "N,...", "the batch size of each run"},
-    [OPTION_PREDICT] = {"predict", 0, "N,...", "the batch sizes to predict"},
-    [OPTION_LIMIT] = {"limit", 0, "SIZE", "the most that the allocator may reserve, such as 11GiB"},
-    [OPTION_GPU_MEMORY] = {"gpu-memory", 0, "SIZE",
-                           "the card's memory, less the context and foreign memory"},
-    [OPTION_AT] = {"at", 0, "MOMENT",
-                   "peak|peak:allocated|peak:reserved|peak:gpu_used|end|oom, step:N, event:N or "
-                   "time:SECONDS (default: peak)"},
-    [OPTION_RANK] = {"rank", 0, "N",
-                     "the rank (default: the first to die of an OOM, else the fullest)"},
-    [OPTION_DEVICE] = {"device", 0, "N", "the process's CUDA device"},
-    [OPTION_PER_RANK] = {"per-rank", 0, NULL, "show every rank and device"},
-    [OPTION_RULES] = {"rules", 0, "FILE", "your own rules for categories"},
-    [OPTION_FORMAT] = {"format", 0, "FORMAT",
-                       "text|csv|json|markdown|latex|xlsx|html|folded|perfetto"},
-    [OPTION_OUTPUT] = {"output", 'o', "FILE", "write to a file, whose ending picks the format"},
-    [OPTION_TABLE] = {"table", 0, "NAME", "write only this table of the result"},
-    [OPTION_UNITS] = {"units", 0, "UNIT",
-                      "B|KiB|MiB|GiB|TiB|kB|MB|GB|TB; JSON and CSV are always in bytes"},
-    [OPTION_SMI_COLUMNS] = {"smi-columns", 0, "NAME,...",
-                            "the columns of nvidia-smi CSV files that have no header"},
-    [OPTION_SKIP_DAMAGED] = {"skip-damaged", 0, NULL, "go on without damaged files, and list them"},
-    [OPTION_JOBS] = {"jobs", 'j', "N", "files to read at once (default: the cores, up to 8)"},
-    [OPTION_UTC_OFFSET] = {"utc-offset", 0, "[FILE=]ZONE",
-                           "the zone of logs in local time, such as +05:30"},
-    [OPTION_CLOCK_SHIFT] = {"clock-shift", 0, "[FILE=]SECONDS",
-                            "seconds to add to a log's times; none leaves it unjoined"},
-    [OPTION_GPU_MAP] = {"gpu-map", 0, "WHO=GPU",
-                        "which GPU a device is, such as cuda:0=2 or rank3=GPU-9ab8"},
-    [OPTION_PID_MAP] = {"pid-map", 0, "[WHO=]PID",
-                        "which of nvidia-smi's processes a snapshot is: rank0=4242"},
-    [OPTION_DB] = {"db", 0, "FILE", "the store (default: $GPUMEM_DB, else gpumem.db)"},
-    [OPTION_HELP] = {"help", 'h', NULL, "show this"},
+enum { MOST_DEFAULT_JOBS = 8 }; /* each holds a whole snapshot in memory */
+
+struct given {
+    const struct option *option;
+    const char *text;
 };
+
+const struct option *option_named(const struct command *command, const char *name)
+{
+    struct arena arena = {0};
+    bool is_listed = same_string(name, "help");
+
+    for (char **listed = list_split(&arena, command->options, " "); *listed; listed++)
+        is_listed |= same_string(*listed, name);
+    arena_release(&arena);
+    for (const struct option *option = option_table; is_listed && option->name; option++)
+        if (same_string(option->name, name) &&
+            (!option->only_for || same_string(option->only_for, command->name)))
+            return option;
+    return NULL;
+}
 
 static bool is_option(const char *word)
 {
     return word[0] == '-' && word[1];
 }
 
-/* -1 if there is none. `attached` gets a value written in the same word, or NULL. */
-static int find_option(const char *word, option_set among, const char **attached)
+/* Among those of `command`, or all if that is NULL. The text is a value in the same word. */
+static struct given find_option(const struct command *command, const char *word)
 {
     size_t length = strcspn(word + 2, "=");
 
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        const struct option_info *option = &option_table[id];
-        if (!(among >> id & 1))
-            continue;
-        if (word[1] == option->letter) {
-            *attached = word[2] ? word + 2 : NULL;
-            return id;
-        }
-        if (word[1] == '-' && strlen(option->name) == length &&
-            !strncmp(word + 2, option->name, length)) {
-            *attached = word[2 + length] ? word + 3 + length : NULL;
-            return id;
-        }
+    for (const struct option *option = option_table; option->name; option++) {
+        bool by_name = word[1] == '-' && strlen(option->name) == length &&
+                       !strncmp(word + 2, option->name, length);
+        const char *rest = word + 2 + (by_name ? length : 0);
+
+        if ((by_name || word[1] == option->letter) &&
+            (!command || option_named(command, option->name) == option))
+            return (struct given){option, *rest ? rest + by_name : NULL};
     }
-    return -1;
+    return (struct given){0};
 }
 
-int arguments_find_command(int count, char *const *words)
+int options_find_command(int count, char *const *words)
 {
     int position = 0;
 
-    for (const char *attached; position < count && is_option(words[position]); position++) {
-        int id = find_option(words[position], ~(option_set)0, &attached);
-        position += id >= 0 && option_table[id].value && !attached;
+    for (; position < count && is_option(words[position]); position++) {
+        struct given given = find_option(NULL, words[position]);
+        position += given.option && given.option->value && !given.text;
     }
     return position < count ? position : count;
 }
 
 /* Returns the number of words taken, or -1. */
-static int take_option(const char *word, const char *next, option_set allowed,
-                       struct arguments *out, struct error *err)
+static int take_option(const struct command *command, const char *word, const char *next,
+                       struct given *out, struct error *err)
 {
-    const char *attached;
-    int id = find_option(word, allowed, &attached);
+    *out = find_option(command, word);
+    const struct option *option = out->option;
+    bool is_attached = out->text;
 
-    if (id < 0)
+    if (!option)
         return error_misuse(err, "there is no option '%.*s' here", (int)strcspn(word, "="), word);
-    const struct option_info *option = &option_table[id];
-    if (!option->value && attached)
-        return error_misuse(err, "--%s takes no value", option->name);
-    const char *value = !option->value ? "" : attached ? attached : next;
-    bool is_missing =
-        !value || (!attached && starts_with(value, "--")) || (!*value && id != OPTION_CONF);
-    if (option->value && is_missing)
+    if (!option->value)
+        return is_attached ? error_misuse(err, "--%s takes no value", option->name) : 1;
+    if (!is_attached && next && !starts_with(next, "--"))
+        out->text = next;
+    if (!out->text || (!*out->text && !option->may_be_empty))
         return error_misuse(err, "--%s needs a value: --%s=%s", option->name, option->name,
                             option->value);
-    out->values[id] = value;
-    if (id == OPTION_CONF)
-        VEC_PUSH(&out->confs, value);
-    return option->value && !attached ? 2 : 1;
+    return is_attached ? 1 : 2;
 }
 
-int arguments_parse(int count, char *const *words, option_set allowed, bool ends_at_operand,
-                    struct arguments *out, struct error *err)
+static int type_values(const struct command *command, const struct given *given, int count,
+                       struct options *out, struct error *err)
 {
-    bool only_operands = false;
+    for (const struct option *option = option_table; option->name && !out->help; option++) {
+        struct typing typing = {option, option->fallback, (char *)out + option->field, command, out,
+                                err};
 
+        if (typing.text && option->parse(&typing) < 0)
+            return -1;
+        for (int i = 0; i < count; i++) {
+            typing.text = given[i].text;
+            if (given[i].option == option && option->parse(&typing) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+int options_parse(const struct command *command, int count, char *const *words, struct options *out,
+                  struct error *err)
+{
+    struct given *given = arena_alloc(&out->arena, ((size_t)count + 1) * sizeof *given);
+    bool only_operands = false;
+    const char *db = getenv("GPUMEM_DB");
+
+    out->db = db && *db ? db : "gpumem.db";
+    out->ingest.jobs = smaller(larger(sysconf(_SC_NPROCESSORS_ONLN), 1), MOST_DEFAULT_JOBS);
+    out->ingest.progress = terminal_progress;
+    out->request.selection = (struct selection){.rank = NO_VALUE, .device = NO_VALUE};
+    out->request.second_selection = out->request.selection;
     for (int i = 0, taken; i < count; i += taken) {
         taken = 1;
         if (only_operands || !is_option(words[i])) {
             VEC_PUSH(&out->operands, words[i]);
-            only_operands |= ends_at_operand;
+            only_operands |= command->runs_a_job;
         } else if (strcmp(words[i], "--") == 0) {
             only_operands = true;
-        } else if ((taken = take_option(words[i], i + 1 < count ? words[i + 1] : NULL, allowed, out,
-                                        err)) < 0) {
+        } else if ((taken = take_option(command, words[i], i + 1 < count ? words[i + 1] : NULL,
+                                        &given[i], err)) < 0) {
             return -1;
         }
     }
     VEC_PUSH(&out->operands, NULL);
     out->operands.count--;
-    return 0;
+    return type_values(command, given, count, out, err);
 }
 
-void arguments_release(struct arguments *arguments)
+void options_release(struct options *options)
 {
-    VEC_RELEASE(&arguments->confs);
-    VEC_RELEASE(&arguments->operands);
+    VEC_RELEASE(&options->operands);
+    user_rules_release(&options->rules);
+    VEC_RELEASE(&options->published.figures);
+    arena_release(&options->published.arena);
+    arena_release(&options->arena);
 }

@@ -1,82 +1,80 @@
-/* Every option of every command, and the parsing of a command line. */
+/* The command line, typed. Every value is parsed here before any run is opened, so misuse exits 2
+ * whatever the data.
+ *
+ * An option is a row of option_table, which names its parser and the field that it fills. A command
+ * lists the names of its options. The field of an option that was not given stays zero. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "pipeline/pipeline.h"
+#include "record/record.h"
+#include "report/reports.h"
 
-#include "base/error.h"
-#include "base/vec.h"
+/* Borrows its strings from argv. It must not move. */
+struct options {
+    struct request request;
+    struct ingest_options ingest;
+    struct record_options record;
+    const char *name, *db, *format, *output, *table;
+    const struct unit *unit;
+    bool help;
+    VEC(const char *) operands; /* followed by a NULL */
 
-/* In the order of --help. */
-enum option_id {
-    OPTION_NAME,
-    OPTION_REPLACE,
-    OPTION_FOLDER,
-    OPTION_STEPS,
-    OPTION_CONTEXT,
-    OPTION_STACKS,
-    OPTION_MAX_ENTRIES,
-    OPTION_DUMP_SIGNAL,
-    OPTION_INTERVAL,
-    OPTION_COLUMNS,
-    OPTION_AGAINST,
-    OPTION_BY,
-    OPTION_ROWS,
-    OPTION_POINTS,
-    OPTION_FAIL_ABOVE,
-    OPTION_METRIC,
-    OPTION_CONF,
-    OPTION_SIZES,
-    OPTION_PREDICT,
-    OPTION_LIMIT,
-    OPTION_GPU_MEMORY,
-    OPTION_AT,
-    OPTION_RANK,
-    OPTION_DEVICE,
-    OPTION_PER_RANK,
-    OPTION_RULES,
-    OPTION_FORMAT,
-    OPTION_OUTPUT,
-    OPTION_TABLE,
-    OPTION_UNITS,
-    OPTION_SMI_COLUMNS,
-    OPTION_SKIP_DAMAGED,
-    OPTION_JOBS,
-    OPTION_UTC_OFFSET,
-    OPTION_CLOCK_SHIFT,
-    OPTION_GPU_MAP,
-    OPTION_PID_MAP,
-    OPTION_DB,
-    OPTION_HELP,
-    OPTION_COUNT
+    struct user_rules rules;
+    struct published published;
+    struct arena arena; /* holds the items of every list */
 };
 
-typedef uint64_t option_set;
-#define HAS(name) ((option_set)1 << OPTION_##name)
+/* One value on its way into its field. */
+struct typing {
+    const struct option *option;
+    const char *text;
+    void *field;
+    const struct command *command;
+    struct options *options;
+    struct error *err;
+};
 
-struct option_info {
+typedef int option_parser(const struct typing *typing);
+
+struct option {
     const char *name;
-    char letter;       /* 0 for none */
     const char *value; /* what --help calls it; NULL for a flag */
+    option_parser *parse;
+    size_t field; /* its offset in struct options */
     const char *help;
+    int64_t least, most;  /* for parse_count and parse_size; a `most` of 0 sets no bound */
+    const char *fallback; /* parsed if the option is not given */
+    const char *only_for; /* a command, for which this row hides a later one of the same name */
+    char letter;
+    bool may_be_empty;
 };
 
-extern const struct option_info option_table[OPTION_COUNT];
+/* In the order in which they are parsed. Ends with a NULL name. */
+extern const struct option option_table[];
 
-/* Borrows its strings from argv. */
-struct arguments {
-    const char *program;
-    const char *values[OPTION_COUNT]; /* the last given; "" for a flag; else NULL */
-    VEC(const char *) confs;          /* every --conf */
-    VEC(const char *) operands;       /* followed by a NULL */
-};
-
+/* The option that `command` means by that name; NULL if it has none. */
+const struct option *option_named(const struct command *command, const char *name);
 /* The position of the word that names the command; `count` if there is none. */
-int arguments_find_command(int count, char *const *words);
-/* `words` lacks the command. With `ends_at_operand`, all from the first operand on are operands. */
-int arguments_parse(int count, char *const *words, option_set allowed, bool ends_at_operand,
-                    struct arguments *out, struct error *err);
-void arguments_release(struct arguments *arguments);
+int options_find_command(int count, char *const *words);
+/* `words` lacks the command. With --help nothing else is typed. The caller releases `out` also on
+ * failure. */
+int options_parse(const struct command *command, int count, char *const *words, struct options *out,
+                  struct error *err);
+void options_release(struct options *options);
+
+/* values.c, each with the type of its field. */
+option_parser parse_flag;                          /* bool */
+option_parser parse_text, parse_run_name;          /* const char * */
+option_parser parse_choice;                        /* const char *, one of `value`'s a|b|c */
+option_parser parse_count, parse_size;             /* int64_t */
+option_parser parse_interval, parse_signal;        /* int64_t */
+option_parser parse_rows;                          /* size_t */
+option_parser parse_unit;                          /* const struct unit * */
+option_parser parse_override;                      /* const char *, as the store keeps it */
+option_parser parse_ordinal, parse_moment;         /* in both selections of the request */
+option_parser parse_sizes;                         /* size_list */
+option_parser parse_by, parse_columns, parse_conf; /* their fields of the request */
+option_parser parse_metric, parse_threshold, parse_rules, parse_against;
 
 #endif

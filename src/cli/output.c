@@ -24,7 +24,7 @@ static const struct format *format_named(const char *name)
 
 static int choose_format(const struct invocation *invocation, struct output *out, struct error *err)
 {
-    const char *name = invocation->arguments.values[OPTION_FORMAT];
+    const char *name = invocation->options.format;
     const char *usual = invocation->command->default_format;
     const char *ending = out->path ? strrchr(path_base(out->path), '.') : NULL;
 
@@ -33,9 +33,9 @@ static int choose_format(const struct invocation *invocation, struct output *out
         return 0;
     if (name)
         return error_misuse(err, "'%s' is no format; choose from %s", name,
-                            option_table[OPTION_FORMAT].help);
+                            option_named(invocation->command, "format")->help);
     return error_misuse(err, "the ending of '%s' names no format; add --format=%s", out->path,
-                        option_table[OPTION_FORMAT].help);
+                        option_named(invocation->command, "format")->help);
 }
 
 static void describe_terminal(struct render_options *options, bool is_terminal)
@@ -57,8 +57,8 @@ static void describe_terminal(struct render_options *options, bool is_terminal)
 
 int output_choose(const struct invocation *invocation, struct output *out, struct error *err)
 {
-    const char *const *values = invocation->arguments.values;
-    const char *path = values[OPTION_OUTPUT], *unit = values[OPTION_UNITS];
+    const struct options *options = &invocation->options;
+    const char *path = options->output;
 
     *out = (struct output){.path = same_string(path, "-") ? NULL : path};
     if (choose_format(invocation, out, err) < 0)
@@ -71,11 +71,8 @@ int output_choose(const struct invocation *invocation, struct output *out, struc
     }
     if (out->path && store_recognises(out->path))
         return error_misuse(err, "'%s' is a store, which the output would overwrite", out->path);
-    if (unit && !(out->options.unit = unit_named(unit, strlen(unit))))
-        return error_misuse(err, "'%s' is no unit; use B, KiB, MiB, GiB, TiB, kB, MB, GB or TB",
-                            unit);
-    out->options.only_table = values[OPTION_TABLE];
-    out->options.rules = values[OPTION_RULES] ? &invocation->rules : NULL;
+    out->options = (struct render_options){
+        .unit = options->unit, .only_table = options->table, .rules = options->request.rules};
     return 0;
 }
 

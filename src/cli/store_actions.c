@@ -1,48 +1,14 @@
 /* The commands about the store itself. */
-#include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "report/query.h"
 
-enum { MOST_DEFAULT_JOBS = 8, MOST_JOBS = 256 };
-
-const char *store_path_of(const struct arguments *arguments)
-{
-    const char *path =
-        arguments->values[OPTION_DB] ? arguments->values[OPTION_DB] : getenv("GPUMEM_DB");
-
-    return path && *path ? path : "gpumem.db";
-}
-
-int ingest_options_of(const struct arguments *arguments, struct ingest_options *out,
-                      struct error *err)
-{
-    const char *const *values = arguments->values;
-    int64_t jobs = smaller(larger(sysconf(_SC_NPROCESSORS_ONLN), 1), MOST_DEFAULT_JOBS);
-
-    if (values[OPTION_JOBS] &&
-        (!integer_parse(values[OPTION_JOBS], &jobs) || jobs < 1 || jobs > MOST_JOBS))
-        return error_misuse(err, "--jobs takes a number from 1 to %d", MOST_JOBS);
-    *out = (struct ingest_options){
-        .smi_columns = values[OPTION_SMI_COLUMNS],
-        .overrides = {values[OPTION_UTC_OFFSET], values[OPTION_CLOCK_SHIFT], values[OPTION_GPU_MAP],
-                      values[OPTION_PID_MAP]},
-        .replace = values[OPTION_REPLACE],
-        .skip_damaged = values[OPTION_SKIP_DAMAGED],
-        .jobs = (int)jobs,
-        .progress = terminal_progress,
-    };
-    return 0;
-}
-
 static int open_store(const struct invocation *invocation, enum store_access access,
                       struct store **store, struct error *err)
 {
-    return pipeline_open_store(store_path_of(&invocation->arguments), access, terminal_tell_waiting,
-                               store, err);
+    return pipeline_open_store(invocation->options.db, access, terminal_tell_waiting, store, err);
 }
 
 static void describe_outcome(const struct ingest_outcome *outcome, bool replaced,
@@ -63,24 +29,18 @@ static void describe_outcome(const struct ingest_outcome *outcome, bool replaced
 
 int ingest_paths(struct invocation *invocation, struct error *err)
 {
-    const struct arguments *arguments = &invocation->arguments;
-    const char *name = arguments->values[OPTION_NAME];
-    struct ingest_options options;
+    const struct options *options = &invocation->options;
     struct store *store = NULL;
     struct plan plan;
-
-    if (name && (strchr(name, '/') || strcmp(name, "-") == 0))
-        return error_misuse(err, "'%s' would be taken for a path; choose a name without '/'", name);
-    if (ingest_options_of(arguments, &options, err) < 0)
-        return -1;
-    int rc = plan_make(arguments->operands.items, arguments->operands.count, name,
-                       store_path_of(arguments), &plan, err);
+    int rc = plan_make(options->operands.items, options->operands.count, options->name, options->db,
+                       &plan, err);
     if (rc == 0)
         rc = open_store(invocation, STORE_WRITE, &store, err);
     for (size_t i = 0; rc == 0 && i < plan.runs.count; i++) {
         struct ingest_outcome outcome;
-        if ((rc = pipeline_ingest(store, &plan.runs.items[i], &options, &outcome, err)) == 0)
-            describe_outcome(&outcome, options.replace, &invocation->result);
+        if ((rc = pipeline_ingest(store, &plan.runs.items[i], &options->ingest, &outcome, err)) ==
+            0)
+            describe_outcome(&outcome, options->ingest.replace, &invocation->result);
         ingest_outcome_release(&outcome);
     }
     if (rc == 0)
@@ -92,12 +52,12 @@ int ingest_paths(struct invocation *invocation, struct error *err)
 
 int remove_runs(struct invocation *invocation, struct error *err)
 {
-    const struct arguments *arguments = &invocation->arguments;
+    const struct options *options = &invocation->options;
     struct store *store = NULL;
     int rc = open_store(invocation, STORE_WRITE, &store, err);
 
-    for (size_t i = 0; rc == 0 && i < arguments->operands.count; i++) {
-        const char *name = arguments->operands.items[i];
+    for (size_t i = 0; rc == 0 && i < options->operands.count; i++) {
+        const char *name = options->operands.items[i];
         int64_t id;
         if ((rc = store_find_run(store, name, &id, err)) == 0)
             rc = known(id)
@@ -105,7 +65,7 @@ int remove_runs(struct invocation *invocation, struct error *err)
                      : error_set(err,
                                  "'%s' has no run '%s', so nothing was removed; '" PACKAGE_NAME
                                  " runs' lists them",
-                                 store_path_of(arguments), name);
+                                 options->db, name);
         result_add_headline(&invocation->result, "Removed run '%s'.", name);
     }
     if (rc == 0)
@@ -127,12 +87,12 @@ int list_runs(struct invocation *invocation, struct error *err)
 
 int run_query(struct invocation *invocation, struct error *err)
 {
-    const char *path = store_path_of(&invocation->arguments);
+    const char *path = invocation->options.db;
     struct store *store = NULL;
     int rc = open_store(invocation, STORE_READ, &store, err);
 
     if (rc == 0)
-        rc = report_query(store, invocation->arguments.operands.items[0], &invocation->result, err);
+        rc = report_query(store, invocation->options.operands.items[0], &invocation->result, err);
     if (access(path, F_OK) != 0)
         result_warn(&invocation->result, "there is no store '%s', so the views are empty", path);
     store_close(store);

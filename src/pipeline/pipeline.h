@@ -9,7 +9,7 @@ struct ingest_options {
     const char *smi_columns;
     struct overrides overrides; /* kept with the run */
     bool replace, skip_damaged;
-    int jobs;
+    int64_t jobs;
     void (*progress)(const char *file, long long done_bytes, long long total_bytes); /* or NULL */
 };
 

@@ -42,7 +42,7 @@ static const char *find_recorder_folder(struct session *session)
 
 static void add_python(struct environment *environment, struct session *session, const char *folder)
 {
-    const struct record_settings *settings = &session->settings;
+    const struct record_options *options = session->options;
     const char *own = getenv("PYTHONPATH");
 
     if (strchr(folder, ':')) {
@@ -51,11 +51,11 @@ static void add_python(struct environment *environment, struct session *session,
     }
     /* An empty entry would stand for the working folder. */
     ASSIGN("PYTHONPATH=%s%s%s", folder, own && *own ? ":" : "", own ? own : "");
-    ASSIGN("GPUMEM_RECORD_CONTEXT=%s", settings->context);
-    ASSIGN("GPUMEM_RECORD_STACKS=%s", settings->stacks);
-    ASSIGN("GPUMEM_RECORD_MAX_ENTRIES=%" PRId64, settings->max_entries);
-    ASSIGN("GPUMEM_RECORD_STEPS=%" PRId64, settings->steps);
-    ASSIGN("GPUMEM_RECORD_DUMP_SIGNAL=%d", settings->dump_signal);
+    ASSIGN("GPUMEM_RECORD_CONTEXT=%s", options->context);
+    ASSIGN("GPUMEM_RECORD_STACKS=%s", options->stacks);
+    ASSIGN("GPUMEM_RECORD_MAX_ENTRIES=%" PRId64, options->max_entries);
+    ASSIGN("GPUMEM_RECORD_STEPS=%" PRId64, options->steps);
+    ASSIGN("GPUMEM_RECORD_DUMP_SIGNAL=%" PRId64, options->dump_signal);
     environment->has_python = true;
 }
 

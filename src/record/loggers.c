@@ -185,7 +185,8 @@ void loggers_start(struct loggers *loggers, struct session *session)
     *loggers = (struct loggers){.session = session};
     for (int which = 0; which < LOGGER_COUNT; which++)
         loggers->each[which].path = session_path(session, logs[which].kind, "csv");
-    loggers_set_interval(loggers, session->settings.interval_ms);
+    loggers_set_interval(loggers, session->options->interval_ms ? session->options->interval_ms
+                                                                : DEFAULT_INTERVAL_MS);
     for (int which = 0; which < LOGGER_COUNT; which++)
         if (loggers->each[which].has_failed)
             remove_unless_log(&loggers->each[which]);

@@ -150,7 +150,7 @@ static void add_driver_version(cJSON *entry)
 
 int manifest_create(struct manifest *manifest, struct session *session, struct error *err)
 {
-    const struct record_settings *settings = &session->settings;
+    const struct record_options *options = session->options;
     cJSON *entry = new_entry(session, "start");
 
     *manifest =
@@ -161,11 +161,11 @@ int manifest_create(struct manifest *manifest, struct session *session, struct e
     add_integer(entry, "utc_offset_s", session->utc_offset_s);
     cJSON_AddStringToObject(entry, "recorder_version", PACKAGE_VERSION);
     add_driver_version(entry);
-    cJSON_AddStringToObject(entry, "context", settings->context);
-    cJSON_AddStringToObject(entry, "stacks", settings->stacks);
-    add_integer(entry, "max_entries", settings->max_entries);
-    if (settings->steps)
-        add_integer(entry, "steps", settings->steps);
+    cJSON_AddStringToObject(entry, "context", options->context);
+    cJSON_AddStringToObject(entry, "stacks", options->stacks);
+    add_integer(entry, "max_entries", options->max_entries);
+    if (options->steps)
+        add_integer(entry, "steps", options->steps);
     if (append(manifest, O_CREAT | O_EXCL, entry) == 0 &&
         (manifest->file = fopen(manifest->path, "re")))
         return 0;

@@ -31,15 +31,16 @@ struct recorder {
 
 static int64_t wanted_interval_ms(const struct recorder *recorder, int64_t elapsed_ms)
 {
-    const struct record_settings *settings = &recorder->session.settings;
-    bool steps_are_done = settings->steps && recorder->manifest.processes.count;
+    const struct record_options *options = recorder->session.options;
+    bool steps_are_done = options->steps && recorder->manifest.processes.count;
 
     VEC_EACH (const struct recorded_process, process, &recorder->manifest.processes)
         steps_are_done &= process->has_stopped && process->has_snapshot;
     if (steps_are_done)
         return 0;
-    return settings->interval_is_chosen || elapsed_ms < SLOW_AFTER_MS ? settings->interval_ms
-                                                                      : SLOW_INTERVAL_MS;
+    if (options->interval_ms)
+        return options->interval_ms;
+    return elapsed_ms < SLOW_AFTER_MS ? DEFAULT_INTERVAL_MS : SLOW_INTERVAL_MS;
 }
 
 /* Not to the job itself: a launcher or a shell would die of it. */
@@ -49,7 +50,7 @@ static void request_dumps(const struct recorder *recorder)
 
     VEC_EACH (const struct recorded_process, process, &recorder->manifest.processes) {
         if (process->takes_requests && !process->has_stopped && process_is_running(process->id)) {
-            process_signal(process->id, recorder->session.settings.dump_signal);
+            process_signal(process->id, (int)recorder->session.options->dump_signal);
             was_sent = true;
         }
     }
@@ -205,9 +206,8 @@ int record_job(const struct record_options *options, int *wait_status, struct er
 
     tzset();
     session->utc_offset_s = localtime_r(&now, &local) ? local.tm_gmtoff : 0;
-    if (record_settings_read(options, &session->settings, err) == 0 &&
-        folder_claim(session, err) == 0 && manifest_create(&recorder.manifest, session, err) == 0) {
-        job_init(&recorder.job, session->settings.dump_signal);
+    if (folder_claim(session, err) == 0 && manifest_create(&recorder.manifest, session, err) == 0) {
+        job_init(&recorder.job, (int)options->dump_signal);
         *wait_status = run_job(&recorder);
         job_release(&recorder.job);
         rc = 0;

@@ -2,15 +2,19 @@
 #ifndef RECORD_RECORD_H
 #define RECORD_RECORD_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/error.h"
 
-/* Options are as typed, or NULL. */
 struct record_options {
     const char *folder;
     char *const *command; /* ends with NULL */
     const char *program;  /* our own argv[0] */
-    const char *steps, *context, *stacks, *max_entries, *dump_signal, *interval;
-    void (*tell)(const char *message); /* one line for the user, on standard error */
+    const char *context, *stacks;
+    int64_t max_entries;
+    int64_t steps, dump_signal, interval_ms; /* 0 if not given */
+    void (*tell)(const char *message);       /* one line for the user, on standard error */
 };
 
 /* Fails only before the job starts. `wait_status` is the job's, as waitpid gives it. */

@@ -4,11 +4,12 @@
 
 #include "base/arena.h"
 #include "record/host.h"
-#include "record/settings.h"
+#include "record/record.h"
+
+enum { DEFAULT_INTERVAL_MS = 100 }; /* between the readings of nvidia-smi */
 
 struct session {
     const struct record_options *options;
-    struct record_settings settings;
     struct host_name host;
     long utc_offset_s;
     const char *folder; /* absolute, as the job may change its own */

@@ -3,7 +3,6 @@
 #include "analysis/stacks/places.h"
 #include "report/blocks.h"
 #include "report/labels.h"
-#include "report/option_values.h"
 
 enum { DEFAULT_TERMINAL_ROWS = 40 };
 
@@ -108,10 +107,9 @@ int report_allocations(const struct request *request, struct result *result, str
 {
     struct subject *subject = request->subjects[0];
     const struct allocator *chosen;
-    size_t rows = DEFAULT_TERMINAL_ROWS;
+    size_t rows = request->rows ? request->rows : DEFAULT_TERMINAL_ROWS;
 
-    if (option_rows(request->rows, &rows, err) < 0 ||
-        subject_select_history(subject, &request->selection, &chosen, err) < 0)
+    if (subject_select_history(subject, &request->selection, &chosen, err) < 0)
         return -1;
     struct table *table = add_table(subject, result);
     table->terminal_rows = rows == SIZE_MAX ? 0 : rows;

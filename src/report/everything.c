@@ -1,7 +1,4 @@
 /* `report`: the other commands' results, each as a part of one. */
-#include <stdio.h>
-
-#include "base/text.h"
 #include "report/segment_map.h"
 
 enum {
@@ -21,7 +18,6 @@ struct assembly {
     struct request request; /* for the part being built */
     const char *run;
     struct error *err;
-    struct error misuse; /* of an option that only one part reads */
 };
 
 static struct result *add_part(struct assembly *assembly, const char *command, const char *title,
@@ -51,9 +47,7 @@ static struct result *try_part(struct assembly *assembly, const char *command, c
 {
     struct result *part = add_part(assembly, command, title, build);
 
-    if (!part && assembly->err->kind == ERROR_MISUSE)
-        assembly->misuse = *assembly->err;
-    else if (!part)
+    if (!part)
         result_add_note(assembly->result, "Left out: %s%s%s (%s).", title,
                         assembly->run ? " of " : "", assembly->run ? assembly->run : "",
                         assembly->err->message);
@@ -67,12 +61,10 @@ static void add_timeline(struct assembly *assembly, size_t allocators, size_t ru
     int64_t charts = (int64_t)(runs * (per_rank     ? allocators
                                        : allocators ? 1
                                                     : alignment->gpus.count));
-    const char *asked = assembly->request.points;
-    char points[24];
+    int64_t asked = assembly->request.points;
 
-    snprintf(points, sizeof points, "%d",
-             (int)larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1)));
-    assembly->request.points = asked ? asked : points;
+    assembly->request.points =
+        asked ? asked : larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1));
     assembly->request.per_rank = per_rank;
     try_part(assembly, "timeline", "Timeline", report_timeline);
     assembly->request.points = asked;
@@ -81,12 +73,12 @@ static void add_timeline(struct assembly *assembly, size_t allocators, size_t ru
 
 static void add_blocks(struct assembly *assembly)
 {
-    assembly->request.by = "line";
+    assembly->request.by = (struct dimensions){{BY_LINE}, 1};
     struct result *part = try_part(assembly, "top", "Top lines", report_top);
     if (!part)
         return;
     part->tables.items[0]->name = "top_lines";
-    assembly->request.by = "stack";
+    assembly->request.by = (struct dimensions){{BY_STACK}, 1};
     assembly->request.for_flame_graph = true;
     if ((part = try_part(assembly, "top", "Stacks", report_top))) {
         part->tables.items[0]->name = "stacks";
@@ -144,8 +136,6 @@ int report_everything(const struct request *request, struct result *result, stru
     for (size_t i = 0; i < runs; i++)
         if (add_run(&assembly, &request->subjects[i], runs) < 0)
             return error_prefix(err, "run '%s'", assembly.run);
-    if (assembly.misuse.kind == ERROR_MISUSE)
-        return error_misuse(err, "%s", assembly.misuse.message);
     if (runs < request->subject_count)
         result_add_note(result, "Only the first %zu runs are shown in detail.", runs);
     return 0;

@@ -4,9 +4,8 @@
 #include "analysis/predict/remedy.h"
 #include "analysis/predict/scaling.h"
 #include "report/memory_limit.h"
-#include "report/option_values.h"
 
-enum { DEFAULT_PREDICTIONS = 3, MOST_SIZES = 1000, TOLERATED_PERCENT = 3 };
+enum { DEFAULT_PREDICTIONS = 3, TOLERATED_PERCENT = 3 };
 
 static const struct column prediction_columns[] = {
     {"size", "batch", COLUMN_INTEGER, 0},
@@ -38,8 +37,6 @@ static const struct column measurement_columns[] = {
     {"run", NULL, COLUMN_TEXT, 0},
 };
 
-typedef VEC(int64_t) size_list;
-
 struct sized_run {
     const char *name;
     const struct allocator *allocator;
@@ -48,45 +45,27 @@ struct sized_run {
 
 struct fit {
     struct result *result;
-    size_list sizes, wanted;
+    size_list wanted;
     VEC(struct sized_run) runs; /* by size, without those that died */
     struct memory_limit limit;
     struct scaling scaling;
 };
 
-static int parse_sizes(const char *option, const char *text, size_list *sizes, struct error *err)
+int report_fit_check(const struct request *request, size_t run_count, struct error *err)
 {
-    struct arena arena = {0};
-    bool is_valid = true;
+    const size_list *sizes = &request->sizes;
 
-    for (const char *const *word = option_items(&arena, text, ", "); *word; word++) {
-        int64_t size = 0;
-        is_valid = is_valid && integer_parse(*word, &size) && size > 0 && size <= SCALING_MAX_SIZE;
-        VEC_PUSH(sizes, size);
-    }
-    arena_release(&arena);
-    if (!is_valid || sizes->count > MOST_SIZES)
-        return error_misuse(err, "%s wants up to %d batch sizes, such as 2,4, not '%s'", option,
-                            MOST_SIZES, text);
-    return 0;
-}
-
-static int parse_options(struct fit *fit, const struct request *request, struct error *err)
-{
-    if (request->subject_count < 2 || !request->sizes)
+    if (!sizes->count)
         return error_misuse(err, "fit needs two runs of one job and their batch sizes, as in "
                                  "'fit small/ large/ --sizes=2,4'");
-    if (parse_sizes("--sizes", request->sizes, &fit->sizes, err) < 0 ||
-        (request->predict && parse_sizes("--predict", request->predict, &fit->wanted, err) < 0))
-        return -1;
-    if (fit->sizes.count != request->subject_count)
+    if (run_count && sizes->count != run_count)
         return error_misuse(err, "--sizes has %zu for %zu runs; give one size for each, in order",
-                            fit->sizes.count, request->subject_count);
-    for (size_t i = 0; i < fit->sizes.count; i++)
+                            sizes->count, run_count);
+    for (size_t i = 0; i < sizes->count; i++)
         for (size_t j = 0; j < i; j++)
-            if (fit->sizes.items[i] == fit->sizes.items[j])
+            if (sizes->items[i] == sizes->items[j])
                 return error_misuse(err, "--sizes has %" PRId64 " twice; give each run its own",
-                                    fit->sizes.items[i]);
+                                    sizes->items[i]);
     return 0;
 }
 
@@ -99,13 +78,13 @@ static int compare_runs(const void *left, const void *right)
 
 static int open_runs(struct fit *fit, const struct request *request, struct error *err)
 {
-    for (size_t i = 0; i < fit->sizes.count; i++) {
-        struct sized_run run = {request->subjects[i]->run.name, .size = fit->sizes.items[i]};
+    for (size_t i = 0; i < request->sizes.count; i++) {
+        struct sized_run run = {request->subjects[i]->run.name, .size = request->sizes.items[i]};
         if (memory_limit_select(request->subjects[i], &request->selection, &run.allocator, err) < 0)
             return -1;
         if (!workload_fatal_oom(run.allocator->trace))
             VEC_PUSH(&fit->runs, run);
-        else if (fit->runs.count + fit->sizes.count - i > 2)
+        else if (fit->runs.count + request->sizes.count - i > 2)
             result_warn(fit->result, "'%s' is left out: an OOM cut it short", run.name);
         else
             return error_set(err,
@@ -326,14 +305,15 @@ int report_fit(const struct request *request, struct result *result, struct erro
     struct fit fit = {.result = result};
     int status = -1;
 
-    if (parse_options(&fit, request, err) == 0 && open_runs(&fit, request, err) == 0 &&
-        resolve_limit(&fit, request, err) == 0 && make_model(&fit, err) == 0) {
+    VEC_EACH (const int64_t, size, &request->predict)
+        VEC_PUSH(&fit.wanted, *size);
+    if (open_runs(&fit, request, err) == 0 && resolve_limit(&fit, request, err) == 0 &&
+        make_model(&fit, err) == 0) {
         add_tables(&fit);
         status = 0;
     }
     scaling_release(&fit.scaling);
     VEC_RELEASE(&fit.runs);
-    VEC_RELEASE(&fit.sizes);
     VEC_RELEASE(&fit.wanted);
     return status;
 }

@@ -5,16 +5,6 @@
 /* A context with cuBLAS and cuDNN loaded, on the generous side. */
 #define ASSUMED_OVERHEAD_BYTES GIB
 
-static int parse_limit(const char *option, const char *text, int64_t *bytes, struct error *err)
-{
-    if (!size_parse(text, bytes) || *bytes > MAX_SIZE_BYTES)
-        return error_misuse(err, "%s wants a size such as 24GiB, not '%s'", option, text);
-    if (*bytes < SMALL_SEGMENT_BYTES)
-        return error_misuse(err, "%s=%s is under 2 MiB; give its unit, as in %s=24GiB", option,
-                            text, option);
-    return 0;
-}
-
 static int take_off_overhead(const struct allocator *const *allocators, size_t count,
                              struct result *result, struct memory_limit *limit, struct error *err)
 {
@@ -57,13 +47,12 @@ int memory_limit_resolve(const struct request *request, const struct allocator *
 {
     const struct allocator *last = allocators[count - 1];
 
-    *out = (struct memory_limit){limits_none, request->limit || request->gpu_memory,
-                                 last->gpu_total_bytes, NULL};
-    if (request->limit && parse_limit("--limit", request->limit, &out->limits.cap_bytes, err) < 0)
-        return -1;
-    if (request->gpu_memory &&
-        (parse_limit("--gpu-memory", request->gpu_memory, &out->gpu_bytes, err) < 0 ||
-         take_off_overhead(allocators, count, result, out, err) < 0))
+    *out = (struct memory_limit){
+        limits_none, request->limit_bytes || request->gpu_memory_bytes,
+        request->gpu_memory_bytes ? request->gpu_memory_bytes : last->gpu_total_bytes, NULL};
+    if (request->limit_bytes)
+        out->limits.cap_bytes = request->limit_bytes;
+    if (request->gpu_memory_bytes && take_off_overhead(allocators, count, result, out, err) < 0)
         return -1;
     if (!out->was_given) {
         out->limits = failures_limits(last);

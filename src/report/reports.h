@@ -2,29 +2,71 @@
 #ifndef REPORT_REPORTS_H
 #define REPORT_REPORTS_H
 
+#include "analysis/predict/allocator/conf.h"
+#include "analysis/rollup/rollup.h"
 #include "model/published.h"
 #include "pipeline/subject.h"
 #include "result/result.h"
 
-/* A command line, with its runs opened. Options that one command owns are as typed (NULL if
- * absent), and that command refuses a bad value with error_misuse. */
+/* Each includes the one before it, up to METRIC_GPU_USED. */
+enum metric {
+    METRIC_REQUESTED,
+    METRIC_ALLOCATED,
+    METRIC_RESERVED,
+    METRIC_PROCESS_USED,
+    METRIC_GPU_USED,
+    METRIC_CUDA,
+    METRIC_COUNT
+};
+
+struct metric_info {
+    const char *name;
+    const char *words;  /* within a sentence: "allocated memory" */
+    const char *source; /* what has to be recorded for it */
+};
+
+extern const struct metric_info metrics[METRIC_COUNT];
+
+struct dimensions {
+    enum dimension items[DIMENSION_COUNT];
+    size_t count;
+};
+
+struct threshold {
+    const char *text; /* as typed */
+    double percent;   /* NaN if it is a size */
+    int64_t bytes;
+};
+
+struct asked_conf {
+    const char *text;
+    struct conf conf;
+};
+
+typedef VEC(int64_t) size_list;
+
+/* The open runs, and the options as cli/option_table.c types them. An option that was not given is
+ * zero or empty, except in the selections. */
 struct request {
     struct subject **subjects; /* in the order given; `diff RUN` has the same one twice */
     size_t subject_count;
     struct selection selection;
     struct selection second_selection; /* diff's side B: the same unless an option said A,B */
 
-    bool per_rank;                   /* table */
-    const char *columns;             /* table */
-    const struct published *against; /* table */
-    const char *by;                  /* top */
-    const char *rows;   /* top, diff, allocations: how many before the rest is folded */
-    const char *points; /* timeline */
-    const char *fail_above, *metric; /* diff */
-    VEC(const char *) confs;         /* whatif */
-    const char *limit, *gpu_memory;  /* whatif, fit */
-    const char *sizes, *predict;     /* fit */
-    bool for_flame_graph;            /* --format=folded: no row is folded into a rest */
+    const struct user_rules *rules;
+    bool per_rank;
+    bool for_flame_graph; /* --format=folded: no row is folded into a rest */
+    size_t rows;          /* SIZE_MAX for all */
+    int64_t points;
+    struct dimensions by;
+    VEC(int) columns; /* fields of table/sheet.h */
+    const struct published *against;
+    struct threshold fail_above;
+    enum metric metric;
+    bool metric_given;
+    VEC(struct asked_conf) confs;
+    int64_t limit_bytes, gpu_memory_bytes;
+    size_list sizes, predict;
 };
 
 typedef int report_builder(const struct request *request, struct result *result, struct error *err);
@@ -33,6 +75,11 @@ report_builder report_summary, report_timeline, report_table, report_top, report
 report_builder report_diff, report_whatif, report_fit;
 /* The `report` command: all of the above that apply, in one result. */
 report_builder report_everything;
+
+/* Refuses options that do not go together. `run_count` is 0 while that is not known. */
+typedef int request_check(const struct request *request, size_t run_count, struct error *err);
+
+request_check report_fit_check;
 
 /* Parts of `summary`. */
 

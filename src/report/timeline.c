@@ -7,8 +7,6 @@
 
 enum {
     DEFAULT_POINTS = 2000,
-    FEWEST_POINTS = 100,
-    MOST_POINTS = 500000,
     TERMINAL_STEPS = 8,
 };
 
@@ -266,15 +264,10 @@ int report_timeline(const struct request *request, struct result *result, struct
 {
     struct subject *subject = request->subjects[0];
     struct sheets sheets = {.rules = subject->rules};
-    int64_t points = DEFAULT_POINTS;
+    int64_t points = request->points ? request->points : DEFAULT_POINTS;
     focus_list foci = {0};
-    int rc = 0;
+    int rc = summary_choose_foci(request, true, &foci, err);
 
-    if (request->points && (!integer_parse(request->points, &points) || points < FEWEST_POINTS ||
-                            points > MOST_POINTS))
-        return error_misuse(err, "--points is '%s'; give a number from %d to %d", request->points,
-                            FEWEST_POINTS, MOST_POINTS);
-    rc = summary_choose_foci(request, true, &foci, err);
     fall_back_on_gpus(&subject->alignment, &foci);
     for (size_t i = 0; i < foci.count && !rc; i++) {
         struct chart chart;

@@ -1,15 +1,11 @@
 /* `top`: the blocks live at one moment, as a tree. A row's children add up to it. */
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 
 #include "analysis/rollup/rollup.h"
 #include "base/text.h"
 #include "report/blocks.h"
 #include "report/labels.h"
-#include "report/option_values.h"
-
-#define DEFAULT_BY "category,line"
 
 /* Without --rows, so that the answer fits a screen. Nested rows must also hold 1% of the total. */
 enum { FLAT_ROWS = 20, OUTER_ROWS = 12, INNER_ROWS = 4, LEAST_PERCENT = 1 };
@@ -17,48 +13,18 @@ enum { FLAT_ROWS = 20, OUTER_ROWS = 12, INNER_ROWS = 4, LEAST_PERCENT = 1 };
 struct top {
     struct table *table;
     const struct user_rules *rules;
-    enum dimension dimensions[DIMENSION_COUNT];
-    size_t dimension_count;
+    struct dimensions by;
     size_t rows; /* under any one row; 0 for the default */
     bool for_flame_graph;
     int64_t total_bytes;
 };
 
-static int add_dimension(const char *name, struct top *top, struct error *err)
-{
-    enum dimension found = 0;
-
-    while (found < DIMENSION_COUNT && strcasecmp(dimension_name(found), name) != 0)
-        found++;
-    if (found == DIMENSION_COUNT)
-        return error_misuse(err,
-                            "--by: '%s' is no dimension; choose from category, line, function, "
-                            "file, stack, phase, step, rule, size, stream and pool",
-                            name);
-    for (size_t i = 0; i < top->dimension_count; i++)
-        if (top->dimensions[i] == found)
-            return error_misuse(err, "--by names '%s' twice; give it once", dimension_name(found));
-    top->dimensions[top->dimension_count++] = found;
-    return 0;
-}
-
-static int parse_dimensions(const char *by, struct top *top, struct error *err)
-{
-    struct arena arena = {0};
-    int rc = 0;
-
-    for (const char *const *name = option_items(&arena, by, ", "); *name && rc == 0; name++)
-        rc = add_dimension(*name, top, err);
-    arena_release(&arena);
-    return rc;
-}
-
 static struct table *add_table(const struct top *top, struct result *result)
 {
     struct text title = {0};
 
-    for (size_t i = 0; i < top->dimension_count; i++)
-        text_printf(&title, "%s%s", i ? " / " : "", dimension_name(top->dimensions[i]));
+    for (size_t i = 0; i < top->by.count; i++)
+        text_printf(&title, "%s%s", i ? " / " : "", dimension_name(top->by.items[i]));
     const struct column columns[] = {
         {"name", result_printf(result, "%s", text_string(&title)), COLUMN_TEXT, 0},
         {"dimension", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -100,7 +66,7 @@ static void put_row(const struct top *top, const struct rollup_node *node, size_
 
 static size_t rows_shown(const struct top *top, const struct rollup_node *parent, size_t depth)
 {
-    bool is_flat = top->dimension_count == 1 && top->dimensions[0] != BY_STACK;
+    bool is_flat = top->by.count == 1 && top->by.items[0] != BY_STACK;
     size_t count = parent->children.count, shown = top->rows;
 
     if (!shown)
@@ -155,19 +121,20 @@ static void add_headline(const struct request *request, const struct allocator *
 int report_top(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
-    struct top top = {.rules = subject->rules, .for_flame_graph = request->for_flame_graph};
-    const char *default_by = request->for_flame_graph ? "category,stack" : DEFAULT_BY;
+    struct dimensions usual = {{BY_CATEGORY, request->for_flame_graph ? BY_STACK : BY_LINE}, 2};
+    struct top top = {.rules = subject->rules,
+                      .by = request->by.count ? request->by : usual,
+                      .rows = request->rows,
+                      .for_flame_graph = request->for_flame_graph};
     const struct allocator *allocator;
     struct moment moment;
 
-    if (parse_dimensions(request->by ? request->by : default_by, &top, err) < 0 ||
-        option_rows(request->rows, &top.rows, err) < 0 ||
-        subject_select_history(subject, &request->selection, &allocator, err) < 0 ||
+    if (subject_select_history(subject, &request->selection, &allocator, err) < 0 ||
         subject_moment(subject, allocator, request->selection.at, &moment, err) < 0)
         return -1;
     const struct trace *trace = allocator->trace;
     struct rollup rollup =
-        rollup_take(trace, moment.event, subject->rules, top.dimensions, top.dimension_count);
+        rollup_take(trace, moment.event, subject->rules, top.by.items, top.by.count);
 
     top.rows = request->for_flame_graph ? SIZE_MAX : top.rows;
     top.total_bytes = rollup.root.bytes;

@@ -30,13 +30,11 @@ struct whatif {
     struct arena arena;
 };
 
-static int add_asked(struct whatif *whatif, const char *text, struct error *err)
+static int add_asked(struct whatif *whatif, const struct asked_conf *asked, struct error *err)
 {
     struct limits limits = whatif->limit.limits;
-    struct conf conf;
+    struct conf conf = asked->conf;
 
-    if (conf_parse(text, &conf, err) < 0)
-        return error_prefix(err, "--conf");
     if (conf.memory_fraction > 0 && !known(whatif->limit.gpu_bytes))
         return error_misuse(err, "--conf: a memory fraction needs the GPU's size, which the run "
                                  "does not state; add --gpu-memory, or use --limit instead");
@@ -45,7 +43,7 @@ static int add_asked(struct whatif *whatif, const char *text, struct error *err)
             smaller(whatif->limit.was_given ? limits.cap_bytes : NO_VALUE,
                     (int64_t)(conf.memory_fraction * (double)whatif->limit.gpu_bytes));
     VEC_PUSH(&whatif->scenarios,
-             (struct scenario){text, conf, limits, conf_same(&conf, &whatif->in_use),
+             (struct scenario){asked->text, conf, limits, conf_same(&conf, &whatif->in_use),
                                .workload = &whatif->workload});
     if (conf.collection_threshold > 0 && !known(limits.cap_bytes))
         result_warn(whatif->result, "garbage_collection_threshold does nothing without a memory "
@@ -221,8 +219,8 @@ static void find_baseline(struct whatif *whatif)
 
 static int answer(struct whatif *whatif, const struct request *request, struct error *err)
 {
-    VEC_EACH (const char *const, text, &request->confs)
-        if (add_asked(whatif, *text, err) < 0)
+    VEC_EACH (const struct asked_conf, asked, &request->confs)
+        if (add_asked(whatif, asked, err) < 0)
             return -1;
     if (!request->confs.count)
         add_candidates(whatif);

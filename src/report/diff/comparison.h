@@ -5,25 +5,6 @@
 #include "analysis/diff/lines.h"
 #include "report/reports.h"
 
-/* Each includes the one before it, up to METRIC_GPU_USED. */
-enum metric {
-    METRIC_REQUESTED,
-    METRIC_ALLOCATED,
-    METRIC_RESERVED,
-    METRIC_PROCESS_USED,
-    METRIC_GPU_USED,
-    METRIC_CUDA,
-    METRIC_COUNT
-};
-
-struct metric_info {
-    const char *name;
-    const char *words;  /* within a sentence: "allocated memory" */
-    const char *source; /* what has to be recorded for it */
-};
-
-extern const struct metric_info metrics[METRIC_COUNT];
-
 struct side {
     struct subject *subject;
     struct selection selection;

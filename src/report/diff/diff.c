@@ -1,70 +1,10 @@
 /* `diff`: what changed between two runs, ranks or moments, and whether it passed a threshold. */
 #include <math.h>
-#include <string.h>
-#include <strings.h>
 
-#include "base/text.h"
 #include "report/diff/comparison.h"
 #include "report/labels.h"
-#include "report/option_values.h"
 
 enum { DEFAULT_ROWS = 8 };
-
-struct diff_options {
-    enum metric metric; /* METRIC_COUNT if not given */
-    size_t rows;
-    const char *threshold; /* as typed; NULL without --fail-above */
-    double percent;        /* NaN if it is a size */
-    int64_t bytes;
-};
-
-static int parse_metric(const char *text, enum metric *out, struct error *err)
-{
-    for (*out = 0; *out < METRIC_COUNT; (*out)++)
-        if (text && strcasecmp(text, metrics[*out].name) == 0)
-            return 0;
-    if (!text)
-        return 0;
-    return error_misuse(err,
-                        "--metric: there is no metric '%s'; choose from requested, allocated, "
-                        "reserved, process_used, gpu_used and cuda",
-                        text);
-}
-
-static int parse_threshold(const char *text, struct diff_options *options, struct error *err)
-{
-    int64_t bare;
-    char *end;
-
-    options->threshold = text;
-    options->percent = NAN;
-    if (!text)
-        return 0;
-    text += *text == '+';
-    if (integer_parse(text, &bare) && bare > 0 && bare <= 100)
-        return error_misuse(err, "--fail-above=%s lacks a unit; write %s%% or %sMiB", text, text,
-                            text);
-    if (size_parse(text, &options->bytes))
-        return 0;
-    options->percent = strtod(text, &end);
-    if (end > text && end == text + strspn(text, "0123456789.") &&
-        same_string(end + strspn(end, " "), "%"))
-        return 0;
-    return error_misuse(err,
-                        "--fail-above: '%s' is no threshold; give a share such as 5%% or a "
-                        "size such as 200MiB",
-                        options->threshold);
-}
-
-static int parse_options(const struct request *request, struct diff_options *options,
-                         struct error *err)
-{
-    options->rows = DEFAULT_ROWS;
-    if (option_rows(request->rows, &options->rows, err) < 0 ||
-        parse_metric(request->metric, &options->metric, err) < 0)
-        return -1;
-    return parse_threshold(request->fail_above, options, err);
-}
 
 void change_add_columns(struct table *table, unsigned hints)
 {
@@ -179,10 +119,11 @@ static bool has_peak(const struct comparison *comparison, const struct side *sid
     return known(side->bytes[metric]);
 }
 
-static int judge(const struct comparison *comparison, const struct diff_options *options,
+static int judge(const struct comparison *comparison, const struct request *request,
                  struct result *result, struct error *err)
 {
-    enum metric metric = options->metric == METRIC_COUNT ? METRIC_ALLOCATED : options->metric;
+    enum metric metric = request->metric_given ? request->metric : METRIC_ALLOCATED;
+    const struct threshold *threshold = &request->fail_above;
     const struct side *sides[] = {&comparison->before, &comparison->after};
     const char *peak = comparison->of_peaks || comparison->fell_back ||
                                comparison->before.selection.at.kind == WHEN_PEAK
@@ -198,9 +139,9 @@ static int judge(const struct comparison *comparison, const struct diff_options 
     int64_t delta = comparison_delta(comparison, metric);
 
     result->threshold_passed =
-        isnan(options->percent)
-            ? delta > options->bytes
-            : (double)delta * 100 > options->percent * (double)sides[0]->bytes[metric];
+        isnan(threshold->percent)
+            ? delta > threshold->bytes
+            : (double)delta * 100 > threshold->percent * (double)sides[0]->bytes[metric];
     if (!result->threshold_passed && sides[1]->selection.at.kind == WHEN_PEAK && died(sides[1]))
         return error_set(err,
                          "--fail-above: '%s' ran out of memory short of its peak, so it cannot "
@@ -208,29 +149,29 @@ static int judge(const struct comparison *comparison, const struct diff_options 
                          sides[1]->label);
     if (result->threshold_passed)
         result_warn(result, "%s%s grew by %s, more than --fail-above=%s allows", peak,
-                    metrics[metric].words, SIZE_TEXT(delta), options->threshold);
+                    metrics[metric].words, SIZE_TEXT(delta), threshold->text);
     else
         result_add_note(result, "The change in %s%s is within --fail-above=%s.", peak,
-                        metrics[metric].words, options->threshold);
+                        metrics[metric].words, threshold->text);
     return 0;
 }
 
-static int report_comparison(const struct comparison *comparison,
-                             const struct diff_options *options, struct result *result,
-                             struct error *err)
+static int report_comparison(const struct comparison *comparison, const struct request *request,
+                             struct result *result, struct error *err)
 {
     const struct side *before = &comparison->before, *after = &comparison->after;
 
     report_totals(comparison, result);
     comparison_report_categories(comparison, result);
-    comparison_report_lines(comparison, options->rows, result);
+    comparison_report_lines(comparison, request->rows ? request->rows : DEFAULT_ROWS, result);
     comparison_report_gpus(comparison, result);
     comparison_report_processes(comparison, result);
     comparison_report_allocators(comparison, result);
     comparison_report_settings(comparison, result);
-    if (options->threshold && judge(comparison, options, result, err) < 0)
+    if (request->fail_above.text && judge(comparison, request, result, err) < 0)
         return -1;
-    comparison_add_headline(comparison, options->metric, result);
+    comparison_add_headline(comparison, request->metric_given ? request->metric : METRIC_COUNT,
+                            result);
     note_limits(comparison, before, result);
     if (before->subject != after->subject)
         note_limits(comparison, after, result);
@@ -242,15 +183,11 @@ static int report_comparison(const struct comparison *comparison,
 
 int report_diff(const struct request *request, struct result *result, struct error *err)
 {
-    struct diff_options options;
     struct comparison comparison;
-
-    if (parse_options(request, &options, err) < 0)
-        return -1;
     int rc = comparison_measure(&comparison, request, result, err);
 
     if (rc == 0)
-        rc = report_comparison(&comparison, &options, result, err);
+        rc = report_comparison(&comparison, request, result, err);
     comparison_release(&comparison);
     return rc;
 }

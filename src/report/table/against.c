@@ -40,7 +40,7 @@ static void compare(const struct sheet *sheet, const struct sheet_row *row, int 
     bool agrees = known(deviation) && 2 * llabs(deviation) <= figure->precision_bytes;
 
     table_put_text(table, row->subject->run.name);
-    table_put_text(table, sheet_field_name(sheet, field));
+    table_put_text(table, sheet_field_name(sheet->rules, field));
     table_put_integer(table, figure->bytes);
     table_put_integer(table, row->bytes[field]);
     table_put_integer(table, deviation);
@@ -61,9 +61,10 @@ static void note_verdict(const struct sheet *sheet, const struct tally *tally, s
         compared += tally->compared[field];
         agreeing += tally->agreeing[field];
         if (tally->agreeing[field] < tally->compared[field])
-            text_printf(&differing, "%s%s (%zu of %zu)",
-                        differing.length ? ", " : " These differ: ", sheet_field_name(sheet, field),
-                        tally->compared[field] - tally->agreeing[field], tally->compared[field]);
+            text_printf(
+                &differing, "%s%s (%zu of %zu)",
+                differing.length ? ", " : " These differ: ", sheet_field_name(sheet->rules, field),
+                tally->compared[field] - tally->agreeing[field], tally->compared[field]);
     }
     table_add_note(table, "%zu of %zu published figures agree to their last printed digit.%s%s",
                    agreeing, compared, text_string(&differing), differing.length ? "." : "");
@@ -95,7 +96,7 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
         return 0;
     VEC_EACH (const struct published_figure, figure, &published->figures) {
         const struct sheet_row *row = row_named(sheet, figure->run);
-        int field = sheet_field_named(sheet, figure->column);
+        int field = sheet_field_named(sheet->rules, figure->column);
 
         if (!row)
             list_once(&seen_runs, &strange_runs, figure->run);

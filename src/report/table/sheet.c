@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "report/option_values.h"
 
 static const char *const field_names[FIELD_COUNT] = {
     [FIELD_OTHER] = "other",
@@ -16,10 +15,9 @@ static const char *const field_names[FIELD_COUNT] = {
 };
 
 /* NULL for the numbers that no category has. */
-const char *sheet_field_name(const struct sheet *sheet, int field)
+const char *sheet_field_name(const struct user_rules *rules, int field)
 {
-    return field < category_count(sheet->rules) ? category_name(sheet->rules, field)
-                                                : field_names[field];
+    return field < category_count(rules) ? category_name(rules, field) : field_names[field];
 }
 
 /* Whether `typed` is the name in any letter case, with spaces or hyphens for its underscores, and
@@ -33,11 +31,11 @@ static bool spells(const char *typed, const char *name)
     return !*typed || same_string(typed, "_bytes");
 }
 
-int sheet_field_named(const struct sheet *sheet, const char *name)
+int sheet_field_named(const struct user_rules *rules, const char *name)
 {
     for (int field = 0; field < FIELD_COUNT; field++)
-        if (field != FIELD_OTHER && sheet_field_name(sheet, field) &&
-            spells(name, sheet_field_name(sheet, field)))
+        if (field != FIELD_OTHER && sheet_field_name(rules, field) &&
+            spells(name, sheet_field_name(rules, field)))
             return field;
     return -1;
 }
@@ -49,43 +47,13 @@ static void show(struct sheet *sheet, int field)
     sheet->shown[field] = true;
 }
 
-static int refuse_column(const struct sheet *sheet, const char *name, struct error *err)
-{
-    struct text choices = {0};
-
-    for (int field = 0; field < FIELD_COUNT; field++)
-        if (field != FIELD_OTHER && sheet_field_name(sheet, field))
-            text_printf(&choices, "%s%s", field ? ", " : "", sheet_field_name(sheet, field));
-    error_describe(err, ERROR_MISUSE, "--columns: there is no column '%s'; choose from %s", name,
-                   text_string(&choices));
-    text_release(&choices);
-    return -1;
-}
-
-static int pick_typed(struct sheet *sheet, const char *list, struct error *err)
-{
-    struct arena arena = {0};
-    int rc = 0;
-
-    for (const char *const *name = option_items(&arena, list, ","); *name && rc == 0; name++) {
-        int field = sheet_field_named(sheet, *name);
-
-        if (field < 0)
-            rc = refuse_column(sheet, *name, err);
-        else
-            show(sheet, field);
-    }
-    arena_release(&arena);
-    return rc;
-}
-
 /* A published total is the sum of the paper's columns, so those are the ones to show. */
 static void pick_published(struct sheet *sheet, const struct published *published)
 {
     bool named[FIELD_COUNT] = {0}, any_category = false;
 
     VEC_EACH (const struct published_figure, figure, &published->figures) {
-        int field = sheet_field_named(sheet, figure->column);
+        int field = sheet_field_named(sheet->rules, figure->column);
 
         if (field >= 0)
             named[field] = true;
@@ -121,20 +89,19 @@ static void complete_parts(struct sheet *sheet)
         insert(sheet, after_parts, FIELD_TOTAL);
 }
 
-static int choose_fields(struct sheet *sheet, struct error *err)
+static void choose_fields(struct sheet *sheet)
 {
     const struct request *request = sheet->request;
 
-    if (request->columns && pick_typed(sheet, request->columns, err) < 0)
-        return -1;
-    if (!request->columns && request->against)
+    VEC_EACH (const int, field, &request->columns)
+        show(sheet, *field);
+    if (!request->columns.count && request->against)
         pick_published(sheet, request->against);
     sheet->picked = sheet->fields.count > 0;
     for (int field = 0; !sheet->picked && field < FIELD_COUNT; field++)
-        if (field != FIELD_OTHER && sheet_field_name(sheet, field))
+        if (field != FIELD_OTHER && sheet_field_name(sheet->rules, field))
             show(sheet, field);
     complete_parts(sheet);
-    return 0;
 }
 
 static void add_known(int64_t *sum, int64_t bytes)
@@ -245,11 +212,8 @@ int sheet_fill(struct sheet *sheet, const struct request *request, struct result
     struct failures failures = {0};
     int rc = 0;
 
-    *sheet = (struct sheet){.request = request};
-    if (request->subject_count)
-        sheet->rules = request->subjects[0]->rules;
-    if (choose_fields(sheet, err) < 0)
-        return -1;
+    *sheet = (struct sheet){.request = request, .rules = request->rules};
+    choose_fields(sheet);
     for (size_t i = 0; i < request->subject_count; i++)
         add_run(sheet, request->subjects[i], &failures, result);
     if (failures.messages.count && failures.messages.count == sheet->rows.count) {

@@ -43,9 +43,9 @@ int sheet_fill(struct sheet *sheet, const struct request *request, struct result
 void sheet_release(struct sheet *sheet);
 
 /* Without "_bytes". */
-const char *sheet_field_name(const struct sheet *sheet, int field);
+const char *sheet_field_name(const struct user_rules *rules, int field);
 /* -1 if there is none. */
-int sheet_field_named(const struct sheet *sheet, const char *name);
+int sheet_field_named(const struct user_rules *rules, const char *name);
 
 /* Adds the `ranks` table: the spread of each run that has several allocators. */
 void sheet_report_ranks(const struct sheet *sheet, struct result *result);

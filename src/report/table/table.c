@@ -53,7 +53,8 @@ static void put_identity(const struct sheet *sheet, const struct sheet_row *row,
 static void add_field_column(const struct sheet *sheet, int field, unsigned hints,
                              struct table *table)
 {
-    const char *name = result_printf(table->result, "%s_bytes", sheet_field_name(sheet, field));
+    const char *name =
+        result_printf(table->result, "%s_bytes", sheet_field_name(sheet->rules, field));
 
     table_add_column(table,
                      (struct column){name, field_titles[field], COLUMN_BYTES, hints | SHARES_UNIT});

@@ -1,0 +1,97 @@
+/* Every option of every command. --help prints these rows, and the shell's completion reads the
+ * choices (a|b|c) from there. */
+#include "cli/options.h"
+
+#define FIELD(name) offsetof(struct options, name)
+
+const struct option option_table[] = {
+    {"help", NULL, parse_flag, FIELD(help), .help = "show this", .letter = 'h'},
+
+    {"output", "DIR", parse_text, FIELD(record.folder), .help = "the folder to record into",
+     .letter = 'o', .only_for = "record"},
+    {"steps", "N", parse_count, FIELD(record.steps),
+     .help = "end the recording after N optimizer steps; the job runs on", .least = 1},
+    {"context", "none|state|alloc|all", parse_choice, FIELD(record.context),
+     .help = "which events get a stack (default: alloc)", .fallback = "alloc"},
+    {"stacks", "python|all", parse_choice, FIELD(record.stacks),
+     .help = "all adds C++ frames (default: python)", .fallback = "python"},
+    {"max-entries", "N", parse_count, FIELD(record.max_entries),
+     .help = "keep the last N events of each device", .least = 1, .fallback = "1000000"},
+    {"dump-signal", "SIGNAL", parse_signal, FIELD(record.dump_signal),
+     .help = "also dump a snapshot at this signal, such as USR1"},
+    {"interval", "MS", parse_interval, FIELD(record.interval_ms),
+     .help =
+         "milliseconds between nvidia-smi's readings (default: 100, and 1000 after five minutes)",
+     .least = 10, .most = 3600000},
+
+    {"format", "FORMAT", parse_text, FIELD(format),
+     .help = "text|csv|json|markdown|latex|xlsx|html|folded|perfetto"},
+    {"output", "FILE", parse_text, FIELD(output),
+     .help = "write to a file, whose ending picks the format", .letter = 'o'},
+    {"table", "NAME", parse_text, FIELD(table), .help = "write only this table of the result"},
+    {"units", "UNIT", parse_unit, FIELD(unit),
+     .help = "B|KiB|MiB|GiB|TiB|kB|MB|GB|TB; JSON and CSV are always in bytes"},
+
+    {"db", "FILE", parse_text, FIELD(db),
+     .help = "the store (default: $GPUMEM_DB, else gpumem.db)"},
+    {"name", "NAME", parse_run_name, FIELD(name),
+     .help = "make one run of all the paths, with this name"},
+    {"replace", NULL, parse_flag, FIELD(ingest.replace),
+     .help = "overwrite a stored run of the same name"},
+    {"smi-columns", "NAME,...", parse_text, FIELD(ingest.smi_columns),
+     .help = "the columns of nvidia-smi CSV files that have no header"},
+    {"skip-damaged", NULL, parse_flag, FIELD(ingest.skip_damaged),
+     .help = "go on without damaged files, and list them"},
+    {"jobs", "N", parse_count, FIELD(ingest.jobs),
+     .help = "files to read at once (default: the cores, up to 8)", .letter = 'j', .least = 1,
+     .most = 256},
+    {"utc-offset", "[FILE=]ZONE", parse_override, FIELD(ingest.overrides.utc_offset),
+     .help = "the zone of logs in local time, such as +05:30"},
+    {"clock-shift", "[FILE=]SECONDS", parse_override, FIELD(ingest.overrides.clock_shift),
+     .help = "seconds to add to a log's times; none leaves it unjoined"},
+    {"gpu-map", "WHO=GPU", parse_override, FIELD(ingest.overrides.gpu_map),
+     .help = "which GPU a device is, such as cuda:0=2 or rank3=GPU-9ab8"},
+    {"pid-map", "[WHO=]PID", parse_override, FIELD(ingest.overrides.pid_map),
+     .help = "which of nvidia-smi's processes a snapshot is: rank0=4242"},
+
+    {"at", "MOMENT", parse_moment, FIELD(request.selection.at),
+     .help = "peak|peak:allocated|peak:reserved|peak:gpu_used|end|oom, step:N, event:N or "
+             "time:SECONDS (default: peak)"},
+    {"rank", "N", parse_ordinal, FIELD(request.selection.rank),
+     .help = "the rank (default: the first to die of an OOM, else the fullest)"},
+    {"device", "N", parse_ordinal, FIELD(request.selection.device),
+     .help = "the process's CUDA device"},
+    {"per-rank", NULL, parse_flag, FIELD(request.per_rank), .help = "show every rank and device"},
+    {"by", "DIM,...", parse_by, FIELD(request.by),
+     .help = "nest by category|line|function|file|stack|phase|size|stream|pool|step|rule "
+             "(default: category,line)"},
+    {"rows", "N", parse_rows, FIELD(request.rows),
+     .help = "rows to show before the rest is folded, or all"},
+    {"points", "N", parse_count, FIELD(request.points),
+     .help = "thin to about N rows, keeping every peak", .least = 100, .most = 500000},
+    {"fail-above", "GROWTH", parse_threshold, FIELD(request.fail_above),
+     .help = "exit 3 if memory grew by more, such as 5% or 200MiB"},
+    {"metric", "METRIC", parse_metric, FIELD(request.metric),
+     .help = "what --fail-above tests: requested|allocated|reserved|process_used|gpu_used|cuda "
+             "(default: allocated)"},
+    {"conf", "SETTINGS", parse_conf, FIELD(request.confs),
+     .help = "a PYTORCH_CUDA_ALLOC_CONF to try; empty for the default allocator; may be repeated",
+     .may_be_empty = true},
+    {"sizes", "N,...", parse_sizes, FIELD(request.sizes), .help = "the batch size of each run"},
+    {"predict", "N,...", parse_sizes, FIELD(request.predict), .help = "the batch sizes to predict"},
+    /* Under the allocator's smallest segment, the unit was surely forgotten. */
+    {"limit", "SIZE", parse_size, FIELD(request.limit_bytes),
+     .help = "the most that the allocator may reserve, such as 11GiB",
+     .least = SMALL_SEGMENT_BYTES},
+    {"gpu-memory", "SIZE", parse_size, FIELD(request.gpu_memory_bytes),
+     .help = "the card's memory, less the context and foreign memory",
+     .least = SMALL_SEGMENT_BYTES},
+
+    /* Last, as these read files, and --columns may name a category that --rules makes. */
+    {"rules", "FILE", parse_rules, FIELD(rules), .help = "your own rules for categories"},
+    {"columns", "NAME,...", parse_columns, FIELD(request.columns),
+     .help = "the categories to show, and peaks such as peak_reserved"},
+    {"against", "FILE", parse_against, FIELD(published),
+     .help = "a CSV of published figures, to set beside the measured ones"},
+    {0},
+};
