@@ -15,22 +15,14 @@ void inventory_release(struct inventory *inventory)
     rollup_release(&inventory->lines);
 }
 
-/* The two sides of a line share a number, and so do equal labels of what is no line. */
-static uint32_t number_of(struct intern *keys, const struct rollup_node *line,
-                          const struct site *site, bool is_after)
-{
-    if (!site)
-        return intern_bytes(keys, line->name, strlen(line->name));
-    uintptr_t key[] = {0, (uintptr_t)(is_after && site->match ? site->match : site)};
-
-    return intern_bytes(keys, key, sizeof key);
-}
-
 static void add_line(line_changes *changes, struct intern *keys, const struct sites *sites,
                      const struct rollup_node *line, bool is_after)
 {
     const struct site *site = line->place.file ? sites->of_frame[line->place.frame] : NULL;
-    uint32_t number = number_of(keys, line, site, is_after);
+    /* The two sides of a line share a number, and so do equal labels of what is no line. */
+    uintptr_t key[] = {0, (uintptr_t)(is_after && site && site->match ? site->match : site)};
+    uint32_t number = site ? intern_bytes(keys, key, sizeof key)
+                           : intern_bytes(keys, line->name, strlen(line->name));
     int64_t own = site ? site->line : NO_VALUE;
     int64_t other = site && site->match ? site->match->line : NO_VALUE;
 

@@ -6,21 +6,17 @@
 #include "base/source_path.h"
 
 struct numbered_site {
-    struct site site;
+    struct site site; /* first, so that compare_sites serves both */
     uint32_t frame;
 };
 
-static int compare_sites(const struct site *a, const struct site *b)
+static int compare_sites(const void *left, const void *right)
 {
+    const struct site *a = left, *b = right;
+
     if (a->file != b->file)
         return strcmp(a->file, b->file);
     return a->line != b->line ? COMPARE(a->line, b->line) : strcmp(a->function, b->function);
-}
-
-static int by_site(const void *a, const void *b)
-{
-    return compare_sites(&((const struct numbered_site *)a)->site,
-                         &((const struct numbered_site *)b)->site);
 }
 
 static void list_sites(const struct stacks *stacks, struct sites *sites)
@@ -39,7 +35,7 @@ static void list_sites(const struct stacks *stacks, struct sites *sites)
             .line = frame->line};
         VEC_PUSH(&found, (struct numbered_site){site, number});
     }
-    VEC_SORT(&found, by_site);
+    VEC_SORT(&found, compare_sites);
     VEC_RESERVE(&sites->list, found.count); /* so that no site moves */
     sites->of_frame = xcalloc(stacks_frame_count(stacks) + 1, sizeof *sites->of_frame);
     VEC_EACH (const struct numbered_site, entry, &found) {
