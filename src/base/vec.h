@@ -29,6 +29,11 @@
 #define VEC_EACH(type, item, vec)                                                                  \
     for (type *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
+/* For a vector of pointers to `type`, none of them NULL: `item` is each pointer itself. */
+#define VEC_EACH_POINTER(type, item, vec)                                                          \
+    for (type * item, *const *item##_at = (vec)->items;                                            \
+         item##_at && item##_at < (vec)->items + (vec)->count && (item = *item##_at); item##_at++)
+
 #define VEC_SORT(vec, compare)                                                                     \
     ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
 

@@ -51,8 +51,7 @@ static void publish(struct alignment *alignment)
     int64_t start_ns = state_clock_start(state, RUN_CLOCK);
 
     alignment->start_us = known(start_ns) ? start_ns / MICROSECOND : NO_VALUE;
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct allocator *allocator = &recorded->allocator;
         allocator->process = recorded->process->name;
         allocator->rank = recorded->process->rank;
@@ -70,11 +69,11 @@ static void publish(struct alignment *alignment)
         if (recorded->has_allocator)
             VEC_PUSH(&alignment->allocators, *allocator);
     }
-    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
-        VEC_PUSH(&alignment->gpus, (*gpu)->row);
-        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
-            add_process(alignment, (*smi_process)->process, *gpu, (*gpu)->row.gpu, *smi_process,
-                        (*smi_process)->device_process);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        VEC_PUSH(&alignment->gpus, gpu->row);
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            add_process(alignment, smi_process->process, gpu, gpu->row.gpu, smi_process,
+                        smi_process->device_process);
     }
     VEC_SORT(&alignment->allocators, compare_allocators);
     VEC_SORT(&alignment->processes, compare_processes);
@@ -155,8 +154,8 @@ focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int
         struct focus focus = {.gpu = gpu};
         int64_t index = known(gpu->index) ? gpu->index : gpu - alignment->gpus.items;
         bool is_shown = false;
-        VEC_EACH (struct device_process *const, recorded, &gpu->state->device_processes)
-            is_shown |= (*recorded)->link != LINK_NONE;
+        VEC_EACH_POINTER (struct device_process, recorded, &gpu->state->device_processes)
+            is_shown |= recorded->link != LINK_NONE;
         if (!is_shown && !known(rank) && may_equal(device, index) && known(fullness(&focus)))
             VEC_PUSH(&list, focus);
     }

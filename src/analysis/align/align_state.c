@@ -20,12 +20,11 @@ int64_t state_clock_start(const struct align_state *state, int64_t clock)
 {
     int64_t start_ns = NO_VALUE;
 
-    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
-        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->used, clock));
-        start_ns = smaller(start_ns, sampled_figure_start(&(*gpu)->process_sum, clock));
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        start_ns = smaller(start_ns, sampled_figure_start(&gpu->used, clock));
+        start_ns = smaller(start_ns, sampled_figure_start(&gpu->process_sum, clock));
     }
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->clock != clock)
             continue;
         start_ns = smaller(start_ns, recorded->reserved.start_ns);
@@ -83,9 +82,9 @@ struct device_process *state_add_device_process(struct align_state *state, struc
 struct device_process *state_device_process(const struct align_state *state,
                                             const struct process *process, int64_t device)
 {
-    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
-        if ((*recorded)->process == process && may_equal((*recorded)->allocator.device, device))
-            return *recorded;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (recorded->process == process && may_equal(recorded->allocator.device, device))
+            return recorded;
     return NULL;
 }
 
@@ -142,8 +141,8 @@ struct source_clock clock_as_stated(const struct override *given)
 
 static void release_gpu(struct gpu *gpu)
 {
-    VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
-        VEC_RELEASE(&(*smi_process)->used.series.points);
+    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+        VEC_RELEASE(&smi_process->used.series.points);
     VEC_RELEASE(&gpu->log_series);
     VEC_RELEASE(&gpu->used.series.points);
     VEC_RELEASE(&gpu->process_sum.series.points);
@@ -164,17 +163,17 @@ static void release_device_process(struct device_process *recorded)
 
 void state_release(struct align_state *state)
 {
-    VEC_EACH (struct log_series *, logged, &state->log_series)
-        VEC_RELEASE(&(*logged)->series.points);
-    VEC_EACH (struct cuda_use *, use, &state->cuda_uses) {
-        VEC_RELEASE(&(*use)->allocations);
-        VEC_RELEASE(&(*use)->pools.points);
-        VEC_RELEASE(&(*use)->total.points);
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series)
+        VEC_RELEASE(&logged->series.points);
+    VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
+        VEC_RELEASE(&use->allocations);
+        VEC_RELEASE(&use->pools.points);
+        VEC_RELEASE(&use->total.points);
     }
-    VEC_EACH (struct gpu *, gpu, &state->gpus)
-        release_gpu(*gpu);
-    VEC_EACH (struct device_process *, recorded, &state->device_processes)
-        release_device_process(*recorded);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        release_gpu(gpu);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        release_device_process(recorded);
     VEC_RELEASE(&state->properties);
     VEC_RELEASE(&state->log_series);
     VEC_RELEASE(&state->cuda_uses);

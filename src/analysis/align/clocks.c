@@ -50,8 +50,7 @@ static log_list group_series(const struct align_state *state)
 {
     log_list logs = {0};
 
-    VEC_EACH (struct log_series *const, each, &state->log_series) {
-        struct log_series *logged = *each;
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
         const point_list *points = &logged->series.points;
         struct timed_log *log = NULL;
         if (!points->count)
@@ -83,14 +82,14 @@ static struct references references_for(const struct align_state *state, const c
     struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
     size_t count = 0, seen = 0;
 
-    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
-        count += is_reference(*recorded, host);
-    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
-        if (is_reference(*recorded, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        count += is_reference(recorded, host);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (is_reference(recorded, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
             references.count < MAX_REFERENCES) {
-            references.curves[references.count++] = &(*recorded)->held;
-            references.span.from_ns = smaller(references.span.from_ns, (*recorded)->held.start_ns);
-            references.span.to_ns = larger(references.span.to_ns, (*recorded)->held.end_ns);
+            references.curves[references.count++] = &recorded->held;
+            references.span.from_ns = smaller(references.span.from_ns, recorded->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, recorded->held.end_ns);
         }
     return references;
 }
@@ -103,10 +102,10 @@ static struct similarity best_similarity(const struct timed_log *log, int64_t sh
     if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
         log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
         return best;
-    VEC_EACH (struct log_series *const, logged, &log->log_series)
-        for (size_t i = 0; i < references->count && (*logged)->kind != SERIES_OF_PROCESS_SUM; i++) {
+    VEC_EACH_POINTER (struct log_series, logged, &log->log_series)
+        for (size_t i = 0; i < references->count && logged->kind != SERIES_OF_PROCESS_SUM; i++) {
             struct similarity similarity =
-                similarity_of(&(*logged)->series, shift_ns, references->curves[i]);
+                similarity_of(&logged->series, shift_ns, references->curves[i]);
             if (similarity_cost(&similarity) < similarity_cost(&best))
                 best = similarity;
         }
@@ -145,8 +144,7 @@ static bool search_steps(const struct timed_log *log, const struct references *r
 
     *best = (struct shifted_similarity){0};
     for (size_t i = 0; i < references->count && references->are_exact; i++)
-        VEC_EACH (struct log_series *const, each, &log->log_series) {
-            const struct log_series *logged = *each;
+        VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
             if (logged->kind != SERIES_OF_PROCESS_SUM &&
                 logged->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
                 searches++ < MAX_SEARCHES &&
@@ -328,8 +326,7 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
     struct source_clock *noted = &state->alignment->clocks.items[log->source];
     int64_t written_zone_s = log->log_series.items[0]->zone_s;
 
-    VEC_EACH (struct log_series *const, each, &log->log_series) {
-        struct log_series *logged = *each;
+    VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
         logged->left_out = log->left_out;
         /* One pasted table was rarely taken while the trace ran, but often while the job did. */
         logged->by_peak_only |=
@@ -357,9 +354,9 @@ static struct curve epoch_log_curve(const struct align_state *state)
 {
     struct curve curve = curve_flat(0);
 
-    VEC_EACH (struct log_series *const, logged, &state->log_series) {
-        const point_list *points = &(*logged)->series.points;
-        if ((*logged)->stamps != STAMP_EPOCH || !points->count)
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
+        const point_list *points = &logged->series.points;
+        if (logged->stamps != STAMP_EPOCH || !points->count)
             continue;
         VEC_EACH (const struct point, point, points)
             curve_add(&curve, point->time_ns, point->bytes);
@@ -411,8 +408,7 @@ void clocks_place(struct align_state *state)
             follow(state, log, neighbour);
         apply(state, log, all.count > 0);
     }
-    VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (device_process_is_timed(recorded) && recorded->clock != RUN_CLOCK &&
             !override_for_file(&state->overrides.clock_shift,
                                state_source(state, recorded->source)->file, recorded->process->host,

@@ -27,8 +27,8 @@ static bool gpu_is_named(const struct gpu *gpu, const char *name)
 
 static bool gpu_may_be_on(const struct align_state *state, const struct gpu *gpu, const char *host)
 {
-    VEC_EACH (struct log_series *const, logged, &gpu->log_series)
-        if (hosts_may_equal(state->origins[(*logged)->source].host, host))
+    VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
+        if (hosts_may_equal(state->origins[logged->source].host, host))
             return true;
     return false;
 }
@@ -38,10 +38,10 @@ static int find_given_gpu(const struct align_state *state, const struct device_p
 {
     int found = 0;
 
-    VEC_EACH (struct gpu *const, gpu, &state->gpus)
-        if (gpu_is_named(*gpu, name) &&
-            (strchr(name, '/') || gpu_may_be_on(state, *gpu, recorded->process->host))) {
-            constraints->gpu = *gpu;
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        if (gpu_is_named(gpu, name) &&
+            (strchr(name, '/') || gpu_may_be_on(state, gpu, recorded->process->host))) {
+            constraints->gpu = gpu;
             found++;
         }
     constraints->gpu_evidence = "given by --gpu-map";
@@ -74,8 +74,7 @@ int constraints_find(const struct align_state *state, const struct device_proces
     }
     if (mapped && !constraints->no_gpu)
         return find_given_gpu(state, recorded, mapped->value, constraints, err);
-    VEC_EACH (struct gpu *const, each, &state->gpus) {
-        const struct gpu *gpu = *each;
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         bool by_uuid = stated && stated->uuid && same_string(stated->uuid, gpu->row.uuid);
         if (by_uuid || (stated && stated->bus_id && !(stated->uuid && gpu->row.uuid) &&
                         same_string(stated->bus_id, gpu->bus_id) &&

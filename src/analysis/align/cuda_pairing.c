@@ -243,8 +243,7 @@ void cuda_pair_with_snapshots(struct align_state *state)
 
     for (size_t i = 0; i < count; i++)
         landmarks[i] = landmarks_of(state->device_processes.items[i]);
-    VEC_EACH (struct cuda_use *, each, &state->cuda_uses) {
-        struct cuda_use *use = *each;
+    VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
         struct address_index index = index_addresses(use);
         for (size_t i = 0; i < count; i++) {
             struct device_process *recorded = state->device_processes.items[i];
@@ -276,8 +275,7 @@ static struct process *printing_process(const struct align_state *state, const s
     int64_t rank = rank_in_path(state_source(state, use->source)->file);
     const struct device_process *best = NULL;
 
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         bool belongs = recorded->source == use->source || state->processes.count == 1 ||
                        (known(rank) && recorded->process->rank == rank);
         if (belongs && !recorded->process->snapshot && !recorded->cuda && recorded->has_held &&
@@ -293,8 +291,7 @@ static struct process *printing_process(const struct align_state *state, const s
 /* The same process on another device, in a profiler's trace or in its output; else a new one. */
 static struct process *process_for(struct align_state *state, const struct cuda_use *use)
 {
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->cuda
                 ? recorded->cuda->source == use->source && recorded->cuda->pid == use->pid
                 : known(use->pid) && recorded->process->pid == use->pid &&
@@ -336,7 +333,7 @@ static void add_device_process(struct align_state *state, struct cuda_use *use)
 
 void cuda_add_device_processes(struct align_state *state)
 {
-    VEC_EACH (struct cuda_use *, use, &state->cuda_uses)
-        if (!(*use)->device_process)
-            add_device_process(state, *use);
+    VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses)
+        if (!use->device_process)
+            add_device_process(state, use);
 }

@@ -53,8 +53,7 @@ static void add_trace(struct align_state *state, struct process *process, size_t
 
 void device_processes_from_snapshots(struct align_state *state)
 {
-    VEC_EACH (struct snapshot *const, each, &state->run->snapshots) {
-        const struct snapshot *snapshot = *each;
+    VEC_EACH_POINTER (struct snapshot, snapshot, &state->run->snapshots) {
         size_t source = source_of(state->run, snapshot);
         struct process *process = state_add_process(state, source);
 
@@ -62,8 +61,8 @@ void device_processes_from_snapshots(struct align_state *state)
         process->rank = snapshot->rank;
         if (!known(process->rank) && known(process->pid))
             process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
-        VEC_EACH (struct trace *const, trace, &snapshot->traces)
-            add_trace(state, process, source, *trace);
+        VEC_EACH_POINTER (struct trace, trace, &snapshot->traces)
+            add_trace(state, process, source, trace);
     }
 }
 
@@ -130,8 +129,7 @@ static void find_limits(const struct align_state *state, struct device_process *
 
 void device_processes_finish(struct align_state *state)
 {
-    VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct process *process = recorded->process;
         struct curve steady = curve_flat(recorded->untimed_foreign_bytes);
 

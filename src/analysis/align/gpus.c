@@ -24,8 +24,7 @@ static void add_gpus(struct align_state *state)
 {
     struct map gpus = {0};
 
-    VEC_EACH (struct log_series *const, each, &state->log_series) {
-        struct log_series *logged = *each;
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
         uint64_t key = (uint64_t)logged->source << 32 | (uint32_t)larger(logged->logged_gpu, -1);
         size_t index = (size_t)*map_at(&gpus, key, (int64_t)state->gpus.count);
         if (index == state->gpus.count) {
@@ -167,15 +166,15 @@ static int64_t gpu_distance(const struct align_state *state, const struct gpu *a
 
     if (described_apart(a, b))
         return INT64_MAX;
-    VEC_EACH (struct log_series *const, one, &a->log_series)
-        for (size_t i = 0; is_gpu_wide(*one) && i < b->log_series.count; i++) {
+    VEC_EACH_POINTER (struct log_series, one, &a->log_series)
+        for (size_t i = 0; is_gpu_wide(one) && i < b->log_series.count; i++) {
             const struct log_series *other = b->log_series.items[i];
             if (!is_gpu_wide(other))
                 continue;
-            if (are_numbered_files(state, *one, other))
+            if (are_numbered_files(state, one, other))
                 return INT64_MAX;
-            in_time = larger(in_time, series_distance(*one, other));
-            in_peak = smaller(in_peak, llabs((*one)->peak_bytes - other->peak_bytes));
+            in_time = larger(in_time, series_distance(one, other));
+            in_peak = smaller(in_peak, llabs(one->peak_bytes - other->peak_bytes));
         }
     return known(in_time) ? in_time : known(in_peak) ? SAME_LEVEL_BYTES + in_peak : MAX_SIZE_BYTES;
 }
@@ -207,8 +206,8 @@ static void merge(struct gpu *into, struct gpu *from, enum identity_key key)
         row->name = from->row.name;
     into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
     into->merged_by = key_evidence[key];
-    VEC_EACH (struct log_series *, logged, &from->log_series)
-        VEC_PUSH(&into->log_series, *logged);
+    VEC_EACH_POINTER (struct log_series, logged, &from->log_series)
+        VEC_PUSH(&into->log_series, logged);
     VEC_RELEASE(&from->log_series);
     from->merged_into = into;
 }
@@ -277,16 +276,16 @@ static void find_machines(struct align_state *state)
 
     for (size_t i = 0; i < state->run->sources.count; i++)
         parents[i] = i;
-    VEC_EACH (struct gpu *const, gpu, &state->gpus)
-        VEC_EACH (struct log_series *const, logged, &(*gpu)->log_series) {
-            size_t a = root_of(parents, (*gpu)->log_series.items[0]->source);
-            size_t b = root_of(parents, (*logged)->source);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series) {
+            size_t a = root_of(parents, gpu->log_series.items[0]->source);
+            size_t b = root_of(parents, logged->source);
             parents[a > b ? a : b] = a > b ? b : a;
         }
-    VEC_EACH (struct gpu *, gpu, &state->gpus) {
-        size_t root = root_of(parents, (*gpu)->log_series.items[0]->source);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        size_t root = root_of(parents, gpu->log_series.items[0]->source);
         const char *host = state->origins[root].host;
-        (*gpu)->machine = host ? host : state_source(state, root)->file;
+        gpu->machine = host ? host : state_source(state, root)->file;
     }
     free(parents);
 }

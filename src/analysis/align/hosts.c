@@ -21,8 +21,7 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
 {
     int64_t number;
 
-    VEC_EACH (const struct property *const, each, &state->properties) {
-        const struct property *property = *each;
+    VEC_EACH_POINTER (const struct property, property, &state->properties) {
         if (property->pid == pid && may_equal(property->device, device) &&
             same_string(property->key, key) && hosts_may_equal(property->host, host) &&
             property->value && integer_parse(property->value, &number))
@@ -35,8 +34,7 @@ static struct origin stated_origin(const struct align_state *state, const struct
 {
     const char *name = path_base(source->file);
 
-    VEC_EACH (const struct property *const, each, &state->properties) {
-        const struct property *property = *each;
+    VEC_EACH_POINTER (const struct property, property, &state->properties) {
         if (same_string(property->key, "file") && property->value &&
             file_is_named(name, property->value))
             return (struct origin){property->host, true, property->pid};
@@ -148,19 +146,17 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
 {
     bool *moved = xcalloc(state->run->sources.count, sizeof *moved);
 
-    VEC_EACH (struct gpu *, each, &state->gpus) {
-        struct gpu *gpu = *each;
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         if (!same_string(gpu->machine, machine))
             continue;
         shift_sampled_figure(&gpu->used, skew_ns);
         shift_sampled_figure(&gpu->process_sum, skew_ns);
-        VEC_EACH (struct smi_process *, smi_process, &gpu->smi_processes)
-            shift_sampled_figure(&(*smi_process)->used, skew_ns);
-        VEC_EACH (struct log_series *, logged, &gpu->log_series)
-            moved[(*logged)->source] = true;
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            shift_sampled_figure(&smi_process->used, skew_ns);
+        VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
+            moved[logged->source] = true;
     }
-    VEC_EACH (struct device_process *, each, &state->device_processes) {
-        struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->clock != RUN_CLOCK || !same_string(machine_of(recorded), machine))
             continue;
         device_process_shift(recorded, skew_ns);
@@ -180,8 +176,7 @@ void hosts_correct_skew(struct align_state *state)
     const struct device_process *reference = NULL;
     struct intern seen = {0};
 
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        const struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         const char *machine = machine_of(recorded);
         size_t machines = seen.entries.count;
         if (!has_timed_steps(recorded) || intern_bytes(&seen, machine, strlen(machine)) < machines)

@@ -65,8 +65,7 @@ static struct process *sole_process(const struct align_state *state, const struc
 {
     struct process *found = NULL;
 
-    VEC_EACH (struct process *const, each, &state->processes) {
-        struct process *process = *each;
+    VEC_EACH_POINTER (struct process, process, &state->processes) {
         if (!may_be_from(state, writer, process) ||
             state_device_process(state, process, writer->device) ||
             (known(writer->rank) && !known(process->rank)) ||
@@ -93,11 +92,10 @@ static struct device_process *device_process_for(struct align_state *state,
 {
     struct device_process *best = NULL;
 
-    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
-        if (is_named_by(writer, *recorded) && may_be_from(state, writer, (*recorded)->process))
-            return *recorded;
-    VEC_EACH (struct device_process *const, each, &state->device_processes) {
-        struct device_process *recorded = *each;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (is_named_by(writer, recorded) && may_be_from(state, writer, recorded->process))
+            return recorded;
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (may_equal(writer->device, recorded->allocator.device) &&
             may_be_from(state, writer, recorded->process) &&
             (!best || distance_to(writer, recorded) < distance_to(writer, best)) &&

@@ -138,10 +138,9 @@ static void weigh_rivals(offer_list *offers, size_t first)
 
 static bool pid_is_taken(const struct align_state *state, const struct offer *offer)
 {
-    VEC_EACH (struct process *const, process, &state->processes)
-        if (*process != offer->recorded->process &&
-            (*process)->smi_pid == offer->smi_process->pid &&
-            same_string((*process)->machine, offer->gpu->machine))
+    VEC_EACH_POINTER (struct process, process, &state->processes)
+        if (process != offer->recorded->process && process->smi_pid == offer->smi_process->pid &&
+            same_string(process->machine, offer->gpu->machine))
             return true;
     return false;
 }
@@ -155,10 +154,10 @@ static bool is_open(const struct align_state *state, const struct offer *offer, 
         (process->machine && offer->basis != BASIS_GIVEN && offer->smi_process &&
          !same_string(process->machine, offer->gpu->machine)))
         return false;
-    VEC_EACH (struct device_process *const, other, &offer->gpu->device_processes) {
-        if ((*other)->process == process && offer->basis != BASIS_GIVEN)
+    VEC_EACH_POINTER (struct device_process, other, &offer->gpu->device_processes) {
+        if (other->process == process && offer->basis != BASIS_GIVEN)
             return false;
-        held_bytes += curve_final(&(*other)->held);
+        held_bytes += curve_final(&other->held);
     }
     if (offer->smi_process)
         return may_equal(process->smi_pid, offer->smi_process->pid) && !pid_is_taken(state, offer);
@@ -225,8 +224,8 @@ static void match_round(struct align_state *state, const struct constraints *con
 
 static bool any_smi_process_has_figures(const struct gpu *gpu)
 {
-    VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes)
-        if ((*smi_process)->used.main)
+    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+        if (smi_process->used.main)
             return true;
     return false;
 }

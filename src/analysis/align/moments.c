@@ -175,10 +175,10 @@ static struct moment moment_of_message(const struct device_process *recorded)
 
 static void raise_each_category(const struct device_process *recorded, struct moment *moment)
 {
-    VEC_EACH (const struct reading *const, reading, &recorded->readings[READING_TIMELINE])
+    VEC_EACH_POINTER (const struct reading, reading, &recorded->readings[READING_TIMELINE])
         for (int category = 0; category < BUILTIN_CATEGORIES; category++)
             moment->category_bytes[category] =
-                larger(moment->category_bytes[category], (*reading)->category_bytes[category]);
+                larger(moment->category_bytes[category], reading->category_bytes[category]);
 }
 
 static int peak_of_step(const struct device_process *recorded, int64_t step, size_t *index,

@@ -59,10 +59,10 @@ static void infer_sameness(struct align_state *state, const struct gpu *gpu)
     struct text files = {0};
     struct map seen = {0};
 
-    VEC_EACH (struct log_series *const, logged, &gpu->log_series)
-        if (!(*map_at(&seen, (*logged)->source, 0))++)
+    VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
+        if (!(*map_at(&seen, logged->source, 0))++)
             text_printf(&files, "%s%s", files.length ? ", " : "",
-                        state_source(state, (*logged)->source)->file);
+                        state_source(state, logged->source)->file);
     if (seen.count > 1)
         state_infer(state, (struct inference){arena_strdup(state->arena, files.bytes), "gpu",
                                               gpu->row.gpu, .evidence = gpu->merged_by});
@@ -75,8 +75,7 @@ void names_give_gpus(struct align_state *state)
     naming_list namings = {0};
 
     VEC_SORT(&state->gpus, compare_gpus);
-    VEC_EACH (struct gpu *, each, &state->gpus) {
-        struct gpu *gpu = *each;
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         struct gpu_row *row = &gpu->row;
         row->gpu = known(row->index) ? arena_printf(state->arena, "GPU %lld", (long long)row->index)
                    : row->uuid       ? arena_printf(state->arena, "%.12s", row->uuid)
@@ -85,8 +84,8 @@ void names_give_gpus(struct align_state *state)
         VEC_PUSH(&namings, (struct naming){&row->gpu, gpu->machine});
     }
     make_unique(state->arena, &namings);
-    VEC_EACH (struct gpu *const, gpu, &state->gpus)
-        infer_sameness(state, *gpu);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        infer_sameness(state, gpu);
 }
 
 static int64_t *process_slot(struct intern *keys, struct map *processes, const char *machine,
@@ -107,18 +106,17 @@ static void link_smi_processes(struct align_state *state)
         if (state->processes.items[i]->machine && known(state->processes.items[i]->smi_pid))
             *process_slot(&keys, &processes, state->processes.items[i]->machine,
                           state->processes.items[i]->smi_pid) = (int64_t)i;
-    VEC_EACH (struct gpu *const, each, &state->gpus) {
-        const struct gpu *gpu = *each;
-        VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes) {
-            int64_t *slot = process_slot(&keys, &processes, gpu->machine, (*smi_process)->pid);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
+            int64_t *slot = process_slot(&keys, &processes, gpu->machine, smi_process->pid);
             if (*slot < 0) {
                 *slot = (int64_t)state->processes.count;
                 struct process *process =
                     state_add_process(state, gpu->log_series.items[0]->source);
                 process->machine = gpu->machine;
-                process->pid = process->smi_pid = (*smi_process)->pid;
+                process->pid = process->smi_pid = smi_process->pid;
             }
-            (*smi_process)->process = state->processes.items[*slot];
+            smi_process->process = state->processes.items[*slot];
         }
     }
     map_release(&processes);
@@ -130,8 +128,7 @@ void names_give_processes(struct align_state *state)
     naming_list namings = {0};
 
     link_smi_processes(state);
-    VEC_EACH (struct process *, each, &state->processes) {
-        struct process *process = *each;
+    VEC_EACH_POINTER (struct process, process, &state->processes) {
         int64_t pid = known(process->smi_pid) ? process->smi_pid : process->pid;
         process->name = known(process->rank)
                             ? arena_printf(state->arena, "rank %lld", (long long)process->rank)

@@ -19,8 +19,7 @@ struct counters readings_peak(const reading_list *readings)
 {
     struct counters peak = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
 
-    VEC_EACH (const struct reading *const, each, readings) {
-        const struct reading *reading = *each;
+    VEC_EACH_POINTER (const struct reading, reading, readings) {
         raise_to(&peak, reading_counters(reading));
         raise_to(&peak,
                  (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
@@ -62,8 +61,8 @@ void readings_add(struct device_process *recorded, const reading_list *added, co
             return;
         before = readings->count = 0;
     }
-    VEC_EACH (const struct reading *const, reading, added)
-        VEC_PUSH(readings, *reading);
+    VEC_EACH_POINTER (const struct reading, reading, added)
+        VEC_PUSH(readings, reading);
     if (first->kind == READING_PROFILER) {
         add_profiler_steps(recorded, log, first->pid);
         VEC_SORT(&recorded->profiler_steps, compare_keys);
@@ -83,10 +82,9 @@ static void draw_reserved(struct align_state *state, struct device_process *reco
 
     recorded->has_held = known(first->reserved_bytes);
     recorded->reserved = curve_flat(larger(first->reserved_bytes, 0));
-    VEC_EACH (const struct reading *const, reading, readings)
-        if (known((*reading)->reserved_bytes))
-            curve_add(&recorded->reserved, time_checked((*reading)->time.ns),
-                      (*reading)->reserved_bytes);
+    VEC_EACH_POINTER (const struct reading, reading, readings)
+        if (known(reading->reserved_bytes))
+            curve_add(&recorded->reserved, time_checked(reading->time.ns), reading->reserved_bytes);
     if (!known(time_checked(first->time.ns)) || time_checked(last->time.ns) < first->time.ns)
         return;
     recorded->reserved.start_ns = first->time.ns;
@@ -173,9 +171,9 @@ const reading_list *device_process_readings(const struct device_process *recorde
 
 void readings_finish(struct align_state *state)
 {
-    VEC_EACH (struct device_process *, recorded, &state->device_processes)
-        if ((*recorded)->allocator.trace)
-            borrow_peaks(state, *recorded);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (recorded->allocator.trace)
+            borrow_peaks(state, recorded);
         else
-            finish_without_trace(state, *recorded);
+            finish_without_trace(state, recorded);
 }

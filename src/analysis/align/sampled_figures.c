@@ -111,11 +111,11 @@ void gpus_merge_series(struct align_state *state)
 {
     int64_t job_clock = NO_VALUE;
 
-    VEC_EACH (struct device_process *const, recorded, &state->device_processes)
-        if (device_process_is_timed(*recorded))
-            job_clock = smaller(job_clock, (*recorded)->clock);
-    VEC_EACH (struct gpu *, gpu, &state->gpus)
-        fill(state, *gpu, job_clock);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (device_process_is_timed(recorded))
+            job_clock = smaller(job_clock, recorded->clock);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        fill(state, gpu, job_clock);
 }
 
 bool gpu_peaks_coincide(const struct gpu *gpu)

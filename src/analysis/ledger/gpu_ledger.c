@@ -51,10 +51,10 @@ static int64_t add_listed(struct branch branch, const struct gpu *gpu, int64_t p
     struct other_processes other = {0, NO_VALUE, NO_VALUE, NULL};
     int64_t sum = 0, rest = 0;
 
-    VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes) {
-        const struct point *sample = series_exactly_at(&(*smi_process)->used.series, poll_ns);
+    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
+        const struct point *sample = series_exactly_at(&smi_process->used.series, poll_ns);
         if (sample)
-            VEC_PUSH(&listed, (struct listed_process){*smi_process, sample->bytes});
+            VEC_PUSH(&listed, (struct listed_process){smi_process, sample->bytes});
     }
     VEC_SORT(&listed, compare_listed);
     VEC_EACH (const struct listed_process, process, &listed) {

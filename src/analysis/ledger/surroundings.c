@@ -84,8 +84,7 @@ static void add_listed_others(const struct device_process *recorded, enum eviden
 {
     around->others = (struct figure){0, evidence};
     around->other.count = 0;
-    VEC_EACH (struct smi_process *const, each, &recorded->gpu->smi_processes) {
-        const struct smi_process *smi_process = *each;
+    VEC_EACH_POINTER (struct smi_process, smi_process, &recorded->gpu->smi_processes) {
         const struct point *sample = series_exactly_at(&smi_process->used.series, around->poll_ns);
         if (smi_process == recorded->smi_process || !sample)
             continue;
@@ -142,15 +141,15 @@ static void from_gpu(const struct device_process *recorded, int64_t time_ns,
     int64_t count = 0, held_bytes = 0, baseline = NO_VALUE;
     struct figure excess = no_figure;
 
-    VEC_EACH (struct device_process *const, other, &recorded->gpu->device_processes)
-        if (shares_gpu_figure(recorded, *other)) {
+    VEC_EACH_POINTER (struct device_process, other, &recorded->gpu->device_processes)
+        if (shares_gpu_figure(recorded, other)) {
             if (count == MAX_SHARERS)
                 return;
-            sharers[count++] = *other;
-            held_bytes += level_of(*other);
-            if (*other != recorded)
+            sharers[count++] = other;
+            held_bytes += level_of(other);
+            if (other != recorded)
                 around->peer_bytes +=
-                    known(time_ns) ? curve_at(&(*other)->held, time_ns) : level_of(*other);
+                    known(time_ns) ? curve_at(&other->held, time_ns) : level_of(other);
         }
     if (recorded->link == LINK_BY_TIME && known(time_ns)) {
         excess = quiet_excess(&sampled->series, sharers, (size_t)count, time_ns);

@@ -376,11 +376,11 @@ static void draw_gpu(const struct drawing *drawing, const struct gpu *gpu, int64
 {
     const struct smi_process *largest = NULL;
 
-    VEC_EACH (struct smi_process *const, smi_process, &gpu->smi_processes)
-        if (can_draw(drawing, &(*smi_process)->used) &&
+    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+        if (can_draw(drawing, &smi_process->used) &&
             (drawing->chart->has_times || !gpu->used.main) &&
-            (!largest || (*smi_process)->used.peak_bytes > largest->used.peak_bytes))
-            largest = *smi_process;
+            (!largest || smi_process->used.peak_bytes > largest->used.peak_bytes))
+            largest = smi_process;
     budget /= largest && gpu->used.main ? 2 : 1;
     if (largest) {
         draw_samples(drawing, &largest->used.series.points, SAMPLED_PROCESS, budget);
