@@ -246,17 +246,17 @@ static int draw(struct subject *subject, struct focus focus, int64_t points, str
 }
 
 /* An allocator that was only seen once has nothing to draw, but its logs may. */
-static void fall_back_on_gpus(const struct alignment *alignment, focus_list *foci)
+static void fall_back_on_gpus(const struct alignment *alignment, focus_list *focuses)
 {
-    const struct allocator *allocator = foci->count ? foci->items[0].allocator : NULL;
+    const struct allocator *allocator = focuses->count ? focuses->items[0].allocator : NULL;
 
     if (!allocator || allocator->history != HISTORY_NONE)
         return;
     size_t count = 0;
     VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
         if (gpu->samples > 1) {
-            foci->count = count++;
-            VEC_PUSH(foci, (struct focus){.gpu = gpu});
+            focuses->count = count++;
+            VEC_PUSH(focuses, (struct focus){.gpu = gpu});
         }
 }
 
@@ -265,21 +265,21 @@ int report_timeline(const struct request *request, struct result *result, struct
     struct subject *subject = request->subjects[0];
     struct sheets sheets = {.rules = subject->rules};
     int64_t points = request->points ? request->points : DEFAULT_POINTS;
-    focus_list foci = {0};
-    int rc = summary_choose_foci(request, true, &foci, err);
+    focus_list focuses = {0};
+    int rc = summary_choose_focuses(request, true, &focuses, err);
 
-    fall_back_on_gpus(&subject->alignment, &foci);
-    for (size_t i = 0; i < foci.count && !rc; i++) {
+    fall_back_on_gpus(&subject->alignment, &focuses);
+    for (size_t i = 0; i < focuses.count && !rc; i++) {
         struct chart chart;
-        if ((rc = draw(subject, foci.items[i], points, &chart, err)) < 0)
+        if ((rc = draw(subject, focuses.items[i], points, &chart, err)) < 0)
             break;
         if (!sheets.timeline)
-            add_tables(&sheets, &chart, foci.count > 1, result);
-        add_chart(&sheets, foci.items[i], &chart, result);
+            add_tables(&sheets, &chart, focuses.count > 1, result);
+        add_chart(&sheets, focuses.items[i], &chart, result);
         chart_release(&chart);
     }
-    size_t charts = foci.count;
-    VEC_RELEASE(&foci);
+    size_t charts = focuses.count;
+    VEC_RELEASE(&focuses);
     if (rc < 0)
         return -1;
     if (!sheets.has_course)

@@ -141,7 +141,7 @@ static int compare_fullness(const void *left, const void *right)
     return a->process ? COMPARE(a->process, b->process) : COMPARE(a->gpu, b->gpu);
 }
 
-focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int64_t device)
+focus_list align_other_focuses(const struct alignment *alignment, int64_t rank, int64_t device)
 {
     focus_list list = {0};
 

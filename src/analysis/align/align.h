@@ -29,7 +29,7 @@ static inline const char *focus_gpu(struct focus focus)
 
 /* Every focus that is not an allocator: processes, then GPUs, each the fullest first. `rank` and
  * `device` (for a GPU, its index) narrow them, unless NO_VALUE. */
-focus_list align_other_foci(const struct alignment *alignment, int64_t rank, int64_t device);
+focus_list align_other_focuses(const struct alignment *alignment, int64_t rank, int64_t device);
 
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */
 const char *align_inference_subject(struct focus focus);

@@ -15,13 +15,13 @@ static const struct column finding_columns[] = {
     {"repeated", NULL, COLUMN_BOOLEAN, HIDES_ROW},
 };
 
-int summary_choose_foci(const struct request *request, bool each_gpu, focus_list *out,
-                        struct error *err)
+int summary_choose_focuses(const struct request *request, bool each_gpu, focus_list *out,
+                           struct error *err)
 {
     const struct subject *subject = request->subjects[0];
     const struct alignment *alignment = &subject->alignment;
     const struct selection *selection = &request->selection;
-    focus_list others = align_other_foci(alignment, selection->rank, selection->device);
+    focus_list others = align_other_focuses(alignment, selection->rank, selection->device);
     const struct allocator *first = NULL;
     bool any_admitted = false;
 
@@ -94,20 +94,21 @@ static bool is_shown(struct focus focus, const struct table *table)
     return false;
 }
 
-static int add_other_ledgers(const struct request *request, const focus_list *foci,
+static int add_other_ledgers(const struct request *request, const focus_list *focuses,
                              struct result *result, struct error *err)
 {
-    for (size_t i = 1; i < foci->count; i++) {
+    for (size_t i = 1; i < focuses->count; i++) {
         struct account account;
-        if (is_shown(foci->items[i], result_table(result, "ledger")))
+        if (is_shown(focuses->items[i], result_table(result, "ledger")))
             continue;
         /* The others need not have had an OOM. */
-        if (request->selection.at.kind == WHEN_OOM && foci->items[i].allocator &&
-            !foci->items[i].allocator->messages.count &&
-            !(foci->items[i].allocator->trace &&
-              foci->items[i].allocator->trace->digest.ooms.count))
+        if (request->selection.at.kind == WHEN_OOM && focuses->items[i].allocator &&
+            !focuses->items[i].allocator->messages.count &&
+            !(focuses->items[i].allocator->trace &&
+              focuses->items[i].allocator->trace->digest.ooms.count))
             continue;
-        if (draw_up(request->subjects[0], &request->selection, foci->items[i], &account, err) < 0)
+        if (draw_up(request->subjects[0], &request->selection, focuses->items[i], &account, err) <
+            0)
             return -1;
         summary_add_ledger(request->subjects[0], &account, true, result);
         ledger_release(&account.ledger);
@@ -190,15 +191,15 @@ int report_summary(const struct request *request, struct result *result, struct 
     struct subject *subject = request->subjects[0];
     const struct alignment *alignment = &subject->alignment;
     struct account first = {.when = request->selection.at, .moment = moment_missing()};
-    focus_list foci;
+    focus_list focuses;
     int rc = -1;
 
-    if (summary_choose_foci(request, false, &foci, err) < 0 ||
-        (foci.count && draw_up(subject, &request->selection, foci.items[0], &first, err) < 0))
+    if (summary_choose_focuses(request, false, &focuses, err) < 0 ||
+        (focuses.count && draw_up(subject, &request->selection, focuses.items[0], &first, err) < 0))
         goto done;
     summary_add_headlines(subject, &request->selection, &first, result);
-    summary_add_ledger(subject, &first, foci.count > 1, result);
-    if (add_other_ledgers(request, &foci, result, err) < 0 ||
+    summary_add_ledger(subject, &first, focuses.count > 1, result);
+    if (add_other_ledgers(request, &focuses, result, err) < 0 ||
         add_findings(request, &first.ledger, result, err) < 0)
         goto done;
     summary_add_allocators(alignment, &request->selection, &first.ledger, result);
@@ -209,6 +210,6 @@ int report_summary(const struct request *request, struct result *result, struct 
     rc = 0;
 done:
     ledger_release(&first.ledger);
-    VEC_RELEASE(&foci);
+    VEC_RELEASE(&focuses);
     return rc;
 }

@@ -10,8 +10,8 @@
 /* What the request is about, the most telling first: one, or with --per-rank all that it admits.
  * With `each_gpu`, a run that only nvidia-smi recorded gives all of them anyway. The caller
  * releases `out` either way. */
-int summary_choose_foci(const struct request *request, bool each_gpu, focus_list *out,
-                        struct error *err);
+int summary_choose_focuses(const struct request *request, bool each_gpu, focus_list *out,
+                           struct error *err);
 
 /* A ledger, and the moment that it was drawn up at. */
 struct account {
