@@ -133,6 +133,7 @@ const struct command commands[] = {
         .options = "sizes predict limit gpu-memory " ON_RUNS,
         .build = report_fit,
         .check = report_fit_check,
+        .holds_all_histories = true,
     },
     {
         .name = "report",

@@ -31,6 +31,7 @@ struct command {
     request_check *check;       /* may be NULL */
     const char *default_format; /* NULL for text */
     bool has_two_sides;         /* --at, --rank and --device take A,B, and one run serves as both */
+    bool holds_all_histories;   /* else one is in memory at a time */
     bool runs_a_job;            /* all from the first operand on is the job's command */
 };
 

@@ -11,6 +11,7 @@ struct opening {
     struct invocation *invocation;
     const struct options *options;
     VEC(struct subject *) subjects;
+    struct history_slot slot;
     struct store *stored, *temporary;
     struct error *err;
 };
@@ -20,8 +21,9 @@ static int add_subject(struct opening *opening, struct store *store, const char 
     struct subject *subject = xcalloc(1, sizeof *subject);
 
     VEC_PUSH(&opening->subjects, subject);
-    if (subject_open(subject, store, name, &opening->options->ingest.overrides,
-                     opening->options->request.rules, opening->err) < 0)
+    *subject = (struct subject){
+        .rules = opening->options->request.rules, .store = store, .slot = &opening->slot};
+    if (subject_open(subject, name, &opening->options->ingest.overrides, opening->err) < 0)
         return -1;
     report_missing_sources(&subject->run, &opening->invocation->result);
     return 0;
@@ -169,7 +171,9 @@ int answer_from_runs(struct invocation *invocation, struct error *err)
 {
     const struct options *options = &invocation->options;
     request_check *check = invocation->command->check;
-    struct opening opening = {invocation, options, .err = err};
+    struct opening opening = {invocation, options,
+                              .slot.holds_all = invocation->command->holds_all_histories,
+                              .err = err};
 
     if (check && check(&options->request, count_runs(options), err) < 0)
         return -1;

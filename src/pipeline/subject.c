@@ -9,30 +9,36 @@
 #include "base/text.h"
 #include "store/store.h"
 
-enum { MOST_LISTED = 8 };
+enum { MOST_LISTED = 8 }; /* allocators, in the one line of an error */
+
+static int load_history(struct subject *subject, struct trace *trace, struct error *err)
+{
+    struct history_slot *slot = subject->slot;
+
+    if (slot->trace && !slot->holds_all)
+        trace_drop_history(slot->trace);
+    slot->trace = trace;
+    return store_load_history(subject->store, trace, err);
+}
 
 /* The store's digests know nothing of the user's rules. */
 static int apply_rules(struct subject *subject, struct error *err)
 {
     VEC_EACH (struct snapshot *, snapshot, &subject->run.snapshots) {
         VEC_EACH (struct trace *, trace, &(*snapshot)->traces) {
-            if (store_load_history(subject->store, *trace, err) < 0)
+            if (load_history(subject, *trace, err) < 0)
                 return -1;
             derive_trace(*trace, subject->rules);
-            if (subject->run.snapshots.count > 1)
-                trace_drop_history(*trace);
         }
     }
     return 0;
 }
 
-int subject_open(struct subject *subject, struct store *store, const char *name,
-                 const struct overrides *overrides, const struct user_rules *rules,
+int subject_open(struct subject *subject, const char *name, const struct overrides *overrides,
                  struct error *err)
 {
-    *subject = (struct subject){.rules = rules, .store = store};
-    if (store_load_run(store, name, RUN_LOGS | RUN_DIGESTS, &subject->run, err) < 0 ||
-        (rules && apply_rules(subject, err) < 0))
+    if (store_load_run(subject->store, name, RUN_LOGS | RUN_DIGESTS, &subject->run, err) < 0 ||
+        (subject->rules && apply_rules(subject, err) < 0))
         return -1;
     overrides_apply(&subject->run.overrides, overrides);
     if (align_run(&subject->run, &subject->alignment, err) < 0)
@@ -92,7 +98,7 @@ int subject_select_history(struct subject *subject, const struct selection *sele
 {
     *out = ranks_choose(&subject->alignment, selection->rank, selection->device, true);
     if (*out)
-        return subject_load_history(subject, (*out)->trace, err);
+        return subject_need_history(subject, (*out)->trace, err);
     if (subject->run.snapshots.count)
         return explain_choices(subject, selection, err);
     return error_set(err,
@@ -101,11 +107,11 @@ int subject_select_history(struct subject *subject, const struct selection *sele
                      subject->run.name);
 }
 
-int subject_load_history(struct subject *subject, struct trace *trace, struct error *err)
+int subject_need_history(struct subject *subject, struct trace *trace, struct error *err)
 {
     if (trace->has_history)
         return 0;
-    if (store_load_history(subject->store, trace, err) < 0)
+    if (load_history(subject, trace, err) < 0)
         return -1;
     derive_history(trace, subject->rules);
     return 0;
@@ -166,7 +172,7 @@ int subject_moment(struct subject *subject, const struct allocator *allocator, s
         return error_set(err, "the trace of run '%s' has no OOM; choose another moment with --at",
                          subject->run.name);
     }
-    if (subject_load_history(subject, allocator->trace, err) < 0 ||
+    if (subject_need_history(subject, allocator->trace, err) < 0 ||
         find_event(subject, allocator, when, &event, err) < 0)
         return -1;
     *out = moment_at_event(allocator->trace, event);

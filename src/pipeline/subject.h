@@ -1,5 +1,6 @@
-/* A stored run, opened for a report: its logs and digests in memory and joined, its histories
- * loaded on demand. */
+/* A stored run, opened for a report. Its logs and digests are in memory and joined. A history is
+ * far larger, so it is loaded when a report first needs its blocks, and goes when another is
+ * needed, in this run or any other: memory does not grow with ranks or runs. */
 #ifndef PIPELINE_SUBJECT_H
 #define PIPELINE_SUBJECT_H
 
@@ -7,11 +8,18 @@
 
 struct store;
 
+/* The history that is in memory, shared by the runs of one command. */
+struct history_slot {
+    struct trace *trace;
+    bool holds_all; /* for a command that works on several histories at once */
+};
+
 struct subject {
     struct run run;
     struct alignment alignment;
     const struct user_rules *rules; /* NULL without --rules */
     struct store *store;
+    struct history_slot *slot;
 };
 
 /* --rank, --device and --at. */
@@ -21,10 +29,9 @@ struct selection {
     bool at_given;
 };
 
-/* Borrows the store and the rules. `overrides` go over those stored with the run. The subject must
+/* Set the last three fields first. `overrides` go over those stored with the run. The subject must
  * not move; the caller closes it also on failure. */
-int subject_open(struct subject *subject, struct store *store, const char *name,
-                 const struct overrides *overrides, const struct user_rules *rules,
+int subject_open(struct subject *subject, const char *name, const struct overrides *overrides,
                  struct error *err);
 void subject_close(struct subject *subject);
 
@@ -38,9 +45,8 @@ int subject_select(const struct subject *subject, const struct selection *select
 int subject_select_history(struct subject *subject, const struct selection *selection,
                            const struct allocator **out, struct error *err);
 
-/* Loads and derives it, unless that is done. It stays until trace_drop_history, which a walk over
- * many ranks should call. */
-int subject_load_history(struct subject *subject, struct trace *trace, struct error *err);
+/* Afterwards the trace has its history, derived, until that of another is needed. */
+int subject_need_history(struct subject *subject, struct trace *trace, struct error *err);
 
 /* Loads the history only if the digest lacks the moment. Without a history, a peak is the state at
  * the dump. With WHEN_EACH, it is the peak with each category at its own maximum. */

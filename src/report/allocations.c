@@ -83,7 +83,7 @@ static int add_rows(const struct request *request, const struct allocator *alloc
     struct moment moment;
     block_refs blocks = {0};
 
-    if (subject_load_history(subject, allocator->trace, err) < 0 ||
+    if (subject_need_history(subject, allocator->trace, err) < 0 ||
         (at_moment && subject_moment(subject, allocator, request->selection.at, &moment, err) < 0))
         return -1;
     VEC_EACH (const struct block, block, &allocator->trace->blocks)
@@ -121,8 +121,6 @@ int report_allocations(const struct request *request, struct result *result, str
             continue;
         if (add_rows(request, allocator, table, err) < 0)
             return -1;
-        if (allocator != chosen)
-            trace_drop_history(allocator->trace);
     }
     return 0;
 }

@@ -105,9 +105,6 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
         allocators += selection_admits(&request->selection, allocator);
     if (!table_row_count(result_table(summary, "findings")))
         result_add_headline(summary, "There are no findings.");
-    /* Loaded here, it serves every part below. */
-    if (shown && shown->trace && subject_load_history(*subject, shown->trace, assembly->err) < 0)
-        return -1;
     add_timeline(assembly, allocators, runs);
     request->per_rank = allocators > 1;
     if (allocators > 1 || (allocators && runs == 1))
@@ -118,9 +115,6 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     struct result *sources = result_add_part(assembly->result, "summary", "Sources", assembly->run);
     for (size_t i = 0; i < COUNT_OF(source_tables); i++)
         result_move_table(summary, sources, source_tables[i]);
-    VEC_EACH (const struct allocator, allocator, &(*subject)->alignment.allocators)
-        if (allocator->trace)
-            trace_drop_history(allocator->trace);
     return 0;
 }
 

@@ -235,13 +235,10 @@ static int draw(struct subject *subject, struct focus focus, int64_t points, str
 {
     struct trace *trace =
         focus.allocator && focus.allocator->history != HISTORY_NONE ? focus.allocator->trace : NULL;
-    bool had_history = trace && trace->has_history;
 
-    if (trace && subject_load_history(subject, trace, err) < 0)
+    if (trace && subject_need_history(subject, trace, err) < 0)
         return -1;
     chart_draw(&subject->alignment, focus, subject->rules, points, chart);
-    if (trace && !had_history)
-        trace_drop_history(trace);
     return 0;
 }
 

@@ -137,19 +137,15 @@ static int measure(const struct comparison *comparison, struct side *side, struc
     return 0;
 }
 
-/* One history is in memory at a time. */
 static int measure_with_lines(struct comparison *comparison, struct side *side, struct error *err)
 {
     if (!comparison->has_lines)
         return measure(comparison, side, err);
     struct trace *trace = side->allocator->trace;
-    bool keep = trace->has_history || trace == trace_of(&comparison->after);
 
-    if (subject_load_history(side->subject, trace, err) < 0 || measure(comparison, side, err) < 0)
+    if (subject_need_history(side->subject, trace, err) < 0 || measure(comparison, side, err) < 0)
         return -1;
     inventory_take(trace, side->moment.event, comparison->rules, &side->inventory);
-    if (!keep)
-        trace_drop_history(trace);
     return 0;
 }
 

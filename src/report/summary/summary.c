@@ -62,7 +62,6 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     if (!selection->at_given && !allocator->trace && allocator->history == HISTORY_NONE &&
         allocator->messages.count)
         out->when.kind = WHEN_OOM;
-    bool had_history = allocator->trace && allocator->trace->has_history;
     if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
         return -1;
     if (!selection->at_given && out->when.kind == WHEN_OOM && !known(out->moment.bytes.allocated) &&
@@ -71,8 +70,6 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
         if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
             return -1;
     }
-    if (allocator->trace && !had_history)
-        trace_drop_history(allocator->trace);
     out->ledger = ledger_of_allocator(&subject->alignment, allocator, &out->moment, out->when);
     return 0;
 }

@@ -159,11 +159,8 @@ static int add_measured_row(struct sheet *sheet, struct subject *subject,
                             const struct allocator *allocator, bool leads, struct error *err)
 {
     struct sheet_row *row = add_row(sheet, subject, allocator, leads);
-    bool was_loaded = !allocator->trace || allocator->trace->has_history;
     int rc = subject_moment(subject, allocator, sheet->request->selection.at, &row->moment, err);
 
-    if (!was_loaded && allocator->trace->has_history)
-        trace_drop_history(allocator->trace);
     if (rc < 0)
         row->moment = moment_missing();
     divide(sheet, row);
