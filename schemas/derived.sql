@@ -25,7 +25,7 @@ CREATE TABLE derived_steps (
     peak_reserved INTEGER, end_requested INTEGER, end_allocated INTEGER, end_active INTEGER,
     end_reserved INTEGER
 );
-CREATE TABLE derived_caveats (id INTEGER PRIMARY KEY, category INTEGER, text TEXT);
+CREATE TABLE derived_caveats (id INTEGER PRIMARY KEY, kind INTEGER);
 
 -- Owned by a trace, and there for the views alone: commands label a history as they load it.
 -- Each distinct label is kept once. A stretch is a run of blocks born in one step: its id is that of

@@ -243,7 +243,7 @@ static void inference_without_stacks_is_unknown(void **state)
     VEC_EACH (const struct block, block, &trace->blocks)
         assert_int_equal(block->category, CATEGORY_UNKNOWN);
     assert_false(known(trace->digest.category_peak_bytes[CATEGORY_PARAMETERS]));
-    assert_contains(trace->digest.caveats.items[0].text, "_record_memory_history");
+    assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_NO_EVIDENCE);
 }
 
 int main(void)

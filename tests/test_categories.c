@@ -17,7 +17,7 @@
 #define LOAD MAIN(19)
 #define LOSS MAIN(21)
 #define IN_BACKWARD LIB "torch/autograd/__init__.py:4:backward "
-#define MAKE_SEED LIB "torch/autograd/__init__.py:3:_make_grads "
+#define MAKE_ROOT LIB "torch/autograd/__init__.py:3:_make_grads "
 #define AUTOGRAD ""
 #define IN_STEP(line) LIB "torch/optim/adam.py:" #line ":step "
 #define STEP IN_STEP(6) MAIN(23)
@@ -81,21 +81,21 @@ static void drop(size_t id, const char *stack)
 
 static size_t begin_backward(void)
 {
-    return make(4, MAKE_SEED IN_BACKWARD MAIN(22));
+    return make(4, MAKE_ROOT IN_BACKWARD MAIN(22));
 }
 
-static void end_backward(size_t seed)
+static void end_backward(size_t root)
 {
-    drop(seed, MAIN(22));
+    drop(root, MAIN(22));
 }
 
 /* A forward and a backward pass; returns the gradient. */
 static size_t differentiate(const char *forward)
 {
-    size_t saved = make(5000, forward), seed = begin_backward(), gradient = make(1000, AUTOGRAD);
+    size_t saved = make(5000, forward), root = begin_backward(), gradient = make(1000, AUTOGRAD);
 
     drop(saved, AUTOGRAD);
-    end_backward(seed);
+    end_backward(root);
     return gradient;
 }
 
@@ -116,12 +116,12 @@ static void an_ordinary_step_has_every_kind_of_block(void **state)
     size_t weight = make(1000, SETUP), batch = make(300, LOAD), scratch = make(700, FORWARD);
     size_t saved = make(5000, FORWARD);
     drop(scratch, FORWARD);
-    size_t for_loss = make(200, LOSS), seed = begin_backward(), passing = make(5000, AUTOGRAD);
+    size_t for_loss = make(200, LOSS), root = begin_backward(), passing = make(5000, AUTOGRAD);
     size_t gradient = make(1000, AUTOGRAD);
     drop(for_loss, AUTOGRAD);
     drop(saved, AUTOGRAD);
     drop(passing, AUTOGRAD);
-    end_backward(seed);
+    end_backward(root);
     size_t moment = make(1000, STEP), update = make(1000, STEP);
     drop(update, STEP);
 
@@ -201,10 +201,10 @@ static void a_hook_may_consume_gradients_and_keep_state(void **state)
 {
     make(1000, SETUP);
     make(5000, FORWARD);
-    size_t seed = begin_backward(), gradient = make(1000, AUTOGRAD);
+    size_t root = begin_backward(), gradient = make(1000, AUTOGRAD);
     size_t moment = make(1000, IN_STEP(6) "/job/train.py:50:hook");
     drop(gradient, "/job/train.py:51:hook");
-    end_backward(seed);
+    end_backward(root);
 
     (void)state;
     attribute();
@@ -215,23 +215,23 @@ static void a_hook_may_consume_gradients_and_keep_state(void **state)
 static void without_free_stacks_consumed_gradients_are_null(void **state)
 {
     make(5000, FORWARD);
-    size_t seed = begin_backward();
+    size_t root = begin_backward();
     drop(make(1000, AUTOGRAD), AUTOGRAD);
-    drop(seed, MAKE_SEED IN_BACKWARD MAIN(22));
+    drop(root, MAKE_ROOT IN_BACKWARD MAIN(22));
 
     (void)state;
     attribute();
     assert_false(known(trace->digest.category_peak_bytes[CATEGORY_GRADIENTS]));
-    assert_contains(trace->digest.caveats.items[0].text, "context=\"all\"");
+    assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_NO_FREE_STACKS);
 }
 
 static void a_model_may_differentiate_inside_its_forward_pass(void **state)
 {
     make(5000, FORWARD);
-    size_t seed = make(4, MAKE_SEED LIB "torch/autograd/__init__.py:7:grad " MODEL MAIN(20));
+    size_t root = make(4, MAKE_ROOT LIB "torch/autograd/__init__.py:7:grad " MODEL MAIN(20));
     size_t force = make(800, AUTOGRAD);
     make(900, AUTOGRAD);
-    drop(seed, MODEL MAIN(20));
+    drop(root, MODEL MAIN(20));
     size_t gradient = differentiate(FORWARD);
 
     (void)state;
@@ -302,7 +302,7 @@ static void what_piles_up_is_unknown_and_says_so(void **state)
     }
     attribute();
     assert_rule(kept, "piles_up");
-    assert_contains(trace->digest.caveats.items[0].text, "pile up");
+    assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_PILES_UP);
 }
 
 static void foreign_stacks_prove_nothing(void **state)
@@ -346,8 +346,8 @@ static void the_first_user_rule_to_match_any_frame_wins(void **state)
     assert_int_equal(trace->blocks.items[by_file].rule, rule_count() + 2);
     assert_category(by_file, CATEGORY_KV_CACHE);
     assert_true(trace->blocks.items[untouched].rule < rule_count());
-    assert_contains(trace->digest.caveats.items[0].text, "Line 4");
-    assert_contains(trace->digest.caveats.items[1].text, "Line 5");
+    assert_int_equal(trace->digest.caveats.items[0].rule->line, 4);
+    assert_int_equal(trace->digest.caveats.items[1].rule->line, 5);
     user_rules_release(&rules);
 }
 
@@ -367,7 +367,7 @@ static void write_random_trace(uint64_t seed)
         SETUP,
         LOAD,
         STEP,
-        MAKE_SEED IN_BACKWARD MAIN(22),
+        MAKE_ROOT IN_BACKWARD MAIN(22),
         AUTOGRAD,
         LIB "torch/utils/checkpoint.py:1:recompute_fn",
     };

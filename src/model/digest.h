@@ -48,10 +48,28 @@ struct step {
     struct counters end;
 };
 
-/* A sentence for the reader, about one category or (with -1) all: why it is null or uncertain. */
+/* Why categories are null or uncertain; report/caveats.c words each. */
+enum caveat_kind {
+    CAVEAT_NONE,
+    CAVEAT_UNUSED_USER_RULE,
+    CAVEAT_NO_EVIDENCE,
+    CAVEAT_NO_STACKS,
+    CAVEAT_UNEXPLAINED,
+    CAVEAT_NO_PASS,
+    CAVEAT_NO_FREE_STACKS,
+    /* From here on, each is given when a rule that names it labels many bytes. */
+    CAVEAT_WEIGHTS_BY_LASTING,
+    CAVEAT_COPY_OF_WEIGHTS,
+    CAVEAT_GRADIENTS_BY_SIZE,
+    CAVEAT_STATE_BY_SIZE,
+    CAVEAT_CACHE_BY_GROWTH,
+    CAVEAT_PILES_UP,
+    CAVEAT_KINDS
+};
+
 struct caveat {
-    int64_t category;
-    const char *text;
+    int64_t kind;                 /* enum caveat_kind */
+    const struct user_rule *rule; /* the unused one; never stored, as --rules are not */
 };
 
 struct digest {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analysis/categories/categories.h"
+#include "report/caveats.h"
 #include "report/labels.h"
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
@@ -27,10 +27,10 @@ void blocks_add_caveats(const struct trace *trace, struct result *result)
 {
     VEC_EACH (const struct caveat, caveat, &trace->digest.caveats) {
         size_t known_strings = result->strings.entries.count;
-        const char *text = result_printf(result, "%s", caveat->text);
+        const char *text = caveat_text(caveat, result);
         if (result->strings.entries.count == known_strings)
             continue;
-        if (caveat->category == CAVEAT_ON_USER_RULES)
+        if (caveat->kind == CAVEAT_UNUSED_USER_RULE)
             VEC_PUSH(&result->warnings, text);
         else
             VEC_PUSH(&result->notes, text);

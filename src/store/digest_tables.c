@@ -24,7 +24,7 @@ static const struct row_type steps = ROW_TYPE(
 #undef ROW
 
 #define ROW struct caveat
-static const struct row_type caveats = ROW_TYPE("derived_caveats", INTEGER(category), TEXT(text));
+static const struct row_type caveats = ROW_TYPE("derived_caveats", INTEGER(kind));
 #undef ROW
 
 static void load_figures(struct rows *rows, struct digest *digest)
@@ -58,5 +58,8 @@ void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest)
     }
     ROWS_APPLY(rows, verb, &steps, &digest->steps);
     ROWS_APPLY(rows, verb, &caveats, &digest->caveats);
+    VEC_EACH (const struct caveat, caveat, &digest->caveats)
+        rows_require(rows, verb != ROWS_LOAD || (caveat->kind > CAVEAT_UNUSED_USER_RULE &&
+                                                 caveat->kind < CAVEAT_KINDS));
     diagnosis_rows(rows, verb, digest);
 }

@@ -2,6 +2,12 @@
  * and the next step replaces it with as many slightly larger ones. */
 #include "analysis/categories/rules.h"
 
+static void search(struct labeller *labeller);
+
+const struct rule rule_growing_cache = {
+    "one of a set that each forward pass replaces with a larger one", CATEGORY_KV_CACHE,
+    .search = search, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
+
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
     const struct pass *pass;
@@ -48,10 +54,10 @@ static void label_set(const struct kept_set *set)
 {
     for (struct block **item = set->first; item < set->end; item++)
         if (belongs(set, *item))
-            rule_label(*item, RULE_GROWING_CACHE);
+            rule_label(*item, &rule_growing_cache);
 }
 
-void caches_search_growing(struct labeller *labeller)
+static void search(struct labeller *labeller)
 {
     struct block **item = labeller->unlabelled.items;
     struct kept_set sets[3] = {0}; /* newest first; one growth alone may be a larger batch */

@@ -63,28 +63,20 @@ static void apply_user_rules(struct trace *trace, const struct user_rules *rules
 {
     size_t *by_stack = match_stacks(&trace->snapshot->stacks, rules);
     bool *is_used = xcalloc(rules->rules.count, sizeof *is_used);
-    struct digest *digest = &trace->digest;
 
     VEC_EACH (struct block, block, &trace->blocks) {
         size_t index = by_stack[block->stack];
         if (index == rules->rules.count)
             continue;
         block->category = (uint8_t)rules->rules.items[index].category;
-        block->rule = (uint16_t)(RULE_COUNT + index);
+        block->rule = (uint16_t)(rule_count() + index);
         block->weak = false;
         is_used[index] = true;
     }
-    for (size_t i = 0; i < rules->rules.count; i++) {
-        const struct user_rule *rule = &rules->rules.items[i];
-        if (is_used[i])
-            continue;
-        const char *text = arena_printf(
-            &digest->arena,
-            "Line %" PRId64 " of the rules, '%s', labels no block; `top --by=stack` shows the "
-            "frames to match.",
-            rule->line, rule->pattern);
-        VEC_PUSH(&digest->caveats, (struct caveat){CAVEAT_ON_USER_RULES, text});
-    }
+    for (size_t i = 0; i < rules->rules.count; i++)
+        if (!is_used[i])
+            VEC_PUSH(&trace->digest.caveats,
+                     (struct caveat){CAVEAT_UNUSED_USER_RULE, &rules->rules.items[i]});
     free(by_stack);
     free(is_used);
 }

@@ -10,9 +10,6 @@
  * recording cannot reveal; no block has such a category. `rules` may be NULL. */
 void categorise_trace(struct trace *trace, const struct user_rules *rules);
 
-/* As the category of a caveat: it says that one of the user's rules labels no block. */
-enum { CAVEAT_ON_USER_RULES = -2 };
-
 /* What a block's `rule` stands for. */
 struct rule_info {
     const char *name;     /* stable, for scripts: "outlives_backward" */

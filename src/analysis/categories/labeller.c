@@ -1,61 +1,69 @@
 /* Takes the blocks through the table of rules. */
 #include "analysis/categories/rules.h"
 
-/* The rows that a block could meet, given its phase and whether it has any trait that a row asks
- * for. Most blocks have none, and then meet only a few rows. */
-struct shortlist {
-    uint8_t rules[RULE_COUNT];
-    size_t count;
-};
-
-static struct shortlist shortlist_for(enum phase phase, bool has_traits, enum rule first,
-                                      enum rule end)
+static void label(struct block *block, size_t number)
 {
-    struct shortlist list = {0};
-
-    for (enum rule rule = first; rule < end; rule++) {
-        const struct rule_row *row = &rule_table[rule];
-        if ((row->phases || row->traits || row->test) && (has_traits || !row->traits) &&
-            (!row->phases || (row->phases & (1U << phase))))
-            list.rules[list.count++] = (uint8_t)rule;
-    }
-    return list;
+    block->rule = (uint16_t)number;
+    block->category = (uint8_t)rule_table[number]->category;
+    block->weak = rule_table[number]->is_weak;
 }
 
-static enum rule first_to_apply(const struct shortlist *list, const struct lifetime *lifetime)
+void rule_label(struct block *block, const struct rule *rule)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        const struct rule_row *row = &rule_table[list->rules[i]];
-        if ((!row->traits || (row->traits & lifetime->traits)) &&
-            (!row->test || row->test(lifetime)))
-            return list->rules[i];
+    size_t number = 0;
+
+    while (rule_table[number] != rule)
+        number++;
+    label(block, number);
+}
+
+/* The rules that a block could meet, given its phase and whether it has any trait that a rule asks
+ * for. Most blocks have none, and then meet only a few rules. It ends with 0. */
+typedef uint8_t shortlist[UINT8_MAX];
+
+static void fill_shortlist(shortlist list, enum phase phase, bool has_traits, size_t first,
+                           size_t end)
+{
+    for (size_t number = first; number < end; number++) {
+        const struct rule *rule = rule_table[number];
+        if ((rule->phases || rule->traits || rule->test) && (has_traits || !rule->traits) &&
+            (!rule->phases || (rule->phases & (1U << phase))))
+            *list++ = (uint8_t)number;
     }
-    return RULE_NONE;
+    *list = 0;
+}
+
+static size_t first_to_apply(const uint8_t *list, const struct lifetime *lifetime)
+{
+    for (; *list; list++) {
+        const struct rule *rule = rule_table[*list];
+        if ((!rule->traits || (rule->traits & lifetime->traits)) &&
+            (!rule->test || rule->test(lifetime)))
+            break;
+    }
+    return *list;
 }
 
 /* Tries the rules from `first` to before `end`, and drops the labelled blocks from the list. */
-static void sweep(struct labeller *labeller, enum rule first, enum rule end)
+static void sweep(struct labeller *labeller, size_t first, size_t end)
 {
-    struct shortlist lists[PHASE_COUNT][2];
+    shortlist lists[PHASE_COUNT][2];
     uint32_t asked_for = 0;
     size_t count = 0;
 
-    for (enum rule rule = first; rule < end; rule++)
-        asked_for |= rule_table[rule].traits;
+    for (size_t number = first; number < end; number++)
+        asked_for |= rule_table[number]->traits;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
         for (int has_traits = 0; has_traits < 2; has_traits++)
-            lists[phase][has_traits] = shortlist_for(phase, has_traits, first, end);
+            fill_shortlist(lists[phase][has_traits], phase, has_traits, first, end);
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct block *block = *item;
-        if (!block_is_unlabelled(block))
-            continue;
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        enum rule rule =
-            first_to_apply(&lists[lifetime.born][(lifetime.traits & asked_for) != 0], &lifetime);
-        if (rule == RULE_NONE)
-            labeller->unlabelled.items[count++] = block;
-        else
-            rule_label(block, rule);
+        if (first < end && block_is_unlabelled(*item)) {
+            struct lifetime lifetime = lifetime_of(labeller, *item);
+            label(*item, first_to_apply(lists[lifetime.born][(lifetime.traits & asked_for) != 0],
+                                        &lifetime));
+        }
+        if (block_is_unlabelled(*item))
+            labeller->unlabelled.items[count++] = *item;
     }
     labeller->unlabelled.count = count;
 }
@@ -67,7 +75,7 @@ static void start_labelling(struct labeller *labeller)
 
     VEC_RESERVE(&labeller->unlabelled, labeller->trace->blocks.count);
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        rule_label(block, RULE_NONE);
+        label(block, 0);
         VEC_PUSH(&labeller->unlabelled, block);
         if ((passes->facts[block->stack].traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
             passes->facts[block->stack].phase == PHASE_SETUP ||
@@ -81,21 +89,17 @@ void rules_apply(struct trace *trace, const struct passes *passes)
     struct labeller labeller = {.trace = trace, .passes = passes};
 
     start_labelling(&labeller);
-    for (enum rule rule = 0, end; rule < RULE_NONE; rule = end) {
-        end = rule + 1;
-        if (rule_table[rule].search) {
-            rule_table[rule].search(&labeller);
+    for (size_t first = 1, end = 1; end <= rule_count(); end++) {
+        if (end < rule_count() && !rule_table[end]->search)
             continue;
-        }
-        while (end < RULE_NONE && !rule_table[end].search && !rule_table[end].prepare)
-            end++;
-        if (rule_table[rule].prepare)
-            rule_table[rule].prepare(&labeller);
-        sweep(&labeller, rule, end);
+        if (end > 1)
+            sweep(&labeller, first, end);
+        if (end < rule_count())
+            rule_table[end]->search(&labeller);
+        first = end + 1;
     }
-    twins_lend_categories(&labeller);
-    VEC_RELEASE(&labeller.twins);
+    counterparts_lend_categories(&labeller);
+    VEC_RELEASE(&labeller.counterparts);
     VEC_RELEASE(&labeller.unlabelled);
     map_release(&labeller.weight_sizes);
-    map_release(&labeller.sites);
 }

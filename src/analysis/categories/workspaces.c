@@ -7,6 +7,15 @@
 #define HOPPER_BYTES (32 * MIB)
 #define LT_BYTES MIB
 
+static void search_traced(struct labeller *labeller), search_remaining(struct labeller *labeller);
+
+const struct rule rule_workspace_size = {
+    "a thread's first lasting block of a cuBLAS workspace's size", CATEGORY_WORKSPACE,
+    .search = search_traced};
+const struct rule rule_leftover_workspace = {
+    "lasts, with the size of a cuBLAS workspace that a thread lacks", CATEGORY_WORKSPACE,
+    .search = search_remaining};
+
 static bool may_be_workspace(const struct block *block)
 {
     int64_t bytes = block->requested_bytes;
@@ -52,7 +61,7 @@ static bool has_proved_lasting(const struct lifetime *lifetime)
            pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
 }
 
-void workspaces_search_traced(struct labeller *labeller)
+static void search_traced(struct labeller *labeller)
 {
     struct map claimed = {0};
 
@@ -69,15 +78,15 @@ void workspaces_search_traced(struct labeller *labeller)
             claim(&claimed, block, thread, 1);
         } else if (block->requested_bytes == USUAL_BYTES || partner) {
             claim(&claimed, block, thread, 1);
-            rule_label(block, RULE_WORKSPACE_SIZE);
+            rule_label(block, &rule_workspace_size);
             if (partner && claim(&claimed, partner, thread, INT32_MAX))
-                rule_label(partner, RULE_WORKSPACE_SIZE);
+                rule_label(partner, &rule_workspace_size);
         } else if (in_pass && has_proved_lasting(&lifetime) &&
                    !(lifetime.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
                                         TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
                    claim(&claimed, block, thread,
                          lifetime.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
-            rule_label(block, RULE_WORKSPACE_SIZE);
+            rule_label(block, &rule_workspace_size);
         }
     }
     map_release(&claimed);
@@ -85,11 +94,11 @@ void workspaces_search_traced(struct labeller *labeller)
 
 /* Among what size matching has left, no more than the threads lack: frameless blocks, and those
  * of plain code if another thread's workspace shows that the size is this GPU's. */
-void workspaces_search_leftovers(struct labeller *labeller)
+static void search_remaining(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
     struct map claimed = {0};
-    int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2;
+    int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2; /* main, autograd, a replica's */
     bool has_usual = false, has_hopper = false, has_candidate = false;
 
     VEC_EACH (struct block *, item, &labeller->unlabelled)
@@ -111,7 +120,7 @@ void workspaces_search_leftovers(struct labeller *labeller)
             !(is_frameless || (has_hopper && block->requested_bytes == HOPPER_BYTES)))
             continue;
         if (claim(&claimed, block, THREAD_MAIN, most))
-            rule_label(block, RULE_LEFTOVER_WORKSPACE);
+            rule_label(block, &rule_leftover_workspace);
     }
     map_release(&claimed);
 }

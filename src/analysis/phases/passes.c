@@ -48,18 +48,18 @@ static void find_kind_of_stacks(struct passes *passes)
 
 struct scan {
     struct passes *passes;
-    struct pass open; /* its phase is PHASE_UNKNOWN between passes */
-    const struct block *seed;
-    int32_t oom; /* in the open pass, with no allocation since; else -1 */
+    struct pass open;         /* its phase is PHASE_UNKNOWN between passes */
+    const struct block *root; /* the open pass's root gradient */
+    int32_t oom;              /* in the open pass, with no allocation since; else -1 */
     bool in_recompute;
     bool awaits_autograd; /* a forward pass has called autograd.grad */
-    size_t requests;      /* of the open pass, besides seeds */
+    size_t requests;      /* of the open pass, besides root gradients */
 };
 
 static void close_pass(struct scan *scan)
 {
     /* C++ threads other than autograd's have empty stacks too, but allocate little. */
-    bool is_stray = scan->open.phase == PHASE_BACKWARD && !scan->seed && scan->requests < 2 &&
+    bool is_stray = scan->open.phase == PHASE_BACKWARD && !scan->root && scan->requests < 2 &&
                     !scan->in_recompute;
 
     if (scan->oom >= 0) {
@@ -78,17 +78,17 @@ static bool continues_pass(const struct scan *scan, const struct stack_facts *fa
     if (scan->open.phase == PHASE_BACKWARD)
         return facts->phase == PHASE_BACKWARD || facts->phase == PHASE_RECOMPUTE;
     return facts->phase == scan->open.phase &&
-           (!facts->call_site || !scan->open.call_site || facts->call_site == scan->open.call_site);
+           (!facts->caller || !scan->open.caller || facts->caller == scan->open.caller);
 }
 
 static void see_request(struct scan *scan, int32_t event, const struct stack_facts *facts,
                         const struct block *block)
 {
-    bool is_seed = (facts->traits & TRAIT_SEED) && facts->thread != THREAD_AUTOGRAD &&
+    bool is_root = (facts->traits & TRAIT_ROOT_GRADIENT) && facts->thread != THREAD_AUTOGRAD &&
                    facts->phase == PHASE_BACKWARD;
     pass_list *recomputes = &scan->passes->recomputes;
 
-    if (!continues_pass(scan, facts) || (is_seed && scan->requests)) {
+    if (!continues_pass(scan, facts) || (is_root && scan->requests)) {
         bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
         if (is_plain && facts->thread == THREAD_SIDE)
             return;
@@ -97,13 +97,12 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
             return;
         scan->open.first = event;
         scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
-        scan->open.returns_gradients = facts->traits & TRAIT_GRAD_CALL;
-        scan->seed = is_seed ? block : NULL;
+        scan->root = is_root ? block : NULL;
     }
     scan->open.last = event;
-    scan->open.call_site = facts->call_site ? facts->call_site : scan->open.call_site;
+    scan->open.caller = facts->caller ? facts->caller : scan->open.caller;
     scan->oom = block ? -1 : event;
-    scan->requests += !is_seed;
+    scan->requests += !is_root;
     if (scan->open.phase != PHASE_BACKWARD) {
         if (facts->thread != THREAD_AUTOGRAD)
             scan->awaits_autograd = facts->traits & TRAIT_GRAD_CALL;
@@ -119,7 +118,7 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
 static void see_free(struct scan *scan, int32_t event, const struct stack_facts *facts,
                      const struct block *block)
 {
-    if (block == scan->seed) {
+    if (block == scan->root) {
         scan->open.last = event;
         close_pass(scan);
     } else if (!scan->passes->has_free_stacks) {
@@ -151,7 +150,7 @@ static void find_runs(struct passes *passes)
         else if ((block = block_freed_at(trace, event)))
             see_free(&scan, event, &passes->facts[at->stack], block);
     }
-    scan.open.is_cut_short = scan.seed != NULL;
+    scan.open.is_cut_short = scan.root != NULL;
     close_pass(&scan);
 }
 
@@ -251,9 +250,9 @@ static void follow_frees(struct passes *passes, const struct pass *backward, int
 }
 
 /* The model has returned by the time that only the loss's scalars are still to be made. */
-static struct pass implied_forward(const struct passes *passes, int32_t first, int32_t seed)
+static struct pass implied_forward(const struct passes *passes, int32_t first, int32_t backward)
 {
-    struct pass pass = {first, seed - 1, PHASE_FORWARD, .next_backward = seed,
+    struct pass pass = {first, backward - 1, PHASE_FORWARD, .next_backward = backward,
                         .is_differentiated = true};
     int32_t event = pass.last;
 
@@ -263,7 +262,7 @@ static struct pass implied_forward(const struct passes *passes, int32_t first, i
             break;
     }
     if (!passes->has_stacks)
-        run_ends_place_forward(passes, &pass, event + 1, seed - 1);
+        run_ends_place_forward(passes, &pass, event + 1, backward - 1);
     return pass;
 }
 

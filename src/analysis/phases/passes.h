@@ -1,5 +1,8 @@
 /* The forward passes, backward passes and optimizer steps of a trace: what the rules, the steps
- * and the spans are all worked out from. */
+ * and the spans are all worked out from.
+ *
+ * backward() makes the gradient of the loss itself, a scalar, and frees it on return. The life of
+ * this "root gradient" is the backward pass. */
 #ifndef ANALYSIS_PHASES_PASSES_H
 #define ANALYSIS_PHASES_PASSES_H
 
@@ -8,17 +11,15 @@
 #include "analysis/stacks/frames.h"
 #include "model/snapshot.h"
 
-enum { SCALAR_BYTES = 8 };
+enum { SCALAR_BYTES = 8 }; /* one double */
 
 struct pass {
     int32_t first, last; /* inclusive; an optimizer step without events has last == first - 1 */
     enum phase phase;
-    uint32_t call_site;    /* of a forward pass; 0 if not known */
-    int32_t next_forward;  /* the first event of the next one; else EVENT_NEVER */
-    int32_t next_backward; /* likewise */
-    bool is_cut_short;     /* by an OOM, or by the dump */
-
-    bool returns_gradients; /* a backward pass of autograd.grad */
+    uint32_t caller;        /* a hash of what called a forward pass; 0 if not known */
+    int32_t next_forward;   /* the first event of the next one; else EVENT_NEVER */
+    int32_t next_backward;  /* likewise */
+    bool is_cut_short;      /* by an OOM, or by the dump */
     bool is_differentiated; /* a forward pass whose blocks a backward pass frees */
 };
 

@@ -2,6 +2,11 @@
  * Some of the frees that follow belong to it too, and that decides what outlives it. */
 #include "analysis/phases/passes.h"
 
+enum {
+    LOSS_BLOCKS = 16, /* the most that a model makes after its result, to compute a loss */
+    SMALL_RATIO = 4,  /* a block so many times smaller than a result is a mask or a statistic */
+};
+
 /* The last event before the next allocation. */
 static int32_t end_of_frees(const struct trace *trace, int32_t event)
 {
@@ -19,7 +24,7 @@ static bool output_is_held(const struct passes *passes, const struct pass *pass,
     const struct pass *backward = pass_at(&passes->list, pass->next_backward);
     int looked_at = 0;
 
-    for (int32_t event = pass->last; event >= pass->first && looked_at < 16; event--) {
+    for (int32_t event = pass->last; event >= pass->first && looked_at < LOSS_BLOCKS; event--) {
         const struct block *block = block_born_at(passes->trace, event);
         if (!block)
             continue;
@@ -30,7 +35,7 @@ static bool output_is_held(const struct passes *passes, const struct pass *pass,
         if (is_newest ||
             (looked_at == 2 && dropped->alloc_event == pass->last &&
              block->stack == dropped->stack) ||
-            (block->requested_bytes * 4 >= dropped->requested_bytes &&
+            (block->requested_bytes * SMALL_RATIO >= dropped->requested_bytes &&
              (!backward || block->free_event > backward->last)))
             return true;
     }
@@ -38,16 +43,17 @@ static bool output_is_held(const struct passes *passes, const struct pass *pass,
 }
 
 /* A model's locals die as it returns. Then its result does, if the caller drops it, and only small
- * things after that.   */
+ * things after that. */
 void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
                             int32_t end)
 {
     const struct block *dropped = NULL;
-    int64_t largest = SCALAR_BYTES * INT64_C(4);
+    int64_t largest = (int64_t)SCALAR_BYTES * SMALL_RATIO;
 
     for (int32_t event = first; event <= end; event++) {
         const struct block *block = block_freed_at(passes->trace, event);
-        if (block && block->alloc_event >= pass->first && block->requested_bytes * 4 > largest) {
+        if (block && block->alloc_event >= pass->first &&
+            block->requested_bytes * SMALL_RATIO > largest) {
             dropped = block;
             largest = larger(largest, block->requested_bytes);
         }
@@ -60,7 +66,7 @@ void run_ends_place_forward(const struct passes *passes, struct pass *pass, int3
  * first free of an earlier one is zero_grad's. */
 static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
 {
-    enum { NEWEST_EVENTS = 24 };
+    enum { NEWEST_EVENTS = 24 }; /* about what the last operation of a backward pass takes */
     int32_t end = end_of_frees(trace, pass->last), recent = pass->last - NEWEST_EVENTS;
     bool is_over = false;
 
@@ -68,7 +74,7 @@ static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
         const struct block *block = block_freed_at(trace, event);
         if (block && block->alloc_event == EVENT_BEFORE && block->requested_bytes <= SCALAR_BYTES &&
             pass->phase == PHASE_BACKWARD) {
-            pass->last = event; /* its seed */
+            pass->last = event; /* its root gradient */
             return;
         }
         if (!block || block->alloc_event < pass->first)

@@ -7,7 +7,7 @@
 
 struct round {
     size_t first_pass;
-    uint32_t call_site; /* of its first forward pass that was differentiated */
+    uint32_t caller; /* of its first forward pass that was differentiated */
     bool is_complete;
 };
 
@@ -41,8 +41,8 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
                                (pass->phase == PHASE_FORWARD || closing == PHASE_OPTIMIZER)))
             VEC_PUSH(rounds, (struct round){.first_pass = i});
         struct round *round = VEC_LAST(rounds);
-        if (!round->call_site && pass->is_differentiated)
-            round->call_site = pass->call_site;
+        if (!round->caller && pass->is_differentiated)
+            round->caller = pass->caller;
         round->is_complete |= pass->phase == closing;
     }
 }
@@ -50,12 +50,12 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
 static bool alternates(const round_list *rounds, size_t opening, size_t index)
 {
     const struct round *all = rounds->items;
-    uint32_t site = all[index].call_site;
+    uint32_t caller = all[index].caller;
 
-    if (!site || !all[opening].call_site || site == all[opening].call_site || index != opening + 1)
+    if (!caller || !all[opening].caller || caller == all[opening].caller || index != opening + 1)
         return false;
-    return (index + 1 < rounds->count && all[index + 1].call_site == all[opening].call_site) ||
-           (index >= 2 && all[index - 2].call_site == site);
+    return (index + 1 < rounds->count && all[index + 1].caller == all[opening].caller) ||
+           (index >= 2 && all[index - 2].caller == caller);
 }
 
 /* Forward passes after the last step are an evaluation, unless they are a step cut short. */
@@ -67,7 +67,7 @@ static bool is_evaluation(const struct passes *passes, const round_list *rounds,
         return false;
     for (size_t i = round->first_pass; i < passes->list.count; i++) {
         const struct pass *pass = &passes->list.items[i];
-        if (pass->phase != PHASE_FORWARD || pass->call_site == round[-1].call_site)
+        if (pass->phase != PHASE_FORWARD || pass->caller == round[-1].caller)
             return false;
     }
     return true;

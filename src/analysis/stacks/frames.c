@@ -24,7 +24,7 @@ static const struct known_frame python_frames[] = {
 
     {"torch/autograd/__init__.py", "backward", TRAIT_BACKWARD_CALL},
     {"torch/autograd/__init__.py", "grad", TRAIT_BACKWARD_CALL | TRAIT_GRAD_CALL},
-    {"torch/autograd/__init__.py", "_make_grads", TRAIT_SEED},
+    {"torch/autograd/__init__.py", "_make_grads", TRAIT_ROOT_GRADIENT},
     {"torch/_functorch/", "backward", TRAIT_COMPILED_BACKWARD},
     {"torch/utils/checkpoint.py", "recompute_fn", TRAIT_RECOMPUTE},
     {"torch/utils/checkpoint.py", "backward", TRAIT_RECOMPUTE},
@@ -75,8 +75,6 @@ static const struct known_frame python_frames[] = {
     {"vllm/", "_allocate_kv_cache", TRAIT_KV_CACHE},
     {"vllm/", "_allocate_kv_cache_tensors", TRAIT_KV_CACHE},
     {"torch/_inductor/", "clear_cublass_cache", TRAIT_DROPS_WORKSPACES},
-    {"torch/_inductor/compile_fx.py", "compile_fx", TRAIT_COMPILER},
-    {"torch/_inductor/runtime/", "autotune_to_one_config", TRAIT_COMPILER},
 };
 
 /* Here `function` is any part of the name, which comes with its signature. */
@@ -171,8 +169,8 @@ static enum thread thread_of(const struct classifier *classifier, uint32_t trait
     return THREAD_AUTOGRAD;
 }
 
-/* The call site of the outermost module; 0 if that module is only a loss function. */
-static uint32_t call_site_of(const struct classifier *classifier, struct stack stack)
+/* A hash of what called the outermost module; 0 if that module is only a loss function. */
+static uint32_t caller_of(const struct classifier *classifier, struct stack stack)
 {
     uint32_t hash = 1;
     size_t i = stack.depth;
@@ -203,14 +201,13 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
                                    uint32_t traits)
 {
     uint32_t root = root_traits(classifier, stack);
-    uint32_t call_site = traits & TRAIT_MODULE_CALL ? call_site_of(classifier, stack) : 0;
+    uint32_t caller = traits & TRAIT_MODULE_CALL ? caller_of(classifier, stack) : 0;
     struct stack_facts facts = {traits, 0, PHASE_BETWEEN, thread_of(classifier, traits, root)};
 
     for (size_t i = 0; (traits & TRAIT_OPTIMIZER) && i < stack.depth; i++)
         if (classifier->calls_closure[stack.frames[i]])
             facts.traits &= ~(uint32_t)(TRAIT_OPTIMIZER | TRAIT_STEP);
-    /* A model that differentiates inside itself, as force fields do, is still in its forward pass.
-     */
+    /* A model that differentiates inside itself, as force fields do, is still in its forward. */
     bool is_inside_model = (traits & TRAIT_GRAD_CALL) && !(traits & TRAIT_RECOMPUTE) &&
                            (root & classifier->pass_roots) && (traits & TRAIT_MODULE_CALL);
     if (!is_inside_model &&
@@ -221,9 +218,9 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
             facts.traits |= TRAIT_HOOK;
     } else if (facts.traits & TRAIT_STEP) {
         facts.phase = PHASE_OPTIMIZER;
-    } else if ((traits & TRAIT_REPLICA_THREAD) || call_site) {
+    } else if ((traits & TRAIT_REPLICA_THREAD) || caller) {
         facts.phase = PHASE_FORWARD;
-        facts.call_site = traits & TRAIT_REPLICA_THREAD ? 0 : call_site;
+        facts.caller = traits & TRAIT_REPLICA_THREAD ? 0 : caller;
     } else if (traits & (TRAIT_MOVES_WEIGHTS | TRAIT_BUILDS_MODEL)) {
         facts.phase = PHASE_SETUP;
     }

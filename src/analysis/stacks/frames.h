@@ -20,7 +20,7 @@ enum trait {
     TRAIT_REPLICA_THREAD = 1 << 8,
     TRAIT_BACKWARD_CALL = 1 << 9,
     TRAIT_COMPILED_BACKWARD = 1 << 10,
-    TRAIT_SEED = 1 << 11, /* makes the scalar that a backward pass starts from */
+    TRAIT_ROOT_GRADIENT = 1 << 11, /* makes the scalar that a backward pass starts from */
     TRAIT_RECOMPUTE = 1 << 12,
     TRAIT_OPTIMIZER = 1 << 13,
     TRAIT_STEP = 1 << 14,
@@ -34,9 +34,8 @@ enum trait {
     TRAIT_KV_CACHE = 1 << 22,
     TRAIT_WORKSPACE = 1 << 23,
     TRAIT_DROPS_WORKSPACES = 1 << 24,
-    TRAIT_COMPILER = 1 << 25,
-    TRAIT_GRAD_CALL = 1 << 26, /* autograd.grad, which returns gradients and stores none */
-    TRAIT_HOOK = 1 << 27, /* of stacks only: Python code that autograd calls beside operations */
+    TRAIT_GRAD_CALL = 1 << 25, /* autograd.grad, which returns gradients and stores none */
+    TRAIT_HOOK = 1 << 26, /* of stacks only: Python code that autograd calls beside operations */
 };
 
 /* Those that show a stack to be PyTorch's, and not converted from some other tool's. */
@@ -50,8 +49,8 @@ enum thread {
 
 struct stack_facts {
     uint32_t traits;
-    uint32_t call_site; /* of a forward pass: a hash of what called the model; 0 matches any */
-    enum phase phase;   /* PHASE_BETWEEN for plain code */
+    uint32_t caller;  /* of a forward pass: a hash of what called the model; 0 matches any */
+    enum phase phase; /* PHASE_BETWEEN for plain code */
     enum thread thread;
 };
 

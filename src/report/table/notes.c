@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/caveats.h"
 #include "report/table/sheet.h"
 
 enum { RUNS_NAMED = 4, WEAK_PERCENT = 5 };
@@ -123,8 +124,8 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
     if (!sheet->shown[FIELD_TOTAL])
         return;
     VEC_EACH (const struct caveat, caveat, &digest->caveats)
-        if (caveat->category < 0 || sheet->shown[caveat->category])
-            remark(remarks, row, caveat->text);
+        if (caveat_category(caveat) < 0 || sheet->shown[caveat_category(caveat)])
+            remark(remarks, row, caveat_text(caveat, result));
     if (weak_percent(row) >= WEAK_PERCENT)
         remark(remarks, row,
                result_printf(result,

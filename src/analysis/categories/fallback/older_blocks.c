@@ -1,36 +1,36 @@
 /* A block that is older than the trace and dies in it has no stack, but a loop repeats itself: a
- * traced block that is like it is its twin, and lends its category. Of several twins the
+ * traced block that is like it is its counterpart, and lends its category. Of several the
  * longest-lived counts, as the older block has lived long too. */
 #include "analysis/categories/rules.h"
 
-/* Best first. */
-enum likeness {
+/* How a counterpart is like the older block, best first. */
+enum match {
     SAME_SIZE_AND_DEATH,
     SAME_DEATH, /* for a cache, which grows from step to step */
-    SAME_SIZE,  /* for what is replaced between passes, where the trace ends before the twin is */
-    LIKENESSES
+    SAME_SIZE,  /* for what is replaced between passes, where the trace ends before the next one is
+                 */
+    MATCHES
 };
 
 struct search {
     struct labeller *labeller;
-    struct map twins; /* a key to the index of a block, or to -1 */
+    struct map longest_lived; /* a key to the index of a block, or to -1 */
 };
 
-static uint64_t key_of(enum likeness likeness, int64_t bytes, uint32_t stack, enum phase phase)
+static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum phase phase)
 {
-    uint64_t death = likeness == SAME_SIZE ? 0 : (uint64_t)stack * PHASE_COUNT + phase;
+    uint64_t death = match == SAME_SIZE ? 0 : (uint64_t)stack * PHASE_COUNT + phase;
 
-    return (death * LIKENESSES + likeness) * UINT64_C(0x9e3779b97f4a7c15) +
-           (likeness == SAME_DEATH ? 0 : (uint64_t)bytes);
+    return (death * MATCHES + match) * UINT64_C(0x9e3779b97f4a7c15) +
+           (match == SAME_DEATH ? 0 : (uint64_t)bytes);
 }
 
-static uint64_t own_key(enum likeness likeness, const struct lifetime *lifetime)
+static uint64_t own_key(enum match match, const struct lifetime *lifetime)
 {
     uint32_t stack =
         lifetime->labeller->passes->has_free_stacks ? lifetime_free_stack(lifetime) : STACK_EMPTY;
 
-    return key_of(likeness, lifetime->block->requested_bytes, stack,
-                  lifetime_death_phase(lifetime));
+    return key_of(match, lifetime->block->requested_bytes, stack, lifetime_death_phase(lifetime));
 }
 
 static int64_t age_at_death(const struct block *block)
@@ -41,7 +41,7 @@ static int64_t age_at_death(const struct block *block)
 static void offer(struct search *search, uint64_t key, const struct block *block)
 {
     const struct block *blocks = search->labeller->trace->blocks.items;
-    int64_t *best = map_find(&search->twins, key);
+    int64_t *best = map_find(&search->longest_lived, key);
 
     if (best && (*best < 0 || age_at_death(block) > age_at_death(&blocks[*best])))
         *best = block - blocks;
@@ -68,38 +68,44 @@ static void offer_in_every_way(struct search *search, const struct block *block)
               block);
 }
 
-static const struct block *find_twin(const struct search *search, const struct lifetime *lifetime)
+static const struct block *find_counterpart(const struct search *search,
+                                            const struct lifetime *lifetime)
 {
     const struct block *blocks = search->labeller->trace->blocks.items;
 
-    for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++) {
-        const int64_t *index = map_find(&search->twins, own_key(likeness, lifetime));
+    for (enum match match = 0; match < MATCHES; match++) {
+        const int64_t *index = map_find(&search->longest_lived, own_key(match, lifetime));
         if (*index < 0 || !blocks)
             continue;
-        const struct block *twin = &blocks[*index];
+        const struct block *traced = &blocks[*index];
         int64_t bytes = lifetime->block->requested_bytes;
-        if (likeness == SAME_DEATH && llabs(twin->requested_bytes - bytes) > bytes / 2)
+        if (match == SAME_DEATH && llabs(traced->requested_bytes - bytes) > bytes / 2)
             continue;
-        if (likeness == SAME_SIZE && (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
-                                      (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
-                                       lifetime->block->free_event <= lifetime->after->last &&
-                                       twin->category != CATEGORY_KV_CACHE)))
+        if (match == SAME_SIZE && (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
+                                   (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
+                                    lifetime->block->free_event <= lifetime->after->last &&
+                                    traced->category != CATEGORY_KV_CACHE)))
             continue;
-        return twin;
+        return traced;
     }
     return NULL;
 }
 
-void twins_lend_categories(struct labeller *labeller)
+void counterparts_lend_categories(struct labeller *labeller)
 {
-    VEC_EACH (const struct twins, twins, &labeller->twins) {
-        rule_label(twins->older, RULE_LIKE_TRACED_BLOCKS);
-        twins->older->category = twins->traced->category;
-        twins->older->weak = twins->traced->weak;
+    VEC_EACH (const struct counterpart, pair, &labeller->counterparts) {
+        pair->older->category = pair->traced->category;
+        pair->older->weak = pair->traced->weak;
     }
 }
 
-void twins_search(struct labeller *labeller)
+static void search_counterparts(struct labeller *labeller);
+
+const struct rule rule_like_traced_blocks = {
+    "older than the trace, and freed as such blocks later are", CATEGORY_UNKNOWN,
+    .search = search_counterparts};
+
+static void search_counterparts(struct labeller *labeller)
 {
     const pass_list *passes = &labeller->passes->list;
     struct search search = {.labeller = labeller};
@@ -107,23 +113,24 @@ void twins_search(struct labeller *labeller)
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
-        if (lifetime.block->alloc_event != EVENT_BEFORE || !block_is_unlabelled(*item) ||
-            lifetime.born != PHASE_UNKNOWN || !passes->count ||
-            lifetime.block->free_event > VEC_LAST(passes)->last)
+        if (lifetime.block->alloc_event != EVENT_BEFORE || lifetime.born != PHASE_UNKNOWN ||
+            !passes->count || lifetime.block->free_event > VEC_LAST(passes)->last)
             continue;
-        for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
-            map_at(&search.twins, own_key(likeness, &lifetime), -1);
+        for (enum match match = 0; match < MATCHES; match++)
+            map_at(&search.longest_lived, own_key(match, &lifetime), -1);
         VEC_PUSH(&older, *item);
     }
     for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
         offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
     VEC_EACH (struct block *, item, &older) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
-        const struct block *twin = find_twin(&search, &lifetime);
-        if (twin)
-            VEC_PUSH(&labeller->twins, (struct twins){*item, twin});
+        const struct block *traced = find_counterpart(&search, &lifetime);
+        if (!traced)
+            continue;
+        rule_label(*item, &rule_like_traced_blocks);
+        VEC_PUSH(&labeller->counterparts, (struct counterpart){*item, traced});
     }
-    twins_lend_categories(labeller);
+    counterparts_lend_categories(labeller);
     VEC_RELEASE(&older);
-    map_release(&search.twins);
+    map_release(&search.longest_lived);
 }

@@ -9,9 +9,24 @@
 
 enum {
     FEWEST_TENSORS = 4, /* in a set whose copies could not be chance */
-    WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count */
-    MOST_COPIES = 8,
+    WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count: a few tensors may lack state */
+    MOST_COPIES = 8,    /* weights, gradients, three kinds of state, and room for averaged models */
+    PADDING_SHARE = 40, /* flattening pads a set by less than one part in so many */
 };
+
+static void search(struct labeller *labeller);
+
+const struct rule rule_parameter_sizes = {"lasts, and has a gradient's size", CATEGORY_PARAMETERS,
+                                          .search = search};
+const struct rule rule_gradient_sizes = {"older than the trace, in a set with the gradients' sizes",
+                                         CATEGORY_GRADIENTS, .is_weak = true,
+                                         .caveat = CAVEAT_GRADIENTS_BY_SIZE};
+const struct rule rule_state_sizes = {"lasts, in a further set with the parameters' shapes",
+                                      CATEGORY_OPTIMIZER_STATE, .is_weak = true,
+                                      .caveat = CAVEAT_STATE_BY_SIZE};
+const struct rule rule_copy_of_weights = {"lasts, in one such set more than the optimizer needs",
+                                          CATEGORY_PARAMETERS, "copy", .is_weak = true,
+                                          .caveat = CAVEAT_COPY_OF_WEIGHTS};
 
 struct matcher {
     struct labeller *labeller;
@@ -24,12 +39,21 @@ struct matcher {
     size_t blocks_seen;     /* how far the trace's blocks have been searched for those */
 };
 
+static bool is_known_weight(const struct block *block)
+{
+    return block_is_weight(block) && rule_table[block->rule] != &rule_parameter_sizes &&
+           !block->weak;
+}
+
 /* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
 static bool has_parameter_shape(const struct matcher *matcher, const struct block *block)
 {
-    return block->category == CATEGORY_GRADIENTS &&
-           !(block->rule == RULE_FREED_BY_HOOK &&
-             (matcher->labeller->passes->traits & TRAIT_COLLECTIVE));
+    const struct passes *passes = matcher->labeller->passes;
+
+    if (block->category != CATEGORY_GRADIENTS || !(passes->traits & TRAIT_COLLECTIVE))
+        return block->category == CATEGORY_GRADIENTS;
+    const struct pass *pass = pass_at(&passes->list, block->alloc_event);
+    return !pass || block->free_event > pass->last;
 }
 
 /* For each size, the most gradients that were live at once, or the most that one pass made. */
@@ -99,14 +123,15 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
 }
 
 /* Labels the blocks that make up `wanted`, each size times `halves` / 2. */
-static bool take_copy(struct matcher *matcher, const block_list *cohort,
-                      const struct size_set *wanted, int halves, bool only_whole, enum rule rule)
+static bool take_copy(struct matcher *matcher, const block_list *group,
+                      const struct size_set *wanted, int halves, bool only_whole,
+                      const struct rule *rule)
 {
     struct size_set taken = {0};
     block_list chosen = {0};
     int64_t found_bytes = 0;
 
-    VEC_EACH (struct block *, item, cohort) {
+    VEC_EACH (struct block *, item, group) {
         int64_t bytes = (*item)->requested_bytes * 2 / halves;
         if (block_is_unlabelled(*item) &&
             size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
@@ -120,8 +145,10 @@ static bool take_copy(struct matcher *matcher, const block_list *cohort,
     for (size_t i = 0; is_enough && i < chosen.count; i++) {
         rule_label(chosen.items[i], rule);
         chosen.items[i]->weak |= matcher->is_guess;
-        if (rule == RULE_PARAMETER_SIZES)
-            VEC_PUSH(&matcher->parameters, chosen.items[i]);
+        if (rule != &rule_parameter_sizes)
+            continue;
+        VEC_PUSH(&matcher->parameters, chosen.items[i]);
+        matcher->labeller->matched_weight_bytes += chosen.items[i]->requested_bytes;
     }
     size_set_release(&taken);
     VEC_RELEASE(&chosen);
@@ -137,7 +164,7 @@ static void update_parameters(struct matcher *matcher, int32_t event)
         struct block *block = &trace->blocks.items[matcher->blocks_seen];
         if (block->alloc_event >= event)
             break;
-        if (block->rule == RULE_MODEL_SETUP && block->alloc_event != EVENT_BEFORE)
+        if (is_known_weight(block) && block->alloc_event != EVENT_BEFORE)
             VEC_PUSH(&matcher->parameters, block);
     }
     VEC_EACH (struct block *, item, &matcher->parameters)
@@ -159,11 +186,11 @@ static struct size_set missing_parameters(const struct matcher *matcher)
     return missing;
 }
 
-static struct size_set unlabelled_sizes(const block_list *cohort)
+static struct size_set unlabelled_sizes(const block_list *group)
 {
     struct size_set sizes = {0};
 
-    VEC_EACH (struct block *const, item, cohort)
+    VEC_EACH (struct block *const, item, group)
         if (block_is_unlabelled(*item))
             size_set_add(&sizes, (*item)->requested_bytes, 1);
     return sizes;
@@ -186,10 +213,10 @@ static struct size_set one_of(const struct size_set *present, int copies,
 }
 
 /* Gradients may be flattened (FSDP, DataParallel, cuDNN's RNNs), and then only their total holds.
- * If the cohort lacks the shapes, but has several equal sets of that total, those take over. */
-static bool reshape(struct matcher *matcher, const block_list *cohort)
+ * If the group lacks the shapes, but has several equal sets of that total, those take over. */
+static bool reshape(struct matcher *matcher, const block_list *group)
 {
-    struct size_set present = unlabelled_sizes(cohort);
+    struct size_set present = unlabelled_sizes(group);
     int64_t total = matcher->shapes.bytes, matched = 0;
     bool found = false;
 
@@ -198,7 +225,7 @@ static bool reshape(struct matcher *matcher, const block_list *cohort)
     for (int copies = MOST_COPIES; copies >= 2 && !found && matched < total / 100 * WHOLE_PERCENT;
          copies--) {
         struct size_set one = one_of(&present, copies, &matcher->shapes);
-        found = one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= total / 40;
+        found = one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= total / PADDING_SHARE;
         size_set_release(found ? &matcher->shapes : &one);
         if (found)
             matcher->shapes = one;
@@ -209,15 +236,15 @@ static bool reshape(struct matcher *matcher, const block_list *cohort)
 }
 
 /* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
-static bool take_further_copies(struct matcher *matcher, const block_list *cohort)
+static bool take_further_copies(struct matcher *matcher, const block_list *group)
 {
     bool found = false;
 
     for (int halves = 4; halves; halves /= 2) {
         for (int copy = 0; copy < MOST_COPIES; copy++) {
             bool is_state = halves == 4 || copy < matcher->state_copies;
-            if (!take_copy(matcher, cohort, &matcher->shapes, halves, true,
-                           is_state ? RULE_STATE_SIZES : RULE_COPY_OF_WEIGHTS))
+            if (!take_copy(matcher, group, &matcher->shapes, halves, true,
+                           is_state ? &rule_state_sizes : &rule_copy_of_weights))
                 break;
             found = true;
         }
@@ -225,33 +252,33 @@ static bool take_further_copies(struct matcher *matcher, const block_list *cohor
     return found;
 }
 
-/* A cohort is the candidates born in one gap between passes; the first includes the older ones. */
-static void match_cohort(struct matcher *matcher, const block_list *cohort, int32_t next_pass,
-                         bool is_first)
+/* A group is the candidates born in one gap between passes; the first includes the older ones. */
+static void match_group(struct matcher *matcher, const block_list *group, int32_t next_pass,
+                        bool is_first)
 {
     const struct passes *passes = matcher->labeller->passes;
     bool has_older = is_first && passes->trace->digest.history != HISTORY_WHOLE;
 
-    if (!cohort->count || !matcher->shapes.tensors ||
-        (!is_first && (int64_t)cohort->count * 2 < matcher->shapes.tensors))
+    if (!group->count || !matcher->shapes.tensors ||
+        (!is_first && (int64_t)group->count * 2 < matcher->shapes.tensors))
         return;
     update_parameters(matcher, next_pass);
     if (has_older && !matcher->parameters.count)
-        reshape(matcher, cohort);
+        reshape(matcher, group);
     struct size_set missing = missing_parameters(matcher);
     if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
-        take_copy(matcher, cohort, &missing, 2, !is_first, RULE_PARAMETER_SIZES);
+        take_copy(matcher, group, &missing, 2, !is_first, &rule_parameter_sizes);
     size_set_release(&missing);
     if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
         return;
     if (is_first && matcher->lacks_gradients)
-        take_copy(matcher, cohort, &matcher->shapes, 2, true, RULE_GRADIENT_SIZES);
+        take_copy(matcher, group, &matcher->shapes, 2, true, &rule_gradient_sizes);
     /* Once an optimizer runs, the state that it makes has its frames. */
     if (!is_first && passes->has_stacks && passes->optimizer_name)
         matcher->state_copies = 0;
-    if (!take_further_copies(matcher, cohort) && has_older && passes->optimizer_name &&
-        reshape(matcher, cohort))
-        take_further_copies(matcher, cohort);
+    if (!take_further_copies(matcher, group) && has_older && passes->optimizer_name &&
+        reshape(matcher, group))
+        take_further_copies(matcher, group);
 }
 
 static int state_copies_of(const char *optimizer_name)
@@ -265,7 +292,7 @@ static int state_copies_of(const char *optimizer_name)
 
 static bool is_candidate(const struct lifetime *lifetime)
 {
-    if (!block_is_unlabelled(lifetime->block) || lifetime->pass)
+    if (lifetime->pass)
         return false;
     /* State that an optimizer replaces in each step lives through just one backward pass. */
     return lifetime_is_lasting(lifetime) || (lifetime->born != PHASE_UNKNOWN &&
@@ -273,9 +300,9 @@ static bool is_candidate(const struct lifetime *lifetime)
                                              lifetime_death_phase(lifetime) != PHASE_BACKWARD);
 }
 
-static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
+static void find_shapes(struct matcher *matcher, const block_list *first_group)
 {
-    struct size_set lasting = unlabelled_sizes(first_cohort);
+    struct size_set lasting = unlabelled_sizes(first_group);
     int64_t state_bytes = 0;
     bool has_older_gradients = false;
 
@@ -283,11 +310,11 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
 
     bool from_gradients = matcher->shapes.tensors > 0;
     VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
-        if (block->rule == RULE_MODEL_SETUP && block->alloc_event == EVENT_BEFORE)
+        if (is_known_weight(block) && block->alloc_event == EVENT_BEFORE)
             VEC_PUSH(&matcher->parameters, block);
         if (block->free_event != EVENT_NEVER)
             continue;
-        if (block->rule == RULE_MODEL_SETUP && !from_gradients)
+        if (is_known_weight(block) && !from_gradients)
             size_set_add(&matcher->shapes, block->requested_bytes, 1);
         if (block->category == CATEGORY_OPTIMIZER_STATE)
             state_bytes += block->requested_bytes;
@@ -306,44 +333,43 @@ static void find_shapes(struct matcher *matcher, const block_list *first_cohort)
     size_set_release(&lasting);
 }
 
-static bool is_trifling(const block_list *cohort)
+static bool is_trifling(const block_list *group)
 {
-    VEC_EACH (struct block *const, item, cohort)
+    VEC_EACH (struct block *const, item, group)
         if ((*item)->requested_bytes > KIB || (*item)->stack == STACK_EMPTY)
             return false;
-    return cohort->count < FEWEST_TENSORS;
+    return group->count < FEWEST_TENSORS;
 }
 
-void sizes_search_copies(struct labeller *labeller)
+static void search(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
     struct matcher matcher = {.labeller = labeller};
-    block_list cohort = {0}, later = {0};
+    block_list group = {0}, later = {0};
     const struct pass *after = NULL;
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
         if (is_candidate(&lifetime))
-            VEC_PUSH(lifetime.before ? &later : &cohort, *item);
+            VEC_PUSH(lifetime.before ? &later : &group, *item);
     }
-    /* A few small buffers, and a batch or two in each gap, are not worth a walk through the trace.
-     */
-    if (!is_trifling(&cohort) || later.count > list->count)
-        find_shapes(&matcher, &cohort);
-    match_cohort(&matcher, &cohort, list->count ? list->items[0].first : EVENT_NEVER, true);
-    cohort.count = 0;
+    /* A few small buffers, and a batch or two in each gap, are not worth a walk of the trace. */
+    if (!is_trifling(&group) || later.count > list->count)
+        find_shapes(&matcher, &group);
+    match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
+    group.count = 0;
     for (size_t i = 0; i <= later.count; i++) {
         const struct pass *next =
             i < later.count ? lifetime_of(labeller, later.items[i]).after : NULL;
         if (next != after || i == later.count) {
-            match_cohort(&matcher, &cohort, after ? after->first : EVENT_NEVER, false);
-            cohort.count = 0;
+            match_group(&matcher, &group, after ? after->first : EVENT_NEVER, false);
+            group.count = 0;
             after = next;
         }
         if (i < later.count)
-            VEC_PUSH(&cohort, later.items[i]);
+            VEC_PUSH(&group, later.items[i]);
     }
-    VEC_RELEASE(&cohort);
+    VEC_RELEASE(&group);
     VEC_RELEASE(&later);
     VEC_RELEASE(&matcher.parameters);
     size_set_release(&matcher.shapes);

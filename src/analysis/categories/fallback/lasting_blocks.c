@@ -2,59 +2,38 @@
 #include "analysis/categories/fallback/size_set.h"
 #include "analysis/categories/rules.h"
 
-enum { MOST_FIXED_INPUTS = 4 };
+enum {
+    MOST_FIXED_INPUTS = 4,          /* data, targets, a mask, positions; a model has more tensors */
+    LEAST_BATCH_BYTES = 256 * 1024, /* a model's buffers are mostly smaller */
+};
 
-static block_list find_leftovers(struct labeller *labeller)
+static void search_batch(struct labeller *labeller), search_weights(struct labeller *labeller);
+
+const struct rule rule_fixed_batch = {
+    "one of a few large older blocks, where no batch is ever loaded", CATEGORY_INPUTS,
+    .search = search_batch, .is_weak = true};
+const struct rule rule_lasting_leftover = {
+    "there from the start, as buffers and frozen weights are", CATEGORY_PARAMETERS,
+    .search = search_weights, .is_weak = true, .caveat = CAVEAT_WEIGHTS_BY_LASTING};
+
+static block_list find_unexplained(struct labeller *labeller)
 {
-    block_list leftovers = {0};
+    block_list unexplained = {0};
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
-        if (block_is_unlabelled(*item) && !lifetime.before && !lifetime.pass &&
-            lifetime_is_lasting(&lifetime))
-            VEC_PUSH(&leftovers, *item);
+        if (!lifetime.before && !lifetime.pass && lifetime_is_lasting(&lifetime))
+            VEC_PUSH(&unexplained, *item);
     }
-    return leftovers;
-}
-
-static int64_t bytes_of_rule(const struct trace *trace, enum rule rule)
-{
-    int64_t bytes = 0;
-
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->rule == rule)
-            bytes += block->requested_bytes;
-    return bytes;
-}
-
-/* DDP's buckets hold each gradient once, and nearly all are above its first bucket's 1 MiB. */
-void leftovers_search_buckets(struct labeller *labeller)
-{
-    if (!(labeller->passes->traits & TRAIT_DDP) ||
-        labeller->trace->digest.history == HISTORY_WHOLE ||
-        bytes_of_rule(labeller->trace, RULE_GRADIENT_BUCKET))
-        return;
-    block_list leftovers = find_leftovers(labeller);
-    int64_t wanted = bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES), found = 0;
-    size_t count = 0;
-
-    VEC_EACH (struct block *, item, &leftovers) {
-        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= MIB) {
-            found += (*item)->requested_bytes;
-            leftovers.items[count++] = *item;
-        }
-    }
-    for (size_t i = 0; i < count && llabs(found - wanted) <= wanted / 10; i++)
-        rule_label(leftovers.items[i], RULE_OLDER_BUCKETS);
-    VEC_RELEASE(&leftovers);
+    return unexplained;
 }
 
 static bool loads_batches(struct labeller *labeller)
 {
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
-        if (block_is_unlabelled(*item) && lifetime.born == PHASE_BETWEEN &&
-            (*item)->requested_bytes > SCALAR_BYTES && lifetime.next_forward != EVENT_NEVER &&
+        if (lifetime.born == PHASE_BETWEEN && (*item)->requested_bytes > SCALAR_BYTES &&
+            lifetime.next_forward != EVENT_NEVER &&
             lifetime_reaches(&lifetime, lifetime.next_forward) &&
             lifetime.after->phase == PHASE_FORWARD)
             return true;
@@ -63,20 +42,20 @@ static bool loads_batches(struct labeller *labeller)
 }
 
 /* A benchmark, or training on a whole graph, uses one batch that is older than the trace. */
-void leftovers_search_batch(struct labeller *labeller)
+static void search_batch(struct labeller *labeller)
 {
-    if (labeller->trace->digest.history == HISTORY_WHOLE ||
-        !bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES) || loads_batches(labeller))
+    if (labeller->trace->digest.history == HISTORY_WHOLE || !labeller->matched_weight_bytes ||
+        loads_batches(labeller))
         return;
-    block_list leftovers = find_leftovers(labeller);
+    block_list unexplained = find_unexplained(labeller);
     size_t count = 0;
 
-    VEC_EACH (struct block *, item, &leftovers)
-        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= MIB / 4)
-            leftovers.items[count++] = *item;
+    VEC_EACH (struct block *, item, &unexplained)
+        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= LEAST_BATCH_BYTES)
+            unexplained.items[count++] = *item;
     for (size_t i = 0; i < count && count <= MOST_FIXED_INPUTS; i++)
-        rule_label(leftovers.items[i], RULE_FIXED_BATCH);
-    VEC_RELEASE(&leftovers);
+        rule_label(unexplained.items[i], &rule_fixed_batch);
+    VEC_RELEASE(&unexplained);
 }
 
 /* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
@@ -105,12 +84,12 @@ static bool has_any_stack(const struct labeller *labeller)
     return labeller->passes->has_stacks;
 }
 
-/* Whether frameless leftovers can be taken for weights, with no gradients or state among them. */
+/* Whether blocks without frames can be taken for weights, with no gradients or state among them. */
 static bool frameless_are_weights(const struct labeller *labeller, const block_list *frameless)
 {
     const struct passes *passes = labeller->passes;
 
-    if (bytes_of_rule(labeller->trace, RULE_PARAMETER_SIZES))
+    if (labeller->matched_weight_bytes)
         return true;
     if (!has_any_stack(labeller))
         return false;
@@ -118,25 +97,28 @@ static bool frameless_are_weights(const struct labeller *labeller, const block_l
     return only_infers || !may_hold_copies(frameless);
 }
 
-void leftovers_search_weights(struct labeller *labeller)
+static void search_weights(struct labeller *labeller)
 {
     const struct trace *trace = labeller->trace;
-    block_list leftovers = find_leftovers(labeller), frameless = {0}, plain = {0};
+    block_list unexplained = find_unexplained(labeller), frameless = {0}, plain = {0};
     const pass_list *passes = &labeller->passes->list;
     int32_t last_parameter = EVENT_BEFORE,
             first_pass = passes->count ? passes->items[0].first : EVENT_NEVER;
 
-    if (!leftovers.count)
+    if (!unexplained.count)
         return;
-    VEC_EACH (struct block *, item, &leftovers) {
+    VEC_EACH (struct block *, item, &unexplained) {
         enum phase born = lifetime_of(labeller, *item).born;
         bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;
         VEC_PUSH(has_frames ? &plain : &frameless, *item);
     }
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if ((block->rule == RULE_PARAMETER_SIZES || block->rule == RULE_STATE_SIZES) &&
+    bool has_weights = false;
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        has_weights |= block_is_weight(block);
+        if ((block_is_weight(block) || block->category == CATEGORY_OPTIMIZER_STATE) &&
             block->alloc_event > last_parameter && block->alloc_event < first_pass)
             last_parameter = block->alloc_event;
+    }
     /* A few blocks made after the model are a batch that is used again and again. */
     size_t count = frameless.count;
     while (count && frameless.items[count - 1]->alloc_event > last_parameter)
@@ -145,13 +127,13 @@ void leftovers_search_weights(struct labeller *labeller)
         frameless.count = count;
     if (frameless.count && frameless_are_weights(labeller, &frameless))
         VEC_EACH (struct block *, item, &frameless)
-            rule_label(*item, RULE_LASTING_LEFTOVER);
+            rule_label(*item, &rule_lasting_leftover);
     /* Plain code made the weights too, if nothing else did. */
     if (plain.count > 4 * (size_t)MOST_FIXED_INPUTS && !frameless.count &&
-        last_parameter == EVENT_BEFORE && !bytes_of_rule(trace, RULE_MODEL_SETUP))
+        last_parameter == EVENT_BEFORE && !has_weights)
         VEC_EACH (struct block *, item, &plain)
-            rule_label(*item, RULE_LASTING_LEFTOVER);
-    VEC_RELEASE(&leftovers);
+            rule_label(*item, &rule_lasting_leftover);
+    VEC_RELEASE(&unexplained);
     VEC_RELEASE(&frameless);
     VEC_RELEASE(&plain);
 }

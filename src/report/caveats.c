@@ -1,0 +1,59 @@
+#include "report/caveats.h"
+
+#include <inttypes.h>
+
+#define RECORD_WITH_STACKS                                                                         \
+    "call torch.cuda.memory._record_memory_history(stacks=\"python\") before building the model"
+
+static const struct {
+    int category;
+    const char *text;
+} wordings[CAVEAT_KINDS] = {
+    [CAVEAT_UNUSED_USER_RULE] = {-1,
+                                 "labels no block; `top --by=stack` shows the frames to match."},
+    [CAVEAT_NO_EVIDENCE] = {-1, "Categories are unknown, as the snapshot has neither PyTorch's "
+                                "call stacks nor a backward pass: " RECORD_WITH_STACKS "."},
+    [CAVEAT_NO_STACKS] =
+        {-1, "The snapshot has no call stacks, so categories rest on lifetimes and sizes, and miss "
+             "recomputed activations, caches and communication buffers: " RECORD_WITH_STACKS "."},
+    [CAVEAT_UNEXPLAINED] = {-1, "Some lasting blocks have no evidence, and may be parameters, "
+                                "gradients or optimizer state: " RECORD_WITH_STACKS
+                                ", and record a whole step."},
+    [CAVEAT_NO_PASS] = {-1, "The snapshot shows no pass, so categories rest on call stacks alone: "
+                            "record with enabled=\"all\" and a large max_entries."},
+    [CAVEAT_NO_FREE_STACKS] = {CATEGORY_GRADIENTS,
+                               "No gradient outlives its backward pass, and without the stacks of "
+                               "frees they count as temporaries: record with context=\"all\"."},
+    [CAVEAT_WEIGHTS_BY_LASTING] = {CATEGORY_PARAMETERS,
+                                   "Some blocks count as parameters only because they last from "
+                                   "the start; they may be data or state."},
+    [CAVEAT_COPY_OF_WEIGHTS] =
+        {CATEGORY_PARAMETERS,
+         "A further copy of the weights counts as parameters; it may be optimizer state."},
+    [CAVEAT_GRADIENTS_BY_SIZE] =
+        {CATEGORY_GRADIENTS,
+         "Gradients that are older than the trace were recognised by their sizes."},
+    [CAVEAT_STATE_BY_SIZE] = {CATEGORY_OPTIMIZER_STATE,
+                              "Optimizer state was recognised by its sizes, which match the "
+                              "parameters'; an averaged or second model would look the same."},
+    [CAVEAT_CACHE_BY_GROWTH] =
+        {CATEGORY_KV_CACHE,
+         "The KV cache was recognised by its growth from one forward pass to the next."},
+    [CAVEAT_PILES_UP] = {CATEGORY_UNKNOWN, "Unknown blocks pile up from step to step; `top "
+                                           "--at=end` shows the line that makes them."},
+};
+
+const char *caveat_text(const struct caveat *caveat, struct result *result)
+{
+    const char *text = wordings[caveat->kind].text;
+
+    if (!caveat->rule)
+        return result_printf(result, "%s", text);
+    return result_printf(result, "Line %" PRId64 " of the rules, '%s', %s", caveat->rule->line,
+                         caveat->rule->pattern, text);
+}
+
+int caveat_category(const struct caveat *caveat)
+{
+    return wordings[caveat->kind].category;
+}

@@ -1,0 +1,13 @@
+/* The words for a trace's caveats. */
+#ifndef REPORT_CAVEATS_H
+#define REPORT_CAVEATS_H
+
+#include "model/digest.h"
+#include "result/result.h"
+
+/* The result owns the sentence. */
+const char *caveat_text(const struct caveat *caveat, struct result *result);
+/* The category that it is about; -1 for all. */
+int caveat_category(const struct caveat *caveat);
+
+#endif
