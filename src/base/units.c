@@ -35,6 +35,23 @@ const struct unit *unit_for(int64_t bytes)
     return &units[i];
 }
 
+int64_t logged_unit_bytes(const char *word, size_t length)
+{
+    if (length == 3 && memcmp(word, "MiB", 3) == 0) /* every cell of a long log */
+        return MIB;
+    if (length == 5 && strncasecmp(word, "bytes", 5) == 0)
+        return 1;
+    const struct unit *unit = length == 2 ? unit_named((const char[]){word[0], 'i', word[1]}, 3)
+                                          : unit_named(word, length);
+    return unit ? unit->bytes : 0;
+}
+
+int64_t size_of(double number, int64_t unit_bytes)
+{
+    number *= (double)unit_bytes;
+    return unit_bytes && number <= (double)MAX_SIZE_BYTES ? llround(number) : NO_VALUE;
+}
+
 bool size_parse(const char *text, int64_t *bytes)
 {
     char *end;
@@ -45,12 +62,10 @@ bool size_parse(const char *text, int64_t *bytes)
         return false;
     end += strspn(end, " ");
     const struct unit *unit = *end ? unit_named(end, strlen(end)) : &units[0];
-    if (!unit || (unit->bytes == 1 && number != floor(number)))
+    if (!unit || (unit->bytes == 1 && number != floor(number)) ||
+        !known(size_of(number, unit->bytes)))
         return false;
-    number *= (double)unit->bytes;
-    if (number > (double)MAX_SIZE_BYTES)
-        return false;
-    *bytes = llround(number);
+    *bytes = size_of(number, unit->bytes);
     return true;
 }
 

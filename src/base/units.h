@@ -58,6 +58,11 @@ const struct unit *unit_named(const char *name, size_t length);
 /* The largest binary unit in which the magnitude of `bytes` is at least 1. */
 const struct unit *unit_for(int64_t bytes);
 
+/* A unit as PyTorch and NVIDIA's tools write it, whose "MB" is a MiB; 0 if it is none. */
+int64_t logged_unit_bytes(const char *word, size_t length);
+/* NO_VALUE without a unit, or above MAX_SIZE_BYTES. */
+int64_t size_of(double number, int64_t unit_bytes);
+
 /* All of `text` as bytes ("1024") or a number with a unit ("11GiB", "1.5 MB"). */
 bool size_parse(const char *text, int64_t *bytes);
 /* All of `text` as a decimal integer. */

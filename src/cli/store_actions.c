@@ -3,7 +3,25 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "report/query.h"
+#include "store/query.h"
+
+static const char runs_sql[] = "SELECT * FROM runs";
+static const char views_sql[] =
+    "SELECT m.name AS view, group_concat(c.name, ', ') AS columns "
+    "FROM sqlite_master m, pragma_table_info(m.name) c "
+    "WHERE m.type = 'view' AND m.name NOT GLOB 'internal_*' GROUP BY m.rowid";
+
+static int ask(struct store *store, const char *sql, answer_reporter *report, struct result *result,
+               struct error *err)
+{
+    struct query_answer answer;
+    int rc = store_query(store, sql, &answer, err);
+
+    if (rc == 0)
+        report(&answer, result);
+    query_answer_release(&answer);
+    return rc;
+}
 
 static int open_store(const struct invocation *invocation, enum store_access access,
                       struct store **store, struct error *err)
@@ -69,7 +87,9 @@ int remove_runs(struct invocation *invocation, struct error *err)
         result_add_headline(&invocation->result, "Removed run '%s'.", name);
     }
     if (rc == 0)
-        rc = report_runs(store, &invocation->result, err) < 0 ? -1 : store_commit(store, err);
+        rc = ask(store, runs_sql, report_runs, &invocation->result, err) < 0
+                 ? -1
+                 : store_commit(store, err);
     store_close(store);
     return rc;
 }
@@ -79,7 +99,7 @@ int list_runs(struct invocation *invocation, struct error *err)
     struct store *store = NULL;
     int rc = open_store(invocation, STORE_READ, &store, err) < 0
                  ? -1
-                 : report_runs(store, &invocation->result, err);
+                 : ask(store, runs_sql, report_runs, &invocation->result, err);
 
     store_close(store);
     return rc;
@@ -87,12 +107,13 @@ int list_runs(struct invocation *invocation, struct error *err)
 
 int run_query(struct invocation *invocation, struct error *err)
 {
-    const char *path = invocation->options.db;
+    const char *path = invocation->options.db, *sql = invocation->options.operands.items[0];
     struct store *store = NULL;
     int rc = open_store(invocation, STORE_READ, &store, err);
 
     if (rc == 0)
-        rc = report_query(store, invocation->options.operands.items[0], &invocation->result, err);
+        rc = ask(store, sql ? sql : views_sql, sql ? report_query : report_views,
+                 &invocation->result, err);
     if (access(path, F_OK) != 0)
         result_warn(&invocation->result, "there is no store '%s', so the views are empty", path);
     store_close(store);

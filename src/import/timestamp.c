@@ -5,6 +5,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/parse.h"
 const struct written_time written_time_absent = {
     TIME_ABSENT, {STAMP_NONE, NO_VALUE, NO_VALUE, NO_VALUE}, NO_VALUE};
 
@@ -180,11 +181,9 @@ static void take_zone(struct parts *parts)
     if (length <= 5)
         parts->next += length;
     if ((*parts->next == '+' || *parts->next == '-') && digits_at(parts->next + 1)) {
-        int sign = *parts->next++ == '-' ? -1 : 1, hours = take_number(parts, 1, 2);
-        take_char(parts, ':');
-        int minutes = take_number(parts, 0, 2);
-        if (hours <= 14 && minutes < 60)
-            parts->zone_s = sign * (hours * 60 + minutes) * 60;
+        int64_t offset_s;
+        parts->next = zone_take(parts->next, &offset_s);
+        parts->zone_s = known(offset_s) ? offset_s : parts->zone_s;
     }
     skip(parts, " ");
 }

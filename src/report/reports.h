@@ -5,6 +5,7 @@
 #include "analysis/predict/allocator/conf.h"
 #include "analysis/rollup/rollup.h"
 #include "model/published.h"
+#include "model/query_answer.h"
 #include "pipeline/subject.h"
 #include "result/result.h"
 
@@ -80,6 +81,11 @@ report_builder report_everything;
 typedef int request_check(const struct request *request, size_t run_count, struct error *err);
 
 request_check report_fit_check;
+
+/* The commands that answer from SQL. report_views takes the views' names and columns. */
+typedef void answer_reporter(const struct query_answer *answer, struct result *result);
+
+answer_reporter report_query, report_views, report_runs;
 
 /* Parts of `summary`. */
 

@@ -5,9 +5,10 @@
 #include <strings.h>
 
 #include "analysis/align/curve.h"
+#include "base/parse.h"
 #include "base/text.h"
 
-#define MAX_SHIFT_S 4e9
+#define MAX_SHIFT_S 4e9 /* enough to move a log that counts from 0 to any date until 2096 */
 
 typedef bool value_parser(const char *value, int64_t *number);
 
@@ -20,36 +21,20 @@ static bool is_none(const char *value, int64_t *number)
 /* "UTC", "Z", "-8", "+05:30", "UTC+0530" */
 static bool parse_zone(const char *value, int64_t *offset_s)
 {
-    const char *next = value + (strncasecmp(value, "UTC", 3) == 0 ? 3 : 0);
-    char *end;
+    const char *offset = value + (strncasecmp(value, "UTC", 3) == 0 ? 3 : 0);
 
     *offset_s = 0;
-    if (!*next || strcasecmp(next, "Z") == 0)
-        return true;
-    int sign = *next == '-' ? -1 : 1;
-    next += *next == '-' || *next == '+';
-    size_t digits = strspn(next, "0123456789");
-    if (!digits || digits > 4)
-        return false;
-    long hours = strtol(next, &end, 10), minutes = 0;
-    if (digits > 2) {
-        minutes = hours % 100;
-        hours /= 100;
-    } else if (*end == ':' && strspn(end + 1, "0123456789") == 2) {
-        minutes = strtol(end + 1, &end, 10);
-    }
-    *offset_s = sign * (hours * 3600 + minutes * 60);
-    return !*end && hours <= 14 && minutes < 60;
+    return !*offset || strcasecmp(offset, "Z") == 0 ||
+           (!*zone_take(offset, offset_s) && known(*offset_s));
 }
 
 static bool parse_shift(const char *value, int64_t *shift_ns)
 {
-    char *end;
-    double seconds = strtod(value, &end);
+    double seconds;
 
     if (is_none(value, shift_ns))
         return true;
-    if (end == value || (*end && strcmp(end, "s") != 0) || !(fabs(seconds) <= MAX_SHIFT_S))
+    if (!duration_parse(value, 1, &seconds) || fabs(seconds) > MAX_SHIFT_S)
         return false;
     *shift_ns = llround(seconds * SECOND);
     return true;
@@ -70,17 +55,12 @@ static bool parse_pid(const char *value, int64_t *pid)
 static int parse_list(const char *text, const char *flag, value_parser *parse, const char *example,
                       struct arena *arena, struct override_list *out, struct error *err)
 {
-    size_t most = 1;
-
     *out = (struct override_list){.flag = flag};
     if (!text || !*text)
         return 0;
-    for (const char *at = text; *at; at++)
-        most += *at == ',';
-    out->items = arena_alloc(arena, most * sizeof *out->items);
-    while (out->count < most) {
-        size_t length = strcspn(text, ",");
-        char *item = arena_strndup(arena, text, length), *equals = strrchr(item, '=');
+    out->items = arena_alloc(arena, strlen(text) * sizeof *out->items);
+    for (char **next = list_split(arena, text, ","); *next; next++) {
+        char *item = *next, *equals = strrchr(item, '=');
         struct override *override = &out->items[out->count++];
         if (equals)
             *equals = '\0';
@@ -89,7 +69,6 @@ static int parse_list(const char *text, const char *flag, value_parser *parse, c
         if (!*override->value || !parse(override->value, &override->number))
             return error_misuse(err, "cannot read '%s' in %s; write it like %s=%s", override->value,
                                 flag, flag, example);
-        text += length + (text[length] != '\0');
     }
     return 0;
 }

@@ -6,21 +6,13 @@
 #include <strings.h>
 
 #include "analysis/replay/layout.h"
+#include "base/parse.h"
+
+#define LATEST_S 1e9 /* 31 years, which leaves room to add a date in nanoseconds */
 
 static const char *after_word(const char *text, const char *word)
 {
     return strncasecmp(text, word, strlen(word)) == 0 ? text + strlen(word) : NULL;
-}
-
-static bool parse_seconds(const char *text, int64_t *microseconds)
-{
-    char *end;
-    double seconds = strtod(text, &end);
-
-    if (end == text || (*end && strcmp(end, "s") != 0) || !(seconds >= 0 && seconds < 1e9))
-        return false;
-    *microseconds = llround(seconds * 1e6);
-    return true;
 }
 
 int when_parse(const char *text, struct when *out, struct error *err)
@@ -39,6 +31,7 @@ int when_parse(const char *text, struct when *out, struct error *err)
         {"each", WHEN_EACH},
     };
     const char *rest;
+    double seconds;
 
     *out = (struct when){0};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -53,8 +46,11 @@ int when_parse(const char *text, struct when *out, struct error *err)
     if ((rest = after_word(text, "event:")) && integer_parse(rest, &out->value) && out->value >= 0)
         return 0;
     out->kind = WHEN_TIME;
-    if ((rest = after_word(text, "time:")) && parse_seconds(rest, &out->value))
+    if ((rest = after_word(text, "time:")) && duration_parse(rest, 1, &seconds) && seconds >= 0 &&
+        seconds < LATEST_S) {
+        out->value = llround(seconds * 1e6);
         return 0;
+    }
     return error_misuse(
         err,
         "'%s' is no moment; use peak, peak:allocated, peak:reserved, peak:gpu_used, "

@@ -82,7 +82,8 @@ static void read_sizes(struct summary_reader *reader, struct reading *table, siz
         *peak_bytes = smi_size(cells[1]);
     for (size_t i = 0; peak_bytes && i < COUNT_OF(cells); i++) {
         const char *unit = cells[i] + strspn(cells[i], "0123456789 ");
-        table->precision_bytes = larger(table->precision_bytes, smi_unit_bytes(unit, strlen(unit)));
+        table->precision_bytes =
+            larger(table->precision_bytes, logged_unit_bytes(unit, strlen(unit)));
     }
 }
 

@@ -1,7 +1,6 @@
 #include "import/pasted/wording.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <string.h>
 
 enum { NO_FIGURE = WORDING_FIGURES, NEIGHBOUR };
@@ -66,8 +65,7 @@ static enum match match_word(const char **text, const char *word)
 /* A size too large for any GPU, such as the 2^64 bytes that stand for "unknown", is NO_VALUE. */
 static enum match match_size(const char **text, int64_t *bytes)
 {
-    static const struct unit units[] = {{"bytes", 1}, {"kib", KIB}, {"mib", MIB}, {"gib", GIB},
-                                        {"kb", KIB},  {"mb", MIB},  {"gb", GIB}};
+    static const char *const units[] = {"bytes", "kib", "mib", "gib", "kb", "mb", "gb"};
     const char *unit = *text + strspn(*text, "0123456789.");
     enum match best = MATCH_NONE;
     char *end;
@@ -77,10 +75,9 @@ static enum match match_size(const char **text, int64_t *bytes)
         return MATCH_NONE;
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         *text = unit;
-        enum match match = match_word(text, units[i].name);
+        enum match match = match_word(text, units[i]);
         if (match == MATCH_WHOLE) {
-            number *= (double)units[i].bytes;
-            *bytes = number <= (double)MAX_SIZE_BYTES ? llround(number) : NO_VALUE;
+            *bytes = size_of(number, logged_unit_bytes(units[i], strlen(units[i])));
             return match;
         }
         best = match > best ? match : best;

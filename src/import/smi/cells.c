@@ -85,7 +85,7 @@ static bool read_units(const struct attempt *attempt, struct smi_columns *column
     for (int field = SMI_USED; field < SMI_SIZE_FIELDS; field++) {
         const char *cell = csv_cell(&attempt->cells->row, (size_t)columns->at[field]);
         cell += *cell == '[' || *cell == '(';
-        int64_t unit_bytes = smi_unit_bytes(cell, strcspn(cell, "])"));
+        int64_t unit_bytes = logged_unit_bytes(cell, strcspn(cell, "])"));
         if (unit_bytes)
             columns->unit_bytes[field] = unit_bytes;
         else if (field == SMI_USED)
@@ -106,7 +106,7 @@ static bool read_size(struct attempt *attempt, int field, int64_t *bytes)
     if (!csv_number(text, &number))
         return refuse(attempt, text, "is not a size");
     if (*number.rest) {
-        unit_bytes = smi_unit_bytes(number.rest, strlen(number.rest));
+        unit_bytes = logged_unit_bytes(number.rest, strlen(number.rest));
         attempt->shapes[field] = SMI_MARKED;
     }
     /* nvidia-smi prints whole MiB, and a comma-separated file has decimal points. */

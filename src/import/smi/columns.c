@@ -55,7 +55,7 @@ static struct name plain_name(const char *cell)
         while (isalnum((unsigned char)word[span]))
             span++;
         bool may_be_unit = length > 1 && (span > 1 || strchr("[(", word[-1])); /* not in "Mi B" */
-        int64_t unit_bytes = may_be_unit ? smi_unit_bytes(word, span) : 0;
+        int64_t unit_bytes = may_be_unit ? logged_unit_bytes(word, span) : 0;
         if (strchr("[()]", *word))
             bracketed = length > 1 && (*word == '[' || *word == '(');
         if (unit_bytes)

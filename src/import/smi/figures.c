@@ -7,17 +7,6 @@
 
 #include "import/csv.h"
 
-int64_t smi_unit_bytes(const char *word, size_t length)
-{
-    if (length == 3 && memcmp(word, "MiB", 3) == 0)
-        return MIB;
-    if (length == 5 && strncasecmp(word, "bytes", 5) == 0)
-        return 1;
-    const struct unit *unit = length == 2 ? unit_named((const char[]){word[0], 'i', word[1]}, 3)
-                                          : unit_named(word, length);
-    return unit ? unit->bytes : 0;
-}
-
 bool smi_is_missing(const char *text)
 {
     static const char *const words[] = {"N/A", "-", "ERR!", "Not Supported", "NaN", "NA", "#N/A"};
@@ -38,9 +27,7 @@ int64_t smi_size(const char *text)
 
     if (!csv_number(text, &number) || number.doubtful_mark)
         return NO_VALUE;
-    double unit_bytes = (double)smi_unit_bytes(number.rest, strlen(number.rest));
-    double bytes = number.value * unit_bytes;
-    return unit_bytes > 0 && bytes <= (double)MAX_SIZE_BYTES ? llround(bytes) : NO_VALUE;
+    return size_of(number.value, logged_unit_bytes(number.rest, strlen(number.rest)));
 }
 
 int64_t smi_id(const char *text)

@@ -13,8 +13,6 @@
 
 enum { SMI_MAX_INDEX = 256 };
 
-/* 0 if the word is no unit. MB and GB are powers of 1024, as wherever nvidia-smi prints them. */
-int64_t smi_unit_bytes(const char *word, size_t length);
 /* "[N/A]", "[Not Supported]", "-" and the like. */
 bool smi_is_missing(const char *text);
 /* All of `text` as a number and its unit ("1234 MiB"); else NO_VALUE. */
