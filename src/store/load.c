@@ -41,82 +41,51 @@ static int load_heading(struct store *store, const char *name, struct run *run, 
                : error_set(err, "there is no run '%s'; 'gpumem-analyze runs' lists them", name);
 }
 
-static int load_sources(struct store *store, unsigned parts, struct run *run, struct error *err)
+static void load_sources(struct rows *rows, unsigned parts, struct run *run)
 {
-    sqlite3_stmt *row =
-        sql_prepare(store, err,
-                    "SELECT id, file, kind, skipped, note, damaged_records, size_bytes, hash, "
-                    "read_with, snapshot_id FROM fact_sources WHERE run_id = ?",
-                    "i", run->id);
-    int status;
-
-    if (!row)
-        return -1;
-    while ((status = sqlite3_step(row)) == SQLITE_ROW) {
-        struct source *source = VEC_PUSH(&run->sources, (struct source){.id = sql_integer(row, 0)});
-        source->file = sql_text(row, 1, &source->log.strings);
-        source->kind = sql_text(row, 2, &source->log.strings);
-        source->skipped = sql_integer(row, 3);
-        source->note = sql_text(row, 4, &source->log.strings);
-        source->damaged_records = sql_integer(row, 5);
-        source->size_bytes = sql_integer(row, 6);
-        source->hash = sql_integer(row, 7);
-        source->read_with = sql_text(row, 8, &source->log.strings);
-        source->snapshot_id = sql_integer(row, 9);
-    }
-    struct rows rows = {.store = store, .err = err, .rc = sql_finish(store, row, status, err)};
+    ROWS_APPLY(rows, ROWS_LOAD, &source_type, &run->sources);
     VEC_EACH (struct source, source, &run->sources) {
-        rows.owner = source->id;
-        rows.strings = &source->log.strings;
+        rows->owner = source->id;
+        rows->strings = &source->log.strings;
         if (parts & RUN_LOGS && !source->skipped && !known(source->snapshot_id))
-            log_rows(&rows, ROWS_LOAD_PACKED, &source->log);
+            log_rows(rows, ROWS_LOAD_PACKED, &source->log);
     }
-    return rows.rc;
 }
 
-static int load_traces(struct store *store, unsigned parts, struct snapshot *snapshot,
-                       struct error *err)
+static void add_snapshot(void *run, const void *item)
 {
-    sqlite3_stmt *row = sql_prepare(
-        store, err, "SELECT id, device, event_count FROM fact_traces WHERE snapshot_id = ?", "i",
-        snapshot->id);
-    struct rows rows = {store, snapshot->id, &snapshot->strings, err, 0};
-    int status = SQLITE_DONE;
+    const struct snapshot *row = item;
+    struct snapshot *snapshot = snapshot_new();
 
-    if (!row)
-        return -1;
-    settings_rows(&rows, ROWS_LOAD, snapshot);
-    while (rows.rc == 0 && (status = sqlite3_step(row)) == SQLITE_ROW) {
-        struct trace *trace = snapshot_trace(snapshot, sql_integer(row, 1));
-        trace->id = rows.owner = sql_integer(row, 0);
-        trace->event_count = sql_integer(row, 2);
-        rows_require(&rows, (uint64_t)trace->event_count < EVENT_NEVER);
-        outline_rows(&rows, ROWS_LOAD, trace);
+    snapshot->id = row->id;
+    snapshot->file = row->file;
+    snapshot->rank = row->rank;
+    snapshot->dumps = row->dumps;
+    VEC_PUSH(&((struct run *)run)->snapshots, snapshot);
+}
+
+static void add_trace(void *snapshot, const void *item)
+{
+    const struct trace *row = item;
+    struct trace *trace = snapshot_trace(snapshot, row->device);
+
+    trace->id = row->id;
+    trace->event_count = row->event_count;
+}
+
+static void load_traces(struct rows *rows, unsigned parts, struct snapshot *snapshot)
+{
+    rows->owner = snapshot->id;
+    rows->strings = &snapshot->strings;
+    settings_rows(rows, ROWS_LOAD, snapshot);
+    rows_visit(rows, &trace_type, add_trace, snapshot);
+    VEC_EACH_POINTER (struct trace, trace, &snapshot->traces) {
+        rows->owner = trace->id;
+        rows_require(rows, (uint64_t)trace->event_count < EVENT_NEVER);
+        outline_rows(rows, ROWS_LOAD, trace);
         if (parts & RUN_DIGESTS)
-            digest_rows(&rows, ROWS_LOAD, &trace->digest);
+            digest_rows(rows, ROWS_LOAD, &trace->digest);
     }
-    return sql_finish(store, row, status, err) | rows.rc;
-}
-
-static int load_snapshots(struct store *store, unsigned parts, struct run *run, struct error *err)
-{
-    sqlite3_stmt *row =
-        sql_prepare(store, err, "SELECT id, file, rank, dumps FROM fact_snapshots WHERE run_id = ?",
-                    "i", run->id);
-    int status = SQLITE_DONE, rc = 0;
-
-    if (!row)
-        return -1;
-    while (rc == 0 && (status = sqlite3_step(row)) == SQLITE_ROW) {
-        struct snapshot *snapshot = snapshot_new();
-        VEC_PUSH(&run->snapshots, snapshot);
-        snapshot->id = sql_integer(row, 0);
-        snapshot->file = sql_text(row, 1, &snapshot->strings);
-        snapshot->rank = sql_integer(row, 2);
-        snapshot->dumps = sql_integer(row, 3);
-        rc = load_traces(store, parts, snapshot, err);
-    }
-    return sql_finish(store, row, status, err) | rc;
 }
 
 static int compare_sources(const void *left, const void *right)
@@ -138,12 +107,16 @@ int store_load_run(struct store *store, const char *name, unsigned parts, struct
                    struct error *err)
 {
     *out = (struct run){0};
-    if (load_heading(store, name, out, err) < 0 || load_sources(store, parts, out, err) < 0 ||
-        load_snapshots(store, parts, out, err) < 0)
-        return -1;
+    int rc = load_heading(store, name, out, err);
+    struct rows rows = {store, out->id, &out->strings, err, rc};
+
+    rows_visit(&rows, &snapshot_type, add_snapshot, out);
+    load_sources(&rows, parts, out);
+    VEC_EACH_POINTER (struct snapshot, snapshot, &out->snapshots)
+        load_traces(&rows, parts, snapshot);
     VEC_SORT(&out->sources, compare_sources);
     VEC_SORT(&out->snapshots, compare_snapshots);
-    return 0;
+    return rows.rc;
 }
 
 int store_load_history(struct store *store, struct trace *trace, struct error *err)

@@ -8,11 +8,6 @@
 /* A statement's parameters stay under 999, the limit before SQLite 3.32. */
 enum { BATCH_ROWS = 32, ROWS_WORTH_ASKING = 512 };
 
-static int64_t first_id(const struct rows *rows)
-{
-    return (int64_t)((uint64_t)rows->owner << 32);
-}
-
 static void append_columns(struct text *sql, const struct row_type *type)
 {
     for (const struct field *field = type->fields; field->column; field++)
@@ -50,7 +45,8 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
     if (statement)
         return statement;
     /* Nothing can make it abort halfway, so SQLite keeps no journal for the statement. */
-    text_printf(&sql, "INSERT OR REPLACE INTO %s (id,", type->table);
+    text_printf(&sql, "INSERT OR REPLACE INTO %s (%s,", type->table,
+                type->owner_column ? type->owner_column : "id");
     append_columns(&sql, type);
     for (size_t row = 0; row < count; row++) {
         text_puts(&sql, row ? "),(?" : ") VALUES (?");
@@ -125,7 +121,8 @@ static bool comes_next(struct rows *rows, const struct row_type *type, int64_t i
 void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
                  size_t count)
 {
-    int64_t id = first_id(rows) + (int64_t)first;
+    int64_t id =
+        type->owner_column ? rows->owner : (int64_t)(((uint64_t)rows->owner << 32) + first);
     bool appends = false;
 
     for (size_t done = 0; done < count && rows->rc == 0;) {
@@ -146,7 +143,14 @@ void rows_insert(struct rows *rows, const struct row_type *type, size_t first, c
     }
 }
 
-#define OF_OWNER " WHERE id BETWEEN ?1 AND ?1 + 0xffffffff"
+void rows_add(struct rows *rows, const struct row_type *type, const void *item, int64_t *id)
+{
+    *id = NO_VALUE;
+    rows_insert(rows, type, 0, item, 1);
+    *id = sqlite3_last_insert_rowid(rows->store->db);
+}
+
+#define OF_OWNER " WHERE id BETWEEN ?1 << 32 AND (?1 << 32) + 0xffffffff"
 
 static sqlite3_stmt *select_statement(struct rows *rows, const struct row_type *type)
 {
@@ -157,7 +161,10 @@ static sqlite3_stmt *select_statement(struct rows *rows, const struct row_type *
         return statement;
     text_puts(&sql, "SELECT ");
     append_columns(&sql, type);
-    text_printf(&sql, " FROM %s" OF_OWNER, type->table);
+    if (type->owner_column)
+        text_printf(&sql, " FROM %s WHERE %s = ?", type->table, type->owner_column);
+    else
+        text_printf(&sql, " FROM %s" OF_OWNER, type->table);
     return keep_statement(rows, type, 0, &sql);
 }
 
@@ -186,7 +193,7 @@ void rows_visit(struct rows *rows, const struct row_type *type,
     if (!statement)
         return;
     char *item = xcalloc(1, type->size);
-    sqlite3_bind_int64(statement, 1, first_id(rows));
+    sqlite3_bind_int64(statement, 1, rows->owner);
     while (rows->rc == 0 && (status = sqlite3_step(statement)) == SQLITE_ROW) {
         read_row(rows, type, statement, item);
         visit(context, item);
@@ -217,7 +224,7 @@ void rows_remove(struct rows *rows, const struct row_type *type)
 
     text_printf(&sql, "DELETE FROM %s" OF_OWNER, type->table);
     if (rows->rc == 0)
-        rows->rc = sql_do(rows->store, rows->err, sql.bytes, "i", first_id(rows));
+        rows->rc = sql_do(rows->store, rows->err, sql.bytes, "i", rows->owner);
     text_release(&sql);
 }
 

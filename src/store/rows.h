@@ -1,5 +1,6 @@
 /* Arrays of structs as rows of a table, described once for writing, loading and removing. A row's
- * id is its owner's id times 2^32, plus its position. */
+ * id is its owner's id times 2^32, plus its position. Only a row that owns others has an id of its
+ * own, and names its owner in a column. */
 #ifndef STORE_ROWS_H
 #define STORE_ROWS_H
 
@@ -36,18 +37,16 @@ struct row_type {
     const char *table;
     size_t size;
     const struct field *fields; /* ends with a NULL column */
+    const char *owner_column;   /* NULL if the id tells the owner */
 };
 
-#define ROW_TYPE(table, ...)                                                                       \
+#define OWNER_TYPE(table, owner_column, ...)                                                       \
     {                                                                                              \
-        table, sizeof(ROW), (const struct field[])                                                 \
-        {                                                                                          \
-            __VA_ARGS__,                                                                           \
-            {                                                                                      \
-                0                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
+        table, sizeof(ROW), (const struct field[]){__VA_ARGS__, {0}}, owner_column                 \
     }
+#define ROW_TYPE(table, ...) OWNER_TYPE(table, NULL, __VA_ARGS__)
+
+extern const struct row_type source_type, snapshot_type, trace_type;
 
 /* Where rows go or come from. After a failure it does nothing more, so check `rc` at the end. */
 struct rows {
@@ -61,6 +60,8 @@ struct rows {
 /* The first item gets the position `first`. */
 void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
                  size_t count);
+/* For a type with an `owner_column`: inserts the item, and gives it its id. */
+void rows_add(struct rows *rows, const struct row_type *type, const void *item, int64_t *id);
 /* Hands over one row at a time, in order; the item is valid during the call. */
 void rows_visit(struct rows *rows, const struct row_type *type,
                 void (*visit)(void *context, const void *item), void *context);

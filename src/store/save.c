@@ -1,39 +1,41 @@
 /* Adding to a store and removing from it. */
 #include "store/rows.h"
 
-static int inserted(struct store *store, sqlite3_stmt *statement, int64_t *id, struct error *err)
-{
-    if (sql_run(store, statement, NULL, err) < 0)
-        return -1;
-    *id = sqlite3_last_insert_rowid(store->db);
-    return 0;
-}
+#define ROW struct source
+const struct row_type source_type =
+    OWNER_TYPE("fact_sources", "run_id", INTEGER(id), TEXT(file), TEXT(kind), INTEGER(skipped),
+               TEXT(note), INTEGER(damaged_records), INTEGER(size_bytes), INTEGER(hash),
+               TEXT(read_with), INTEGER(snapshot_id));
+#undef ROW
+
+#define ROW struct snapshot
+const struct row_type snapshot_type =
+    OWNER_TYPE("fact_snapshots", "run_id", INTEGER(id), TEXT(file), INTEGER(rank), INTEGER(dumps));
+#undef ROW
+
+#define ROW struct trace
+const struct row_type trace_type =
+    OWNER_TYPE("fact_traces", "snapshot_id", INTEGER(id), INTEGER(device), INTEGER(event_count));
+#undef ROW
 
 int store_save_run(struct store *store, struct run *run, struct error *err)
 {
     const struct overrides *given = &run->overrides;
 
-    if (store_find_run(store, run->name, &run->id, err) < 0)
+    if (store_find_run(store, run->name, &run->id, err) < 0 ||
+        sql_do(store, err, "REPLACE INTO fact_runs VALUES (?, ?, ?, ?, ?, ?)", "isssss", run->id,
+               run->name, given->utc_offset, given->clock_shift, given->gpu_map,
+               given->pid_map) < 0)
         return -1;
-    return inserted(store,
-                    sql_prepare(store, err, "REPLACE INTO fact_runs VALUES (?, ?, ?, ?, ?, ?)",
-                                "isssss", run->id, run->name, given->utc_offset, given->clock_shift,
-                                given->gpu_map, given->pid_map),
-                    &run->id, err);
+    run->id = sqlite3_last_insert_rowid(store->db);
+    return 0;
 }
 
 int store_add_source(struct store *store, int64_t run_id, struct source *source, struct error *err)
 {
-    struct rows rows = {.store = store, .err = err};
+    struct rows rows = {.store = store, .owner = run_id, .err = err};
 
-    if (inserted(store,
-                 sql_prepare(store, err,
-                             "INSERT INTO fact_sources VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                             "issisiiisi", run_id, source->file, source->kind, source->skipped,
-                             source->note, source->damaged_records, source->size_bytes,
-                             source->hash, source->read_with, source->snapshot_id),
-                 &source->id, err) < 0)
-        return -1;
+    rows_add(&rows, &source_type, source, &source->id);
     rows.owner = source->id;
     log_rows(&rows, ROWS_INSERT, &source->log);
     return rows.rc < 0 ? -1 : store_pack_log(store, source, err);
@@ -56,12 +58,10 @@ static struct early_blocks *early_blocks_of(struct rows *rows, int64_t device)
     VEC_EACH (struct early_blocks, early, &store->early)
         found = early->device == device ? early : found;
     if (!found) {
-        found = VEC_PUSH(&store->early, (struct early_blocks){.device = device});
-        rows->rc =
-            inserted(store,
-                     sql_prepare(store, rows->err, "INSERT INTO fact_traces VALUES (NULL, 0, ?, 0)",
-                                 "i", device),
-                     &found->trace_id, rows->err);
+        struct trace blank = {.device = device};
+        rows->owner = 0;
+        rows_add(rows, &trace_type, &blank, &blank.id);
+        found = VEC_PUSH(&store->early, (struct early_blocks){device, .trace_id = blank.id});
     }
     rows->owner = found->trace_id;
     return found;
@@ -110,13 +110,9 @@ static void add_trace(struct rows *rows, struct trace *trace)
 int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
                        struct error *err)
 {
-    struct rows rows = {.store = store, .err = err};
+    struct rows rows = {.store = store, .owner = run_id, .err = err};
 
-    if (inserted(store,
-                 sql_prepare(store, err, "INSERT INTO fact_snapshots VALUES (NULL, ?, ?, ?, ?)",
-                             "isii", run_id, snapshot->file, snapshot->rank, snapshot->dumps),
-                 &snapshot->id, err) < 0)
-        return -1;
+    rows_add(&rows, &snapshot_type, snapshot, &snapshot->id);
     rows.owner = snapshot->id;
     settings_rows(&rows, ROWS_INSERT, snapshot);
     stacks_rows(&rows, ROWS_INSERT, &snapshot->stacks);
