@@ -47,6 +47,7 @@ struct fit {
     struct result *result;
     size_list wanted;
     VEC(struct sized_run) runs; /* by size, without those that died */
+    int64_t outside_bytes;      /* the most that one of them measured outside the allocator */
     struct memory_limit limit;
     struct scaling scaling;
 };
@@ -91,20 +92,10 @@ static int open_runs(struct fit *fit, const struct request *request, struct erro
                              "an OOM cut '%s' short of its peak; record two batch sizes that fit",
                              run.name);
     }
+    VEC_EACH (const struct sized_run, run, &fit->runs)
+        fit->outside_bytes = larger(fit->outside_bytes, run->allocator->outside_allocator_bytes);
     VEC_SORT(&fit->runs, compare_runs);
     return 0;
-}
-
-static int resolve_limit(struct fit *fit, const struct request *request, struct error *err)
-{
-    VEC(const struct allocator *) allocators = {0};
-
-    VEC_EACH (const struct sized_run, run, &fit->runs)
-        VEC_PUSH(&allocators, run->allocator);
-    int status = memory_limit_resolve(request, allocators.items, allocators.count, fit->result,
-                                      &fit->limit, err);
-    VEC_RELEASE(&allocators);
-    return status;
 }
 
 static bool differs(int64_t value, int64_t wanted)
@@ -179,7 +170,7 @@ static void add_prediction(struct fit *fit, struct table *table, int64_t size)
     struct simulation limited = scaling_predict(&fit->scaling, size, fit->limit.limits);
     struct simulation shown =
         limited.survived ? limited : scaling_predict(&fit->scaling, size, limits_none);
-    bool has_limit = known(memory_limit_bytes(fit->limit.limits));
+    bool has_limit = known(limits_bytes(fit->limit.limits));
 
     table_put_integer(table, size);
     table_put_integer(table, shown.survived ? shown.peak_allocated_bytes : NO_VALUE);
@@ -191,7 +182,7 @@ static void add_prediction(struct fit *fit, struct table *table, int64_t size)
 
 static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_expandable)
 {
-    int64_t limit_bytes = memory_limit_bytes(fit->limit.limits);
+    int64_t limit_bytes = limits_bytes(fit->limit.limits);
 
     if (!known(largest))
         result_add_headline(fit->result, "Memory does not grow with the size, so %s sets no bound.",
@@ -214,7 +205,7 @@ static int64_t add_limit(struct fit *fit, struct table *table)
 {
     struct conf own = fit->scaling.conf;
 
-    if (!known(memory_limit_bytes(fit->limit.limits)))
+    if (!known(limits_bytes(fit->limit.limits)))
         return NO_VALUE;
     int64_t largest = scaling_largest_size(&fit->scaling, fit->limit.limits);
     int64_t largest_expandable = own.expandable ? largest : NO_VALUE;
@@ -224,7 +215,7 @@ static int64_t add_limit(struct fit *fit, struct table *table)
         largest_expandable = scaling_largest_size(&fit->scaling, fit->limit.limits);
         fit->scaling.conf = own;
     }
-    table_put_integer(table, memory_limit_bytes(fit->limit.limits));
+    table_put_integer(table, limits_bytes(fit->limit.limits));
     table_put_integer(table, largest);
     table_put_integer(table, largest_expandable);
     table_put_text(table, "estimated");
@@ -302,12 +293,14 @@ static void add_tables(struct fit *fit)
 
 int report_fit(const struct request *request, struct result *result, struct error *err)
 {
-    struct fit fit = {.result = result};
+    struct fit fit = {.result = result, .outside_bytes = NO_VALUE};
     int status = -1;
 
     VEC_EACH (const int64_t, size, &request->predict)
         VEC_PUSH(&fit.wanted, *size);
-    if (open_runs(&fit, request, err) == 0 && resolve_limit(&fit, request, err) == 0 &&
+    if (open_runs(&fit, request, err) == 0 &&
+        memory_limit_resolve(request, VEC_LAST(&fit.runs)->allocator, fit.outside_bytes, result,
+                             &fit.limit, err) == 0 &&
         make_model(&fit, err) == 0) {
         add_tables(&fit);
         status = 0;

@@ -5,14 +5,11 @@
 /* A context with cuBLAS and cuDNN loaded, on the generous side. */
 #define ASSUMED_OVERHEAD_BYTES GIB
 
-static int take_off_overhead(const struct allocator *const *allocators, size_t count,
-                             struct result *result, struct memory_limit *limit, struct error *err)
+static int take_off_overhead(int64_t measured_bytes, struct result *result,
+                             struct memory_limit *limit, struct error *err)
 {
-    int64_t measured_bytes = NO_VALUE;
-
-    for (size_t i = 0; i < count; i++)
-        measured_bytes = larger(measured_bytes, allocators[i]->outside_allocator_bytes);
     int64_t overhead_bytes = known(measured_bytes) ? measured_bytes : ASSUMED_OVERHEAD_BYTES;
+
     if (overhead_bytes >= limit->gpu_bytes)
         return error_set(err, "a GPU of %s has no room left after %s of context and foreign memory",
                          SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes));
@@ -28,7 +25,7 @@ static int take_off_overhead(const struct allocator *const *allocators, size_t c
 static const char *describe_own_limit(const struct allocator *allocator, struct limits limits,
                                       struct result *result)
 {
-    int64_t bytes = memory_limit_bytes(limits);
+    int64_t bytes = limits_bytes(limits);
     const char *source = bytes != limits.cap_bytes     ? "what the GPU had left for the allocator"
                          : known(allocator->cap_bytes) ? "the job's memory fraction"
                                                        : "the highest cap that its OOMs allow";
@@ -41,31 +38,22 @@ static const char *describe_own_limit(const struct allocator *allocator, struct 
                          SIZE_TEXT(bytes), source);
 }
 
-int memory_limit_resolve(const struct request *request, const struct allocator *const *allocators,
-                         size_t count, struct result *result, struct memory_limit *out,
+int memory_limit_resolve(const struct request *request, const struct allocator *allocator,
+                         int64_t outside_bytes, struct result *result, struct memory_limit *out,
                          struct error *err)
 {
-    const struct allocator *last = allocators[count - 1];
-
     *out = (struct memory_limit){
         limits_none, request->limit_bytes || request->gpu_memory_bytes,
-        request->gpu_memory_bytes ? request->gpu_memory_bytes : last->gpu_total_bytes, NULL};
+        request->gpu_memory_bytes ? request->gpu_memory_bytes : allocator->gpu_total_bytes, NULL};
     if (request->limit_bytes)
         out->limits.cap_bytes = request->limit_bytes;
-    if (request->gpu_memory_bytes && take_off_overhead(allocators, count, result, out, err) < 0)
+    if (request->gpu_memory_bytes && take_off_overhead(outside_bytes, result, out, err) < 0)
         return -1;
     if (!out->was_given) {
-        out->limits = failures_limits(last);
-        out->note = describe_own_limit(last, out->limits, result);
+        out->limits = failures_limits(allocator);
+        out->note = describe_own_limit(allocator, out->limits, result);
     }
     return 0;
-}
-
-/* A ring of one entry, PyTorch's old default, holds a history in name only. */
-static bool has_requests(const struct trace *trace)
-{
-    return trace->digest.history == HISTORY_WHOLE ||
-           (trace->digest.history == HISTORY_PARTIAL && trace->event_count > 1);
 }
 
 int memory_limit_select(struct subject *subject, const struct selection *selection,
@@ -73,7 +61,9 @@ int memory_limit_select(struct subject *subject, const struct selection *selecti
 {
     if (subject_select_history(subject, selection, out, err) < 0)
         return -1;
-    if (!has_requests((*out)->trace))
+    /* A ring of one entry, PyTorch's old default, holds a history in name only. */
+    if ((*out)->history != HISTORY_WHOLE &&
+        ((*out)->history != HISTORY_PARTIAL || (*out)->trace->event_count <= 1))
         return error_set(err,
                          "'%s' has no history of requests to replay; call "
                          "torch.cuda.memory._record_memory_history() when the job starts, or run "

@@ -12,16 +12,10 @@ struct memory_limit {
     const char *note;  /* how it was arrived at; NULL if that goes without saying */
 };
 
-/* The overhead is the largest that any of the allocators measured; the last gives the default. */
-int memory_limit_resolve(const struct request *request, const struct allocator *const *allocators,
-                         size_t count, struct result *result, struct memory_limit *out,
+/* `outside_bytes` is what was measured of the context and foreign memory, or NO_VALUE. */
+int memory_limit_resolve(const struct request *request, const struct allocator *allocator,
+                         int64_t outside_bytes, struct result *result, struct memory_limit *out,
                          struct error *err);
-
-/* NO_VALUE if there is none. */
-static inline int64_t memory_limit_bytes(struct limits limits)
-{
-    return smaller(limits.cap_bytes, limits.device_bytes);
-}
 
 /* subject_select_history, for commands that cannot work from the state at the dump alone. */
 int memory_limit_select(struct subject *subject, const struct selection *selection,

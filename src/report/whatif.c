@@ -24,8 +24,7 @@ struct whatif {
     struct workload workload;
     struct conf in_use;
     struct memory_limit limit;
-    const char *baseline; /* what savings are measured from */
-    int64_t baseline_bytes;
+    int64_t baseline_bytes; /* what savings are measured from */
     scenario_list scenarios;
     struct arena arena;
 };
@@ -82,7 +81,7 @@ static const char *fate_of(struct whatif *whatif, const struct scenario *scenari
 {
     if (!scenario->result.survived)
         return result_printf(whatif->result, "OOM%s", where_it_dies(whatif, scenario));
-    if (!known(memory_limit_bytes(scenario->limits)))
+    if (!known(limits_bytes(scenario->limits)))
         return NULL;
     return whatif->workload.cut_short ? "gets past it" : "fits";
 }
@@ -95,7 +94,7 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
     table_put_text(table, result_printf(whatif->result, "%s%s",
                                         *scenario->text ? scenario->text : "default",
                                         scenario->in_use ? " (in use)" : ""));
-    table_put_integer(table, memory_limit_bytes(scenario->limits));
+    table_put_integer(table, limits_bytes(scenario->limits));
     table_put_integer(table, result->survived ? result->peak_allocated_bytes : NO_VALUE);
     table_put_integer(table, result->survived ? result->peak_reserved_bytes : NO_VALUE);
     table_put_integer(table, result->retries);
@@ -111,8 +110,11 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
 static void describe(struct whatif *whatif, const struct scenario *scenario, const char *name)
 {
     const struct simulation *result = &scenario->result;
-    int64_t limit_bytes = memory_limit_bytes(scenario->limits);
+    int64_t limit_bytes = limits_bytes(scenario->limits);
     int64_t saving_bytes = whatif->baseline_bytes - result->peak_reserved_bytes;
+    const char *baseline = whatif->trace->digest.history == HISTORY_PARTIAL
+                               ? "in a replay of its own setting"
+                               : "recorded";
 
     if (!result->survived)
         result_add_headline(whatif->result,
@@ -126,12 +128,12 @@ static void describe(struct whatif *whatif, const struct scenario *scenario, con
                             name, SIZE_TEXT(result->peak_reserved_bytes));
     else if (!saving_bytes)
         result_add_headline(whatif->result, "With %s the job would reserve %s, the same as %s.",
-                            name, SIZE_TEXT(result->peak_reserved_bytes), whatif->baseline);
+                            name, SIZE_TEXT(result->peak_reserved_bytes), baseline);
     else
         result_add_headline(whatif->result,
                             "With %s the job would reserve about %s, %s %s than %s.", name,
                             SIZE_TEXT(result->peak_reserved_bytes), SIZE_TEXT(llabs(saving_bytes)),
-                            saving_bytes > 0 ? "less" : "more", whatif->baseline);
+                            saving_bytes > 0 ? "less" : "more", baseline);
 }
 
 static void describe_ranking(struct whatif *whatif)
@@ -143,7 +145,7 @@ static void describe_ranking(struct whatif *whatif)
             leanest = scenario;
     if (!best->result.survived)
         result_add_headline(whatif->result, "No setting fits the job in %s.",
-                            SIZE_TEXT(memory_limit_bytes(best->limits)));
+                            SIZE_TEXT(limits_bytes(best->limits)));
     else if (best->in_use && !whatif->workload.cut_short)
         result_add_headline(whatif->result, "No setting beats the one in use, which reserves %s%s.",
                             SIZE_TEXT(best->result.peak_reserved_bytes),
@@ -177,10 +179,10 @@ static void note_uncertainty(struct whatif *whatif, struct table *table,
                        name_of(scenario), SIZE_TEXT(other.peak_reserved_bytes));
 }
 
-static void add_table(struct whatif *whatif, const struct scenario *featured)
+static void add_table(struct whatif *whatif)
 {
     const struct digest *digest = &whatif->trace->digest;
-    int64_t limit_bytes = memory_limit_bytes(whatif->limit.limits);
+    int64_t limit_bytes = limits_bytes(whatif->limit.limits);
     const char *title = known(limit_bytes)
                             ? result_printf(whatif->result, "Estimated peaks under a limit of %s",
                                             SIZE_TEXT(limit_bytes))
@@ -198,23 +200,11 @@ static void add_table(struct whatif *whatif, const struct scenario *featured)
                    SIZE_TEXT(digest->peak.allocated), SIZE_TEXT(digest->peak.reserved));
     if (whatif->limit.note)
         table_add_note(table, "%s", whatif->limit.note);
-    note_uncertainty(whatif, table, featured);
+    note_uncertainty(whatif, table, whatif->scenarios.items);
     if (digest->history == HISTORY_PARTIAL)
         table_add_note(
             table,
             "The history is partial: the blocks older than it are replayed in a guessed order.");
-}
-
-/* What the cache gathered before a partial history began is no saving that a setting can claim. */
-static void find_baseline(struct whatif *whatif)
-{
-    whatif->baseline = "recorded";
-    whatif->baseline_bytes = whatif->trace->digest.peak.reserved;
-    if (whatif->trace->digest.history == HISTORY_PARTIAL) {
-        whatif->baseline = "in a replay of its own setting";
-        whatif->baseline_bytes =
-            simulate(&whatif->workload, &whatif->in_use, limits_none, NULL).peak_reserved_bytes;
-    }
 }
 
 static int answer(struct whatif *whatif, const struct request *request, struct error *err)
@@ -232,7 +222,7 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
         remedy_rank(&whatif->scenarios);
         describe_ranking(whatif);
     }
-    add_table(whatif, whatif->scenarios.items);
+    add_table(whatif);
     return 0;
 }
 
@@ -242,12 +232,18 @@ int report_whatif(const struct request *request, struct result *result, struct e
     const struct allocator *allocator;
 
     if (memory_limit_select(request->subjects[0], &request->selection, &allocator, err) < 0 ||
-        memory_limit_resolve(request, &allocator, 1, result, &whatif.limit, err) < 0)
+        memory_limit_resolve(request, allocator, allocator->outside_allocator_bytes, result,
+                             &whatif.limit, err) < 0)
         return -1;
     whatif.trace = allocator->trace;
     whatif.in_use = conf_recorded(whatif.trace->snapshot);
     workload_of_trace(whatif.trace, &whatif.workload);
-    find_baseline(&whatif);
+    /* What the cache gathered before a partial history began is no saving that a setting can claim.
+     */
+    whatif.baseline_bytes =
+        whatif.trace->digest.history == HISTORY_PARTIAL
+            ? simulate(&whatif.workload, &whatif.in_use, limits_none, NULL).peak_reserved_bytes
+            : whatif.trace->digest.peak.reserved;
 
     int status = answer(&whatif, request, err);
     workload_release(&whatif.workload);

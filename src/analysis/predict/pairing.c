@@ -2,6 +2,8 @@
  * half is kept. Long stretches that plainly agree skip the window. */
 #include "analysis/predict/pairing.h"
 
+#include <math.h>
+
 /* A window spans the few hundred requests by which two runs' set-ups differ, at a cost of its
  * square. A plain stretch is about one layer, too long to agree by chance. */
 enum { WINDOW = 384, PLAIN_STRETCH = 48 };
@@ -122,7 +124,5 @@ double pairing_find(const struct workload *small, int64_t small_size, const stru
         pair_window(&pairing);
     }
     free(pairing.scores);
-
-    double small_share = share_of(&pairing.small), large_share = share_of(&pairing.large);
-    return small_share < large_share ? small_share : large_share;
+    return fmin(share_of(&pairing.small), share_of(&pairing.large));
 }

@@ -105,7 +105,7 @@ static struct simulation follow_peaks(const struct scaling *scaling, int64_t siz
 {
     const struct counters *small = &scaling->small.trace->digest.peak;
     const struct counters *large = &scaling->large.trace->digest.peak;
-    int64_t limit_bytes = smaller(limits.cap_bytes, limits.device_bytes);
+    int64_t limit_bytes = limits_bytes(limits);
     struct simulation result = {
         .peak_requested_bytes = peak_at(scaling, small->requested, large->requested, size),
         .peak_allocated_bytes = peak_at(scaling, small->allocated, large->allocated, size),

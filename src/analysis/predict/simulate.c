@@ -4,82 +4,50 @@
  * opening lasts OPENING_PEAKS times as long as it takes to peak, so that the cache can settle. */
 enum { PRECISION = 200, OPENING_PEAKS = 4 };
 
-struct player {
-    const struct workload *workload;
-    struct caching *caching;
-    uint32_t *blocks; /* of each request */
-    int64_t requested_bytes;
-    bool is_limited;
-    struct simulation result;
-};
-
-static void allocate(struct player *player, uint32_t index)
-{
-    const struct workload_request *request = &player->workload->requests.items[index];
-
-    player->blocks[index] = caching_allocate(player->caching, request->lane, request->bytes);
-    if (!player->blocks[index]) {
-        player->result.failed = request;
-        return;
-    }
-    player->requested_bytes += request->bytes;
-    player->result.peak_requested_bytes =
-        larger(player->result.peak_requested_bytes, player->requested_bytes);
-}
-
-/* A request that the job survived being refused is a workspace for one call. With no limit it
- * would be granted whatever its size, and say nothing about the job, so it is left out. */
-static void try_allocate(struct player *player, uint32_t index)
-{
-    const struct workload_request *request = &player->workload->requests.items[index];
-    uint32_t block =
-        player->is_limited ? caching_allocate(player->caching, request->lane, request->bytes) : 0;
-
-    if (block)
-        caching_deallocate(player->caching, block);
-}
-
-static void play(struct player *player, struct demand demand)
-{
-    switch ((enum demand_kind)demand.kind) {
-    case DEMAND_ALLOCATE:
-        allocate(player, demand.index);
-        break;
-    case DEMAND_FREE:
-        caching_deallocate(player->caching, player->blocks[demand.index]);
-        player->requested_bytes -= player->workload->requests.items[demand.index].bytes;
-        break;
-    case DEMAND_TRY:
-        try_allocate(player, demand.index);
-        break;
-    case DEMAND_EMPTY:
-        caching_empty(player->caching, demand.index);
-        break;
-    }
-}
-
 struct simulation simulate(const struct workload *workload, const struct conf *conf,
                            struct limits limits, const struct driver *driver)
 {
-    struct player player = {
-        .workload = workload,
-        .caching = caching_new(&(struct caching_setup){*conf, limits, workload->lanes.items,
-                                                       workload->lanes.count,
-                                                       workload->oldest_first, driver}),
-        .blocks = xcalloc(workload->requests.count + 1, sizeof(uint32_t)),
-        .is_limited = known(limits.cap_bytes) || known(limits.device_bytes),
-    };
-    const struct caching_counters *counters = caching_counters(player.caching);
+    struct caching *caching =
+        caching_new(&(struct caching_setup){*conf, limits, workload->lanes.items,
+                                            workload->lanes.count, workload->oldest_first, driver});
+    uint32_t *blocks = xcalloc(workload->requests.count + 1, sizeof *blocks); /* of each request */
+    const struct workload_request *requests = workload->requests.items;
+    struct simulation result = {0};
+    int64_t requested_bytes = 0;
 
-    for (size_t at = 0; at < workload->demands.count && !player.result.failed; at++)
-        play(&player, workload->demands.items[at]);
-    player.result.survived = !player.result.failed;
-    player.result.peak_allocated_bytes = counters->peak_allocated_bytes;
-    player.result.peak_reserved_bytes = counters->peak_reserved_bytes;
-    player.result.retries = counters->retries;
-    caching_free(player.caching);
-    free(player.blocks);
-    return player.result;
+    for (size_t at = 0; at < workload->demands.count && !result.failed; at++) {
+        uint32_t index = workload->demands.items[at].index;
+        switch ((enum demand_kind)workload->demands.items[at].kind) {
+        case DEMAND_ALLOCATE:
+            blocks[index] = caching_allocate(caching, requests[index].lane, requests[index].bytes);
+            result.failed = blocks[index] ? NULL : &requests[index];
+            requested_bytes += blocks[index] ? requests[index].bytes : 0;
+            result.peak_requested_bytes = larger(result.peak_requested_bytes, requested_bytes);
+            break;
+        case DEMAND_FREE:
+            caching_deallocate(caching, blocks[index]);
+            requested_bytes -= requests[index].bytes;
+            break;
+        case DEMAND_TRY:
+            /* A workspace for one call. With no limit it would be granted whatever its size, and
+             * say nothing about the job, so it is left out. */
+            if (known(limits_bytes(limits)) &&
+                (blocks[index] =
+                     caching_allocate(caching, requests[index].lane, requests[index].bytes)))
+                caching_deallocate(caching, blocks[index]);
+            break;
+        case DEMAND_EMPTY:
+            caching_empty(caching, index);
+            break;
+        }
+    }
+    result.survived = !result.failed;
+    result.peak_allocated_bytes = caching_counters(caching)->peak_allocated_bytes;
+    result.peak_reserved_bytes = caching_counters(caching)->peak_reserved_bytes;
+    result.retries = caching_counters(caching)->retries;
+    caching_free(caching);
+    free(blocks);
+    return result;
 }
 
 struct simulation simulate_reversed(struct workload workload, const struct conf *conf,
@@ -105,26 +73,21 @@ static int64_t try_limit(const struct workload *workload, const struct conf *con
     return limit_bytes;
 }
 
-struct requested_peak {
-    int64_t bytes;
-    size_t demands; /* played by the time that it is first reached */
-};
-
-static struct requested_peak find_peak(const struct workload *workload)
+/* The most requested bytes, and how many demands are played by the time that they are reached. */
+static int64_t find_peak(const struct workload *workload, size_t *demands)
 {
-    struct requested_peak peak = {0};
-    int64_t live_bytes = 0;
+    int64_t live_bytes = 0, peak_bytes = 0;
 
     VEC_EACH (const struct demand, demand, &workload->demands) {
         if (demand->kind == DEMAND_ALLOCATE)
             live_bytes += workload->requests.items[demand->index].bytes;
         else if (demand->kind == DEMAND_FREE)
             live_bytes -= workload->requests.items[demand->index].bytes;
-        if (live_bytes > peak.bytes)
-            peak =
-                (struct requested_peak){live_bytes, (size_t)(demand - workload->demands.items) + 1};
+        if (live_bytes > peak_bytes)
+            *demands = (size_t)(demand - workload->demands.items) + 1;
+        peak_bytes = larger(peak_bytes, live_bytes);
     }
-    return peak;
+    return peak_bytes;
 }
 
 /* The answer usually lies just above a limit known to fail, so the search widens from there. */
@@ -155,12 +118,13 @@ static int64_t search_above(const struct workload *workload, const struct conf *
 int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
                                 enum limit_kind kind)
 {
-    struct requested_peak peak = find_peak(workload);
-    int64_t fails = (peak.bytes - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
+    size_t until_peak = 0;
+    int64_t fails =
+        (find_peak(workload, &until_peak) - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
     int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES); /* the usual waste: 2% */
     struct workload opening = *workload;
 
-    opening.demands.count = OPENING_PEAKS * peak.demands;
+    opening.demands.count = OPENING_PEAKS * until_peak;
     if (opening.demands.count >= workload->demands.count / 2)
         return search_above(workload, conf, kind, fails, stride);
     int64_t found = search_above(&opening, conf, kind, fails, stride);

@@ -149,17 +149,6 @@ static size_t add_releases(struct builder *builder, size_t first)
     return end - 1;
 }
 
-static void add_segment_event(struct builder *builder, const struct segment_event *event,
-                              bool is_fatal)
-{
-    struct lane lane = {(uint32_t)larger(event->pool, 0), event->stream};
-
-    builder->reserved_bytes += segment_event_change(event);
-    if (event->action == ACTION_OOM)
-        add_request(builder, is_fatal ? DEMAND_ALLOCATE : DEMAND_TRY, lane, event->size_bytes,
-                    event->event);
-}
-
 /* A trace may leave its frees out: a block then ends at another's event, or at its free request. */
 struct unseen_end {
     int32_t event;
@@ -190,7 +179,8 @@ static void list_unseen_ends(const struct trace *trace, unseen_ends *ends)
 static void add_events(struct builder *builder)
 {
     const struct trace *trace = builder->trace;
-    const struct segment_event *fatal = workload_fatal_oom(trace);
+    const struct segment_event *fatal = workload_fatal_oom(trace),
+                               *others = trace->segment_events.items;
     size_t end = fatal ? (size_t)fatal->event + 1 : trace->events.count;
     unseen_ends ends = {0};
 
@@ -207,8 +197,13 @@ static void add_events(struct builder *builder)
         else if (is_release(event))
             at = add_releases(builder, at);
         else if (event->action != ACTION_FREE_REQUESTED)
-            add_segment_event(builder, &trace->segment_events.items[event->index],
-                              fatal && at + 1 == end);
+            builder->reserved_bytes += segment_event_change(&others[event->index]);
+        if (event->action == ACTION_OOM) {
+            const struct segment_event *oom = &others[event->index];
+            add_request(builder, oom == fatal ? DEMAND_ALLOCATE : DEMAND_TRY,
+                        (struct lane){(uint32_t)larger(oom->pool, 0), oom->stream}, oom->size_bytes,
+                        oom->event);
+        }
     }
     builder->workload->cut_short = fatal != NULL;
     VEC_RELEASE(&ends);

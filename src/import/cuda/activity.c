@@ -14,17 +14,12 @@ struct stamp activity_stamp(int64_t ns)
 
 static bool within(int64_t value, int64_t most)
 {
-    return known(activity_up_to(value, most));
+    return value >= 0 && value <= most;
 }
 
 static bool absent_or_within(int64_t value, int64_t most)
 {
     return !known(value) || within(value, most);
-}
-
-static int64_t id_or_none(int64_t id)
-{
-    return activity_up_to(id, ACTIVITY_NO_ID - 1);
 }
 
 static bool is_sound(const struct cuda_event *event)
@@ -55,9 +50,9 @@ void activity_add(struct source *source, struct cuda_event event)
         event.pool_threshold_bytes = INT64_MAX;
     if (event.device == ACTIVITY_NO_ID)
         event.device = NO_VALUE;
-    event.context = id_or_none(event.context);
-    event.stream = id_or_none(event.stream);
-    event.correlation = id_or_none(event.correlation);
+    event.context = activity_up_to(event.context, ACTIVITY_NO_ID - 1);
+    event.stream = activity_up_to(event.stream, ACTIVITY_NO_ID - 1);
+    event.correlation = activity_up_to(event.correlation, ACTIVITY_NO_ID - 1);
     if (is_sound(&event))
         *log_add_cuda_event(&source->log) = event;
     else

@@ -54,9 +54,7 @@ static const struct field fields[] = {
 
 static const char *past_blanks(const char *text)
 {
-    while (*text == ' ' || *text == '\t')
-        text++;
-    return text;
+    return text + strspn(text, " \t");
 }
 
 static size_t word_length(const char *text)

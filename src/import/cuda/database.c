@@ -97,12 +97,6 @@ int database_open(struct database *database, struct stream *stream, struct error
     return rc;
 }
 
-void database_close(struct database *database)
-{
-    sqlite3_close(database->connection);
-    database->connection = NULL;
-}
-
 /* A NULL `column` asks for the table itself. */
 static bool has_column(struct database *database, const char *table, const char *column)
 {
@@ -180,6 +174,16 @@ int64_t database_integer(sqlite3_stmt *row, int column)
 {
     return sqlite3_column_type(row, column) == SQLITE_INTEGER ? sqlite3_column_int64(row, column)
                                                               : NO_VALUE;
+}
+
+void database_integers(sqlite3_stmt *row, int column, ...)
+{
+    va_list integers;
+
+    va_start(integers, column);
+    for (int64_t *integer; (integer = va_arg(integers, int64_t *));)
+        *integer = database_integer(row, column++);
+    va_end(integers);
 }
 
 const char *database_text(sqlite3_stmt *row, int column, struct intern *strings)

@@ -6,8 +6,8 @@
 
 #include <sqlite3.h>
 
-#include "base/intern.h"
 #include "base/stream.h"
+#include "model/run.h"
 
 struct database {
     sqlite3 *connection;
@@ -15,9 +15,9 @@ struct database {
     char failure[160]; /* empty if there was none */
 };
 
-/* A compressed or piped file is first copied to a temporary one. Close it even after a failure. */
+/* A compressed or piped file is first copied to a temporary one. The caller closes the connection,
+ * even after a failure. */
 int database_open(struct database *database, struct stream *stream, struct error *err);
-void database_close(struct database *database);
 
 bool database_has(struct database *database, const char *table);
 /* The columns, named with spaces between, in that order. Tools omit tables and columns by release:
@@ -33,6 +33,12 @@ const char *database_lookup(struct database *database, sqlite3_stmt *lookup, int
 
 /* NO_VALUE, or NULL, unless the cell has that type. */
 int64_t database_integer(sqlite3_stmt *row, int column);
+/* Reads the cells from `column` on into each integer, up to a NULL. */
+void database_integers(sqlite3_stmt *row, int column, ...) __attribute__((sentinel));
 const char *database_text(sqlite3_stmt *row, int column, struct intern *strings);
+
+/* Each fills the source's log from one profiler's tables. */
+void nsight_read(struct database *database, struct source *source);
+void nvprof_read(struct database *database, struct source *source);
 
 #endif

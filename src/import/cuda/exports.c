@@ -1,8 +1,7 @@
 /* Tells whose SQLite file it is. */
-#include "import/cuda/exports.h"
-
 #include <string.h>
 
+#include "import/cuda/database.h"
 #include "import/import.h"
 
 enum { APPLICATION_ID_OFFSET = 68, HEADER_BYTES = 100 };
@@ -27,11 +26,6 @@ static bool recognises(const char *head, size_t length)
     static const char magic[] = "SQLite format 3";
 
     return length >= sizeof magic && memcmp(head, magic, sizeof magic) == 0;
-}
-
-static bool head_mentions(const struct stream *stream, const char *text)
-{
-    return memmem(stream->cursor, (size_t)(stream->limit - stream->cursor), text, strlen(text));
 }
 
 static int read_tables(struct database *database, bool seems_a_profile, struct source *source,
@@ -69,11 +63,13 @@ static int read_database(struct stream *stream, const struct import_options *opt
         return error_not_recording(err, "a gpumem-analyze store, which is added only when it is "
                                         "named, uncompressed, to 'ingest'; or read it with --db");
     for (size_t i = 0; i < COUNT_OF(profilers); i++)
-        seems_a_profile |= head_mentions(stream, profilers[i].string_table);
+        seems_a_profile |=
+            memmem(stream->cursor, (size_t)(stream->limit - stream->cursor),
+                   profilers[i].string_table, strlen(profilers[i].string_table)) != NULL;
     int rc = database_open(&database, stream, err);
     if (rc == 0)
         rc = read_tables(&database, seems_a_profile, &out->source, err);
-    database_close(&database);
+    sqlite3_close(database.connection);
     return rc;
 }
 

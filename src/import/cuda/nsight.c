@@ -2,7 +2,7 @@
  */
 #include "base/map.h"
 #include "import/cuda/activity.h"
-#include "import/cuda/exports.h"
+#include "import/cuda/database.h"
 
 enum { NVTX_MARK = 34, NVTX_PUSH_POP = 59, NVTX_START_END = 60 };
 
@@ -67,45 +67,32 @@ static struct cuda_event common_part(const struct nsight *nsight, sqlite3_stmt *
 
     event.time = stamp_at(nsight, database_integer(row, 0));
     event.pid = pid_in(database_integer(row, 1));
-    event.device = database_integer(row, 2);
-    event.address = database_integer(row, 3);
-    event.correlation = database_integer(row, 4);
+    database_integers(row, 2, &event.device, &event.address, &event.correlation, NULL);
     return event;
-}
-
-static void read_pool_of_block(struct cuda_event *event, sqlite3_stmt *row, int first)
-{
-    int64_t local = database_integer(row, first), imported = database_integer(row, first + 1);
-
-    event->pool_type = known(local) && local         ? CUDA_POOL_LOCAL
-                       : known(imported) && imported ? CUDA_POOL_IMPORTED
-                                                     : CUDA_POOL_NONE;
-    event->pool_address = event->pool_type == CUDA_POOL_LOCAL ? local : imported;
-    event->pool_size_bytes = database_integer(row, first + 2);
-    event->pool_used_bytes = database_integer(row, first + 3);
-    event->pool_threshold_bytes = database_integer(row, first + 4);
 }
 
 static void read_allocations(struct nsight *nsight)
 {
     sqlite3_stmt *row = database_select(
         nsight->database, "CUDA_GPU_MEMORY_USAGE_EVENTS",
-        COMMON_COLUMNS "memoryOperationType memKind bytes contextId streamId pc name "
+        COMMON_COLUMNS "memoryOperationType memKind bytes contextId streamId pc "
                        "localMemoryPoolAddress importedMemoryPoolAddress localMemoryPoolSize "
-                       "localMemoryPoolUtilizedSize localMemoryPoolReleaseThreshold");
+                       "localMemoryPoolUtilizedSize localMemoryPoolReleaseThreshold name");
 
     while (database_next(nsight->database, row)) {
         struct cuda_event event = common_part(nsight, row);
-        int64_t operation = database_integer(row, 5);
+        int64_t operation, kind, local, imported;
 
+        database_integers(row, 5, &operation, &kind, &event.size_bytes, &event.context,
+                          &event.stream, &event.pc, &local, &imported, &event.pool_size_bytes,
+                          &event.pool_used_bytes, &event.pool_threshold_bytes, NULL);
         event.operation = operation == 0 ? CUDA_ALLOCATE : operation == 1 ? CUDA_RELEASE : NO_VALUE;
-        event.memory_kind = memory_kind_of(database_integer(row, 6));
-        event.size_bytes = database_integer(row, 7);
-        event.context = database_integer(row, 8);
-        event.stream = database_integer(row, 9);
-        event.pc = database_integer(row, 10);
-        event.origin = database_text(row, 11, nsight->strings);
-        read_pool_of_block(&event, row, 12);
+        event.memory_kind = memory_kind_of(kind);
+        event.origin = database_text(row, 16, nsight->strings);
+        event.pool_type = known(local) && local         ? CUDA_POOL_LOCAL
+                          : known(imported) && imported ? CUDA_POOL_IMPORTED
+                                                        : CUDA_POOL_NONE;
+        event.pool_address = event.pool_type == CUDA_POOL_LOCAL ? local : imported;
         activity_add(nsight->source, event);
     }
 }
@@ -123,10 +110,8 @@ static void read_pools(struct nsight *nsight)
 
         if (operation >= 1 && operation <= 3)
             event.operation = CUDA_POOL_CREATED + operation - 1;
-        event.pool_type = database_integer(row, 6);
-        event.size_bytes = database_integer(row, 7);
-        event.pool_used_bytes = database_integer(row, 8);
-        event.pool_threshold_bytes = database_integer(row, 9);
+        database_integers(row, 6, &event.pool_type, &event.size_bytes, &event.pool_used_bytes,
+                          &event.pool_threshold_bytes, NULL);
         activity_add(nsight->source, event);
     }
 }

@@ -1,7 +1,7 @@
 /* The SQLite files of `nvprof -o`: a table for each kind of CUPTI record, in CUPTI's numbering. */
 #include "base/text.h"
 #include "import/cuda/activity.h"
-#include "import/cuda/exports.h"
+#include "import/cuda/database.h"
 
 enum { UUID_BYTES = 16 };
 
@@ -24,12 +24,8 @@ static struct cuda_event common_part(const struct nvprof *nvprof, sqlite3_stmt *
 {
     struct cuda_event event = cuda_event_missing();
 
-    event.memory_kind = database_integer(row, 0);
-    event.address = database_integer(row, 1);
-    event.size_bytes = database_integer(row, 2);
-    event.pid = database_integer(row, 3);
-    event.device = database_integer(row, 4);
-    event.context = database_integer(row, 5);
+    database_integers(row, 0, &event.memory_kind, &event.address, &event.size_bytes, &event.pid,
+                      &event.device, &event.context, NULL);
     event.origin = name_in(nvprof, row, 6);
     return event;
 }
@@ -46,10 +42,8 @@ static void read_operations(const struct nvprof *nvprof)
 
         event.time = activity_stamp(database_integer(row, 7));
         event.operation = operation == 1 ? CUDA_ALLOCATE : operation == 2 ? CUDA_RELEASE : NO_VALUE;
-        event.pc = database_integer(row, 9);
-        event.stream = database_integer(row, 10);
-        event.correlation = database_integer(row, 11);
-        event.is_async = database_integer(row, 12);
+        database_integers(row, 9, &event.pc, &event.stream, &event.correlation, &event.is_async,
+                          NULL);
         activity_add(nvprof->source, event);
     }
 }

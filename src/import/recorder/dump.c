@@ -155,14 +155,13 @@ static bool read_line(struct dump *dump, char *text)
                                              "pool_trimmed"};
     struct fields fields = {text, false};
     const char *word = take_word(&fields);
+    size_t operation = 0;
 
-    for (size_t i = 0; i < COUNT_OF(operations); i++) {
-        if (strcmp(word, operations[i]) == 0) {
-            read_event(dump, (enum cuda_operation)i, &fields);
-            return !fields.is_damaged;
-        }
-    }
-    if (same_string(word, "process"))
+    while (operation < COUNT_OF(operations) && strcmp(word, operations[operation]) != 0)
+        operation++;
+    if (operation < COUNT_OF(operations))
+        read_event(dump, (enum cuda_operation)operation, &fields);
+    else if (same_string(word, "process"))
         read_process(dump, &fields);
     else if (same_string(word, "device"))
         read_device(dump, &fields);

@@ -19,8 +19,6 @@ struct caching *caching_new(const struct caching_setup *setup)
 
 void caching_free(struct caching *caching)
 {
-    if (!caching)
-        return;
     for (size_t pool = 0; pool < 2 * caching->setup.lane_count; pool++)
         VEC_RELEASE(&caching->pools[pool].unmapped);
     free(caching->pools);
@@ -33,20 +31,14 @@ const struct caching_counters *caching_counters(const struct caching *caching)
     return &caching->counters;
 }
 
-static uint64_t invent_address(struct caching *caching, int64_t size_bytes)
-{
-    uint64_t below = caching->addresses_used;
-
-    caching->addresses_used += (uint64_t)size_bytes;
-    return caching->setup.oldest_first ? below : 0 - caching->addresses_used;
-}
-
 uint32_t caching_add_segment(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
     const struct driver *driver = caching->setup.driver;
-    uint64_t address =
-        driver ? driver->next_address(driver->context) : invent_address(caching, size_bytes);
+    uint64_t below = caching->addresses_used, above = below + (uint64_t)size_bytes;
+    uint64_t invented = caching->setup.oldest_first ? below : 0 - above;
+    uint64_t address = driver ? driver->next_address(driver->context) : invented;
 
+    caching->addresses_used = above;
     return chunk_add(&caching->chunks, (struct chunk){.address = address,
                                                       .size_bytes = size_bytes,
                                                       .segment_address = address,

@@ -14,6 +14,12 @@ struct limits {
 
 extern const struct limits limits_none;
 
+/* The tighter of the two; NO_VALUE if there is none. */
+static inline int64_t limits_bytes(struct limits limits)
+{
+    return smaller(limits.cap_bytes, limits.device_bytes);
+}
+
 /* Free blocks serve only requests of their own pool and stream. */
 struct lane {
     uint32_t pool; /* 0 is the default pool */
