@@ -1,26 +1,20 @@
 #include "report/blocks.h"
 
-#include <inttypes.h>
-
 #include "report/caveats.h"
 #include "report/labels.h"
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
                                const struct moment *moment, struct result *result)
 {
-    enum when_kind kind = request->selection.at.kind;
-    const char *name = kind == WHEN_STEP ? "the step's peak" : named_moment_label(kind);
-    struct arena arena = {0};
+    struct when when = request->selection.at;
+    const char *place = place_label(allocator, moment->step, moment->phase, result);
 
     if (allocator->history == HISTORY_NONE)
         return "at the dump";
-    if (!name)
-        name = arena_printf(&arena, "event %" PRId64, moment->event);
-    const char *place = moment_place(&arena, moment, (enum history)allocator->history);
-    const char *text = place ? result_printf(result, "at %s (%s)", name, place)
-                             : result_printf(result, "at %s", name);
-    arena_release(&arena);
-    return text;
+    if (when.kind == WHEN_TIME)
+        when = (struct when){WHEN_EVENT, moment->event};
+    const char *name = when.kind == WHEN_STEP ? "the step's peak" : when_label(when, result);
+    return result_printf(result, place ? "at %s (%s)" : "at %s", name, place);
 }
 
 void blocks_add_caveats(const struct trace *trace, struct result *result)

@@ -22,16 +22,59 @@ const char *run_label(const struct subject *subject, const struct allocator *all
     return result_printf(result, "%s, %s", subject->run.name, allocator_label(allocator, result));
 }
 
-const char *named_moment_label(enum when_kind kind)
-{
-    static const char *const labels[WHEN_EACH + 1] = {
-        [WHEN_PEAK] = "the peak",
-        [WHEN_PEAK_ALLOCATED] = "the peak of allocated memory",
-        [WHEN_PEAK_RESERVED] = "the peak of reserved memory",
-        [WHEN_PEAK_GPU_USED] = "the GPU's peak",
-        [WHEN_END] = "the end",
-        [WHEN_OOM] = "the OOM",
-    };
+static const struct {
+    const char *label, *opening;
+} moments[WHEN_EACH + 1] = {
+    [WHEN_PEAK] = {"the peak", "At the peak"},
+    [WHEN_PEAK_ALLOCATED] = {"the peak of allocated memory", "At the peak"},
+    [WHEN_PEAK_RESERVED] = {"the peak of reserved memory", "At the peak of reserved memory"},
+    [WHEN_PEAK_GPU_USED] = {"the GPU's peak", "At nvidia-smi's peak"},
+    [WHEN_END] = {"the end", "At the end"},
+    [WHEN_OOM] = {"the OOM", "When it ran out of memory"},
+    [WHEN_STEP] = {NULL, "At the step's peak"},
+};
 
-    return labels[kind];
+const char *when_label(struct when when, struct result *result)
+{
+    if (when.kind == WHEN_TIME)
+        return result_printf(result, "second %g", (double)when.value / 1e6);
+    if (when.kind == WHEN_STEP || when.kind == WHEN_EVENT)
+        return result_printf(result, "%s %" PRId64, when.kind == WHEN_STEP ? "step" : "event",
+                             when.value);
+    return moments[when.kind].label;
+}
+
+const char *when_title(struct when when, struct result *result)
+{
+    if (when.kind == WHEN_STEP && when.value == -1)
+        return "at the peak of the last step";
+    if (when.kind == WHEN_STEP)
+        return result_printf(result, "at the peak of step %lld%s", llabs(when.value),
+                             when.value < 0 ? " from the end" : "");
+    if (when.kind == WHEN_TIME)
+        return result_printf(result, "after %g s", (double)when.value / 1e6);
+    if (when.kind == WHEN_EACH)
+        return "with each category at its own maximum";
+    return result_printf(result, "at %s", when_label(when, result));
+}
+
+const char *when_opening(struct when when, struct result *result)
+{
+    if (when.kind == WHEN_TIME)
+        return result_printf(result, "At %.3f s", (double)when.value / 1e6);
+    if (when.kind == WHEN_EVENT)
+        return result_printf(result, "After event %" PRId64, when.value);
+    return moments[when.kind].opening;
+}
+
+const char *place_label(const struct allocator *allocator, int64_t step, enum phase phase,
+                        struct result *result)
+{
+    const char *pass = phase == PHASE_BETWEEN ? "between passes" : phase_name(phase);
+
+    if (!known(step))
+        return pass;
+    return result_printf(result, "%sstep %" PRId64 "%s%s",
+                         allocator && allocator->history != HISTORY_WHOLE ? "recorded " : "", step,
+                         pass ? ", " : "", pass ? pass : "");
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/timeline/chart.h"
 #include "base/text.h"
+#include "report/labels.h"
 #include "report/summary/summary.h"
 
 enum {
@@ -183,17 +184,14 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
         }
     if (!peak)
         return;
-    const char *phase = peak->phase == PHASE_BETWEEN ? "between passes" : phase_name(peak->phase);
     result_add_headline(
         result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), summary_gpu_words(focus_gpu(focus)),
         known(peak->time_ns)
             ? result_printf(result, ", %s into the run", summary_duration(result, peak->time_ns))
             : "",
         known(peak->step)
-            ? result_printf(
-                  result, " (%sstep %lld%s%s)",
-                  focus.allocator && focus.allocator->history == HISTORY_PARTIAL ? "recorded " : "",
-                  (long long)peak->step, phase ? ", " : "", phase ? phase : "")
+            ? result_printf(result, " (%s)",
+                            place_label(focus.allocator, peak->step, peak->phase, result))
             : "");
 }
 

@@ -1,6 +1,5 @@
 #include "analysis/replay/moment.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -147,16 +146,4 @@ struct moment moment_at_event(const struct trace *trace, int64_t event)
     divide_cache(&layout, &moment);
     layout_release(&layout);
     return moment;
-}
-
-const char *moment_place(struct arena *arena, const struct moment *moment, enum history history)
-{
-    const char *phase =
-        moment->phase == PHASE_BETWEEN ? "between passes" : phase_name(moment->phase);
-
-    if (!known(moment->step))
-        return phase;
-    return arena_printf(arena, "%sstep %" PRId64 "%s%s",
-                        history == HISTORY_WHOLE ? "" : "recorded ", moment->step,
-                        phase ? ", " : "", phase ? phase : "");
 }

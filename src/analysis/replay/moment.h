@@ -15,7 +15,4 @@ int64_t moment_event_at_time(const struct trace *trace, int64_t time_us);
 /* NULL outside all spans. */
 const struct span *span_at_event(const struct trace *trace, int64_t event);
 
-/* For people: "step 3, backward", "recorded step 1, forward", "setup"; NULL if nothing is known. */
-const char *moment_place(struct arena *arena, const struct moment *moment, enum history history);
-
 #endif

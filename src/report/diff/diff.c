@@ -24,15 +24,10 @@ void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
 /* Where in its run the side was measured: "resnet, rank 3, step 2, backward". */
 static const char *place_of(const struct side *side, struct result *result)
 {
-    const struct allocator *allocator = side->allocator;
-    struct arena arena = {0};
-    const char *place = allocator ? moment_place(&arena, &side->moment, allocator->history) : NULL;
-    const char *words = run_label(side->subject, allocator, result);
+    const char *place = place_label(side->allocator, side->moment.step, side->moment.phase, result);
+    const char *run = run_label(side->subject, side->allocator, result);
 
-    if (place)
-        words = result_printf(result, "%s, %s", words, place);
-    arena_release(&arena);
-    return words;
+    return place ? result_printf(result, "%s, %s", run, place) : run;
 }
 
 static bool died(const struct side *side)

@@ -149,16 +149,6 @@ static int measure_with_lines(struct comparison *comparison, struct side *side, 
     return 0;
 }
 
-static void describe_when(struct when when, struct text *label)
-{
-    if (when.kind == WHEN_TIME)
-        text_printf(label, "second %g", (double)when.value / 1e6);
-    else if (when.kind == WHEN_STEP || when.kind == WHEN_EVENT)
-        text_printf(label, "%s %" PRId64, when.kind == WHEN_STEP ? "step" : "event", when.value);
-    else
-        text_puts(label, named_moment_label(when.kind));
-}
-
 static void separate(struct text *label)
 {
     text_puts(label, label->length ? ", " : "");
@@ -185,7 +175,7 @@ static const char *label_of(const struct side *side, const struct side *other,
         if (when.kind == WHEN_STEP && when.value < 0 && side->moment.step > 0)
             when.value = side->moment.step;
         separate(&label);
-        describe_when(when, &label);
+        text_puts(&label, when_label(when, result));
     }
     const char *text =
         result_printf(result, "%s", label.length ? text_string(&label) : side->subject->run.name);

@@ -1,5 +1,6 @@
 /* Where the memory was at an OOM. */
 #include "report/findings/post_mortem.h"
+#include "report/labels.h"
 
 #include <inttypes.h>
 
@@ -42,9 +43,9 @@ static const char *request_words(const struct post_mortem *post_mortem)
 {
     const struct failure *failure = post_mortem->failure;
     const struct moment *moment = post_mortem_moment(post_mortem);
-    struct arena arena = {0};
-    const char *place =
-        moment ? moment_place(&arena, moment, post_mortem->allocator->history) : NULL;
+    const char *place = moment ? place_label(post_mortem->allocator, moment->step, moment->phase,
+                                             post_mortem->result)
+                               : NULL;
     struct text text = {0};
 
     text_printf(&text, "A request for %s failed", SIZE_TEXT(failure->facts.request_bytes));
@@ -53,7 +54,6 @@ static const char *request_words(const struct post_mortem *post_mortem)
     if (failure->line)
         text_printf(&text, "%s at %s", place ? "," : "", failure->line);
     text_puts(&text, ".");
-    arena_release(&arena);
     return finish(post_mortem, &text);
 }
 

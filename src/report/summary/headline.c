@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/labels.h"
 #include "report/summary/summary.h"
 
 enum { MOST_NAMED_OUTLIERS = 3 };
@@ -16,27 +17,11 @@ static const char *moment_words(const struct account *account, struct result *re
     if (allocator && allocator->history == HISTORY_NONE &&
         (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated))
         return "When it ran out of memory";
-    switch (account->when.kind) {
-    case WHEN_PEAK_RESERVED:
-        return ledger_find(&account->ledger, ITEM_RESERVED) ? "At the peak of reserved memory"
-                                                            : "At the peak";
-    case WHEN_END:
-        return "At the end";
-    case WHEN_OOM:
-        return "When it ran out of memory";
-    case WHEN_PEAK_GPU_USED:
-        return "At nvidia-smi's peak";
-    case WHEN_STEP:
-        return "At the step's peak";
-    case WHEN_EVENT:
-        return result_printf(
-            result, allocator && !allocator->trace ? "At reading %lld" : "After event %lld",
-            (long long)account->when.value);
-    case WHEN_TIME:
-        return result_printf(result, "At %.3f s", (double)account->when.value / 1e6);
-    default:
+    if (account->when.kind == WHEN_PEAK_RESERVED && !ledger_find(&account->ledger, ITEM_RESERVED))
         return "At the peak";
-    }
+    if (account->when.kind == WHEN_EVENT && allocator && !allocator->trace)
+        return result_printf(result, "At reading %lld", (long long)account->when.value);
+    return when_opening(account->when, result);
 }
 
 const char *summary_duration(struct result *result, int64_t time_ns)
@@ -60,9 +45,7 @@ static void say_when(struct text *text, const struct account *account, struct re
 {
     const struct ledger *ledger = &account->ledger;
     const struct allocator *allocator = ledger->focus.allocator;
-    struct arena arena = {0};
-    const char *place =
-        allocator ? moment_place(&arena, &account->moment, allocator->history) : NULL;
+    const char *place = place_label(allocator, account->moment.step, account->moment.phase, result);
 
     if (ledger->samples == 1 || is_steady(account))
         return;
@@ -76,7 +59,6 @@ static void say_when(struct text *text, const struct account *account, struct re
     else if (!allocator && known(ledger->time_ns) && account->when.kind != WHEN_TIME)
         text_printf(text, " (%s in)", summary_duration(result, ledger->time_ns));
     text_puts(text, ", ");
-    arena_release(&arena);
 }
 
 /* "A, B and C" */

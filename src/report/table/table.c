@@ -73,22 +73,9 @@ static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts
 
 static const char *title_for(const struct sheet *sheet, struct result *result)
 {
-    struct when at = sheet->request->selection.at;
-
     if (!sheet->shown[FIELD_TOTAL])
         return "Peak GPU memory";
-    if (at.kind == WHEN_STEP && at.value == -1)
-        return "GPU memory at the peak of the last step";
-    if (at.kind == WHEN_STEP)
-        return result_printf(result, "GPU memory at the peak of step %lld%s", llabs(at.value),
-                             at.value < 0 ? " from the end" : "");
-    if (at.kind == WHEN_EVENT)
-        return result_printf(result, "GPU memory at event %lld", (long long)at.value);
-    if (at.kind == WHEN_TIME)
-        return result_printf(result, "GPU memory after %g s", (double)at.value / 1e6);
-    if (at.kind == WHEN_EACH)
-        return "GPU memory with each category at its own maximum";
-    return result_printf(result, "GPU memory at %s", named_moment_label(at.kind));
+    return result_printf(result, "GPU memory %s", when_title(sheet->request->selection.at, result));
 }
 
 static void add_main_table(const struct sheet *sheet, struct result *result)
