@@ -25,13 +25,9 @@ struct table *report_sources(const struct run *run, const struct alignment *alig
         table->columns.items[0].hints = 0; /* several runs */
     for (size_t i = 0; i < run->sources.count; i++) {
         const struct source *source = &run->sources.items[i];
-        table_put_text(table, run->name);
-        table_put_text(table, source->file);
-        table_put_text(table, source->kind);
-        table_put_text(table, source->skipped ? "skipped" : "read");
-        table_put_integer(table, source->damaged_records);
-        table_put_integer(table, alignment->clocks.items[i].utc_offset_s);
-        table_put_text(table, source->note);
+        table_put(table, run->name, source->file, source->kind,
+                  source->skipped ? "skipped" : "read", source->damaged_records,
+                  alignment->clocks.items[i].utc_offset_s, source->note);
     }
     return table;
 }

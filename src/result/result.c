@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/text.h"
-
 void result_release(struct result *result)
 {
     VEC_EACH (struct table *, table, &result->tables) {
@@ -53,8 +51,14 @@ const char *result_printf(struct result *result, const char *format, ...)
     va_start(arguments, format);
     text_vprintf(&text, format, arguments);
     va_end(arguments);
-    const char *copy = intern_string(&result->strings, text_string(&text));
-    text_release(&text);
+    return result_take(result, &text);
+}
+
+const char *result_take(struct result *result, struct text *text)
+{
+    const char *copy = intern_string(&result->strings, text_string(text));
+
+    text_release(text);
     return copy;
 }
 

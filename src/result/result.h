@@ -6,6 +6,7 @@
 #define RESULT_RESULT_H
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "base/units.h"
 
 enum column_type {
@@ -101,6 +102,8 @@ void result_drop_part(struct result *result);
 /* The result's own copy of a formatted string. */
 const char *result_printf(struct result *result, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* The result's own copy of a text, which it releases. */
+const char *result_take(struct result *result, struct text *text);
 #define result_add_headline(result, ...)                                                           \
     VEC_PUSH(&(result)->headlines, result_printf(result, __VA_ARGS__))
 #define result_add_note(result, ...) VEC_PUSH(&(result)->notes, result_printf(result, __VA_ARGS__))
@@ -122,6 +125,19 @@ void table_add_column(struct table *table, struct column column);
 void table_put_text(struct table *table, const char *text);
 void table_put_integer(struct table *table, int64_t value);
 void table_put_real(struct table *table, double value);
+/* Appends up to eight cells, each through the one of those three that its C type calls for. */
+#define table_put(table, ...)                                                                      \
+    PUT_NINTH(__VA_ARGS__, PUT8, PUT7, PUT6, PUT5, PUT4, PUT3, PUT2, PUT1, 0)(table, __VA_ARGS__)
+#define PUT_NINTH(a, b, c, d, e, f, g, h, put, ...) put
+#define PUT1(table, cell)                                                                          \
+    _Generic(cell, const char *: table_put_text, char *: table_put_text, void *: table_put_text, double: table_put_real, default: table_put_integer)(table, cell)
+#define PUT2(table, cell, ...) (PUT1(table, cell), PUT1(table, __VA_ARGS__))
+#define PUT3(table, cell, ...) (PUT1(table, cell), PUT2(table, __VA_ARGS__))
+#define PUT4(table, cell, ...) (PUT1(table, cell), PUT3(table, __VA_ARGS__))
+#define PUT5(table, cell, ...) (PUT1(table, cell), PUT4(table, __VA_ARGS__))
+#define PUT6(table, cell, ...) (PUT1(table, cell), PUT5(table, __VA_ARGS__))
+#define PUT7(table, cell, ...) (PUT1(table, cell), PUT6(table, __VA_ARGS__))
+#define PUT8(table, cell, ...) (PUT1(table, cell), PUT7(table, __VA_ARGS__))
 
 size_t table_row_count(const struct table *table);
 union cell table_cell(const struct table *table, size_t row, size_t column);

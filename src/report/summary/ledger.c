@@ -122,17 +122,12 @@ void summary_add_ledger(const struct subject *subject, const struct account *acc
     table->layout = LAYOUT_TREE;
     VEC_EACH (const struct ledger_row, row, &ledger->rows) {
         struct wording wording = word(subject, ledger, row, among_several, result);
-        table_put_text(table, ledger->gpu);
-        table_put_text(table, row->process);
-        table_put_text(table, ledger_item_name(row, subject->rules));
-        table_put_text(table, row->parent < 0 ? NULL
-                                              : ledger_item_name(&ledger->rows.items[row->parent],
-                                                                 subject->rules));
-        table_put_text(table, wording.label);
-        table_put_integer(table, row->bytes);
-        table_put_text(table, known(row->bytes) ? ledger_evidence_name(row->evidence) : NULL);
-        table_put_text(table, wording.meaning ? wording.meaning : "");
-        table_put_integer(table, row->depth);
-        table_put_integer(table, is_hidden(ledger, row));
+        table_put(table, ledger->gpu, row->process, ledger_item_name(row, subject->rules),
+                  row->parent < 0
+                      ? NULL
+                      : ledger_item_name(&ledger->rows.items[row->parent], subject->rules),
+                  wording.label);
+        table_put(table, row->bytes, known(row->bytes) ? ledger_evidence_name(row->evidence) : NULL,
+                  wording.meaning ? wording.meaning : "", row->depth, is_hidden(ledger, row));
     }
 }

@@ -65,9 +65,7 @@ static const struct column alignment_columns[] = {
 
 static void put_counters(struct table *table, const struct counters *counters)
 {
-    table_put_integer(table, counters->requested);
-    table_put_integer(table, counters->allocated);
-    table_put_integer(table, counters->reserved);
+    table_put(table, counters->requested, counters->allocated, counters->reserved);
 }
 
 void summary_add_allocators(const struct alignment *alignment, const struct selection *selection,
@@ -100,17 +98,11 @@ void summary_add_allocators(const struct alignment *alignment, const struct sele
             }
         is_shown |= shown + COUNT_OF(unshown) + 1 < MOST_ROWS && spread_is_outlier(&spread, load);
         shown += is_shown;
-        table_put_text(table, allocator->process);
-        table_put_integer(table, allocator->rank);
-        table_put_integer(table, allocator->device);
-        table_put_text(table, allocator->gpu);
-        table_put_text(table, history_name(allocator->history));
-        table_put_integer(table, allocator->events);
-        table_put_integer(table, allocator->steps);
+        table_put(table, allocator->process, allocator->rank, allocator->device, allocator->gpu,
+                  history_name(allocator->history), allocator->events, allocator->steps);
         put_counters(table, &allocator->peak);
         put_counters(table, &allocator->end);
-        table_put_integer(table, allocator->outside_allocator_bytes);
-        table_put_integer(table, !is_shown);
+        table_put(table, allocator->outside_allocator_bytes, !is_shown);
     }
     if (spread.count > MOST_ROWS)
         table_add_note(table,
@@ -127,17 +119,10 @@ void summary_add_processes(const struct alignment *alignment, struct result *res
 
     table->layout = LAYOUT_NONE;
     VEC_EACH (const struct process_row, process, &alignment->processes) {
-        table_put_text(table, process->process);
-        table_put_text(table, process->host);
-        table_put_integer(table, process->pid);
-        table_put_text(table, process->gpu);
-        table_put_integer(table, process->samples);
-        table_put_integer(table, process->peak_used_bytes);
-        table_put_integer(table, process->peak_cuda_bytes);
-        table_put_integer(table, process->peak_pinned_bytes);
-        table_put_integer(table, process->peak_managed_bytes);
-        table_put_integer(table, process->rank);
-        table_put_text(table, process->name);
+        table_put(table, process->process, process->host, process->pid, process->gpu,
+                  process->samples, process->peak_used_bytes);
+        table_put(table, process->peak_cuda_bytes, process->peak_pinned_bytes,
+                  process->peak_managed_bytes, process->rank, process->name);
         if (process->peak_managed_bytes > (managed ? managed->peak_managed_bytes : MIB))
             managed = process;
     }
@@ -164,14 +149,8 @@ void summary_add_gpus(const struct alignment *alignment, const struct ledger *le
     table->layout = adds_nothing ? LAYOUT_NONE : LAYOUT_GRID;
     table->terminal_rows = adds_nothing ? 0 : MOST_ROWS;
     VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
-        table_put_text(table, gpu->gpu);
-        table_put_text(table, gpu->host);
-        table_put_text(table, gpu->name);
-        table_put_integer(table, gpu->samples);
-        table_put_integer(table, gpu->peak_used_bytes);
-        table_put_integer(table, gpu->total_bytes);
-        table_put_integer(table, gpu->index);
-        table_put_text(table, gpu->uuid);
+        table_put(table, gpu->gpu, gpu->host, gpu->name, gpu->samples, gpu->peak_used_bytes,
+                  gpu->total_bytes, gpu->index, gpu->uuid);
     }
 }
 
@@ -238,15 +217,10 @@ void summary_add_alignment(const struct alignment *alignment, const struct ledge
 
     table->layout = LAYOUT_NONE;
     VEC_EACH (const struct inference, inference, &alignment->inferences) {
-        table_put_text(table, inference->subject);
-        table_put_text(table, inference->aspect);
-        table_put_text(table, inference->result);
-        table_put_text(table, inference->evidence);
-        table_put_text(table, inference->override);
-        table_put_integer(table, inference->doubtful);
-        table_put_text(table,
-                       result_printf(result, "%s of %s: %s", inference->aspect, inference->subject,
-                                     inference->result ? inference->result : "not known"));
+        table_put(table, inference->subject, inference->aspect, inference->result,
+                  inference->evidence, inference->override, inference->doubtful,
+                  result_printf(result, "%s of %s: %s", inference->aspect, inference->subject,
+                                inference->result ? inference->result : "not known"));
         table_put_text(
             table, inference->override
                        ? result_printf(result, "%s; `%s`", inference->evidence, inference->override)
