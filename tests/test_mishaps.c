@@ -36,14 +36,14 @@ static void ingest_in_child(const char *path)
     sqlite3_vfs *files = sqlite3_vfs_find(NULL);
     struct ingest_outcome outcome;
     struct store *store = NULL;
-    struct plan plan;
+    struct inputs given;
     struct error err;
 
     files->xSetSystemCall(files, "pwrite", (sqlite3_syscall_ptr)failing_write);
     files->xSetSystemCall(files, "pwrite64", (sqlite3_syscall_ptr)failing_write);
-    bool failed = plan_make(&path, 1, "run", "gpumem.db", &plan, &err) < 0 ||
+    bool failed = inputs_find(&path, 1, "run", "gpumem.db", &given, &err) < 0 ||
                   pipeline_open_store("gpumem.db", STORE_WRITE, NULL, &store, &err) < 0 ||
-                  pipeline_ingest(store, &plan.runs.items[0], &options, &outcome, &err) < 0 ||
+                  pipeline_ingest(store, &given.runs.items[0], &options, &outcome, &err) < 0 ||
                   store_commit(store, &err) < 0;
     store_close(store);
     _exit(!failed ? 0 : strstr(err.message, "free some space") ? 1 : 2);

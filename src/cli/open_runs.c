@@ -84,15 +84,15 @@ static int is_path(struct opening *opening, const char *word, bool *path)
     return 0;
 }
 
-static int ingest_plan(struct opening *opening, const struct plan *plan)
+static int ingest_inputs(struct opening *opening, const struct inputs *given)
 {
     int rc = store_open(NULL, STORE_WRITE, NULL, &opening->temporary, opening->err);
     struct ingest_options options = opening->options->ingest;
 
     options.overrides = (struct overrides){0}; /* add_subject applies them */
-    for (size_t i = 0; rc == 0 && i < plan->runs.count; i++) {
+    for (size_t i = 0; rc == 0 && i < given->runs.count; i++) {
         struct ingest_outcome outcome;
-        rc = pipeline_ingest(opening->temporary, &plan->runs.items[i], &options, &outcome,
+        rc = pipeline_ingest(opening->temporary, &given->runs.items[i], &options, &outcome,
                              opening->err);
         ingest_outcome_release(&outcome);
     }
@@ -100,9 +100,9 @@ static int ingest_plan(struct opening *opening, const struct plan *plan)
 }
 
 /* A path makes one run, unless it is a store. */
-static int add_runs_of_path(struct opening *opening, const struct plan *plan, size_t argument)
+static int add_runs_of_path(struct opening *opening, const struct inputs *given, size_t argument)
 {
-    VEC_EACH (const struct run_plan, run, &plan->runs) {
+    VEC_EACH (const struct run_inputs, run, &given->runs) {
         bool named = false;
         VEC_EACH (const struct input, input, &run->inputs)
             named |= input->argument == argument;
@@ -116,7 +116,7 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
 {
     bool *word_is_path = xcalloc(count, sizeof *word_is_path);
     name_list paths = {0};
-    struct plan plan = {0};
+    struct inputs given = {0};
     int rc = 0;
 
     for (size_t i = 0; rc == 0 && i < count; i++)
@@ -125,12 +125,12 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
     store_close(opening->stored); /* reading paths may be slow, and must not hold its lock */
     opening->stored = NULL;
     if (rc == 0 && paths.count)
-        rc = plan_make(paths.items, paths.count, NULL, NULL, &plan, opening->err) < 0
+        rc = inputs_find(paths.items, paths.count, NULL, NULL, &given, opening->err) < 0
                  ? -1
-                 : ingest_plan(opening, &plan);
+                 : ingest_inputs(opening, &given);
     for (size_t i = 0, argument = 0; rc == 0 && i < count; i++) {
         if (word_is_path[i])
-            rc = add_runs_of_path(opening, &plan, argument++);
+            rc = add_runs_of_path(opening, &given, argument++);
         else
             rc = need_store(opening) < 0 ? -1 : add_subject(opening, opening->stored, words[i]);
     }
@@ -138,7 +138,7 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
         rc = error_misuse(
             opening->err,
             "a store that holds several runs is named with --db=FILE, and then its run by name");
-    plan_release(&plan);
+    inputs_release(&given);
     VEC_RELEASE(&paths);
     free(word_is_path);
     return rc;

@@ -49,14 +49,14 @@ int ingest_paths(struct invocation *invocation, struct error *err)
 {
     const struct options *options = &invocation->options;
     struct store *store = NULL;
-    struct plan plan;
-    int rc = plan_make(options->operands.items, options->operands.count, options->name, options->db,
-                       &plan, err);
+    struct inputs given;
+    int rc = inputs_find(options->operands.items, options->operands.count, options->name,
+                         options->db, &given, err);
     if (rc == 0)
         rc = open_store(invocation, STORE_WRITE, &store, err);
-    for (size_t i = 0; rc == 0 && i < plan.runs.count; i++) {
+    for (size_t i = 0; rc == 0 && i < given.runs.count; i++) {
         struct ingest_outcome outcome;
-        if ((rc = pipeline_ingest(store, &plan.runs.items[i], &options->ingest, &outcome, err)) ==
+        if ((rc = pipeline_ingest(store, &given.runs.items[i], &options->ingest, &outcome, err)) ==
             0)
             describe_outcome(&outcome, options->ingest.replace, &invocation->result);
         ingest_outcome_release(&outcome);
@@ -64,7 +64,7 @@ int ingest_paths(struct invocation *invocation, struct error *err)
     if (rc == 0)
         rc = store_commit(store, err);
     store_close(store);
-    plan_release(&plan);
+    inputs_release(&given);
     return rc;
 }
 

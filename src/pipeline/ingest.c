@@ -1,5 +1,5 @@
-/* Adds a plan's files to a run. A run is never lost by accident: new files join it, the same files
- * change nothing, and a changed file is refused. */
+/* Adds the files that were found to a run. A run is never lost by accident: new files join it, the
+ * same files change nothing, and a changed file is refused. */
 #include <string.h>
 
 #include "analysis/align/align.h"
@@ -17,7 +17,7 @@ struct entry {
 
 struct ingest {
     struct store *store;
-    const struct run_plan *plan;
+    const struct run_inputs *given;
     const struct ingest_options *options;
     struct ingest_outcome *outcome;
     struct run before; /* the name, overrides and sources that the store had */
@@ -64,18 +64,18 @@ static int open_run(struct ingest *ingest)
     struct run *run = &ingest->before;
     int64_t id;
 
-    if (store_find_run(ingest->store, ingest->plan->name, &id, ingest->err) < 0)
+    if (store_find_run(ingest->store, ingest->given->name, &id, ingest->err) < 0)
         return -1;
     ingest->outcome->existed = known(id);
     if (known(id) && (ingest->options->replace ? store_remove_run(ingest->store, id, ingest->err)
-                                               : store_load_run(ingest->store, ingest->plan->name,
+                                               : store_load_run(ingest->store, ingest->given->name,
                                                                 0, run, ingest->err)) < 0)
         return -1;
     VEC_EACH (const struct source, source, &run->sources) {
         const struct snapshot *snapshot = snapshot_of(run, source);
         remember(ingest, source, snapshot && snapshot->dumps > 1);
     }
-    run->name = ingest->plan->name;
+    run->name = ingest->given->name;
     overrides_apply(&run->overrides, &ingest->options->overrides);
     return store_save_run(ingest->store, run, ingest->err);
 }
@@ -93,7 +93,7 @@ static int admit(struct ingest *ingest, const struct source *source, const char 
         return error_set(ingest->err,
                          "'%s' differs from the '%s' that run '%s' already has; keep both with "
                          "--name=NEW, or overwrite the run with --replace",
-                         path, source->file, ingest->plan->name);
+                         path, source->file, ingest->given->name);
     if (entry->skipped)
         *admitted = !source->skipped || !same_string(entry->note, source->note);
     else /* a merged dump cannot be taken out again, and flags left off must not lose a file */
@@ -135,7 +135,7 @@ static int skip_or_fail(struct ingest *ingest, struct task *task)
     bool is_empty_dump = !input->size_bytes && (strstr(path_base(input->file), ".pickle") ||
                                                 strstr(path_base(input->file), ".pkl"));
     bool is_damaged = failure->kind == ERROR_FAILURE || is_empty_dump;
-    bool has_others = ingest->plan->inputs.count > 1;
+    bool has_others = ingest->given->inputs.count > 1;
 
     if (failure->kind == ERROR_MISUSE ||
         (is_damaged ? !ingest->options->skip_damaged : !input->in_folder && !has_others)) {
@@ -190,7 +190,7 @@ static int take_files(struct ingest *ingest)
     VEC(struct task) tasks = {0};
     int rc = 0;
 
-    VEC_EACH (const struct input, input, &ingest->plan->inputs) {
+    VEC_EACH (const struct input, input, &ingest->given->inputs) {
         if (input->stored_run)
             continue;
         const struct entry *entry = entry_of(ingest, input->file);
@@ -283,15 +283,15 @@ static int refuse_if_empty(struct ingest *ingest)
         return error_set(ingest->err,
                          "'%s' has no files; record some with 'gpumem-analyze record -o DIR "
                          "-- COMMAND'",
-                         ingest->plan->path);
+                         ingest->given->path);
     return error_set(ingest->err, "no file in '%s' has GPU memory data; '%s': %s",
-                     ingest->plan->path, shown->file, shown->note);
+                     ingest->given->path, shown->file, shown->note);
 }
 
 static int finish_run(struct ingest *ingest)
 {
     struct run *run = &ingest->outcome->run;
-    const char *name = ingest->plan->name;
+    const char *name = ingest->given->name;
     bool merged = false;
 
     if (store_load_run(ingest->store, name, RUN_LOGS | RUN_DIGESTS, run, ingest->err) < 0 ||
@@ -303,16 +303,16 @@ static int finish_run(struct ingest *ingest)
         if (store_load_run(ingest->store, name, RUN_LOGS | RUN_DIGESTS, run, ingest->err) < 0)
             return -1;
     }
-    if (processes_check_related(run, ingest->plan, ingest->first_new_id, ingest->err) < 0)
+    if (processes_check_related(run, ingest->given, ingest->first_new_id, ingest->err) < 0)
         return -1;
     return stored_align(ingest->store, run, &ingest->outcome->alignment, ingest->err);
 }
 
-int pipeline_ingest(struct store *store, const struct run_plan *plan,
+int pipeline_ingest(struct store *store, const struct run_inputs *given,
                     const struct ingest_options *options, struct ingest_outcome *out,
                     struct error *err)
 {
-    struct ingest ingest = {store, plan, options, out, .first_new_id = INT64_MAX, .err = err};
+    struct ingest ingest = {store, given, options, out, .first_new_id = INT64_MAX, .err = err};
     struct text read_with = {0};
 
     *out = (struct ingest_outcome){0};
@@ -321,7 +321,7 @@ int pipeline_ingest(struct store *store, const struct run_plan *plan,
         text_printf(&read_with, " --smi-columns=%s", options->smi_columns);
     ingest.read_with = read_with.bytes;
     int rc = open_run(&ingest) < 0 ? -1 : take_files(&ingest);
-    VEC_EACH (const struct input, input, &plan->inputs)
+    VEC_EACH (const struct input, input, &given->inputs)
         if (rc == 0 && input->stored_run)
             rc = take_stored_run(&ingest, input);
     if (rc == 0)

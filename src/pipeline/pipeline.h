@@ -2,7 +2,7 @@
 #ifndef PIPELINE_PIPELINE_H
 #define PIPELINE_PIPELINE_H
 
-#include "pipeline/plan.h"
+#include "pipeline/inputs.h"
 #include "store/store.h"
 
 struct ingest_options {
@@ -21,7 +21,7 @@ struct ingest_outcome {
 };
 
 /* The outcome must not move; the caller releases it also on failure. */
-int pipeline_ingest(struct store *store, const struct run_plan *plan,
+int pipeline_ingest(struct store *store, const struct run_inputs *given,
                     const struct ingest_options *options, struct ingest_outcome *out,
                     struct error *err);
 void ingest_outcome_release(struct ingest_outcome *outcome);

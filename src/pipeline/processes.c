@@ -96,19 +96,19 @@ int processes_merge_dumps(struct store *store, const struct run *run, int64_t fi
 }
 
 /* NULL if this ingest did not name the file. */
-static const struct input *input_of(const struct run_plan *plan, const char *file)
+static const struct input *input_of(const struct run_inputs *given, const char *file)
 {
-    VEC_EACH (const struct input, input, &plan->inputs)
+    VEC_EACH (const struct input, input, &given->inputs)
         if (input->stored_run || strcmp(input->file, file) == 0)
             return input;
     return NULL;
 }
 
 /* The user put them together by naming both, or `record` did, which keeps a job to its folder. */
-static bool were_put_together(const struct run *run, const struct run_plan *plan, const char *a,
+static bool were_put_together(const struct run *run, const struct run_inputs *given, const char *a,
                               const char *b)
 {
-    const struct input *first = input_of(plan, a), *second = input_of(plan, b);
+    const struct input *first = input_of(given, a), *second = input_of(given, b);
 
     if (!first || !second)
         return false;
@@ -133,14 +133,14 @@ static const char *sign_of_two_jobs(const struct snapshot *a, const struct snaps
                                                                          : NULL;
 }
 
-int processes_check_related(const struct run *run, const struct run_plan *plan,
+int processes_check_related(const struct run *run, const struct run_inputs *given,
                             int64_t first_new_id, struct error *err)
 {
     VEC_EACH (struct snapshot *const, each, &run->snapshots) {
         VEC_EACH (struct snapshot *const, other, &run->snapshots) {
             const struct snapshot *a = *each, *b = *other;
             const char *sign = larger(a->id, b->id) >= first_new_id ? sign_of_two_jobs(a, b) : NULL;
-            if (!sign || were_put_together(run, plan, a->file, b->file))
+            if (!sign || were_put_together(run, given, a->file, b->file))
                 continue;
             if (smaller(a->id, b->id) < first_new_id)
                 return error_set(err,
@@ -151,7 +151,7 @@ int processes_check_related(const struct run *run, const struct run_plan *plan,
                 err,
                 "'%s' holds unrelated jobs: '%s' %s '%s'; make a run of each, as in "
                 "'gpumem-analyze ingest runs/*/', or add --name=NAME to that if they are one",
-                plan->path, a->file, sign, b->file);
+                given->path, a->file, sign, b->file);
         }
     }
     return 0;

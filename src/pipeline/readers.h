@@ -4,7 +4,7 @@
 #define PIPELINE_READERS_H
 
 #include "import/import.h"
-#include "pipeline/plan.h"
+#include "pipeline/inputs.h"
 #include "store/store.h"
 
 enum task_stage { TASK_WAITING, TASK_READ, TASK_DERIVED };

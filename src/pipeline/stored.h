@@ -2,7 +2,7 @@
 #ifndef PIPELINE_STORED_H
 #define PIPELINE_STORED_H
 
-#include "pipeline/plan.h"
+#include "pipeline/inputs.h"
 #include "store/store.h"
 
 int stored_load_histories(struct store *store, struct snapshot *snapshot, struct error *err);
@@ -24,7 +24,7 @@ int stored_align(struct store *store, const struct run *run, struct alignment *o
 int processes_merge_dumps(struct store *store, const struct run *run, int64_t first_new_id,
                           bool *changed, struct error *err);
 /* Fails if two processes cannot belong to one job. */
-int processes_check_related(const struct run *run, const struct run_plan *plan,
+int processes_check_related(const struct run *run, const struct run_inputs *given,
                             int64_t first_new_id, struct error *err);
 
 #endif

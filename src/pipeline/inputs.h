@@ -1,6 +1,6 @@
 /* Which files make which runs, from the paths that the user named. */
-#ifndef PIPELINE_PLAN_H
-#define PIPELINE_PLAN_H
+#ifndef PIPELINE_INPUTS_H
+#define PIPELINE_INPUTS_H
 
 #include <stdbool.h>
 
@@ -17,22 +17,22 @@ struct input {
     long long size_bytes; /* -1 if it can be read only once */
 };
 
-struct run_plan {
+struct run_inputs {
     const char *name;
     const char *path; /* the first that led to it */
     VEC(struct input) inputs;
 };
 
-struct plan {
-    VEC(struct run_plan) runs;
+struct inputs {
+    VEC(struct run_inputs) runs;
     struct arena arena;
 };
 
 /* Each folder or loose file becomes a run named after it, or with `name` all become one. The file
  * at `store_path` is left out. Call this before opening that store: looking at a file drops the
  * process's locks on it. The caller releases `out` also on failure. */
-int plan_make(const char *const *paths, size_t count, const char *name, const char *store_path,
-              struct plan *out, struct error *err);
-void plan_release(struct plan *plan);
+int inputs_find(const char *const *paths, size_t count, const char *name, const char *store_path,
+                struct inputs *out, struct error *err);
+void inputs_release(struct inputs *given);
 
 #endif

@@ -1,4 +1,4 @@
-#include "pipeline/plan.h"
+#include "pipeline/inputs.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -20,8 +20,8 @@ struct argument {
     bool is_store, is_left_out;
 };
 
-struct planner {
-    struct plan *plan;
+struct finder {
+    struct inputs *given;
     struct stat store;
     bool has_store;
     struct map folders_seen; /* links can make a loop */
@@ -33,13 +33,13 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static struct run_plan *run_named(struct plan *plan, const char *name, const char *path)
+static struct run_inputs *run_named(struct inputs *given, const char *name, const char *path)
 {
-    VEC_EACH (struct run_plan, run, &plan->runs)
+    VEC_EACH (struct run_inputs, run, &given->runs)
         if (strcmp(run->name, name) == 0)
             return run;
-    return VEC_PUSH(&plan->runs,
-                    (struct run_plan){.name = arena_strdup(&plan->arena, name), .path = path});
+    return VEC_PUSH(&given->runs,
+                    (struct run_inputs){.name = arena_strdup(&given->arena, name), .path = path});
 }
 
 static int is_visible(const struct dirent *entry)
@@ -52,10 +52,10 @@ static int compare_entries(const struct dirent **a, const struct dirent **b)
     return compare_naturally((*a)->d_name, (*b)->d_name);
 }
 
-static int walk_folder(struct planner *planner, struct run_plan *run, struct input folder,
+static int walk_folder(struct finder *finder, struct run_inputs *run, struct input folder,
                        int depth);
 
-static int walk_entry(struct planner *planner, struct run_plan *run, struct input input, int depth)
+static int walk_entry(struct finder *finder, struct run_inputs *run, struct input input, int depth)
 {
     struct stat status = {0}; /* reading reports a file that cannot be looked at */
     bool exists = stat(input.path, &status) == 0;
@@ -63,27 +63,27 @@ static int walk_entry(struct planner *planner, struct run_plan *run, struct inpu
     if (!exists && errno == ENOENT)
         return 0; /* a dangling link, or a draft that was renamed just now */
     if (S_ISDIR(status.st_mode)) {
-        int64_t *visits = map_at(&planner->folders_seen, hash_mix(status.st_dev, status.st_ino), 0);
+        int64_t *visits = map_at(&finder->folders_seen, hash_mix(status.st_dev, status.st_ino), 0);
         return ++*visits > 1 || depth >= MAX_FOLDER_DEPTH
                    ? 0
-                   : walk_folder(planner, run, input, depth + 1);
+                   : walk_folder(finder, run, input, depth + 1);
     }
     input.size_bytes = status.st_size;
     if (!exists ||
-        (S_ISREG(status.st_mode) && !(planner->has_store && same_file(&status, &planner->store))))
+        (S_ISREG(status.st_mode) && !(finder->has_store && same_file(&status, &finder->store))))
         VEC_PUSH(&run->inputs, input);
     return 0;
 }
 
-static int walk_folder(struct planner *planner, struct run_plan *run, struct input folder,
+static int walk_folder(struct finder *finder, struct run_inputs *run, struct input folder,
                        int depth)
 {
-    struct arena *arena = &planner->plan->arena;
+    struct arena *arena = &finder->given->arena;
     struct dirent **entries;
     int count = scandir(folder.path, &entries, is_visible, compare_entries), rc = 0;
 
     if (count < 0)
-        return error_set(planner->err,
+        return error_set(finder->err,
                          "cannot list '%s': %s; make it readable, or name the files "
                          "themselves",
                          folder.path, strerror(errno));
@@ -97,25 +97,25 @@ static int walk_folder(struct planner *planner, struct run_plan *run, struct inp
             .in_folder = true,
         };
         if (rc == 0)
-            rc = walk_entry(planner, run, input, depth);
+            rc = walk_entry(finder, run, input, depth);
         free(entries[i]);
     }
     free(entries);
     return rc;
 }
 
-static int plan_store(struct planner *planner, struct input input, const char *name)
+static int add_store(struct finder *finder, struct input input, const char *name)
 {
     struct store *store;
     struct intern strings = {0};
     name_list names = {0};
 
-    if (store_open(input.path, STORE_READ, NULL, &store, planner->err) < 0)
+    if (store_open(input.path, STORE_READ, NULL, &store, finder->err) < 0)
         return -1;
-    int rc = store_run_names(store, &strings, &names, planner->err);
+    int rc = store_run_names(store, &strings, &names, finder->err);
     VEC_EACH (const char *, stored, &names) {
-        struct run_plan *run = run_named(planner->plan, name ? name : *stored, input.path);
-        input.stored_run = arena_strdup(&planner->plan->arena, *stored);
+        struct run_inputs *run = run_named(finder->given, name ? name : *stored, input.path);
+        input.stored_run = arena_strdup(&finder->given->arena, *stored);
         VEC_PUSH(&run->inputs, input);
     }
     store_close(store);
@@ -217,23 +217,23 @@ static const char *absolute(struct arena *arena, const char *path)
     return full;
 }
 
-static int examine(struct planner *planner, const char *path, struct argument *argument)
+static int examine(struct finder *finder, const char *path, struct argument *argument)
 {
     *argument =
-        (struct argument){.path = arena_strdup(&planner->plan->arena, path), .full = "/stdin"};
+        (struct argument){.path = arena_strdup(&finder->given->arena, path), .full = "/stdin"};
     if (strcmp(path, "-") == 0)
         return 0;
     if (stat(path, &argument->status) < 0)
-        return error_set(planner->err, "cannot read '%s': %s; check the path", path,
+        return error_set(finder->err, "cannot read '%s': %s; check the path", path,
                          strerror(errno));
-    argument->full = absolute(&planner->plan->arena, path);
-    argument->is_left_out = planner->has_store && same_file(&argument->status, &planner->store);
+    argument->full = absolute(&finder->given->arena, path);
+    argument->is_left_out = finder->has_store && same_file(&argument->status, &finder->store);
     argument->is_store = argument->is_left_out || store_recognises(path);
     return 0;
 }
 
-static int plan_argument(struct planner *planner, const struct argument *argument, size_t index,
-                         const char *name, bool is_alone)
+static int add_argument(struct finder *finder, const struct argument *argument, size_t index,
+                        const char *name, bool is_alone)
 {
     struct input input = {
         .path = argument->path,
@@ -245,46 +245,47 @@ static int plan_argument(struct planner *planner, const struct argument *argumen
     if (argument->is_left_out)
         return 0;
     if (argument->is_store)
-        return plan_store(planner, input, name);
-    struct run_plan *run = run_named(planner->plan, name ? name : argument->label, argument->path);
+        return add_store(finder, input, name);
+    struct run_inputs *run =
+        run_named(finder->given, name ? name : argument->label, argument->path);
     if (!S_ISDIR(argument->status.st_mode)) {
         VEC_PUSH(&run->inputs, input);
         return 0;
     }
     if (!name || is_alone)
         input.file = "";
-    map_release(&planner->folders_seen);
-    map_at(&planner->folders_seen, hash_mix(argument->status.st_dev, argument->status.st_ino), 1);
-    return walk_folder(planner, run, input, 0);
+    map_release(&finder->folders_seen);
+    map_at(&finder->folders_seen, hash_mix(argument->status.st_dev, argument->status.st_ino), 1);
+    return walk_folder(finder, run, input, 0);
 }
 
-int plan_make(const char *const *paths, size_t count, const char *name, const char *store_path,
-              struct plan *out, struct error *err)
+int inputs_find(const char *const *paths, size_t count, const char *name, const char *store_path,
+                struct inputs *out, struct error *err)
 {
-    struct planner planner = {.plan = out, .err = err};
+    struct finder finder = {.given = out, .err = err};
     struct argument *arguments = xcalloc(count, sizeof *arguments);
     int rc = 0;
 
-    *out = (struct plan){0};
-    planner.has_store = store_path && stat(store_path, &planner.store) == 0;
+    *out = (struct inputs){0};
+    finder.has_store = store_path && stat(store_path, &finder.store) == 0;
     for (size_t i = 0; i < count && rc == 0; i++)
-        rc = examine(&planner, paths[i], &arguments[i]);
+        rc = examine(&finder, paths[i], &arguments[i]);
     if (rc == 0)
         choose_labels(&out->arena, arguments, count, !name);
     for (size_t i = 0; i < count && rc == 0; i++)
-        rc = plan_argument(&planner, &arguments[i], i, name, count == 1);
+        rc = add_argument(&finder, &arguments[i], i, name, count == 1);
     if (rc == 0 && !out->runs.count)
         rc = error_set(err, "'%s' has no run to add; name a folder of recordings, or another store",
                        paths[0]);
     free(arguments);
-    map_release(&planner.folders_seen);
+    map_release(&finder.folders_seen);
     return rc;
 }
 
-void plan_release(struct plan *plan)
+void inputs_release(struct inputs *given)
 {
-    VEC_EACH (struct run_plan, run, &plan->runs)
+    VEC_EACH (struct run_inputs, run, &given->runs)
         VEC_RELEASE(&run->inputs);
-    VEC_RELEASE(&plan->runs);
-    arena_release(&plan->arena);
+    VEC_RELEASE(&given->runs);
+    arena_release(&given->arena);
 }
