@@ -56,50 +56,34 @@ int64_t log_gpu(struct log *log, struct logged_gpu gpu)
     return index;
 }
 
+/* A record is a stamp, then numbers up to the offset `end`, then any strings. It comes zeroed. */
+static void *as_missing(void *record, size_t end)
+{
+    *(struct stamp *)record = stamp_missing;
+    for (size_t at = sizeof(struct stamp); at < end; at += sizeof(int64_t))
+        *(int64_t *)((char *)record + at) = NO_VALUE;
+    return record;
+}
+
+#define ADD_MISSING(vec, type, first_string)                                                       \
+    as_missing(VEC_PUSH(vec, (type){0}), offsetof(type, first_string))
+
 struct gpu_sample *log_add_gpu_sample(struct log *log)
 {
-    struct gpu_sample missing = {.time = stamp_missing,
-                                 .gpu = NO_VALUE,
-                                 .poll = NO_VALUE,
-                                 .used_bytes = NO_VALUE,
-                                 .total_bytes = NO_VALUE,
-                                 .reserved_bytes = NO_VALUE,
-                                 .free_bytes = NO_VALUE,
-                                 .utilization_percent = NO_VALUE};
-
-    return VEC_PUSH(&log->gpu_samples, missing);
+    return ADD_MISSING(&log->gpu_samples, struct gpu_sample, instance);
 }
 
 struct process_sample *log_add_process_sample(struct log *log)
 {
-    struct process_sample missing = {.time = stamp_missing,
-                                     .gpu = NO_VALUE,
-                                     .poll = NO_VALUE,
-                                     .pid = NO_VALUE,
-                                     .used_bytes = NO_VALUE};
-
-    return VEC_PUSH(&log->process_samples, missing);
+    return ADD_MISSING(&log->process_samples, struct process_sample, name);
 }
 
 struct cuda_event cuda_event_missing(void)
 {
-    return (struct cuda_event){.time = stamp_missing,
-                               .operation = NO_VALUE,
-                               .memory_kind = NO_VALUE,
-                               .pid = NO_VALUE,
-                               .device = NO_VALUE,
-                               .context = NO_VALUE,
-                               .stream = NO_VALUE,
-                               .correlation = NO_VALUE,
-                               .address = NO_VALUE,
-                               .size_bytes = NO_VALUE,
-                               .pc = NO_VALUE,
-                               .is_async = NO_VALUE,
-                               .pool_type = NO_VALUE,
-                               .pool_address = NO_VALUE,
-                               .pool_size_bytes = NO_VALUE,
-                               .pool_used_bytes = NO_VALUE,
-                               .pool_threshold_bytes = NO_VALUE};
+    struct cuda_event event = {0};
+
+    as_missing(&event, offsetof(struct cuda_event, origin));
+    return event;
 }
 
 struct cuda_event *log_add_cuda_event(struct log *log)
@@ -109,57 +93,17 @@ struct cuda_event *log_add_cuda_event(struct log *log)
 
 struct logged_range *log_add_range(struct log *log)
 {
-    struct logged_range missing = {.time = stamp_missing, .end_ns = NO_VALUE, .pid = NO_VALUE};
-
-    return VEC_PUSH(&log->ranges, missing);
+    return ADD_MISSING(&log->ranges, struct logged_range, name);
 }
 
 struct reading *log_add_reading(struct log *log)
 {
-    struct reading missing = {.time = stamp_missing,
-                              .kind = NO_VALUE,
-                              .pid = NO_VALUE,
-                              .rank = NO_VALUE,
-                              .device = NO_VALUE,
-                              .requested_bytes = NO_VALUE,
-                              .allocated_bytes = NO_VALUE,
-                              .active_bytes = NO_VALUE,
-                              .reserved_bytes = NO_VALUE,
-                              .unreleasable_bytes = NO_VALUE,
-                              .peak_requested_bytes = NO_VALUE,
-                              .peak_allocated_bytes = NO_VALUE,
-                              .peak_active_bytes = NO_VALUE,
-                              .peak_reserved_bytes = NO_VALUE,
-                              .precision_bytes = NO_VALUE,
-                              .ooms = NO_VALUE,
-                              .retries = NO_VALUE,
-                              .address = NO_VALUE,
-                              .change_bytes = NO_VALUE};
-
-    for (int category = 0; category < BUILTIN_CATEGORIES; category++)
-        missing.category_bytes[category] = NO_VALUE;
-    return VEC_PUSH(&log->readings, missing);
+    return as_missing(VEC_PUSH(&log->readings, (struct reading){0}), sizeof(struct reading));
 }
 
 struct oom_message *log_add_oom_message(struct log *log)
 {
-    struct oom_message missing = {.time = stamp_missing,
-                                  .line = NO_VALUE,
-                                  .pid = NO_VALUE,
-                                  .rank = NO_VALUE,
-                                  .device = NO_VALUE,
-                                  .request_bytes = NO_VALUE,
-                                  .capacity_bytes = NO_VALUE,
-                                  .free_bytes = NO_VALUE,
-                                  .allowed_bytes = NO_VALUE,
-                                  .allocated_bytes = NO_VALUE,
-                                  .reserved_bytes = NO_VALUE,
-                                  .private_pool_bytes = NO_VALUE,
-                                  .process_bytes = NO_VALUE,
-                                  .in_allocator = NO_VALUE,
-                                  .in_traceback = NO_VALUE};
-
-    return VEC_PUSH(&log->oom_messages, missing);
+    return ADD_MISSING(&log->oom_messages, struct oom_message, where);
 }
 
 void log_add_property(struct log *log, struct property property)

@@ -2,8 +2,9 @@
  *
  * One file may hold several kinds (a job's output with CUPTI records and an OOM message). Every
  * number is an int64_t that is NO_VALUE when the file does not give it, and every string is NULL or
- * interned in the log. The log_add functions append a record with all of it missing; the pointer
- * lasts until the next record of that kind. Enumerations are stored by number: only append. */
+ * interned in the log. The log_add functions append a record with all of it missing, for which its
+ * numbers must stand before its strings; the pointer lasts until the next record of that kind.
+ * Enumerations are stored by number: only append. */
 #ifndef MODEL_LOG_H
 #define MODEL_LOG_H
 

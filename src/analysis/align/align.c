@@ -24,22 +24,22 @@ static int compare_processes(const void *left, const void *right)
 }
 
 static void add_process(struct alignment *alignment, const struct process *process,
-                        const struct gpu *gpu, const char *gpu_name,
-                        const struct smi_process *smi_process,
+                        const struct gpu *gpu, const struct smi_process *smi_process,
                         const struct device_process *recorded)
 {
+    bool has_cuda = recorded && recorded->cuda;
+
     VEC_PUSH(&alignment->processes,
              (struct process_row){
                  .process = process->name,
                  .host = process->host || !gpu ? process->host : gpu->row.host,
                  .name = smi_process ? smi_process->name : NULL,
-                 .gpu = gpu_name,
+                 .gpu = gpu ? gpu->row.gpu : recorded->allocator.gpu,
                  .pid = smi_process ? smi_process->pid : process->pid,
                  .rank = process->rank,
                  .samples = smi_process ? smi_process->used.samples : 0,
                  .peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
-                 .peak_cuda_bytes =
-                     recorded && recorded->cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
+                 .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
                  .peak_pinned_bytes = process->peak_pinned_bytes,
                  .peak_managed_bytes = process->peak_managed_bytes,
                  .device_process = recorded});
@@ -64,15 +64,14 @@ static void publish(struct alignment *alignment)
                 allocator->gpu_total_bytes = recorded->gpu->row.total_bytes;
         }
         if (!recorded->smi_process)
-            add_process(alignment, recorded->process, recorded->gpu, allocator->gpu, NULL,
-                        recorded);
+            add_process(alignment, recorded->process, recorded->gpu, NULL, recorded);
         if (recorded->has_allocator)
             VEC_PUSH(&alignment->allocators, *allocator);
     }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         VEC_PUSH(&alignment->gpus, gpu->row);
         VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
-            add_process(alignment, smi_process->process, gpu, gpu->row.gpu, smi_process,
+            add_process(alignment, smi_process->process, gpu, smi_process,
                         smi_process->device_process);
     }
     VEC_SORT(&alignment->allocators, compare_allocators);

@@ -10,19 +10,15 @@ int64_t state_private_clock(size_t source, enum clock_kind stamps)
     return FIRST_PRIVATE_CLOCK + (int64_t)source * STAMP_KINDS + stamps;
 }
 
-static int64_t sampled_figure_start(const struct sampled_figure *sampled, int64_t clock)
-{
-    return sampled->main && sampled->series.clock == clock ? sampled->series.points.items[0].time_ns
-                                                           : NO_VALUE;
-}
-
 int64_t state_clock_start(const struct align_state *state, int64_t clock)
 {
     int64_t start_ns = NO_VALUE;
 
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        start_ns = smaller(start_ns, sampled_figure_start(&gpu->used, clock));
-        start_ns = smaller(start_ns, sampled_figure_start(&gpu->process_sum, clock));
+        const struct series *both[] = {&gpu->used.series, &gpu->process_sum.series};
+        for (size_t i = 0; i < COUNT_OF(both); i++)
+            if (both[i]->points.count && both[i]->clock == clock)
+                start_ns = smaller(start_ns, both[i]->points.items[0].time_ns);
     }
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->clock != clock)
@@ -139,28 +135,6 @@ struct source_clock clock_as_stated(const struct override *given)
                                        : "its times count from the Unix epoch"};
 }
 
-static void release_gpu(struct gpu *gpu)
-{
-    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
-        VEC_RELEASE(&smi_process->used.series.points);
-    VEC_RELEASE(&gpu->log_series);
-    VEC_RELEASE(&gpu->used.series.points);
-    VEC_RELEASE(&gpu->process_sum.series.points);
-    VEC_RELEASE(&gpu->smi_processes);
-    VEC_RELEASE(&gpu->device_processes);
-}
-
-static void release_device_process(struct device_process *recorded)
-{
-    for (int kind = 0; kind < READING_KINDS; kind++)
-        VEC_RELEASE(&recorded->readings[kind]);
-    VEC_RELEASE(&recorded->allocator.messages);
-    VEC_RELEASE(&recorded->profiler_steps);
-    VEC_RELEASE(&recorded->reserved.points);
-    VEC_RELEASE(&recorded->foreign.points);
-    VEC_RELEASE(&recorded->held.points);
-}
-
 void state_release(struct align_state *state)
 {
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series)
@@ -170,10 +144,24 @@ void state_release(struct align_state *state)
         VEC_RELEASE(&use->pools.points);
         VEC_RELEASE(&use->total.points);
     }
-    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
-        release_gpu(gpu);
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
-        release_device_process(recorded);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            VEC_RELEASE(&smi_process->used.series.points);
+        VEC_RELEASE(&gpu->log_series);
+        VEC_RELEASE(&gpu->used.series.points);
+        VEC_RELEASE(&gpu->process_sum.series.points);
+        VEC_RELEASE(&gpu->smi_processes);
+        VEC_RELEASE(&gpu->device_processes);
+    }
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        for (int kind = 0; kind < READING_KINDS; kind++)
+            VEC_RELEASE(&recorded->readings[kind]);
+        VEC_RELEASE(&recorded->allocator.messages);
+        VEC_RELEASE(&recorded->profiler_steps);
+        VEC_RELEASE(&recorded->reserved.points);
+        VEC_RELEASE(&recorded->foreign.points);
+        VEC_RELEASE(&recorded->held.points);
+    }
     VEC_RELEASE(&state->properties);
     VEC_RELEASE(&state->log_series);
     VEC_RELEASE(&state->cuda_uses);

@@ -193,7 +193,8 @@ void device_processes_finish(struct align_state *state);
 void clocks_place(struct align_state *state);
 /* Needs the clocks, to compare samples. Leaves `gpus`, each with its log series and machine. */
 void gpus_identify(struct align_state *state);
-/* Leaves each GPU with `used`, `process_sum` and its smi_processes. */
+/* Leaves each GPU with `used`, `process_sum` and its smi_processes, which take the points out of
+ * the log series. */
 void gpus_merge_series(struct align_state *state);
 /* Leaves the GPUs sorted and named, as --gpu-map names them. */
 void names_give_gpus(struct align_state *state);
@@ -234,12 +235,6 @@ static inline bool may_equal(int64_t a, int64_t b)
 static inline bool device_process_is_timed(const struct device_process *device_process)
 {
     return device_process->has_held && known(device_process->held.start_ns);
-}
-
-static inline bool device_process_knows_foreign(const struct device_process *device_process)
-{
-    return device_process->cuda &&
-           (device_process->allocator.trace || !device_process->has_allocator);
 }
 
 /* memory.used if a log has it, else the sum of its processes. */

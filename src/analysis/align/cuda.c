@@ -101,20 +101,16 @@ static void apply_directly(struct device_state *device, const struct cuda_event 
     }
 }
 
-static bool is_about_pool(const struct cuda_event *event)
-{
-    return event->operation > CUDA_RELEASE || event->pool_type == CUDA_POOL_IMPORTED ||
-           (event->pool_type == CUDA_POOL_LOCAL && known(event->pool_size_bytes));
-}
-
 static void apply(struct device_state *device, const struct ordered_event *ordered)
 {
+    const struct cuda_event *event = ordered->event;
     int64_t time_ns = known(ordered->time_ns) ? ordered->time_ns : 0;
 
-    if (is_about_pool(ordered->event))
-        apply_to_pool(device, ordered->event);
+    if (event->operation > CUDA_RELEASE || event->pool_type == CUDA_POOL_IMPORTED ||
+        (event->pool_type == CUDA_POOL_LOCAL && known(event->pool_size_bytes)))
+        apply_to_pool(device, event);
     else
-        apply_directly(device, ordered->event, time_ns);
+        apply_directly(device, event, time_ns);
     curve_add(&device->use->pools, time_ns, device->pool_bytes);
     curve_add(&device->use->total, time_ns, device->pool_bytes + device->direct_bytes);
 }

@@ -211,13 +211,16 @@ const struct point *series_peak(const struct series *series)
     return peak;
 }
 
-int64_t series_lowest(const struct series *series)
+struct byte_range series_range(const struct series *series, int64_t from_ns, int64_t to_ns)
 {
-    int64_t lowest = NO_VALUE;
+    struct byte_range range = {NO_VALUE, NO_VALUE};
+    const struct point *points = series->points.items;
 
-    VEC_EACH (const struct point, point, &series->points)
-        lowest = smaller(lowest, point->bytes);
-    return lowest;
+    for (size_t i = points_until(&series->points, from_ns - 1);
+         i < series->points.count && points[i].time_ns <= to_ns; i++)
+        range = (struct byte_range){smaller(range.low, points[i].bytes),
+                                    larger(range.high, points[i].bytes)};
+    return range;
 }
 
 struct byte_range series_window(const struct series *series, int64_t time_ns,

@@ -81,8 +81,8 @@ const struct point *series_near(const struct series *series, int64_t time_ns);
 const struct point *series_exactly_at(const struct series *series, int64_t time_ns);
 /* The first of the highest; NULL if it is empty. */
 const struct point *series_peak(const struct series *series);
-/* NO_VALUE if it is empty. */
-int64_t series_lowest(const struct series *series);
+/* Of the samples between two times; NO_VALUE if there is none. */
+struct byte_range series_range(const struct series *series, int64_t from_ns, int64_t to_ns);
 /* What the curve may have stood at when a sample of this time was taken. A sample is "quiet" if
  * that is one figure. */
 struct byte_range series_window(const struct series *series, int64_t time_ns,

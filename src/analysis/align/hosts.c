@@ -187,15 +187,15 @@ void hosts_correct_skew(struct align_state *state)
                                           recorded->process->host, false))
             continue;
         shift_machine(state, machine, skew_ns);
+        const struct process *process = recorded->process;
+        struct arena *arena = state->arena;
         state_infer(state,
                     (struct inference){
-                        machine, "clock",
-                        arena_printf(state->arena, "%+.3f s", (double)skew_ns / SECOND),
-                        arena_printf(state->arena, "each step of %s ends that far from that of %s",
-                                     recorded->process->file, reference->process->file),
-                        arena_printf(state->arena, "--clock-shift=%s=0",
-                                     recorded->process->host ? recorded->process->host
-                                                             : recorded->process->file),
+                        machine, "clock", arena_printf(arena, "%+.3f s", (double)skew_ns / SECOND),
+                        arena_printf(arena, "each step of %s ends that far from that of %s",
+                                     process->file, reference->process->file),
+                        arena_printf(arena, "--clock-shift=%s=0",
+                                     process->host ? process->host : process->file),
                         false});
     }
     intern_release(&seen);

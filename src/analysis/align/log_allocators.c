@@ -8,7 +8,7 @@ struct writer {
     size_t source;
     int64_t pid, rank, device;
     int64_t allocated_bytes, reserved_bytes;
-    bool is_message;
+    const struct oom_message *message; /* NULL for readings */
     reading_list readings;
 };
 
@@ -26,12 +26,12 @@ static int64_t distance_to(const struct writer *writer, const struct device_proc
     int64_t least = distance(writer->allocated_bytes, peak.allocated) +
                     distance(writer->reserved_bytes, peak.reserved);
 
-    if (writer->is_message && allocator->trace)
+    if (writer->message && allocator->trace)
         VEC_EACH (const struct oom, oom, &allocator->trace->digest.ooms)
             least = smaller(least, distance(writer->allocated_bytes, oom->allocated_bytes) +
                                        distance(writer->reserved_bytes, oom->reserved_bytes));
     /* A trace that shows no OOM loses to any that shows one of roughly these figures. */
-    bool unlikely = writer->is_message && allocator->trace && !allocator->trace->digest.ooms.count;
+    bool unlikely = writer->message && allocator->trace && !allocator->trace->digest.ooms.count;
     return least + (unlikely ? GIB : 0);
 }
 
@@ -155,7 +155,7 @@ static void add_writers_of_readings(const struct align_state *state, size_t inde
         if (at >= writers->count)
             VEC_PUSH(writers,
                      (struct writer){index, reading->pid, rank_or_file(reading->rank, source),
-                                     reading->device, .is_message = false});
+                                     reading->device, .message = NULL});
         VEC_PUSH(&writers->items[at].readings, reading);
     }
     for (size_t i = first; i < writers->count; i++) {
@@ -167,36 +167,25 @@ static void add_writers_of_readings(const struct align_state *state, size_t inde
     intern_release(&keys);
 }
 
-static struct writer writer_of_message(const struct align_state *state, size_t source,
-                                       const struct oom_message *message)
-{
-    return (struct writer){source,
-                           message->pid,
-                           rank_or_file(message->rank, state_source(state, source)),
-                           message->device,
-                           message->allocated_bytes,
-                           message->reserved_bytes,
-                           .is_message = true};
-}
-
 static void assign_messages(struct align_state *state)
 {
     writer_list writers = {0};
-    size_t next = 0;
 
     for (size_t source = 0; source < state->run->sources.count; source++)
         VEC_EACH (const struct oom_message, message, &state_source(state, source)->log.oom_messages)
-            VEC_PUSH(&writers, writer_of_message(state, source, message));
-    for (size_t source = 0; source < state->run->sources.count; source++) {
-        const struct log *log = &state_source(state, source)->log;
-        for (size_t i = 0; i < log->oom_messages.count && next < writers.count; i++) {
-            const struct writer *writer = &writers.items[next++];
-            struct device_process *recorded =
-                device_process_for(state, writer, writers.items, writers.count);
-            VEC_PUSH(&recorded->allocator.messages, (struct message_ref){log, (int64_t)i});
-            if (recorded->allocator.messages.count == 1)
-                infer_allocator(state, writer, recorded);
-        }
+            VEC_PUSH(&writers,
+                     (struct writer){source, message->pid,
+                                     rank_or_file(message->rank, state_source(state, source)),
+                                     message->device, message->allocated_bytes,
+                                     message->reserved_bytes, .message = message});
+    VEC_EACH (const struct writer, writer, &writers) {
+        const struct log *log = &state_source(state, writer->source)->log;
+        struct device_process *recorded =
+            device_process_for(state, writer, writers.items, writers.count);
+        VEC_PUSH(&recorded->allocator.messages,
+                 (struct message_ref){log, writer->message - log->oom_messages.items});
+        if (recorded->allocator.messages.count == 1)
+            infer_allocator(state, writer, recorded);
     }
     VEC_RELEASE(&writers);
 }

@@ -173,14 +173,6 @@ static struct moment moment_of_message(const struct device_process *recorded)
     return moment;
 }
 
-static void raise_each_category(const struct device_process *recorded, struct moment *moment)
-{
-    VEC_EACH_POINTER (const struct reading, reading, &recorded->readings[READING_TIMELINE])
-        for (int category = 0; category < BUILTIN_CATEGORIES; category++)
-            moment->category_bytes[category] =
-                larger(moment->category_bytes[category], reading->category_bytes[category]);
-}
-
 static int peak_of_step(const struct device_process *recorded, int64_t step, size_t *index,
                         struct error *err)
 {
@@ -231,6 +223,8 @@ int align_moment(const struct alignment *alignment, const struct allocator *allo
     }
     *out = moment_of_reading(recorded, readings, index, at_peak);
     if (when.kind == WHEN_EACH)
-        raise_each_category(recorded, out);
+        VEC_EACH_POINTER (const struct reading, reading, &recorded->readings[READING_TIMELINE])
+            for (int i = 0; i < BUILTIN_CATEGORIES; i++)
+                out->category_bytes[i] = larger(out->category_bytes[i], reading->category_bytes[i]);
     return 0;
 }

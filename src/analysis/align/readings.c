@@ -28,11 +28,6 @@ struct counters readings_peak(const reading_list *readings)
     return peak;
 }
 
-static void fill_in(int64_t *figure, int64_t value)
-{
-    *figure = known(*figure) ? *figure : value;
-}
-
 static void add_profiler_steps(struct device_process *recorded, const struct log *log, int64_t pid)
 {
     VEC_EACH (const struct logged_range, range, &log->ranges)
@@ -157,9 +152,9 @@ static void borrow_peaks(const struct align_state *state, struct device_process 
     if (is_clearly_above(recorded->allocator.end.allocated, stated.allocated) ||
         is_clearly_above(recorded->allocator.end.reserved, stated.reserved))
         return;
-    fill_in(&peak->requested, stated.requested);
-    fill_in(&peak->allocated, stated.allocated);
-    fill_in(&peak->reserved, stated.reserved);
+    peak->requested = known(peak->requested) ? peak->requested : stated.requested;
+    peak->allocated = known(peak->allocated) ? peak->allocated : stated.allocated;
+    peak->reserved = known(peak->reserved) ? peak->reserved : stated.reserved;
 }
 
 const reading_list *device_process_readings(const struct device_process *recorded)

@@ -21,13 +21,10 @@ static int compare_series(const void *left, const void *right)
 
 static void extend(struct series *series, const struct log_series *logged)
 {
-    const struct point *peak = series->points.items ? series_peak(series) : NULL;
-    struct interval covered = {INT64_MAX, INT64_MAX};
-
-    if (peak)
-        covered = (struct interval){series->points.items[0].time_ns - logged->series.resolution_ns,
-                                    VEC_LAST(&series->points)->time_ns + series->resolution_ns};
-    bool wants_peak = peak && logged->kind == SERIES_OF_GPU && logged->peak_bytes > peak->bytes;
+    const struct point *peak = series_peak(series);
+    struct interval covered = {series->points.items[0].time_ns - logged->series.resolution_ns,
+                               VEC_LAST(&series->points)->time_ns + series->resolution_ns};
+    bool wants_peak = logged->kind == SERIES_OF_GPU && logged->peak_bytes > peak->bytes;
     VEC_EACH (const struct point, point, &logged->series.points) {
         bool is_peak = wants_peak && point->bytes == logged->peak_bytes;
         if (is_peak || point->time_ns < covered.from_ns || point->time_ns > covered.to_ns)
@@ -60,10 +57,12 @@ static struct sampled_figure sampled_figure_of(struct log_series *const *log_ser
             continue;
         if (!sampled.main) {
             sampled.main = log_series[i];
-            sampled.series.resolution_ns = log_series[i]->series.resolution_ns;
-            sampled.series.period_ns = log_series[i]->series.period_ns;
+            sampled.series =
+                log_series[i]->series; /* taken over: a week's points are too many to copy */
+            log_series[i]->series.points = (point_list){0};
+        } else {
+            extend(&sampled.series, log_series[i]);
         }
-        extend(&sampled.series, log_series[i]);
     }
     return sampled;
 }

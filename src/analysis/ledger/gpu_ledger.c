@@ -103,7 +103,7 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
     out->samples = sampled->samples;
     out->span_ns =
         has_times ? VEC_LAST(&series->points)->time_ns - series->points.items[0].time_ns : NO_VALUE;
-    out->lowest_bytes = series_lowest(series);
+    out->lowest_bytes = series_range(series, -INT64_MAX, INT64_MAX).low;
     out->highest_bytes = sampled->peak_bytes;
     out->last_bytes = VEC_LAST(&series->points)->bytes;
     struct branch branch = {out, .parent = NO_PARENT};

@@ -13,7 +13,8 @@ static struct figure foreign_at(const struct device_process *recorded, int64_t t
 {
     const struct curve *foreign = &recorded->foreign;
 
-    if (!device_process_knows_foreign(recorded))
+    /* Without a trace's segments, PyTorch's share of CUPTI's allocations cannot be told apart. */
+    if (!recorded->cuda || (recorded->has_allocator && !recorded->allocator.trace))
         return no_figure;
     if (known(recorded->untimed_foreign_bytes))
         return (struct figure){recorded->untimed_foreign_bytes, EVIDENCE_ESTIMATED};
@@ -30,20 +31,16 @@ static void set_context(struct surroundings *around, int64_t bytes, enum evidenc
     around->outside = (struct figure){bytes + larger(around->foreign.bytes, 0), evidence};
 }
 
-static void disagree(struct surroundings *around, enum disagreement kind, int64_t bytes)
-{
-    around->disagreement = kind;
-    around->disagreement_bytes = bytes;
-}
-
 /* With no quiet sample, the highest sample is taken to show the highest level. */
 static int64_t excess_of_peaks(const struct sampled_figure *sampled, int64_t held_bytes,
                                struct surroundings *around)
 {
     if (sampled->peak_bytes >= held_bytes)
         return sampled->peak_bytes - held_bytes;
-    if (sampled->main)
-        disagree(around, DISAGREEMENT_JOB_ABOVE_SAMPLES, held_bytes - sampled->peak_bytes);
+    if (sampled->main) {
+        around->disagreement = DISAGREEMENT_JOB_ABOVE_SAMPLES;
+        around->disagreement_bytes = held_bytes - sampled->peak_bytes;
+    }
     return NO_VALUE;
 }
 
@@ -98,7 +95,8 @@ static void add_listed_others(const struct device_process *recorded, enum eviden
     around->unlisted = unlisted_at(recorded->gpu, around->poll_ns);
     around->fills_gpu = around->unlisted.bytes >= 0;
     if (known(around->unlisted.bytes) && !around->fills_gpu) {
-        disagree(around, DISAGREEMENT_PROCESSES_ABOVE_GPU, -around->unlisted.bytes);
+        around->disagreement = DISAGREEMENT_PROCESSES_ABOVE_GPU;
+        around->disagreement_bytes = -around->unlisted.bytes;
         around->unlisted = no_figure;
     }
 }
@@ -157,7 +155,7 @@ static void from_gpu(const struct device_process *recorded, int64_t time_ns,
     }
     if (!known(excess.bytes)) {
         excess = (struct figure){excess_of_peaks(sampled, held_bytes, around), EVIDENCE_ESTIMATED};
-        baseline = series_lowest(&sampled->series);
+        baseline = series_range(&sampled->series, -INT64_MAX, INT64_MAX).low;
     }
     if (!known(excess.bytes) || !count)
         return;

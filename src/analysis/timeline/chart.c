@@ -258,27 +258,19 @@ static struct interval stretch_to_show(const struct device_process *recorded,
     return (struct interval){reserved->start_ns - margin_ns, reserved->end_ns + margin_ns};
 }
 
-static int64_t highest_between(const struct series *series, int64_t from_ns, int64_t to_ns)
-{
-    int64_t highest = NO_VALUE;
-
-    for (size_t i = points_until(&series->points, from_ns - 1);
-         i < series->points.count && series->points.items[i].time_ns <= to_ns; i++)
-        highest = larger(highest, series->points.items[i].bytes);
-    return highest;
-}
-
 static void add_step(const struct drawing *drawing, const struct sampled_figure *used,
                      struct chart_step step, int64_t from_ns, int64_t to_ns)
 {
-    bool is_timed = drawing->chart->has_times && known(from_ns) && known(to_ns);
+    int64_t shift_ns = drawing->recorded->shift_ns;
 
-    step.start_ns = is_timed ? from_ns + drawing->recorded->shift_ns - drawing->start_ns : NO_VALUE;
-    step.duration_ns = is_timed ? larger(to_ns - from_ns, 0) : NO_VALUE;
-    step.peak_gpu_used_bytes =
-        is_timed && used ? highest_between(&used->series, from_ns + drawing->recorded->shift_ns,
-                                           to_ns + drawing->recorded->shift_ns)
-                         : NO_VALUE;
+    step.start_ns = step.duration_ns = step.peak_gpu_used_bytes = NO_VALUE;
+    if (drawing->chart->has_times && known(from_ns) && known(to_ns)) {
+        step.start_ns = from_ns + shift_ns - drawing->start_ns;
+        step.duration_ns = larger(to_ns - from_ns, 0);
+        if (used)
+            step.peak_gpu_used_bytes =
+                series_range(&used->series, from_ns + shift_ns, to_ns + shift_ns).high;
+    }
     VEC_PUSH(&drawing->chart->steps, step);
 }
 
@@ -365,7 +357,7 @@ static void draw_device_process(struct drawing *drawing, int64_t budget)
         draw_samples(drawing, &used->series.points, SAMPLED_GPU, each);
         int64_t peak_bytes = series_peak(&used->series)->bytes;
         if (peak_bytes >
-            highest_between(&used->series, drawing->shown.from_ns, drawing->shown.to_ns))
+            series_range(&used->series, drawing->shown.from_ns, drawing->shown.to_ns).high)
             chart->aside_peak_bytes = peak_bytes;
     }
     list_steps(drawing, used);

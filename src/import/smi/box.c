@@ -23,8 +23,7 @@ struct smi_box *smi_box_open(struct source *source)
 {
     struct smi_box *box = xcalloc(1, sizeof *box);
 
-    box->report = (struct smi_report){.source = source, .kind = "nvidia-smi-table"};
-    smi_report_flush(&box->report);
+    box->report = smi_report_new(source, "nvidia-smi-table");
     return box;
 }
 

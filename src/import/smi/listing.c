@@ -24,8 +24,7 @@ struct smi_listing *smi_listing_open(struct source *source)
 {
     struct smi_listing *listing = xcalloc(1, sizeof *listing);
 
-    listing->report = (struct smi_report){.source = source, .kind = "nvidia-smi-q"};
-    smi_report_flush(&listing->report);
+    listing->report = smi_report_new(source, "nvidia-smi-q");
     return listing;
 }
 
@@ -71,22 +70,6 @@ static void read_heading(struct smi_listing *listing, const char *heading)
     }
 }
 
-static void read_process_key(struct smi_listing *listing, const char *key, const char *value)
-{
-    struct smi_report *report = &listing->report;
-
-    if (strcmp(key, "Process ID") == 0) {
-        smi_report_add_process(report)->pid = smi_id(value);
-        listing->in_process = true;
-    } else if (listing->in_process && strcmp(key, "Type") == 0) {
-        VEC_LAST(&report->processes)->type = smi_report_string(report, value);
-    } else if (listing->in_process && strcmp(key, "Name") == 0) {
-        VEC_LAST(&report->processes)->name = smi_report_string(report, value);
-    } else if (listing->in_process && strcmp(key, "Used GPU Memory") == 0) {
-        VEC_LAST(&report->processes)->used_bytes = smi_size(value);
-    }
-}
-
 static void read_device_key(struct smi_listing *listing, const char *key, const char *value)
 {
     struct smi_report *report = &listing->report;
@@ -107,7 +90,12 @@ static void read_device_key(struct smi_listing *listing, const char *key, const 
     } else if (listing->section == SECTION_INSTANCE_MEMORY) {
         smi_memory_set(&VEC_LAST(&report->instances)->memory, key, value);
     } else if (listing->section == SECTION_PROCESSES) {
-        read_process_key(listing, key, value);
+        if (strcmp(key, "Process ID") == 0) {
+            smi_report_add_process(report);
+            listing->in_process = true;
+        }
+        if (listing->in_process)
+            smi_report_set_process(report, key, value);
     } else if (strcasecmp(key, "GPU") == 0 && ends_with(value, "%")) {
         device->utilization_percent = smi_percent(value);
     }

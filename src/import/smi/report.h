@@ -13,6 +13,8 @@ struct smi_device {
     struct logged_gpu gpu;
     struct smi_memory memory;
     int64_t utilization_percent;
+    int64_t in_log; /* its place among the log's GPUs, once the report is flushed */
+    bool has_processes;
     bool sampled;          /* its memory was reported, if only as N/A */
     bool processes_listed; /* to the end of the list */
 };
@@ -30,7 +32,6 @@ struct smi_process {
     const char *name, *type;
 };
 
-/* Zeroed but for `source` and `kind` before smi_report_flush first makes it empty. */
 struct smi_report {
     struct source *source;
     const char *kind;
@@ -41,6 +42,7 @@ struct smi_report {
     VEC(struct smi_process) processes;
 };
 
+struct smi_report smi_report_new(struct source *source, const char *kind);
 struct smi_device *smi_report_add_device(struct smi_report *report);
 /* These two belong to the last device, until told otherwise. */
 struct smi_instance *smi_report_add_instance(struct smi_report *report);
@@ -49,6 +51,8 @@ struct smi_process *smi_report_add_process(struct smi_report *report);
 const char *smi_report_string(struct smi_report *report, const char *text);
 /* Sets the figure called "used", "total", "reserved" or "free", in any letter case. */
 void smi_memory_set(struct smi_memory *memory, const char *name, const char *value);
+/* Sets a field of the last process, by the name that -q or the XML gives it. */
+void smi_report_set_process(struct smi_report *report, const char *key, const char *value);
 
 /* Counts a damaged record of the source. */
 void smi_report_damage(struct smi_report *report, const char *what);

@@ -216,17 +216,13 @@ static void number_nameless_gpus(struct smi_rows *rows, struct source *source)
 /* `seen` spares log_gpu from spelling a UUID anew for every row. */
 static int64_t gpu_of(const struct smi_row *row, struct map *seen, struct log *log)
 {
-    struct logged_gpu gpu = logged_gpu_missing;
+    struct logged_gpu gpu = {row->index,    row->uuid, row->bus_id,
+                             row->gpu_name, row->host, row->bytes[SMI_TOTAL],
+                             NO_VALUE,      NO_VALUE};
 
     if (row->of_process && !known(row->index) && !row->uuid && !row->bus_id && !row->gpu_name &&
         !row->host)
         return NO_VALUE;
-    gpu.index = row->index;
-    gpu.uuid = row->uuid;
-    gpu.bus_id = row->bus_id;
-    gpu.name = row->gpu_name;
-    gpu.host = row->host;
-    gpu.total_bytes = row->bytes[SMI_TOTAL];
     int64_t *index = map_at(seen, hash_bytes(0, &gpu, sizeof gpu), NO_VALUE);
     if (!known(*index))
         *index = log_gpu(log, gpu);
@@ -235,24 +231,22 @@ static int64_t gpu_of(const struct smi_row *row, struct map *seen, struct log *l
 
 static void add_sample(const struct smi_row *row, int64_t gpu, int64_t poll, struct log *log)
 {
-    if (row->of_process) {
-        *log_add_process_sample(log) = (struct process_sample){.time = row->time.stamp,
-                                                               .gpu = gpu,
-                                                               .poll = poll,
-                                                               .pid = row->pid,
-                                                               .used_bytes = row->bytes[SMI_USED],
-                                                               .name = row->process_name,
-                                                               .type = row->process_type};
-        return;
-    }
-    *log_add_gpu_sample(log) = (struct gpu_sample){.time = row->time.stamp,
-                                                   .gpu = gpu,
-                                                   .poll = poll,
-                                                   .used_bytes = row->bytes[SMI_USED],
-                                                   .total_bytes = row->bytes[SMI_TOTAL],
-                                                   .reserved_bytes = row->bytes[SMI_RESERVED],
-                                                   .free_bytes = row->bytes[SMI_FREE],
-                                                   .utilization_percent = row->utilization_percent};
+    const int64_t *bytes = row->bytes;
+
+    if (row->of_process)
+        *log_add_process_sample(log) = (struct process_sample){
+            row->time.stamp,  gpu, poll, row->pid, bytes[SMI_USED], row->process_name,
+            row->process_type};
+    else
+        *log_add_gpu_sample(log) = (struct gpu_sample){row->time.stamp,
+                                                       gpu,
+                                                       poll,
+                                                       bytes[SMI_USED],
+                                                       bytes[SMI_TOTAL],
+                                                       bytes[SMI_RESERVED],
+                                                       bytes[SMI_FREE],
+                                                       row->utilization_percent,
+                                                       NULL};
 }
 
 /* A poll ends where a GPU or process comes again, at a header and at a pause. One GPU's processes

@@ -26,8 +26,7 @@ struct smi_xml *smi_xml_open(struct source *source)
 {
     struct smi_xml *xml = xcalloc(1, sizeof *xml);
 
-    xml->report = (struct smi_report){.source = source, .kind = "nvidia-smi-xml"};
-    smi_report_flush(&xml->report);
+    xml->report = smi_report_new(source, "nvidia-smi-xml");
     return xml;
 }
 
@@ -70,31 +69,6 @@ static void characters(void *state, const XML_Char *text, int length)
         text_append(&xml->value, text, (size_t)length);
 }
 
-static void read_process(struct smi_report *report, const char *key, const char *value)
-{
-    struct smi_process *process = VEC_LAST(&report->processes);
-
-    if (strcmp(key, "pid") == 0)
-        process->pid = smi_id(value);
-    else if (strcmp(key, "type") == 0)
-        process->type = smi_report_string(report, value);
-    else if (strcmp(key, "process_name") == 0)
-        process->name = smi_report_string(report, value);
-    else if (strcmp(key, "used_memory") == 0)
-        process->used_bytes = smi_size(value);
-}
-
-static void read_instance(struct smi_report *report, const char *path, const char *value)
-{
-    struct smi_instance *instance = VEC_LAST(&report->instances);
-    const char *key = strstr(path, "fb_memory_usage/");
-
-    if (key)
-        smi_memory_set(&instance->memory, path_base(key), value);
-    else if (strcmp(path, "gpu_instance_id") == 0)
-        instance->id = smi_id(value);
-}
-
 static void read_device(struct smi_report *report, const char *path, const char *value)
 {
     struct smi_device *device = VEC_LAST(&report->devices);
@@ -104,9 +78,12 @@ static void read_device(struct smi_report *report, const char *path, const char 
         smi_memory_set(&device->memory, key, value);
         device->sampled |= strcmp(key, "used") == 0;
     } else if ((key = below(path, "processes/process_info/"))) {
-        read_process(report, key, value);
+        smi_report_set_process(report, key, value);
     } else if ((key = below(path, "mig_devices/mig_device/"))) {
-        read_instance(report, key, value);
+        if (strstr(key, "fb_memory_usage/"))
+            smi_memory_set(&VEC_LAST(&report->instances)->memory, path_base(key), value);
+        else if (strcmp(key, "gpu_instance_id") == 0)
+            VEC_LAST(&report->instances)->id = smi_id(value);
     } else if (strcmp(path, "product_name") == 0) {
         device->gpu.name = smi_report_string(report, value);
     } else if (strcmp(path, "uuid") == 0) {
