@@ -13,7 +13,7 @@ struct invocation {
     const struct command *command;
     struct options options;
     struct result result;
-    int job_status; /* record's, as waitpid gives it */
+    int job_status; /* record's, as waitpid gives it; else 0 */
 };
 
 typedef int command_action(struct invocation *invocation, struct error *err);
@@ -43,6 +43,9 @@ command_action ingest_paths, list_runs, remove_runs, run_query;
 
 /* open_runs.c */
 command_action answer_from_runs;
+
+/* output.c */
+command_action answer;
 
 /* help.c */
 void help_overview(FILE *out);

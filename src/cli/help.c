@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "cli/commands.h"
 
+/* All but the longest options end before HELP_COLUMN, where their descriptions begin. */
 enum { WIDTH = 100, HELP_COLUMN = 32 };
 
 /* The cursor is at `column`, to which later lines are indented. */

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/output.h"
+#include "cli/commands.h"
 #include "cli/terminal.h"
 
 enum { EXIT_MISUSE = 2, EXIT_THRESHOLD = 3, EXIT_AFTER_SIGNAL = 128 };
@@ -43,26 +43,6 @@ static int mirror_job(int status)
     return EXIT_AFTER_SIGNAL + WTERMSIG(status);
 }
 
-static int answer(struct invocation *invocation, struct error *err)
-{
-    struct output output;
-
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
-    if (output_choose(invocation, &output, err) < 0)
-        return -1;
-    invocation->options.request.for_flame_graph = output.format->write == render_folded;
-    invocation->result.command = invocation->command->name;
-    if ((invocation->command->build ? answer_from_runs : invocation->command->act)(invocation,
-                                                                                   err) < 0)
-        return -1;
-    terminal_clear_progress();
-    VEC_EACH (const char *, warning, &invocation->result.warnings)
-        terminal_say("warning: %s", *warning);
-    if (output_write(&output, &invocation->result, err) < 0)
-        return -1;
-    return invocation->result.threshold_passed ? EXIT_THRESHOLD : EXIT_SUCCESS;
-}
-
 /* Returns the exit status, or -1. */
 static int run_command(struct invocation *invocation, int count, char **words, struct error *err)
 {
@@ -85,9 +65,10 @@ static int run_command(struct invocation *invocation, int count, char **words, s
             command->build && command->most_operands == 1
                 ? ", and several files of one run go in a folder or through 'ingest --name'"
                 : "");
-    if (!command->runs_a_job)
-        return answer(invocation, err);
-    return command->act(invocation, err) < 0 ? -1 : mirror_job(invocation->job_status);
+    if ((command->runs_a_job ? command->act : answer)(invocation, err) < 0)
+        return -1;
+    return invocation->result.threshold_passed ? EXIT_THRESHOLD
+                                               : mirror_job(invocation->job_status);
 }
 
 static int run_without_command(const char *first, const char *word, const char *topic)

@@ -1,8 +1,8 @@
-#include "cli/output.h"
-
+/* Runs a command, and writes its result where and how the options say. */
 #include <errno.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <signal.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/ioctl.h>
@@ -10,8 +10,18 @@
 
 #include "base/outfile.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/terminal.h"
+#include "render/render.h"
 
+struct output {
+    const struct format *format;
+    const char *path; /* NULL for standard output */
+    bool announce;    /* we chose the path, so the user must be told */
+    struct render_options options;
+};
+
+/* Columns of text. The bounds only guard against a senseless $COLUMNS. */
 enum { DEFAULT_WIDTH = 100, NARROWEST = 40, WIDEST = 1000 };
 
 static const struct format *format_named(const char *name)
@@ -55,7 +65,8 @@ static void describe_terminal(struct render_options *options, bool is_terminal)
     options->ascii = strcmp(nl_langinfo(CODESET), "UTF-8") != 0;
 }
 
-int output_choose(const struct invocation *invocation, struct output *out, struct error *err)
+/* Before any work, so that a mistyped option costs nothing. */
+static int output_choose(struct invocation *invocation, struct output *out, struct error *err)
 {
     const struct options *options = &invocation->options;
     const char *path = options->output;
@@ -63,12 +74,10 @@ int output_choose(const struct invocation *invocation, struct output *out, struc
     *out = (struct output){.path = same_string(path, "-") ? NULL : path};
     if (choose_format(invocation, out, err) < 0)
         return -1;
-    if (!path && out->format->is_file) {
-        snprintf(out->default_path, sizeof out->default_path, "gpumem-%s%s",
-                 invocation->command->name, out->format->ending);
-        out->path = out->default_path;
-        out->announce = true;
-    }
+    out->announce = !path && out->format->is_file;
+    if (out->announce)
+        out->path = arena_printf(&invocation->options.arena, "gpumem-%s%s",
+                                 invocation->command->name, out->format->ending);
     if (out->path && store_recognises(out->path))
         return error_misuse(err, "'%s' is a store, which the output would overwrite", out->path);
     out->options = (struct render_options){
@@ -76,32 +85,26 @@ int output_choose(const struct invocation *invocation, struct output *out, struc
     return 0;
 }
 
-static void list_tables(const struct result *result, struct text *names)
+/* Each name follows ", ". */
+static const char *list_tables(const struct result *result, const char *names, struct arena *arena)
 {
     VEC_EACH (struct table *const, table, &result->tables)
-        text_printf(names, "%s%s", names->length ? ", " : "", (*table)->name);
+        names = arena_printf(arena, "%s, %s", names, (*table)->name);
     VEC_EACH (struct result *const, part, &result->parts)
-        list_tables(*part, names);
+        names = list_tables(*part, names, arena);
+    return names;
 }
 
-static int refuse_table(const struct output *output, const struct result *result, struct error *err)
+static int output_write(struct output *output, struct invocation *invocation, struct error *err)
 {
-    struct text names = {0};
-
-    list_tables(result, &names);
-    error_misuse(err, "there is no table '%s'; choose from %s", output->options.only_table,
-                 text_string(&names));
-    text_release(&names);
-    return -1;
-}
-
-int output_write(struct output *output, const struct result *result, struct error *err)
-{
+    const struct result *result = &invocation->result;
     struct outfile file;
 
     describe_terminal(&output->options, !output->path && isatty(STDOUT_FILENO));
     if (output->options.only_table && !result_table(result, output->options.only_table))
-        return refuse_table(output, result, err);
+        return error_misuse(err, "there is no table '%s'; choose from%s",
+                            output->options.only_table,
+                            list_tables(result, "", &invocation->options.arena) + 1);
     if (!output->path) {
         if (output->format->write(result, &output->options, stdout, err) < 0)
             return -1;
@@ -120,4 +123,22 @@ int output_write(struct output *output, const struct result *result, struct erro
     if (output->announce)
         terminal_say("wrote %s", output->path);
     return 0;
+}
+
+int answer(struct invocation *invocation, struct error *err)
+{
+    const struct command *command = invocation->command;
+    struct output output;
+
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
+    if (output_choose(invocation, &output, err) < 0)
+        return -1;
+    invocation->options.request.for_flame_graph = output.format->write == render_folded;
+    invocation->result.command = command->name;
+    if ((command->build ? answer_from_runs : command->act)(invocation, err) < 0)
+        return -1;
+    terminal_clear_progress();
+    VEC_EACH (const char *, warning, &invocation->result.warnings)
+        terminal_say("warning: %s", *warning);
+    return output_write(&output, invocation, err);
 }

@@ -94,28 +94,29 @@ int remove_runs(struct invocation *invocation, struct error *err)
     return rc;
 }
 
-int list_runs(struct invocation *invocation, struct error *err)
+static int answer_from_sql(struct invocation *invocation, const char *sql, answer_reporter *report,
+                           struct error *err)
 {
     struct store *store = NULL;
-    int rc = open_store(invocation, STORE_READ, &store, err) < 0
-                 ? -1
-                 : ask(store, runs_sql, report_runs, &invocation->result, err);
+    int rc = open_store(invocation, STORE_READ, &store, err);
 
+    if (rc == 0)
+        rc = ask(store, sql, report, &invocation->result, err);
     store_close(store);
     return rc;
+}
+
+int list_runs(struct invocation *invocation, struct error *err)
+{
+    return answer_from_sql(invocation, runs_sql, report_runs, err);
 }
 
 int run_query(struct invocation *invocation, struct error *err)
 {
     const char *path = invocation->options.db, *sql = invocation->options.operands.items[0];
-    struct store *store = NULL;
-    int rc = open_store(invocation, STORE_READ, &store, err);
 
-    if (rc == 0)
-        rc = ask(store, sql ? sql : views_sql, sql ? report_query : report_views,
-                 &invocation->result, err);
     if (access(path, F_OK) != 0)
         result_warn(&invocation->result, "there is no store '%s', so the views are empty", path);
-    store_close(store);
-    return rc;
+    return answer_from_sql(invocation, sql ? sql : views_sql, sql ? report_query : report_views,
+                           err);
 }

@@ -7,33 +7,32 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* Work that is over in half a second needs no progress line, and no one reads ten a second. */
 enum { QUIET_MS = 500, REDRAW_MS = 100 };
 
 static bool progress_shown;
 
-static void print_clean(const char *text)
+/* In one write, as a recorded job may be printing too. */
+static void print_clean(const char *before, const char *text, const char *after)
 {
     struct text clean = {0};
 
     text_append_clean(&clean, text, false);
-    fputs(text_string(&clean), stderr);
+    fprintf(stderr, "%s%s%s", before, text_string(&clean), after);
     text_release(&clean);
 }
 
 void terminal_say(const char *format, ...)
 {
-    struct text message = {0}, line = {0};
+    struct text message = {0};
     va_list arguments;
 
     va_start(arguments, format);
     text_vprintf(&message, format, arguments);
     va_end(arguments);
     terminal_clear_progress();
-    /* In one write, as a recorded job may be printing too. */
-    text_append_clean(&line, text_string(&message), false);
-    fprintf(stderr, PACKAGE_NAME ": %s\n", text_string(&line));
+    print_clean(PACKAGE_NAME ": ", text_string(&message), "\n");
     text_release(&message);
-    text_release(&line);
 }
 
 void terminal_tell(const char *message)
@@ -64,8 +63,7 @@ void terminal_progress(const char *file, long long done_bytes, long long total_b
                  SIZE_TEXT(total_bytes), file);
     else
         snprintf(line, sizeof line, "reading %s: %.44s", SIZE_TEXT(done_bytes), file);
-    fputs("\r\033[K", stderr);
-    print_clean(line);
+    print_clean("\r\033[K", line, "");
     progress_shown = true;
 }
 

@@ -19,14 +19,13 @@
 enum { MOST_ITEMS = 1000 };
 
 /* Appends to a list, which the options' arena holds. Evaluates to 0 or -1. */
-#define COLLECT(typing, list, ...)                                                                 \
+#define COLLECT(typing, list, item)                                                                \
     ((list)->count == MOST_ITEMS                                                                   \
-         ? error_misuse((typing)->err, "--%s takes up to %d items", (typing)->option->name,        \
-                        MOST_ITEMS)                                                                \
-         : ((list)->items = (list)->items ? (list)->items                                          \
-                                          : arena_alloc(&(typing)->options->arena,                 \
-                                                        MOST_ITEMS * sizeof *(list)->items),       \
-            (list)->items[(list)->count++] = (__VA_ARGS__), 0))
+         ? refuse(typing, WORDS(typing, "up to %d items", MOST_ITEMS))                             \
+         : ((list)->items =                                                                        \
+                (list)->items ? (list)->items                                                      \
+                              : arena_alloc(&(typing)->options->arena, MOST_ITEMS * sizeof(item)), \
+            (list)->items[(list)->count++] = (item), 0))
 
 /* Fails, saying what the option takes. */
 static int refuse(const struct typing *typing, const char *wanted)
@@ -42,32 +41,26 @@ static char **items_of(const struct typing *typing, const char *separators)
     return list_split(&typing->options->arena, typing->text, separators);
 }
 
-/* The name of choice number `index`; NULL for a number that has none. */
-typedef const char *choice_name(const struct typing *typing, int index);
-
-/* Fails, listing the `count` choices. `noun` says what each is. */
-static int refuse_choice(const struct typing *typing, const char *word, const char *noun,
-                         choice_name *name_of, int count)
+/* `names` has `count` choices, and NULL for a number that is none. */
+static int refuse_choice(const struct typing *typing, const char *word, const char *const *names,
+                         int count)
 {
-    struct text choices = {0};
+    const char *list = names[0];
 
-    for (int i = 0; i < count; i++)
-        if (name_of(typing, i))
-            text_printf(&choices, "%s%s", choices.length ? ", " : "", name_of(typing, i));
-    error_misuse(typing->err, "--%s: there is no %s '%s'; choose from %s", typing->option->name,
-                 noun, word, text_string(&choices));
-    text_release(&choices);
-    return -1;
+    for (int i = 1; i < count; i++)
+        list = names[i] ? WORDS(typing, "%s, %s", list, names[i]) : list;
+    return error_misuse(typing->err, "--%s: there is no '%s'; choose from %s", typing->option->name,
+                        word, list);
 }
 
-/* The number of the choice that `word` is, in any letter case; else -1, as refuse_choice. */
-static int choose(const struct typing *typing, const char *word, const char *noun,
-                  choice_name *name_of, int count)
+/* The position of `word`, in any letter case; else fails. */
+static int choose(const struct typing *typing, const char *word, const char *const *names,
+                  int count)
 {
     for (int i = 0; i < count; i++)
-        if (name_of(typing, i) && strcasecmp(word, name_of(typing, i)) == 0)
+        if (strcasecmp(word, names[i]) == 0)
             return i;
-    return refuse_choice(typing, word, noun, name_of, count);
+    return refuse_choice(typing, word, names, count);
 }
 
 int parse_flag(const struct typing *typing)
@@ -247,19 +240,16 @@ int parse_sizes(const struct typing *typing)
     return 0;
 }
 
-static const char *name_of_dimension(const struct typing *typing, int index)
-{
-    (void)typing;
-    return dimension_name(index);
-}
-
 int parse_by(const struct typing *typing)
 {
     struct dimensions *by = typing->field;
+    const char *names[DIMENSION_COUNT];
 
+    for (int i = 0; i < DIMENSION_COUNT; i++)
+        names[i] = dimension_name(i);
     by->count = 0;
     for (char **word = items_of(typing, ", "); *word; word++) {
-        int found = choose(typing, *word, "dimension", name_of_dimension, DIMENSION_COUNT);
+        int found = choose(typing, *word, names, DIMENSION_COUNT);
         if (found < 0)
             return -1;
         for (size_t i = 0; i < by->count; i++)
@@ -270,20 +260,18 @@ int parse_by(const struct typing *typing)
     return 0;
 }
 
-static const char *name_of_field(const struct typing *typing, int field)
-{
-    return field == FIELD_OTHER ? NULL : sheet_field_name(&typing->options->rules, field);
-}
-
 int parse_columns(const struct typing *typing)
 {
     struct request *request = &typing->options->request;
+    const char *names[FIELD_COUNT];
 
+    for (int i = 0; i < FIELD_COUNT; i++)
+        names[i] = i == FIELD_OTHER ? NULL : sheet_field_name(request->rules, i);
     request->columns.count = 0;
     for (char **word = items_of(typing, ","); *word; word++) {
-        int field = sheet_field_named(&typing->options->rules, *word);
+        int field = sheet_field_named(request->rules, *word);
         if (field < 0)
-            return refuse_choice(typing, *word, "column", name_of_field, FIELD_COUNT);
+            return refuse_choice(typing, *word, names, FIELD_COUNT);
         if (COLLECT(typing, &request->columns, field) < 0)
             return -1;
     }
@@ -299,17 +287,14 @@ int parse_conf(const struct typing *typing)
     return COLLECT(typing, &typing->options->request.confs, asked);
 }
 
-static const char *name_of_metric(const struct typing *typing, int index)
-{
-    (void)typing;
-    return metrics[index].name;
-}
-
 int parse_metric(const struct typing *typing)
 {
     struct request *request = &typing->options->request;
-    int found = choose(typing, typing->text, "metric", name_of_metric, METRIC_COUNT);
+    const char *names[METRIC_COUNT];
 
+    for (int i = 0; i < METRIC_COUNT; i++)
+        names[i] = metrics[i].name;
+    int found = choose(typing, typing->text, names, METRIC_COUNT);
     request->metric = found;
     request->metric_given = true;
     return found < 0 ? -1 : 0;
@@ -343,11 +328,8 @@ static int read_user_file(const struct typing *typing, struct user_rules *rules,
     struct stream stream = {0};
     int rc = stream_open(&stream, typing->text, NULL, err);
 
-    if (rc == 0) {
-        stream_decode_text(&stream);
+    if (rc == 0)
         rc = rules ? user_rules_read(&stream, rules, err) : published_read(&stream, published, err);
-        rc |= stream_check(&stream, err);
-    }
     stream_close(&stream);
     return rc < 0 ? error_prefix(err, "'%s'", typing->text) : 0;
 }

@@ -5,7 +5,7 @@
 #include "report/labels.h"
 #include "report/summary/summary.h"
 
-enum { MOST_NAMED_OUTLIERS = 3 };
+enum { MOST_NAMED_OUTLIERS = 3 }; /* more would not fit the line */
 
 static const char *moment_words(const struct account *account, struct result *result)
 {
@@ -182,10 +182,10 @@ static void add_answer(const struct subject *subject, const struct account *acco
                     : root->item == ITEM_ALLOCATED ? "tensors"
                                                    : "the process",
                     SIZE_TEXT(root->bytes));
-        if (root->item != ITEM_ALLOCATED && root->item != ITEM_FOREIGN)
-            say_shares(&text, ledger, root->bytes, false, result);
-        else if (root->item == ITEM_FOREIGN)
+        if (root->item == ITEM_FOREIGN)
             text_puts(&text, " in CUDA allocations");
+        else if (root->item != ITEM_ALLOCATED)
+            say_shares(&text, ledger, root->bytes, false, result);
     }
     text_puts(&text, ".");
     say_largest_category(&text, subject, ledger, result);
@@ -193,8 +193,7 @@ static void add_answer(const struct subject *subject, const struct account *acco
         allocator->peak.allocated > allocator->end.allocated)
         text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",
                     SIZE_TEXT(allocator->peak.allocated));
-    result_add_headline(result, "%s", text.bytes);
-    text_release(&text);
+    VEC_PUSH(&result->headlines, result_take(result, &text));
 }
 
 struct spread summary_spread(const struct alignment *alignment, const struct selection *selection)
@@ -245,24 +244,21 @@ static void add_spread(const struct alignment *alignment, const struct selection
                 : all_ranked ? "ranks"
                              : "allocators");
     const char *verb = known(chosen->peak.allocated) ? "peak at" : "take";
-    if (spread.lowest == spread.highest)
-        text_printf(&text, "Tensors %s %s on each.", verb, SIZE_TEXT(spread.highest));
-    else
+    if (spread.lowest == spread.highest) {
+        text_printf(&text, "Tensors %s %s on each", verb, SIZE_TEXT(spread.highest));
+    } else {
         text_printf(&text, "Their tensors %s %s to %s", verb, SIZE_TEXT(spread.lowest),
                     SIZE_TEXT(spread.highest));
-    if (spread.lowest != spread.highest && spread.count > 2)
-        text_printf(&text, " (median %s)", SIZE_TEXT(spread.median));
+        if (spread.count > 2)
+            text_printf(&text, " (median %s)", SIZE_TEXT(spread.median));
+    }
     if (count > MOST_NAMED_OUTLIERS)
         outliers[MOST_NAMED_OUTLIERS] =
             result_printf(result, "%zu more", count - MOST_NAMED_OUTLIERS);
     text_puts(&text, count ? "; " : "");
     say_list(&text, outliers, count > MOST_NAMED_OUTLIERS ? MOST_NAMED_OUTLIERS + 1 : count);
-    text_puts(&text, count > 1                         ? " stand out."
-                     : count                           ? " stands out."
-                     : spread.lowest != spread.highest ? "."
-                                                       : "");
-    result_add_headline(result, "%s", text.bytes);
-    text_release(&text);
+    text_puts(&text, count > 1 ? " stand out." : count ? " stands out." : ".");
+    VEC_PUSH(&result->headlines, result_take(result, &text));
 }
 
 /* Whether no other GPU reached as much. */
@@ -298,8 +294,7 @@ static void add_course(const struct alignment *alignment, const struct account *
                     is_highest ? "last" : "highest",
                     SIZE_TEXT(is_highest ? ledger->last_bytes : ledger->highest_bytes));
     if (text.length)
-        result_add_headline(result, "%s", text.bytes);
-    text_release(&text);
+        VEC_PUSH(&result->headlines, result_take(result, &text));
 }
 
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,

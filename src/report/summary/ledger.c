@@ -45,9 +45,7 @@ const char *summary_category_label(struct result *result, const char *name)
     text_puts(&label, strcmp(name, "kv_cache") == 0 ? "KV cache" : name);
     for (char *at = label.bytes; (at = strchr(at, '_'));)
         *at = ' ';
-    name = result_printf(result, "%s", label.bytes);
-    text_release(&label);
-    return name;
+    return result_take(result, &label);
 }
 
 static bool has_peers(const struct ledger *ledger)
