@@ -14,13 +14,19 @@ static void say(struct digest *digest, enum caveat_kind kind)
     VEC_PUSH(&digest->caveats, (struct caveat){.kind = kind});
 }
 
-/* Makes the category null unless it has blocks, and says whether it did. */
-static bool hide(struct digest *digest, const struct tally *tally, enum category category)
+#define OF(category) (1U << CATEGORY_##category)
+
+/* Makes each category of the set null unless it has blocks, and says whether it made any. */
+static bool hide(struct digest *digest, const struct tally *tally, unsigned categories)
 {
-    if (tally->has_category[category] || !known(digest->category_peak_bytes[category]))
-        return false;
-    digest->category_peak_bytes[category] = NO_VALUE;
-    return true;
+    bool hid = false;
+
+    for (enum category category = 0; category < CATEGORY_UNKNOWN; category++)
+        if (((categories >> category) & 1) && !tally->has_category[category]) {
+            hid |= known(digest->category_peak_bytes[category]);
+            digest->category_peak_bytes[category] = NO_VALUE;
+        }
+    return hid;
 }
 
 /* Less than 1% of the bytes at the dump would not show in a table. */
@@ -35,27 +41,22 @@ static void add_for_missing_evidence(struct trace *trace, const struct passes *p
     struct digest *digest = &trace->digest;
 
     if (!tally->has_stacks && !passes->has_backward) {
-        for (enum category category = 0; category < CATEGORY_UNKNOWN; category++)
-            hide(digest, tally, category);
+        hide(digest, tally, OF(UNKNOWN) - 1);
         say(digest, CAVEAT_NO_EVIDENCE);
     } else if (!tally->has_stacks) {
-        hide(digest, tally, CATEGORY_KV_CACHE);
-        hide(digest, tally, CATEGORY_COMMUNICATION);
+        hide(digest, tally, OF(KV_CACHE) | OF(COMMUNICATION));
         say(digest, CAVEAT_NO_STACKS);
     } else if (matters(tally, CAVEAT_UNEXPLAINED)) {
-        for (enum category category = 0; category <= CATEGORY_OPTIMIZER_STATE; category++)
-            hide(digest, tally, category);
+        hide(digest, tally, OF(PARAMETERS) | OF(GRADIENTS) | OF(OPTIMIZER_STATE));
         say(digest, CAVEAT_UNEXPLAINED);
     }
     if (tally->has_stacks && !passes->has_stacks && !passes->has_backward) {
-        hide(digest, tally, CATEGORY_TEMPORARIES);
-        hide(digest, tally, CATEGORY_INPUTS);
-        hide(digest, tally, CATEGORY_GRADIENTS);
+        hide(digest, tally, OF(TEMPORARIES) | OF(INPUTS) | OF(GRADIENTS));
         if (matters(tally, CAVEAT_WEIGHTS_BY_LASTING))
-            hide(digest, tally, CATEGORY_OPTIMIZER_STATE);
+            hide(digest, tally, OF(OPTIMIZER_STATE));
         say(digest, CAVEAT_NO_PASS);
     }
-    if (passes->has_backward && !passes->has_free_stacks && hide(digest, tally, CATEGORY_GRADIENTS))
+    if (passes->has_backward && !passes->has_free_stacks && hide(digest, tally, OF(GRADIENTS)))
         say(digest, CAVEAT_NO_FREE_STACKS);
 }
 

@@ -17,52 +17,38 @@ void rule_label(struct block *block, const struct rule *rule)
     label(block, number);
 }
 
-/* The rules that a block could meet, given its phase and whether it has any trait that a rule asks
- * for. Most blocks have none, and then meet only a few rules. It ends with 0. */
-typedef uint8_t shortlist[UINT8_MAX];
-
-static void fill_shortlist(shortlist list, enum phase phase, bool has_traits, size_t first,
-                           size_t end)
+static bool applies(const struct rule *rule, const struct lifetime *lifetime)
 {
-    for (size_t number = first; number < end; number++) {
-        const struct rule *rule = rule_table[number];
-        if ((rule->phases || rule->traits || rule->test) && (has_traits || !rule->traits) &&
-            (!rule->phases || (rule->phases & (1U << phase))))
-            *list++ = (uint8_t)number;
-    }
-    *list = 0;
-}
-
-static size_t first_to_apply(const uint8_t *list, const struct lifetime *lifetime)
-{
-    for (; *list; list++) {
-        const struct rule *rule = rule_table[*list];
-        if ((!rule->traits || (rule->traits & lifetime->traits)) &&
-            (!rule->test || rule->test(lifetime)))
-            break;
-    }
-    return *list;
+    return (!rule->traits || (rule->traits & lifetime->traits)) &&
+           (!rule->test || rule->test(lifetime));
 }
 
 /* Tries the rules from `first` to before `end`, and drops the labelled blocks from the list. */
 static void sweep(struct labeller *labeller, size_t first, size_t end)
 {
-    shortlist lists[PHASE_COUNT][2];
+    uint64_t by_phase[PHASE_COUNT] = {0}, need_traits = 0; /* sets of rules, a bit for each */
     uint32_t asked_for = 0;
     size_t count = 0;
 
-    for (size_t number = first; number < end; number++)
-        asked_for |= rule_table[number]->traits;
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        for (int has_traits = 0; has_traits < 2; has_traits++)
-            fill_shortlist(lists[phase][has_traits], phase, has_traits, first, end);
+    for (size_t number = first; number < end; number++) {
+        const struct rule *rule = rule_table[number];
+        asked_for |= rule->traits;
+        need_traits |= (uint64_t)(rule->traits != 0) << number;
+        for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+            if (rule->phases ? rule->phases & (1U << phase) : rule->traits || rule->test)
+                by_phase[phase] |= UINT64_C(1) << number;
+    }
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        if (first < end && block_is_unlabelled(*item)) {
-            struct lifetime lifetime = lifetime_of(labeller, *item);
-            label(*item, first_to_apply(lists[lifetime.born][(lifetime.traits & asked_for) != 0],
-                                        &lifetime));
-        }
-        if (block_is_unlabelled(*item))
+        if (!block_is_unlabelled(*item))
+            continue;
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        uint64_t left =
+            by_phase[lifetime.born] & (lifetime.traits & asked_for ? UINT64_MAX : ~need_traits);
+        while (left && !applies(rule_table[__builtin_ctzll(left)], &lifetime))
+            left &= left - 1;
+        if (left)
+            label(*item, (size_t)__builtin_ctzll(left));
+        else
             labeller->unlabelled.items[count++] = *item;
     }
     labeller->unlabelled.count = count;

@@ -3,12 +3,12 @@
 
 uint32_t lifetime_free_stack(const struct lifetime *lifetime)
 {
-    const struct trace *trace = lifetime->labeller->trace;
-    int32_t event = lifetime->block->free_event;
+    const struct trace *trace = lifetime->passes->trace;
+    int32_t event = lifetime->death;
 
-    if (event == EVENT_NEVER || event == EVENT_BEFORE || !block_freed_at(trace, event))
-        return STACK_EMPTY;
-    return trace->events.items[event].stack;
+    return event != EVENT_NEVER && event != EVENT_BEFORE && block_freed_at(trace, event)
+               ? trace->events.items[event].stack
+               : STACK_EMPTY;
 }
 
 static int compare_with_dumped(const void *key, const void *item)
@@ -23,8 +23,8 @@ static int compare_with_dumped(const void *key, const void *item)
  * final state (context="state"). */
 static uint32_t birth_stack(const struct lifetime *lifetime)
 {
-    const struct trace *trace = lifetime->labeller->trace;
-    const struct passes *passes = lifetime->labeller->passes;
+    const struct trace *trace = lifetime->passes->trace;
+    const struct passes *passes = lifetime->passes;
     const struct block *block = lifetime->block;
 
     if (block->stack != STACK_EMPTY || passes->has_free_stacks)
@@ -42,7 +42,7 @@ static uint32_t birth_stack(const struct lifetime *lifetime)
 static void place_among_passes(struct labeller *labeller, struct lifetime *lifetime)
 {
     const pass_list *list = &labeller->passes->list;
-    int32_t birth = lifetime->block->alloc_event;
+    int32_t birth = lifetime->birth;
     size_t begun = passes_begun_near(list, birth, &labeller->passes_begun);
 
     if (begun < list->count) {
@@ -62,10 +62,9 @@ static void place_among_passes(struct labeller *labeller, struct lifetime *lifet
 static void place_in_recompute(struct labeller *labeller, struct lifetime *lifetime)
 {
     const pass_list *list = &labeller->passes->recomputes;
-    size_t begun =
-        passes_begun_near(list, lifetime->block->alloc_event, &labeller->recomputes_begun);
+    size_t begun = passes_begun_near(list, lifetime->birth, &labeller->recomputes_begun);
 
-    if (begun && lifetime->block->alloc_event <= list->items[begun - 1].last) {
+    if (begun && lifetime->birth <= list->items[begun - 1].last) {
         lifetime->born = PHASE_RECOMPUTE;
         lifetime->run_end = list->items[begun - 1].last;
     }
@@ -78,7 +77,7 @@ static void place_older(struct lifetime *lifetime, enum phase by_stack)
 
     lifetime->born = by_stack;
     if (lifetime->after && lifetime->after->phase == outer &&
-        lifetime->block->free_event <= lifetime->after->last) {
+        lifetime->death <= lifetime->after->last) {
         lifetime->pass_end = lifetime->after->last;
         lifetime->run_end = by_stack == PHASE_RECOMPUTE ? -1 : lifetime->pass_end;
     }
@@ -88,7 +87,10 @@ struct lifetime lifetime_of(struct labeller *labeller, const struct block *block
 {
     const struct passes *passes = labeller->passes;
     struct lifetime lifetime = {labeller,
+                                passes,
                                 block,
+                                block->alloc_event,
+                                block->free_event,
                                 .pass_end = -1,
                                 .run_end = -1,
                                 .next_forward = EVENT_NEVER,
@@ -114,30 +116,24 @@ struct lifetime lifetime_of(struct labeller *labeller, const struct block *block
     return lifetime;
 }
 
-bool lifetime_reaches(const struct lifetime *lifetime, int32_t event)
-{
-    return lifetime->block->free_event >= event;
-}
-
 enum phase lifetime_death_phase(const struct lifetime *lifetime)
 {
-    if (lifetime->block->free_event == EVENT_NEVER)
+    if (lifetime->death == EVENT_NEVER)
         return PHASE_UNKNOWN;
-    const struct pass *pass =
-        pass_at(&lifetime->labeller->passes->list, lifetime->block->free_event);
+    const struct pass *pass = pass_at(&lifetime->passes->list, lifetime->death);
     return pass ? pass->phase : PHASE_BETWEEN;
 }
 
 bool lifetime_is_lasting(const struct lifetime *lifetime)
 {
-    const pass_list *list = &lifetime->labeller->passes->list;
+    const pass_list *list = &lifetime->passes->list;
 
-    if (lifetime->block->free_event == EVENT_NEVER)
+    if (lifetime->death == EVENT_NEVER)
         return true;
-    if (!lifetime->after || !lifetime_reaches(lifetime, lifetime->after->first))
+    if (!lifetime->after || lifetime->death < lifetime->after->first)
         return false;
-    if (lifetime->block->free_event > VEC_LAST(list)->last && !lifetime->before)
+    if (lifetime->death > VEC_LAST(list)->last && !lifetime->before)
         return true;
     const struct pass *backward = pass_at(list, lifetime->next_backward);
-    return backward && lifetime_reaches(lifetime, backward->next_backward);
+    return backward && lifetime->death >= backward->next_backward;
 }

@@ -3,14 +3,9 @@
 
 static uint32_t traits_at_free(const struct lifetime *lifetime)
 {
-    const struct passes *passes = lifetime->labeller->passes;
+    const struct passes *passes = lifetime->passes;
 
     return passes->has_free_stacks ? passes->facts[lifetime_free_stack(lifetime)].traits : 0;
-}
-
-static bool outlives(const struct lifetime *lifetime, int32_t event)
-{
-    return lifetime->block->free_event > event;
 }
 
 static bool has_weight_size(const struct lifetime *lifetime)
@@ -21,22 +16,21 @@ static bool has_weight_size(const struct lifetime *lifetime)
 static bool is_workspace_by_frames(const struct lifetime *lifetime)
 {
     return (lifetime->traits & TRAIT_WORKSPACE) ||
-           ((lifetime->labeller->passes->traits & TRAIT_DROPS_WORKSPACES) &&
+           ((lifetime->passes->traits & TRAIT_DROPS_WORKSPACES) &&
             (traits_at_free(lifetime) & TRAIT_DROPS_WORKSPACES));
 }
 
-static bool is_gradient_bucket(const struct lifetime *lifetime)
+static bool reaches_backward(const struct lifetime *lifetime)
 {
-    return lifetime_reaches(lifetime, lifetime->next_backward);
+    return lifetime->death >= lifetime->next_backward;
 }
 
 static bool is_cache(const struct lifetime *lifetime)
 {
-    if (lifetime->pass)
-        return !lifetime->pass->is_differentiated && outlives(lifetime, lifetime->pass_end);
-    return outlives(lifetime, lifetime->pass_end) &&
-           (lifetime->block->alloc_event == EVENT_BEFORE ||
-            lifetime_reaches(lifetime, lifetime->next_forward));
+    return lifetime->death > lifetime->pass_end &&
+           (lifetime->pass
+                ? !lifetime->pass->is_differentiated
+                : lifetime->birth == EVENT_BEFORE || lifetime->death >= lifetime->next_forward);
 }
 
 static bool is_model_setup(const struct lifetime *lifetime)
@@ -47,23 +41,21 @@ static bool is_model_setup(const struct lifetime *lifetime)
         return (lifetime->traits & TRAIT_MOVES_WEIGHTS) && lifetime->born == PHASE_FORWARD;
     if (lifetime->born != PHASE_SETUP && !(lifetime->traits & TRAIT_MOVES_WEIGHTS))
         return false;
-    return lifetime->block->free_event - AT_ONCE_EVENTS > lifetime->block->alloc_event;
+    return lifetime->death - AT_ONCE_EVENTS > lifetime->birth;
 }
 
 static bool outlives_optimizer(const struct lifetime *lifetime)
 {
-    bool by_annotation =
-        lifetime->born == PHASE_OPTIMIZER && !lifetime->labeller->passes->has_stacks;
+    bool by_annotation = lifetime->born == PHASE_OPTIMIZER && !lifetime->passes->has_stacks;
 
     if (!by_annotation && !(lifetime->traits & TRAIT_OPTIMIZER))
         return false;
-    return lifetime_reaches(lifetime, lifetime->next_forward) &&
-           !(lifetime->traits & TRAIT_UPDATE_FORMULA);
+    return lifetime->death >= lifetime->next_forward && !(lifetime->traits & TRAIT_UPDATE_FORMULA);
 }
 
 static bool outlives_backward(const struct lifetime *lifetime)
 {
-    if (!outlives(lifetime, lifetime->pass_end))
+    if (lifetime->death <= lifetime->pass_end)
         return false;
     /* A pass that was cut short has not freed its temporaries. */
     return !lifetime->pass || !lifetime->pass->is_cut_short ||
@@ -79,29 +71,28 @@ static bool is_freed_by_hook(const struct lifetime *lifetime)
 
 static bool outlives_run(const struct lifetime *lifetime)
 {
-    return outlives(lifetime, lifetime->run_end);
+    return lifetime->death > lifetime->run_end;
 }
 
 static bool dies_in_run(const struct lifetime *lifetime)
 {
-    return !outlives(lifetime, lifetime->run_end);
+    return lifetime->death <= lifetime->run_end;
 }
 
 static bool is_short_lived(const struct lifetime *lifetime)
 {
     if (lifetime->born == PHASE_UNKNOWN)
-        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after &&
-               lifetime->after->phase == PHASE_FORWARD &&
+        return lifetime->birth == EVENT_BEFORE && pass_is(lifetime->after, PHASE_FORWARD) &&
                lifetime_death_phase(lifetime) == PHASE_FORWARD &&
-               !outlives(lifetime, lifetime->after->last);
-    return lifetime->block->free_event != EVENT_NEVER || lifetime->before;
+               lifetime->death <= lifetime->after->last;
+    return lifetime->death != EVENT_NEVER || lifetime->before;
 }
 
 const struct rule rule_workspace_frames = {"made or freed by cuBLAS's handle", CATEGORY_WORKSPACE,
                                            .test = is_workspace_by_frames};
 const struct rule rule_gradient_bucket = {"made by DDP and kept for backward",
                                           CATEGORY_COMMUNICATION, .traits = TRAIT_BUCKETS,
-                                          .test = is_gradient_bucket};
+                                          .test = reaches_backward};
 const struct rule rule_gathered_weights = {"gathered by FSDP or replicated by DataParallel",
                                            CATEGORY_PARAMETERS, "gathered",
                                            .traits = TRAIT_GATHERS_WEIGHTS};

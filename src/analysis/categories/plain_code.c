@@ -20,8 +20,7 @@ struct origins {
 static struct origin *origin_of(struct origins *origins, const struct lifetime *lifetime)
 {
     const struct block *block = lifetime->block;
-    uint64_t key =
-        lifetime->labeller->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
+    uint64_t key = lifetime->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
     int64_t at = *map_at(&origins->index, key, (int64_t)origins->list.count);
 
     if (at == (int64_t)origins->list.count)
@@ -31,16 +30,16 @@ static struct origin *origin_of(struct origins *origins, const struct lifetime *
 
 static void note(struct origin *origin, const struct lifetime *lifetime)
 {
-    bool follows_forward = lifetime->before && lifetime->before->phase == PHASE_FORWARD;
-    bool precedes_forward = lifetime->after && lifetime->after->phase == PHASE_FORWARD;
+    bool follows_forward = pass_is(lifetime->before, PHASE_FORWARD);
+    bool precedes_forward = pass_is(lifetime->after, PHASE_FORWARD);
 
     /* What came before a partial trace is not known. */
-    if (!lifetime->before && lifetime->labeller->trace->digest.history != HISTORY_WHOLE)
+    if (!lifetime->before && lifetime->passes->trace->digest.history != HISTORY_WHOLE)
         return;
-    if (precedes_forward && !follows_forward && lifetime_reaches(lifetime, lifetime->after->first))
+    if (precedes_forward && !follows_forward && lifetime->death >= lifetime->after->first)
         origin->loads_batches = true;
     origin->handles_results |= follows_forward && !precedes_forward;
-    if (lifetime->before != origin->last_gap && lifetime->block->free_event == EVENT_NEVER) {
+    if (lifetime->before != origin->last_gap && lifetime->death == EVENT_NEVER) {
         origin->last_gap = lifetime->before;
         origin->gaps_with_kept_blocks++;
     }
@@ -51,23 +50,22 @@ static bool is_kept_for_backward(const struct lifetime *lifetime, const struct o
     if (lifetime->born == PHASE_UNKNOWN)
         return lifetime_death_phase(lifetime) == PHASE_BACKWARD;
     if (!lifetime->before || lifetime->before->phase != PHASE_FORWARD)
-        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after &&
-               lifetime->after->phase == PHASE_BACKWARD &&
+        return lifetime->birth == EVENT_BEFORE && pass_is(lifetime->after, PHASE_BACKWARD) &&
                lifetime_death_phase(lifetime) == PHASE_BACKWARD;
-    if (lifetime->after && lifetime->after->phase == PHASE_BACKWARD)
-        return lifetime_reaches(lifetime, lifetime->after->first);
+    if (pass_is(lifetime->after, PHASE_BACKWARD))
+        return lifetime->death >= lifetime->after->first;
     return lifetime->before->is_differentiated &&
            lifetime_death_phase(lifetime) == PHASE_BACKWARD && !origin->loads_batches;
 }
 
 static bool feeds_forward(const struct lifetime *lifetime, const struct origin *origin)
 {
-    if (lifetime->before && lifetime->before->phase == PHASE_FORWARD && origin->handles_results &&
+    if (pass_is(lifetime->before, PHASE_FORWARD) && origin->handles_results &&
         !origin->loads_batches)
         return false;
     if (lifetime->next_forward == EVENT_NEVER)
-        return lifetime->block->free_event == EVENT_NEVER && origin->loads_batches;
-    return lifetime_reaches(lifetime, lifetime->next_forward);
+        return lifetime->death == EVENT_NEVER && origin->loads_batches;
+    return lifetime->death >= lifetime->next_forward;
 }
 
 static void search(struct labeller *labeller);

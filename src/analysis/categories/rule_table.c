@@ -20,6 +20,8 @@ static const char *const names[] = {
 #include "analysis/categories/rules.def"
 };
 
+_Static_assert(COUNT_OF(rule_table) <= 64, "labeller.c has a bit for each rule");
+
 size_t rule_count(void)
 {
     return COUNT_OF(rule_table);

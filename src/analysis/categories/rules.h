@@ -30,7 +30,9 @@ struct labeller {
 /* What is known of one block. */
 struct lifetime {
     const struct labeller *labeller;
+    const struct passes *passes;
     const struct block *block;
+    int32_t birth, death;    /* its events; a block is live at the dump if `death` is EVENT_NEVER */
     uint32_t traits;         /* of the stack that made it */
     enum phase born;         /* PHASE_BETWEEN in plain code; PHASE_UNKNOWN without evidence */
     const struct pass *pass; /* that it was born in; else NULL */
@@ -61,8 +63,6 @@ struct rule {
 extern const struct rule *const rule_table[];
 
 struct lifetime lifetime_of(struct labeller *labeller, const struct block *block);
-/* Whether it is live at the event or, for EVENT_NEVER, at the dump. */
-bool lifetime_reaches(const struct lifetime *lifetime, int32_t event);
 /* PHASE_BETWEEN outside passes, and PHASE_UNKNOWN if it is never freed. */
 enum phase lifetime_death_phase(const struct lifetime *lifetime);
 /* The stack recorded with its free; STACK_EMPTY if there is none. */

@@ -49,15 +49,15 @@ static struct block *partner_of(struct trace *trace, struct block *block)
 static bool has_proved_lasting(const struct lifetime *lifetime)
 {
     const struct pass *pass = lifetime->pass;
-    const struct passes *passes = lifetime->labeller->passes;
+    const struct passes *passes = lifetime->passes;
 
     if (!pass)
-        return lifetime->block->alloc_event == EVENT_BEFORE && lifetime->after;
+        return lifetime->birth == EVENT_BEFORE && lifetime->after;
     if ((lifetime->born == PHASE_FORWARD ? lifetime->next_forward : lifetime->next_backward) !=
         EVENT_NEVER)
         return true;
     /* The only pass of its kind, if it is also the job's first. */
-    return lifetime->labeller->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
+    return lifetime->passes->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
            pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
 }
 

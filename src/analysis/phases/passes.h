@@ -54,6 +54,11 @@ static inline size_t passes_begun_near(const pass_list *list, int32_t event, siz
     return *last_answer;
 }
 
+static inline bool pass_is(const struct pass *pass, enum phase phase)
+{
+    return pass && pass->phase == phase;
+}
+
 /* NULL between passes. */
 const struct pass *pass_at(const pass_list *list, int32_t event);
 

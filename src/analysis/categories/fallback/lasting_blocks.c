@@ -1,6 +1,5 @@
 /* The lasting blocks from before the first pass that neither stacks nor sizes explain. */
 #include "analysis/categories/fallback/size_set.h"
-#include "analysis/categories/rules.h"
 
 enum {
     MOST_FIXED_INPUTS = 4,          /* data, targets, a mask, positions; a model has more tensors */
@@ -33,8 +32,7 @@ static bool loads_batches(struct labeller *labeller)
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
         if (lifetime.born == PHASE_BETWEEN && (*item)->requested_bytes > SCALAR_BYTES &&
-            lifetime.next_forward != EVENT_NEVER &&
-            lifetime_reaches(&lifetime, lifetime.next_forward) &&
+            lifetime.next_forward != EVENT_NEVER && lifetime.death >= lifetime.next_forward &&
             lifetime.after->phase == PHASE_FORWARD)
             return true;
     }
@@ -62,11 +60,9 @@ static void search_batch(struct labeller *labeller)
  * with their gradients or state. Repeated layers look the same, so this proves nothing. */
 static bool may_hold_copies(const block_list *blocks)
 {
-    struct size_set set = {0};
+    struct size_set set = size_set_of_unlabelled(blocks);
     int64_t in_pairs = 0, in_triples = 0;
 
-    VEC_EACH (struct block *const, item, blocks)
-        size_set_add(&set, (*item)->requested_bytes, 1);
     VEC_EACH (const struct size_count, size, &set.sizes) {
         in_pairs += size->count % 2 ? 0 : size->count * size->bytes;
         in_triples += size->count % 3 ? 0 : size->count * size->bytes;

@@ -28,14 +28,9 @@ static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum pha
 static uint64_t own_key(enum match match, const struct lifetime *lifetime)
 {
     uint32_t stack =
-        lifetime->labeller->passes->has_free_stacks ? lifetime_free_stack(lifetime) : STACK_EMPTY;
+        lifetime->passes->has_free_stacks ? lifetime_free_stack(lifetime) : STACK_EMPTY;
 
     return key_of(match, lifetime->block->requested_bytes, stack, lifetime_death_phase(lifetime));
-}
-
-static int64_t age_at_death(const struct block *block)
-{
-    return (int64_t)block->free_event - block->alloc_event;
 }
 
 static void offer(struct search *search, uint64_t key, const struct block *block)
@@ -43,13 +38,14 @@ static void offer(struct search *search, uint64_t key, const struct block *block
     const struct block *blocks = search->labeller->trace->blocks.items;
     int64_t *best = map_find(&search->longest_lived, key);
 
-    if (best && (*best < 0 || age_at_death(block) > age_at_death(&blocks[*best])))
+    if (best && (*best < 0 || (int64_t)block->free_event - block->alloc_event >
+                                  (int64_t)blocks[*best].free_event - blocks[*best].alloc_event))
         *best = block - blocks;
 }
 
 static void offer_in_every_way(struct search *search, const struct block *block)
 {
-    struct lifetime lifetime = {search->labeller, block, .pass = NULL};
+    struct lifetime lifetime = lifetime_of(search->labeller, block);
     bool is_kept = block->free_event == EVENT_NEVER;
 
     if (block->alloc_event == EVENT_BEFORE || block->category == CATEGORY_WORKSPACE)
@@ -63,8 +59,7 @@ static void offer_in_every_way(struct search *search, const struct block *block)
     /* In `x = f(x)`, the line that made the last block frees the ones before it. */
     if (is_kept && block->stack != STACK_EMPTY)
         offer(search,
-              key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack,
-                     lifetime_of(search->labeller, block).born),
+              key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack, lifetime.born),
               block);
 }
 
@@ -81,10 +76,10 @@ static const struct block *find_counterpart(const struct search *search,
         int64_t bytes = lifetime->block->requested_bytes;
         if (match == SAME_DEATH && llabs(traced->requested_bytes - bytes) > bytes / 2)
             continue;
-        if (match == SAME_SIZE && (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
-                                   (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
-                                    lifetime->block->free_event <= lifetime->after->last &&
-                                    traced->category != CATEGORY_KV_CACHE)))
+        if (match == SAME_SIZE &&
+            (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
+             (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
+              lifetime->death <= lifetime->after->last && traced->category != CATEGORY_KV_CACHE)))
             continue;
         return traced;
     }
@@ -113,8 +108,8 @@ static void search_counterparts(struct labeller *labeller)
 
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
-        if (lifetime.block->alloc_event != EVENT_BEFORE || lifetime.born != PHASE_UNKNOWN ||
-            !passes->count || lifetime.block->free_event > VEC_LAST(passes)->last)
+        if (lifetime.birth != EVENT_BEFORE || lifetime.born != PHASE_UNKNOWN || !passes->count ||
+            lifetime.death > VEC_LAST(passes)->last)
             continue;
         for (enum match match = 0; match < MATCHES; match++)
             map_at(&search.longest_lived, own_key(match, &lifetime), -1);

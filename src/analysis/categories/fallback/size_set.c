@@ -18,6 +18,16 @@ int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count)
     return set->sizes.items[at].count += count;
 }
 
+struct size_set size_set_of_unlabelled(const block_list *blocks)
+{
+    struct size_set sizes = {0};
+
+    VEC_EACH (struct block *const, item, blocks)
+        if (block_is_unlabelled(*item))
+            size_set_add(&sizes, (*item)->requested_bytes, 1);
+    return sizes;
+}
+
 void size_set_release(struct size_set *set)
 {
     VEC_RELEASE(&set->sizes);

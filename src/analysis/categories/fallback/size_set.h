@@ -2,8 +2,7 @@
 #ifndef ANALYSIS_CATEGORIES_FALLBACK_SIZE_SET_H
 #define ANALYSIS_CATEGORIES_FALLBACK_SIZE_SET_H
 
-#include "base/map.h"
-#include "base/vec.h"
+#include "analysis/categories/rules.h"
 
 struct size_count {
     int64_t bytes, count;
@@ -18,6 +17,7 @@ struct size_set {
 int64_t size_set_count(const struct size_set *set, int64_t bytes);
 /* Returns the size's new count. `count` may be negative. */
 int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count);
+struct size_set size_set_of_unlabelled(const block_list *blocks);
 /* Leaves it empty. */
 void size_set_release(struct size_set *set);
 

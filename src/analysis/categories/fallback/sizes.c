@@ -186,16 +186,6 @@ static struct size_set missing_parameters(const struct matcher *matcher)
     return missing;
 }
 
-static struct size_set unlabelled_sizes(const block_list *group)
-{
-    struct size_set sizes = {0};
-
-    VEC_EACH (struct block *const, item, group)
-        if (block_is_unlabelled(*item))
-            size_set_add(&sizes, (*item)->requested_bytes, 1);
-    return sizes;
-}
-
 /* One of `copies` equal sets. A stray pair of blocks, such as two workspaces, is left out if the
  * set is nearer the shapes' total without it. */
 static struct size_set one_of(const struct size_set *present, int copies,
@@ -216,7 +206,7 @@ static struct size_set one_of(const struct size_set *present, int copies,
  * If the group lacks the shapes, but has several equal sets of that total, those take over. */
 static bool reshape(struct matcher *matcher, const block_list *group)
 {
-    struct size_set present = unlabelled_sizes(group);
+    struct size_set present = size_set_of_unlabelled(group);
     int64_t total = matcher->shapes.bytes, matched = 0;
     bool found = false;
 
@@ -295,14 +285,14 @@ static bool is_candidate(const struct lifetime *lifetime)
     if (lifetime->pass)
         return false;
     /* State that an optimizer replaces in each step lives through just one backward pass. */
-    return lifetime_is_lasting(lifetime) || (lifetime->born != PHASE_UNKNOWN &&
-                                             lifetime_reaches(lifetime, lifetime->next_backward) &&
-                                             lifetime_death_phase(lifetime) != PHASE_BACKWARD);
+    return lifetime_is_lasting(lifetime) ||
+           (lifetime->born != PHASE_UNKNOWN && lifetime->death >= lifetime->next_backward &&
+            lifetime_death_phase(lifetime) != PHASE_BACKWARD);
 }
 
 static void find_shapes(struct matcher *matcher, const block_list *first_group)
 {
-    struct size_set lasting = unlabelled_sizes(first_group);
+    struct size_set lasting = size_set_of_unlabelled(first_group);
     int64_t state_bytes = 0;
     bool has_older_gradients = false;
 
