@@ -34,6 +34,13 @@
     for (type * item, *const *item##_at = (vec)->items;                                            \
          item##_at && item##_at < (vec)->items + (vec)->count && (item = *item##_at); item##_at++)
 
+/* Declares `index`, and bisects for the first at which `test` holds, as it must for all later ones.
+ * It is the count if there is none. */
+#define VEC_BISECT(index, vec, test)                                                               \
+    size_t index = 0;                                                                              \
+    for (size_t low = 0, high = (vec)->count; (index = low + (high - low) / 2) < high;)            \
+    (test) ? (high = index) : (low = index + 1)
+
 #define VEC_SORT(vec, compare)                                                                     \
     ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
 

@@ -6,16 +6,8 @@
 
 size_t passes_begun(const pass_list *list, int32_t event)
 {
-    size_t low = 0, high = list->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].first <= event)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    VEC_BISECT(begun, list, list->items[begun].first > event);
+    return begun;
 }
 
 const struct pass *pass_at(const pass_list *list, int32_t event)

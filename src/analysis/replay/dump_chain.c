@@ -177,18 +177,19 @@ static void append_events(const struct transfer *transfer, int64_t shared)
     append_annotations(transfer, drift);
 }
 
-/* Past dumps are numbered from 1 in order of arrival until the chain ends. */
-static void retire_state(struct trace *trace, struct trace *past, int64_t number)
+/* Moves the dumped state. Past dumps are numbered from 1 in order of arrival until the chain ends,
+ * and then back from the last; `dumps` is how many there are. */
+static void move_state(struct trace *from, struct trace *to, int64_t dumps)
 {
-    VEC_EACH (struct dumped_segment, segment, &trace->segments) {
-        segment->dump = number;
-        VEC_PUSH(&past->segments, *segment);
+    VEC_EACH (struct dumped_segment, segment, &from->segments) {
+        segment->dump = segment->dump ? larger(dumps - segment->dump, 1) : dumps;
+        VEC_PUSH(&to->segments, *segment);
     }
-    VEC_EACH (struct dumped_block, block, &trace->dumped_blocks) {
-        block->dump = number;
-        VEC_PUSH(&past->dumped_blocks, *block);
+    VEC_EACH (struct dumped_block, block, &from->dumped_blocks) {
+        block->dump = block->dump ? larger(dumps - block->dump, 1) : dumps;
+        VEC_PUSH(&to->dumped_blocks, *block);
     }
-    trace->segments.count = trace->dumped_blocks.count = 0;
+    from->segments.count = from->dumped_blocks.count = 0;
 }
 
 static void copy_state(const struct transfer *transfer, bool is_latest)
@@ -227,7 +228,7 @@ static bool add_trace(const struct transfer *transfer)
     if (start < 0 && to->has_history)
         bridge_gap(transfer);
     append_events(transfer, shared);
-    retire_state(to, transfer->past, transfer->earlier_dumps);
+    move_state(to, transfer->past, transfer->earlier_dumps);
     copy_state(transfer, true);
     trace_finish(to);
     return true;
@@ -282,16 +283,8 @@ struct snapshot *dump_chain_finish(struct dump_chain *chain)
     struct snapshot *merged = chain->merged;
 
     for (size_t i = 0; merged && i < merged->traces.count; i++) {
-        struct trace *trace = merged->traces.items[i],
-                     *past = snapshot_trace(chain->past, trace->device);
-        VEC_EACH (struct dumped_segment, segment, &past->segments) {
-            segment->dump = larger(merged->dumps - segment->dump, 1);
-            VEC_PUSH(&trace->segments, *segment);
-        }
-        VEC_EACH (struct dumped_block, block, &past->dumped_blocks) {
-            block->dump = larger(merged->dumps - block->dump, 1);
-            VEC_PUSH(&trace->dumped_blocks, *block);
-        }
+        struct trace *trace = merged->traces.items[i];
+        move_state(snapshot_trace(chain->past, trace->device), trace, merged->dumps);
         trace_reopen(trace);
         trace_finish(trace);
     }

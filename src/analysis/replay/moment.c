@@ -59,31 +59,16 @@ int when_parse(const char *text, struct when *out, struct error *err)
 
 const struct span *span_at_event(const struct trace *trace, int64_t event)
 {
-    size_t low = 0, high = trace->spans.count;
+    VEC_BISECT(i, &trace->spans, trace->spans.items[i].last_event >= event);
+    bool inside = i < trace->spans.count && trace->spans.items[i].first_event <= event;
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (trace->spans.items[middle].last_event >= event)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    bool inside = low < trace->spans.count && trace->spans.items[low].first_event <= event;
-    return inside ? &trace->spans.items[low] : NULL;
+    return inside ? &trace->spans.items[i] : NULL;
 }
 
 int64_t moment_event_at_time(const struct trace *trace, int64_t time_us)
 {
-    size_t low = 0, high = trace->events.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (trace->events.items[middle].time_us > time_us)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return (int64_t)low - 1;
+    VEC_BISECT(later, &trace->events, trace->events.items[later].time_us > time_us);
+    return (int64_t)later - 1;
 }
 
 static void count_blocks(const struct trace *trace, const struct layout *layout,

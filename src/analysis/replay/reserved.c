@@ -4,16 +4,8 @@
 
 static size_t first_ending_after(const reserved_set *set, uint64_t address)
 {
-    size_t low = 0, high = set->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->items[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    VEC_BISECT(index, set, set->items[index].end > address);
+    return index;
 }
 
 const struct reserved_range *reserved_find(const reserved_set *set, uint64_t address)

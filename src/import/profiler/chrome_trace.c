@@ -50,6 +50,11 @@ static const char *keep_string(struct trace_reader *reader, struct json_span raw
                : NULL;
 }
 
+static int64_t member_up_to(struct json_span text, const char *key, int64_t most)
+{
+    return activity_up_to(trace_event_number(text, key, 0), most);
+}
+
 static bool is_size_or_absent(int64_t bytes)
 {
     return activity_up_to(bytes, MAX_SIZE_BYTES) == bytes;
@@ -66,9 +71,8 @@ static void read_memory_event(struct trace_reader *reader, struct json_span text
     struct memory_event event = {
         .time_ns = trace_event_number(text, "\"ts\"", 3),
         .position = (int64_t)reader->events.count,
-        .pid = activity_up_to(trace_event_number(text, "\"pid\"", 0), UINT32_MAX),
-        .device =
-            activity_up_to(trace_event_number(text, "\"Device Id\"", 0), SNAPSHOT_MAX_DEVICES - 1),
+        .pid = member_up_to(text, "\"pid\"", UINT32_MAX),
+        .device = member_up_to(text, "\"Device Id\"", SNAPSHOT_MAX_DEVICES - 1),
         .address = trace_event_number(text, "\"Addr\"", 0),
         .change_bytes = trace_event_number(text, "\"Bytes\"", 0),
         .allocated_bytes = trace_event_number(text, "\"Total Allocated\"", 0),
@@ -113,7 +117,7 @@ static void read_annotation(struct trace_reader *reader, struct json_span text,
     range->time.ns = start_ns;
     if (duration_ns >= 0 && !__builtin_add_overflow(start_ns, duration_ns, &end_ns))
         range->end_ns = end_ns;
-    range->pid = activity_up_to(trace_event_number(text, "\"pid\"", 0), UINT32_MAX);
+    range->pid = member_up_to(text, "\"pid\"", UINT32_MAX);
     range->name = keep_string(reader, name);
 }
 
@@ -141,11 +145,9 @@ static void read_devices(struct trace_reader *reader)
         struct json_span text = json_raw(&reader->scan);
         struct logged_gpu gpu = logged_gpu_missing;
 
-        gpu.device =
-            activity_up_to(trace_event_number(text, "\"id\"", 0), SNAPSHOT_MAX_DEVICES - 1);
+        gpu.device = member_up_to(text, "\"id\"", SNAPSHOT_MAX_DEVICES - 1);
         gpu.name = keep_string(reader, trace_event_string(text, "\"name\""));
-        gpu.total_bytes =
-            activity_up_to(trace_event_number(text, "\"totalGlobalMem\"", 0), MAX_SIZE_BYTES);
+        gpu.total_bytes = member_up_to(text, "\"totalGlobalMem\"", MAX_SIZE_BYTES);
         if (known(gpu.device) && reader->gpus.count < SNAPSHOT_MAX_DEVICES)
             VEC_PUSH(&reader->gpus, gpu);
     }
@@ -172,8 +174,7 @@ static void read_members(struct trace_reader *reader)
         else if (json_is(key, "baseTimeNanoseconds"))
             reader->base_ns = larger(read_integer(scan, INT64_MAX), 0);
         else if (json_is(key, "distributedInfo"))
-            reader->rank =
-                activity_up_to(trace_event_number(json_raw(scan), "\"rank\"", 0), INT32_MAX);
+            reader->rank = member_up_to(json_raw(scan), "\"rank\"", INT32_MAX);
         else if (json_is(key, "host_name"))
             reader->host = keep_string(reader, json_raw(scan));
         else if (json_is(key, "cuda_runtime_version"))

@@ -8,20 +8,13 @@
 
 enum { MAX_DUMPED_BLOCKS = 1 << 24, MAX_SETTINGS = 4096 };
 
-static int read_state(const struct builder *builder, struct value value, int64_t *state,
-                      struct error *err)
+static int64_t state_named(const char *name)
 {
-    const char *name = value_string(&builder->values, value);
-
-    if (same_string(name, "inactive"))
-        *state = BLOCK_INACTIVE;
-    else if (same_string(name, "active_allocated"))
-        *state = BLOCK_ALLOCATED;
-    else if (same_string(name, "active_pending_free") || same_string(name, "active_awaiting_free"))
-        *state = BLOCK_PENDING_FREE;
-    else
-        return error_set(err, "a block has the unknown state '%.60s'", name ? name : "");
-    return 0;
+    if (same_string(name, "active_pending_free") || same_string(name, "active_awaiting_free"))
+        return BLOCK_PENDING_FREE;
+    if (same_string(name, "active_allocated"))
+        return BLOCK_ALLOCATED;
+    return same_string(name, "inactive") ? BLOCK_INACTIVE : NO_VALUE;
 }
 
 /* `block` comes with the address at which the previous one ended, for layouts that give none. */
@@ -40,9 +33,11 @@ static int read_block(struct builder *builder, struct items members, struct dump
     if (requested.type == VALUE_NONE)
         requested = value_member(origin, WORD_real_size);
     if (builder_number(value_member(members, WORD_size), "size", MAX_SIZE_BYTES, NO_VALUE,
-                       &block->size_bytes, err) < 0 ||
-        read_state(builder, value_member(members, WORD_state), &block->state, err) < 0)
+                       &block->size_bytes, err) < 0)
         return -1;
+    const char *state = value_string(values, value_member(members, WORD_state));
+    if (!known(block->state = state_named(state)))
+        return error_set(err, "a block has the unknown state '%.60s'", state ? state : "");
     if (!known(block->size_bytes))
         return error_set(err, "a block has no 'size'");
     block->requested_bytes = NO_VALUE; /* a free block's request and frames are stale */

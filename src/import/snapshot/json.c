@@ -154,9 +154,7 @@ static struct value read_traces(struct reader *reader)
 
 static struct value read_container(struct reader *reader, char bracket)
 {
-    struct values *values = &reader->builder.values;
     value_list items = {0};
-    struct value value;
 
     if (bracket == '{') {
         read_members(reader, &items);
@@ -166,13 +164,9 @@ static struct value read_container(struct reader *reader, char bracket)
             VEC_PUSH(&items, item);
         }
     }
-    if (items.count == 2 && items.items[0].type == VALUE_INTEGER &&
-        items.items[1].type == VALUE_INTEGER) {
-        value = value_new_pair(values, items.items[0].as, items.items[1].as);
-    } else {
-        value = value_new_container(values, bracket == '{' ? VALUE_DICT : VALUE_LIST);
-        value_extend(values, value, (struct items){items.items, items.count});
-    }
+    struct value value =
+        value_new_filled(&reader->builder.values, bracket == '{' ? VALUE_DICT : VALUE_LIST,
+                         (struct items){items.items, items.count});
     VEC_RELEASE(&items);
     return value;
 }

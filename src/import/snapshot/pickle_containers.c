@@ -148,16 +148,8 @@ int pickle_append(struct machine *machine, struct items items)
 
 int pickle_make_tuple(struct machine *machine, struct items items)
 {
-    struct values *values = &machine->builder.values;
-    struct value tuple;
+    struct value tuple = value_new_filled(&machine->builder.values, VALUE_LIST, items);
 
-    if (items.count == 2 && items.values[0].type == VALUE_INTEGER &&
-        items.values[1].type == VALUE_INTEGER) {
-        tuple = value_new_pair(values, items.values[0].as, items.values[1].as);
-    } else {
-        tuple = value_new_container(values, VALUE_LIST);
-        value_extend(values, tuple, items);
-    }
     VEC_PUSH(&machine->stack, tuple);
     return 0;
 }

@@ -29,13 +29,6 @@ struct value value_new_string(struct values *values, const void *bytes, size_t l
     return (struct value){VALUE_STRING, 0, intern_bytes(&values->strings, bytes, length)};
 }
 
-struct value value_new_pair(struct values *values, int64_t first, int64_t second)
-{
-    struct pool_id pair = {first, second};
-
-    return (struct value){VALUE_PAIR, 0, intern_bytes(&values->pairs, &pair, sizeof pair)};
-}
-
 struct value value_new_container(struct values *values, enum value_type type)
 {
     VEC_PUSH(&values->containers, (value_list){0});
@@ -51,6 +44,19 @@ void value_extend(struct values *values, struct value container, struct items it
     VEC_RESERVE(list, list->count + items.count);
     memcpy(list->items + list->count, items.values, items.count * sizeof *items.values);
     list->count += items.count;
+}
+
+struct value value_new_filled(struct values *values, enum value_type type, struct items items)
+{
+    if (items.count == 2 && items.values[0].type == VALUE_INTEGER &&
+        items.values[1].type == VALUE_INTEGER) {
+        struct pool_id pair = {items.values[0].as, items.values[1].as};
+        return (struct value){VALUE_PAIR, 0, intern_bytes(&values->pairs, &pair, sizeof pair)};
+    }
+    struct value container = value_new_container(values, type);
+
+    value_extend(values, container, items);
+    return container;
 }
 
 struct items value_items(const struct values *values, struct value value, enum value_type type)

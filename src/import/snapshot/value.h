@@ -66,8 +66,9 @@ void values_init(struct values *values);
 void values_release(struct values *values);
 
 struct value value_new_string(struct values *values, const void *bytes, size_t length);
-struct value value_new_pair(struct values *values, int64_t first, int64_t second);
 struct value value_new_container(struct values *values, enum value_type type);
+/* A container that takes no more items, or a pair if they are two integers. */
+struct value value_new_filled(struct values *values, enum value_type type, struct items items);
 void value_extend(struct values *values, struct value container, struct items items);
 
 /* Valid until that container is extended; empty for anything but a container of that type. */

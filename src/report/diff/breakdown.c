@@ -12,15 +12,6 @@ static bool has_categories(const struct side *side)
     return sum == side->bytes[METRIC_REQUESTED];
 }
 
-/* Unless both sides know their categories, all of each is unknown. */
-static int64_t category_bytes(const struct comparison *comparison, const struct side *side,
-                              int category)
-{
-    if (has_categories(&comparison->before) && has_categories(&comparison->after))
-        return side->moment.category_bytes[category];
-    return category == CATEGORY_UNKNOWN ? side->bytes[METRIC_REQUESTED] : 0;
-}
-
 struct category_change {
     int category;
     int64_t before_bytes, after_bytes, delta_bytes;
@@ -35,23 +26,6 @@ static int largest_first(const void *a, const void *b)
                : COMPARE(x->category, y->category);
 }
 
-static void put_category(const struct comparison *comparison, const struct category_change *change,
-                         struct table *table)
-{
-    const char *name = category_name(comparison->rules, change->category);
-
-    table_put_text(table, name);
-    table_put_integer(table, change->before_bytes);
-    table_put_integer(table, change->after_bytes);
-    table_put_integer(table, change->delta_bytes);
-    if (!known(change->before_bytes) || !known(change->after_bytes))
-        table_add_note(table,
-                       "The recording of %s cannot reveal %s: any that it has stand in "
-                       "other rows, so this change may be none.",
-                       (known(change->before_bytes) ? comparison->after : comparison->before).label,
-                       name);
-}
-
 void comparison_report_categories(const struct comparison *comparison, struct result *result)
 {
     static const struct column name = {"category", NULL, COLUMN_TEXT, NAMES_CATEGORY};
@@ -62,19 +36,39 @@ void comparison_report_categories(const struct comparison *comparison, struct re
     change_add_columns(table, IS_SUMMED);
     if (!known(comparison_delta(comparison, METRIC_REQUESTED)))
         return;
-    if (!has_categories(&comparison->before) || !has_categories(&comparison->after))
-        table->layout = LAYOUT_NONE;
+    /* Unless both sides know their categories, all of each is unknown. */
+    int64_t of_before[MAX_CATEGORIES] = {[CATEGORY_UNKNOWN] =
+                                             comparison->before.bytes[METRIC_REQUESTED]};
+    int64_t of_after[MAX_CATEGORIES] = {[CATEGORY_UNKNOWN] =
+                                            comparison->after.bytes[METRIC_REQUESTED]};
+    bool both_know = has_categories(&comparison->before) && has_categories(&comparison->after);
+
+    table->layout = both_know ? LAYOUT_GRID : LAYOUT_NONE;
     for (int category = 0; category < category_count(comparison->rules); category++) {
-        int64_t before = category_bytes(comparison, &comparison->before, category);
-        int64_t after = category_bytes(comparison, &comparison->after, category);
+        int64_t before =
+            (both_know ? comparison->before.moment.category_bytes : of_before)[category];
+        int64_t after = (both_know ? comparison->after.moment.category_bytes : of_after)[category];
 
         if (before > 0 || after > 0)
             VEC_PUSH(&changes, (struct category_change){category, before, after,
                                                         larger(after, 0) - larger(before, 0)});
     }
     VEC_SORT(&changes, largest_first);
-    VEC_EACH (const struct category_change, change, &changes)
-        put_category(comparison, change, table);
+    VEC_EACH (const struct category_change, change, &changes) {
+        const char *category = category_name(comparison->rules, change->category);
+
+        table_put_text(table, category);
+        table_put_integer(table, change->before_bytes);
+        table_put_integer(table, change->after_bytes);
+        table_put_integer(table, change->delta_bytes);
+        if (!known(change->before_bytes) || !known(change->after_bytes))
+            table_add_note(
+                table,
+                "The recording of %s cannot reveal %s: any that it has stand in "
+                "other rows, so this change may be none.",
+                (known(change->before_bytes) ? comparison->after : comparison->before).label,
+                category);
+    }
     VEC_RELEASE(&changes);
 }
 

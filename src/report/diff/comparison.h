@@ -30,6 +30,11 @@ int comparison_measure(struct comparison *comparison, const struct request *requ
                        struct result *result, struct error *err);
 void comparison_release(struct comparison *comparison);
 
+static inline struct trace *side_trace(const struct side *side)
+{
+    return side->allocator ? side->allocator->trace : NULL;
+}
+
 /* Whether all that it knows of its allocator is one state: at a dump, or at an OOM. */
 bool side_lacks_peak(const struct side *side);
 

@@ -15,65 +15,43 @@ struct pair {
 
 typedef VEC(struct pair) pair_list;
 
-/* Appends what identifies an item, or nothing if the item lacks it. */
-typedef void key_writer(const void *item, struct text *key);
-
-/* Moves each lone item of the after side to the first lone one of the before side with its key. */
-static void pair_by(pair_list *pairs, key_writer *write_key)
+/* Moves each lone item of the after side to the first lone one of the before side that is the same
+ * by the test. */
+static void pair_by(pair_list *pairs, bool (*is_same)(const void *before, const void *after))
 {
-    struct intern keys = {0};
-    struct map waiting = {0};
-    struct text key = {0};
     size_t kept = 0;
 
-    for (size_t i = 0; i < pairs->count; i++) {
-        struct pair pair = pairs->items[i];
+    VEC_EACH (const struct pair, pair, pairs) {
+        struct pair *partner = pair->before ? &pairs->items[kept] : pairs->items;
 
-        text_clear(&key);
-        if (!pair.before || !pair.after)
-            write_key(pair.before ? pair.before : pair.after, &key);
-        uint32_t number = intern_bytes(&keys, text_string(&key), key.length);
-        const int64_t *partner = map_find(&waiting, number);
-
-        if (key.length && pair.before) {
-            map_at(&waiting, number, (int64_t)kept);
-        } else if (key.length && partner) {
-            pairs->items[*partner].after = pair.after;
-            map_remove(&waiting, number);
-            continue;
-        }
-        pairs->items[kept++] = pair;
+        while (partner < &pairs->items[kept] &&
+               (partner->after || !is_same(partner->before, pair->after)))
+            partner++;
+        if (partner < &pairs->items[kept])
+            partner->after = pair->after;
+        else
+            pairs->items[kept++] = *pair;
     }
     pairs->count = kept;
-    intern_release(&keys);
-    map_release(&waiting);
-    text_release(&key);
 }
 
-static void any_key(const void *item, struct text *key)
+static bool same_uuid(const void *before, const void *after)
 {
-    (void)item;
-    text_puts(key, "any");
+    const struct gpu_row *a = before, *b = after;
+
+    return a->uuid && same_string(a->uuid, b->uuid);
 }
 
-static void gpu_uuid(const void *item, struct text *key)
+static bool same_name(const void *before, const void *after)
 {
-    const struct gpu_row *gpu = item;
-
-    text_puts(key, gpu->uuid ? gpu->uuid : "");
+    return same_string(((const struct gpu_row *)before)->gpu, ((const struct gpu_row *)after)->gpu);
 }
 
-static void gpu_index(const void *item, struct text *key)
+static bool same_index(const void *before, const void *after)
 {
-    const struct gpu_row *gpu = item;
+    const struct gpu_row *a = before, *b = after;
 
-    if (known(gpu->index))
-        text_printf(key, "%" PRId64, gpu->index);
-}
-
-static void gpu_name(const void *item, struct text *key)
-{
-    text_puts(key, ((const struct gpu_row *)item)->gpu);
+    return known(a->index) && a->index == b->index;
 }
 
 static bool is_one_run(const struct comparison *comparison)
@@ -95,11 +73,11 @@ static pair_list pair_gpus(const struct comparison *comparison)
         VEC_PUSH(&pairs, (struct pair){gpu, NULL});
     VEC_EACH (const struct gpu_row, gpu, &after->subject->alignment.gpus)
         VEC_PUSH(&pairs, (struct pair){NULL, gpu});
-    if (pairs.count == 2)
-        pair_by(&pairs, any_key);
-    pair_by(&pairs, gpu_uuid);
-    pair_by(&pairs, gpu_name);
-    pair_by(&pairs, gpu_index);
+    if (pairs.count == 2 && pairs.items[0].before && pairs.items[1].after)
+        pairs.items[0].after = pairs.items[--pairs.count].after;
+    pair_by(&pairs, same_uuid);
+    pair_by(&pairs, same_name);
+    pair_by(&pairs, same_index);
     return pairs;
 }
 
@@ -181,19 +159,18 @@ void comparison_report_processes(const struct comparison *comparison, struct res
     intern_release(&names);
 }
 
-static void rank_and_device(const void *item, struct text *key)
+static bool same_rank_and_device(const void *before, const void *after)
 {
-    const struct allocator *allocator = item;
+    const struct allocator *a = before, *b = after;
 
-    text_printf(key, "%" PRId64 " %" PRId64, allocator->rank, allocator->device);
+    return a->rank == b->rank && a->device == b->device;
 }
 
-static void rank_alone(const void *item, struct text *key)
+static bool same_rank(const void *before, const void *after)
 {
-    const struct allocator *allocator = item;
+    const struct allocator *a = before, *b = after;
 
-    if (known(allocator->rank))
-        text_printf(key, "%" PRId64, allocator->rank);
+    return known(a->rank) && a->rank == b->rank;
 }
 
 static int64_t peak_of(const struct allocator *allocator)
@@ -238,8 +215,8 @@ void comparison_report_allocators(const struct comparison *comparison, struct re
         VEC_PUSH(&pairs, (struct pair){allocator, NULL});
     VEC_EACH (const struct allocator, allocator, &after->allocators)
         VEC_PUSH(&pairs, (struct pair){NULL, allocator});
-    pair_by(&pairs, rank_and_device);
-    pair_by(&pairs, rank_alone);
+    pair_by(&pairs, same_rank_and_device);
+    pair_by(&pairs, same_rank);
     VEC_SORT(&pairs, largest_pair_first);
     VEC_EACH (const struct pair, pair, &pairs) {
         const struct allocator *either = pair->after ? pair->after : pair->before;

@@ -32,7 +32,7 @@ static const char *place_of(const struct side *side, struct result *result)
 
 static bool died(const struct side *side)
 {
-    const struct trace *trace = side->allocator ? side->allocator->trace : NULL;
+    const struct trace *trace = side_trace(side);
 
     return trace && trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
 }
@@ -40,7 +40,7 @@ static bool died(const struct side *side)
 static void note_limits(const struct comparison *comparison, const struct side *side,
                         struct result *result)
 {
-    const struct trace *trace = side->allocator ? side->allocator->trace : NULL;
+    const struct trace *trace = side_trace(side);
     const char *name = side->subject->run.name;
 
     if (!trace && side_lacks_peak(side))

@@ -26,10 +26,8 @@ static enum metric most_telling(const struct comparison *comparison)
     return chosen;
 }
 
-static void put_signed(struct text *sentence, int64_t bytes)
-{
-    text_printf(sentence, "%s%s", bytes > 0 ? "+" : "", SIZE_TEXT(bytes));
-}
+/* For a "%s%s". */
+#define SIGNED_SIZE(bytes) (bytes) > 0 ? "+" : "", SIZE_TEXT(bytes)
 
 static int64_t figure(const struct table *table, size_t row, const char *column)
 {
@@ -63,14 +61,12 @@ static const char *blame_rows(const struct table *table, int64_t whole, struct t
         llabs(delta) * 3 < llabs(whole) * 2 ? next_cause(table, first + 1, whole) : rows;
     int64_t named = delta + (second < rows ? figure(table, second, "delta_bytes") : 0);
 
-    text_printf(sentence, ", %s %s (", llabs(named) * 2 > llabs(whole) ? "mostly in" : "led by",
-                table_cell(table, first, 0).text);
-    put_signed(sentence, delta);
-    if (second < rows) {
-        text_printf(sentence, ") and %s (", table_cell(table, second, 0).text);
-        put_signed(sentence, named - delta);
-    }
-    text_puts(sentence, ")");
+    text_printf(sentence, ", %s %s (%s%s)",
+                llabs(named) * 2 > llabs(whole) ? "mostly in" : "led by",
+                table_cell(table, first, 0).text, SIGNED_SIZE(delta));
+    if (second < rows)
+        text_printf(sentence, " and %s (%s%s)", table_cell(table, second, 0).text,
+                    SIGNED_SIZE(named - delta));
     return table_cell(table, first, 0).text;
 }
 
@@ -94,19 +90,6 @@ static void blame_line(const struct comparison *comparison, int category, int64_
         text_printf(sentence, ", above all at %s", worst->place->label);
 }
 
-static void explain_live(const struct comparison *comparison, const struct result *result,
-                         struct text *sentence)
-{
-    int64_t whole = comparison_delta(comparison, METRIC_REQUESTED);
-
-    if (!known(whole) || !whole)
-        return;
-    const char *category = blame_rows(result_table(result, "categories"), whole, sentence);
-
-    blame_line(comparison, category ? category_named(comparison->rules, category) : -1, whole,
-               sentence);
-}
-
 /* Whether the inner metric accounts for less than half of the outer one's change. */
 static bool lies_between(const struct comparison *comparison, enum metric inner, enum metric outer)
 {
@@ -122,11 +105,9 @@ static void explain_gpus(const struct result *result, struct text *sentence)
 
     for (size_t row = 0; row < table_row_count(gpus); row++)
         whole = known_sum(whole, figure(gpus, row, "delta_bytes"));
-    if (known(whole) && table_row_count(gpus) > 1) {
-        text_printf(sentence, ", on the fullest GPU; all %zu together changed by ",
-                    table_row_count(gpus));
-        put_signed(sentence, whole);
-    }
+    if (known(whole) && table_row_count(gpus) > 1)
+        text_printf(sentence, ", on the fullest GPU; all %zu together changed by %s%s",
+                    table_row_count(gpus), SIGNED_SIZE(whole));
     if (known(whole))
         blame_rows(result_table(result, "program_changes"), whole, sentence);
 }
@@ -155,7 +136,14 @@ static void explain(const struct comparison *comparison, enum metric metric,
             text_printf(sentence, ", mostly %s", layers[i].where);
             return;
         }
-    explain_live(comparison, result, sentence);
+    int64_t whole = comparison_delta(comparison, METRIC_REQUESTED);
+
+    if (!known(whole) || !whole)
+        return;
+    const char *category = blame_rows(result_table(result, "categories"), whole, sentence);
+
+    blame_line(comparison, category_named(comparison->rules, category ? category : ""), whole,
+               sentence);
 }
 
 void comparison_add_headline(const struct comparison *comparison, enum metric metric,

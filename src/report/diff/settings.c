@@ -27,7 +27,7 @@ static void put_if_different(struct table *table, const char *name, const char *
 
 static const struct snapshot *snapshot_of(const struct side *side)
 {
-    return side->allocator && side->allocator->trace ? side->allocator->trace->snapshot : NULL;
+    return side_trace(side) ? side_trace(side)->snapshot : NULL;
 }
 
 static const char *property(const struct side *side, const char *key)
@@ -63,17 +63,6 @@ static const char *size_text(int64_t bytes, struct result *result)
     return known(bytes) ? result_printf(result, "%s", SIZE_TEXT(bytes)) : NULL;
 }
 
-static void put_allocators(const struct side *before, const struct side *after, struct table *table)
-{
-    struct result *result = table->result;
-
-    put_if_different(table, "memory cap", size_text(before->allocator->cap_bytes, result),
-                     size_text(after->allocator->cap_bytes, result));
-    put_if_different(table, "allocators",
-                     result_printf(result, "%zu", before->subject->alignment.allocators.count),
-                     result_printf(result, "%zu", after->subject->alignment.allocators.count));
-}
-
 void comparison_report_settings(const struct comparison *comparison, struct result *result)
 {
     const struct side *before = &comparison->before, *after = &comparison->after;
@@ -91,8 +80,13 @@ void comparison_report_settings(const struct comparison *comparison, struct resu
         put_if_different(table, "GPU memory", size_text(before->gpu->total_bytes, result),
                          size_text(after->gpu->total_bytes, result));
     }
-    if (before->allocator && after->allocator)
-        put_allocators(before, after, table);
+    if (before->allocator && after->allocator) {
+        put_if_different(table, "memory cap", size_text(before->allocator->cap_bytes, result),
+                         size_text(after->allocator->cap_bytes, result));
+        put_if_different(table, "allocators",
+                         result_printf(result, "%zu", before->subject->alignment.allocators.count),
+                         result_printf(result, "%zu", after->subject->alignment.allocators.count));
+    }
     if (snapshot_of(before) && snapshot_of(after))
         put_snapshot_settings(snapshot_of(before), snapshot_of(after), table);
 }

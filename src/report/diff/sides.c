@@ -47,14 +47,9 @@ static int choose(struct side *side, struct error *err)
     return 0;
 }
 
-static const struct trace *trace_of(const struct side *side)
-{
-    return side->allocator ? side->allocator->trace : NULL;
-}
-
 static bool is_dump_only(const struct side *side)
 {
-    return trace_of(side) && side->allocator->history == HISTORY_NONE;
+    return side_trace(side) && side->allocator->history == HISTORY_NONE;
 }
 
 static void measure_logged_peaks(struct side *side)
@@ -103,7 +98,7 @@ static int measure_logged_moment(struct side *side, struct error *err)
 
 static struct counters counters_of(const struct side *side, bool of_peaks)
 {
-    const struct trace *trace = trace_of(side);
+    const struct trace *trace = side_trace(side);
 
     if (of_peaks && side->selection.at.kind == WHEN_PEAK && known(side->allocator->peak.allocated))
         return side->allocator->peak;
@@ -131,54 +126,37 @@ static int measure(const struct comparison *comparison, struct side *side, struc
         side->bytes[METRIC_ALLOCATED] = counters.allocated;
         side->bytes[METRIC_RESERVED] = counters.reserved;
     }
+    if (comparison->has_lines) {
+        if (subject_need_history(side->subject, side_trace(side), err) < 0)
+            return -1;
+        inventory_take(side_trace(side), side->moment.event, comparison->rules, &side->inventory);
+    }
     if (kind != WHEN_PEAK && kind != WHEN_PEAK_GPU_USED && !comparison->fell_back)
         return measure_logged_moment(side, err);
     measure_logged_peaks(side);
     return 0;
 }
 
-static int measure_with_lines(struct comparison *comparison, struct side *side, struct error *err)
-{
-    if (!comparison->has_lines)
-        return measure(comparison, side, err);
-    struct trace *trace = side->allocator->trace;
-
-    if (subject_need_history(side->subject, trace, err) < 0 || measure(comparison, side, err) < 0)
-        return -1;
-    inventory_take(trace, side->moment.event, comparison->rules, &side->inventory);
-    return 0;
-}
-
-static void separate(struct text *label)
-{
-    text_puts(label, label->length ? ", " : "");
-}
-
 static const char *label_of(const struct side *side, const struct side *other,
                             struct result *result)
 {
     const struct selection *own = &side->selection, *its = &other->selection;
-    struct when when = own->at;
-    struct text label = {0};
+    struct when at = own->at;
+    struct text label = {0}; /* each part with ", " before it */
 
     if (!same_string(side->subject->run.name, other->subject->run.name))
-        text_puts(&label, side->subject->run.name);
-    if (own->rank != its->rank) {
-        separate(&label);
-        text_printf(&label, "rank %" PRId64, own->rank);
-    }
-    if (own->device != its->device) {
-        separate(&label);
-        text_printf(&label, "device %" PRId64, own->device);
-    }
-    if (when.kind != its->at.kind || when.value != its->at.value) {
-        if (when.kind == WHEN_STEP && when.value < 0 && side->moment.step > 0)
-            when.value = side->moment.step;
-        separate(&label);
-        text_puts(&label, when_label(when, result));
+        text_printf(&label, ", %s", side->subject->run.name);
+    if (own->rank != its->rank)
+        text_printf(&label, ", rank %" PRId64, own->rank);
+    if (own->device != its->device)
+        text_printf(&label, ", device %" PRId64, own->device);
+    if (at.kind != its->at.kind || at.value != its->at.value) {
+        if (at.kind == WHEN_STEP && at.value < 0 && side->moment.step > 0)
+            at.value = side->moment.step;
+        text_printf(&label, ", %s", when_label(at, result));
     }
     const char *text =
-        result_printf(result, "%s", label.length ? text_string(&label) : side->subject->run.name);
+        result_printf(result, "%s", label.length ? label.bytes + 2 : side->subject->run.name);
 
     text_release(&label);
     return text;
@@ -211,7 +189,7 @@ static void choose_moments(struct comparison *comparison)
         before->selection.at.kind = after->selection.at.kind = WHEN_END;
     comparison->of_peaks = gives_peaks(before) && gives_peaks(after);
     comparison->has_lines =
-        trace_of(before) && trace_of(after) && (!peak_of_dump || comparison->fell_back);
+        side_trace(before) && side_trace(after) && (!peak_of_dump || comparison->fell_back);
 }
 
 int comparison_measure(struct comparison *comparison, const struct request *request,
@@ -226,8 +204,7 @@ int comparison_measure(struct comparison *comparison, const struct request *requ
     if (choose(before, err) < 0 || choose(after, err) < 0)
         return -1;
     choose_moments(comparison);
-    if (measure_with_lines(comparison, before, err) < 0 ||
-        measure_with_lines(comparison, after, err) < 0)
+    if (measure(comparison, before, err) < 0 || measure(comparison, after, err) < 0)
         return -1;
     before->label = label_of(before, after, result);
     after->label = label_of(after, before, result);

@@ -1,5 +1,6 @@
 /* --against: published figures beside the measured ones. */
 #include <math.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -73,12 +74,9 @@ static void note_verdict(const struct sheet *sheet, const struct tally *tally, s
     text_release(&differing);
 }
 
-static void list_once(struct intern *seen, struct text *list, const char *name)
+static void list_once(struct text *list, const char *name, struct result *result)
 {
-    size_t before = seen->entries.count;
-
-    intern_string(seen, name);
-    if (seen->entries.count > before)
+    if (!strstr(text_string(list), result_printf(result, "'%s'", name)))
         text_printf(list, "%s'%s'", list->length ? ", " : "", name);
 }
 
@@ -87,7 +85,6 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
     struct table *table = result_add_table(result, "against", "Against the published figures",
                                            columns, COUNT_OF(columns));
     const struct published *published = sheet->request->against;
-    struct intern seen_runs = {0}, seen_columns = {0};
     struct text strange_runs = {0}, strange_columns = {0};
     struct tally tally = {0};
     int rc = 0;
@@ -99,9 +96,9 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
         int field = sheet_field_named(sheet->rules, figure->column);
 
         if (!row)
-            list_once(&seen_runs, &strange_runs, figure->run);
+            list_once(&strange_runs, figure->run, result);
         if (field < 0)
-            list_once(&seen_columns, &strange_columns, figure->column);
+            list_once(&strange_columns, figure->column, result);
         if (row && field >= 0 && sheet->shown[field])
             compare(sheet, row, field, figure, &tally, table);
     }
@@ -120,8 +117,6 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
     else
         rc = error_set(err, "--against: the file has no figure for the columns shown; "
                             "its header must name them as --columns does");
-    intern_release(&seen_runs);
-    intern_release(&seen_columns);
     text_release(&strange_runs);
     text_release(&strange_columns);
     return rc;

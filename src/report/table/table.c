@@ -24,42 +24,6 @@ static const char *brief_title(const struct column *column)
     return NULL;
 }
 
-/* Whether some run has several rows, which its name alone would not tell apart. */
-static bool repeats_runs(const struct sheet *sheet)
-{
-    return sheet->rows.count > sheet->request->subject_count;
-}
-
-static void add_identity_columns(const struct sheet *sheet, struct table *table)
-{
-    if (repeats_runs(sheet))
-        table_add_column(table, (struct column){"label", "run and rank", COLUMN_TEXT, FOR_PEOPLE});
-    table_add_column(
-        table, (struct column){"run", NULL, COLUMN_TEXT, repeats_runs(sheet) ? FOR_SCRIPTS : 0});
-    table_add_column(table, (struct column){"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
-    table_add_column(table, (struct column){"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
-}
-
-static void put_identity(const struct sheet *sheet, const struct sheet_row *row,
-                         struct table *table)
-{
-    if (repeats_runs(sheet))
-        table_put_text(table, run_label(row->subject, row->allocator, table->result));
-    table_put_text(table, row->subject->run.name);
-    table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
-    table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
-}
-
-static void add_field_column(const struct sheet *sheet, int field, unsigned hints,
-                             struct table *table)
-{
-    const char *name =
-        result_printf(table->result, "%s_bytes", sheet_field_name(sheet->rules, field));
-
-    table_add_column(table,
-                     (struct column){name, field_titles[field], COLUMN_BYTES, hints | SHARES_UNIT});
-}
-
 static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts)
 {
     if (field == FIELD_TOTAL)
@@ -81,17 +45,32 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
 static void add_main_table(const struct sheet *sheet, struct result *result)
 {
     struct table *table = result_add_table(result, "table", title_for(sheet, result), NULL, 0);
-    bool has_parts = false;
+    /* Where some run has several rows, its name alone would not tell them apart. */
+    bool repeats_runs = sheet->rows.count > sheet->request->subject_count, has_parts = false;
 
     table->brief_title = brief_title;
     VEC_EACH (const int, field, &sheet->fields)
         has_parts |= *field < FIELD_TOTAL;
-    add_identity_columns(sheet, table);
-    VEC_EACH (const int, field, &sheet->fields)
-        add_field_column(sheet, *field, field_hints(sheet, *field, has_parts), table);
+    if (repeats_runs)
+        table_add_column(table, (struct column){"label", "run and rank", COLUMN_TEXT, FOR_PEOPLE});
+    table_add_column(table,
+                     (struct column){"run", NULL, COLUMN_TEXT, repeats_runs ? FOR_SCRIPTS : 0});
+    table_add_column(table, (struct column){"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
+    table_add_column(table, (struct column){"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
+    VEC_EACH (const int, field, &sheet->fields) {
+        const char *name =
+            result_printf(result, "%s_bytes", sheet_field_name(sheet->rules, *field));
+        table_add_column(table,
+                         (struct column){name, field_titles[*field], COLUMN_BYTES,
+                                         field_hints(sheet, *field, has_parts) | SHARES_UNIT});
+    }
     table_add_column(table, (struct column){"history", NULL, COLUMN_TEXT, FOR_SCRIPTS});
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
-        put_identity(sheet, row, table);
+        if (repeats_runs)
+            table_put_text(table, run_label(row->subject, row->allocator, result));
+        table_put_text(table, row->subject->run.name);
+        table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
+        table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
         VEC_EACH (const int, field, &sheet->fields)
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
