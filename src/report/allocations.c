@@ -39,23 +39,14 @@ static void put_row(struct table *table, const struct allocator *allocator, stru
 {
     struct rule_info rule = rule_info(block->rule);
 
-    table_put_integer(table, block->alloc_event);
-    table_put_integer(table, block->free_event == EVENT_NEVER ? NO_VALUE : block->free_event);
-    table_put_integer(table, block->requested_bytes);
-    table_put_text(table, category_name(rules, block->category));
-    table_put_text(table, rule.name);
-    table_put_text(table, place_of_block(places, block)->label);
-    table_put_text(table, rule.detail);
-    table_put_text(table, rule.evidence);
-    table_put_integer(table, block->weak);
-    table_put_integer(table, block->step ? block->step : NO_VALUE);
-    table_put_text(table, phase_name(block->phase));
-    table_put_integer(table, block->size_bytes);
-    table_put_integer(table, (int64_t)block->address);
-    table_put_integer(table, (int64_t)block->stream);
-    table_put_text(table, allocator->process);
-    table_put_integer(table, allocator->rank);
-    table_put_integer(table, allocator->device);
+    table_put(table, block->alloc_event,
+              block->free_event == EVENT_NEVER ? NO_VALUE : block->free_event,
+              block->requested_bytes, category_name(rules, block->category), rule.name,
+              place_of_block(places, block)->label);
+    table_put(table, rule.detail, rule.evidence, block->weak, block->step ? block->step : NO_VALUE,
+              phase_name(block->phase), block->size_bytes);
+    table_put(table, (int64_t)block->address, (int64_t)block->stream, allocator->process,
+              allocator->rank, allocator->device);
 }
 
 static int compare_births(const void *left, const void *right)

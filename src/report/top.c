@@ -21,19 +21,20 @@ struct top {
 
 static struct table *add_table(const struct top *top, struct result *result)
 {
-    struct text title = {0};
+    struct text names = {0};
 
     for (size_t i = 0; i < top->by.count; i++)
-        text_printf(&title, "%s%s", i ? " / " : "", dimension_name(top->by.items[i]));
+        text_printf(&names, "%s%s", i ? " / " : "", dimension_name(top->by.items[i]));
+    const char *title = result_take(result, &names);
     const struct column columns[] = {
-        {"name", result_printf(result, "%s", text_string(&title)), COLUMN_TEXT, 0},
+        {"name", title, COLUMN_TEXT, 0},
         {"dimension", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
         {"bytes", "requested", COLUMN_BYTES, HAS_BAR | IS_SUMMED},
         {"share_percent", "share", COLUMN_PERCENT, 0},
         {"blocks", NULL, COLUMN_INTEGER, IS_SUMMED},
         {"category", "mostly", COLUMN_TEXT,
-         NAMES_CATEGORY | (strstr(text_string(&title), "category") ? FOR_SCRIPTS : 0)},
+         NAMES_CATEGORY | (strstr(title, "category") ? FOR_SCRIPTS : 0)},
         {"file", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"line", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
         {"function", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -42,7 +43,6 @@ static struct table *add_table(const struct top *top, struct result *result)
     struct table *table = result_add_table(result, "top", NULL, columns, COUNT_OF(columns));
 
     table->layout = LAYOUT_TREE;
-    text_release(&title);
     return table;
 }
 
@@ -51,17 +51,10 @@ static void put_row(const struct top *top, const struct rollup_node *node, size_
 {
     struct table *table = top->table;
 
-    table_put_text(table, node->name);
-    table_put_text(table, dimension_name(node->dimension));
-    table_put_integer(table, (int64_t)depth);
-    table_put_integer(table, node->bytes);
-    table_put_real(table, 100.0 * (double)node->bytes / (double)larger(top->total_bytes, 1));
-    table_put_integer(table, node->blocks);
-    table_put_text(table, node->category < 0 ? NULL : category_name(top->rules, node->category));
-    table_put_text(table, node->place.file);
-    table_put_integer(table, node->place.line);
-    table_put_text(table, node->place.function);
-    table_put_integer(table, folded_rows);
+    table_put(table, node->name, dimension_name(node->dimension), (int64_t)depth, node->bytes,
+              100.0 * (double)node->bytes / (double)larger(top->total_bytes, 1), node->blocks);
+    table_put(table, node->category < 0 ? NULL : category_name(top->rules, node->category),
+              node->place.file, node->place.line, node->place.function, folded_rows);
 }
 
 static size_t rows_shown(const struct top *top, const struct rollup_node *parent, size_t depth)
@@ -107,17 +100,6 @@ static void put_children(const struct top *top, const struct rollup_node *parent
     }
 }
 
-static void add_headline(const struct request *request, const struct allocator *allocator,
-                         const struct moment *moment, const struct rollup_node *root,
-                         struct result *result)
-{
-    const char *whose = run_label(request->subjects[0], allocator, result);
-
-    result_add_headline(result, "%s: %" PRId64 " %s %s %s.", whose, root->blocks,
-                        root->blocks == 1 ? "block holds" : "blocks hold", SIZE_TEXT(root->bytes),
-                        blocks_moment_text(request, allocator, moment, result));
-}
-
 int report_top(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
@@ -140,7 +122,10 @@ int report_top(const struct request *request, struct result *result, struct erro
     top.total_bytes = rollup.root.bytes;
     top.table = add_table(&top, result);
     put_children(&top, &rollup.root, 0);
-    add_headline(request, allocator, &moment, &rollup.root, result);
+    result_add_headline(result, "%s: %" PRId64 " %s %s %s.", run_label(subject, allocator, result),
+                        rollup.root.blocks, rollup.root.blocks == 1 ? "block holds" : "blocks hold",
+                        SIZE_TEXT(rollup.root.bytes),
+                        blocks_moment_text(request, allocator, &moment, result));
     blocks_add_caveats(trace, result);
     rollup_release(&rollup);
     return 0;

@@ -57,10 +57,7 @@ void comparison_report_categories(const struct comparison *comparison, struct re
     VEC_EACH (const struct category_change, change, &changes) {
         const char *category = category_name(comparison->rules, change->category);
 
-        table_put_text(table, category);
-        table_put_integer(table, change->before_bytes);
-        table_put_integer(table, change->after_bytes);
-        table_put_integer(table, change->delta_bytes);
+        table_put(table, category, change->before_bytes, change->after_bytes, change->delta_bytes);
         if (!known(change->before_bytes) || !known(change->after_bytes))
             table_add_note(
                 table,
@@ -95,14 +92,11 @@ static void put_line(const struct comparison *comparison, const struct line_chan
                                          named_as_after ? change->before_line : change->after_line)
                          : place->label);
     change_put(table, change->before_bytes, change->after_bytes);
-    table_put_text(table, change->category_deltas[change->category]
-                              ? category_name(comparison->rules, change->category)
-                              : NULL);
-    table_put_text(table, place->file);
-    table_put_text(table, place->function);
-    table_put_integer(table, change->before_line);
-    table_put_integer(table, change->after_line);
-    table_put_integer(table, 1);
+    table_put(table,
+              change->category_deltas[change->category]
+                  ? category_name(comparison->rules, change->category)
+                  : NULL,
+              place->file, place->function, change->before_line, change->after_line, 1);
 }
 
 static void put_rest(const char *label, int64_t before_bytes, int64_t after_bytes, int64_t lines,
@@ -112,9 +106,7 @@ static void put_rest(const char *label, int64_t before_bytes, int64_t after_byte
     change_put(table, before_bytes, after_bytes);
     for (int i = 0; i < 3; i++)
         table_put_text(table, NULL);
-    table_put_integer(table, NO_VALUE);
-    table_put_integer(table, NO_VALUE);
-    table_put_integer(table, lines);
+    table_put(table, NO_VALUE, NO_VALUE, lines);
 }
 
 static void fold(const struct line_change *first, size_t count, const char *kind,

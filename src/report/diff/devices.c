@@ -98,9 +98,7 @@ void comparison_report_gpus(const struct comparison *comparison, struct result *
         const struct gpu_row *before = pair->before, *after = pair->after;
         const struct gpu_row *either = after ? after : before;
 
-        table_put_text(table, either->gpu);
-        table_put_text(table, before ? before->gpu : NULL);
-        table_put_text(table, either->name);
+        table_put(table, either->gpu, before ? before->gpu : NULL, either->name);
         change_put(table, before ? before->peak_used_bytes : NO_VALUE,
                    after ? after->peak_used_bytes : NO_VALUE);
     }
@@ -221,9 +219,7 @@ void comparison_report_allocators(const struct comparison *comparison, struct re
     VEC_EACH (const struct pair, pair, &pairs) {
         const struct allocator *either = pair->after ? pair->after : pair->before;
 
-        table_put_text(table, allocator_label(either, result));
-        table_put_integer(table, either->rank);
-        table_put_integer(table, either->device);
+        table_put(table, allocator_label(either, result), either->rank, either->device);
         change_put(table, peak_of(pair->before), peak_of(pair->after));
     }
     VEC_RELEASE(&pairs);

@@ -16,9 +16,7 @@ void change_add_columns(struct table *table, unsigned hints)
 
 void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
 {
-    table_put_integer(table, before_bytes);
-    table_put_integer(table, after_bytes);
-    table_put_integer(table, known_difference(after_bytes, before_bytes));
+    table_put(table, before_bytes, after_bytes, known_difference(after_bytes, before_bytes));
 }
 
 /* Where in its run the side was measured: "resnet, rank 3, step 2, backward". */
@@ -96,8 +94,8 @@ static void report_totals(const struct comparison *comparison, struct result *re
             continue;
         table_put_text(table, metrics[metric].name);
         change_put(table, base, after->bytes[metric]);
-        table_put_real(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN);
-        table_put_integer(table, says_nothing(comparison, metric));
+        table_put(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN,
+                  says_nothing(comparison, metric));
     }
     if (before->allocator || after->allocator || before->subject != after->subject)
         table_add_note(table, "Before: %s. After: %s.", place_of(before, result),

@@ -175,6 +175,5 @@ void comparison_add_headline(const struct comparison *comparison, enum metric me
         text_printf(&sentence, " from %s to %s", before->label, after->label);
         explain(comparison, metric, result, &sentence);
     }
-    result_add_headline(result, "%s.", text_string(&sentence));
-    text_release(&sentence);
+    result_add_headline(result, "%s.", result_take(result, &sentence));
 }

@@ -20,9 +20,7 @@ static void put_if_different(struct table *table, const char *name, const char *
 {
     if (!before || !after || same_string(before, after))
         return;
-    table_put_text(table, name);
-    table_put_text(table, *before ? before : "(not set)");
-    table_put_text(table, *after ? after : "(not set)");
+    table_put(table, name, *before ? before : "(not set)", *after ? after : "(not set)");
 }
 
 static const struct snapshot *snapshot_of(const struct side *side)

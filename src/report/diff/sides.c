@@ -155,11 +155,8 @@ static const char *label_of(const struct side *side, const struct side *other,
             at.value = side->moment.step;
         text_printf(&label, ", %s", when_label(at, result));
     }
-    const char *text =
-        result_printf(result, "%s", label.length ? label.bytes + 2 : side->subject->run.name);
-
-    text_release(&label);
-    return text;
+    return label.length ? result_printf(result, "%s", result_take(result, &label) + 2)
+                        : result_printf(result, "%s", side->subject->run.name);
 }
 
 bool side_lacks_peak(const struct side *side)

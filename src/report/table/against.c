@@ -40,15 +40,11 @@ static void compare(const struct sheet *sheet, const struct sheet_row *row, int 
     int64_t deviation = known_difference(row->bytes[field], figure->bytes);
     bool agrees = known(deviation) && 2 * llabs(deviation) <= figure->precision_bytes;
 
-    table_put_text(table, row->subject->run.name);
-    table_put_text(table, sheet_field_name(sheet->rules, field));
-    table_put_integer(table, figure->bytes);
-    table_put_integer(table, row->bytes[field]);
-    table_put_integer(table, deviation);
-    table_put_real(table, known(deviation) && figure->bytes
-                              ? 100.0 * (double)deviation / (double)figure->bytes
-                              : NAN);
-    table_put_integer(table, known(deviation) ? agrees : NO_VALUE);
+    table_put(table, row->subject->run.name, sheet_field_name(sheet->rules, field), figure->bytes,
+              row->bytes[field], deviation,
+              known(deviation) && figure->bytes ? 100.0 * (double)deviation / (double)figure->bytes
+                                                : NAN,
+              known(deviation) ? agrees : NO_VALUE);
     tally->compared[field] += known(deviation);
     tally->agreeing[field] += agrees;
 }

@@ -68,9 +68,8 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
         if (repeats_runs)
             table_put_text(table, run_label(row->subject, row->allocator, result));
-        table_put_text(table, row->subject->run.name);
-        table_put_integer(table, row->allocator ? row->allocator->rank : NO_VALUE);
-        table_put_integer(table, row->allocator ? row->allocator->device : NO_VALUE);
+        table_put(table, row->subject->run.name, row->allocator ? row->allocator->rank : NO_VALUE,
+                  row->allocator ? row->allocator->device : NO_VALUE);
         VEC_EACH (const int, field, &sheet->fields)
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
