@@ -1,6 +1,5 @@
 /* A tree as flame-graph tools read it: "outer;inner BYTES" for each row with bytes of its own. */
 #include <math.h>
-#include <string.h>
 
 #include "render/view.h"
 
@@ -29,7 +28,6 @@ static void close_levels(struct fold *fold, size_t depth)
 static void put_tree(FILE *out, const struct view *view, const struct view_column *size)
 {
     struct fold fold = {.out = out};
-    struct text name = {0};
 
     for (size_t row = 0; row < view->rows; row++) {
         double bytes = fmax(0, view_number(view, row, size));
@@ -39,31 +37,26 @@ static void put_tree(FILE *out, const struct view *view, const struct view_colum
             VEC_LAST(&fold.levels)->own -= bytes;
             text_puts(&fold.path, ";");
         }
-        view_cell(view, row, view->columns.items, &name);
-        for (char *separator = name.bytes; (separator = strchr(separator, ';'));)
-            *separator = ',';
-        text_puts(&fold.path, name.bytes);
+        for (const char *name = view_cell(view, row, view->columns.items); *name; name++)
+            text_append(&fold.path, *name == ';' ? "," : name, 1);
         VEC_PUSH(&fold.levels, (struct level){fold.path.length, bytes});
     }
     close_levels(&fold, 0);
     VEC_RELEASE(&fold.levels);
     text_release(&fold.path);
-    text_release(&name);
 }
 
 int render_folded(const struct result *result, const struct render_options *options, FILE *out,
                   struct error *err)
 {
     const struct table *table = render_main_table(result, options);
-    const struct view_column *size = NULL;
-    struct view view = {0};
+    struct view view;
 
-    if (table && table_column_hinted(table, IS_DEPTH) >= 0) {
-        view_open(&view, table, options);
-        size = view_column_hinted(&view, HAS_BAR);
-    }
-    if (size)
-        put_tree(out, &view, size);
+    if (!table || table_column_hinted(table, IS_DEPTH) < 0 ||
+        table_column_hinted(table, HAS_BAR) < 0)
+        return error_misuse(err, "--format=folded needs a tree; try 'top --by=stack'");
+    view_open(&view, table, options);
+    put_tree(out, &view, view_column_hinted(&view, HAS_BAR));
     view_close(&view);
-    return size ? 0 : error_misuse(err, "--format=folded needs a tree; try 'top --by=stack'");
+    return 0;
 }

@@ -60,36 +60,30 @@ static size_t put_character(FILE *out, const char *character)
 
 static void put_words(FILE *out, const char *before, const char *words, const char *after)
 {
-    struct text line = {0};
+    struct text piece = {0};
 
-    view_append_line(&line, words);
     fputs(before, out);
-    for (const char *next = line.bytes; *next;) {
-        size_t command = view_command_length(next);
-        if (!command) {
+    while (*words) {
+        bool is_command = view_next_piece(&words, &piece);
+        fputs(is_command ? "\\texttt{" : "", out);
+        for (const char *next = piece.bytes; *next;)
             next += put_character(out, next);
-            continue;
-        }
-        fputs("\\texttt{", out);
-        for (const char *inner = next + 1; inner < next + command - 1;)
-            inner += put_character(out, inner);
-        fputs("}", out);
-        next += command;
+        fputs(is_command ? "}" : "", out);
     }
     fputs(after, out);
-    text_release(&line);
+    text_release(&piece);
 }
 
 struct floats {
     FILE *out;
-    struct view view;
+    const struct view *view;
     size_t *widths; /* by column */
-    struct text cell;
+    struct arena arena;
 };
 
 static void measure(struct floats *floats)
 {
-    const struct view *view = &floats->view;
+    const struct view *view = floats->view;
 
     floats->widths = xcalloc(view->columns.count, sizeof(size_t));
     for (size_t i = 0; i < view->columns.count; i++) {
@@ -98,10 +92,9 @@ static void measure(struct floats *floats)
             width = larger(width, (int64_t)strcspn(word, " "));
             word += strcspn(word, " ");
         }
-        for (size_t row = 0; row < view->rows + view->has_sums; row++) {
-            view_cell(view, row, &view->columns.items[i], &floats->cell);
-            width = larger(width, (int64_t)(floats->cell.length + 2 * !i * view_depth(view, row)));
-        }
+        for (size_t row = 0; row < view->rows + view->has_sums; row++)
+            width = larger(width, (int64_t)(strlen(view_cell(view, row, &view->columns.items[i])) +
+                                            2 * !i * view_depth(view, row)));
         floats->widths[i] = (size_t)smaller(width, WIDEST_TEXT);
     }
 }
@@ -117,7 +110,7 @@ static void put_title(struct floats *floats, const struct view_column *column)
     for (const char *word = column->title; *word; word += strspn(word, " ")) {
         size_t length = strcspn(word, " ");
         put_words(floats->out, word == column->title ? "" : "\\\\",
-                  arena_strndup(&floats->view.arena, word, length), "");
+                  arena_strndup(&floats->arena, word, length), "");
         word += length;
     }
     fputs("\\end{tabular}", floats->out);
@@ -125,15 +118,14 @@ static void put_title(struct floats *floats, const struct view_column *column)
 
 static void put_row(struct floats *floats, size_t row, size_t first, size_t end)
 {
-    const struct view *view = &floats->view;
+    const struct view *view = floats->view;
 
     if (row == view->rows)
         fputs("\\midrule\n", floats->out);
     if (view_depth(view, row))
         fprintf(floats->out, "\\hspace*{%dem}", (int)smaller((int64_t)view_depth(view, row), 10));
     for (size_t i = 0; i < end; i = i ? i + 1 : first) {
-        view_cell(view, row, &view->columns.items[i], &floats->cell);
-        const char *cell = floats->cell.bytes;
+        const char *cell = view_cell(view, row, &view->columns.items[i]);
         fputs(i ? " & " : "", floats->out);
         if (strcmp(cell, "-") == 0)
             fputs("--", floats->out);
@@ -147,7 +139,7 @@ static void put_row(struct floats *floats, size_t row, size_t first, size_t end)
 
 static void put_band(struct floats *floats, size_t first, size_t end, size_t row, size_t end_row)
 {
-    const struct view_column *columns = floats->view.columns.items;
+    const struct view_column *columns = floats->view->columns.items;
     FILE *out = floats->out;
 
     fputs("\\begin{tabular}{@{}", out);
@@ -157,7 +149,7 @@ static void put_band(struct floats *floats, size_t first, size_t end, size_t row
                                                 : "p{17em}",
               out);
     fputs("@{}}\n\\toprule\n", out);
-    if (view_has_titles(&floats->view)) {
+    if (view_has_titles(floats->view)) {
         for (size_t i = 0; i < end; i = i ? i + 1 : first) {
             fputs(i ? " & " : "", out);
             put_title(floats, &columns[i]);
@@ -171,7 +163,7 @@ static void put_band(struct floats *floats, size_t first, size_t end, size_t row
 
 static void put_floats(struct floats *floats)
 {
-    const struct view *view = &floats->view;
+    const struct view *view = floats->view;
     size_t rows = view->rows + view->has_sums, bands = 1, row = 0;
 
     measure(floats);
@@ -199,50 +191,40 @@ static void put_floats(struct floats *floats)
     } while (row < rows);
 }
 
-static void put_prose(struct floats *floats)
+static void put_prose(FILE *out, const struct view *view)
 {
-    const struct view *view = &floats->view;
-
     if (view->title)
-        put_words(floats->out, "\\paragraph{", view->title, "}\n");
+        put_words(out, "\\paragraph{", view->title, "}\n");
     for (size_t row = 0; row < view->rows; row++) {
         VEC_EACH (const struct view_column, column, &view->columns) {
             if (table_cell_is_null(view->table, row, column->index))
                 continue;
             if (column > view->columns.items && *column->title)
-                put_words(floats->out, "\\emph{", column->title, ":} ");
-            view_cell(view, row, column, &floats->cell);
-            put_words(floats->out, "", floats->cell.bytes, "\n");
+                put_words(out, "\\emph{", column->title, ":} ");
+            put_words(out, "", view_cell(view, row, column), "\n");
         }
-        fputs("\n", floats->out);
+        fputs("\n", out);
     }
-    VEC_EACH (const char *const, note, &view->table->notes)
-        put_words(floats->out, "", *note, "\n\n");
+    VEC_EACH_POINTER (const char, note, &view->table->notes)
+        put_words(out, "", note, "\n\n");
 }
 
-static void put_result(FILE *out, const struct result *result, const struct render_options *options)
+static void put_table(void *out, const struct view *view)
 {
-    bool whole = !options->only_table;
+    struct floats floats = {.out = out, .view = view};
 
-    for (size_t i = 0; whole && i < result->headlines.count; i++)
-        put_words(out, "", result->headlines.items[i], "\n\n");
-    VEC_EACH (struct table *const, table, &result->tables) {
-        struct floats floats = {.out = out};
-        if (!view_is_listed(*table, options))
-            continue;
-        view_open(&floats.view, *table, options);
-        if ((*table)->layout == LAYOUT_PROSE)
-            put_prose(&floats);
-        else if (floats.view.columns.count)
-            put_floats(&floats);
-        free(floats.widths);
-        text_release(&floats.cell);
-        view_close(&floats.view);
-    }
-    VEC_EACH (struct result *const, part, &result->parts)
-        put_result(out, *part, options);
-    for (size_t i = 0; whole && i < result->notes.count; i++)
-        put_words(out, "", result->notes.items[i], "\n\n");
+    if (view->table->layout == LAYOUT_PROSE)
+        put_prose(out, view);
+    else if (view->columns.count)
+        put_floats(&floats);
+    free(floats.widths);
+    arena_release(&floats.arena);
+}
+
+static void put_paragraph(void *out, enum paragraph kind, const char *words)
+{
+    if (kind != PARAGRAPH_HEADING)
+        put_words(out, "", words, "\n\n");
 }
 
 int render_latex(const struct result *result, const struct render_options *options, FILE *out,
@@ -250,6 +232,6 @@ int render_latex(const struct result *result, const struct render_options *optio
 {
     (void)err;
     fputs("% Needs \\usepackage{booktabs}.\n", out);
-    put_result(out, result, options);
+    view_write(&(struct document){out, put_paragraph, put_table}, result, options);
     return 0;
 }

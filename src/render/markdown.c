@@ -23,26 +23,19 @@ static void put_words(FILE *out, const char *before, const char *words, const ch
 /* Outside tables, a `command` stays one: nothing within it is markup. */
 static void put_sentence(FILE *out, const char *before, const char *words, const char *after)
 {
-    struct text line = {0}, piece = {0};
+    struct text piece = {0};
 
-    view_append_line(&line, words);
     fputs(before, out);
-    for (const char *rest = line.bytes; *rest;) {
-        size_t command = view_command_length(rest), length = 1 + strcspn(rest + 1, "`");
-        text_clear(&piece);
-        text_append(&piece, rest, command ? command : length);
-        if (command)
-            fputs(piece.bytes, out);
+    while (*words)
+        if (view_next_piece(&words, &piece))
+            fprintf(out, "`%s`", piece.bytes);
         else
             put_words(out, "", piece.bytes, "");
-        rest += piece.length;
-    }
     fputs(after, out);
-    text_release(&line);
     text_release(&piece);
 }
 
-static void put_grid(FILE *out, const struct view *view, struct text *cell)
+static void put_grid(FILE *out, const struct view *view)
 {
     VEC_EACH (const struct view_column, column, &view->columns)
         put_words(out, "| ", column->title, " ");
@@ -55,73 +48,50 @@ static void put_grid(FILE *out, const struct view *view, struct text *cell)
             fputs("| ", out);
             for (size_t i = 0; column == view->columns.items && i < view_depth(view, row); i++)
                 fputs("&emsp;", out);
-            view_cell(view, row, column, cell);
-            const char *bold = row == view->rows && cell->length ? "**" : "";
-            put_words(out, bold, cell->bytes, bold);
+            const char *cell = view_cell(view, row, column);
+            const char *bold = row == view->rows && *cell ? "**" : "";
+            put_words(out, bold, cell, bold);
             fputs(" ", out);
         }
         fputs("|\n", out);
     }
 }
 
-static void put_prose(FILE *out, const struct view *view, struct text *cell)
+static void put_prose(FILE *out, const struct view *view)
 {
     for (size_t row = 0; row < view->rows; row++)
         VEC_EACH (const struct view_column, column, &view->columns) {
-            view_cell(view, row, column, cell);
             if (column == view->columns.items) {
-                put_sentence(out, "- ", cell->bytes, "\n");
+                put_sentence(out, "- ", view_cell(view, row, column), "\n");
             } else if (!table_cell_is_null(view->table, row, column->index)) {
                 put_words(out, "  - ", column->title, *column->title ? ": " : "");
-                put_sentence(out, "", cell->bytes, "\n");
+                put_sentence(out, "", view_cell(view, row, column), "\n");
             }
         }
 }
 
-static void put_table(FILE *out, const struct table *table, const struct render_options *options)
+static void put_table(void *out, const struct view *view)
 {
-    struct view view;
-    struct text cell = {0};
-
-    view_open(&view, table, options);
-    if (view.title)
-        put_words(out, "### ", view.title, "\n\n");
-    if (table->layout == LAYOUT_PROSE)
-        put_prose(out, &view, &cell);
-    else
-        put_grid(out, &view, &cell);
+    if (view->title)
+        put_words(out, "### ", view->title, "\n\n");
+    (view->table->layout == LAYOUT_PROSE ? put_prose : put_grid)(out, view);
     fputs("\n", out);
-    VEC_EACH (const char *const, note, &table->notes)
-        put_sentence(out, "", *note, "\n\n");
-    text_release(&cell);
-    view_close(&view);
+    VEC_EACH_POINTER (const char, note, &view->table->notes)
+        put_sentence(out, "", note, "\n\n");
 }
 
-static void put_result(FILE *out, const struct result *result, const struct render_options *options)
+static void put_paragraph(void *out, enum paragraph kind, const char *words)
 {
-    bool whole = !options->only_table;
-
-    if (result->title && whole) {
-        struct text heading = {0};
-        view_append_heading(&heading, result);
-        put_words(out, "## ", heading.bytes, "\n\n");
-        text_release(&heading);
-    }
-    for (size_t i = 0; whole && i < result->headlines.count; i++)
-        put_sentence(out, "", result->headlines.items[i], "\n\n");
-    VEC_EACH (struct table *const, table, &result->tables)
-        if (view_is_listed(*table, options))
-            put_table(out, *table, options);
-    VEC_EACH (struct result *const, part, &result->parts)
-        put_result(out, *part, options);
-    for (size_t i = 0; whole && i < result->notes.count; i++)
-        put_sentence(out, "", result->notes.items[i], "\n\n");
+    if (kind == PARAGRAPH_HEADING)
+        put_words(out, "## ", words, "\n\n");
+    else
+        put_sentence(out, "", words, "\n\n");
 }
 
 int render_markdown(const struct result *result, const struct render_options *options, FILE *out,
                     struct error *err)
 {
     (void)err;
-    put_result(out, result, options);
+    view_write(&(struct document){out, put_paragraph, put_table}, result, options);
     return 0;
 }

@@ -24,7 +24,7 @@ static const struct {
     {"cuda", 0x8866dd},     {"allocated", 0x4477aa}, {"requested", 0x999933},
 };
 
-uint32_t palette_category(int category)
+static uint32_t palette_category(int category)
 {
     if (category < BUILTIN_CATEGORIES)
         return builtin_colours[category];

@@ -8,7 +8,6 @@
 /* Of bytes that are not one category's. */
 enum { COLOUR_PLAIN = 0x7a8ca3 };
 
-uint32_t palette_category(int category);
 /* COLOUR_PLAIN unless `name`, which may be NULL, names a category. */
 uint32_t palette_named(const struct user_rules *rules, const char *name);
 /* Of a column drawn as a series: its category's if it is named CATEGORY_bytes. */

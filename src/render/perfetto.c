@@ -9,7 +9,6 @@ struct tracks {
     struct writer writer;
     const struct series *series;
     const struct chart *chart;
-    struct text name;
     bool started;
 };
 
@@ -51,34 +50,22 @@ static void put_counter(struct tracks *tracks, const struct curve *curve)
 }
 
 /* A band's value is a slice until it changes; a mark is an instant. */
-static void put_labels(struct tracks *tracks, const struct view_column *column)
+static void put_labels(struct tracks *tracks, const struct strip *strip)
 {
-    const struct view *view = tracks->series->view;
     const struct chart *chart = tracks->chart;
-    size_t thread = 1000 * (size_t)(chart - tracks->series->charts.items + 1) + column->index;
-    bool is_mark = column->about->hints & IS_MARK;
-    int64_t open = NO_VALUE;
-    size_t last = 0;
+    size_t thread =
+        1000 * (size_t)(chart - tracks->series->charts.items + 1) + strip->column->index;
 
-    put_name(tracks, "thread_name", thread, column->title);
-    for (size_t point = 0; point < chart->rows.count; point++) {
-        size_t row = chart->rows.items[point];
-        if (table_cell_is_null(view->table, row, column->index))
-            continue;
-        last = point;
-        if (table_cell(view->table, row, column->index).integer == open)
-            continue;
-        if (known(open)) {
-            begin_event(tracks, 'E', "", thread, point);
-            writer_puts(&tracks->writer, "}");
-        }
-        view_cell(view, row, column, &tracks->name);
-        begin_event(tracks, is_mark ? 'i' : 'B', tracks->name.bytes, thread, point);
+    put_name(tracks, "thread_name", thread, strip->column->title);
+    VEC_EACH (const size_t, point, &strip->points) {
+        begin_event(tracks, strip->is_mark ? 'i' : 'B',
+                    view_cell(tracks->series->view, chart->rows.items[*point], strip->column),
+                    thread, *point);
         writer_puts(&tracks->writer, "}");
-        open = is_mark ? NO_VALUE : table_cell(view->table, row, column->index).integer;
-    }
-    if (known(open)) {
-        begin_event(tracks, 'E', "", thread, last);
+        if (strip->is_mark)
+            continue;
+        begin_event(tracks, 'E', "", thread,
+                    point == VEC_LAST(&strip->points) ? strip->last : point[1]);
         writer_puts(&tracks->writer, "}");
     }
 }
@@ -101,13 +88,11 @@ int render_perfetto(const struct result *result, const struct render_options *op
         put_name(&tracks, "process_name", 0, *chart->label ? chart->label : "GPU memory");
         VEC_EACH (const struct curve, curve, &chart->curves)
             put_counter(&tracks, curve);
-        VEC_EACH (const struct view_column, column, &view.columns)
-            if (column->about->hints & (IS_BAND | IS_MARK))
-                put_labels(&tracks, column);
+        VEC_EACH (const struct strip, strip, &chart->strips)
+            put_labels(&tracks, strip);
     }
     writer_puts(&tracks.writer, "\n]}\n");
     writer_end(&tracks.writer);
-    text_release(&tracks.name);
     series_close(&series);
     view_close(&view);
     return 0;

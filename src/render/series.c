@@ -39,6 +39,27 @@ static void find_curves(const struct view *view, struct chart *chart, enum colum
     }
 }
 
+/* Rows of other sources leave a band as it is. */
+static void find_strip(const struct view *view, struct chart *chart,
+                       const struct view_column *column)
+{
+    struct strip strip = {column, .is_mark = column->about->hints & IS_MARK};
+    int64_t before = NO_VALUE;
+
+    for (size_t point = 0; point < chart->rows.count; point++) {
+        size_t row = chart->rows.items[point];
+        int64_t value = table_cell(view->table, row, column->index).integer;
+        if (table_cell_is_null(view->table, row, column->index))
+            continue;
+        if (value != before || strip.is_mark)
+            VEC_PUSH(&strip.points, point);
+        before = value;
+        strip.last = point;
+    }
+    if (strip.points.count)
+        VEC_PUSH(&chart->strips, strip);
+}
+
 void series_open(struct series *series, const struct view *view)
 {
     int axis = table_column_hinted(view->table, IS_AXIS);
@@ -65,6 +86,9 @@ void series_open(struct series *series, const struct view *view)
     VEC_EACH (struct chart, chart, &series->charts) {
         find_curves(view, chart, IS_PART);
         find_curves(view, chart, IS_LINE);
+        VEC_EACH (const struct view_column, column, &view->columns)
+            if (column->about->hints & (IS_BAND | IS_MARK))
+                find_strip(view, chart, column);
     }
     text_release(&label);
 }
@@ -72,6 +96,9 @@ void series_open(struct series *series, const struct view *view)
 void series_close(struct series *series)
 {
     VEC_EACH (struct chart, chart, &series->charts) {
+        VEC_EACH (struct strip, strip, &chart->strips)
+            VEC_RELEASE(&strip->points);
+        VEC_RELEASE(&chart->strips);
         VEC_RELEASE(&chart->rows);
         VEC_RELEASE(&chart->curves);
     }

@@ -12,10 +12,19 @@ struct curve {
     size_t first, last; /* into the chart's `rows` */
 };
 
+/* The labels of an IS_BAND or IS_MARK column in a chart that has any. */
+struct strip {
+    const struct view_column *column;
+    bool is_mark;
+    VEC(size_t) points; /* where the band changes, or a mark stands */
+    size_t last;        /* the last point that has a label */
+};
+
 struct chart {
     const char *label; /* its cells of the IS_GROUP columns, cleaned; may be "" */
     VEC(size_t) rows;
     VEC(struct curve) curves; /* the parts that are ever above 0, then the lines */
+    VEC(struct strip) strips;
 };
 
 struct series {

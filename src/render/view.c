@@ -118,7 +118,8 @@ static void begin(struct view *view, const struct table *table)
     *view = (struct view){.table = table,
                           .rows = table_row_count(table),
                           .title = table->title,
-                          .depth_column = table_column_hinted(table, IS_DEPTH)};
+                          .depth_column = table_column_hinted(table, IS_DEPTH),
+                          .cell = xcalloc(1, sizeof *view->cell)};
     add_columns(view, true);
 }
 
@@ -143,6 +144,8 @@ void view_close(struct view *view)
 {
     VEC_RELEASE(&view->columns);
     VEC_RELEASE(&view->unhidden.cells);
+    text_release(view->cell);
+    free(view->cell);
     arena_release(&view->arena);
 }
 
@@ -154,13 +157,6 @@ bool view_has_rows(const struct table *table)
         if (!is_hidden(table, hiding, row))
             return true;
     return false;
-}
-
-bool view_is_listed(const struct table *table, const struct render_options *options)
-{
-    if (options->only_table)
-        return render_admits(options, table);
-    return view_has_rows(table) && table->layout < LAYOUT_NONE;
 }
 
 bool view_has_titles(const struct view *view)
@@ -234,9 +230,10 @@ static void append_figure(const struct view *view, const struct view_column *col
     }
 }
 
-void view_cell(const struct view *view, size_t row, const struct view_column *column,
-               struct text *text)
+const char *view_cell(const struct view *view, size_t row, const struct view_column *column)
 {
+    struct text *text = view->cell;
+
     text_clear(text);
     if (!isnan(view_number(view, row, column)))
         append_figure(view, column, cell_at(view, row, column), text);
@@ -246,6 +243,7 @@ void view_cell(const struct view *view, size_t row, const struct view_column *co
         text_puts(text, "-");
     else
         view_append_line(text, cell_at(view, row, column).text);
+    return text_string(text);
 }
 
 const struct view_column *view_column_hinted(const struct view *view, unsigned hints)
@@ -288,11 +286,48 @@ size_t view_command_length(const char *text)
     return end && end > text + 1 && end[1] != '`' ? (size_t)(end + 1 - text) : 0;
 }
 
-void view_append_heading(struct text *text, const struct result *part)
+bool view_next_piece(const char **words, struct text *piece)
 {
-    view_append_line(text, part->title);
-    if (part->run) {
-        text_puts(text, ": ");
-        view_append_line(text, part->run);
+    size_t command = view_command_length(*words), length = 1 + strcspn(*words + 1, "`");
+    struct text raw = {0};
+
+    text_append(&raw, *words + (command > 0), command ? command - 2 : length);
+    text_clear(piece);
+    view_append_line(piece, raw.bytes);
+    text_release(&raw);
+    *words += command ? command : length;
+    return command;
+}
+
+const char *view_heading(struct arena *arena, const struct result *part)
+{
+    return part->run ? arena_printf(arena, "%s: %s", part->title, part->run) : part->title;
+}
+
+void view_write(const struct document *document, const struct result *result,
+                const struct render_options *options)
+{
+    bool whole = !options->only_table;
+    struct arena arena = {0};
+    struct view view;
+
+    if (result->title && whole)
+        document->put_paragraph(document->out, PARAGRAPH_HEADING, view_heading(&arena, result));
+    for (size_t i = 0; whole && i < result->headlines.count; i++)
+        document->put_paragraph(document->out, i ? PARAGRAPH_PLAIN : PARAGRAPH_LEAD,
+                                result->headlines.items[i]);
+    VEC_EACH_POINTER (struct table, table, &result->tables) {
+        if (whole ? !view_has_rows(table) || table->layout >= LAYOUT_NONE
+                  : !render_admits(options, table))
+            continue;
+        view_open(&view, table, options);
+        document->put_table(document->out, &view);
+        view_close(&view);
     }
+    VEC_EACH_POINTER (struct result, part, &result->parts)
+        view_write(document, part, options);
+    for (size_t i = 0; whole && i < result->notes.count; i++)
+        document->put_paragraph(document->out, i ? PARAGRAPH_PLAIN : PARAGRAPH_FIRST_NOTE,
+                                result->notes.items[i]);
+    arena_release(&arena);
 }

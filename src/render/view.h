@@ -24,6 +24,7 @@ struct view {
     const char *title;       /* with that unit; NULL for none */
     int depth_column;        /* in the table; -1 unless it is a tree */
     struct table unhidden;   /* what `table` points at once rows are hidden */
+    struct text *cell;       /* what view_cell gave last */
     struct arena arena;
 };
 
@@ -34,16 +35,13 @@ void view_open_whole(struct view *view, const struct table *table, const struct 
 void view_close(struct view *view);
 
 bool view_has_rows(const struct table *table);
-/* Whether text, Markdown and LaTeX show the table. */
-bool view_is_listed(const struct table *table, const struct render_options *options);
 
 bool view_has_titles(const struct view *view);
 size_t view_depth(const struct view *view, size_t row);
 /* NaN for null and for text. */
 double view_number(const struct view *view, size_t row, const struct view_column *column);
-/* Replaces `text` with the cell on one line, free of controls and invalid UTF-8. */
-void view_cell(const struct view *view, size_t row, const struct view_column *column,
-               struct text *text);
+/* The cell on one line, free of controls and invalid UTF-8. It lasts until the next call. */
+const char *view_cell(const struct view *view, size_t row, const struct view_column *column);
 /* The first with any of the hints, or NULL. */
 const struct view_column *view_column_hinted(const struct view *view, unsigned hints);
 
@@ -66,7 +64,22 @@ size_t view_band_end(const struct view *view, const size_t *widths, size_t first
 void view_append_line(struct text *text, const char *string);
 /* The length of the `quoted command` at the start of `text`, with its backquotes; else 0. */
 size_t view_command_length(const char *text);
-/* Appends a part's title and run. */
-void view_append_heading(struct text *text, const struct result *part);
+/* Takes from `*words` a quoted command, and gives true, or else the text up to the next backquote.
+ * `piece` becomes either, as one clean line and without a command's backquotes. */
+bool view_next_piece(const char **words, struct text *piece);
+/* A part's title and run. */
+const char *view_heading(struct arena *arena, const struct result *part);
+
+/* Text, Markdown and LaTeX show the same things in the same order. */
+enum paragraph { PARAGRAPH_HEADING, PARAGRAPH_LEAD, PARAGRAPH_PLAIN, PARAGRAPH_FIRST_NOTE };
+
+struct document {
+    void *out;
+    void (*put_paragraph)(void *out, enum paragraph kind, const char *words);
+    void (*put_table)(void *out, const struct view *view); /* with its notes */
+};
+
+void view_write(const struct document *document, const struct result *result,
+                const struct render_options *options);
 
 #endif

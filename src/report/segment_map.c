@@ -1,5 +1,6 @@
 #include "report/segment_map.h"
 
+#include "analysis/findings/failures.h"
 #include "analysis/replay/layout.h"
 #include "analysis/stacks/places.h"
 #include "report/labels.h"
@@ -75,14 +76,6 @@ static int largest_first(const void *left, const void *right)
                                           : COMPARE(a->address, b->address);
 }
 
-static const struct oom *fatal_oom(const struct trace *trace)
-{
-    VEC_EACH (const struct oom, oom, &trace->digest.ooms)
-        if (oom->fatal == 1)
-            return oom;
-    return NULL;
-}
-
 static void add_headline(const struct survey *survey, const struct layout *layout,
                          const struct moment *moment, const char *when, const struct oom *oom)
 {
@@ -112,7 +105,8 @@ int report_segment_map(const struct request *request, struct result *result, str
 
     if (subject_select_history(subject, selection, &allocator, err) < 0)
         return -1;
-    const struct oom *oom = fatal_oom(allocator->trace);
+    const struct failure failure = failures_last(allocator);
+    const struct oom *oom = failure.fatal == 1 ? failure.oom : NULL;
     struct when when = oom && !selection->at_given ? (struct when){WHEN_OOM, 0} : selection->at;
     if (subject_moment(subject, allocator, when, &moment, err) < 0)
         return -1;

@@ -26,15 +26,11 @@ static const struct column step_columns[] = {
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
 };
 
-/* Whose rows these are. */
-struct heading {
-    const char *series, *gpu, *process;
-    int64_t rank, device;
-};
-
 struct sheets {
     struct table *timeline, *steps;
     const struct user_rules *rules;
+    const char *series, *gpu, *process; /* whose rows are being added */
+    int64_t rank, device;
     bool by_time, has_course; /* the second: some chart has more than one moment */
     int64_t readings, rows, left_out;
 };
@@ -96,19 +92,18 @@ static void put_seconds(struct table *table, int64_t time_ns)
     table_put_real(table, known(time_ns) ? (double)time_us / 1e6 : NAN);
 }
 
-static void put_point(const struct sheets *sheets, const struct heading *heading,
-                      const struct chart_point *point)
+static void put_point(const struct sheets *sheets, const struct chart_point *point)
 {
     struct table *table = sheets->timeline;
 
-    table_put_text(table, heading->series);
+    table_put_text(table, sheets->series);
     put_seconds(table, point->time_ns);
     table_put_integer(table, sheets->by_time ? NO_VALUE : point->position);
     table_put_integer(table, point->epoch_us);
-    table_put_text(table, heading->gpu);
-    table_put_text(table, heading->process);
-    table_put_integer(table, heading->rank);
-    table_put_integer(table, heading->device);
+    table_put_text(table, sheets->gpu);
+    table_put_text(table, sheets->process);
+    table_put_integer(table, sheets->rank);
+    table_put_integer(table, sheets->device);
     table_put_integer(table, point->event);
     table_put_integer(table, point->step);
     table_put_text(table, phase_name(point->phase));
@@ -124,10 +119,11 @@ static void put_point(const struct sheets *sheets, const struct heading *heading
     table_put_integer(table, point->is_aside);
 }
 
-static void put_step(struct table *table, const struct heading *heading,
-                     const struct chart_step *step)
+static void put_step(const struct sheets *sheets, const struct chart_step *step)
 {
-    table_put_text(table, heading->process);
+    struct table *table = sheets->steps;
+
+    table_put_text(table, sheets->process);
     table_put_integer(table, step->number);
     put_seconds(table, step->start_ns);
     put_seconds(table, step->duration_ns);
@@ -138,24 +134,8 @@ static void put_step(struct table *table, const struct heading *heading,
     table_put_integer(table, step->end.requested);
     table_put_integer(table, step->end.allocated);
     table_put_integer(table, step->end.reserved);
-    table_put_integer(table, heading->rank);
-    table_put_integer(table, heading->device);
-}
-
-static struct heading heading_of(struct focus focus, const struct chart *chart,
-                                 struct result *result)
-{
-    struct heading heading = {
-        .gpu = focus_gpu(focus), .process = chart->process, .rank = NO_VALUE, .device = NO_VALUE};
-
-    if (focus.allocator) {
-        heading.rank = focus.allocator->rank;
-        heading.device = focus.allocator->device;
-    }
-    heading.series = !chart->process
-                         ? heading.gpu
-                         : result_printf(result, "%s on %s", chart->process, heading.gpu);
-    return heading;
+    table_put_integer(table, sheets->rank);
+    table_put_integer(table, sheets->device);
 }
 
 static void add_headline(struct focus focus, const struct chart *chart, struct result *result)
@@ -198,18 +178,23 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
 static void add_chart(struct sheets *sheets, struct focus focus, const struct chart *chart,
                       struct result *result)
 {
-    struct heading heading = heading_of(focus, chart, result);
     bool is_first = !sheets->rows;
 
     if (!chart->points.count || (sheets->by_time && !chart->has_times)) {
         sheets->left_out++;
         return;
     }
+    sheets->gpu = focus_gpu(focus);
+    sheets->process = chart->process;
+    sheets->series = chart->process ? result_printf(result, "%s on %s", chart->process, sheets->gpu)
+                                    : sheets->gpu;
+    sheets->rank = focus.allocator ? focus.allocator->rank : NO_VALUE;
+    sheets->device = focus.allocator ? focus.allocator->device : NO_VALUE;
     VEC_EACH (const struct chart_point, point, &chart->points)
         if (sheets->by_time || point->position != INT64_MAX)
-            put_point(sheets, &heading, point);
+            put_point(sheets, point);
     VEC_EACH (const struct chart_step, step, &chart->steps)
-        put_step(sheets->steps, &heading, step);
+        put_step(sheets, step);
     const struct chart_point *first = chart->points.items, *last = VEC_LAST(&chart->points);
     sheets->has_course |= first->time_ns != last->time_ns || first->position != last->position;
     sheets->readings += chart->readings;
@@ -221,23 +206,11 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
         table_add_note(
             sheets->timeline,
             "Outside the stretch that is drawn, %s reaches %s; CSV and JSON have the whole log.",
-            heading.gpu, SIZE_TEXT(chart->aside_peak_bytes));
+            sheets->gpu, SIZE_TEXT(chart->aside_peak_bytes));
     if (chart->lacks_logs)
         table_add_note(
             sheets->timeline,
             "nvidia-smi's figures are not drawn: they have no clock in common with this.");
-}
-
-static int draw(struct subject *subject, struct focus focus, int64_t points, struct chart *chart,
-                struct error *err)
-{
-    struct trace *trace =
-        focus.allocator && focus.allocator->history != HISTORY_NONE ? focus.allocator->trace : NULL;
-
-    if (trace && subject_need_history(subject, trace, err) < 0)
-        return -1;
-    chart_draw(&subject->alignment, focus, subject->rules, points, chart);
-    return 0;
 }
 
 /* An allocator that was only seen once has nothing to draw, but its logs may. */
@@ -266,8 +239,11 @@ int report_timeline(const struct request *request, struct result *result, struct
     fall_back_on_gpus(&subject->alignment, &focuses);
     for (size_t i = 0; i < focuses.count && !rc; i++) {
         struct chart chart;
-        if ((rc = draw(subject, focuses.items[i], points, &chart, err)) < 0)
+        const struct allocator *allocator = focuses.items[i].allocator;
+        if (allocator && allocator->trace && allocator->history != HISTORY_NONE &&
+            (rc = subject_need_history(subject, allocator->trace, err)) < 0)
             break;
+        chart_draw(&subject->alignment, focuses.items[i], subject->rules, points, &chart);
         if (!sheets.timeline)
             add_tables(&sheets, &chart, focuses.count > 1, result);
         add_chart(&sheets, focuses.items[i], &chart, result);

@@ -6,11 +6,11 @@
 
 void result_release(struct result *result)
 {
-    VEC_EACH (struct table *, table, &result->tables) {
-        VEC_RELEASE(&(*table)->columns);
-        VEC_RELEASE(&(*table)->cells);
-        VEC_RELEASE(&(*table)->notes);
-        free(*table);
+    VEC_EACH_POINTER (struct table, table, &result->tables) {
+        VEC_RELEASE(&table->columns);
+        VEC_RELEASE(&table->cells);
+        VEC_RELEASE(&table->notes);
+        free(table);
     }
     while (result->parts.count)
         result_drop_part(result);
@@ -78,11 +78,11 @@ struct table *result_add_table(struct result *result, const char *name, const ch
 
 struct table *result_table(const struct result *result, const char *name)
 {
-    VEC_EACH (struct table *const, table, &result->tables)
-        if (strcmp((*table)->name, name) == 0)
-            return *table;
-    VEC_EACH (struct result *const, part, &result->parts) {
-        struct table *table = result_table(*part, name);
+    VEC_EACH_POINTER (struct table, table, &result->tables)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    VEC_EACH_POINTER (struct result, part, &result->parts) {
+        struct table *table = result_table(part, name);
         if (table)
             return table;
     }
@@ -93,11 +93,11 @@ void result_move_table(struct result *from, struct result *to, const char *name)
 {
     size_t kept = 0;
 
-    VEC_EACH (struct table *const, table, &from->tables) {
-        if (strcmp((*table)->name, name) == 0)
-            VEC_PUSH(&to->tables, *table);
+    VEC_EACH_POINTER (struct table, table, &from->tables) {
+        if (strcmp(table->name, name) == 0)
+            VEC_PUSH(&to->tables, table);
         else
-            from->tables.items[kept++] = *table;
+            from->tables.items[kept++] = table;
     }
     from->tables.count = kept;
 }

@@ -52,35 +52,17 @@ static void put_curve(struct page *page, const struct series *series, const stru
     fputs("]}", page->out);
 }
 
-/* The points where a band changes or a mark stands. Rows of other sources leave a band as it is. */
-static void put_labels(struct page *page, const struct view *view, const struct chart *chart,
-                       enum column_hint hint)
+static void put_strip(struct page *page, const struct view *view, const struct chart *chart,
+                      const struct strip *strip)
 {
-    const char *separator = "";
-    struct text cell = {0};
-
-    VEC_EACH (const struct view_column, column, &view->columns) {
-        int64_t last = NO_VALUE;
-        if (!(column->about->hints & hint))
-            continue;
-        fputs(separator, page->out);
-        put_string(page, "{\"name\":", column->title);
-        fputs(",\"points\":[", page->out);
-        for (size_t point = 0; point < chart->rows.count; point++) {
-            size_t row = chart->rows.items[point];
-            int64_t value = table_cell(view->table, row, column->index).integer;
-            if (table_cell_is_null(view->table, row, column->index) ||
-                (value == last && hint == IS_BAND))
-                continue;
-            view_cell(view, row, column, &cell);
-            fprintf(page->out, known(last) ? "],[%zu" : "[%zu", point);
-            put_string(page, ",", cell.bytes);
-            last = value;
-        }
-        fputs(known(last) ? "]]}" : "]}", page->out);
-        separator = ",";
+    put_string(page,
+               strip == chart->strips.items ? "{\"name\":" : ",{\"name\":", strip->column->title);
+    fprintf(page->out, ",\"marks\":%d,\"points\":[", strip->is_mark);
+    VEC_EACH (const size_t, point, &strip->points) {
+        fprintf(page->out, point == strip->points.items ? "[%zu" : "],[%zu", *point);
+        put_string(page, ",", view_cell(view, chart->rows.items[*point], strip->column));
     }
-    text_release(&cell);
+    fputs("]]}", page->out);
 }
 
 static void put_chart(struct page *page, const struct series *series, const struct chart *chart)
@@ -96,10 +78,9 @@ static void put_chart(struct page *page, const struct series *series, const stru
         fputs(curve == chart->curves.items ? "\n" : ",\n", page->out);
         put_curve(page, series, chart, curve);
     }
-    fputs("],\n\"bands\":[", page->out);
-    put_labels(page, series->view, chart, IS_BAND);
-    fputs("],\"marks\":[", page->out);
-    put_labels(page, series->view, chart, IS_MARK);
+    fputs("],\n\"strips\":[", page->out);
+    VEC_EACH (const struct strip, strip, &chart->strips)
+        put_strip(page, series->view, chart, strip);
     fputs("]", page->out);
     end_figure(page);
     page->has_chart = true;
@@ -202,7 +183,6 @@ void page_map(struct page *page, const struct view *view)
     const struct view_column *group = view_column_hinted(view, IS_GROUP);
     double smallest = smallest_drawn(view, size), offset = 0;
     struct vocabulary words = {0};
-    struct text address = {0};
     const char *separator = "";
 
     begin_figure(page, "segments");
@@ -210,8 +190,8 @@ void page_map(struct page *page, const struct view *view)
     for (size_t row = 0; row < view->rows; row++) {
         double bytes = view_number(view, row, size);
         if (offset == 0) {
-            view_cell(view, row, group, &address);
-            put_string(page, row ? ",\n{\"address\":" : "{\"address\":", address.bytes);
+            put_string(page,
+                       row ? ",\n{\"address\":" : "{\"address\":", view_cell(view, row, group));
             fputs(",\"pieces\":[", page->out);
             separator = "";
         }
@@ -228,5 +208,4 @@ void page_map(struct page *page, const struct view *view)
         }
     }
     end_pieces(page, &words);
-    text_release(&address);
 }

@@ -1,7 +1,5 @@
 #include "render/html/page.h"
 
-#include <string.h>
-
 #include "render/writer.h"
 
 enum { UNFOLDED_ROWS = 24 };
@@ -11,20 +9,13 @@ static void escape_html(struct text *text, char character)
     text_printf(text, "&#%d;", character);
 }
 
-static void put_escaped(struct page *page, const char *words)
+void page_words(struct page *page, const char *before, const char *words, const char *after)
 {
     struct text escaped = {0};
 
     spell_escaped(&escaped, words, "&<>\"\n\t", escape_html);
-    fputs(escaped.bytes, page->out);
+    fprintf(page->out, "%s%s%s", before, escaped.bytes, after);
     text_release(&escaped);
-}
-
-void page_words(struct page *page, const char *before, const char *words, const char *after)
-{
-    fputs(before, page->out);
-    put_escaped(page, words);
-    fputs(after, page->out);
 }
 
 void page_sentence(struct page *page, const char *before, const char *words, const char *after)
@@ -33,11 +24,8 @@ void page_sentence(struct page *page, const char *before, const char *words, con
 
     fputs(before, page->out);
     while (*words) {
-        size_t command = view_command_length(words), length = 1 + strcspn(words + 1, "`");
-        text_clear(&piece);
-        text_append(&piece, words + (command > 0), command ? command - 2 : length);
+        bool command = view_next_piece(&words, &piece);
         page_words(page, command ? "<code>" : "", piece.bytes, command ? "</code>" : "");
-        words += command ? command : length;
     }
     fputs(after, page->out);
     text_release(&piece);
@@ -45,6 +33,12 @@ void page_sentence(struct page *page, const char *before, const char *words, con
 
 static void put_table(struct page *page, const struct result *result, const struct table *table)
 {
+    static void (*const writers[])(struct page *, const struct view *) = {
+        [LAYOUT_PROSE] = page_prose,
+        [LAYOUT_SERIES] = page_charts,
+        [LAYOUT_ICICLE] = page_icicle,
+        [LAYOUT_MAP] = page_map,
+    };
     bool drawn = table->layout == LAYOUT_SERIES || table->layout > LAYOUT_NONE;
     struct view view;
 
@@ -57,16 +51,7 @@ static void put_table(struct page *page, const struct result *result, const stru
         page_words(page, "<h3>", title, "</h3>\n");
     if (folded)
         fprintf(page->out, "<details><summary>%zu rows</summary>", view.rows);
-    if (table->layout == LAYOUT_SERIES)
-        page_charts(page, &view);
-    else if (table->layout == LAYOUT_ICICLE)
-        page_icicle(page, &view);
-    else if (table->layout == LAYOUT_MAP)
-        page_map(page, &view);
-    else if (table->layout == LAYOUT_PROSE)
-        page_prose(page, &view);
-    else
-        page_grid(page, &view);
+    (writers[table->layout] ? writers[table->layout] : page_grid)(page, &view);
     if (folded)
         fputs("</details>\n", page->out);
     VEC_EACH (const char *const, note, &table->notes)

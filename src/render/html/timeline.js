@@ -2,7 +2,7 @@
  * the highest one within each pixel, so that a peak of one event shows at any zoom.
  *
  * data.curves: {name, colour, line, first, values}, each value a change from the one before it.
- * data.bands, data.marks: {name, points: [[index into data.x, label], ...]}. */
+ * data.strips: {name, marks, points: [[index into data.x, label], ...]}. */
 /* global Dygraph, add, unitFor, sizeText, legendEntry */
 /* exported drawTimeline */
 
@@ -45,11 +45,12 @@ class Timeline {
     add(tools, "span", "hint", "Drag to zoom, shift-drag to pan, double-click to see all.");
     this.addButtons(tools);
     this.area = add(figure, "div", "plot");
-    this.strips = data.bands.filter(band => band.points.length).map(band => {
+    this.strips = data.strips.filter(strip => !strip.marks).map(band => {
       const strip = add(figure, "div", "strip");
       add(strip, "span", "", band.name);
       return {band, track: add(strip, "div"), starts: band.points.map(([point]) => point)};
     });
+    this.marks = data.strips.flatMap(strip => strip.marks ? strip.points : []);
     this.addLegend(figure);
     this.graph = this.newGraph();
     this.read(this.peak);
@@ -150,7 +151,7 @@ class Timeline {
     for (const strip of this.strips) this.fillStrip(strip, area, pixel);
     this.area.querySelectorAll(".mark").forEach(mark => mark.remove());
     let before = -Infinity, level = 0;
-    for (const [point, label] of [].concat(...this.data.marks.map(marks => marks.points))) {
+    for (const [point, label] of this.marks) {
       const at = pixel(point);
       if (at < 0 || at > area.w) continue;
       level = at - before < 110 ? level + 1 : 0;

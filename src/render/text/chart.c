@@ -128,39 +128,29 @@ static void put_axis(const struct plot *plot)
 }
 
 /* A line that says where each value of a column begins. */
-static void put_strip(const struct plot *plot, const struct view_column *column, const char *title)
+static void put_strip(const struct plot *plot, const struct strip *strip)
 {
-    const struct view *view = plot->series->view;
-    struct text cell = {0}, label = {0};
+    struct text label = {0};
     size_t used = 0, lines = 1;
-    int64_t last = NO_VALUE;
 
-    VEC_EACH (const size_t, row, &plot->chart->rows) {
-        int64_t value = table_cell(view->table, *row, column->index).integer;
-        if (table_cell_is_null(view->table, *row, column->index) ||
-            (value == last && !(column->about->hints & IS_MARK)))
-            continue;
-        if (!known(last)) {
-            put_margin(plot->terminal, title, "");
-            plot->terminal->spaces++;
-        }
-        last = value;
-        view_cell(view, *row, column, &cell);
-        size_t at = series_bin_at(&plot->bins, view_number(view, *row, &plot->series->axis));
-        size_t width = terminal_measure(cell.bytes, cell.length);
+    put_margin(plot->terminal, strip->is_mark ? "" : strip->column->title, "");
+    plot->terminal->spaces++;
+    VEC_EACH (const size_t, point, &strip->points) {
+        const char *cell =
+            view_cell(plot->series->view, plot->chart->rows.items[*point], strip->column);
+        size_t at = series_bin_at(&plot->bins, series_x(plot->series, plot->chart, *point));
+        size_t width = terminal_measure(cell, strlen(cell));
         bool before = at + width >= plot->bins.count && at >= width;
         text_clear(&label);
-        text_printf(&label, before ? "%s^" : "^%s", cell.bytes);
-        if (column->about->hints & IS_MARK && at - before * width < used && lines++ < MARK_LINES) {
+        text_printf(&label, before ? "%s^" : "^%s", cell);
+        if (strip->is_mark && at - before * width < used && lines++ < MARK_LINES) {
             terminal_end_line(plot->terminal);
             plot->terminal->spaces = MARGIN + 1;
             used = 0;
         }
         put_label(plot, before ? at - width : at, label.bytes, &used);
     }
-    if (known(last))
-        terminal_end_line(plot->terminal);
-    text_release(&cell);
+    terminal_end_line(plot->terminal);
     text_release(&label);
 }
 
@@ -200,12 +190,9 @@ static void put_chart(struct terminal *terminal, const struct series *series,
         put_level(&plot, level);
     put_axis(&plot);
     /* Phases change too often to be told apart at this size; steps, which are numbers, do not. */
-    VEC_EACH (const struct view_column, column, &series->view->columns) {
-        if (column->about->hints & IS_BAND && view_is_figure(column))
-            put_strip(&plot, column, column->title);
-        if (column->about->hints & IS_MARK)
-            put_strip(&plot, column, "");
-    }
+    VEC_EACH (const struct strip, strip, &chart->strips)
+        if (strip->is_mark || view_is_figure(strip->column))
+            put_strip(&plot, strip);
     put_legend(&plot);
     free(plot.bins.values);
 }

@@ -66,8 +66,8 @@ static void measure(struct grid *grid, size_t index, struct text *text)
 
     for (size_t i = 0; i < grid->rows + view->has_sums; i++) {
         size_t row = i < grid->rows ? i : view->rows;
-        view_cell(view, row, column, text);
-        cells = most(cells, terminal_measure(text->bytes, text->length) +
+        const char *cell = view_cell(view, row, column);
+        cells = most(cells, terminal_measure(cell, strlen(cell)) +
                                 (index ? 0 : BRANCH_WIDTH * view_depth(view, row)));
     }
     text_clear(text);
@@ -228,7 +228,8 @@ static void put_row(struct grid *grid, size_t row)
     grid->open_levels.count = depth;
     VEC_PUSH(&grid->open_levels, grid->has_sibling[row]);
     VEC_EACH (struct field, field, &grid->fields) {
-        view_cell(grid->view, row, field->column, &field->text);
+        text_clear(&field->text);
+        text_puts(&field->text, view_cell(grid->view, row, field->column));
         field->rest = text_string(&field->text);
     }
     for (bool first = true, more = true; more; first = false) {

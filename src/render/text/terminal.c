@@ -52,13 +52,8 @@ size_t terminal_fit(const char *text, size_t width)
 
 void terminal_append(struct terminal *terminal, const char *text, size_t length)
 {
-    static const char blanks[] = "                                ";
-
-    while (length && terminal->spaces) {
-        size_t count = terminal->spaces < strlen(blanks) ? terminal->spaces : strlen(blanks);
-        text_append(&terminal->line, blanks, count);
-        terminal->spaces -= count;
-    }
+    for (; length && terminal->spaces; terminal->spaces--)
+        text_append(&terminal->line, " ", 1);
     text_append(&terminal->line, text, length);
 }
 

@@ -127,53 +127,40 @@ void book_put_paragraph(struct book *book, lxw_worksheet *sheet, lxw_row_t row, 
     book_put_text(book, sheet, row, 0, text, book->styles[style]);
 }
 
-struct entry {
-    const char *sheet, *title;
-};
-
-struct contents {
-    struct book *book;
-    VEC(struct entry) entries;
-    struct intern runs;
-    struct arena arena;
-};
-
 /* A run's name may not fit in a sheet's, so several runs are numbered. */
-static const char *sheet_name(struct contents *contents, const struct result *result,
+static const char *sheet_name(struct book *book, const struct result *result,
                               const struct table *table)
 {
-    if (result->run && contents->runs.entries.count > 1)
-        return arena_printf(&contents->arena, "%s %u", table->name,
-                            intern_bytes(&contents->runs, result->run, strlen(result->run)) + 1);
+    if (result->run && book->runs.entries.count > 1)
+        return arena_printf(&book->arena, "%s %u", table->name,
+                            intern_bytes(&book->runs, result->run, strlen(result->run)) + 1);
     if (result->title && !result->run && strcmp(result->command, table->name) != 0)
-        return arena_printf(&contents->arena, "%s %s", result->command, table->name);
+        return arena_printf(&book->arena, "%s %s", result->command, table->name);
     return table->name;
 }
 
-static void add_table(struct contents *contents, const struct result *result,
-                      const struct table *table)
+static void add_table(struct book *book, const struct result *result, const struct table *table)
 {
-    struct book *book = contents->book;
     struct table_sheet page = {.book = book,
-                               .sheet = book_add_sheet(book, sheet_name(contents, result, table))};
+                               .sheet = book_add_sheet(book, sheet_name(book, result, table))};
     char name[NAME_BYTES + 1];
     const char *title = table->title ? table->title : name;
 
     spell_name(name, sizeof name, table->name);
-    page.title = arena_printf(&contents->arena, "%s%s%s", result->run ? result->run : "",
+    page.title = arena_printf(&book->arena, "%s%s%s", result->run ? result->run : "",
                               result->run ? ": " : "", title);
     view_open_whole(&page.view, table, book->options->unit);
     table_sheet_write(&page);
-    VEC_PUSH(&contents->entries, (struct entry){page.sheet->name, page.title});
+    VEC_PUSH(&book->entries, (struct sheet_entry){page.sheet->name, page.title});
     lxw_worksheet *charts = table_sheet_chart(&page);
     if (charts)
-        VEC_PUSH(&contents->entries, (struct entry){charts->name, page.title});
+        VEC_PUSH(&book->entries, (struct sheet_entry){charts->name, page.title});
     view_close(&page.view);
 }
 
-static void add_tables(struct contents *contents, const struct result *result)
+static void add_tables(struct book *book, const struct result *result)
 {
-    const struct render_options *options = contents->book->options;
+    const struct render_options *options = book->options;
 
     VEC_EACH (struct table *const, table, &result->tables) {
         enum table_layout layout = (*table)->layout;
@@ -181,26 +168,23 @@ static void add_tables(struct contents *contents, const struct result *result)
         bool wanted = table_row_count(*table) || same_string((*table)->name, "findings") ||
                       (!result->title && table == result->tables.items);
         if (options->only_table ? render_admits(options, *table) : wanted && layout <= LAYOUT_NONE)
-            add_table(contents, result, *table);
+            add_table(book, result, *table);
     }
     VEC_EACH (struct result *const, part, &result->parts)
-        add_tables(contents, *part);
+        add_tables(book, *part);
 }
 
 static lxw_row_t put_sentences(struct book *book, lxw_worksheet *sheet, lxw_row_t row,
                                const struct result *result)
 {
     if (result->headlines.count || result->notes.count) {
-        struct text heading = {0};
-        if (result->title) {
-            view_append_heading(&heading, result);
-            book_put_text(book, sheet, row++, 0, heading.bytes, book->styles[STYLE_TITLE]);
-        }
+        if (result->title)
+            book_put_text(book, sheet, row++, 0, view_heading(&book->arena, result),
+                          book->styles[STYLE_TITLE]);
         VEC_EACH (const char *const, line, &result->headlines)
             book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *line, STYLE_HEADLINE);
         VEC_EACH (const char *const, note, &result->notes)
             book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *note, STYLE_NOTE);
-        text_release(&heading);
         row++;
     }
     VEC_EACH (struct result *const, part, &result->parts)
@@ -208,55 +192,46 @@ static lxw_row_t put_sentences(struct book *book, lxw_worksheet *sheet, lxw_row_
     return row;
 }
 
-static void put_overview(struct contents *contents, lxw_worksheet *sheet,
-                         const struct result *result)
+static void put_overview(struct book *book, lxw_worksheet *sheet, const struct result *result)
 {
-    struct book *book = contents->book;
-
     worksheet_gridlines(sheet, LXW_HIDE_ALL_GRIDLINES);
     worksheet_set_column(sheet, 0, 0, LINK_WIDTH, NULL);
     worksheet_set_column(sheet, 1, 1, OVERVIEW_WIDTH - LINK_WIDTH, NULL);
     lxw_row_t row = put_sentences(book, sheet, 0, result);
     book_put_text(book, sheet, row++, 0, "Sheets", book->styles[STYLE_TITLE]);
-    VEC_EACH (const struct entry, entry, &contents->entries) {
+    VEC_EACH (const struct sheet_entry, entry, &book->entries) {
         worksheet_write_url_opt(sheet, row, 0,
-                                arena_printf(&contents->arena, "internal:'%s'!A1", entry->sheet),
-                                NULL, entry->sheet, NULL);
+                                arena_printf(&book->arena, "internal:'%s'!A1", entry->sheet), NULL,
+                                entry->sheet, NULL);
         book_put_text(book, sheet, row++, 1, entry->title, NULL);
     }
-}
-
-static size_t cell_count(const struct result *result)
-{
-    size_t count = 0;
-
-    VEC_EACH (struct table *const, table, &result->tables)
-        count += (*table)->cells.count;
-    return count;
 }
 
 static bool write_book(const char *path, const char *folder, const struct result *result,
                        const struct render_options *options)
 {
     struct book book = {.options = options};
-    struct contents contents = {.book = &book};
-    lxw_workbook_options how = {.constant_memory = cell_count(result) > CELLS_IN_MEMORY,
-                                .tmpdir = arena_strdup(&contents.arena, folder)};
+    size_t cells = 0;
+
+    VEC_EACH_POINTER (struct table, table, &result->tables)
+        cells += table->cells.count;
+    lxw_workbook_options how = {.constant_memory = cells > CELLS_IN_MEMORY,
+                                .tmpdir = arena_strdup(&book.arena, folder)};
 
     book.workbook = memory_check(workbook_new_opt(path, &how));
     add_styles(&book);
     VEC_EACH (struct result *const, part, &result->parts)
-        intern_string(&contents.runs, (*part)->run);
+        intern_string(&book.runs, (*part)->run);
     /* A report opens on its answer; a single command, on its figures. */
     lxw_worksheet *overview = result->parts.count ? book_add_sheet(&book, "summary") : NULL;
-    add_tables(&contents, result);
+    add_tables(&book, result);
     if (!overview && (result->headlines.count || result->notes.count))
         overview = book_add_sheet(&book, "notes");
     if (overview)
-        put_overview(&contents, overview, result);
-    VEC_RELEASE(&contents.entries);
-    intern_release(&contents.runs);
-    arena_release(&contents.arena);
+        put_overview(&book, overview, result);
+    VEC_RELEASE(&book.entries);
+    intern_release(&book.runs);
+    arena_release(&book.arena);
     text_release(&book.scratch);
     lxw_worksheet *sheet;
     bool rows_kept = true;

@@ -26,11 +26,18 @@ enum style {
     STYLE_COUNT = STYLE_INDENTED + INDENTS
 };
 
+struct sheet_entry {
+    const char *sheet, *title;
+};
+
 struct book {
     lxw_workbook *workbook;
     const struct render_options *options;
     lxw_format *styles[STYLE_COUNT], *sum_styles[STYLE_COUNT];
+    VEC(struct sheet_entry) entries; /* for the overview */
+    struct intern runs;
     struct text scratch;
+    struct arena arena;
 };
 
 /* A table on a sheet of its own: the titles in row 0, the view's rows from row 1. */

@@ -31,14 +31,6 @@ static void append_reference(struct text *text, size_t row, size_t column)
     text_puts(text, name);
 }
 
-static void append_range(struct text *text, size_t first_row, size_t first_column, size_t last_row,
-                         size_t last_column)
-{
-    append_reference(text, first_row, first_column);
-    text_puts(text, ":");
-    append_reference(text, last_row, last_column);
-}
-
 static void add_term(const struct view *view, struct sum *sum, size_t row, size_t column)
 {
     if (!sum->terms++)
@@ -62,8 +54,9 @@ static bool finish_formula(struct sum *sum, double value)
     if (sum->terms == span && span > 1) {
         text_clear(&sum->formula);
         text_puts(&sum->formula, "=SUM(");
-        append_range(&sum->formula, sum->first_row, sum->first_column, sum->last_row,
-                     sum->last_column);
+        append_reference(&sum->formula, sum->first_row, sum->first_column);
+        text_puts(&sum->formula, ":");
+        append_reference(&sum->formula, sum->last_row, sum->last_column);
     }
     text_puts(&sum->formula, ")");
     return true;
@@ -121,8 +114,7 @@ static void put_number(struct table_sheet *page, size_t row, size_t column, lxw_
     text_release(&sum.formula);
 }
 
-static void put_cell(struct table_sheet *page, size_t row, size_t column, bool wraps,
-                     struct text *text)
+static void put_cell(struct table_sheet *page, size_t row, size_t column, bool wraps)
 {
     const struct view *view = &page->view;
     const struct view_column *shown = &view->columns.items[column];
@@ -140,8 +132,8 @@ static void put_cell(struct table_sheet *page, size_t row, size_t column, bool w
         return;
     if (isnan(value) || type == COLUMN_ADDRESS ||
         (type == COLUMN_INTEGER && fabs(value) >= LARGEST_EXACT)) {
-        view_cell(view, row, shown, text);
-        book_put_text(page->book, page->sheet, at, (lxw_col_t)column, text->bytes, format);
+        book_put_text(page->book, page->sheet, at, (lxw_col_t)column, view_cell(view, row, shown),
+                      format);
     } else if (type == COLUMN_BOOLEAN) {
         worksheet_write_boolean(page->sheet, at, (lxw_col_t)column, value != 0, format);
     } else {
@@ -160,8 +152,7 @@ static const char *title_of(struct table_sheet *page, const struct view_column *
 }
 
 /* In characters. A figure's title may take two lines. */
-static double fitted_width(struct table_sheet *page, const struct view_column *column,
-                           struct text *text)
+static double fitted_width(struct table_sheet *page, const struct view_column *column)
 {
     const struct view *view = &page->view;
     const char *title = title_of(page, column), *last_word = strrchr(title, ' ');
@@ -173,9 +164,8 @@ static double fitted_width(struct table_sheet *page, const struct view_column *c
     if (column_is_size(column->about))
         return fmax(width, 8 + 1.4 * log10(1 + column->largest / (double)page->unit->bytes));
     for (size_t row = 0; row < page->rows; row += 1 + page->rows / MEASURED_ROWS) {
-        view_cell(view, row, column, text);
         size_t indent = column == view->columns.items ? view_depth(view, row) : 0;
-        width = fmax(width, (double)text->length + 1.5 * (double)indent +
+        width = fmax(width, (double)strlen(view_cell(view, row, column)) + 1.5 * (double)indent +
                                 (column_is_real(column->about) ? 6 : 3.5));
     }
     return width;
@@ -220,7 +210,6 @@ void table_sheet_write(struct table_sheet *page)
 {
     const struct view *view = &page->view;
     double *widths = xcalloc(view->columns.count + 1, sizeof *widths);
-    struct text text = {0};
 
     page->unit = unit_of(view);
     page->rows = (size_t)smaller((int64_t)view->rows, LXW_ROW_MAX - SPARE_ROWS);
@@ -229,7 +218,7 @@ void table_sheet_write(struct table_sheet *page)
     for (size_t i = 0; i < page->columns; i++) {
         lxw_col_t at = (lxw_col_t)i;
         const struct view_column *column = &view->columns.items[i];
-        widths[i] = fitted_width(page, column, &text);
+        widths[i] = fitted_width(page, column);
         worksheet_set_column(page->sheet, at, at, fmin(widths[i], WIDEST_COLUMN), NULL);
         book_put_text(
             page->book, page->sheet, 0, at, title_of(page, column),
@@ -237,8 +226,7 @@ void table_sheet_write(struct table_sheet *page)
     }
     for (size_t row = 0; row < page->rows + view->has_sums; row++)
         for (size_t i = 0; i < page->columns; i++)
-            put_cell(page, row < page->rows ? row : view->rows, i, widths[i] > WIDEST_COLUMN,
-                     &text);
+            put_cell(page, row < page->rows ? row : view->rows, i, widths[i] > WIDEST_COLUMN);
     page->end_row = (lxw_row_t)(1 + page->rows + view->has_sums);
     worksheet_freeze_panes(page->sheet, 1, widths[0] < WIDEST_COLUMN);
     worksheet_repeat_rows(page->sheet, 0, 0);
@@ -246,6 +234,5 @@ void table_sheet_write(struct table_sheet *page)
         worksheet_autofilter(page->sheet, 0, 0, (lxw_row_t)page->rows,
                              (lxw_col_t)(page->columns - 1));
     put_notes(page, widths);
-    text_release(&text);
     free(widths);
 }
