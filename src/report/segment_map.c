@@ -29,11 +29,8 @@ struct survey {
 static void end_stretch(struct survey *survey, uint64_t segment, struct stretch *stretch)
 {
     if (stretch->bytes > 0) {
-        table_put_integer(survey->table, (int64_t)segment);
-        table_put_integer(survey->table, stretch->bytes);
-        table_put_text(survey->table, stretch->category);
-        table_put_text(survey->table, stretch->line);
-        table_put_integer(survey->table, stretch->blocks);
+        table_put(survey->table, (int64_t)segment, stretch->bytes, stretch->category, stretch->line,
+                  stretch->blocks);
     }
     *stretch = (struct stretch){0};
 }

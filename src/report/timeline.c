@@ -98,22 +98,14 @@ static void put_point(const struct sheets *sheets, const struct chart_point *poi
 
     table_put_text(table, sheets->series);
     put_seconds(table, point->time_ns);
-    table_put_integer(table, sheets->by_time ? NO_VALUE : point->position);
-    table_put_integer(table, point->epoch_us);
-    table_put_text(table, sheets->gpu);
-    table_put_text(table, sheets->process);
-    table_put_integer(table, sheets->rank);
-    table_put_integer(table, sheets->device);
-    table_put_integer(table, point->event);
-    table_put_integer(table, point->step);
-    table_put_text(table, phase_name(point->phase));
-    table_put_text(table, point->mark);
+    table_put(table, sheets->by_time ? NO_VALUE : point->position, point->epoch_us, sheets->gpu,
+              sheets->process, sheets->rank);
+    table_put(table, sheets->device, point->event, point->step, phase_name(point->phase),
+              point->mark);
     for (int category = 0; category < category_count(sheets->rules); category++)
         table_put_integer(table,
                           point->category_bytes ? point->category_bytes[category] : NO_VALUE);
-    table_put_integer(table, point->bytes.requested);
-    table_put_integer(table, point->bytes.allocated);
-    table_put_integer(table, point->bytes.reserved);
+    table_put(table, point->bytes.requested, point->bytes.allocated, point->bytes.reserved);
     for (int kind = 0; kind < SAMPLED_KINDS; kind++)
         table_put_integer(table, point->sampled_bytes[kind]);
     table_put_integer(table, point->is_aside);
@@ -123,19 +115,12 @@ static void put_step(const struct sheets *sheets, const struct chart_step *step)
 {
     struct table *table = sheets->steps;
 
-    table_put_text(table, sheets->process);
-    table_put_integer(table, step->number);
+    table_put(table, sheets->process, step->number);
     put_seconds(table, step->start_ns);
     put_seconds(table, step->duration_ns);
-    table_put_integer(table, step->peak.requested);
-    table_put_integer(table, step->peak.allocated);
-    table_put_integer(table, step->peak.reserved);
-    table_put_integer(table, step->peak_gpu_used_bytes);
-    table_put_integer(table, step->end.requested);
-    table_put_integer(table, step->end.allocated);
-    table_put_integer(table, step->end.reserved);
-    table_put_integer(table, sheets->rank);
-    table_put_integer(table, sheets->device);
+    table_put(table, step->peak.requested, step->peak.allocated, step->peak.reserved,
+              step->peak_gpu_used_bytes, step->end.requested);
+    table_put(table, step->end.allocated, step->end.reserved, sheets->rank, sheets->device);
 }
 
 static void add_headline(struct focus focus, const struct chart *chart, struct result *result)
