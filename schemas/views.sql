@@ -286,3 +286,45 @@ FROM fact_runs r
 JOIN fact_sources s ON s.run_id = r.id
 LEFT JOIN derived_clocks c ON c.source_id = s.id
 JOIN fact_cuda_events e ON e.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff;
+
+-- One row per finding that `summary` lists when given no option. Only `summary` has the sentences.
+CREATE VIEW findings AS SELECT
+    r.name AS run, -- the run's name
+    f.kind_name AS kind, -- such as oom or leak
+    f.bytes, -- what is at stake; docs/findings.md says what that is for each kind
+    f.process, -- whose it is, if one allocator's
+    f.rank, -- likewise
+    f.device, -- likewise
+    f.likewise AS other_allocators, -- how many more it stands for
+    f.event, -- where the trace shows it best
+    f.time_us, -- the same, in Unix microseconds
+    f.variant, -- which case of its kind it is; may change between releases
+    -- its evidence as a JSON object, such as {"line": "train.py:41"}; may change likewise
+    (SELECT json_group_object(name, coalesce(text, number)) FROM derived_run_figures
+     WHERE id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff
+       AND finding = f.id & 0xffffffff AND coalesce(text, number) IS NOT NULL) AS figures
+FROM fact_runs r
+JOIN derived_run_findings f ON f.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
+
+-- One row per failed request, or run of them with nothing allocated between, from traces and logs.
+CREATE VIEW ooms AS SELECT
+    r.name AS run, -- the run's name
+    o.process, -- whose allocator
+    o.rank, -- if the job is distributed
+    o.device, -- the CUDA ordinal
+    o.step, -- if a trace shows it
+    o.time_us, -- Unix microseconds
+    o.request_bytes, -- what was asked for
+    o.allocated_bytes, -- torch.cuda.memory_allocated() then
+    o.reserved_bytes, -- torch.cuda.memory_reserved() then
+    o.free_bytes, -- what the driver had free
+    o.capacity_bytes, -- the GPU's size
+    o.fatal, -- 1 if the job died of it, 0 if it went on, null if nothing shows which
+    o.cause, -- live, fragmentation or outside; null if the figures show none
+    o.limit_bytes, -- the most that the allocator could have had
+    o.largest_free_bytes, -- the largest cached block, at a trace's last OOM
+    o.repeats, -- how many failures the row stands for
+    o.event, -- its position in the trace
+    o.line -- the user's line that asked
+FROM fact_runs r
+JOIN derived_run_ooms o ON o.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;

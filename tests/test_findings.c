@@ -3,15 +3,16 @@
 #include <string.h>
 
 #include "analysis/derive.h"
-#include "analysis/findings/diagnose.h"
+#include "analysis/findings/findings.h"
 #include "analysis/findings/verdict.h"
 #include "analysis/replay/moment.h"
+#include "report/findings/findings.h"
 #include "support.h"
 
 static const struct finding *finding_of(const struct trace *trace, const char *kind)
 {
     VEC_EACH (const struct finding, finding, &trace->digest.findings)
-        if (strcmp(finding->kind, kind) == 0)
+        if (strcmp(detectors[finding->kind].name, kind) == 0)
             return finding;
     return NULL;
 }
@@ -27,7 +28,13 @@ static const char *words_of(const struct trace *trace, const char *kind)
 {
     const struct finding *finding = finding_of(trace, kind);
 
-    return finding ? formatted("%s %s", finding->message, finding->advice) : "";
+    if (!finding)
+        return "";
+    struct result result = {0};
+    struct finding_words words = finding_words(finding, &result);
+    const char *both = formatted("%s %s", words.message, words.advice);
+    result_release(&result);
+    return both;
 }
 
 static struct trace *load_run(const char *run)
@@ -74,7 +81,7 @@ static void healthy_runs_have_no_findings(void **state)
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         const struct trace *trace = load_run(runs[i]);
         VEC_EACH (const struct finding, finding, &trace->digest.findings)
-            fail_msg("%s: %s", runs[i], finding->message);
+            fail_msg("%s: %s", runs[i], detectors[finding->kind].name);
     }
 }
 
@@ -400,9 +407,8 @@ static void gradients_cleared_after_forward_are_found(void **state)
         begin(job, PHASE_OPTIMIZER);
         drop(job, make(job, 3, CATEGORY_TEMPORARIES, 2 * MIB), 1);
     }
-    const struct finding *finding = finding_of(diagnose(job), "gradients_held");
-    assert_int_equal(bytes_of(job->trace, "gradients_held"), 100 * MIB);
-    assert_contains(finding ? finding->advice : "", "60"); /* backward is then the peak */
+    assert_int_equal(bytes_of(diagnose(job), "gradients_held"), 100 * MIB);
+    assert_contains(words_of(job->trace, "gradients_held"), "60"); /* backward is then the peak */
 }
 
 static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
@@ -414,9 +420,8 @@ static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
     begin(job, PHASE_BETWEEN);
     for (int64_t bytes = 200 * MIB; bytes <= 1000 * MIB; bytes += 200 * MIB)
         drop(job, make(job, 1, CATEGORY_TEMPORARIES, bytes), 1);
-    const struct finding *finding = finding_of(diagnose(job), "cache");
-    assert_int_equal(bytes_of(job->trace, "cache"), 2000 * MIB);
-    assert_contains(finding ? finding->advice : "",
+    assert_int_equal(bytes_of(diagnose(job), "cache"), 2000 * MIB);
+    assert_contains(words_of(job->trace, "cache"),
                     "=pinned_use_cuda_host_register:True,expandable_segments:True to save about "
                     "1.95 GiB");
 }

@@ -135,6 +135,47 @@ static void a_crowded_gpu_is_not_taken_for_a_small_one(void **state)
     assert_contains(cell_text(finding, "advice"), "who else holds the GPU");
 }
 
+static void the_views_hold_what_summary_lists(void **state)
+{
+    static const char *const tables[][2] = {
+        {"findings", "SELECT kind, bytes, process, rank, device FROM findings"},
+        {"ooms", "SELECT process, step, request_bytes, cause, limit_bytes, line FROM ooms"}};
+    const char *runs[] = {fixture("runs/resnet50-oom"), fixture("runs/cupy-and-neighbour"),
+                          fixture("runs/resnet50-leak"), "error.txt"};
+
+    (void)state;
+    write_file("error.txt", message("2.00 GiB", "9.00 MiB", "", "23.00 GiB", "10.00 MiB"));
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        tool_text("ingest", runs[i], "--name=run", "--replace");
+        const cJSON *summary = tool_json("summary", "run"), *cell;
+        assert_true(row_count(summary, "findings") > 0);
+        for (size_t t = 0; t < COUNT_OF(tables); t++) {
+            const cJSON *view = tool_json("query", tables[t][1]);
+            assert_int_equal(row_count(view, "rows"), row_count(summary, tables[t][0]));
+            for (int row = 0; row < row_count(view, "rows"); row++)
+                cJSON_ArrayForEach (cell, row_at(view, "rows", row))
+                    assert_true(cJSON_Compare(
+                        cell, cJSON_GetObjectItem(row_at(summary, tables[t][0], row), cell->string),
+                        true));
+        }
+    }
+    assert_contains(
+        tool_text("query", "SELECT figures FROM findings WHERE kind = 'oom'", "--format=csv"),
+        "2147483648");
+}
+
+static void the_ledger_and_the_verdict_are_of_the_first_rank_to_die(void **state)
+{
+    const char *fuller = message("3.00 GiB", "9.00 MiB", "", "23.00 GiB", "10.00 MiB");
+    const char *first = message("2.00 GiB", "9.00 MiB", "", "18.00 GiB", "5.00 GiB");
+    const cJSON *result = summary_of(formatted("[rank1]: %s[rank0]: %s", first, fuller));
+
+    (void)state;
+    assert_int_equal(cell_integer(oom_finding(result), "rank"), 1);
+    assert_int_equal(cell_integer(row_where(result, "ledger", "item", "allocated"), "bytes"),
+                     18 * GIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +185,8 @@ int main(void)
         scratch_test(ooms_that_cudnn_caught_are_no_death),
         scratch_test(one_message_gives_a_cause_and_advice),
         scratch_test(a_message_without_figures_has_no_cause),
+        scratch_test(the_views_hold_what_summary_lists),
+        scratch_test(the_ledger_and_the_verdict_are_of_the_first_rank_to_die),
         scratch_test(many_ranks_share_one_finding),
     };
 

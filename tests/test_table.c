@@ -1,7 +1,7 @@
 /* `table`, against PyTorch's own counters and the LOMO paper's figures. */
 #include <string.h>
 
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 #include "support.h"
 
 #define GPT2_PEAK INT64_C(7550358216)

@@ -1,7 +1,7 @@
 #include "analysis/derive.h"
 
 #include "analysis/categories/categories.h"
-#include "analysis/findings/diagnose.h"
+#include "analysis/findings/findings.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 

@@ -1,17 +1,38 @@
-/* What analysis found wrong. Strings belong to whoever holds the list. */
+/* What analysis found wrong, as figures. Strings belong to whoever holds the list. */
 #ifndef MODEL_DIAGNOSIS_H
 #define MODEL_DIAGNOSIS_H
 
-#include <stdint.h>
-
+#include "base/arena.h"
+#include "base/units.h"
 #include "base/vec.h"
 
+/* A number, whose name ends in its unit, or a name such as a file's. Missing if it has neither. */
+struct finding_figure {
+    const char *name;
+    int64_t number;
+    const char *text;
+};
+
+#define NUMBER(name, number)                                                                       \
+    {                                                                                              \
+        name, (int64_t)(number), NULL                                                              \
+    }
+#define NAME(name, text)                                                                           \
+    {                                                                                              \
+        name, NO_VALUE, text                                                                       \
+    }
+#define FIGURES(...) ((const struct finding_figure[]){__VA_ARGS__, {0}})
+
 struct finding {
-    const char *kind;
-    int64_t bytes; /* what is at stake; findings are ordered by it */
-    const char *message, *advice;
-    const char *process;  /* NULL and NO_VALUE where it concerns no one allocator, */
-    int64_t rank, device; /* and in a digest, where the trace says whose it is */
+    int64_t kind;           /* enum finding_kind */
+    const char *kind_name;  /* NULL in a digest */
+    const char *variant;    /* which of the kind's cases it is: one word, such as "replaced" */
+    int64_t bytes;          /* what is at stake; findings are ordered by it */
+    int64_t event, time_us; /* where a trace shows it best; NO_VALUE if at no one moment */
+    const char *process;    /* NULL and NO_VALUE where it concerns no one allocator, */
+    int64_t rank, device;   /* and in a digest, where the trace says whose it is */
+    int64_t likewise;       /* how many other allocators it stands for */
+    const struct finding_figure *figures; /* ends with a NULL name */
 };
 
 typedef VEC(struct finding) finding_list;
@@ -35,6 +56,22 @@ struct oom {
     /* Of a fatal one: the other setting that gets past it in the least memory, and that memory. */
     const char *remedy_conf;
     int64_t remedy_bytes;
+};
+
+/* An OOM as `summary` lists it, from a trace, a message or both. schemas/views.sql has the terms.
+ */
+struct oom_row {
+    const char *process, *cause, *line;
+    int64_t rank, device, step, time_us, event, fatal, repeats;
+    int64_t request_bytes, allocated_bytes, reserved_bytes, free_bytes, capacity_bytes;
+    int64_t limit_bytes, largest_free_bytes;
+};
+
+/* All that is wrong with a run. */
+struct diagnosis {
+    finding_list findings;
+    VEC(struct oom_row) ooms;
+    struct arena arena;
 };
 
 #endif

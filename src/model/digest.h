@@ -83,8 +83,9 @@ struct digest {
     VEC(struct oom) ooms;
     finding_list findings;
     VEC(struct caveat) caveats;
-    const char *contradiction; /* how the trace and the final segments disagree; else NULL */
-    struct arena arena;        /* the strings above */
+    /* Where the trace and the final state disagree: "segments", "stray_blocks" or "lost_blocks". */
+    const char *contradiction;
+    struct arena arena; /* the strings above */
 };
 
 void digest_release(struct digest *digest);

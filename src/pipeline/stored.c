@@ -2,6 +2,7 @@
 
 #include "analysis/align/align.h"
 #include "analysis/derive.h"
+#include "analysis/findings/findings.h"
 #include "analysis/rollup/labels.h"
 #include "pipeline/pipeline.h"
 
@@ -43,7 +44,12 @@ int stored_derive(struct store *store, struct snapshot *snapshot, struct error *
 int stored_align(struct store *store, const struct run *run, struct alignment *out,
                  struct error *err)
 {
-    return align_run(run, out, err) < 0 ? -1 : store_replace_alignment(store, out, err);
+    if (align_run(run, out, err) < 0)
+        return -1;
+    struct diagnosis diagnosis = diagnose_whole_run(out);
+    int rc = store_replace_alignment(store, out, &diagnosis, err);
+    diagnosis_release(&diagnosis);
+    return rc;
 }
 
 static int derive_run(struct store *store, const char *name, struct error *err)

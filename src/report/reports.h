@@ -89,10 +89,6 @@ answer_reporter report_query, report_views, report_runs;
 
 /* Parts of `summary`. */
 
-/* Adds the `ooms` table of the admitted allocators, and pushes their findings: those of their
- * digests and those about OOMs. The findings' strings live as long as the subject and result. */
-int report_diagnosis(struct subject *subject, const struct selection *selection,
-                     struct result *result, finding_list *findings, struct error *err);
 /* Adds the `sources` table, or appends to it. */
 struct table *report_sources(const struct run *run, const struct alignment *alignment,
                              struct result *result);

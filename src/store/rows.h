@@ -110,5 +110,6 @@ void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *diges
 /* These are never loaded. With NULL they remove. */
 void label_rows(struct rows *rows, const struct trace *trace, const struct labels *labels);
 void alignment_rows(struct rows *rows, const struct alignment *alignment);
+void run_diagnosis_rows(struct rows *rows, const struct diagnosis *diagnosis);
 
 #endif

@@ -133,12 +133,14 @@ int store_add_derived(struct store *store, struct trace *trace, const struct lab
 }
 
 int store_replace_alignment(struct store *store, const struct alignment *alignment,
-                            struct error *err)
+                            const struct diagnosis *diagnosis, struct error *err)
 {
     struct rows rows = {.store = store, .owner = alignment->run->id, .err = err};
 
     alignment_rows(&rows, NULL);
+    run_diagnosis_rows(&rows, NULL);
     alignment_rows(&rows, alignment);
+    run_diagnosis_rows(&rows, diagnosis);
     return rows.rc;
 }
 
@@ -202,6 +204,7 @@ int store_remove_run(struct store *store, int64_t id, struct error *err)
     struct rows rows = {.store = store, .owner = id, .err = err};
 
     alignment_rows(&rows, NULL);
+    run_diagnosis_rows(&rows, NULL);
     if (rows.rc < 0 ||
         remove_each(store, "SELECT id FROM fact_snapshots WHERE run_id = ?", id,
                     store_remove_snapshot, err) < 0 ||

@@ -73,7 +73,7 @@ int store_add_derived(struct store *store, struct trace *trace, const struct lab
 /* The derived copy of a log, which store_add_source also makes. */
 int store_pack_log(struct store *store, struct source *source, struct error *err);
 int store_replace_alignment(struct store *store, const struct alignment *alignment,
-                            struct error *err);
+                            const struct diagnosis *diagnosis, struct error *err);
 
 /* The sources of one snapshot become those of another, into which it was merged. */
 int store_pass_sources(struct store *store, int64_t from_id, int64_t to_id, struct error *err);

@@ -1,6 +1,6 @@
 #include "analysis/align/curve.h"
 
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 
 /* From days before a relative clock starts to the year 2096: two such times add up in 63 bits. */
 #define EARLIEST_NS (-1000000 * SECOND)

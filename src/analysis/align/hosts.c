@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 #include "base/text.h"
 
 /* It takes three steps to see that a lag is steady, and more than a few dozen add nothing. */

@@ -1,37 +1,48 @@
-/* The parts of diagnose_trace. Each looks for one thing, and adds it to the trace's digest. */
+/* What a detector is given, and how it reports. */
 #ifndef ANALYSIS_FINDINGS_DETECTORS_H
 #define ANALYSIS_FINDINGS_DETECTORS_H
 
+#include "analysis/align/align_state.h"
+#include "analysis/findings/findings.h"
 #include "analysis/predict/workload.h"
 #include "analysis/stacks/places.h"
 
+/* Less than this changes nobody's choice of GPU or batch size. */
+#define NOTABLE_BYTES GIB
+
 struct examination {
+    /* PER_TRACE, with the history loaded; else NULL. */
     struct trace *trace;
     const struct user_rules *rules;
-    /* Private: made at first use. */
+    /* PER_RUN and PER_ALLOCATOR. */
+    const struct alignment *alignment;
+    int64_t rank, device; /* as the user chose them, or NO_VALUE */
+    const struct ledger *ledger;
+    const struct device_process *focus; /* the ledger's, if any */
+    const struct allocator *allocator;  /* PER_ALLOCATOR; else NULL */
+
+    struct arena *arena; /* lasts as long as the findings */
+    /* Private. */
+    enum finding_kind kind;
+    finding_list *findings;
     struct places *places;
     struct workload workload;
     bool has_workload;
 };
 
+#define FINDING(kind, name, detect, ...) void detect(struct examination *examination);
+#include "analysis/findings/findings.def"
+#undef FINDING
+
+/* Adds a finding of the detector's kind, about the allocator or the focus, and copies the figures.
+ * The result lasts until the next finding. */
+struct finding *examination_report(struct examination *examination, const char *variant,
+                                   int64_t bytes, const struct finding_figure *figures);
+/* Says whom a finding is about; NULL for no one allocator. */
+void finding_set_owner(struct finding *finding, const struct allocator *allocator);
+
+/* PER_TRACE. */
 struct places *examination_places(struct examination *examination);
 const struct workload *examination_workload(struct examination *examination);
-/* A string that lives as long as the digest. */
-#define examination_printf(examination, ...)                                                       \
-    arena_printf(&(examination)->trace->digest.arena, __VA_ARGS__)
-/* The strings must live as long as the digest. */
-void examination_report(struct examination *examination, const char *kind, int64_t bytes,
-                        const char *message, const char *advice);
-
-/* The first span of that phase to begin after `event`; NULL if there is none. */
-const struct span *examination_next_span(const struct examination *examination, enum phase phase,
-                                         int64_t event);
-
-/* First: the others read the digest's OOMs. */
-void detect_ooms(struct examination *examination);
-void detect_leak(struct examination *examination);
-void detect_unused_graph(struct examination *examination);
-void detect_held_gradients(struct examination *examination);
-void detect_idle_cache(struct examination *examination);
 
 #endif

@@ -1,9 +1,10 @@
 #include "analysis/findings/failures.h"
 
-/* How many of the trace's OOMs a message is compared with, back from the last match. */
+/* How many of the trace's OOMs a message is compared with, back from the last match. It keeps
+ * matching linear in a log of a job that catches thousands. */
 enum { LOOKBACK = 512 };
 
-/* A message rounds to two decimals, and may lack a figure. */
+/* A message rounds to two decimals, which is less than 1% off, and may lack a figure. */
 static bool agrees(int64_t printed, int64_t exact)
 {
     return !known(printed) || llabs(printed - exact) <= exact / 100 + KIB;
@@ -169,6 +170,38 @@ struct failure failures_last(const struct allocator *allocator)
     struct failure last = all.count ? *VEC_LAST(&all) : (struct failure){0};
     VEC_RELEASE(&all);
     return last;
+}
+
+void failures_add_rows(const struct allocator *allocator, struct diagnosis *diagnosis)
+{
+    failure_list all = {0};
+
+    failures_list(allocator, &all);
+    VEC_EACH (const struct failure, failure, &all) {
+        const struct verdict *verdict = &failure->verdict;
+        struct oom_row row = {
+            .process = allocator->process,
+            .rank = allocator->rank,
+            .device = allocator->device,
+            .cause = verdict_cause_name(verdict->cause),
+            .line = failure->line,
+            .step = failure->step,
+            .time_us = failure->time_us,
+            .event = failure->oom ? failure->oom->event : NO_VALUE,
+            .fatal = failure->fatal,
+            .repeats = failure->repeats,
+            .request_bytes = failure->facts.request_bytes,
+            .allocated_bytes = failure->allocated_bytes,
+            .reserved_bytes = failure->facts.reserved_bytes,
+            .free_bytes = failure->facts.free_bytes,
+            .capacity_bytes = failure->facts.capacity_bytes,
+            .limit_bytes =
+                verdict->bound == BOUND_UNSTATED_CAP ? NO_VALUE : verdict->most_limit_bytes,
+            .largest_free_bytes = failure->oom ? failure->oom->largest_free_bytes : NO_VALUE,
+        };
+        VEC_PUSH(&diagnosis->ooms, row);
+    }
+    VEC_RELEASE(&all);
 }
 
 struct limits failures_limits(const struct allocator *allocator)

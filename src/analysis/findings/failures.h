@@ -22,6 +22,7 @@ typedef VEC(struct failure) failure_list;
 void failures_list(const struct allocator *allocator, failure_list *out);
 /* The only one that can have been fatal. If there is none, its `fatal` is 0. */
 struct failure failures_last(const struct allocator *allocator);
+void failures_add_rows(const struct allocator *allocator, struct diagnosis *diagnosis);
 
 /* The limits that the job ran under, as far as its logs and OOMs show them. */
 struct limits failures_limits(const struct allocator *allocator);

@@ -2,8 +2,8 @@
 #include "analysis/findings/detectors.h"
 #include "analysis/replay/replay.h"
 
+/* A smaller saving is lost in the rounding of segments, and not worth an edit. */
 #define LEAST_SAVING_BYTES (16 * MIB)
-
 enum { LEAST_PERCENT = 2 };
 
 /* The end of the optimizer step before `event`, unless a backward lies between; else NO_VALUE. */
@@ -60,14 +60,7 @@ void detect_held_gradients(struct examination *examination)
     int64_t saving_bytes = peak->bytes.requested - peak_without_them(trace);
     if (!is_notable(saving_bytes, peak->bytes.requested))
         return;
-    examination_report(
-        examination, "gradients_held", held_bytes,
-        examination_printf(examination,
-                           "%s of gradients that the optimizer had already used are still live at "
-                           "the peak, before the next backward pass.",
-                           SIZE_TEXT(held_bytes)),
-        examination_printf(examination,
-                           "Call optimizer.zero_grad(set_to_none=True) right after "
-                           "optimizer.step(). The peak should fall by about %s.",
-                           SIZE_TEXT(saving_bytes)));
+    examination_report(examination, "held", held_bytes,
+                       FIGURES(NUMBER("saving_bytes", saving_bytes)))
+        ->event = peak->event;
 }

@@ -3,11 +3,11 @@
 #include "analysis/findings/verdict.h"
 #include "analysis/predict/remedy.h"
 
+/* Healthy training runs keep up to about a fifth of their reserved memory in the cache. */
 #define LEAST_IDLE_BYTES (512 * MIB)
-
 enum { LEAST_PERCENT = 25 };
 
-static const char *advise(struct examination *examination, int64_t idle_bytes)
+static void report_with_remedy(struct examination *examination, int64_t idle_bytes)
 {
     const struct snapshot *snapshot = examination->trace->snapshot;
     struct digest *digest = &examination->trace->digest;
@@ -22,22 +22,26 @@ static const char *advise(struct examination *examination, int64_t idle_bytes)
             smaller(now_bytes, simulate(workload, &in_use, limits, NULL).peak_reserved_bytes);
     struct remedy remedy =
         remedy_best(workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
-    if (remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4)
-        return examination_printf(
-            examination,
-            "Set PYTORCH_CUDA_ALLOC_CONF=%s to save about %s (estimated: %s reserved).",
-            conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf),
-            SIZE_TEXT(now_bytes - remedy.bytes), SIZE_TEXT(remedy.bytes));
-    if (digest->history == HISTORY_PARTIAL)
-        return "The cache grew before the recording began. Record from the job's start, and "
-               "`gpumem-analyze whatif` finds the setting that avoids it.";
-    return "No other allocator setting saves much. PyTorch frees what it can when the GPU fills; "
-           "to leave room for others, call torch.cuda.set_per_process_memory_fraction().";
+    bool saves = remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4;
+    const char *conf =
+        saves
+            ? conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf)
+            : NULL;
+    struct finding *finding = examination_report(
+        examination, digest->history == HISTORY_PARTIAL ? "partial" : "whole", idle_bytes,
+        FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
+                NUMBER("allocated_bytes", digest->peak.allocated), NAME("conf", conf),
+                NUMBER("saving_bytes", saves ? now_bytes - remedy.bytes : NO_VALUE),
+                NUMBER("conf_bytes", saves ? remedy.bytes : NO_VALUE)));
+    finding->event = digest->moments[MOMENT_PEAK_RESERVED].event;
 }
 
-void detect_idle_cache(struct examination *examination)
+static void find_in_trace(struct examination *examination)
 {
     const struct digest *digest = &examination->trace->digest;
+
+    if (digest->history == HISTORY_NONE)
+        return;
     /* A CUDA graph's replays use its pool's free blocks. */
     int64_t pooled_bytes = larger(digest->moments[MOMENT_PEAK_RESERVED].private_pool_bytes,
                                   digest->moments[MOMENT_END].private_pool_bytes);
@@ -49,13 +53,27 @@ void detect_idle_cache(struct examination *examination)
         return; /* the post-mortem says it better */
     if (digest->history == HISTORY_PARTIAL && !digest->steps.count)
         return; /* an unrecorded step may have needed it all */
-    const char *reason = digest->history == HISTORY_PARTIAL
-                             ? " in the recorded part"
-                             : ": its cache holds blocks that later requests do not fit";
-    examination_report(
-        examination, "cache", idle_bytes,
-        examination_printf(
-            examination, "PyTorch reserved %s but never had more than %s allocated%s.",
-            SIZE_TEXT(digest->peak.reserved), SIZE_TEXT(digest->peak.allocated), reason),
-        advise(examination, idle_bytes));
+    report_with_remedy(examination, idle_bytes);
+}
+
+/* Counters do not show graph pools or when each peak was, so the gap must be wider. */
+static void find_in_counters(struct examination *examination)
+{
+    const struct allocator *allocator = examination->ledger->focus.allocator;
+
+    if (!allocator || allocator->trace || allocator->messages.count)
+        return;
+    int64_t idle_bytes = known_difference(allocator->peak.reserved, allocator->peak.allocated);
+    if (idle_bytes >= NOTABLE_BYTES && idle_bytes >= allocator->peak.allocated / 2)
+        examination_report(examination, "counters", idle_bytes,
+                           FIGURES(NUMBER("reserved_bytes", allocator->peak.reserved),
+                                   NUMBER("allocated_bytes", allocator->peak.allocated)));
+}
+
+void detect_idle_cache(struct examination *examination)
+{
+    if (examination->trace)
+        find_in_trace(examination);
+    else
+        find_in_counters(examination);
 }

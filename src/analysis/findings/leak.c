@@ -5,12 +5,13 @@
  *
  * A tensor that torch.cat() keeps extending leaks too: each step replaces it with a larger one. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 
 /* Per step. Less is a list of losses or metrics, which no job lives to regret. */
 #define LEAST_LEAK_BYTES (16 * KIB)
 
-/* Rises in a row that prove growth: equal ones, and those that chance could give. */
+/* Three additions are the fewest that show a period. Varying shapes never give three equal rises
+ * in a row, and give seven unequal ones about once in 40,000 tries (8 factorial). */
 enum { LEAST_STEPS = 3, LEAST_EQUAL_RISES = 3, LEAST_UNEQUAL_RISES = 7 };
 
 /* What one stack added in one step. */
@@ -29,9 +30,9 @@ struct turnover {
     int32_t last_event;
 };
 
-struct hunt {
+struct leak_search {
     const struct trace *trace;
-    int32_t horizon;            /* later frees are the job's teardown */
+    int32_t teardown;           /* later frees are the job's teardown */
     int32_t last_step;          /* the last that ran to its end */
     int32_t last_trained_step;  /* the same, among those with a backward */
     addition_list additions;    /* by stack, then step */
@@ -54,22 +55,22 @@ struct leaks {
 };
 
 /* Whether one stack's additions, by step, are a leak. */
-typedef bool leak_test(const struct hunt *hunt, const struct addition *additions, size_t count,
-                       struct leak *leak);
+typedef bool leak_test(const struct leak_search *search, const struct addition *additions,
+                       size_t count, struct leak *leak);
 
-static void find_horizon(struct hunt *hunt)
+static void find_teardown(struct leak_search *search)
 {
-    const struct trace *trace = hunt->trace;
+    const struct trace *trace = search->trace;
     const struct step *last = VEC_LAST(&trace->digest.steps);
     bool died = trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
 
-    hunt->horizon = (int32_t)last->last_event;
-    while (hunt->horizon > 0 && trace->events.items[hunt->horizon].action != ACTION_ALLOC)
-        hunt->horizon--;
-    hunt->last_step = (int32_t)last->number - died;
+    search->teardown = (int32_t)last->last_event;
+    while (search->teardown > 0 && trace->events.items[search->teardown].action != ACTION_ALLOC)
+        search->teardown--;
+    search->last_step = (int32_t)last->number - died;
     VEC_EACH (const struct span, span, &trace->spans)
-        if (span->phase == PHASE_BACKWARD && span->step && span->step <= hunt->last_step)
-            hunt->last_trained_step = span->step;
+        if (span->phase == PHASE_BACKWARD && span->step && span->step <= search->last_step)
+            search->last_trained_step = span->step;
 }
 
 static bool grows_by_design(const struct block *block)
@@ -111,40 +112,40 @@ static void merge_additions(addition_list *additions)
     additions->count = kept;
 }
 
-static bool is_handed_over(const struct hunt *hunt, const struct block *block)
+static bool is_handed_over(const struct leak_search *search, const struct block *block)
 {
-    const struct step *own = &hunt->trace->digest.steps.items[block->step - 1];
+    const struct step *own = &search->trace->digest.steps.items[block->step - 1];
 
-    if (block->step > hunt->last_step || block->free_event <= own->last_event)
+    if (block->step > search->last_step || block->free_event <= own->last_event)
         return false;
-    return block->step == hunt->last_step || block->free_event <= own[1].last_event;
+    return block->step == search->last_step || block->free_event <= own[1].last_event;
 }
 
-static void gather(struct hunt *hunt)
+static void gather(struct leak_search *search)
 {
-    const struct digest *digest = &hunt->trace->digest;
+    const struct digest *digest = &search->trace->digest;
     int32_t first_step = digest->history == HISTORY_WHOLE ? 2 : 1;
 
-    VEC_EACH (const struct block, block, &hunt->trace->blocks) {
+    VEC_EACH (const struct block, block, &search->trace->blocks) {
         if (block->step < 1 || grows_by_design(block))
             continue;
         struct addition addition = {block->stack, block->step, block->requested_bytes, block};
         if (block->phase == PHASE_FORWARD)
-            hunt->forward_bytes[block->step] += block->requested_bytes;
-        if (is_handed_over(hunt, block))
-            VEC_PUSH(&hunt->handovers, addition);
-        if (block->free_event > hunt->horizon) {
-            if (block->step >= first_step && block->step <= hunt->last_step)
-                VEC_PUSH(&hunt->additions, addition);
+            search->forward_bytes[block->step] += block->requested_bytes;
+        if (is_handed_over(search, block))
+            VEC_PUSH(&search->handovers, addition);
+        if (block->free_event > search->teardown) {
+            if (block->step >= first_step && block->step <= search->last_step)
+                VEC_PUSH(&search->additions, addition);
         } else if ((size_t)block->step < digest->steps.count &&
                    block->free_event > digest->steps.items[block->step].last_event) {
-            struct turnover *turnover = &hunt->turnovers[block->stack];
+            struct turnover *turnover = &search->turnovers[block->stack];
             turnover->bytes += block->requested_bytes;
             turnover->last_event = (int32_t)larger(turnover->last_event, block->free_event);
         }
     }
-    merge_additions(&hunt->additions);
-    merge_additions(&hunt->handovers);
+    merge_additions(&search->additions);
+    merge_additions(&search->handovers);
 }
 
 static int64_t median_bytes(const struct addition *additions, size_t count)
@@ -159,15 +160,15 @@ static int64_t median_bytes(const struct addition *additions, size_t count)
 }
 
 /* The last three additions must be evenly spaced, and the next not overdue. */
-static bool piles_up(const struct hunt *hunt, const struct addition *additions, size_t count,
-                     struct leak *leak)
+static bool piles_up(const struct leak_search *search, const struct addition *additions,
+                     size_t count, struct leak *leak)
 {
     if (count < LEAST_STEPS)
         return false;
     const struct addition *last = &additions[count - 1];
-    const struct turnover *turnover = &hunt->turnovers[last->stack];
+    const struct turnover *turnover = &search->turnovers[last->stack];
     int32_t period = last->step - last[-1].step;
-    int32_t end_step = hunt->last_trained_step ? hunt->last_trained_step : hunt->last_step;
+    int32_t end_step = search->last_trained_step ? search->last_trained_step : search->last_step;
     /* The snapshot may have been taken before the last step reached the leaking line. */
     int32_t due_step = last->step + period + (count > LEAST_STEPS);
     if (last[-1].step - last[-2].step != period || due_step <= end_step)
@@ -185,21 +186,21 @@ static bool piles_up(const struct hunt *hunt, const struct addition *additions, 
 
 /* It must rise in every step until training ends, and not only when the batches do. In inference
  * that would be a sequence being generated. */
-static bool keeps_growing(const struct hunt *hunt, const struct addition *handovers, size_t count,
-                          struct leak *leak)
+static bool keeps_growing(const struct leak_search *search, const struct addition *handovers,
+                          size_t count, struct leak *leak)
 {
     const struct addition *last = &handovers[count - 1];
     int64_t first_rise = count > 1 ? handovers[1].bytes - handovers->bytes : 0;
     bool is_even = true;
     int32_t rises = last->step - handovers->step, rises_with_batch = 0;
 
-    if (!hunt->last_trained_step || last->step + 1 < hunt->last_trained_step ||
+    if (!search->last_trained_step || last->step + 1 < search->last_trained_step ||
         (size_t)rises != count - 1)
         return false;
     for (const struct addition *next = handovers + 1; next <= last; next++) {
         int64_t rise = next->bytes - next[-1].bytes;
         int64_t forward_rise =
-            hunt->forward_bytes[next->step] - hunt->forward_bytes[next->step - 1];
+            search->forward_bytes[next->step] - search->forward_bytes[next->step - 1];
 
         if (rise < LEAST_LEAK_BYTES)
             return false;
@@ -220,7 +221,7 @@ static bool keeps_growing(const struct hunt *hunt, const struct addition *handov
     return true;
 }
 
-static void find_leaks(const struct hunt *hunt, const addition_list *list, leak_test *test,
+static void find_leaks(const struct leak_search *search, const addition_list *list, leak_test *test,
                        struct leaks *leaks)
 {
     struct leak leak;
@@ -228,7 +229,7 @@ static void find_leaks(const struct hunt *hunt, const addition_list *list, leak_
     for (size_t first = 0, end = 0; first < list->count; first = end) {
         while (end < list->count && list->items[end].stack == list->items[first].stack)
             end++;
-        if (!test(hunt, &list->items[first], end - first, &leak))
+        if (!test(search, &list->items[first], end - first, &leak))
             continue;
         leaks->bytes_per_step += leak.bytes_per_step;
         leaks->total_bytes += leak.total_bytes;
@@ -237,56 +238,42 @@ static void find_leaks(const struct hunt *hunt, const addition_list *list, leak_
     }
 }
 
-static const char *advise(const struct leak *leak)
-{
-    if (leak->is_replaced)
-        return "Each step replaces a tensor with a larger one, as torch.cat() does. Collect the "
-               "pieces in a list with .cpu(), and join them once.";
-    if (leak->example->phase == PHASE_FORWARD)
-        return "Something keeps each step's outputs, or their graph. Store loss.item() or "
-               "tensor.detach().cpu() in place of the tensor.";
-    return "Find the list, dict or closure that keeps these tensors. Drop them, or move them off "
-           "the GPU with .cpu().";
-}
-
 static void report_leaks(struct examination *examination, const struct leaks *leaks)
 {
     const struct leak *worst = &leaks->worst;
-    const char *label = place_of_block(examination_places(examination), worst->example)->label;
-    const char *source =
-        leaks->count > 1
-            ? examination_printf(examination, "%s of it at %s, the rest from %zu other %s",
-                                 SIZE_TEXT(worst->bytes_per_step), label, leaks->count - 1,
-                                 leaks->count == 2 ? "stack" : "stacks")
-            : examination_printf(examination, "made at %s", label);
+    const char *variant = worst->is_replaced                       ? "replaced"
+                          : worst->example->phase == PHASE_FORWARD ? "outputs"
+                                                                   : "kept";
+    struct finding *finding = examination_report(
+        examination, variant, leaks->bytes_per_step,
+        FIGURES(
+            NAME("line", place_of_block(examination_places(examination), worst->example)->label),
+            NUMBER("line_bytes", worst->bytes_per_step), NUMBER("other_stacks", leaks->count - 1),
+            NUMBER("first_step", worst->first_step), NUMBER("last_step", worst->last_step),
+            NUMBER("total_bytes", leaks->total_bytes)));
 
-    examination_report(examination, "leak", leaks->bytes_per_step,
-                       examination_printf(examination,
-                                          "Live memory grows by %s a step: %s. Steps %d to %d left "
-                                          "%s that was never freed.",
-                                          SIZE_TEXT(leaks->bytes_per_step), source,
-                                          worst->first_step, worst->last_step,
-                                          SIZE_TEXT(leaks->total_bytes)),
-                       advise(worst));
+    finding->event = worst->example->alloc_event;
 }
 
 void detect_leak(struct examination *examination)
 {
-    struct hunt hunt = {.trace = examination->trace};
+    struct leak_search search = {.trace = examination->trace};
     struct leaks leaks = {0};
 
-    if (hunt.trace->digest.steps.count < LEAST_STEPS)
+    if (search.trace->digest.steps.count < LEAST_STEPS)
         return;
-    hunt.turnovers = xcalloc(stacks_count(&hunt.trace->snapshot->stacks), sizeof *hunt.turnovers);
-    hunt.forward_bytes = xcalloc(hunt.trace->digest.steps.count + 1, sizeof *hunt.forward_bytes);
-    find_horizon(&hunt);
-    gather(&hunt);
-    find_leaks(&hunt, &hunt.additions, piles_up, &leaks);
-    find_leaks(&hunt, &hunt.handovers, keeps_growing, &leaks);
+    search.turnovers =
+        xcalloc(stacks_count(&search.trace->snapshot->stacks), sizeof *search.turnovers);
+    search.forward_bytes =
+        xcalloc(search.trace->digest.steps.count + 1, sizeof *search.forward_bytes);
+    find_teardown(&search);
+    gather(&search);
+    find_leaks(&search, &search.additions, piles_up, &leaks);
+    find_leaks(&search, &search.handovers, keeps_growing, &leaks);
     if (leaks.count)
         report_leaks(examination, &leaks);
-    VEC_RELEASE(&hunt.additions);
-    VEC_RELEASE(&hunt.handovers);
-    free(hunt.turnovers);
-    free(hunt.forward_bytes);
+    VEC_RELEASE(&search.additions);
+    VEC_RELEASE(&search.handovers);
+    free(search.turnovers);
+    free(search.forward_bytes);
 }

@@ -46,3 +46,17 @@ const struct allocator *ranks_choose(const struct alignment *alignment, int64_t 
     }
     return best;
 }
+
+struct when ranks_telling_when(const struct alignment *alignment, const struct allocator *allocator)
+{
+    struct when oom = {.kind = WHEN_OOM};
+    struct moment moment;
+    struct error unused;
+
+    /* Without a history, a message is the one moment at which everything was seen together. */
+    if (!allocator->trace && allocator->history == HISTORY_NONE && allocator->messages.count &&
+        align_moment(alignment, allocator, oom, &moment, &unused) == 0 &&
+        (known(moment.bytes.allocated) || !known(allocator->peak.allocated)))
+        return oom;
+    return (struct when){.kind = WHEN_PEAK};
+}

@@ -16,4 +16,8 @@ int64_t ranks_load(const struct allocator *allocator);
 const struct allocator *ranks_choose(const struct alignment *alignment, int64_t rank,
                                      int64_t device, bool needs_trace);
 
+/* The moment to show it at when the user names none. */
+struct when ranks_telling_when(const struct alignment *alignment,
+                               const struct allocator *allocator);
+
 #endif

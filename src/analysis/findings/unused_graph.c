@@ -4,9 +4,12 @@
  * and a KV cache. The first are few, and the others are recognised and left out. */
 #include "analysis/findings/detectors.h"
 
+/* A graph saves a tensor or more for each layer, and much of all that its pass makes. Under
+ * no_grad() a few outputs stay, and nearly everything is dropped on the way. */
 #define LEAST_GRAPH_BYTES MIB
-
-enum { LEAST_BLOCKS = 8, LEAST_PERCENT = 20, UNIFORM_PERCENT = 90 };
+enum { LEAST_BLOCKS = 8, LEAST_PERCENT = 20 };
+/* A KV cache is blocks of one size, but for the logits beside it. */
+enum { UNIFORM_PERCENT = 90 };
 
 struct pass {
     int32_t first_event, last_event;
@@ -167,28 +170,17 @@ static void add_to_tally(struct tally *tally, const struct pass *pass)
 static void report_graphs(struct examination *examination, const struct tally *tally)
 {
     const struct pass *worst = tally->worst;
-    const char *label = place_of_block(examination_places(examination), worst->largest)->label;
-    const char *passes = "A forward pass kept", *remark = "";
+    const char *variant = tally->open_count > 1                 ? "piling_up"
+                          : tally->count == 1 && worst->is_open ? "open"
+                                                                : "dropped";
+    struct finding *finding = examination_report(
+        examination, variant, larger(worst->kept_bytes, tally->open_bytes),
+        FIGURES(
+            NAME("line", place_of_block(examination_places(examination), worst->largest)->label),
+            NUMBER("passes", tally->count), NUMBER("kept_bytes", worst->kept_bytes),
+            NUMBER("open_graphs", tally->open_count), NUMBER("open_bytes", tally->open_bytes)));
 
-    if (tally->count > 1)
-        passes =
-            examination_printf(examination, "%zu forward passes each kept up to", tally->count);
-    if (tally->open_count > 1)
-        remark = examination_printf(examination,
-                                    " %zu graphs (%s) were never freed: add up loss.item(), not "
-                                    "the loss.",
-                                    tally->open_count, SIZE_TEXT(tally->open_bytes));
-    else if (tally->count == 1 && worst->is_open)
-        remark = " Ignore this if the snapshot was taken just before backward.";
-    examination_report(examination, "unused_graph", larger(worst->kept_bytes, tally->open_bytes),
-                       examination_printf(examination,
-                                          "%s %s of activations for a backward pass that never "
-                                          "came. The largest block is from %s.",
-                                          passes, SIZE_TEXT(worst->kept_bytes), label),
-                       examination_printf(examination,
-                                          "Run evaluation under `with torch.no_grad():`; "
-                                          "model.eval() alone still builds the graph.%s",
-                                          remark));
+    finding->event = worst->last_event;
 }
 
 void detect_unused_graph(struct examination *examination)

@@ -1,18 +1,19 @@
 #include "analysis/findings/verdict.h"
 
-#include "base/text.h"
+#include "analysis/findings/findings.h"
 
-/* The driver can refuse a request with this much more free. */
+/* The driver refuses a request with up to this much more free, as it keeps some for itself. */
 #define DRIVER_SLACK_BYTES (64 * MIB)
-/* What a process's own context may take without counting as foreign. */
+/* What a process's own context may take without counting as foreign: most take 300 to 800 MiB. */
 #define CONTEXT_BYTES GIB
 
-/* Judgements, in percent: of the limit, beyond which better packing would only put the failure off,
- * and of the GPU, from which others' memory is worth blaming. */
+/* The share of the limit beyond which better packing would only put the failure off. These are
+ * judgements: a job that is still growing will ask for more at once, and a steady one will not. */
 static const int64_t hopeless_percent[] = {[MATURITY_UNKNOWN] = 97,
                                            [MATURITY_GROWING] = 95,
                                            [MATURITY_STEADY] = 100,
                                            [MATURITY_LEAKING] = 0};
+/* Others who hold less of the GPU than this are not what keeps the job from fitting. */
 enum { NOTABLE_OUTSIDE_PERCENT = 5 };
 
 static void find_limit(const struct oom_facts *facts, struct verdict *verdict)
@@ -90,11 +91,10 @@ const char *verdict_cause_name(enum oom_cause cause)
 static enum maturity maturity_at(const struct digest *digest, const struct oom *oom)
 {
     int64_t steps = known(oom->step) ? oom->step : (int64_t)digest->steps.count;
+    const struct finding *leak = digest_finding(digest, FINDING_LEAK);
 
-    VEC_EACH (const struct finding, finding, &digest->findings)
-        if (oom->fatal && same_string(finding->kind, "leak") &&
-            finding->bytes * steps >= oom->segment_bytes)
-            return MATURITY_LEAKING;
+    if (oom->fatal && leak && leak->bytes * steps >= oom->segment_bytes)
+        return MATURITY_LEAKING;
     return oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY;
 }
 

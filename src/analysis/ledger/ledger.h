@@ -93,9 +93,4 @@ const char *ledger_program_name(const char *path);
 const char *ledger_item_name(const struct ledger_row *row, const struct user_rules *rules);
 const char *ledger_evidence_name(enum evidence evidence);
 
-/* What the ledger and the run's sources together show to be wrong or missing. The strings go into
- * `arena`. */
-void ledger_add_findings(const struct alignment *alignment, const struct ledger *ledger,
-                         struct arena *arena, finding_list *findings);
-
 #endif

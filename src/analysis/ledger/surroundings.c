@@ -1,6 +1,6 @@
 #include "analysis/ledger/surroundings.h"
 
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 
 enum {
     UNLISTED_POLLS = 41, /* seconds of log: they outvote a start-up, yet follow a slow change */

@@ -171,14 +171,9 @@ void replay_derive(struct trace *trace)
     int64_t missing = take_recorded_sizes(trace);
     describe_trace(trace);
     if (!segments_agree || walk.strays || missing)
-        trace->digest.contradiction =
-            arena_printf(&trace->digest.arena,
-                         "the trace does not lead to the final segments (%s), so the file was "
-                         "edited or recorded "
-                         "with skip_actions",
-                         !segments_agree ? "its segment events differ from them"
-                         : walk.strays   ? "some blocks lie in no segment"
-                                         : "some blocks that it never frees are not in them");
+        trace->digest.contradiction = !segments_agree ? "segments"
+                                      : walk.strays   ? "stray_blocks"
+                                                      : "lost_blocks";
     free(made);
     VEC_RELEASE(&walk.reserved);
     map_release(&walk.large_starts);

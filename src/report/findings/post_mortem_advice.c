@@ -1,6 +1,7 @@
 /* What to do about an OOM. */
 #include <string.h>
 
+#include "analysis/findings/findings.h"
 #include "analysis/predict/remedy.h"
 #include "base/text.h"
 #include "report/findings/post_mortem.h"
@@ -12,15 +13,10 @@ static bool message_says(const struct post_mortem *post_mortem, const char *word
     return message && message->text && strstr(message->text, words);
 }
 
-static bool has_finding(const struct post_mortem *post_mortem, const char *kind)
+static bool has_finding(const struct post_mortem *post_mortem, enum finding_kind kind)
 {
-    const struct trace *trace = post_mortem->allocator->trace;
-
-    if (trace)
-        VEC_EACH (const struct finding, finding, &trace->digest.findings)
-            if (same_string(finding->kind, kind))
-                return true;
-    return false;
+    return post_mortem->allocator->trace &&
+           digest_finding(&post_mortem->allocator->trace->digest, kind);
 }
 
 static int64_t category_bytes(const struct moment *moment, enum category category)
@@ -42,9 +38,10 @@ static const char *advise_less_live(const struct post_mortem *post_mortem)
                "stray broadcast, and see in nvidia-smi who else holds the GPU.";
     /* How much a leak had taken before a partial history is not known. */
     if (failure->facts.maturity == MATURITY_LEAKING ||
-        (post_mortem->allocator->history == HISTORY_PARTIAL && has_finding(post_mortem, "leak")))
+        (post_mortem->allocator->history == HISTORY_PARTIAL &&
+         has_finding(post_mortem, FINDING_LEAK)))
         return "Mend the leak first.";
-    if (has_finding(post_mortem, "unused_graph"))
+    if (has_finding(post_mortem, FINDING_UNUSED_GRAPH))
         return "First run evaluation under torch.no_grad().";
     if (!moment)
         return "Lower the batch size or sequence length, checkpoint activations or use mixed "

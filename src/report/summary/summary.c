@@ -1,19 +1,7 @@
 /* `summary`: where the memory went, and what to do. */
-#include <string.h>
-
-#include "base/text.h"
 #include "report/summary/summary.h"
-
-static const struct column finding_columns[] = {
-    {"kind", NULL, COLUMN_TEXT, FOR_SCRIPTS},
-    {"bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
-    {"message", NULL, COLUMN_TEXT, 0},
-    {"advice", NULL, COLUMN_TEXT, 0},
-    {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
-    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-    {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-    {"repeated", NULL, COLUMN_BOOLEAN, HIDES_ROW},
-};
+#include "base/text.h"
+#include "report/findings/findings.h"
 
 int summary_choose_focuses(const struct request *request, bool each_gpu, focus_list *out,
                            struct error *err)
@@ -58,18 +46,10 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     *out = (struct account){.when = selection->at, .moment = moment_missing()};
     if (!allocator)
         return ledger_of_other(&subject->alignment, focus, out->when, &out->ledger, err);
-    /* Without a history, a message is the one moment at which everything was seen together. */
-    if (!selection->at_given && !allocator->trace && allocator->history == HISTORY_NONE &&
-        allocator->messages.count)
-        out->when.kind = WHEN_OOM;
+    if (!selection->at_given)
+        out->when = ranks_telling_when(&subject->alignment, allocator);
     if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
         return -1;
-    if (!selection->at_given && out->when.kind == WHEN_OOM && !known(out->moment.bytes.allocated) &&
-        known(allocator->peak.allocated)) {
-        out->when.kind = WHEN_PEAK;
-        if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
-            return -1;
-    }
     out->ledger = ledger_of_allocator(&subject->alignment, allocator, &out->moment, out->when);
     return 0;
 }
@@ -113,52 +93,6 @@ static int add_other_ledgers(const struct request *request, const focus_list *fo
     return 0;
 }
 
-/* By bytes, but what killed the job comes first. */
-static int compare_findings(const void *left, const void *right)
-{
-    const struct finding *a = left, *b = right;
-    int order = COMPARE(same_string(b->kind, "oom"), same_string(a->kind, "oom"));
-
-    order = order ? order : COMPARE(b->bytes, a->bytes);
-    order = order ? order
-                  : COMPARE(same_string(a->kind, "incomplete_ledger"),
-                            same_string(b->kind, "incomplete_ledger"));
-    order = order ? order : strcmp(a->kind, b->kind);
-    return order ? order : strcmp(a->message, b->message);
-}
-
-static int add_findings(const struct request *request, const struct ledger *ledger,
-                        struct result *result, struct error *err)
-{
-    struct subject *subject = request->subjects[0];
-    struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
-                                           COUNT_OF(finding_columns));
-    finding_list findings = {0};
-    struct arena arena = {0};
-    struct intern messages = {0};
-    int rc = report_diagnosis(subject, &request->selection, result, &findings, err);
-
-    table->layout = LAYOUT_PROSE;
-    ledger_add_findings(&subject->alignment, ledger, &arena, &findings);
-    VEC_SORT(&findings, compare_findings);
-    VEC_EACH (const struct finding, finding, &findings) {
-        table_put_text(table, finding->kind);
-        table_put_integer(table, finding->bytes);
-        table_put_text(table, finding->message);
-        table_put_text(table, finding->advice);
-        table_put_text(table, finding->process);
-        table_put_integer(table, finding->rank);
-        table_put_integer(table, finding->device);
-        size_t said = messages.entries.count;
-        table_put_integer(
-            table, intern_bytes(&messages, finding->message, strlen(finding->message)) < said);
-    }
-    VEC_RELEASE(&findings);
-    intern_release(&messages);
-    arena_release(&arena);
-    return rc;
-}
-
 /* People are told of the files only where one was not read in full. */
 static void add_sources(const struct subject *subject, struct result *result)
 {
@@ -196,9 +130,9 @@ int report_summary(const struct request *request, struct result *result, struct 
         goto done;
     summary_add_headlines(subject, &request->selection, &first, result);
     summary_add_ledger(subject, &first, focuses.count > 1, result);
-    if (add_other_ledgers(request, &focuses, result, err) < 0 ||
-        add_findings(request, &first.ledger, result, err) < 0)
+    if (add_other_ledgers(request, &focuses, result, err) < 0)
         goto done;
+    report_findings(subject, &request->selection, &first.ledger, result);
     summary_add_allocators(alignment, &request->selection, &first.ledger, result);
     summary_add_processes(alignment, result);
     summary_add_gpus(alignment, &first.ledger, result);

@@ -3,8 +3,8 @@
 #define REPORT_SUMMARY_SUMMARY_H
 
 #include "analysis/findings/ranks.h"
-#include "analysis/findings/spread.h"
 #include "analysis/ledger/ledger.h"
+#include "base/spread.h"
 #include "report/reports.h"
 
 /* What the request is about, the most telling first: one, or with --per-rank all that it admits.

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "report/caveats.h"
+#include "report/findings/findings.h"
 #include "report/table/sheet.h"
 
 enum { RUNS_NAMED = 4, WEAK_PERCENT = 5 };
@@ -118,9 +119,9 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
         if (oom->fatal)
             remark(remarks, row, "The job ran out of memory, so it needs more than is shown.");
     if (digest->contradiction)
-        remark(
-            remarks, row,
-            result_printf(result, "The snapshot contradicts itself: %s.", digest->contradiction));
+        remark(remarks, row,
+               result_printf(result, "The snapshot contradicts itself: %s.",
+                             contradiction_words(digest, result)));
     if (!sheet->shown[FIELD_TOTAL])
         return;
     VEC_EACH (const struct caveat, caveat, &digest->caveats)

@@ -1,6 +1,6 @@
 /* What stands in for hundreds of rows: the spread of a run's ranks, and those that stand out. */
 #include "analysis/findings/ranks.h"
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 #include "base/text.h"
 #include "report/labels.h"
 #include "report/table/sheet.h"

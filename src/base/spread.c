@@ -1,4 +1,4 @@
-#include "analysis/findings/spread.h"
+#include "base/spread.h"
 
 #include "base/vec.h"
 

@@ -1,6 +1,6 @@
 /* How one figure varies over the ranks of a job. */
-#ifndef ANALYSIS_FINDINGS_SPREAD_H
-#define ANALYSIS_FINDINGS_SPREAD_H
+#ifndef BASE_SPREAD_H
+#define BASE_SPREAD_H
 
 #include <stddef.h>
 

@@ -1,0 +1,189 @@
+#include <string.h>
+
+#include "analysis/findings/detectors.h"
+#include "analysis/findings/ranks.h"
+
+/* Where more allocators than this have one kind of finding, the largest stands for them all, so
+ * that a job of a hundred ranks still fits a screen. */
+enum { MOST_OF_A_KIND = 2 };
+
+const struct detector detectors[] = {
+#define FINDING(kind, ...) {__VA_ARGS__},
+#include "analysis/findings/findings.def"
+#undef FINDING
+};
+
+struct places *examination_places(struct examination *examination)
+{
+    if (!examination->places)
+        examination->places = places_new(examination->trace, examination->rules);
+    return examination->places;
+}
+
+const struct workload *examination_workload(struct examination *examination)
+{
+    if (!examination->has_workload)
+        workload_of_trace(examination->trace, &examination->workload);
+    examination->has_workload = true;
+    return &examination->workload;
+}
+
+static const struct finding_figure *figures_copy(struct arena *arena,
+                                                 const struct finding_figure *figures)
+{
+    size_t count = 0;
+
+    while (figures && figures[count].name)
+        count++;
+    struct finding_figure *copy = arena_alloc(arena, (count + 1) * sizeof *copy);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = (struct finding_figure){figures[i].name, figures[i].number,
+                                          arena_strdup(arena, figures[i].text)};
+    return copy;
+}
+
+void finding_set_owner(struct finding *finding, const struct allocator *allocator)
+{
+    finding->process = allocator ? allocator->process : NULL;
+    finding->rank = allocator ? allocator->rank : NO_VALUE;
+    finding->device = allocator ? allocator->device : NO_VALUE;
+}
+
+struct finding *examination_report(struct examination *examination, const char *variant,
+                                   int64_t bytes, const struct finding_figure *figures)
+{
+    const struct device_process *focus = examination->focus;
+    struct finding finding = {.kind = examination->kind,
+                              .variant = variant,
+                              .bytes = bytes,
+                              .event = NO_VALUE,
+                              .time_us = NO_VALUE,
+                              .figures = figures_copy(examination->arena, figures)};
+
+    finding_set_owner(&finding, examination->allocator);
+    if (focus && !examination->allocator) {
+        finding.process = focus->process->name;
+        finding.rank = focus->process->rank;
+        finding.device = focus->allocator.device;
+    }
+    return VEC_PUSH(examination->findings, finding);
+}
+
+const struct finding *digest_finding(const struct digest *digest, enum finding_kind kind)
+{
+    VEC_EACH (const struct finding, finding, &digest->findings)
+        if (finding->kind == kind)
+            return finding;
+    return NULL;
+}
+
+void diagnose_trace(struct trace *trace, const struct user_rules *rules)
+{
+    struct digest *digest = &trace->digest;
+    struct examination examination = {
+        .trace = trace, .rules = rules, .arena = &digest->arena, .findings = &digest->findings};
+
+    for (; examination.kind < FINDING_KIND_COUNT; examination.kind++)
+        if (detectors[examination.kind].calls & PER_TRACE)
+            detectors[examination.kind].detect(&examination);
+    VEC_EACH (struct finding, finding, &digest->findings)
+        if (finding->event >= 0)
+            finding->time_us = trace->events.items[finding->event].time_us;
+    if (examination.places)
+        places_free(examination.places);
+    workload_release(&examination.workload);
+}
+
+static void examine_allocators(struct examination *examination)
+{
+    const struct detector *detector = &detectors[examination->kind];
+    finding_list *findings = examination->findings;
+    size_t first = findings->count;
+
+    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators) {
+        if (!ranks_admit(examination->rank, examination->device, allocator))
+            continue;
+        if (allocator->trace)
+            VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
+                if (kept->kind == examination->kind)
+                    finding_set_owner(VEC_PUSH(findings, *kept), allocator);
+        examination->allocator = allocator;
+        if (detector->calls & PER_ALLOCATOR)
+            detector->detect(examination);
+    }
+    examination->allocator = NULL;
+    if (findings->count - first <= MOST_OF_A_KIND)
+        return;
+    for (size_t i = first + 1; i < findings->count; i++)
+        if (findings->items[i].bytes > findings->items[first].bytes)
+            findings->items[first] = findings->items[i];
+    findings->items[first].likewise = (int64_t)(findings->count - first - 1);
+    findings->count = first + 1;
+}
+
+static int gravest_first(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    int order = COMPARE(b->kind == FINDING_OOM, a->kind == FINDING_OOM);
+
+    order = order ? order : COMPARE(b->bytes, a->bytes);
+    order = order ? order : COMPARE(a->kind, b->kind);
+    order = order ? order : strcmp(a->variant, b->variant);
+    order = order ? order : COMPARE(a->rank, b->rank);
+    return order ? order : COMPARE(a->device, b->device);
+}
+
+struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, int64_t device,
+                              const struct ledger *ledger)
+{
+    struct diagnosis diagnosis = {0};
+    struct examination examination = {.alignment = alignment,
+                                      .rank = rank,
+                                      .device = device,
+                                      .ledger = ledger,
+                                      .focus = focus_device_process(ledger->focus),
+                                      .arena = &diagnosis.arena,
+                                      .findings = &diagnosis.findings};
+
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
+        if (ranks_admit(rank, device, allocator))
+            failures_add_rows(allocator, &diagnosis);
+    for (; examination.kind < FINDING_KIND_COUNT; examination.kind++) {
+        examine_allocators(&examination);
+        if (detectors[examination.kind].calls & PER_RUN)
+            detectors[examination.kind].detect(&examination);
+    }
+    VEC_EACH (struct finding, finding, &diagnosis.findings)
+        finding->kind_name = detectors[finding->kind].name;
+    VEC_SORT(&diagnosis.findings, gravest_first);
+    return diagnosis;
+}
+
+struct diagnosis diagnose_whole_run(const struct alignment *alignment)
+{
+    const struct allocator *allocator = ranks_choose(alignment, NO_VALUE, NO_VALUE, false);
+    focus_list others = align_other_focuses(alignment, NO_VALUE, NO_VALUE);
+    struct when when = allocator ? ranks_telling_when(alignment, allocator) : (struct when){0};
+    struct moment moment = moment_missing();
+    struct ledger ledger = {0};
+    struct error unused; /* without that moment the ledger is empty, and the rest still holds */
+
+    if (allocator && allocator->trace)
+        moment = allocator->trace->digest.moments[MOMENT_PEAK];
+    if (allocator &&
+        (allocator->trace || align_moment(alignment, allocator, when, &moment, &unused) == 0))
+        ledger = ledger_of_allocator(alignment, allocator, &moment, when);
+    else if (others.count)
+        (void)ledger_of_other(alignment, others.items[0], when, &ledger, &unused);
+    struct diagnosis diagnosis = diagnose_run(alignment, NO_VALUE, NO_VALUE, &ledger);
+    ledger_release(&ledger);
+    VEC_RELEASE(&others);
+    return diagnosis;
+}
+
+void diagnosis_release(struct diagnosis *diagnosis)
+{
+    VEC_RELEASE(&diagnosis->findings);
+    VEC_RELEASE(&diagnosis->ooms);
+    arena_release(&diagnosis->arena);
+}

@@ -1,0 +1,103 @@
+/* The one thing that would most improve the ledger: a source that could not be joined, that does
+ * not reach the moment, or that is missing. */
+#include <string.h>
+
+#include "analysis/findings/detectors.h"
+
+/* A source that is there, but that the data could not place. */
+static bool find_unjoined(struct examination *examination)
+{
+    const struct device_process *device_process = examination->focus;
+
+    VEC_EACH (const struct inference, inference, &examination->alignment->inferences) {
+        bool is_clock = strcmp(inference->aspect, "clock") == 0;
+        if (!inference->doubtful || inference->result ||
+            (device_process && device_process->conflict) ||
+            (!is_clock && (!device_process || inference->subject != device_process->subject)))
+            continue;
+        examination_report(
+            examination, "unjoined", NO_VALUE,
+            FIGURES(NAME("aspect", inference->aspect), NAME("subject", inference->subject),
+                    NAME("evidence", inference->evidence), NAME("flag", inference->override)));
+        return true;
+    }
+    return false;
+}
+
+/* A CUPTI dump that fits no snapshot, beside a snapshot that has none. */
+static bool find_unjoined_cupti(struct examination *examination)
+{
+    const struct align_state *state = examination->alignment->state;
+    const struct device_process *device_process = examination->focus, *stranger = NULL;
+
+    if (!device_process || !device_process->allocator.trace)
+        return false;
+    VEC_EACH (struct device_process *const, other, &state->device_processes) {
+        if ((*other)->cuda && (*other)->process->snapshot)
+            return false;
+        if ((*other)->cuda && !(*other)->smi_process)
+            stranger = *other;
+    }
+    if (stranger)
+        examination_report(examination, "unjoined_cupti", NO_VALUE,
+                           FIGURES(NAME("log", state_source(state, stranger->cuda->source)->file),
+                                   NAME("file", device_process->process->file)));
+    return stranger != NULL;
+}
+
+static bool find_gap_in(struct examination *examination,
+                        const struct sampled_figure *sampled_figure, const char *figure)
+{
+    const struct align_state *state = examination->alignment->state;
+    int64_t clock = examination->focus->clock;
+    int64_t time_ns = known_sum(examination->ledger->time_ns, state_clock_start(state, clock));
+
+    if (!sampled_figure->main || sampled_figure->series.clock != clock || !known(time_ns) ||
+        series_near(&sampled_figure->series, time_ns))
+        return false;
+    int64_t gap_ns = series_nearest(&sampled_figure->series, time_ns)->time_ns - time_ns;
+    examination_report(examination, "gap", NO_VALUE,
+                       FIGURES(NAME("log", state_source(state, sampled_figure->main->source)->file),
+                               NUMBER("gap_ns", llabs(gap_ns)), NUMBER("is_before", gap_ns < 0),
+                               NAME("figure", figure)));
+    return true;
+}
+
+/* A log that is joined, but began after the moment, ended before it, or paused. */
+static bool find_gap(struct examination *examination)
+{
+    const struct device_process *device_process = examination->focus;
+
+    if (!device_process || device_process->link != LINK_BY_TIME)
+        return false;
+    return find_gap_in(examination,
+                       device_process->smi_process ? &device_process->smi_process->used
+                                                   : &device_process->gpu->used,
+                       "process") ||
+           (!ledger_find(examination->ledger, ITEM_GPU_USED) &&
+            find_gap_in(examination, &device_process->gpu->used, "gpu"));
+}
+
+/* NULL if nothing is. */
+static const char *missing_source(struct examination *examination)
+{
+    const struct device_process *focus = examination->focus;
+    const struct ledger *ledger = examination->ledger;
+
+    if (!focus)
+        return ledger->focus.gpu ? "only_nvidia_smi" : "no_source";
+    if (focus->has_allocator && !focus->allocator.trace)
+        return ledger_find(ledger, ITEM_CATEGORY) ? "no_lines" : "no_snapshot";
+    if (!examination->alignment->gpus.count && !ledger_find(ledger, ITEM_PROCESS))
+        return "no_nvidia_smi";
+    if (focus->gpu && !focus->gpu->smi_processes.count && !ledger_find(ledger, ITEM_UNLISTED))
+        return ledger_find(ledger, ITEM_PROCESS) ? "share_estimated" : "share_unknown";
+    return focus->gpu && !focus->gpu->used.main ? "no_gpu_figure" : NULL;
+}
+
+void detect_incomplete_ledger(struct examination *examination)
+{
+    if (!find_unjoined(examination) && !find_gap(examination) &&
+        !find_unjoined_cupti(examination) && missing_source(examination))
+        examination_report(examination, missing_source(examination), NO_VALUE, NULL);
+}

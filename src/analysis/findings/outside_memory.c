@@ -1,0 +1,49 @@
+/* Memory on the job's GPU that is not PyTorch's: other processes', and other libraries'. */
+#include "analysis/findings/detectors.h"
+
+/* A tenth of what is in use, and either a lot in itself or a twentieth of the GPU. */
+static bool is_much(const struct ledger *ledger, int64_t bytes, int64_t whole)
+{
+    return bytes >= whole / 10 && (bytes >= NOTABLE_BYTES ||
+                                   (ledger->total_bytes > 0 && bytes >= ledger->total_bytes / 20 &&
+                                    bytes >= NOTABLE_BYTES / 4));
+}
+
+void detect_other_processes(struct examination *examination)
+{
+    const struct ledger *ledger = examination->ledger;
+    int64_t others = ledger_bytes(ledger, ITEM_OTHER_PROCESSES),
+            unlisted = ledger_bytes(ledger, ITEM_UNLISTED);
+    int64_t whole = larger(ledger_bytes(ledger, ITEM_GPU_USED),
+                           known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
+    int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
+
+    if (examination->focus && is_much(ledger, others, whole))
+        examination_report(
+            examination, ledger->other_count > 0 ? "listed" : "estimated", others,
+            FIGURES(NAME("gpu", ledger->gpu), NUMBER("count", ledger->other_count),
+                    NUMBER("pid", ledger->largest_other_pid),
+                    NAME("program", ledger->largest_other_program
+                                        ? ledger_program_name(ledger->largest_other_program)
+                                        : NULL),
+                    NUMBER("largest_bytes", ledger->largest_other_bytes)));
+    else if (unlisted >= NOTABLE_BYTES && is_much(ledger, unlisted, whole))
+        examination_report(examination, "unlisted", unlisted, FIGURES(NAME("gpu", ledger->gpu)));
+    else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
+        examination_report(examination, "unexplained", unexplained, NULL);
+}
+
+void detect_foreign(struct examination *examination)
+{
+    const struct ledger *ledger = examination->ledger;
+    int64_t foreign = ledger_bytes(ledger, ITEM_FOREIGN),
+            outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR);
+    int64_t whole = known_sum(ledger_bytes(ledger, ITEM_RESERVED), larger(foreign, outside));
+
+    if (!known(whole))
+        return;
+    if (foreign >= NOTABLE_BYTES && is_much(ledger, foreign, whole))
+        examination_report(examination, "measured", foreign, NULL);
+    else if (!known(foreign) && outside >= 2 * NOTABLE_BYTES && is_much(ledger, outside, whole))
+        examination_report(examination, "with_context", outside, NULL);
+}
