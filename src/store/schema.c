@@ -8,13 +8,17 @@ static const unsigned char facts_sql[] = {
 #include "store/facts_sql.inc"
 };
 
+static const unsigned char format2_sql[] = {
+#include "store/format2_sql.inc"
+};
+
 static const unsigned char derived_sql[] = {
 #include "store/derived_sql.inc"
 };
 
 /* Entry N takes the facts from format N to N + 1, and a new store runs them all. Released entries
  * never change: a new format is a new entry, and a store of it a new fixture. */
-static const unsigned char *const migrations[] = {facts_sql};
+static const unsigned char *const migrations[] = {facts_sql, format2_sql};
 
 enum { STORE_FORMAT = COUNT_OF(migrations) };
 

@@ -1,0 +1,1 @@
+-- Takes the facts from store format 1 to 2. Ids and columns follow the conventions of facts.sql.
