@@ -184,9 +184,8 @@ static void put_floats(struct floats *floats)
             first = end;
         } while (first < view->columns.count);
         row = end_row;
-        for (size_t i = 0; row == rows && i < view->table->notes.count; i++)
-            put_words(floats->out, "\\parbox{\\linewidth}{", view->table->notes.items[i],
-                      "\\strut}\\par\n");
+        for (size_t i = 0; row == rows && view->notes[i]; i++)
+            put_words(floats->out, "\\parbox{\\linewidth}{", view->notes[i], "\\strut}\\par\n");
         fputs("\\end{table}\n\n", floats->out);
     } while (row < rows);
 }
@@ -205,8 +204,8 @@ static void put_prose(FILE *out, const struct view *view)
         }
         fputs("\n", out);
     }
-    VEC_EACH_POINTER (const char, note, &view->table->notes)
-        put_words(out, "", note, "\n\n");
+    for (const char **note = view->notes; *note; note++)
+        put_words(out, "", *note, "\n\n");
 }
 
 static void put_table(void *out, const struct view *view)
@@ -230,8 +229,11 @@ static void put_paragraph(void *out, enum paragraph kind, const char *words)
 int render_latex(const struct result *result, const struct render_options *options, FILE *out,
                  struct error *err)
 {
+    struct render_options paper = *options;
+
     (void)err;
+    paper.medium = MEDIUM_PAPER;
     fputs("% Needs \\usepackage{booktabs}.\n", out);
-    view_write(&(struct document){out, put_paragraph, put_table}, result, options);
+    view_write(&(struct document){out, put_paragraph, put_table}, result, &paper);
     return 0;
 }

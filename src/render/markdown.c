@@ -76,8 +76,8 @@ static void put_table(void *out, const struct view *view)
         put_words(out, "### ", view->title, "\n\n");
     (view->table->layout == LAYOUT_PROSE ? put_prose : put_grid)(out, view);
     fputs("\n", out);
-    VEC_EACH_POINTER (const char, note, &view->table->notes)
-        put_sentence(out, "", note, "\n\n");
+    for (const char **note = view->notes; *note; note++)
+        put_sentence(out, "", *note, "\n\n");
 }
 
 static void put_paragraph(void *out, enum paragraph kind, const char *words)

@@ -8,6 +8,9 @@
 #include "model/category.h"
 #include "result/result.h"
 
+/* Who reads it decides which notes and columns apply. */
+enum medium { MEDIUM_TERMINAL, MEDIUM_FILE, MEDIUM_PAPER };
+
 struct render_options {
     const struct unit *unit; /* --units; NULL picks one that suits */
     const char *only_table;  /* --table, which exists; else NULL */
@@ -15,6 +18,9 @@ struct render_options {
     bool colour;
     bool ascii;                     /* the locale is not UTF-8 */
     const struct user_rules *rules; /* for the colours of the user's categories; may be NULL */
+    const char *label;              /* --label, for LaTeX; may be NULL */
+    bool no_notes;
+    enum medium medium; /* each renderer sets it for itself */
 };
 
 /* The caller checks `out` for write errors. A result that the format cannot hold is a misuse. */

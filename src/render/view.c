@@ -98,12 +98,18 @@ static void hide_rows(struct view *view)
     view->rows = table_row_count(view->table);
 }
 
-static void add_columns(struct view *view, bool for_people)
+static void add_columns(struct view *view, bool for_people, enum medium medium)
 {
+    static const unsigned left_out[] = {
+        [MEDIUM_TERMINAL] = HIDES_ROW,
+        [MEDIUM_FILE] = HIDES_ROW | FOR_TERMINAL,
+        [MEDIUM_PAPER] = HIDES_ROW | FOR_TERMINAL | NOT_FOR_PAPERS,
+    };
+
     for (size_t i = 0; i < view->table->columns.count; i++) {
         struct view_column column = {.index = i, .about = &view->table->columns.items[i]};
         unsigned hints = column.about->hints;
-        if (hints & HIDES_ROW || for_people != !(hints & (FOR_SCRIPTS | IS_DEPTH)))
+        if (hints & left_out[medium] || for_people != !(hints & (FOR_SCRIPTS | IS_DEPTH)))
             continue;
         if (!survey(view, &column) && (hints & HIDE_IF_EMPTY || !for_people))
             continue;
@@ -113,19 +119,40 @@ static void add_columns(struct view *view, bool for_people)
     }
 }
 
-static void begin(struct view *view, const struct table *table)
+const char **view_notes(struct arena *arena, const note_list *notes,
+                        const struct render_options *options)
+{
+    const char **shown = arena_alloc(arena, (notes->count + 1) * sizeof *shown), **next = shown;
+
+    VEC_EACH (const struct note, note, notes) {
+        const char *hint = options->medium == MEDIUM_TERMINAL ? note->hint : NULL;
+        bool dangles =
+            note->is_about_unlisted && (options->medium != MEDIUM_FILE || options->only_table);
+        if (options->no_notes || dangles || !(note->text || hint))
+            continue;
+        *next++ = !hint        ? note->text
+                  : note->text ? arena_printf(arena, "%s %s", note->text, hint)
+                               : hint;
+    }
+    *next = NULL;
+    return shown;
+}
+
+static void begin(struct view *view, const struct table *table,
+                  const struct render_options *options)
 {
     *view = (struct view){.table = table,
                           .rows = table_row_count(table),
                           .title = table->title,
                           .depth_column = table_column_hinted(table, IS_DEPTH),
                           .cell = xcalloc(1, sizeof *view->cell)};
-    add_columns(view, true);
+    view->notes = view_notes(&view->arena, &table->notes, options);
+    add_columns(view, true, options->medium);
 }
 
 void view_open(struct view *view, const struct table *table, const struct render_options *options)
 {
-    begin(view, table);
+    begin(view, table, options);
     if (!options->only_table)
         hide_rows(view);
     choose_unit(view, options->unit);
@@ -133,11 +160,12 @@ void view_open(struct view *view, const struct table *table, const struct render
         view->title = table->title; /* its figures name the unit themselves */
 }
 
-void view_open_whole(struct view *view, const struct table *table, const struct unit *unit)
+void view_open_whole(struct view *view, const struct table *table,
+                     const struct render_options *options)
 {
-    begin(view, table);
-    add_columns(view, false);
-    choose_unit(view, unit);
+    begin(view, table, options);
+    add_columns(view, false, options->medium);
+    choose_unit(view, options->unit);
 }
 
 void view_close(struct view *view)
@@ -326,8 +354,9 @@ void view_write(const struct document *document, const struct result *result,
     }
     VEC_EACH_POINTER (struct result, part, &result->parts)
         view_write(document, part, options);
-    for (size_t i = 0; whole && i < result->notes.count; i++)
+    const char **notes = view_notes(&arena, &result->notes, options);
+    for (size_t i = 0; whole && notes[i]; i++)
         document->put_paragraph(document->out, i ? PARAGRAPH_PLAIN : PARAGRAPH_FIRST_NOTE,
-                                result->notes.items[i]);
+                                notes[i]);
     arena_release(&arena);
 }

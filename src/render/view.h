@@ -22,6 +22,7 @@ struct view {
     bool has_sums;           /* they make one more row, numbered `rows` */
     const struct unit *unit; /* of all its sizes; NULL if each cell names its own */
     const char *title;       /* with that unit; NULL for none */
+    const char **notes;      /* the table's, as view_notes gives them */
     int depth_column;        /* in the table; -1 unless it is a tree */
     struct table unhidden;   /* what `table` points at once rows are hidden */
     struct text *cell;       /* what view_cell gave last */
@@ -30,9 +31,14 @@ struct view {
 
 /* The view must not move. */
 void view_open(struct view *view, const struct table *table, const struct render_options *options);
-/* With hidden rows, and with the columns for scripts after the others. `unit` may be NULL. */
-void view_open_whole(struct view *view, const struct table *table, const struct unit *unit);
+/* With hidden rows, and with the columns for scripts after the others. */
+void view_open_whole(struct view *view, const struct table *table,
+                     const struct render_options *options);
 void view_close(struct view *view);
+
+/* The sentences that these readers get, and then a NULL. */
+const char **view_notes(struct arena *arena, const note_list *notes,
+                        const struct render_options *options);
 
 bool view_has_rows(const struct table *table);
 

@@ -27,6 +27,6 @@ void blocks_add_caveats(const struct trace *trace, struct result *result)
         if (caveat->kind == CAVEAT_UNUSED_USER_RULE)
             VEC_PUSH(&result->warnings, text);
         else
-            VEC_PUSH(&result->notes, text);
+            result_add_note(result, "%s", text)->hint = caveat_hint(caveat);
     }
 }

@@ -7,7 +7,7 @@
 
 static const struct {
     int category;
-    const char *text;
+    const char *text, *hint;
 } wordings[CAVEAT_KINDS] = {
     [CAVEAT_UNUSED_USER_RULE] = {-1,
                                  "labels no block; `top --by=stack` shows the frames to match."},
@@ -39,8 +39,8 @@ static const struct {
     [CAVEAT_CACHE_BY_GROWTH] =
         {CATEGORY_KV_CACHE,
          "The KV cache was recognised by its growth from one forward pass to the next."},
-    [CAVEAT_PILES_UP] = {CATEGORY_UNKNOWN, "Unknown blocks pile up from step to step; `top "
-                                           "--at=end` shows the line that makes them."},
+    [CAVEAT_PILES_UP] = {CATEGORY_UNKNOWN, "Unknown blocks pile up from step to step.",
+                         "`top --at=end` shows the line that makes them."},
 };
 
 const char *caveat_text(const struct caveat *caveat, struct result *result)
@@ -51,6 +51,11 @@ const char *caveat_text(const struct caveat *caveat, struct result *result)
         return result_printf(result, "%s", text);
     return result_printf(result, "Line %" PRId64 " of the rules, '%s', %s", caveat->rule->line,
                          caveat->rule->pattern, text);
+}
+
+const char *caveat_hint(const struct caveat *caveat)
+{
+    return wordings[caveat->kind].hint;
 }
 
 int caveat_category(const struct caveat *caveat)

@@ -7,6 +7,8 @@
 
 /* The result owns the sentence. */
 const char *caveat_text(const struct caveat *caveat, struct result *result);
+/* What a reader at a terminal can do about it; may be NULL. */
+const char *caveat_hint(const struct caveat *caveat);
 /* The category that it is about; -1 for all. */
 int caveat_category(const struct caveat *caveat);
 

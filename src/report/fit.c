@@ -286,9 +286,9 @@ static void add_tables(struct fit *fit)
         table_put_text(measurements, run->name);
     }
     if (fit->limit.note)
-        result_add_note(fit->result, "%s", fit->limit.note);
+        result_add_note(fit->result, "%s", fit->limit.note)->hint = fit->limit.hint;
     else if (!fit->limit.was_given)
-        result_add_note(fit->result, "--gpu-memory or --limit gives the largest batch that fits.");
+        result_add_hint(fit->result, "--gpu-memory or --limit gives the largest batch that fits.");
 }
 
 int report_fit(const struct request *request, struct result *result, struct error *err)

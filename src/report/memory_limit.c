@@ -32,19 +32,18 @@ static const char *describe_own_limit(const struct allocator *allocator, struct 
 
     if (!known(bytes))
         return NULL;
-    return result_printf(result,
-                         "The limit of %s is the recorded one: %s. --limit or --gpu-memory sets "
-                         "another.",
-                         SIZE_TEXT(bytes), source);
+    return result_printf(result, "The limit of %s is the recorded one: %s.", SIZE_TEXT(bytes),
+                         source);
 }
 
 int memory_limit_resolve(const struct request *request, const struct allocator *allocator,
                          int64_t outside_bytes, struct result *result, struct memory_limit *out,
                          struct error *err)
 {
-    *out = (struct memory_limit){
-        limits_none, request->limit_bytes || request->gpu_memory_bytes,
-        request->gpu_memory_bytes ? request->gpu_memory_bytes : allocator->gpu_total_bytes, NULL};
+    *out = (struct memory_limit){limits_none, request->limit_bytes || request->gpu_memory_bytes,
+                                 request->gpu_memory_bytes ? request->gpu_memory_bytes
+                                                           : allocator->gpu_total_bytes,
+                                 NULL, NULL};
     if (request->limit_bytes)
         out->limits.cap_bytes = request->limit_bytes;
     if (request->gpu_memory_bytes && take_off_overhead(outside_bytes, result, out, err) < 0)
@@ -52,6 +51,7 @@ int memory_limit_resolve(const struct request *request, const struct allocator *
     if (!out->was_given) {
         out->limits = failures_limits(allocator);
         out->note = describe_own_limit(allocator, out->limits, result);
+        out->hint = "--limit or --gpu-memory sets another.";
     }
     return 0;
 }

@@ -10,6 +10,7 @@ struct memory_limit {
     bool was_given;    /* else it is the recorded job's own, as far as that is known */
     int64_t gpu_bytes; /* the whole GPU, for a memory fraction; may be NO_VALUE */
     const char *note;  /* how it was arrived at; NULL if that goes without saying */
+    const char *hint;  /* of that note */
 };
 
 /* `outside_bytes` is what was measured of the context and foreign memory, or NO_VALUE. */

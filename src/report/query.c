@@ -68,5 +68,6 @@ void report_views(const struct query_answer *answer, struct result *result)
 void report_runs(const struct query_answer *answer, struct result *result)
 {
     if (!table_row_count(add_answer(answer, "runs", result)))
-        result_add_note(result, "No run is stored. Add one with 'gpumem-analyze ingest FOLDER'.");
+        result_add_note(result, "No run is stored.")->hint =
+            "Add one with 'gpumem-analyze ingest FOLDER'.";
 }

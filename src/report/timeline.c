@@ -244,17 +244,15 @@ int report_timeline(const struct request *request, struct result *result, struct
                          "timeline, record the job with `gpumem-analyze record`",
                          subject->run.name);
     if (sheets.rows < sheets.readings)
-        table_add_note(
-            sheets.timeline,
-            "Thinned from %lld readings to %lld, with every peak; --points sets how many.",
-            (long long)sheets.readings, (long long)sheets.rows);
+        table_add_note(sheets.timeline, "Thinned from %lld readings to %lld, with every peak.",
+                       (long long)sheets.readings, (long long)sheets.rows)
+            ->hint = "--points sets how many.";
     if (sheets.left_out)
         table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",
                        (long long)sheets.left_out);
     if (charts == 1 && subject->alignment.allocators.count > 1 && !request->per_rank)
-        result_add_note(result,
-                        "This is one of %zu ranks or devices: --rank and --device pick another, "
-                        "and --per-rank draws all.",
-                        subject->alignment.allocators.count);
+        result_add_note(result, "This is one of %zu ranks or devices.",
+                        subject->alignment.allocators.count)
+            ->hint = "--rank and --device pick another, and --per-rank draws all.";
     return 0;
 }

@@ -199,7 +199,7 @@ static void add_table(struct whatif *whatif)
                    "context comes on top.",
                    SIZE_TEXT(digest->peak.allocated), SIZE_TEXT(digest->peak.reserved));
     if (whatif->limit.note)
-        table_add_note(table, "%s", whatif->limit.note);
+        table_add_note(table, "%s", whatif->limit.note)->hint = whatif->limit.hint;
     note_uncertainty(whatif, table, whatif->scenarios.items);
     if (digest->history == HISTORY_PARTIAL)
         table_add_note(

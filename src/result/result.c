@@ -62,6 +62,11 @@ const char *result_take(struct result *result, struct text *text)
     return copy;
 }
 
+struct note *note_add(note_list *notes, struct note note)
+{
+    return VEC_PUSH(notes, note);
+}
+
 struct table *result_add_table(struct result *result, const char *name, const char *title,
                                const struct column *columns, size_t column_count)
 {

@@ -38,7 +38,14 @@ enum column_hint {
     /* A boolean that no format shows. Where it is 1, the row is only in JSON, CSV, workbooks and
      * under --table. */
     HIDES_ROW = 1 << 14,
-    SHARES_UNIT = 1 << 15, /* all the table's sizes get one unit, as they do with IS_PART */
+    SHARES_UNIT = 1 << 15,    /* all the table's sizes get one unit, as they do with IS_PART */
+    FOR_TERMINAL = 1 << 16,   /* it names our flags, so only text and Markdown show it to people */
+    NOT_FOR_PAPERS = 1 << 17, /* left out of LaTeX */
+    /* The rest are for a LAYOUT_SERIES. */
+    IS_EVENT = 1 << 18,   /* counts the trace's events: a second axis for a page */
+    IS_SAMPLED = 1 << 19, /* an IS_LINE from a log, which has rows of its own */
+    IS_LIMIT = 1 << 20,   /* an IS_LINE that the others may not cross */
+    IS_REFUSED = 1 << 21, /* the size of a request that failed at this point */
 };
 
 struct column {
@@ -65,6 +72,16 @@ union cell {
     const char *text;
 };
 
+/* Whoever reads a page, a workbook or a paper has no command line, so all that names our flags or
+ * commands goes into the hint. */
+struct note {
+    const char *text;       /* NULL if there is only a hint */
+    const char *hint;       /* follows the text in the terminal and in Markdown; may be NULL */
+    bool is_about_unlisted; /* it refers to a LAYOUT_NONE table, and is shown only beside that */
+};
+
+typedef VEC(struct note) note_list;
+
 struct table {
     const char *name;
     const char *title; /* NULL for none */
@@ -73,8 +90,8 @@ struct table {
     /* NULL, or gives a shorter title, else NULL, for a terminal too narrow for the whole table. */
     const char *(*brief_title)(const struct column *column);
     VEC(struct column) columns;
-    VEC(union cell) cells;   /* row by row */
-    VEC(const char *) notes; /* sentences under the table */
+    VEC(union cell) cells; /* row by row */
+    note_list notes;       /* sentences under the table */
     struct result *result;
 };
 
@@ -83,7 +100,7 @@ struct result {
     const char *command;
     VEC(const char *) headlines; /* the answer in a sentence or a few, before the tables */
     VEC(struct table *) tables;  /* people do not see empty ones; CSV holds the first */
-    VEC(const char *) notes;     /* sentences after the tables */
+    note_list notes;             /* sentences after the tables */
     VEC(const char *) warnings;  /* for standard error, whatever the format */
     bool threshold_passed;       /* exit 3 */
     /* `report` has a part for each command that it ran, each of which has these two. */
@@ -106,10 +123,15 @@ const char *result_printf(struct result *result, const char *format, ...)
 const char *result_take(struct result *result, struct text *text);
 #define result_add_headline(result, ...)                                                           \
     VEC_PUSH(&(result)->headlines, result_printf(result, __VA_ARGS__))
-#define result_add_note(result, ...) VEC_PUSH(&(result)->notes, result_printf(result, __VA_ARGS__))
 #define result_warn(result, ...) VEC_PUSH(&(result)->warnings, result_printf(result, __VA_ARGS__))
-#define table_add_note(table, ...)                                                                 \
-    VEC_PUSH(&(table)->notes, result_printf((table)->result, __VA_ARGS__))
+struct note *note_add(note_list *notes, struct note note);
+/* Each evaluates to the note, which may be given a hint that lasts as long as the result. */
+#define result_add_note(result, ...) ADD_NOTE(result, result, text, __VA_ARGS__)
+#define result_add_hint(result, ...) ADD_NOTE(result, result, hint, __VA_ARGS__)
+#define table_add_note(table, ...) ADD_NOTE(table, (table)->result, text, __VA_ARGS__)
+#define table_add_hint(table, ...) ADD_NOTE(table, (table)->result, hint, __VA_ARGS__)
+#define ADD_NOTE(owner, result, part, ...)                                                         \
+    note_add(&(owner)->notes, (struct note){.part = result_printf(result, __VA_ARGS__)})
 
 struct table *result_add_table(struct result *result, const char *name, const char *title,
                                const struct column *columns, size_t column_count);

@@ -54,7 +54,7 @@ static void put_table(struct page *page, const struct result *result, const stru
     (writers[table->layout] ? writers[table->layout] : page_grid)(page, &view);
     if (folded)
         fputs("</details>\n", page->out);
-    VEC_EACH (const char *const, note, &table->notes)
+    for (const char **note = view.notes; *note; note++)
         page_sentence(page, "<p class=note>", *note, "</p>\n");
     view_close(&view);
 }
@@ -67,7 +67,7 @@ static void put_result(struct page *page, const struct result *result)
     VEC_EACH (struct table *const, table, &result->tables)
         if (render_admits(page->options, *table) && view_has_rows(*table))
             put_table(page, result, *table);
-    VEC_EACH (const char *const, note, &result->notes)
+    for (const char **note = view_notes(&page->arena, &result->notes, page->options); *note; note++)
         page_sentence(page, "<p class=note>", *note, "</p>\n");
 }
 
@@ -117,12 +117,14 @@ static void put_parts(struct page *page, const struct result *result, bool sever
 int render_html(const struct result *result, const struct render_options *options, FILE *out,
                 struct error *err)
 {
-    struct page page = {.out = out, .options = options};
+    struct render_options in_file = *options;
+    struct page page = {.out = out, .options = &in_file};
     struct text title = {0};
 
     if (!page_dygraphs)
         return error_set(err, "this build has no HTML, as dygraphs was missing; write an .xlsx "
                               "file, or install libjs-dygraphs and build again");
+    in_file.medium = MEDIUM_FILE;
     size_t runs = append_title(&title, result);
     fputs("<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
           "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "
@@ -146,5 +148,6 @@ int render_html(const struct result *result, const struct render_options *option
         fprintf(out, "<script>\n%s</script>\n", page_dygraphs);
     fprintf(out, "<script>\n%s</script>\n</html>\n", page_script);
     text_release(&title);
+    arena_release(&page.arena);
     return 0;
 }

@@ -12,6 +12,7 @@ struct page {
     FILE *out;
     const struct render_options *options;
     bool has_chart;
+    struct arena arena;
 };
 
 /* `words` become text; `before` and `after` are markup. */

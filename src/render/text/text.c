@@ -45,8 +45,8 @@ static void put_table(void *out, const struct view *view)
              table->name);
     if (rows < view->rows)
         terminal_paragraph(terminal, "", more, false);
-    VEC_EACH_POINTER (const char, note, &table->notes)
-        terminal_paragraph(terminal, "", note, false);
+    for (const char **note = view->notes; *note; note++)
+        terminal_paragraph(terminal, "", *note, false);
 }
 
 static void put_paragraph(void *terminal, enum paragraph kind, const char *words)

@@ -149,7 +149,7 @@ static void add_table(struct book *book, const struct result *result, const stru
     spell_name(name, sizeof name, table->name);
     page.title = arena_printf(&book->arena, "%s%s%s", result->run ? result->run : "",
                               result->run ? ": " : "", title);
-    view_open_whole(&page.view, table, book->options->unit);
+    view_open_whole(&page.view, table, book->options);
     table_sheet_write(&page);
     VEC_PUSH(&book->entries, (struct sheet_entry){page.sheet->name, page.title});
     lxw_worksheet *charts = table_sheet_chart(&page);
@@ -177,13 +177,15 @@ static void add_tables(struct book *book, const struct result *result)
 static lxw_row_t put_sentences(struct book *book, lxw_worksheet *sheet, lxw_row_t row,
                                const struct result *result)
 {
-    if (result->headlines.count || result->notes.count) {
+    const char **notes = view_notes(&book->arena, &result->notes, book->options);
+
+    if (result->headlines.count || *notes) {
         if (result->title)
             book_put_text(book, sheet, row++, 0, view_heading(&book->arena, result),
                           book->styles[STYLE_TITLE]);
         VEC_EACH (const char *const, line, &result->headlines)
             book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *line, STYLE_HEADLINE);
-        VEC_EACH (const char *const, note, &result->notes)
+        for (const char **note = notes; *note; note++)
             book_put_paragraph(book, sheet, row++, 2, OVERVIEW_WIDTH, *note, STYLE_NOTE);
         row++;
     }
@@ -225,7 +227,7 @@ static bool write_book(const char *path, const char *folder, const struct result
     /* A report opens on its answer; a single command, on its figures. */
     lxw_worksheet *overview = result->parts.count ? book_add_sheet(&book, "summary") : NULL;
     add_tables(&book, result);
-    if (!overview && (result->headlines.count || result->notes.count))
+    if (!overview && (result->headlines.count || *view_notes(&book.arena, &result->notes, options)))
         overview = book_add_sheet(&book, "notes");
     if (overview)
         put_overview(&book, overview, result);
@@ -262,13 +264,15 @@ int render_xlsx(const struct result *result, const struct render_options *option
                 struct error *err)
 {
     const char *folder = getenv("TMPDIR");
+    struct render_options in_file = *options;
     struct text path = {0};
     int rc = 0;
 
+    in_file.medium = MEDIUM_FILE;
     folder = folder && *folder ? folder : "/tmp";
     text_printf(&path, "%s/gpumem-workbook-XXXXXX", folder);
     int descriptor = mkstemp(path.bytes);
-    if (descriptor < 0 || !write_book(path.bytes, folder, result, options) ||
+    if (descriptor < 0 || !write_book(path.bytes, folder, result, &in_file) ||
         !copy_out(descriptor, out))
         rc = error_set(err,
                        "cannot write the workbook's draft in '%s'; free some space there, or set "

@@ -184,13 +184,13 @@ static void put_notes(struct table_sheet *page, const double *widths)
         book_put_paragraph(page->book, page->sheet, page->end_row++, columns, width,
                            arena_printf(&view->arena,
                                         "Cut to what a sheet holds: %zu of %zu rows. "
-                                        "--format=csv gives them all.",
+                                        "CSV has them all.",
                                         page->rows, view->rows),
                            STYLE_NOTE);
     if (!view->rows)
         book_put_paragraph(page->book, page->sheet, page->end_row++, columns, width, "None.",
                            STYLE_NOTE);
-    VEC_EACH (const char *const, note, &view->table->notes)
+    for (const char **note = view->notes; *note; note++)
         book_put_paragraph(page->book, page->sheet, page->end_row++, columns, width, *note,
                            STYLE_NOTE);
 }

@@ -50,8 +50,9 @@ static void note_limits(const struct comparison *comparison, const struct side *
     if (trace->digest.history == HISTORY_NONE && comparison->of_peaks)
         result_add_note(result,
                         "The snapshot of %s has no history, so its peaks are those that PyTorch "
-                        "stated; --at=end compares categories and lines.",
-                        name);
+                        "stated.",
+                        name)
+            ->hint = "--at=end compares categories and lines.";
     else if (trace->digest.history == HISTORY_NONE)
         result_add_note(result,
                         "The snapshot of %s has no history, so PyTorch's figures are those at the "
@@ -144,7 +145,7 @@ static int judge(const struct comparison *comparison, const struct request *requ
         result_warn(result, "%s%s grew by %s, more than --fail-above=%s allows", peak,
                     metrics[metric].words, SIZE_TEXT(delta), threshold->text);
     else
-        result_add_note(result, "The change in %s%s is within --fail-above=%s.", peak,
+        result_add_note(result, "The change in %s%s is within the %s allowed.", peak,
                         metrics[metric].words, threshold->text);
     return 0;
 }

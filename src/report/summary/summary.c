@@ -112,9 +112,10 @@ static void add_sources(const struct subject *subject, struct result *result)
         result_printf(result, "%lld file%s", (long long)skipped, skipped == 1 ? "" : "s");
     const char *records =
         result_printf(result, "%lld damaged record%s", (long long)damaged, damaged == 1 ? "" : "s");
-    result_add_note(result, "Skipped %s%s%s (%s%s); `--table=sources` says why.",
-                    skipped ? files : "", skipped && damaged ? " and " : "", damaged ? records : "",
-                    skipped + (damaged > 0) > 1 ? "as in " : "", example->file);
+    result_add_note(result, "Skipped %s%s%s (%s%s).", skipped ? files : "",
+                    skipped && damaged ? " and " : "", damaged ? records : "",
+                    skipped + (damaged > 0) > 1 ? "as in " : "", example->file)
+        ->hint = "`--table=sources` says why.";
 }
 
 int report_summary(const struct request *request, struct result *result, struct error *err)

@@ -60,7 +60,8 @@ static const struct column alignment_columns[] = {
     {"override", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"doubtful", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
     {"inference", NULL, COLUMN_TEXT, FOR_PEOPLE},
-    {"reason", "evidence, and the flag that overrides it", COLUMN_TEXT, FOR_PEOPLE},
+    {"reason", "evidence", COLUMN_TEXT, FOR_PEOPLE},
+    {"flag", "the flag that overrides it", COLUMN_TEXT, FOR_PEOPLE | FOR_TERMINAL | HIDE_IF_EMPTY},
 };
 
 static void put_counters(struct table *table, const struct counters *counters)
@@ -105,10 +106,9 @@ void summary_add_allocators(const struct alignment *alignment, const struct sele
         table_put(table, allocator->outside_allocator_bytes, !is_shown);
     }
     if (spread.count > MOST_ROWS)
-        table_add_note(table,
-                       "The fullest, the median, the emptiest and outliers; `--table=allocators` "
-                       "lists all %zu.",
-                       table_row_count(table));
+        table_add_note(table, "Of %zu: the fullest, the median, the emptiest and outliers.",
+                       table_row_count(table))
+            ->hint = "`--table=allocators` lists all.";
 }
 
 void summary_add_processes(const struct alignment *alignment, struct result *result)
@@ -204,8 +204,8 @@ static void note_alignment(const struct alignment *alignment, const struct ledge
                                          : "the clock of %s was corrected (%s)",
                     clock->subject, clock->result);
     if (text.length)
-        result_add_note(result, "%c%s. `--table=alignment` says why.",
-                        toupper((unsigned char)text.bytes[0]), text.bytes + 1);
+        result_add_note(result, "%c%s.", toupper((unsigned char)text.bytes[0]), text.bytes + 1)
+            ->hint = "`--table=alignment` says why.";
     text_release(&text);
 }
 
@@ -221,10 +221,7 @@ void summary_add_alignment(const struct alignment *alignment, const struct ledge
                   inference->evidence, inference->override, inference->doubtful,
                   result_printf(result, "%s of %s: %s", inference->aspect, inference->subject,
                                 inference->result ? inference->result : "not known"));
-        table_put_text(
-            table, inference->override
-                       ? result_printf(result, "%s; `%s`", inference->evidence, inference->override)
-                       : inference->evidence);
+        table_put(table, inference->evidence, inference->override);
     }
     note_alignment(alignment, ledger, result);
 }

@@ -66,7 +66,7 @@ static void note_verdict(const struct sheet *sheet, const struct tally *tally, s
     table_add_note(table, "%zu of %zu published figures agree to their last printed digit.%s%s",
                    agreeing, compared, text_string(&differing), differing.length ? "." : "");
     if (agreeing < compared && !sheet->request->selection.at_given)
-        table_add_note(table, "Most papers give each category at its own maximum: try --at=each.");
+        table_add_hint(table, "Most papers give each category at its own maximum: try --at=each.");
     text_release(&differing);
 }
 

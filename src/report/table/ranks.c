@@ -99,5 +99,5 @@ void sheet_report_ranks(const struct sheet *sheet, struct result *result)
     if (sheet->request->per_rank)
         table->columns.items[table_column_named(table, "shown")].hints |= FOR_SCRIPTS;
     else if (table_row_count(table))
-        table_add_note(table, "--per-rank shows every rank, and --rank=N another one.");
+        table_add_hint(table, "--per-rank shows every rank, and --rank=N another one.");
 }
