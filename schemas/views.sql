@@ -22,6 +22,14 @@ FROM fact_runs r
 LEFT JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff
 GROUP BY r.id;
 
+-- One row per tag that `ingest --tag` gave a run.
+CREATE VIEW tags AS SELECT
+    r.name AS run, -- the run's name
+    t.key, -- such as commit
+    t.value -- as typed
+FROM fact_runs r
+JOIN fact_tags t ON t.run_id = r.id;
+
 -- One row per file.
 CREATE VIEW sources AS SELECT
     r.name AS run, -- the run's name

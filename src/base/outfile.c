@@ -6,15 +6,30 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 static int fail(struct outfile *out, struct error *err)
 {
-    error_set(err, "cannot write '%s': %s; free some space or choose another place with -o",
-              out->target, strerror(errno));
+    bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+
+    error_set(err, "cannot write '%s': %s; %schoose another place with -o", out->target,
+              strerror(errno),
+              is_full           ? "free some space or "
+              : errno == ENOENT ? "make its folder or "
+                                : "");
     outfile_discard(out);
     return -1;
+}
+
+static void release(struct outfile *out)
+{
+    if (out->draft)
+        interrupt_forget_draft(out->draft);
+    free(out->draft);
+    free(out->target);
+    *out = (struct outfile){0};
 }
 
 int outfile_open(struct outfile *out, const char *path, struct error *err)
@@ -33,7 +48,11 @@ int outfile_open(struct outfile *out, const char *path, struct error *err)
     if (!out->target)
         out->target = xstrdup(path);
     text_printf(&draft, "%s.%ld.part", out->target, (long)getpid());
+    interrupt_defer(true);
     out->file = fopen(draft.bytes, "wx");
+    if (out->file)
+        interrupt_note_draft(draft.bytes);
+    interrupt_defer(false);
     if (!out->file) {
         fail(out, err);
         text_release(&draft);
@@ -54,9 +73,7 @@ int outfile_commit(struct outfile *out, struct error *err)
     out->file = NULL;
     if (fclose(file) || (out->draft && rename(out->draft, out->target)))
         return fail(out, err);
-    free(out->draft);
-    free(out->target);
-    *out = (struct outfile){0};
+    release(out);
     return 0;
 }
 
@@ -66,7 +83,5 @@ void outfile_discard(struct outfile *out)
         fclose(out->file);
     if (out->draft)
         unlink(out->draft);
-    free(out->draft);
-    free(out->target);
-    *out = (struct outfile){0};
+    release(out);
 }

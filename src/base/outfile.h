@@ -1,6 +1,6 @@
 /* An output file that appears whole or not at all: it is written under a draft name beside its
- * target and renamed. A target that is not a regular file (a pipe, /dev/stdout) is written to
- * directly. */
+ * target and renamed; an interruption removes the draft. A target that is not a regular file (a
+ * pipe, /dev/stdout) is written to directly. */
 #ifndef BASE_OUTFILE_H
 #define BASE_OUTFILE_H
 

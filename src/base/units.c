@@ -18,6 +18,8 @@ static const struct unit units[] = {
     {"kB", 1000}, {"MB", 1000000}, {"GB", 1000000000}, {"TB", 1000000000000},
 };
 
+static const struct unit *preferred_unit;
+
 const struct unit *unit_named(const char *name, size_t length)
 {
     for (size_t i = 0; i < COUNT_OF(units); i++)
@@ -81,14 +83,32 @@ bool integer_parse(const char *text, int64_t *value)
     return true;
 }
 
+void size_set_unit(const struct unit *unit)
+{
+    preferred_unit = unit;
+}
+
+/* The preferred unit or, for a size that it would show as 0.00, the next of its kind below it. */
+static const struct unit *unit_shown(int64_t bytes)
+{
+    const struct unit *unit = preferred_unit ? preferred_unit : unit_for(bytes);
+
+    while (bytes && fabs((double)bytes) * 100 < (double)unit->bytes)
+        unit = unit == &units[BINARY_UNITS] ? units : unit - 1;
+    return unit;
+}
+
+/* At least two significant digits. */
 static int decimals_of(int64_t bytes, const struct unit *unit)
 {
-    return unit->bytes == 1 ? 0 : fabs((double)bytes) >= 100 * (double)unit->bytes ? 1 : 2;
+    double number = fabs((double)bytes) / (double)unit->bytes;
+
+    return unit->bytes == 1 || !bytes ? 0 : number >= 100 ? 1 : number >= 0.1 ? 2 : 3;
 }
 
 int64_t size_round_up(int64_t bytes)
 {
-    const struct unit *unit = unit_for(bytes);
+    const struct unit *unit = unit_shown(bytes);
     double digit = (double)unit->bytes / pow(10, decimals_of(bytes, unit));
 
     return known(bytes) ? larger(bytes, (int64_t)(ceil((double)bytes / digit - 1e-9) * digit))
@@ -98,11 +118,10 @@ int64_t size_round_up(int64_t bytes)
 struct size_text size_format(int64_t bytes)
 {
     struct size_text size = {"-"};
-    const struct unit *unit = unit_for(bytes);
-    double number = (double)bytes / (double)unit->bytes;
-    int decimals = decimals_of(bytes, unit);
+    const struct unit *unit = unit_shown(bytes);
 
     if (known(bytes))
-        snprintf(size.text, sizeof size.text, "%.*f %s", decimals, number, unit->name);
+        snprintf(size.text, sizeof size.text, "%.*f %s", decimals_of(bytes, unit),
+                 (double)bytes / (double)unit->bytes, unit->name);
     return size;
 }

@@ -76,6 +76,9 @@ struct size_text {
     char text[32];
 };
 
+/* --units, for every size that size_format words from now on; NULL gives each its own. Call it
+ * before any thread starts. */
+void size_set_unit(const struct unit *unit);
 /* "1.53 GiB", "512 B", or "-" for NO_VALUE. */
 struct size_text size_format(int64_t bytes);
 /* For use as an argument: the string lives until the end of the full expression. */

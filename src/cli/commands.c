@@ -160,7 +160,7 @@ const struct command commands[] = {
                     "ingest snapshot.pickle gpu.csv --name=baseline\n",
         .fewest_operands = 1,
         .most_operands = ANY_NUMBER,
-        .options = "name replace " WRITING READING,
+        .options = "name tag replace " WRITING READING,
         .act = ingest_paths,
     },
     {

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -16,6 +17,7 @@ static void die_of_exhaustion(void)
     fputs(PACKAGE_NAME
           ": out of memory; read fewer files at once with --jobs=1, or use a machine with more\n",
           stderr);
+    interrupt_remove_drafts();
     _exit(EXIT_FAILURE); /* the store's journal undoes what was begun */
 }
 

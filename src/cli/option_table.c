@@ -33,6 +33,8 @@ const struct option option_table[] = {
 
     {"db", "FILE", parse_text, FIELD(db), "the store (default: $GPUMEM_DB, else gpumem.db)"},
     {"name", "NAME", parse_run_name, FIELD(name), "make one run of all the paths, with this name"},
+    {"tag", "KEY=VALUE", parse_tag, FIELD(ingest.tags),
+     "label the runs, as in commit=1a2b3c, for trend; may be repeated"},
     {"replace", NULL, parse_flag, FIELD(ingest.replace), "overwrite a stored run of the same name"},
     {"smi-columns", "NAME,...", parse_text, FIELD(ingest.smi_columns),
      "the columns of nvidia-smi CSV files that have no header"},

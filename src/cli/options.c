@@ -133,6 +133,7 @@ int options_parse(const struct command *command, int count, char *const *words, 
 void options_release(struct options *options)
 {
     VEC_RELEASE(&options->operands);
+    VEC_RELEASE(&options->files_read);
     user_rules_release(&options->rules);
     VEC_RELEASE(&options->published.figures);
     arena_release(&options->published.arena);

@@ -20,6 +20,7 @@ struct options {
     bool help;
     VEC(const char *) operands; /* followed by a NULL */
 
+    VEC(const char *) files_read; /* by options such as --rules */
     struct user_rules rules;
     struct published published;
     struct arena arena; /* holds the items of every list */
@@ -73,6 +74,7 @@ option_parser parse_rows;                          /* size_t */
 option_parser parse_unit;                          /* const struct unit * */
 option_parser parse_override;                      /* const char *, as the store keeps it */
 option_parser parse_ordinal, parse_moment;         /* in both selections of the request */
+option_parser parse_tag;                           /* tag_list */
 option_parser parse_sizes;                         /* size_list */
 option_parser parse_by, parse_columns, parse_conf; /* their fields of the request */
 option_parser parse_metric, parse_threshold, parse_rules, parse_against;

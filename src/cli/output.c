@@ -6,12 +6,15 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "import/import.h"
 #include "render/render.h"
 
 struct output {
@@ -65,6 +68,54 @@ static void describe_terminal(struct render_options *options, bool is_terminal)
     options->ascii = strcmp(nl_langinfo(CODESET), "UTF-8") != 0;
 }
 
+static bool is_same_file(const struct stat *file, const char *path)
+{
+    struct stat other;
+
+    return path &&
+           (same_string(path, "-") ? fstat(STDIN_FILENO, &other) : stat(path, &other)) == 0 &&
+           other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+/* A damaged recording is one too. */
+static bool is_recording(const char *path, const char *smi_columns)
+{
+    struct recording recording = {0};
+    struct stream stream = {0};
+    struct error err;
+
+    if (stream_open(&stream, path, NULL, &err) < 0)
+        return false;
+    source_init(&recording.source, path);
+    int rc = import_stream(&stream, &(struct import_options){.smi_columns = smi_columns},
+                           &recording, &err);
+    recording_release(&recording);
+    stream_close(&stream);
+    return rc == 0 || err.kind != ERROR_NOT_RECORDING;
+}
+
+/* An earlier output may be replaced, but nothing that the user could not make again. */
+static int refuse_precious(const struct options *options, const char *path, struct error *err)
+{
+    struct stat file;
+    bool is_file = stat(path, &file) == 0 && S_ISREG(file.st_mode), is_input = false;
+
+    VEC_EACH (const char *const, operand, &options->operands)
+        is_input |= is_file && is_same_file(&file, *operand);
+    VEC_EACH (const char *const, read, &options->files_read)
+        is_input |= is_file && is_same_file(&file, *read);
+    const char *what = same_string(path, options->db) || (is_file && store_recognises(path))
+                           ? "a store"
+                       : is_input                                                   ? "an input"
+                       : is_file && is_recording(path, options->ingest.smi_columns) ? "a recording"
+                                                                                    : NULL;
+    return what
+               ? error_misuse(
+                     err, "'%s' is %s, which the output would overwrite; name another file with -o",
+                     path, what)
+               : 0;
+}
+
 /* Before any work, so that a mistyped option costs nothing. */
 static int output_choose(struct invocation *invocation, struct output *out, struct error *err)
 {
@@ -78,8 +129,8 @@ static int output_choose(struct invocation *invocation, struct output *out, stru
     if (out->announce)
         out->path = arena_printf(&invocation->options.arena, "gpumem-%s%s",
                                  invocation->command->name, out->format->ending);
-    if (out->path && store_recognises(out->path))
-        return error_misuse(err, "'%s' is a store, which the output would overwrite", out->path);
+    if (out->path && refuse_precious(options, out->path, err) < 0)
+        return -1;
     out->options = (struct render_options){
         .unit = options->unit, .only_table = options->table, .rules = options->request.rules};
     return 0;
@@ -130,10 +181,13 @@ int answer(struct invocation *invocation, struct error *err)
     const struct command *command = invocation->command;
     struct output output;
 
+    interrupt_install();
     signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
     if (output_choose(invocation, &output, err) < 0)
         return -1;
     invocation->options.request.for_flame_graph = output.format->write == render_folded;
+    if (command->build) /* not what an ingest stores */
+        size_set_unit(invocation->options.unit);
     invocation->result.command = command->name;
     if ((command->build ? answer_from_runs : command->act)(invocation, err) < 0)
         return -1;

@@ -34,7 +34,9 @@ static void describe_outcome(const struct ingest_outcome *outcome, bool replaced
 {
     const char *name = outcome->run.name, *files = outcome->added == 1 ? "file" : "files";
 
-    if (!outcome->added)
+    if (!outcome->added && outcome->retagged)
+        result_add_headline(result, "Tagged run '%s'; its files are unchanged.", name);
+    else if (!outcome->added)
         result_add_headline(result, "Run '%s' is unchanged.", name);
     else if (outcome->existed && !replaced)
         result_add_headline(result, "Added %zu %s to run '%s'.", outcome->added, files, name);

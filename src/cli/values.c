@@ -83,6 +83,29 @@ int parse_run_name(const struct typing *typing)
     return parse_text(typing);
 }
 
+/* A key becomes a column of `trend`, so it must not be mistaken for one of the others. */
+int parse_tag(const struct typing *typing)
+{
+    static const char *const taken[] = {"run", "label", "largest_jump", "cause", "died", "remark"};
+    size_t length =
+        strspn(typing->text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    struct tag tag = {WORDS(typing, "%.*s", (int)length, typing->text), typing->text + length};
+    bool is_taken = ends_with(tag.key, "bytes");
+
+    if (!length || *tag.value++ != '=')
+        return refuse(typing, "KEY=VALUE, with a key of letters, digits and _-.");
+    if (!*tag.value)
+        return error_misuse(typing->err, "--tag=%s has no value; is a variable unset?",
+                            typing->text);
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        is_taken |= same_string(tag.key, taken[i]);
+    if (is_taken)
+        return error_misuse(typing->err,
+                            "--tag: '%s' would clash with a column of 'trend'; choose another key",
+                            tag.key);
+    return COLLECT(typing, &typing->options->ingest.tags, tag);
+}
+
 int parse_choice(const struct typing *typing)
 {
     char **choice = list_split(&typing->options->arena, typing->option->value, "|");
@@ -328,6 +351,7 @@ static int read_user_file(const struct typing *typing, struct user_rules *rules,
     struct stream stream = {0};
     int rc = stream_open(&stream, typing->text, NULL, err);
 
+    VEC_PUSH(&typing->options->files_read, typing->text);
     if (rc == 0)
         rc = rules ? user_rules_read(&stream, rules, err) : published_read(&stream, published, err);
     stream_close(&stream);

@@ -26,6 +26,13 @@ const char *category_name(const struct user_rules *rules, int category)
     return rules->new_categories.items[category - BUILTIN_CATEGORIES];
 }
 
+const char *category_words(const char *name)
+{
+    return strcmp(name, "optimizer_state") == 0 ? "optimizer state"
+           : strcmp(name, "kv_cache") == 0      ? "KV cache"
+                                                : name;
+}
+
 int category_named(const struct user_rules *rules, const char *name)
 {
     size_t length = strcspn(name, "/");

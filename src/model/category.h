@@ -52,6 +52,8 @@ void user_rules_release(struct user_rules *rules);
 /* `rules` may be NULL in each of these. */
 int category_count(const struct user_rules *rules);
 const char *category_name(const struct user_rules *rules, int category);
+/* A category's name as a sentence has it: "optimizer state". Any other text comes back as it is. */
+const char *category_words(const char *name);
 /* -1 if there is none. What follows a slash is ignored. */
 int category_named(const struct user_rules *rules, const char *name);
 

@@ -64,12 +64,35 @@ struct overrides overrides_copy(const struct overrides *overrides, struct intern
     };
 }
 
+const char *run_tag(const struct run *run, const char *key)
+{
+    VEC_EACH (const struct tag, tag, &run->tags)
+        if (strcmp(tag->key, key) == 0)
+            return tag->value;
+    return NULL;
+}
+
+bool run_set_tag(struct run *run, struct tag tag)
+{
+    const char *old = run_tag(run, tag.key);
+
+    tag = (struct tag){intern_string(&run->strings, tag.key),
+                       intern_string(&run->strings, tag.value)};
+    VEC_EACH (struct tag, own, &run->tags)
+        if (own->key == tag.key)
+            *own = tag;
+    if (!old)
+        VEC_PUSH(&run->tags, tag);
+    return old != tag.value;
+}
+
 void run_release(struct run *run)
 {
     VEC_EACH (struct source, source, &run->sources)
         log_release(&source->log);
     VEC_EACH (struct snapshot *, snapshot, &run->snapshots)
         snapshot_free(*snapshot);
+    VEC_RELEASE(&run->tags);
     VEC_RELEASE(&run->sources);
     VEC_RELEASE(&run->snapshots);
     intern_release(&run->strings);

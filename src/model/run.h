@@ -24,10 +24,18 @@ struct overrides {
     const char *utc_offset, *clock_shift, *gpu_map, *pid_map;
 };
 
+/* What the user says of a run, such as the commit that it ran. */
+struct tag {
+    const char *key, *value;
+};
+
+typedef VEC(struct tag) tag_list;
+
 struct run {
     int64_t id; /* in the store */
     const char *name;
     struct overrides overrides;
+    tag_list tags;                    /* each key once */
     VEC(struct source) sources;       /* by file */
     VEC(struct snapshot *) snapshots; /* by rank, then file */
     struct intern strings;
@@ -43,6 +51,11 @@ void source_add_note(struct source *source, const char *format, ...)
 /* Takes over each of `newer` that is not NULL. */
 void overrides_apply(struct overrides *overrides, const struct overrides *newer);
 struct overrides overrides_copy(const struct overrides *overrides, struct intern *strings);
+
+/* NULL if the run has no such tag. */
+const char *run_tag(const struct run *run, const char *key);
+/* Copies the strings. Returns whether that changed the run. */
+bool run_set_tag(struct run *run, struct tag tag);
 
 void run_release(struct run *run);
 

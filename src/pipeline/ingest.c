@@ -77,6 +77,8 @@ static int open_run(struct ingest *ingest)
     }
     run->name = ingest->given->name;
     overrides_apply(&run->overrides, &ingest->options->overrides);
+    VEC_EACH (const struct tag, tag, &ingest->options->tags)
+        ingest->outcome->retagged |= run_set_tag(run, *tag);
     return store_save_run(ingest->store, run, ingest->err);
 }
 
@@ -258,6 +260,9 @@ static int take_stored_run(struct ingest *ingest, const struct input *input)
         rc = copy_sources(ingest, from, input, &run, i ? run.snapshots.items[i - 1] : NULL, owners);
     overrides_apply(&run.overrides, &ingest->before.overrides);
     ingest->before.overrides = overrides_copy(&run.overrides, &ingest->before.strings);
+    VEC_EACH (const struct tag, tag, &run.tags)
+        if (!run_tag(&ingest->before, tag->key))
+            ingest->outcome->retagged |= run_set_tag(&ingest->before, *tag);
     if (rc == 0)
         rc = store_save_run(ingest->store, &ingest->before, ingest->err);
     free(owners);

@@ -8,13 +8,14 @@
 struct ingest_options {
     const char *smi_columns;
     struct overrides overrides; /* kept with the run */
+    tag_list tags;              /* likewise */
     bool replace, skip_damaged;
     int64_t jobs;
     void (*progress)(const char *file, long long done_bytes, long long total_bytes); /* or NULL */
 };
 
 struct ingest_outcome {
-    bool existed;
+    bool existed, retagged;
     size_t added, unchanged; /* files, not counting skipped ones */
     struct run run;          /* as it is now stored, without histories */
     struct alignment alignment;

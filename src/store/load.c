@@ -19,6 +19,21 @@ int store_find_run(struct store *store, const char *name, int64_t *id, struct er
     return sql_value(store, id, err, "SELECT id FROM fact_runs WHERE name = ?", "s", name);
 }
 
+static int load_tags(struct store *store, struct run *run, struct error *err)
+{
+    sqlite3_stmt *tags =
+        sql_prepare(store, err, "SELECT key, value FROM fact_tags WHERE run_id = ? ORDER BY rowid",
+                    "i", run->id);
+    int status;
+
+    if (!tags)
+        return -1;
+    while ((status = sqlite3_step(tags)) == SQLITE_ROW)
+        VEC_PUSH(&run->tags,
+                 (struct tag){sql_text(tags, 0, &run->strings), sql_text(tags, 1, &run->strings)});
+    return sql_finish(store, tags, status, err);
+}
+
 static int load_heading(struct store *store, const char *name, struct run *run, struct error *err)
 {
     sqlite3_stmt *row =
@@ -37,7 +52,7 @@ static int load_heading(struct store *store, const char *name, struct run *run, 
     if (sql_finish(store, row, status, err) < 0)
         return -1;
     return run->name
-               ? 0
+               ? load_tags(store, run, err)
                : error_set(err, "there is no run '%s'; 'gpumem-analyze runs' lists them", name);
 }
 

@@ -28,6 +28,10 @@ int store_save_run(struct store *store, struct run *run, struct error *err)
                given->pid_map) < 0)
         return -1;
     run->id = sqlite3_last_insert_rowid(store->db);
+    VEC_EACH (const struct tag, tag, &run->tags)
+        if (sql_do(store, err, "REPLACE INTO fact_tags VALUES (?, ?, ?)", "iss", run->id, tag->key,
+                   tag->value) < 0)
+            return -1;
     return 0;
 }
 
@@ -205,7 +209,7 @@ int store_remove_run(struct store *store, int64_t id, struct error *err)
 
     alignment_rows(&rows, NULL);
     run_diagnosis_rows(&rows, NULL);
-    if (rows.rc < 0 ||
+    if (rows.rc < 0 || sql_do(store, err, "DELETE FROM fact_tags WHERE run_id = ?", "i", id) < 0 ||
         remove_each(store, "SELECT id FROM fact_snapshots WHERE run_id = ?", id,
                     store_remove_snapshot, err) < 0 ||
         remove_each(store, "SELECT id FROM fact_sources WHERE run_id = ?", id, store_remove_source,

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
+
 enum {
     CELL_BYTES = 32767,
     NAME_BYTES = 24,          /* of a sheet's 31, which leaves room for a number */
@@ -271,7 +273,11 @@ int render_xlsx(const struct result *result, const struct render_options *option
     in_file.medium = MEDIUM_FILE;
     folder = folder && *folder ? folder : "/tmp";
     text_printf(&path, "%s/gpumem-workbook-XXXXXX", folder);
+    interrupt_defer(true);
     int descriptor = mkstemp(path.bytes);
+    if (descriptor >= 0)
+        interrupt_note_draft(path.bytes);
+    interrupt_defer(false);
     if (descriptor < 0 || !write_book(path.bytes, folder, result, &in_file) ||
         !copy_out(descriptor, out))
         rc = error_set(err,
@@ -281,6 +287,7 @@ int render_xlsx(const struct result *result, const struct render_options *option
     if (descriptor >= 0) {
         close(descriptor);
         unlink(path.bytes);
+        interrupt_forget_draft(path.bytes);
     }
     text_release(&path);
     return rc;
