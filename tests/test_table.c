@@ -144,14 +144,14 @@ static void title_and_method_say_what_was_done(void **state)
     assert_null(strstr(tool_text("table", fixture("runs/resnet50-no-history")), "replayed"));
 }
 
-static void the_usual_table_is_one_block_and_papers_get_whole_titles(void **state)
+static void titles_are_whole_words_and_a_total_stays_beside_its_parts(void **state)
 {
     const char *run = fixture("runs/gpt2-checkpointed");
     const char *text = tool_text("table", run, fixture("runs/mlp"));
 
     (void)state;
-    assert_contains(text, "params");
-    assert_null(strstr(text, "\n\n"));
+    assert_contains(text, "activations inputs temporaries workspace total\n");
+    assert_contains(text, "peak allocated  peak reserved");
     assert_contains(tool_text("table", run, "--format=latex"), "temporaries");
     assert_contains(tool_text("table", run, "--columns=temporaries"), "temporaries");
 }
@@ -190,7 +190,7 @@ int main(void)
         scratch_test(what_a_run_lacks_is_null),
         scratch_test(the_lomo_table_agrees_but_for_activations),
         scratch_test(title_and_method_say_what_was_done),
-        scratch_test(the_usual_table_is_one_block_and_papers_get_whole_titles),
+        scratch_test(titles_are_whole_words_and_a_total_stays_beside_its_parts),
         scratch_test(a_dump_alone_shows_neither_optimizer_state_nor_peaks),
         scratch_test(strange_names_are_reported),
     };

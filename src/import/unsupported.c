@@ -53,6 +53,8 @@ static const struct known_format formats[] = {
     {AT(0, "Rar!\x1a\x07"), NULL, "a RAR archive; " UNPACK("unrar x FILE")},
     {AT(0, "version https://git-lfs"), NULL,
      "only a Git LFS pointer to the file; fetch the file itself with 'git lfs pull'"},
+    {AT(0, "series,"), ",requested_bytes,",
+     "a timeline that this program wrote; give the recordings that it was made from"},
     {AT(0, "\x89PNG\r\n"), NULL, "a picture; give the text or the file that it shows"},
     {AT(0, "<html>"), "GPU Memory Timeline HTML",
      "a picture of a memory timeline; give export_memory_timeline a path that ends in .json"},

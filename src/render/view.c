@@ -216,16 +216,25 @@ double view_number(const struct view *view, size_t row, const struct view_column
     return view_is_figure(column) && known(cell.integer) ? (double)cell.integer : NAN;
 }
 
+/* What rounds to nothing has no sign. */
+static void append_rounded(struct text *text, double value, int decimals, bool with_plus)
+{
+    bool is_nothing = round(value * pow(10, decimals)) == 0;
+
+    text_printf(text, with_plus && !is_nothing ? "%+.*f" : "%.*f", decimals,
+                is_nothing ? 0 : value);
+}
+
 static void append_size(const struct view *view, const struct view_column *column, int64_t bytes,
                         struct text *text)
 {
-    if (column->about->type == COLUMN_DELTA && bytes > 0)
-        text_puts(text, "+");
+    bool is_delta = column->about->type == COLUMN_DELTA;
+
     if (!view->unit) {
-        text_puts(text, SIZE_TEXT(bytes));
+        text_printf(text, "%s%s", is_delta && bytes > 0 ? "+" : "", SIZE_TEXT(bytes));
         return;
     }
-    text_printf(text, "%.*f", column->decimals, (double)bytes / (double)view->unit->bytes);
+    append_rounded(text, (double)bytes / (double)view->unit->bytes, column->decimals, is_delta);
     if (view->table->layout == LAYOUT_PROSE)
         text_printf(text, " %s", view->unit->name);
 }
@@ -245,11 +254,12 @@ static void append_figure(const struct view *view, const struct view_column *col
         text_printf(text, "0x%" PRIx64, (uint64_t)cell.integer);
         break;
     case COLUMN_PERCENT:
-        text_printf(text, "%s%.1f%%", column->lowest < 0 && cell.real > 0 ? "+" : "", cell.real);
+        append_rounded(text, cell.real, 1, column->lowest < 0);
+        text_puts(text, "%");
         break;
     case COLUMN_REAL:
         if (column->largest < 1e15 && (column->largest >= 0.01 || column->largest == 0))
-            text_printf(text, "%.*f", column->decimals, cell.real);
+            append_rounded(text, cell.real, column->decimals, false);
         else
             text_printf(text, "%g", cell.real);
         break;

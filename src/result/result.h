@@ -87,8 +87,6 @@ struct table {
     const char *title; /* NULL for none */
     enum table_layout layout;
     size_t terminal_rows; /* text shows this many and counts the rest; 0 shows all */
-    /* NULL, or gives a shorter title, else NULL, for a terminal too narrow for the whole table. */
-    const char *(*brief_title)(const struct column *column);
     VEC(struct column) columns;
     VEC(union cell) cells; /* row by row */
     note_list notes;       /* sentences under the table */

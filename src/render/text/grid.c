@@ -1,12 +1,18 @@
-/* Rows and trees in aligned columns. A table that is too wide first wraps or shortens its titles,
- * then its longest text, and last is split into bands of columns, so that nothing is cut off. */
+/* Rows and trees in aligned columns. A table that is too wide first wraps its titles, then its
+ * longest text, and last is split into bands of columns, so that no word is cut. */
 #include <math.h>
 #include <string.h>
 
 #include "render/palette.h"
 #include "render/text/terminal.h"
 
-enum { GAP = 2, NARROWEST_TEXT = 24, SHORTEST_BAR = 10, LONGEST_BAR = 30, BRANCH_WIDTH = 3 };
+enum {
+    GAP = 2,
+    NARROWEST_TEXT = 24, /* holds a usual "file.py:123" unbroken */
+    SHORTEST_BAR = 10,   /* shorter ones are left out, as they show too little */
+    LONGEST_BAR = 30,
+    BRANCH_WIDTH = 3,
+};
 
 struct field {
     const struct view_column *column;
@@ -20,7 +26,7 @@ struct grid {
     struct terminal *terminal;
     const struct view *view;
     size_t rows;
-    bool is_brief;
+    size_t gap;               /* between columns */
     size_t *natural, *least;  /* widths, by column of the view */
     VEC(struct field) fields; /* of the band being written */
     const struct view_column *bar;
@@ -51,11 +57,11 @@ static size_t longest_word(const char *text)
     return longest;
 }
 
-static const char *title_of(const struct grid *grid, const struct view_column *column)
+static const char *cell_of(const struct view *view, size_t row, const struct view_column *column)
 {
-    const char *brief = grid->is_brief ? grid->view->table->brief_title(column->about) : NULL;
+    const char *cell = view_cell(view, row, column);
 
-    return brief ? brief : column->title;
+    return table_column_hinted(view->table, NAMES_CATEGORY) >= 0 ? category_words(cell) : cell;
 }
 
 static void measure(struct grid *grid, size_t index, struct text *text)
@@ -66,12 +72,12 @@ static void measure(struct grid *grid, size_t index, struct text *text)
 
     for (size_t i = 0; i < grid->rows + view->has_sums; i++) {
         size_t row = i < grid->rows ? i : view->rows;
-        const char *cell = view_cell(view, row, column);
+        const char *cell = cell_of(view, row, column);
         cells = most(cells, terminal_measure(cell, strlen(cell)) +
                                 (index ? 0 : BRANCH_WIDTH * view_depth(view, row)));
     }
     text_clear(text);
-    view_append_line(text, title_of(grid, column));
+    view_append_line(text, column->title);
     grid->natural[index] = most(cells, terminal_measure(text->bytes, text->length));
     grid->least[index] = most(view_is_figure(column) ? cells : fewest(cells, NARROWEST_TEXT),
                               fewest(longest_word(text->bytes), NARROWEST_TEXT));
@@ -97,11 +103,11 @@ static void find_siblings(struct grid *grid)
 /* Narrows the figures' titles, and then the widest text, until the band fits. */
 static void fit_band(struct grid *grid)
 {
-    size_t limit = grid->terminal->width, used = 0, bar = grid->bar ? GAP + SHORTEST_BAR : 0;
+    size_t limit = grid->terminal->width, used = 0, bar = grid->bar ? grid->gap + SHORTEST_BAR : 0;
 
     VEC_EACH (struct field, field, &grid->fields) {
         field->width = fewest(grid->natural[field->column - grid->view->columns.items], limit);
-        used += field->width + (field == grid->fields.items ? 0 : GAP);
+        used += field->width + (field == grid->fields.items ? 0 : grid->gap);
     }
     while (used + bar > limit) {
         struct field *best = NULL;
@@ -120,7 +126,8 @@ static void fit_band(struct grid *grid)
         best->width -= cut;
         used -= cut;
     }
-    grid->bar_width = bar && used + bar <= limit ? fewest(limit - used - GAP, LONGEST_BAR) : 0;
+    grid->bar_width =
+        bar && used + bar <= limit ? fewest(limit - used - grid->gap, LONGEST_BAR) : 0;
     VEC_EACH (struct field, field, &grid->fields)
         field->has_bar = grid->bar_width && field->column == grid->bar;
 }
@@ -200,7 +207,7 @@ static void put_titles(struct grid *grid)
 
     VEC_EACH (struct field, field, &grid->fields) {
         text_clear(&field->text);
-        view_append_line(&field->text, title_of(grid, field->column));
+        view_append_line(&field->text, field->column->title);
         field->rest = text_string(&field->text);
         lines = most(lines, line_count(field->rest, field->width));
     }
@@ -211,9 +218,9 @@ static void put_titles(struct grid *grid)
                 put_piece(terminal, field, field->width);
             else
                 terminal->spaces += field->width;
-            terminal->spaces += GAP;
+            terminal->spaces += grid->gap;
             if (field->has_bar)
-                terminal->spaces += grid->bar_width + GAP;
+                terminal->spaces += grid->bar_width + grid->gap;
         }
         terminal_plain(terminal);
         terminal_end_line(terminal);
@@ -229,7 +236,7 @@ static void put_row(struct grid *grid, size_t row)
     VEC_PUSH(&grid->open_levels, grid->has_sibling[row]);
     VEC_EACH (struct field, field, &grid->fields) {
         text_clear(&field->text);
-        text_puts(&field->text, view_cell(grid->view, row, field->column));
+        text_puts(&field->text, cell_of(grid->view, row, field->column));
         field->rest = text_string(&field->text);
     }
     for (bool first = true, more = true; more; first = false) {
@@ -239,14 +246,14 @@ static void put_row(struct grid *grid, size_t row)
                 field == grid->fields.items ? put_branches(grid, depth, field->width, first) : 0;
             put_piece(terminal, field, field->width - indent);
             more |= *field->rest != '\0';
-            terminal->spaces += GAP;
+            terminal->spaces += grid->gap;
             if (!field->has_bar)
                 continue;
             if (first && row < grid->view->rows)
                 put_bar(grid, row);
             else
                 terminal->spaces += grid->bar_width;
-            terminal->spaces += GAP;
+            terminal->spaces += grid->gap;
         }
         terminal_end_line(terminal);
     }
@@ -274,6 +281,21 @@ static void put_band(struct grid *grid, size_t first, size_t end)
     VEC_RELEASE(&grid->fields);
 }
 
+/* Where the band that starts at `first` ends. Its columns move closer if that keeps a total beside
+ * its parts. */
+static size_t plan_band(struct grid *grid, size_t first)
+{
+    const struct view_column *total = view_column_hinted(grid->view, IS_TOTAL);
+    size_t end = view_band_end(grid->view, grid->least, first, grid->terminal->width);
+    size_t after_total = total ? (size_t)(total - grid->view->columns.items) + 1 : 0;
+    size_t tight = grid->least[0];
+
+    for (size_t i = first; i < after_total; i++)
+        tight += 1 + grid->least[i];
+    grid->gap = end < after_total && tight <= grid->terminal->width ? 1 : GAP;
+    return grid->gap == GAP ? end : after_total;
+}
+
 void terminal_grid(struct terminal *terminal, const struct view *view, size_t rows)
 {
     struct grid grid = {.terminal = terminal, .view = view, .rows = rows};
@@ -286,13 +308,9 @@ void terminal_grid(struct terminal *terminal, const struct view *view, size_t ro
     grid.least = xcalloc(view->columns.count, sizeof(size_t));
     for (size_t i = 0; i < view->columns.count; i++)
         measure(&grid, i, &text);
-    grid.is_brief = view->table->brief_title &&
-                    view_band_end(view, grid.least, 1, terminal->width) < view->columns.count;
-    for (size_t i = 0; grid.is_brief && i < view->columns.count; i++)
-        measure(&grid, i, &text);
     find_siblings(&grid);
     do {
-        size_t end = view_band_end(view, grid.least, first, terminal->width);
+        size_t end = plan_band(&grid, first);
         if (first > 1)
             terminal_gap(terminal);
         put_band(&grid, first, end);

@@ -123,7 +123,7 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
 }
 
 static void say_largest_category(struct text *text, const struct subject *subject,
-                                 const struct ledger *ledger, struct result *result)
+                                 const struct ledger *ledger)
 {
     const struct ledger_row *largest = NULL;
     int64_t allocated = ledger_bytes(ledger, ITEM_ALLOCATED);
@@ -136,7 +136,7 @@ static void say_largest_category(struct text *text, const struct subject *subjec
         allocated <= ledger->rows.items[0].bytes / 100)
         return;
     text_printf(text, " Of the tensors, %d%% is %s.", (int)(largest->bytes * 100 / allocated),
-                summary_category_label(result, ledger_item_name(largest, subject->rules)));
+                category_words(ledger_item_name(largest, subject->rules)));
 }
 
 const char *summary_gpu_words(const char *gpu)
@@ -188,7 +188,7 @@ static void add_answer(const struct subject *subject, const struct account *acco
             say_shares(&text, ledger, root->bytes, false, result);
     }
     text_puts(&text, ".");
-    say_largest_category(&text, subject, ledger, result);
+    say_largest_category(&text, subject, ledger);
     if (allocator && allocator->trace && allocator->history == HISTORY_NONE &&
         allocator->peak.allocated > allocator->end.allocated)
         text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",

@@ -1,6 +1,4 @@
 /* The `ledger` table, with each row worded for people. */
-#include <string.h>
-
 #include "base/text.h"
 #include "report/summary/summary.h"
 
@@ -11,7 +9,7 @@ static const struct column columns[] = {
     {"parent", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"label", "", COLUMN_TEXT, FOR_PEOPLE},
     {"bytes", "", COLUMN_BYTES, HAS_BAR},
-    {"evidence", "", COLUMN_TEXT, 0},
+    {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"meaning", "", COLUMN_TEXT, FOR_PEOPLE},
     {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
     {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
@@ -38,16 +36,6 @@ static const struct wording {
     [ITEM_UNEXPLAINED] = {"not PyTorch's", "context, other processes"},
 };
 
-const char *summary_category_label(struct result *result, const char *name)
-{
-    struct text label = {0};
-
-    text_puts(&label, strcmp(name, "kv_cache") == 0 ? "KV cache" : name);
-    for (char *at = label.bytes; (at = strchr(at, '_'));)
-        *at = ' ';
-    return result_take(result, &label);
-}
-
 static bool has_peers(const struct ledger *ledger)
 {
     VEC_EACH (const struct ledger_row, row, &ledger->rows)
@@ -64,7 +52,8 @@ static struct wording word(const struct subject *subject, const struct ledger *l
     bool needs_name = among_several || has_peers(ledger);
 
     if (row->item == ITEM_CATEGORY) {
-        wording.label = summary_category_label(result, ledger_item_name(row, subject->rules));
+        wording.label = category_words(ledger_item_name(row, subject->rules));
+        wording.meaning = row->category == CATEGORY_WORKSPACE ? "cuBLAS's scratch memory" : NULL;
     } else if (row->item == ITEM_GPU_USED) {
         if (!starts_with(ledger->gpu, "cuda:") || among_several)
             wording.label = result_printf(result, "%s in use", ledger->gpu);
@@ -120,6 +109,15 @@ void summary_add_ledger(const struct subject *subject, const struct account *acc
     table->layout = LAYOUT_TREE;
     VEC_EACH (const struct ledger_row, row, &ledger->rows) {
         struct wording wording = word(subject, ledger, row, among_several, result);
+        bool is_marked =
+            known(row->bytes) && row->evidence == EVIDENCE_ESTIMATED && !is_hidden(ledger, row);
+
+        if (is_marked)
+            wording.label = result_printf(result, "%s *", wording.label);
+        if (is_marked && !table->notes.count)
+            table_add_note(
+                table,
+                "* Estimated. The other figures are measured, or follow from measured ones.");
         table_put(table, ledger->gpu, row->process, ledger_item_name(row, subject->rules),
                   row->parent < 0
                       ? NULL

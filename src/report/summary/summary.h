@@ -31,9 +31,6 @@ const char *summary_duration(struct result *result, int64_t time_ns);
 /* "GPU 0", "cuda:1" or "the GPU" */
 const char *summary_gpu_words(const char *gpu);
 
-/* "optimizer state" */
-const char *summary_category_label(struct result *result, const char *name);
-
 /* Each adds the table of that name. People see it only if it adds to the ledger. */
 void summary_add_allocators(const struct alignment *alignment, const struct selection *selection,
                             const struct ledger *ledger, struct result *result);

@@ -8,22 +8,6 @@ static const char *const field_titles[FIELD_COUNT] = {
     [FIELD_PEAK_GPU_USED] = "peak GPU used",
 };
 
-static const char *brief_title(const struct column *column)
-{
-    static const char *const titles[][2] = {
-        {"parameters_bytes", "params"},           {"gradients_bytes", "grads"},
-        {"optimizer_state_bytes", "optim state"}, {"activations_bytes", "activ"},
-        {"temporaries_bytes", "temps"},           {"communication_bytes", "comm"},
-        {"workspace_bytes", "work space"},        {"peak_allocated_bytes", "peak alloc"},
-        {"peak_reserved_bytes", "peak reserv"},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(titles); i++)
-        if (same_string(column->name, titles[i][0]))
-            return titles[i][1];
-    return NULL;
-}
-
 static unsigned field_hints(const struct sheet *sheet, int field, bool has_parts)
 {
     if (field == FIELD_TOTAL)
@@ -48,7 +32,6 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
     /* Where some run has several rows, its name alone would not tell them apart. */
     bool repeats_runs = sheet->rows.count > sheet->request->subject_count, has_parts = false;
 
-    table->brief_title = brief_title;
     VEC_EACH (const int, field, &sheet->fields)
         has_parts |= *field < FIELD_TOTAL;
     if (repeats_runs)
