@@ -14,6 +14,7 @@ struct snapshot *snapshot_new(void)
     snapshot->rank = NO_VALUE;
     snapshot->dumps = 1;
     stacks_init(&snapshot->stacks);
+    names_init(&snapshot->names);
     return snapshot;
 }
 
@@ -29,6 +30,7 @@ void snapshot_free(struct snapshot *snapshot)
     VEC_RELEASE(&snapshot->settings);
     intern_release(&snapshot->strings);
     stacks_release(&snapshot->stacks);
+    names_release(&snapshot->names);
     free(snapshot);
 }
 

@@ -2,6 +2,7 @@
 #ifndef MODEL_SNAPSHOT_H
 #define MODEL_SNAPSHOT_H
 
+#include "model/names.h"
 #include "model/stacks.h"
 #include "model/trace.h"
 
@@ -28,6 +29,7 @@ struct snapshot {
     VEC(struct trace *) traces; /* by device */
     struct intern strings;      /* of the above, and of the traces' notes and annotations */
     struct stacks stacks;       /* loaded with a trace's history */
+    struct names names;         /* likewise */
 };
 
 struct snapshot *snapshot_new(void);

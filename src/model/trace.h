@@ -46,12 +46,14 @@ struct block {
     int32_t free_event;  /* free_requested; EVENT_BEFORE if it was pending when the trace began */
     int32_t done_event;  /* free_completed. Where a trace has one of the two, both name it */
     uint32_t stack;      /* of the allocation; for older blocks, from the final segments */
-    int32_t step;        /* derived: the step of its birth, from 1; 0 outside any */
-    uint16_t pool;       /* into `pools`: recorded from PyTorch 2.12, else derived */
-    uint16_t rule;       /* derived: see analysis/categories/categories.h */
-    uint8_t category;    /* derived */
-    uint8_t phase;       /* derived: of its birth */
-    bool weak;           /* derived: the category rests on weak evidence */
+    uint32_t name : 31;  /* into the snapshot's names */
+    uint32_t name_is_carried : 1; /* derived: it is that of the same block in another pass */
+    int32_t step;                 /* derived: the step of its birth, from 1; 0 outside any */
+    uint16_t pool;                /* into `pools`: recorded from PyTorch 2.12, else derived */
+    uint16_t rule;                /* derived: see analysis/categories/categories.h */
+    uint8_t category;             /* derived */
+    uint8_t phase;                /* derived: of its birth */
+    bool weak;                    /* derived: the category rests on weak evidence */
     bool pool_recorded;
 };
 

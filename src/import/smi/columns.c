@@ -39,14 +39,14 @@ static const char *const monitor_names[SMI_FIELDS] = {
 };
 
 /* A column's name as the lists above spell it, between blanks. */
-struct name {
+struct heading_name {
     char text[48];
     int64_t unit_bytes; /* 0 if it states none */
 };
 
-static struct name plain_name(const char *cell)
+static struct heading_name plain_name(const char *cell)
 {
-    struct name name = {" ", 0};
+    struct heading_name name = {" ", 0};
     size_t length = 1;
     bool bracketed = false;
 
@@ -77,7 +77,7 @@ static int field_named(const char *const *names, const char *name)
     return SMI_FIELDS;
 }
 
-static int csv_field(const char *cell, struct name name)
+static int csv_field(const char *cell, struct heading_name name)
 {
     int field = field_named(csv_names, name.text);
 
@@ -137,7 +137,7 @@ static void place_fields(const struct csv_row *header, struct smi_columns *colum
         of_processes |= strcasecmp(*cell, "pid") == 0;
     for (size_t i = 0; i < header->cells.count; i++) {
         const char *cell = header->cells.items[i];
-        struct name name = plain_name(cell);
+        struct heading_name name = plain_name(cell);
         int field = of_processes && strcasecmp(cell, "name") == 0 ? SMI_PROCESS_NAME
                                                                   : csv_field(cell, name);
         if (field == SMI_FIELDS ||
@@ -220,7 +220,7 @@ bool smi_columns_from_monitor(const char *header, struct csv_row *scratch, struc
     csv_split_words(scratch, header + strspn(header, " #"), SIZE_MAX);
     struct smi_columns columns = no_columns(scratch->cells.count, ' ');
     for (size_t i = 0; i < scratch->cells.count; i++) {
-        struct name name = plain_name(scratch->cells.items[i]);
+        struct heading_name name = plain_name(scratch->cells.items[i]);
         int field = field_named(monitor_names, name.text);
         if (field != SMI_FIELDS)
             columns.at[field] = (int)i;

@@ -1,0 +1,115 @@
+/* What the job itself said about its memory, as `record` wrote it down: the tree of modules, what
+ * each block is, and the text of the user's own source lines. One process has one set.
+ *
+ * A block has a number into the names; 0 is "nothing is known", so a bare snapshot has only that.
+ * Blocks that are the same thing in different steps share a name. Every string is interned, so
+ * equal ones are equal pointers, and is NULL where it is not known. */
+#ifndef MODEL_NAMES_H
+#define MODEL_NAMES_H
+
+#include "base/intern.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/category.h"
+
+enum { NAME_NONE = 0 };
+enum { NAMES_MAX_MODULES = 1 << 18, NAMES_MAX_DEPTH = 100, NAMES_MAX_TEXT_BYTES = 400 };
+
+/* What the job held a block as. The numbers are stored. */
+enum role {
+    ROLE_NONE,      /* only its maker is known */
+    ROLE_PARAMETER, /* that is trained */
+    ROLE_FROZEN,    /* a parameter that needs no gradient */
+    ROLE_BUFFER,
+    ROLE_GRADIENT, /* of a parameter */
+    ROLE_STATE,    /* of an optimizer */
+    ROLE_MASTER,   /* an optimizer's own copy of weights */
+    ROLE_INPUT,    /* passed to a model, and made by none */
+    ROLE_SAVED,    /* made by a forward pass, and saved for backward */
+    ROLE_CACHE,    /* held by a key-value cache */
+    ROLE_OUTPUT,   /* returned by the module that made it, and not saved */
+    ROLE_COUNT
+};
+
+struct named_module {
+    int64_t parent;          /* NO_VALUE for a model, which is a module that no other holds */
+    const char *name;        /* in its parent, as "mlp" or "3"; NULL for a model */
+    const char *type;        /* its class, as "GPT2MLP" */
+    int64_t parameter_count; /* elements, with its children's; shared ones count once */
+    /* Whether it or a module in it ran. 0 is said only of a model; NO_VALUE is "cannot tell". */
+    int64_t called;
+    const char *input_shape, *output_shape; /* of its largest call: "[8, 512, 768]", or several */
+
+    /* Set by names_finish. A path is unique. A model's is its class, with "#2" for the second of
+     * one. In the largest model that ran, the rest are as named_modules() gives them, such as
+     * "transformer.h.3.mlp"; in any other they begin with the model's path. */
+    const char *path;
+    int64_t depth; /* 0 for a model */
+};
+
+struct name {
+    /* Into `modules`; else NO_VALUE. From ROLE_PARAMETER to ROLE_MASTER it is the tensor's owner,
+     * which for a flat buffer is the module that holds all its parts. For any other block it is the
+     * innermost module that was running, or whose backward was, when the block was made. */
+    int64_t module;
+    int64_t role;  /* enum role */
+    int64_t phase; /* enum phase, of its making; PHASE_UNKNOWN outside modules and backward */
+    /* Within the module: "weight", "weight.grad", "weight.exp_avg", "(148 tensors)" for a flat
+     * buffer. For an input its argument, as "input_ids"; for a saved tensor the operator's word for
+     * it, as "self" or "result". */
+    const char *tensor;
+    /* The operator that saved it, as "Gelu" or "Softmax"; for a block made in backward, the one
+     * that was running, as "GeluBackward". */
+    const char *op;
+    const char *shape; /* "[8, 512, 3072]"; of this process's shard, where it is sharded */
+    const char *dtype; /* "bfloat16" */
+};
+
+struct source_line {
+    const char *file; /* as in its frame */
+    int64_t line;
+    const char *text; /* without its indentation */
+};
+
+struct names {
+    VEC(struct named_module) modules;
+    VEC(uint32_t) order; /* all modules, each followed by those in it; set by names_finish */
+    VEC(struct source_line) lines; /* by file and line, after names_finish */
+    struct intern list, strings;
+};
+
+void names_init(struct names *names);
+void names_release(struct names *names);
+
+/* Copies the strings. An equal name gets the same number. */
+uint32_t names_add(struct names *names, struct name name);
+/* Once all is added. False if the modules are no tree within the limits, or a name is out of range.
+ */
+bool names_finish(struct names *names);
+
+static inline size_t names_count(const struct names *names)
+{
+    return names->list.entries.count;
+}
+
+static inline const struct name *names_get(const struct names *names, uint32_t number)
+{
+    return (const void *)names->list.entries.items[number].bytes;
+}
+
+/* NULL for ROLE_NONE. */
+const char *role_name(enum role role);
+/* CATEGORY_UNKNOWN for a role that decides none. */
+enum category role_category(enum role role);
+
+/* Appends what people call the tensor: "transformer.h.3.mlp.c_fc.weight.grad", "input_ids",
+ * "transformer.h.3.mlp.c_fc: saved by Gelu", "lm_head: output". False if there is no such name. */
+bool names_describe_tensor(const struct names *names, const struct name *name, struct text *out);
+
+/* The first `most` sizes of the first shape in the text. Returns how many it has; -1 for NULL. */
+int shape_sizes(const char *shape, int64_t *sizes, int most);
+
+/* The text of a line of the user's own code, as it was when the job ran; else NULL. */
+const char *names_source_line(const struct names *names, const char *file, int64_t line);
+
+#endif
