@@ -162,7 +162,7 @@ void state_release(struct align_state *state)
         VEC_RELEASE(&recorded->foreign.points);
         VEC_RELEASE(&recorded->held.points);
     }
-    VEC_RELEASE(&state->properties);
+    lookup_release(&state->properties);
     VEC_RELEASE(&state->log_series);
     VEC_RELEASE(&state->cuda_uses);
     VEC_RELEASE(&state->gpus);

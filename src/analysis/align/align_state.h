@@ -10,6 +10,7 @@
 
 #include "analysis/align/align.h"
 #include "analysis/align/curve.h"
+#include "analysis/align/lookup.h"
 #include "analysis/align/overrides.h"
 
 /* Times can be compared only if they are on one clock. RUN_CLOCK counts from the Unix epoch, as
@@ -78,6 +79,7 @@ struct gpu {
     const char *machine;   /* the same for all the GPUs that logs show on one host */
     const char *merged_by; /* why several logs are taken to show this one GPU */
     struct gpu *merged_into;
+    size_t position; /* in `gpus`, at the stage that set it */
     log_series_list log_series;
     struct sampled_figure used, process_sum;
     VEC(struct smi_process *) smi_processes;
@@ -158,8 +160,8 @@ struct align_state {
     const struct run *run;
     struct arena *arena;
     struct override_set overrides;
-    struct origin *origins; /* parallel to the run's sources */
-    VEC(const struct property *) properties;
+    struct origin *origins;     /* parallel to the run's sources */
+    struct lookup properties;   /* those that are numbers, by host */
     log_series_list log_series; /* by source */
     VEC(struct cuda_use *) cuda_uses;
     VEC(struct gpu *) gpus;

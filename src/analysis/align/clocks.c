@@ -70,27 +70,23 @@ static log_list group_series(const struct align_state *state)
     return logs;
 }
 
-static bool is_reference(const struct device_process *recorded, const char *host)
-{
-    return device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK &&
-           hosts_may_equal(recorded->process->host, host);
-}
-
-/* Ranks are much alike, so a few stand for all. */
-static struct references references_for(const struct align_state *state, const char *host)
+/* Ranks are much alike, so a few, spread evenly, stand for all. */
+static struct references references_for(const struct lookup *timed, const char *host)
 {
     struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
-    size_t count = 0, seen = 0;
+    const item_list *found = lookup_find(timed, host);
+    size_t stride = found->count / (MAX_REFERENCES + 1) + 1;
 
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
-        count += is_reference(recorded, host);
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
-        if (is_reference(recorded, host) && seen++ % (count / (MAX_REFERENCES + 1) + 1) == 0 &&
-            references.count < MAX_REFERENCES) {
+    for (size_t i = 0; i < found->count && references.count < MAX_REFERENCES;) {
+        const struct device_process *recorded = found->items[i];
+        bool may_be_here = hosts_may_equal(recorded->process->host, host);
+        if (may_be_here) {
             references.curves[references.count++] = &recorded->held;
             references.span.from_ns = smaller(references.span.from_ns, recorded->held.start_ns);
             references.span.to_ns = larger(references.span.to_ns, recorded->held.end_ns);
         }
+        i += may_be_here ? stride : 1;
+    }
     return references;
 }
 
@@ -226,14 +222,19 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
 
 /* A log of the same host and hours that is placed already; NULL if there is none. */
 static const struct timed_log *placed_neighbour(const struct align_state *state,
-                                                const log_list *logs, const struct timed_log *log)
+                                                const struct lookup *logs,
+                                                const struct timed_log *log)
 {
-    VEC_EACH (const struct timed_log, other, logs)
+    const item_list *found = lookup_find(logs, state->origins[log->source].host);
+
+    for (size_t i = 0; i < found->count; i++) {
+        const struct timed_log *other = found->items[i];
         if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
             known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
             hosts_may_equal(state->origins[other->source].host, state->origins[log->source].host) &&
             other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
             return other;
+    }
     return NULL;
 }
 
@@ -275,7 +276,7 @@ static int64_t stated_zone(const struct align_state *state, const struct timed_l
     return origin->stated || similarity_is_possible(&similarity) ? zone_s : NO_VALUE;
 }
 
-static void place(struct align_state *state, const log_list *logs, struct timed_log *log,
+static void place(struct align_state *state, const struct lookup *logs, struct timed_log *log,
                   const struct references *references)
 {
     const struct override *shift =
@@ -392,18 +393,25 @@ static void place_by_log(struct align_state *state, const log_list *logs,
 void clocks_place(struct align_state *state)
 {
     log_list logs = group_series(state);
-    struct references all = references_for(state, NULL);
+    struct lookup timed = {0}, logs_by_host = {0};
+
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK)
+            lookup_add(&timed, recorded->process->host, recorded);
+    VEC_EACH (const struct timed_log, log, &logs)
+        lookup_add(&logs_by_host, state->origins[log->source].host, log);
+    struct references all = references_for(&timed, NULL);
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
     if (known(sampled.start_ns))
         all = sole_reference(&sampled, false);
     VEC_EACH (struct timed_log, log, &logs) {
-        struct references own = references_for(state, state->origins[log->source].host);
-        place(state, &logs, log, own.count ? &own : &all);
+        struct references own = references_for(&timed, state->origins[log->source].host);
+        place(state, &logs_by_host, log, own.count ? &own : &all);
     }
     VEC_EACH (struct timed_log, log, &logs) {
         const struct timed_log *neighbour =
-            log->is_sure ? NULL : placed_neighbour(state, &logs, log);
+            log->is_sure ? NULL : placed_neighbour(state, &logs_by_host, log);
         if (neighbour && is_corrected_by(log, neighbour))
             follow(state, log, neighbour);
         apply(state, log, all.count > 0);
@@ -419,4 +427,6 @@ void clocks_place(struct align_state *state)
         VEC_RELEASE(&log->log_series);
     VEC_RELEASE(&logs);
     VEC_RELEASE(&sampled.points);
+    lookup_release(&timed);
+    lookup_release(&logs_by_host);
 }

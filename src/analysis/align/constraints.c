@@ -52,18 +52,62 @@ static int find_given_gpu(const struct align_state *state, const struct device_p
         found ? "several GPUs fit, so write HOST/INDEX or a UUID" : "no log shows such a GPU");
 }
 
-int constraints_find(const struct align_state *state, const struct device_process *recorded,
-                     struct constraints *constraints, struct error *err)
+struct gpu_lookups gpu_lookups_make(const struct align_state *state)
+{
+    struct gpu_lookups gpus = {0};
+
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        const char *host = state->origins[gpu->log_series.items[0]->source].host;
+        VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
+            host = same_string(host, state->origins[logged->source].host) ? host : NULL;
+        gpu->position = gpus.by_host.all.count;
+        lookup_add(&gpus.by_host, host, gpu);
+        if (gpu->row.uuid)
+            lookup_add(&gpus.by_uuid, gpu->row.uuid, gpu);
+    }
+    return gpus;
+}
+
+void gpu_lookups_release(struct gpu_lookups *gpus)
+{
+    lookup_release(&gpus->by_host);
+    lookup_release(&gpus->by_uuid);
+}
+
+static void find_stated_gpu(const struct align_state *state, const struct gpu_lookups *gpus,
+                            const struct device_process *recorded, struct constraints *constraints)
+{
+    const struct logged_gpu *stated = recorded->stated_gpu;
+    const item_list *found = stated->uuid ? lookup_find(&gpus->by_uuid, stated->uuid) : NULL;
+
+    if (found && found->count) {
+        constraints->gpu = found->items[0];
+        constraints->gpu_evidence = "the same UUID";
+        return;
+    }
+    for (size_t i = 0; stated->bus_id && i < constraints->candidates->count; i++) {
+        struct gpu *gpu = constraints->candidates->items[i];
+        if (!(stated->uuid && gpu->row.uuid) && same_string(stated->bus_id, gpu->bus_id) &&
+            gpu_may_be_on(state, gpu, recorded->process->host)) {
+            constraints->gpu = gpu;
+            constraints->gpu_evidence = "the same bus id";
+        }
+    }
+}
+
+int constraints_find(const struct align_state *state, const struct gpu_lookups *gpus,
+                     const struct device_process *recorded, struct constraints *constraints,
+                     struct error *err)
 {
     const struct process *process = recorded->process;
-    const struct logged_gpu *stated = recorded->stated_gpu;
     int64_t device = recorded->allocator.device;
     const struct override *mapped =
         override_for_device(&state->overrides.gpu_map, process->file, process->rank, device);
     const struct override *pid =
         override_for_device(&state->overrides.pid_map, process->file, process->rank, device);
 
-    *constraints = (struct constraints){.no_gpu = mapped && !known(mapped->number),
+    *constraints = (struct constraints){.candidates = lookup_find(&gpus->by_host, process->host),
+                                        .no_gpu = mapped && !known(mapped->number),
                                         .no_smi_process = pid && !known(pid->number),
                                         .given_pid = pid ? pid->number : NO_VALUE,
                                         .own_pid = process->pid};
@@ -74,15 +118,8 @@ int constraints_find(const struct align_state *state, const struct device_proces
     }
     if (mapped && !constraints->no_gpu)
         return find_given_gpu(state, recorded, mapped->value, constraints, err);
-    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        bool by_uuid = stated && stated->uuid && same_string(stated->uuid, gpu->row.uuid);
-        if (by_uuid || (stated && stated->bus_id && !(stated->uuid && gpu->row.uuid) &&
-                        same_string(stated->bus_id, gpu->bus_id) &&
-                        gpu_may_be_on(state, gpu, process->host))) {
-            constraints->gpu = gpu;
-            constraints->gpu_evidence = by_uuid ? "the same UUID" : "the same bus id";
-        }
-    }
+    if (recorded->stated_gpu)
+        find_stated_gpu(state, gpus, recorded, constraints);
     return 0;
 }
 

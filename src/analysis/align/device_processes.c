@@ -2,11 +2,13 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-static size_t source_of(const struct run *run, const struct snapshot *snapshot)
+static size_t source_of(const struct run *run, const item_list *candidates, const char *file)
 {
-    for (size_t i = 0; i < run->sources.count; i++)
-        if (same_string(run->sources.items[i].file, snapshot->file))
-            return i;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct source *source = candidates->items[i];
+        if (same_string(source->file, file))
+            return (size_t)(source - run->sources.items);
+    }
     return 0;
 }
 
@@ -53,8 +55,12 @@ static void add_trace(struct align_state *state, struct process *process, size_t
 
 void device_processes_from_snapshots(struct align_state *state)
 {
+    struct lookup files = {0};
+
+    VEC_EACH (const struct source, source, &state->run->sources)
+        lookup_add(&files, source->file, source);
     VEC_EACH_POINTER (struct snapshot, snapshot, &state->run->snapshots) {
-        size_t source = source_of(state->run, snapshot);
+        size_t source = source_of(state->run, lookup_find(&files, snapshot->file), snapshot->file);
         struct process *process = state_add_process(state, source);
 
         process->snapshot = snapshot;
@@ -64,6 +70,7 @@ void device_processes_from_snapshots(struct align_state *state)
         VEC_EACH_POINTER (struct trace, trace, &snapshot->traces)
             add_trace(state, process, source, trace);
     }
+    lookup_release(&files);
 }
 
 void device_process_shift(struct device_process *recorded, int64_t shift_ns)
@@ -90,20 +97,38 @@ const struct message_ref *device_process_message(const struct device_process *re
 
 /* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any. */
 static const struct logged_gpu *stated_gpu(const struct align_state *state,
+                                           const item_list *sources,
                                            const struct device_process *recorded)
 {
     const struct logged_gpu *found = NULL;
 
-    for (size_t source = 0; source < state->run->sources.count; source++) {
-        bool own =
-            source == recorded->source || (recorded->cuda && source == recorded->cuda->source);
-        VEC_EACH (const struct logged_gpu, gpu, &state_source(state, source)->log.gpus)
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct source *source = sources->items[i];
+        bool own = source == state_source(state, recorded->source) ||
+                   (recorded->cuda && source == state_source(state, recorded->cuda->source));
+        VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
             if (known(gpu->device) && gpu->device == recorded->allocator.device &&
                 (known(gpu->pid) ? gpu->pid == recorded->process->pid : own) &&
                 hosts_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
                 found = gpu;
     }
     return found;
+}
+
+/* The sources that say which CUDA device a GPU is, by host. */
+static struct lookup sources_with_devices(const struct align_state *state)
+{
+    struct lookup sources = {0};
+
+    VEC_EACH (const struct source, source, &state->run->sources) {
+        const struct logged_gpu *added = NULL;
+        VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
+            if (known(gpu->device) && !(added && added->host == gpu->host)) {
+                lookup_add(&sources, gpu->host, source);
+                added = gpu;
+            }
+    }
+    return sources;
 }
 
 static void find_limits(const struct align_state *state, struct device_process *recorded)
@@ -129,6 +154,8 @@ static void find_limits(const struct align_state *state, struct device_process *
 
 void device_processes_finish(struct align_state *state)
 {
+    struct lookup sources = sources_with_devices(state);
+
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct process *process = recorded->process;
         struct curve steady = curve_flat(recorded->untimed_foreign_bytes);
@@ -137,7 +164,8 @@ void device_processes_finish(struct align_state *state)
                                    known(steady.initial_bytes) ? &steady : &recorded->foreign);
         if (!known(process->rank) && known(process->pid))
             process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
-        recorded->stated_gpu = stated_gpu(state, recorded);
+        recorded->stated_gpu = stated_gpu(state, lookup_find(&sources, process->host), recorded);
         find_limits(state, recorded);
     }
+    lookup_release(&sources);
 }

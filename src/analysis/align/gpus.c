@@ -233,22 +233,49 @@ static struct gpu *survivor(struct gpu *gpu)
     return gpu;
 }
 
-static void merge_by(struct align_state *state, enum identity_key key)
-{
-    VEC(struct candidate) candidates = {0};
-    struct gpu **gpus = state->gpus.items;
-    size_t kept = 0;
+typedef VEC(struct candidate) candidate_list;
 
-    for (size_t b = 0; b < state->gpus.count; b++)
-        for (size_t a = 0; a < b; a++) {
-            if (!share_key(gpus[a], gpus[b], key))
+/* Only GPUs with one UUID are compared by it. After that, two that have one are known to differ,
+ * as are those of two hosts. */
+static candidate_list find_candidates(const struct align_state *state, enum identity_key key)
+{
+    candidate_list candidates = {0};
+    struct lookup earlier = {0}, without_uuid = {0};
+
+    for (size_t i = 0; i < state->gpus.count; i++) {
+        struct gpu *b = state->gpus.items[i];
+        const char *name = key == BY_UUID ? b->row.uuid : b->row.host;
+        b->position = i;
+        if (key == BY_UUID && !name)
+            continue;
+        const item_list *found =
+            lookup_find(key != BY_UUID && b->row.uuid ? &without_uuid : &earlier, name);
+        for (size_t j = 0; j < found->count; j++) {
+            const struct gpu *a = found->items[j];
+            int64_t distance = !share_key(a, b, key) ? INT64_MAX
+                               : key == BY_UUID      ? 0
+                                                     : gpu_distance(state, a, b);
+            if (distance == INT64_MAX)
                 continue;
-            int64_t distance = key == BY_UUID ? 0 : gpu_distance(state, gpus[a], gpus[b]);
-            if (distance != INT64_MAX)
-                VEC_PUSH(&candidates, (struct candidate){a, b, distance});
+            VEC_PUSH(&candidates, (struct candidate){a->position, i, distance});
             if (key == BY_UUID)
                 break;
         }
+        lookup_add(&earlier, name, b);
+        if (!b->row.uuid)
+            lookup_add(&without_uuid, name, b);
+    }
+    lookup_release(&earlier);
+    lookup_release(&without_uuid);
+    return candidates;
+}
+
+static void merge_by(struct align_state *state, enum identity_key key)
+{
+    candidate_list candidates = find_candidates(state, key);
+    struct gpu **gpus = state->gpus.items;
+    size_t kept = 0;
+
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
         struct gpu *a = survivor(gpus[candidate->a]), *b = survivor(gpus[candidate->b]);

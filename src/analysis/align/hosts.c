@@ -20,23 +20,35 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
                        int64_t pid, int64_t device)
 {
     int64_t number;
+    const item_list *found = lookup_find(&state->properties, host);
 
-    VEC_EACH_POINTER (const struct property, property, &state->properties) {
+    for (size_t i = 0; i < found->count; i++) {
+        const struct property *property = found->items[i];
         if (property->pid == pid && may_equal(property->device, device) &&
             same_string(property->key, key) && hosts_may_equal(property->host, host) &&
-            property->value && integer_parse(property->value, &number))
+            integer_parse(property->value, &number))
             return number;
     }
     return NO_VALUE;
 }
 
-static struct origin stated_origin(const struct align_state *state, const struct source *source)
+/* A file's base name without the ending of a compressor, which may have come later. */
+static const char *stem_of(struct arena *arena, const char *file)
 {
-    const char *name = path_base(source->file);
+    const char *name = path_base(file);
+    size_t length = strlen(name);
 
-    VEC_EACH_POINTER (const struct property, property, &state->properties) {
-        if (same_string(property->key, "file") && property->value &&
-            file_is_named(name, property->value))
+    return arena_strndup(arena, name,
+                         length - (ends_with(name, ".gz")    ? 3
+                                   : ends_with(name, ".zst") ? 4
+                                                             : 0));
+}
+
+static struct origin stated_origin(const item_list *mentions, const struct source *source)
+{
+    for (size_t i = 0; i < mentions->count; i++) {
+        const struct property *property = mentions->items[i];
+        if (file_is_named(path_base(source->file), property->value))
             return (struct origin){property->host, true, property->pid};
     }
     VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
@@ -45,55 +57,71 @@ static struct origin stated_origin(const struct align_state *state, const struct
     return (struct origin){NULL, false, NO_VALUE};
 }
 
-static size_t folder_length(const char *file)
-{
-    return (size_t)(path_base(file) - file);
-}
-
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
-static bool has_same_kind_elsewhere(const struct align_state *state, const struct source *log)
+static bool has_same_kind_elsewhere(const item_list *of_kind, const struct source *log)
 {
-    VEC_EACH (const struct source, other, &state->run->sources)
-        if (same_string(other->kind, log->kind) && !path_same_folder(other->file, log->file) &&
-            !other->log.gpu_samples.count == !log->log.gpu_samples.count)
+    for (size_t i = of_kind->count; i-- > 0;) {
+        const struct source *other = of_kind->items[i];
+        if (!path_same_folder(other->file, log->file))
             return true;
+    }
     return false;
 }
 
-static void name_host_after_folder(struct align_state *state, const char *file)
+/* Every file takes the name of the innermost folder above it that holds a host's log. */
+static void name_hosts_after_folders(struct align_state *state)
 {
-    size_t length = folder_length(file);
-    const char *host = arena_strndup(state->arena, file, length - 1);
+    struct lookup kinds = {0}, hosts = {0};
 
-    for (size_t i = 0; i < state->run->sources.count; i++) {
-        struct origin *origin = &state->origins[i];
-        if (!origin->stated && strncmp(state_source(state, i)->file, file, length) == 0 &&
-            (!origin->host || strlen(origin->host) < length))
-            origin->host = host;
+    VEC_EACH (const struct source, source, &state->run->sources)
+        if (source->log.gpu_samples.count + source->log.process_samples.count)
+            lookup_add(&kinds, source->kind, source);
+    for (size_t i = 0; i < kinds.all.count; i++) {
+        const struct source *log = kinds.all.items[i];
+        size_t length = (size_t)(path_base(log->file) - log->file);
+        if (state->origins[log - state->run->sources.items].stated || !length ||
+            !has_same_kind_elsewhere(lookup_find(&kinds, log->kind), log))
+            continue;
+        const char *host = arena_strndup(state->arena, log->file, length - 1);
+        lookup_add(&hosts, host, host);
+        state_infer(state,
+                    (struct inference){log->file, "host", host,
+                                       .evidence = "another folder has the same kind of log"});
     }
+    for (size_t i = 0; i < state->run->sources.count && hosts.all.count; i++) {
+        char *folder = arena_strdup(state->arena, state_source(state, i)->file), *slash;
+        while (!state->origins[i].stated && !state->origins[i].host &&
+               (slash = strrchr(folder, '/'))) {
+            *slash = '\0';
+            if (lookup_find(&hosts, folder)->count)
+                state->origins[i].host = folder;
+        }
+    }
+    lookup_release(&kinds);
+    lookup_release(&hosts);
 }
 
 void hosts_find(struct align_state *state)
 {
     size_t count = state->run->sources.count;
+    struct lookup files = {0};
+    int64_t number;
 
     VEC_EACH (const struct source, source, &state->run->sources)
-        VEC_EACH (const struct property, property, &source->log.properties)
-            VEC_PUSH(&state->properties, property);
+        VEC_EACH (const struct property, property, &source->log.properties) {
+            if (property->value && same_string(property->key, "file"))
+                lookup_add(&files, stem_of(state->arena, property->value), property);
+            else if (property->value && integer_parse(property->value, &number))
+                lookup_add(&state->properties, property->host, property);
+        }
     state->origins = arena_alloc(state->arena, (count + 1) * sizeof *state->origins);
-    for (size_t i = 0; i < count; i++)
-        state->origins[i] = stated_origin(state, state_source(state, i));
     for (size_t i = 0; i < count; i++) {
         const struct source *source = state_source(state, i);
-        if (state->origins[i].stated || !folder_length(source->file) ||
-            !(source->log.gpu_samples.count + source->log.process_samples.count) ||
-            !has_same_kind_elsewhere(state, source))
-            continue;
-        name_host_after_folder(state, source->file);
-        state_infer(state,
-                    (struct inference){source->file, "host", state->origins[i].host,
-                                       .evidence = "another folder has the same kind of log"});
+        state->origins[i] =
+            stated_origin(lookup_find(&files, stem_of(state->arena, source->file)), source);
     }
+    lookup_release(&files);
+    name_hosts_after_folders(state);
 }
 
 static const char *machine_of(const struct device_process *recorded)

@@ -5,9 +5,14 @@
  * plausible. A process has one pid on all its GPUs, and no two have the same. */
 #include "analysis/align/constraints.h"
 #include "analysis/align/similarity.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 enum basis { BASIS_GIVEN, BASIS_PID, BASIS_STEPS, BASIS_LEVEL };
+
+/* Where no file names its host, each process would be compared with every GPU of the cluster. So
+ * among more than FEW_GPUS, rank N is first tried on the host-sized group around the Nth. */
+enum { FEW_GPUS = 64, GPUS_IN_HOST = 8 };
 
 struct offer {
     struct device_process *recorded;
@@ -63,21 +68,22 @@ static bool compare(struct align_state *state, struct offer *offer,
 
 /* Among equals, the usual way to lay out a job: rank N on the Nth GPU, cuda:N on GPU N. The costs
  * are far below the MiB that nvidia-smi resolves, so they only break ties. */
-static int64_t layout_cost(const struct device_process *recorded, const struct gpu *gpu,
-                           size_t position)
+static int64_t layout_cost(const struct device_process *recorded, const struct gpu *gpu)
 {
     int64_t rank = recorded->process->rank;
 
-    return (known(rank) && rank != (int64_t)position ? 2 * KIB : 0) +
+    return (known(rank) && rank != (int64_t)gpu->position ? 2 * KIB : 0) +
            (gpu->row.index != recorded->allocator.device ? KIB : 0);
 }
 
+/* For the candidates from `first` to `end`. */
 static void make_offers(struct align_state *state, struct device_process *recorded,
-                        const struct constraints *constraints, bool of_smi_processes,
-                        offer_list *offers)
+                        const struct constraints *constraints, size_t first, size_t end,
+                        bool of_smi_processes, offer_list *offers)
 {
-    for (size_t position = 0; position < state->gpus.count; position++) {
-        struct gpu *gpu = state->gpus.items[position];
+    for (size_t position = first; position < end; position++) {
+        struct gpu *gpu =
+            constraints->gpu ? constraints->gpu : constraints->candidates->items[position];
         size_t count = !of_smi_processes             ? 1
                        : constraints->no_smi_process ? 0
                                                      : gpu->smi_processes.count;
@@ -100,7 +106,7 @@ static void make_offers(struct align_state *state, struct device_process *record
                 offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
                 offer.cost = MAX_SIZE_BYTES;
             }
-            offer.cost += layout_cost(recorded, gpu, position);
+            offer.cost += layout_cost(recorded, gpu);
             VEC_PUSH(offers, offer);
         }
     }
@@ -136,16 +142,21 @@ static void weigh_rivals(offer_list *offers, size_t first)
     }
 }
 
-static bool pid_is_taken(const struct align_state *state, const struct offer *offer)
+static uint64_t pid_key(const struct offer *offer)
 {
-    VEC_EACH_POINTER (struct process, process, &state->processes)
-        if (process != offer->recorded->process && process->smi_pid == offer->smi_process->pid &&
-            same_string(process->machine, offer->gpu->machine))
-            return true;
-    return false;
+    return hash_bytes((uint64_t)offer->smi_process->pid, offer->gpu->machine,
+                      strlen(offer->gpu->machine));
 }
 
-static bool is_open(const struct align_state *state, const struct offer *offer, bool may_share)
+/* `owners` maps each pid of a machine that is taken to its process. */
+static bool pid_is_taken(const struct map *owners, const struct offer *offer)
+{
+    const int64_t *owner = map_find(owners, pid_key(offer));
+
+    return owner && *owner != (intptr_t)offer->recorded->process;
+}
+
+static bool is_open(const struct map *owners, const struct offer *offer, bool may_share)
 {
     const struct process *process = offer->recorded->process;
     int64_t held_bytes = curve_final(&offer->recorded->held);
@@ -160,7 +171,7 @@ static bool is_open(const struct align_state *state, const struct offer *offer, 
         held_bytes += curve_final(&other->held);
     }
     if (offer->smi_process)
-        return may_equal(process->smi_pid, offer->smi_process->pid) && !pid_is_taken(state, offer);
+        return may_equal(process->smi_pid, offer->smi_process->pid) && !pid_is_taken(owners, offer);
     return offer->basis == BASIS_GIVEN || !offer->gpu->device_processes.count ||
            (may_share && held_bytes <= offer->gpu->used.peak_bytes);
 }
@@ -182,7 +193,7 @@ static const char *evidence_for(struct arena *arena, const struct offer *offer)
                         SIZE_TEXT(offer->similarity.shared_bytes), others);
 }
 
-static void take(struct arena *arena, const struct offer *offer)
+static void take(struct arena *arena, struct map *owners, const struct offer *offer)
 {
     struct device_process *recorded = offer->recorded;
 
@@ -196,29 +207,64 @@ static void take(struct arena *arena, const struct offer *offer)
     VEC_PUSH(&offer->gpu->device_processes, recorded);
     if (offer->smi_process) {
         offer->smi_process->device_process = recorded;
+        map_at(owners, pid_key(offer), (intptr_t)recorded->process);
         recorded->process->machine = offer->gpu->machine;
         recorded->process->smi_pid = offer->smi_process->pid;
     }
 }
 
+/* Whether no GPU elsewhere could have a better claim: this one shows every change of the process,
+ * and has its pid if that is known. */
+static bool is_flawless(const struct offer *offer, const struct constraints *constraints)
+{
+    const struct similarity *fit = &offer->similarity;
+
+    return fit->shared_bytes && !fit->missed_bytes && !fit->short_samples &&
+           (!known(constraints->own_pid) || !offer->smi_process || offer->basis <= BASIS_PID);
+}
+
+static void make_nearby_offers(struct align_state *state, struct device_process *recorded,
+                               const struct constraints *constraints, bool of_smi_processes,
+                               offer_list *offers)
+{
+    size_t count = constraints->candidates->count, kept = offers->count;
+    const char *conflict = recorded->conflict;
+
+    if (!known(recorded->process->rank))
+        return;
+    size_t first = (size_t)recorded->process->rank / GPUS_IN_HOST * GPUS_IN_HOST;
+    size_t begun = offers->count, end = first + GPUS_IN_HOST < count ? first + GPUS_IN_HOST : count;
+    make_offers(state, recorded, constraints, first, end, of_smi_processes, offers);
+    for (size_t i = begun; i < offers->count; i++)
+        if (is_flawless(&offers->items[i], constraints))
+            offers->items[kept++] = offers->items[i];
+    offers->count = kept;
+    recorded->conflict = conflict;
+}
+
 static void match_round(struct align_state *state, const struct constraints *constraints,
-                        bool of_smi_processes)
+                        struct map *owners, bool of_smi_processes, bool only_nearby)
 {
     offer_list offers = {0};
 
     for (size_t i = 0; i < state->device_processes.count; i++) {
-        size_t first = offers.count;
-        if (!state->device_processes.items[i]->gpu)
-            make_offers(state, state->device_processes.items[i], &constraints[i], of_smi_processes,
-                        &offers);
+        struct device_process *recorded = state->device_processes.items[i];
+        size_t first = offers.count,
+               candidates = constraints[i].gpu ? 1 : constraints[i].candidates->count;
+        if (recorded->gpu)
+            continue;
+        if (only_nearby && candidates > FEW_GPUS)
+            make_nearby_offers(state, recorded, &constraints[i], of_smi_processes, &offers);
+        else
+            make_offers(state, recorded, &constraints[i], 0, candidates, of_smi_processes, &offers);
         weigh_rivals(&offers, first);
     }
     VEC_SORT(&offers, compare_offers);
     /* Ranks share a GPU only if there is none that fits for each. */
-    for (int may_share = 0; may_share <= !of_smi_processes; may_share++)
+    for (int may_share = 0; may_share <= !(of_smi_processes || only_nearby); may_share++)
         VEC_EACH (const struct offer, offer, &offers)
-            if (is_open(state, offer, may_share))
-                take(state->arena, offer);
+            if (is_open(owners, offer, may_share))
+                take(state->arena, owners, offer);
     VEC_RELEASE(&offers);
 }
 
@@ -291,17 +337,26 @@ int match_device_processes(struct align_state *state, struct error *err)
 {
     size_t count = state->device_processes.count;
     struct constraints *constraints = arena_alloc(state->arena, (count + 1) * sizeof *constraints);
+    struct gpu_lookups gpus = gpu_lookups_make(state);
+    struct map owners = {0};
+    int rc = 0;
 
-    for (size_t i = 0; i < count; i++)
-        if (constraints_find(state, state->device_processes.items[i], &constraints[i], err) < 0)
-            return -1;
-    match_round(state, constraints, true);
-    match_round(state, constraints, false);
-    for (size_t i = 0; i < count; i++) {
-        if (check_given_pid(state->device_processes.items[i], &constraints[i], err) < 0)
-            return -1;
+    for (size_t i = 0; i < count && rc == 0; i++)
+        rc = constraints_find(state, &gpus, state->device_processes.items[i], &constraints[i], err);
+    bool any_listed = false;
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        any_listed |= gpu->smi_processes.count > 0;
+    for (int of_smi_processes = any_listed; of_smi_processes >= 0 && rc == 0; of_smi_processes--) {
+        if (state->gpus.count > FEW_GPUS)
+            match_round(state, constraints, &owners, of_smi_processes, true);
+        match_round(state, constraints, &owners, of_smi_processes, false);
+    }
+    gpu_lookups_release(&gpus);
+    map_release(&owners);
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        rc = check_given_pid(state->device_processes.items[i], &constraints[i], err);
         if (state->gpus.count)
             infer(state, state->device_processes.items[i], &constraints[i]);
     }
-    return 0;
+    return rc;
 }
