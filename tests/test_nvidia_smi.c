@@ -189,7 +189,8 @@ static void ambiguous_values_are_refused_with_the_cause(void **state)
     const struct log *log = log_of(formatted("%s13/07/2026 00:00:01,2\n", dates));
 
     (void)state;
-    assert_refused(dates, NULL, ERROR_FAILURE, "day from the month in dates such as '03/07/2026");
+    assert_refused(formatted("%s04/08/2026 00:00:01,2\n", dates), NULL, ERROR_FAILURE,
+                   "day from the month in dates such as '03/07/2026");
     assert_int_equal(log->gpu_samples.items[0].time.ns, 1783123199 * SECOND_NS);
     assert_refused("index;memory.used\n0;1.234\n", NULL, ERROR_FAILURE, "line 2: '1.234'");
 }

@@ -15,6 +15,9 @@ struct line_reader {
      * the remedy if its format was there without memory data, which counts only if the whole file
      * has none. Any other failure fails the file. */
     int (*close)(void *state, struct error *err);
+    /* May be NULL. If this reader took the last line that any took, it gets the next one first and
+     * uncleaned, to take if it plainly is more of the same. That spares a long table the others. */
+    bool (*take_familiar)(void *state, const struct line *line);
 };
 
 #endif

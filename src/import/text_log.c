@@ -16,6 +16,7 @@ static const struct line_reader *const readers[] = {
 struct dispatch {
     void *states[COUNT_OF(readers)];
     bool taken; /* any line, so far */
+    size_t last_taker;
 };
 
 /* The length of the terminal's escape sequence that `text` starts with. */
@@ -61,10 +62,15 @@ static void clean(struct line *line)
 
 static void offer(struct dispatch *dispatch, struct line line)
 {
+    const struct line_reader *last = readers[dispatch->last_taker];
+
+    if (last->take_familiar && last->take_familiar(dispatch->states[dispatch->last_taker], &line))
+        return;
     clean(&line);
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
         if (readers[i]->take(dispatch->states[i], &line)) {
             dispatch->taken = true;
+            dispatch->last_taker = i;
             return;
         }
     }

@@ -305,4 +305,4 @@ static int close_reader(void *state, struct error *err)
     return rc;
 }
 
-const struct line_reader cupti_line_reader = {open_reader, take, close_reader};
+const struct line_reader cupti_line_reader = {open_reader, take, close_reader, NULL};

@@ -162,4 +162,4 @@ static int close_reader(void *state, struct error *err)
     return 0;
 }
 
-const struct line_reader memory_summary_line_reader = {open_reader, take, close_reader};
+const struct line_reader memory_summary_line_reader = {open_reader, take, close_reader, NULL};

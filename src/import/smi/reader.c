@@ -97,6 +97,13 @@ static bool take(void *state, struct line *line)
     return false;
 }
 
+static bool take_familiar(void *state, const struct line *line)
+{
+    struct smi_reader *reader = state;
+
+    return smi_table_take_repeat(reader->table, line, &reader->date);
+}
+
 static int explain_absence(const struct smi_reader *reader, struct error *err)
 {
     const struct log *log = &reader->source->log;
@@ -132,4 +139,4 @@ static int close_reader(void *state, struct error *err)
     return rc;
 }
 
-const struct line_reader smi_line_reader = {open_reader, take, close_reader};
+const struct line_reader smi_line_reader = {open_reader, take, close_reader, take_familiar};

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "import/smi/cells.h"
 #include "import/smi/figures.h"
+#include "import/smi/repeats.h"
 
 /* Further down, only nvidia-smi's own headers are looked for, which keeps long logs quick. */
 enum { TOP_LINES = 100 };
@@ -19,9 +19,13 @@ struct smi_table {
     struct smi_layout layout; /* without columns until a header is met */
     bool assumed;             /* the columns come from the user or a command, not from a header */
     struct smi_cells cells;
+    struct smi_repeats repeats;
+    bool may_repeat; /* `repeats` knows the present columns */
     struct smi_rows rows;
     size_t assumed_rows; /* how many of the first rows were read that way */
-    int64_t block, last_row_line;
+    int64_t block, last_row_line, last_index;
+    int64_t repeated_line; /* the last that `repeats` read, which then has its time */
+    uint64_t header_key;
     const char *named_kind;
     /* Lines after a header that are not rows: those with a size, and the rest. */
     struct tally broken, strays;
@@ -89,6 +93,11 @@ static bool take_header(struct smi_table *table, const struct line *line)
 
     if (!find_header(table, line, &columns, &assumed))
         return false;
+    uint64_t key = smi_columns_key(&columns);
+    if (key != table->header_key)
+        smi_rows_change_columns(&table->rows, table->source);
+    table->header_key = key;
+    table->may_repeat = key == table->repeats.columns_key;
     table->layout = (struct smi_layout){.columns = columns};
     table->assumed = assumed;
     table->block++;
@@ -106,7 +115,7 @@ static void complain(struct smi_table *table, const struct line *line, enum smi_
     const struct smi_cells *cells = &table->cells;
     bool ambiguous = verdict == SMI_AMBIGUOUS;
 
-    if (table->failed || (!ambiguous && (table->complained || table->rows.all.count)))
+    if (table->failed || (!ambiguous && (table->complained || table->rows.count)))
         return;
     error_describe(&table->error, ambiguous ? ERROR_FAILURE : ERROR_NOT_RECORDING,
                    "line %" PRId64 ": '%.60s' %s; %s", line->number,
@@ -126,14 +135,15 @@ static void keep_row(struct smi_table *table, struct smi_row *row, const struct 
     if (row->time.form == TIME_ABSENT) {
         row->time = *date;
         row->borrowed_time = true;
-    } else if (!table->rows.first_time || !table->rows.all.count) {
+    } else if (!table->rows.first_time || !table->rows.count) {
         table->rows.first_time =
             intern_string(&table->source->log.strings, text_string(&table->cells.time));
     }
     if (row->maybe_cut)
         source_add_note(table->source, "a figure without a unit or a line end was taken as whole");
-    table->assumed_rows += table->assumed && table->assumed_rows == table->rows.all.count;
-    VEC_PUSH(&table->rows.all, *row);
+    table->assumed_rows += table->assumed && table->assumed_rows == table->rows.count;
+    smi_rows_add(&table->rows, row, table->source);
+    table->last_index = row->index;
     table->last_row_line = row->line;
     if (table->named_kind != columns->kind) {
         source_add_kind(table->source, table->named_kind = columns->kind);
@@ -151,13 +161,16 @@ static bool read_unstamped(struct smi_table *table, const struct line *line, str
     struct text text = {0};
 
     if (columns->at[SMI_TIME] != 0 || columns->at[SMI_INDEX] != 1 || !line->ended ||
-        !table->rows.all.count || line->number != table->last_row_line + 1)
+        !table->rows.count || line->number != table->last_row_line + 1)
         return false;
-    text_printf(&text, "%s%c%s", text_string(&table->cells.time), columns->separator, line->text);
+    const struct text *time = table->repeated_line == table->last_row_line
+                                  ? &table->repeats.time_text
+                                  : &table->cells.time;
+    text_printf(&text, "%s%c%s", text_string(time), columns->separator, line->text);
     struct line stamped = {text.bytes, text.length, line->number, true, false};
     bool read = smi_cells_read(&table->cells, &table->layout, &stamped, &table->source->log, row) ==
                     SMI_ROW &&
-                row->index == known_sum(VEC_LAST(&table->rows.all)->index, 1);
+                row->index == known_sum(table->last_index, 1);
     text_release(&text);
     return read;
 }
@@ -167,10 +180,15 @@ bool smi_table_take(struct smi_table *table, const struct line *line,
 {
     if (has_columns(table)) {
         struct smi_row row = {0};
-        if (table->assumed && !table->rows.all.count)
+        if (table->assumed && !table->rows.count)
             table->layout.columns.separator = csv_separator(line->text);
         enum smi_verdict verdict =
             smi_cells_read(&table->cells, &table->layout, line, &table->source->log, &row);
+        if (verdict == SMI_ROW)
+            smi_repeats_learn(&table->repeats, &table->layout, line, &row);
+        table->may_repeat = verdict == SMI_ROW ||
+                            (table->may_repeat &&
+                             smi_columns_key(&table->layout.columns) == table->repeats.columns_key);
         if (verdict == SMI_UNITS)
             return true;
         if (verdict == SMI_ROW || (verdict == SMI_NOT_A_ROW && read_unstamped(table, line, &row))) {
@@ -181,6 +199,18 @@ bool smi_table_take(struct smi_table *table, const struct line *line,
             complain(table, line, verdict);
     }
     return take_header(table, line);
+}
+
+bool smi_table_take_repeat(struct smi_table *table, const struct line *line,
+                           const struct written_time *date)
+{
+    struct smi_row row;
+
+    if (!table->may_repeat || !smi_repeats_read(&table->repeats, &table->layout, line, &row))
+        return false;
+    table->repeated_line = line->number;
+    keep_row(table, &row, date);
+    return true;
 }
 
 void smi_table_dated(struct smi_table *table, const char *date)
@@ -250,7 +280,7 @@ static void count_damage(struct source *source, const struct tally *tally, const
 
 static int finish(struct smi_table *table, struct error *err)
 {
-    int64_t rows = (int64_t)table->rows.all.count;
+    int64_t rows = (int64_t)table->rows.count;
     /* Where other lines outnumber the rows, they are a job's output and not damage. */
     bool mixed = table->strays.count > rows;
 
@@ -259,12 +289,13 @@ static int finish(struct smi_table *table, struct error *err)
         return -1;
     }
     /* --smi-columns reaches every file of a folder, and stray lines of any log may fit it. */
-    if (!rows || (mixed && table->in_folder && table->assumed_rows == (size_t)rows))
+    if (!rows || (mixed && !table->rows.has_begun && table->in_folder &&
+                  table->assumed_rows == (size_t)rows))
         return explain_absence(table, err);
     count_damage(table->source, &table->broken, "cut or broken rows");
     if (!mixed)
         count_damage(table->source, &table->strays, "lines that are not rows");
-    return smi_rows_settle(&table->rows, table->source, err);
+    return smi_rows_finish(&table->rows, table->source, err);
 }
 
 int smi_table_close(struct smi_table *table, struct error *err)
@@ -272,7 +303,8 @@ int smi_table_close(struct smi_table *table, struct error *err)
     int rc = finish(table, err);
 
     smi_cells_release(&table->cells);
-    VEC_RELEASE(&table->rows.all);
+    smi_repeats_release(&table->repeats);
+    smi_rows_release(&table->rows);
     free(table);
     return rc;
 }

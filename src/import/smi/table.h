@@ -9,6 +9,9 @@ struct smi_table *smi_table_open(struct source *source, const struct import_opti
 /* True for a header or a row. `date` is what a date line above says, or absent. */
 bool smi_table_take(struct smi_table *table, const struct line *line,
                     const struct written_time *date);
+/* The same, quickly, but only for a row that differs from an earlier one in nothing but figures. */
+bool smi_table_take_repeat(struct smi_table *table, const struct line *line,
+                           const struct written_time *date);
 /* Tells of a date line, which starts a poll. */
 void smi_table_dated(struct smi_table *table, const char *date);
 /* Tells of a line with some text that no reader took, and that may be a damaged row. */
