@@ -31,8 +31,8 @@ static const char *words_of(const struct trace *trace, const char *kind)
     if (!finding)
         return "";
     struct result result = {0};
-    struct finding_words words = finding_words(finding, &result);
-    const char *both = formatted("%s %s", words.message, words.advice);
+    const char *both = formatted("%s %s", finding_words(finding, "message", &result),
+                                 finding_words(finding, "advice", &result));
     result_release(&result);
     return both;
 }

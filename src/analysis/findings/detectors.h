@@ -41,7 +41,8 @@ struct finding *examination_report(struct examination *examination, const char *
 /* Says whom a finding is about; NULL for no one allocator. */
 void finding_set_owner(struct finding *finding, const struct allocator *allocator);
 
-/* PER_TRACE. */
+/* PER_TRACE. The first fills the digest's OOMs, before any detector runs. */
+void examination_list_ooms(struct examination *examination);
 struct places *examination_places(struct examination *examination);
 const struct workload *examination_workload(struct examination *examination);
 

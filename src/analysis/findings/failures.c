@@ -38,6 +38,10 @@ static const struct oom_message *message_of(struct message_ref ref)
 static struct failure failure_of_oom(const struct digest *digest, const struct oom *oom)
 {
     return (struct failure){.oom = oom,
+                            .moment = oom == VEC_LAST(&digest->ooms) &&
+                                              known(digest->moments[MOMENT_OOM].event)
+                                          ? &digest->moments[MOMENT_OOM]
+                                          : NULL,
                             .fatal = oom->fatal,
                             .repeats = oom->repeats,
                             .time_us = oom->time_us,

@@ -9,6 +9,7 @@ struct failure {
     const struct oom *oom;             /* NULL if only a message shows it */
     const struct oom_message *message; /* NULL if only the trace does */
     const struct log *log;             /* the message's */
+    const struct moment *moment;       /* NULL unless it is the trace's last */
     int64_t fatal;                     /* NO_VALUE if nothing shows what the job did next */
     int64_t repeats, time_us, step, allocated_bytes;
     const char *line;

@@ -83,6 +83,7 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules)
     struct examination examination = {
         .trace = trace, .rules = rules, .arena = &digest->arena, .findings = &digest->findings};
 
+    examination_list_ooms(&examination);
     for (; examination.kind < FINDING_KIND_COUNT; examination.kind++)
         if (detectors[examination.kind].calls & PER_TRACE)
             detectors[examination.kind].detect(&examination);

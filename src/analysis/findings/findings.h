@@ -1,5 +1,5 @@
 /* What is wrong with a run. A finding is a kind, a variant and named figures; it holds no sentence.
- * report/findings/wording.c has the words for each variant.
+ * report/findings/wording.txt has the words.
  *
  * What takes a trace's history is found once, at ingest, and kept in the trace's digest. The rest
  * is found each time it is asked for, from the digests, the alignment and a ledger. */

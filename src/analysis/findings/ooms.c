@@ -1,6 +1,6 @@
-/* OOMs: a trace's, with all that a post-mortem needs from the history, and their findings. */
+/* A trace's OOMs, with all that a post-mortem needs from the history. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/ranks.h"
+#include "analysis/findings/verdict.h"
 #include "analysis/predict/remedy.h"
 #include "analysis/replay/layout.h"
 #include "analysis/replay/moment.h"
@@ -131,7 +131,7 @@ static void find_remedy(struct examination *examination, struct oom *oom)
     oom->remedy_bytes = remedy.bytes;
 }
 
-static void add_to_digest(struct examination *examination)
+void examination_list_ooms(struct examination *examination)
 {
     struct trace *trace = examination->trace;
     int64_t last_event = last_oom_event(trace);
@@ -145,64 +145,4 @@ static void add_to_digest(struct examination *examination)
     find_pins(examination, last);
     if (last->fatal && trace->digest.history != HISTORY_NONE)
         find_remedy(examination, last);
-}
-
-static void place_finding(struct finding *finding, const struct allocator *allocator,
-                          const struct failure *failure)
-{
-    finding_set_owner(finding, allocator);
-    finding->event = failure->oom ? failure->oom->event : NO_VALUE;
-    finding->time_us = failure->time_us;
-}
-
-static void report_first_death(struct examination *examination)
-{
-    size_t deaths = 0;
-
-    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
-        deaths += ranks_admit(examination->rank, examination->device, allocator) &&
-                  failures_last(allocator).fatal;
-    if (!deaths)
-        return;
-    const struct allocator *allocator =
-        ranks_choose(examination->alignment, examination->rank, examination->device, false);
-    struct failure failure = failures_last(allocator);
-    const char *cause = verdict_cause_name(failure.verdict.cause);
-    struct finding *finding =
-        examination_report(examination, cause ? cause : "unknown",
-                           larger(failure.verdict.need_bytes, failure.facts.request_bytes),
-                           FIGURES(NUMBER("request_bytes", failure.facts.request_bytes),
-                                   NAME("line", failure.line), NUMBER("deaths", deaths)));
-    place_finding(finding, allocator, &failure);
-}
-
-void detect_oom(struct examination *examination)
-{
-    if (examination->trace)
-        add_to_digest(examination);
-    else
-        report_first_death(examination);
-}
-
-void detect_oom_survived(struct examination *examination)
-{
-    const struct failure *largest = NULL;
-    failure_list failures = {0};
-    int64_t count = 0;
-
-    failures_list(examination->allocator, &failures);
-    VEC_EACH (const struct failure, failure, &failures) {
-        if (failure->fatal != 0)
-            continue;
-        count += failure->repeats;
-        if (!largest || failure->facts.request_bytes > largest->facts.request_bytes)
-            largest = failure;
-    }
-    if (largest)
-        place_finding(
-            examination_report(examination, largest->oom ? "traced" : "logged",
-                               largest->facts.request_bytes,
-                               FIGURES(NUMBER("count", count), NAME("line", largest->line))),
-            examination->allocator, largest);
-    VEC_RELEASE(&failures);
 }

@@ -3,10 +3,6 @@
 
 #include <string.h>
 
-#include "analysis/findings/ranks.h"
-#include "report/findings/post_mortem.h"
-#include "report/findings/template.h"
-
 static const struct column finding_columns[] = {
     {"kind", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
@@ -38,52 +34,12 @@ static const struct column oom_columns[] = {
     {"line", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
 };
 
-static void add_oom_row(struct table *table, const struct oom_row *row)
-{
-    table_put_text(table, row->process);
-    table_put_integer(table, row->rank);
-    table_put_integer(table, row->device);
-    table_put_integer(table, row->step);
-    table_put_integer(table, row->time_us);
-    table_put_integer(table, row->request_bytes);
-    table_put_integer(table, row->allocated_bytes);
-    table_put_integer(table, row->reserved_bytes);
-    table_put_integer(table, row->free_bytes);
-    table_put_integer(table, row->capacity_bytes);
-    table_put_integer(table, row->fatal);
-    table_put_text(table, row->cause);
-    table_put_integer(table, row->limit_bytes);
-    table_put_integer(table, row->largest_free_bytes);
-    table_put_integer(table, row->repeats);
-    table_put_integer(table, row->event);
-    table_put_text(table, row->line);
-}
-
-static struct finding_words explain_death(const struct subject *subject,
-                                          const struct selection *selection,
-                                          const struct finding *finding, struct table *table)
-{
-    const struct allocator *allocator =
-        ranks_choose(&subject->alignment, selection->rank, selection->device, false);
-    struct failure failure = failures_last(allocator);
-    struct post_mortem post_mortem = {subject, allocator, &failure, table->result};
-    struct text text = {0};
-
-    text_puts(&text, post_mortem_message(&post_mortem));
-    template_fill("[{deaths=1}| It is the first of {deaths} to run out.]", finding, &text);
-    struct finding_words words = {result_printf(table->result, "%s", text.bytes),
-                                  post_mortem_advice(&post_mortem)};
-    text_release(&text);
-    post_mortem_add_row(&post_mortem, table);
-    return words;
-}
-
 void report_findings(const struct subject *subject, const struct selection *selection,
                      const struct ledger *ledger, struct result *result)
 {
     struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
                                            COUNT_OF(finding_columns));
-    struct table *post_mortem = post_mortem_add_table(result);
+    report_post_mortem(subject, selection, result);
     struct table *ooms =
         result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
     struct diagnosis diagnosis =
@@ -92,23 +48,20 @@ void report_findings(const struct subject *subject, const struct selection *sele
 
     table->layout = LAYOUT_PROSE;
     ooms->layout = LAYOUT_NONE;
-    VEC_EACH (const struct oom_row, row, &diagnosis.ooms)
-        add_oom_row(ooms, row);
+    VEC_EACH (const struct oom_row, row, &diagnosis.ooms) {
+        table_put(ooms, row->process, row->rank, row->device, row->step, row->time_us);
+        table_put(ooms, row->request_bytes, row->allocated_bytes, row->reserved_bytes,
+                  row->free_bytes, row->capacity_bytes, row->fatal, row->cause);
+        table_put(ooms, row->limit_bytes, row->largest_free_bytes, row->repeats, row->event,
+                  row->line);
+    }
     VEC_EACH (const struct finding, finding, &diagnosis.findings) {
-        struct finding_words words = finding->kind == FINDING_OOM
-                                         ? explain_death(subject, selection, finding, post_mortem)
-                                         : finding_words(finding, result);
+        const char *message = finding_words(finding, "message", result);
         size_t said = messages.entries.count;
 
-        table_put_text(table, finding->kind_name);
-        table_put_integer(table, finding->bytes);
-        table_put_text(table, words.message);
-        table_put_text(table, words.advice);
-        table_put_text(table, finding->process);
-        table_put_integer(table, finding->rank);
-        table_put_integer(table, finding->device);
-        table_put_integer(table,
-                          intern_bytes(&messages, words.message, strlen(words.message)) < said);
+        table_put(table, finding->kind_name, finding->bytes, message,
+                  finding_words(finding, "advice", result), finding->process, finding->rank,
+                  finding->device, intern_bytes(&messages, message, strlen(message)) < said);
     }
     intern_release(&messages);
     diagnosis_release(&diagnosis);

@@ -8,14 +8,12 @@
 /* Adds the tables `findings`, `post_mortem` and `ooms`. */
 void report_findings(const struct subject *subject, const struct selection *selection,
                      const struct ledger *ledger, struct result *result);
+/* The second of those: where the memory was at the OOM that ended the job, if one did. */
+void report_post_mortem(const struct subject *subject, const struct selection *selection,
+                        struct result *result);
 
-/* What a finding says and what to do about it. The strings belong to the result. */
-struct finding_words {
-    const char *message, *advice;
-};
-
-struct finding_words finding_words(const struct finding *finding, struct result *result);
-/* "the trace does not lead to the final segments...", for a digest that has a contradiction. */
-const char *contradiction_words(const struct digest *digest, struct result *result);
+/* One part of a finding, such as "message" or "advice", from the rows KIND.PART of wording.txt.
+ * The string belongs to the result. */
+const char *finding_words(const struct finding *finding, const char *part, struct result *result);
 
 #endif

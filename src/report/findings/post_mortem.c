@@ -1,10 +1,10 @@
 /* Where the memory was at an OOM. */
-#include "report/findings/post_mortem.h"
-#include "report/labels.h"
-
 #include <inttypes.h>
 
+#include "analysis/findings/ranks.h"
 #include "base/text.h"
+#include "report/findings/findings.h"
+#include "report/labels.h"
 
 enum { CATEGORIES_NAMED = 4 };
 
@@ -18,17 +18,12 @@ static const struct column columns[] = {
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
 };
 
-const struct moment *post_mortem_moment(const struct post_mortem *post_mortem)
-{
-    const struct oom *oom = post_mortem->failure->oom;
-    const struct moment *moment =
-        oom ? &post_mortem->allocator->trace->digest.moments[MOMENT_OOM] : NULL;
-
-    return moment && oom == VEC_LAST(&post_mortem->allocator->trace->digest.ooms) &&
-                   known(moment->event)
-               ? moment
-               : NULL;
-}
+struct post_mortem {
+    const struct subject *subject;
+    const struct allocator *allocator;
+    const struct failure *failure;
+    struct result *result;
+};
 
 static const char *finish(const struct post_mortem *post_mortem, struct text *text)
 {
@@ -42,7 +37,7 @@ static const char *finish(const struct post_mortem *post_mortem, struct text *te
 static const char *request_words(const struct post_mortem *post_mortem)
 {
     const struct failure *failure = post_mortem->failure;
-    const struct moment *moment = post_mortem_moment(post_mortem);
+    const struct moment *moment = post_mortem->failure->moment;
     const char *place = moment ? place_label(post_mortem->allocator, moment->step, moment->phase,
                                              post_mortem->result)
                                : NULL;
@@ -83,7 +78,7 @@ static void append_categories(const struct post_mortem *post_mortem, const struc
 
 static const char *live_words(const struct post_mortem *post_mortem)
 {
-    const struct moment *moment = post_mortem_moment(post_mortem);
+    const struct moment *moment = post_mortem->failure->moment;
     struct text text = {0};
 
     if (known(post_mortem->failure->facts.active_bytes))
@@ -152,26 +147,22 @@ static const char *gpu_words(const struct post_mortem *post_mortem)
     return finish(post_mortem, &text);
 }
 
-struct table *post_mortem_add_table(struct result *result)
+void report_post_mortem(const struct subject *subject, const struct selection *selection,
+                        struct result *result)
 {
     struct table *table =
         result_add_table(result, "post_mortem", "Post-mortem", columns, COUNT_OF(columns));
+    const struct allocator *allocator =
+        ranks_choose(&subject->alignment, selection->rank, selection->device, false);
+    struct failure failure = allocator ? failures_last(allocator) : (struct failure){0};
+    const struct post_mortem *post_mortem =
+        &(struct post_mortem){subject, allocator, &failure, result};
 
     table->layout = LAYOUT_PROSE;
-    return table;
-}
-
-void post_mortem_add_row(const struct post_mortem *post_mortem, struct table *table)
-{
-    if (!known(post_mortem->failure->facts.request_bytes))
+    if (!allocator || !failure.fatal || !known(failure.facts.request_bytes))
         return;
-    if (!post_mortem->allocator->trace)
+    if (!allocator->trace)
         table->layout = LAYOUT_NONE; /* the ledger shows the message's figures */
-    table_put_text(table, request_words(post_mortem));
-    table_put_text(table, live_words(post_mortem));
-    table_put_text(table, cache_words(post_mortem));
-    table_put_text(table, gpu_words(post_mortem));
-    table_put_text(table, post_mortem->allocator->process);
-    table_put_integer(table, post_mortem->allocator->rank);
-    table_put_integer(table, post_mortem->allocator->device);
+    table_put(table, request_words(post_mortem), live_words(post_mortem), cache_words(post_mortem),
+              gpu_words(post_mortem), allocator->process, allocator->rank, allocator->device);
 }

@@ -118,10 +118,11 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
     VEC_EACH (const struct oom, oom, &digest->ooms)
         if (oom->fatal)
             remark(remarks, row, "The job ran out of memory, so it needs more than is shown.");
-    if (digest->contradiction)
+    const struct finding *contradiction = digest_finding(digest, FINDING_DISAGREEMENT);
+    if (contradiction)
         remark(remarks, row,
                result_printf(result, "The snapshot contradicts itself: %s.",
-                             contradiction_words(digest, result)));
+                             finding_words(contradiction, "reason", result)));
     if (!sheet->shown[FIELD_TOTAL])
         return;
     VEC_EACH (const struct caveat, caveat, &digest->caveats)

@@ -1,0 +1,126 @@
+/* The findings about OOMs. The figures of a death are all that its advice is chosen by. */
+#include <string.h>
+
+#include "analysis/findings/detectors.h"
+#include "analysis/findings/ranks.h"
+#include "analysis/predict/remedy.h"
+#include "base/text.h"
+
+/* What to shrink first; NULL if no trace shows it. */
+static const char *bulk_of(const struct allocator *allocator, const struct failure *failure)
+{
+    const struct digest *digest = allocator->trace ? &allocator->trace->digest : NULL;
+    const int64_t *bytes = failure->moment ? failure->moment->category_bytes : NULL;
+
+    /* How much a leak had taken before a partial history is not known. */
+    if (failure->facts.maturity == MATURITY_LEAKING ||
+        (digest && digest->history == HISTORY_PARTIAL && digest_finding(digest, FINDING_LEAK)))
+        return "leak";
+    if (digest && digest_finding(digest, FINDING_UNUSED_GRAPH))
+        return "graph";
+    if (!bytes)
+        return NULL;
+    int64_t model_bytes = larger(bytes[CATEGORY_PARAMETERS], 0) +
+                          larger(bytes[CATEGORY_GRADIENTS], 0) +
+                          larger(bytes[CATEGORY_OPTIMIZER_STATE], 0);
+    /* Beyond three quarters, even half the batch would save only an eighth. */
+    if (model_bytes * 4 > failure->verdict.need_bytes * 3)
+        return "model";
+    return bytes[CATEGORY_KV_CACHE] > larger(bytes[CATEGORY_ACTIVATIONS], 0) ? "kv_cache" : "batch";
+}
+
+static const char *conf_in_use(const struct run *run, const struct allocator *allocator)
+{
+    if (allocator->trace && snapshot_allocator_conf(allocator->trace->snapshot))
+        return snapshot_allocator_conf(allocator->trace->snapshot);
+    VEC_EACH (const struct source, source, &run->sources)
+        VEC_EACH (const struct property, property, &source->log.properties)
+            if (same_string(property->key, "allocator_conf") && property->value)
+                return property->value;
+    return "";
+}
+
+static void place_finding(struct finding *finding, const struct allocator *allocator,
+                          const struct failure *failure)
+{
+    finding_set_owner(finding, allocator);
+    finding->event = failure->oom ? failure->oom->event : NO_VALUE;
+    finding->time_us = failure->time_us;
+}
+
+static void report_death(struct examination *examination, const struct allocator *allocator,
+                         size_t deaths)
+{
+    static const char *const bounds[] = {NULL, "device", "cap", "unstated_cap"};
+    static const char *const maturities[] = {NULL, "growing", "steady", "leaking"};
+    const struct failure failure = failures_last(allocator);
+    const struct oom_facts *facts = &failure.facts;
+    const struct verdict *verdict = &failure.verdict;
+    const char *cause = verdict_cause_name(verdict->cause),
+               *text = failure.message && failure.message->text ? failure.message->text : "";
+    const char *in_use = conf_in_use(examination->alignment->run, allocator),
+               *tested = failure.oom ? failure.oom->remedy_conf : NULL;
+    int64_t need_bytes = verdict->need_bytes, limit_bytes = verdict->most_limit_bytes;
+    bool has_percent = verdict->bound != BOUND_UNSTATED_CAP && known(need_bytes) &&
+                       need_bytes <= limit_bytes && limit_bytes > 0;
+    const struct finding_figure *figures = FIGURES(
+        NUMBER("request_bytes", facts->request_bytes), NUMBER("need_bytes", need_bytes),
+        NUMBER("limit_bytes", limit_bytes), NUMBER("least_limit_bytes", verdict->least_limit_bytes),
+        NAME("bound", bounds[verdict->bound]),
+        NUMBER("percent", has_percent ? need_bytes * 100 / limit_bytes : NO_VALUE),
+        NUMBER("capacity_bytes", facts->capacity_bytes), NUMBER("free_bytes", facts->free_bytes),
+        NUMBER("outside_bytes", larger(verdict->outside_bytes, facts->other_processes_bytes)),
+        NAME("holder",
+             facts->other_processes_bytes > verdict->outside_bytes / 2 ? "processes" : NULL),
+        NAME("maturity", maturities[facts->maturity]), NAME("bulk", bulk_of(allocator, &failure)),
+        NAME("line", failure.line), NUMBER("deaths", deaths),
+        NUMBER("has_trace", allocator->trace != NULL),
+        NUMBER("in_allocator", failure.message ? failure.message->in_allocator > 0 : NO_VALUE),
+        NAME("conf_variable",
+             strstr(text, "HIP ") ? "PYTORCH_HIP_ALLOC_CONF" : "PYTORCH_CUDA_ALLOC_CONF"),
+        NAME("expandable", strstr(in_use, EXPANDABLE_CONF)     ? "on"
+                           : strstr(text, "already allocated") ? "too_old"
+                                                               : "off"),
+        NAME("conf",
+             tested ? tested : conf_replace_placement(examination->arena, in_use, EXPANDABLE_CONF)),
+        NUMBER("remedy_bytes", tested ? failure.oom->remedy_bytes : NO_VALUE));
+
+    place_finding(examination_report(examination, cause ? cause : "unknown",
+                                     larger(need_bytes, facts->request_bytes), figures),
+                  allocator, &failure);
+}
+
+void detect_oom(struct examination *examination)
+{
+    int64_t rank = examination->rank, device = examination->device;
+    size_t deaths = 0;
+
+    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
+        deaths += ranks_admit(rank, device, allocator) && failures_last(allocator).fatal;
+    if (deaths)
+        report_death(examination, ranks_choose(examination->alignment, rank, device, false),
+                     deaths);
+}
+
+void detect_oom_survived(struct examination *examination)
+{
+    const struct failure *largest = NULL;
+    failure_list failures = {0};
+    int64_t count = 0;
+
+    failures_list(examination->allocator, &failures);
+    VEC_EACH (const struct failure, failure, &failures) {
+        if (failure->fatal != 0)
+            continue;
+        count += failure->repeats;
+        if (!largest || failure->facts.request_bytes > largest->facts.request_bytes)
+            largest = failure;
+    }
+    if (largest)
+        place_finding(
+            examination_report(examination, largest->oom ? "traced" : "logged",
+                               largest->facts.request_bytes,
+                               FIGURES(NUMBER("count", count), NAME("line", largest->line))),
+            examination->allocator, largest);
+    VEC_RELEASE(&failures);
+}
