@@ -45,6 +45,39 @@ static void the_best_setting_leads_and_its_smallest_limit_holds(void **state)
     assert_true(cJSON_IsTrue(cell(row_at(tight, "scenarios", 0), "fits")));
 }
 
+static void no_smallest_limit_in_the_table_is_below_the_one_named(void **state)
+{
+    const char *run = fixture("lomo/llama7b-adamw");
+    const cJSON *result = tool_json("whatif", run, "--gpu-memory=80GiB");
+    int64_t least = NO_VALUE;
+
+    (void)state;
+    for (int i = 0; i < row_count(result, "scenarios"); i++)
+        least =
+            smaller(least, cell_integer(row_at(result, "scenarios", i), "smallest_limit_bytes"));
+    assert_contains(tool_text("whatif", run, "--gpu-memory=80GiB"),
+                    formatted("runs is about %s", SIZE_TEXT(least)));
+}
+
+static void a_shape_counts_as_the_product_of_its_sides(void **state)
+{
+    const cJSON *plain =
+        tool_json("fit", BATCH_2, BATCH_4, "--sizes=2,4", "--predict=8", "--limit=11GiB");
+    const cJSON *shaped = tool_json("fit", BATCH_2, BATCH_4, "--sizes=2x96x96,4X96x96",
+                                    "--predict=4x192x96", "--limit=11GiB");
+    int64_t wanted = cell_integer(row_at(plain, "predictions", 0), "peak_allocated_bytes");
+
+    (void)state;
+    assert_string_equal(cell_text(row_at(shaped, "predictions", 0), "shape"), "4x192x96");
+    assert_int_equal(cell_integer(row_at(shaped, "predictions", 0), "size"), 8 * 96 * 96);
+    assert_near(cell_integer(row_at(shaped, "predictions", 0), "peak_allocated_bytes"), wanted,
+                wanted / 1000);
+    assert_string_equal(cell_text(row_at(shaped, "limits", 0), "largest_shape"), "13x96x96");
+    assert_refused(run_tool("fit", BATCH_2, BATCH_4, "--sizes=2x96,4"), 2, "number of sides");
+    assert_refused(run_tool("fit", BATCH_2, BATCH_4, "--sizes=2x,4x"), 2, "64x96x96");
+    assert_refused(run_tool("fit", BATCH_2, BATCH_4, "--sizes=2x99999x99999,4x1x1"), 2, "64x96x96");
+}
+
 static void surviving_a_cut_trace_proves_nothing(void **state)
 {
     const cJSON *result = tool_json("whatif", fixture("runs/unet3d-cap11-batch14"));
@@ -161,6 +194,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(asked_settings_come_in_order),
         scratch_test(the_best_setting_leads_and_its_smallest_limit_holds),
+        scratch_test(no_smallest_limit_in_the_table_is_below_the_one_named),
+        scratch_test(a_shape_counts_as_the_product_of_its_sides),
         scratch_test(surviving_a_cut_trace_proves_nothing),
         scratch_test(a_card_loses_its_measured_or_assumed_overhead),
         scratch_test(a_partial_history_claims_no_saving_for_its_own_setting),

@@ -73,8 +73,9 @@ const struct option option_table[] = {
     {"conf", "SETTINGS", parse_conf, FIELD(request.confs),
      "a PYTORCH_CUDA_ALLOC_CONF to try; empty for the default allocator; may be repeated",
      .may_be_empty = true},
-    {"sizes", "N,...", parse_sizes, FIELD(request.sizes), "the batch size of each run"},
-    {"predict", "N,...", parse_sizes, FIELD(request.predict), "the batch sizes to predict"},
+    {"sizes", "N,...", parse_sizes, FIELD(request.sizes),
+     "each run's batch size, or a shape such as 64x96x96"},
+    {"predict", "N,...", parse_sizes, FIELD(request.predict), "the sizes to predict"},
     /* Under the allocator's smallest segment, the unit was surely forgotten. */
     {"limit", "SIZE", parse_size, FIELD(request.limit_bytes),
      "the most that the allocator may reserve, such as 11GiB", .least = SMALL_SEGMENT_BYTES},

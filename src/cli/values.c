@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "analysis/align/overrides.h"
-#include "analysis/predict/scaling.h"
 #include "analysis/replay/moment.h"
 #include "base/parse.h"
 #include "base/text.h"
@@ -251,12 +250,12 @@ int parse_moment(const struct typing *typing)
 int parse_sizes(const struct typing *typing)
 {
     size_list *sizes = typing->field;
-    int64_t size;
+    struct extent size;
 
     sizes->count = 0;
     for (char **word = items_of(typing, ", "); *word; word++) {
-        if (!integer_parse(*word, &size) || size < 1 || size > SCALING_MAX_SIZE)
-            return refuse(typing, "batch sizes, such as 2,4");
+        if (!extent_parse(*word, &size))
+            return refuse(typing, "batch sizes such as 2,4, or shapes such as 64x96x96");
         if (COLLECT(typing, sizes, size) < 0)
             return -1;
     }

@@ -9,11 +9,13 @@ enum { DEFAULT_PREDICTIONS = 3, TOLERATED_PERCENT = 3 };
 
 static const struct column prediction_columns[] = {
     {"size", "batch", COLUMN_INTEGER, 0},
+    {"sides", "size", COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
     {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
     {"peak_reserved_bytes", "reserved", COLUMN_BYTES, HAS_BAR},
     {"fits", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
     {"fate", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
     {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"shape", NULL, COLUMN_TEXT, FOR_SCRIPTS},
 };
 
 static const struct column limit_columns[] = {
@@ -21,6 +23,7 @@ static const struct column limit_columns[] = {
     {"largest_size", NULL, COLUMN_INTEGER, 0},
     {"largest_size_expandable", NULL, COLUMN_INTEGER, 0},
     {"evidence", NULL, COLUMN_TEXT, 0},
+    {"largest_shape", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
 };
 
 static const struct column model_columns[] = {
@@ -32,15 +35,18 @@ static const struct column model_columns[] = {
 
 static const struct column measurement_columns[] = {
     {"size", "batch", COLUMN_INTEGER, 0},
+    {"sides", "size", COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
     {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
     {"peak_reserved_bytes", "reserved", COLUMN_BYTES, 0},
     {"run", NULL, COLUMN_TEXT, 0},
+    {"shape", NULL, COLUMN_TEXT, FOR_SCRIPTS},
 };
 
 struct sized_run {
     const char *name;
     const struct allocator *allocator;
-    int64_t size;
+    struct extent extent;
+    int64_t size; /* of the extent */
 };
 
 struct fit {
@@ -62,11 +68,18 @@ int report_fit_check(const struct request *request, size_t run_count, struct err
     if (run_count && sizes->count != run_count)
         return error_misuse(err, "--sizes has %zu for %zu runs; give one size for each, in order",
                             sizes->count, run_count);
-    for (size_t i = 0; i < sizes->count; i++)
-        for (size_t j = 0; j < i; j++)
-            if (sizes->items[i] == sizes->items[j])
+    for (size_t i = 0; i < sizes->count + request->predict.count; i++) {
+        const struct extent *extent =
+            i < sizes->count ? &sizes->items[i] : &request->predict.items[i - sizes->count];
+        if (extent->count != sizes->items[0].count)
+            return error_misuse(err,
+                                "%s and %s differ in their number of sides; write all sizes alike",
+                                EXTENT_TEXT(sizes->items), EXTENT_TEXT(extent));
+        for (size_t j = 0; i < sizes->count && j < i; j++)
+            if (extent_size(extent) == extent_size(&sizes->items[j]))
                 return error_misuse(err, "--sizes has %" PRId64 " twice; give each run its own",
-                                    sizes->items[i]);
+                                    extent_size(extent));
+    }
     return 0;
 }
 
@@ -80,7 +93,8 @@ static int compare_runs(const void *left, const void *right)
 static int open_runs(struct fit *fit, const struct request *request, struct error *err)
 {
     for (size_t i = 0; i < request->sizes.count; i++) {
-        struct sized_run run = {request->subjects[i]->run.name, .size = request->sizes.items[i]};
+        struct sized_run run = {request->subjects[i]->run.name, .extent = request->sizes.items[i],
+                                .size = extent_size(&request->sizes.items[i])};
         if (memory_limit_select(request->subjects[i], &request->selection, &run.allocator, err) < 0)
             return -1;
         if (!workload_fatal_oom(run.allocator->trace))
@@ -115,9 +129,9 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
     if (fit->scaling.paired_share < SCALING_SAME_JOB_SHARE)
         result_warn(
             fit->result,
-            "'%s' and '%s' do not look like one job at sizes %" PRId64 " and %" PRId64
-            ": only %d%% of their bytes pair up%s",
-            small->name, large->name, small->size, large->size,
+            "'%s' and '%s' do not look like one job at sizes %s and %s: only %d%% of their bytes "
+            "pair up%s",
+            small->name, large->name, EXTENT_TEXT(&small->extent), EXTENT_TEXT(&large->extent),
             (int)(100 * fit->scaling.paired_share),
             fit->scaling.replays ? "" : ", so the figures are a mere line through the two peaks");
     else if (differs(a_weights, b_weights))
@@ -138,7 +152,8 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
                         "it from the start",
                         run->name);
     for (const struct sized_run *run = fit->runs.items; run < small; run++) {
-        int64_t bytes = scaling_predict(&fit->scaling, run->size, limits_none).peak_allocated_bytes;
+        int64_t bytes =
+            scaling_predict(&fit->scaling, &run->extent, limits_none).peak_allocated_bytes;
         if (differs(bytes, run->allocator->peak.allocated))
             result_warn(fit->result,
                         "the two largest runs predict %s for '%s', which took %s: it is another "
@@ -154,71 +169,103 @@ static int make_model(struct fit *fit, struct error *err)
 
     if (remedy_clearly_less(large->allocator->peak.requested, small->allocator->peak.requested))
         return error_set(err,
-                         "'%s' at size %" PRId64 " took less memory than '%s' at size %" PRId64
+                         "'%s' at size %s took less memory than '%s' at size %s"
                          "; give --sizes in the order of the runs, which must be of one job",
-                         large->name, large->size, small->name, small->size);
-    scaling_init(&fit->scaling, (struct sized_trace){small->allocator->trace, small->size},
-                 (struct sized_trace){large->allocator->trace, large->size});
+                         large->name, EXTENT_TEXT(&large->extent), small->name,
+                         EXTENT_TEXT(&small->extent));
+    scaling_init(&fit->scaling,
+                 (struct sized_trace){small->allocator->trace, small->extent, small->size},
+                 (struct sized_trace){large->allocator->trace, large->extent, large->size});
     warn_of_unlike_runs(fit, small, large);
     return 0;
 }
 
+static bool has_shapes(const struct fit *fit)
+{
+    return fit->runs.items[0].extent.count > 1;
+}
+
+/* NULL for a plain batch size. */
+static const char *shape_of(const struct fit *fit, const struct extent *extent)
+{
+    return has_shapes(fit) ? result_printf(fit->result, "%s", EXTENT_TEXT(extent)) : NULL;
+}
+
+/* People see a shape in place of its product. */
+static struct table *add_sized_table(const struct fit *fit, const char *name, const char *title,
+                                     const struct column *columns, size_t count)
+{
+    struct table *table = result_add_table(fit->result, name, title, columns, count);
+
+    table->columns.items[0].hints |= has_shapes(fit) ? FOR_SCRIPTS : 0;
+    return table;
+}
+
 /* Under a limit that it survives, the peak is that of the limited allocator; else it is what the
  * job would take if it could. */
-static void add_prediction(struct fit *fit, struct table *table, int64_t size)
+static void add_prediction(struct fit *fit, struct table *table, const struct extent *size)
 {
     struct simulation limited = scaling_predict(&fit->scaling, size, fit->limit.limits);
     struct simulation shown =
         limited.survived ? limited : scaling_predict(&fit->scaling, size, limits_none);
     bool has_limit = known(limits_bytes(fit->limit.limits));
 
-    table_put_integer(table, size);
+    table_put(table, extent_size(size), shape_of(fit, size));
     table_put_integer(table, shown.survived ? shown.peak_allocated_bytes : NO_VALUE);
     table_put_integer(table, shown.survived ? shown.peak_reserved_bytes : NO_VALUE);
     table_put_integer(table, has_limit ? limited.survived : NO_VALUE);
     table_put_text(table, !has_limit ? NULL : limited.survived ? "fits" : "OOM");
-    table_put_text(table, "estimated");
+    table_put(table, "estimated", shape_of(fit, size));
 }
 
 static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_expandable)
 {
     int64_t limit_bytes = limits_bytes(fit->limit.limits);
+    struct extent plain = scaling_extent(&fit->scaling, larger(largest, 1));
+    struct extent paged = scaling_extent(&fit->scaling, largest_expandable);
+    const char *noun = has_shapes(fit) ? "size" : "batch";
 
     if (!known(largest))
         result_add_headline(fit->result, "Memory does not grow with the size, so %s sets no bound.",
                             SIZE_TEXT(limit_bytes));
     else if (largest == 0)
-        result_add_headline(fit->result, "Not even a batch of 1 is likely to fit in %s.",
-                            SIZE_TEXT(limit_bytes));
+        result_add_headline(fit->result, "Not even a %s of %s is likely to fit in %s.", noun,
+                            EXTENT_TEXT(&plain), SIZE_TEXT(limit_bytes));
     else
-        result_add_headline(fit->result, "The largest batch that fits in %s is about %" PRId64 ".",
-                            SIZE_TEXT(limit_bytes), largest);
+        result_add_headline(fit->result, "The largest %s that fits in %s is about %s.", noun,
+                            SIZE_TEXT(limit_bytes), EXTENT_TEXT(&plain));
     if (known(largest) && largest_expandable > largest)
         result_add_headline(fit->result,
-                            "With PYTORCH_CUDA_ALLOC_CONF=" EXPANDABLE_CONF " it is about %" PRId64
-                            ".",
-                            largest_expandable);
+                            "With PYTORCH_CUDA_ALLOC_CONF=" EXPANDABLE_CONF " it is about %s.",
+                            EXTENT_TEXT(&paged));
 }
 
-/* Returns the largest size, or NO_VALUE. */
+static int64_t size_at(const struct fit *fit, int64_t length)
+{
+    struct extent extent = scaling_extent(&fit->scaling, length);
+
+    return known(length) ? extent_size(&extent) : NO_VALUE;
+}
+
+/* Returns the largest length of the side that varies, or NO_VALUE. */
 static int64_t add_limit(struct fit *fit, struct table *table)
 {
     struct conf own = fit->scaling.conf;
 
     if (!known(limits_bytes(fit->limit.limits)))
         return NO_VALUE;
-    int64_t largest = scaling_largest_size(&fit->scaling, fit->limit.limits);
+    int64_t largest = scaling_largest_length(&fit->scaling, fit->limit.limits);
     int64_t largest_expandable = own.expandable ? largest : NO_VALUE;
     if (!own.expandable && fit->scaling.replays) {
         fit->scaling.conf = conf_default();
         fit->scaling.conf.expandable = true;
-        largest_expandable = scaling_largest_size(&fit->scaling, fit->limit.limits);
+        largest_expandable = scaling_largest_length(&fit->scaling, fit->limit.limits);
         fit->scaling.conf = own;
     }
-    table_put_integer(table, limits_bytes(fit->limit.limits));
-    table_put_integer(table, largest);
-    table_put_integer(table, largest_expandable);
-    table_put_text(table, "estimated");
+    struct extent extent = scaling_extent(&fit->scaling, largest);
+    table_put(table, limits_bytes(fit->limit.limits), size_at(fit, largest),
+              size_at(fit, largest_expandable), "estimated",
+              largest > 0 ? shape_of(fit, &extent) : NULL);
     describe_limit(fit, largest, largest_expandable);
     return largest;
 }
@@ -226,16 +273,16 @@ static int64_t add_limit(struct fit *fit, struct table *table)
 /* Powers of two times the largest run, up to the size that still fits. */
 static void choose_sizes(struct fit *fit, int64_t largest)
 {
-    int64_t size = VEC_LAST(&fit->runs)->size;
+    int64_t size = VEC_LAST(&fit->runs)->extent.sides[fit->scaling.side];
 
     for (int i = 0; i < DEFAULT_PREDICTIONS && (!known(largest) || 2 * size < largest); i++) {
         size *= 2;
-        VEC_PUSH(&fit->wanted, size);
+        VEC_PUSH(&fit->wanted, scaling_extent(&fit->scaling, size));
     }
     if (largest > 0)
-        VEC_PUSH(&fit->wanted, largest);
+        VEC_PUSH(&fit->wanted, scaling_extent(&fit->scaling, largest));
     if (known(largest))
-        VEC_PUSH(&fit->wanted, largest + 1);
+        VEC_PUSH(&fit->wanted, scaling_extent(&fit->scaling, largest + 1));
 }
 
 /* The peak can move from the optimizer step to backward as the batch grows, so the line is the one
@@ -244,10 +291,10 @@ static void add_model(struct fit *fit, int64_t largest)
 {
     struct table *table =
         result_add_table(fit->result, "model", "Model", model_columns, COUNT_OF(model_columns));
-    int64_t size = larger(largest, VEC_LAST(&fit->runs)->size);
+    int64_t size = larger(largest, VEC_LAST(&fit->runs)->extent.sides[fit->scaling.side]);
 
-    VEC_EACH (const int64_t, wanted, &fit->wanted)
-        size = larger(size, *wanted);
+    VEC_EACH (const struct extent, wanted, &fit->wanted)
+        size = larger(size, wanted->sides[fit->scaling.side]);
     struct memory_line line = scaling_line(&fit->scaling, size);
     table->layout = LAYOUT_NONE;
     table_put_integer(table, line.fixed_bytes);
@@ -255,8 +302,9 @@ static void add_model(struct fit *fit, int64_t largest)
     table_put_real(table, 100 * fit->scaling.paired_share);
     table_put_text(table, fit->scaling.replays ? "replay" : "line");
     if (known(line.fixed_bytes))
-        result_add_headline(fit->result, "The peak is about %s fixed plus %s a sample.",
-                            SIZE_TEXT(line.fixed_bytes), SIZE_TEXT(line.per_sample_bytes));
+        result_add_headline(fit->result, "The peak is about %s fixed plus %s %s.",
+                            SIZE_TEXT(line.fixed_bytes), SIZE_TEXT(line.per_sample_bytes),
+                            has_shapes(fit) ? "an element" : "a sample");
     if (line.per_sample_bytes == 0)
         result_warn(fit->result, "the peak does not grow from one run to the next; check that "
                                  "their batch sizes differ");
@@ -264,27 +312,24 @@ static void add_model(struct fit *fit, int64_t largest)
 
 static void add_tables(struct fit *fit)
 {
-    struct table *predictions = result_add_table(fit->result, "predictions", "Estimated peaks",
-                                                 prediction_columns, COUNT_OF(prediction_columns));
+    struct table *predictions = add_sized_table(fit, "predictions", "Estimated peaks",
+                                                prediction_columns, COUNT_OF(prediction_columns));
     struct table *limits =
         result_add_table(fit->result, "limits", "Limits", limit_columns, COUNT_OF(limit_columns));
-    struct table *measurements =
-        result_add_table(fit->result, "measurements", "Measured peaks", measurement_columns,
-                         COUNT_OF(measurement_columns));
+    struct table *measurements = add_sized_table(
+        fit, "measurements", "Measured peaks", measurement_columns, COUNT_OF(measurement_columns));
     int64_t largest = add_limit(fit, limits);
 
     limits->layout = LAYOUT_NONE;
     if (!fit->wanted.count)
         choose_sizes(fit, largest);
-    VEC_EACH (const int64_t, size, &fit->wanted)
-        add_prediction(fit, predictions, *size);
+    VEC_EACH (const struct extent, size, &fit->wanted)
+        add_prediction(fit, predictions, size);
     add_model(fit, largest);
-    VEC_EACH (const struct sized_run, run, &fit->runs) {
-        table_put_integer(measurements, run->size);
-        table_put_integer(measurements, run->allocator->peak.allocated);
-        table_put_integer(measurements, run->allocator->peak.reserved);
-        table_put_text(measurements, run->name);
-    }
+    VEC_EACH (const struct sized_run, run, &fit->runs)
+        table_put(measurements, run->size, shape_of(fit, &run->extent),
+                  run->allocator->peak.allocated, run->allocator->peak.reserved, run->name,
+                  shape_of(fit, &run->extent));
     if (fit->limit.note)
         result_add_note(fit->result, "%s", fit->limit.note)->hint = fit->limit.hint;
     else if (!fit->limit.was_given)
@@ -296,7 +341,7 @@ int report_fit(const struct request *request, struct result *result, struct erro
     struct fit fit = {.result = result, .outside_bytes = NO_VALUE};
     int status = -1;
 
-    VEC_EACH (const int64_t, size, &request->predict)
+    VEC_EACH (const struct extent, size, &request->predict)
         VEC_PUSH(&fit.wanted, *size);
     if (open_runs(&fit, request, err) == 0 &&
         memory_limit_resolve(request, VEC_LAST(&fit.runs)->allocator, fit.outside_bytes, result,

@@ -3,6 +3,7 @@
 #define REPORT_REPORTS_H
 
 #include "analysis/predict/allocator/conf.h"
+#include "analysis/predict/extent.h"
 #include "analysis/rollup/rollup.h"
 #include "model/published.h"
 #include "model/query_answer.h"
@@ -44,7 +45,7 @@ struct asked_conf {
     struct conf conf;
 };
 
-typedef VEC(int64_t) size_list;
+typedef VEC(struct extent) size_list;
 
 /* The open runs, and the options as cli/option_table.c types them. An option that was not given is
  * zero or empty, except in the selections. */

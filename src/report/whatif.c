@@ -141,7 +141,9 @@ static void describe_ranking(struct whatif *whatif)
     const struct scenario *best = whatif->scenarios.items, *leanest = best;
 
     VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
-        if (remedy_clearly_less(scenario->smallest_limit_bytes, leanest->smallest_limit_bytes))
+        if (known(scenario->smallest_limit_bytes) &&
+            (!known(leanest->smallest_limit_bytes) ||
+             scenario->smallest_limit_bytes < leanest->smallest_limit_bytes))
             leanest = scenario;
     if (!best->result.survived)
         result_add_headline(whatif->result, "No setting fits the job in %s.",

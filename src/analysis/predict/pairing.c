@@ -2,8 +2,6 @@
  * half is kept. Long stretches that plainly agree skip the window. */
 #include "analysis/predict/pairing.h"
 
-#include <math.h>
-
 /* A window spans the few hundred requests by which two runs' set-ups differ, at a cost of its
  * square. A plain stretch is about one layer, too long to agree by chance. */
 enum { WINDOW = 384, PLAIN_STRETCH = 48 };
@@ -20,6 +18,7 @@ struct side {
 
 struct pairing {
     struct side small, large;
+    bool has_squares;
     int64_t *partner_bytes;
     int16_t (*scores)[WINDOW + 1]; /* the best from each pair of positions to the window's end */
 };
@@ -31,7 +30,9 @@ static enum score score_of(const struct pairing *pairing, size_t small_ahead, si
     int64_t large = pairing->large.requests[pairing->large.at + large_ahead].bytes;
     double excess = (double)large * pairing->small.size - (double)small * pairing->large.size;
 
-    if (large == small || excess == 0)
+    if (large == small || excess == 0 ||
+        (pairing->has_squares &&
+         pairing_is_square(small, large, pairing->large.size / pairing->small.size)))
         return EXACT;
     return large > small && excess < 0 ? PLAUSIBLE : UNLIKE;
 }
@@ -108,11 +109,12 @@ static double share_of(const struct side *side)
 }
 
 double pairing_find(const struct workload *small, int64_t small_size, const struct workload *large,
-                    int64_t large_size, int64_t *partner_bytes)
+                    int64_t large_size, bool has_squares, int64_t *partner_bytes)
 {
     struct pairing pairing = {
         .small = {small->requests.items, small->requests.count, .size = (double)small_size},
         .large = {large->requests.items, large->requests.count, .size = (double)large_size},
+        .has_squares = has_squares,
         .partner_bytes = partner_bytes,
         .scores = xcalloc(WINDOW + 1, sizeof *pairing.scores),
     };

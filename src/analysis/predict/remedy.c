@@ -40,6 +40,10 @@ static void *play(void *argument)
     scenario->result = simulate(scenario->workload, &scenario->conf, scenario->limits, NULL);
     scenario->smallest_limit_bytes =
         simulate_smallest_limit(scenario->workload, &scenario->conf, LIMIT_CAP);
+    /* Survival is not monotonic, so the search can miss a cap that was just seen to work. */
+    if (scenario->result.survived)
+        scenario->smallest_limit_bytes =
+            smaller(scenario->smallest_limit_bytes, scenario->limits.cap_bytes);
     return NULL;
 }
 

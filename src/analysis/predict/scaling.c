@@ -14,6 +14,7 @@ static const struct simulation out_of_range = {false, NULL, NO_VALUE, NO_VALUE, 
 struct growth {
     int64_t large_bytes;
     double bytes_per_sample;
+    bool is_square;
 };
 
 static uint64_t kind_of(const struct scaling *scaling, const struct workload_request *request)
@@ -42,7 +43,11 @@ static void find_growths(struct scaling *scaling, const int64_t *partner_bytes)
                                      : map_find(&partners_by_kind, kind_of(scaling, &requests[i]));
         int64_t rise = requests[i].bytes - (partner ? *partner : 0);
         int64_t samples = scaling->large.size - (partner ? scaling->small.size : 0);
-        scaling->growths[i] = (struct growth){requests[i].bytes, (double)rise / (double)samples};
+        scaling->growths[i] = (struct growth){
+            requests[i].bytes, (double)rise / (double)samples,
+            scaling->large.extent.count > 1 && partner &&
+                pairing_is_square(*partner, requests[i].bytes,
+                                  (double)scaling->large.size / (double)scaling->small.size)};
     }
     map_release(&partners_by_kind);
 }
@@ -63,12 +68,14 @@ void scaling_init(struct scaling *scaling, struct sized_trace small, struct size
     struct workload smaller_workload;
 
     *scaling = (struct scaling){small, large, .conf = conf_recorded(large.trace->snapshot)};
+    while (small.extent.sides[scaling->side] == large.extent.sides[scaling->side])
+        scaling->side++;
     workload_of_trace(small.trace, &smaller_workload);
     workload_of_trace(large.trace, &scaling->workload);
 
     int64_t *partner_bytes = xcalloc(scaling->workload.requests.count + 1, sizeof *partner_bytes);
-    scaling->paired_share =
-        pairing_find(&smaller_workload, small.size, &scaling->workload, large.size, partner_bytes);
+    scaling->paired_share = pairing_find(&smaller_workload, small.size, &scaling->workload,
+                                         large.size, large.extent.count > 1, partner_bytes);
     scaling->replays = scaling->paired_share >= LEAST_REPLAYED_SHARE;
     find_growths(scaling, partner_bytes);
     drop_tries(&scaling->workload);
@@ -97,7 +104,7 @@ static int64_t peak_at(const struct scaling *scaling, int64_t small, int64_t lar
     double slope =
         (double)larger(large - small, 0) / (double)(scaling->large.size - scaling->small.size);
 
-    return bytes_at(scaling, (struct growth){large, slope}, size);
+    return bytes_at(scaling, (struct growth){large, slope, false}, size);
 }
 
 static struct simulation follow_peaks(const struct scaling *scaling, int64_t size,
@@ -120,12 +127,31 @@ static struct simulation follow_peaks(const struct scaling *scaling, int64_t siz
     return result;
 }
 
-struct simulation scaling_predict(struct scaling *scaling, int64_t size, struct limits limits)
+/* What a request that grows with the square is multiplied by. */
+static double square_factor(const struct scaling *scaling, const struct extent *extent)
 {
+    const int64_t *small = scaling->small.extent.sides, *large = scaling->large.extent.sides;
+    double factor = 1;
+
+    for (int i = 0; i < extent->count; i++)
+        factor *= pow((double)extent->sides[i] / (double)large[i], small[i] == large[i] ? 1 : 2);
+    return factor;
+}
+
+struct simulation scaling_predict(struct scaling *scaling, const struct extent *extent,
+                                  struct limits limits)
+{
+    int64_t size = extent_size(extent);
+    double factor = square_factor(scaling, extent);
+
     if (!scaling->replays)
         return follow_peaks(scaling, size, limits);
     for (size_t i = 0; i < scaling->workload.requests.count; i++) {
-        int64_t bytes = bytes_at(scaling, scaling->growths[i], size);
+        struct growth growth = scaling->growths[i];
+        if (growth.is_square)
+            growth = (struct growth){
+                (int64_t)fmin((double)growth.large_bytes * factor, 2.0 * MAX_SIZE_BYTES), 0, true};
+        int64_t bytes = bytes_at(scaling, growth, size);
         if (!known(bytes))
             return out_of_range;
         scaling->workload.requests.items[i].bytes = bytes;
@@ -133,22 +159,37 @@ struct simulation scaling_predict(struct scaling *scaling, int64_t size, struct 
     return simulate(&scaling->workload, &scaling->conf, limits, NULL);
 }
 
-/* Between a size that fits (or 0) and one that does not, a size whose successor does not. */
+struct extent scaling_extent(const struct scaling *scaling, int64_t length)
+{
+    struct extent extent = scaling->large.extent;
+
+    extent.sides[scaling->side] = length;
+    return extent;
+}
+
+static struct simulation at_length(struct scaling *scaling, int64_t length, struct limits limits)
+{
+    struct extent extent = scaling_extent(scaling, length);
+
+    return scaling_predict(scaling, &extent, limits);
+}
+
+/* Between a length that fits (or 0) and one that does not, one whose successor does not. */
 static int64_t bisect(struct scaling *scaling, struct limits limits, int64_t fits, int64_t fails)
 {
     while (fails - fits > 1) {
         int64_t middle = fits + (fails - fits) / 2;
-        *(scaling_predict(scaling, middle, limits).survived ? &fits : &fails) = middle;
+        *(at_length(scaling, middle, limits).survived ? &fits : &fails) = middle;
     }
     return fits;
 }
 
-int64_t scaling_largest_size(struct scaling *scaling, struct limits limits)
+int64_t scaling_largest_length(struct scaling *scaling, struct limits limits)
 {
-    int64_t fits = 0, fails = scaling->large.size;
+    int64_t fits = 0, fails = scaling->large.extent.sides[scaling->side];
 
-    for (; scaling_predict(scaling, fails, limits).survived; fails *= 2) {
-        if (fails > SCALING_MAX_SIZE)
+    for (; at_length(scaling, fails, limits).survived; fails *= 2) {
+        if (fails > EXTENT_MAX_SIZE)
             return NO_VALUE;
         fits = fails;
     }
@@ -156,25 +197,26 @@ int64_t scaling_largest_size(struct scaling *scaling, struct limits limits)
 
     /* Fragmentation can kill a smaller size and spare a larger one, so look below that too. */
     int64_t stride = largest / 4 / SIZES_SCANNED + 1;
-    for (int64_t size = largest - largest / 4; size < largest; size += stride)
-        if (!scaling_predict(scaling, size, limits).survived)
-            return bisect(scaling, limits, size - stride, size);
+    for (int64_t length = largest - largest / 4; length < largest; length += stride)
+        if (!at_length(scaling, length, limits).survived)
+            return bisect(scaling, limits, length - stride, length);
     return largest;
 }
 
-struct memory_line scaling_line(struct scaling *scaling, int64_t size)
+struct memory_line scaling_line(struct scaling *scaling, int64_t length)
 {
-    struct simulation far = scaling_predict(scaling, 2 * size, limits_none);
+    struct simulation far = at_length(scaling, 2 * length, limits_none);
 
-    while (!far.survived && size > 1) {
-        size /= 2;
-        far = scaling_predict(scaling, 2 * size, limits_none);
+    while (!far.survived && length > 1) {
+        length /= 2;
+        far = at_length(scaling, 2 * length, limits_none);
     }
-    int64_t near_bytes = scaling_predict(scaling, size, limits_none).peak_requested_bytes;
+    struct extent near = scaling_extent(scaling, length);
+    int64_t near_bytes = scaling_predict(scaling, &near, limits_none).peak_requested_bytes;
     if (!far.survived || far.peak_requested_bytes < near_bytes)
         return (struct memory_line){NO_VALUE, NO_VALUE};
-    int64_t per_sample_bytes = (far.peak_requested_bytes - near_bytes) / size;
-    int64_t fixed_bytes = near_bytes - per_sample_bytes * size;
+    int64_t per_sample_bytes = (far.peak_requested_bytes - near_bytes) / extent_size(&near);
+    int64_t fixed_bytes = near_bytes - per_sample_bytes * extent_size(&near);
 
     return (struct memory_line){fixed_bytes < 0 ? NO_VALUE : fixed_bytes, per_sample_bytes};
 }

@@ -45,11 +45,6 @@ static uint32_t lane_number(struct builder *builder, struct lane lane)
     return builder->last_lane;
 }
 
-static void add_demand(struct workload *workload, enum demand_kind kind, uint32_t index)
-{
-    VEC_PUSH(&workload->demands, (struct demand){index & 0x3fffffffU, kind & 3U});
-}
-
 static uint32_t add_request(struct builder *builder, enum demand_kind kind, struct lane lane,
                             int64_t bytes, int64_t event)
 {
@@ -58,7 +53,7 @@ static uint32_t add_request(struct builder *builder, enum demand_kind kind, stru
     uint32_t index = (uint32_t)workload->requests.count;
 
     VEC_PUSH(&workload->requests, request);
-    add_demand(workload, kind, index);
+    workload_add_demand(workload, kind, index);
     return index;
 }
 
@@ -136,14 +131,14 @@ static size_t add_releases(struct builder *builder, size_t first)
     bool was_asked_for = !served_a_request(builder, first, end);
     int64_t emptied_pool = 0;
     if (was_asked_for)
-        add_demand(builder->workload, DEMAND_EMPTY, 0);
+        workload_add_demand(builder->workload, DEMAND_EMPTY, 0);
     for (size_t at = first; at < end; at++) {
         const struct segment_event *release =
             &trace->segment_events.items[trace->events.items[at].index];
         builder->reserved_bytes -= release->size_bytes;
         if (release->pool > 0 && release->pool != emptied_pool) {
             emptied_pool = release->pool;
-            add_demand(builder->workload, DEMAND_EMPTY, (uint32_t)emptied_pool);
+            workload_add_demand(builder->workload, DEMAND_EMPTY, (uint32_t)emptied_pool);
         }
     }
     return end - 1;
@@ -188,12 +183,13 @@ static void add_events(struct builder *builder)
     for (size_t at = 0; at < end; at++) {
         const struct event *event = &trace->events.items[at];
         for (; ends.count && (size_t)VEC_LAST(&ends)->event <= at; ends.count--)
-            add_demand(builder->workload, DEMAND_FREE,
-                       builder->request_of_block[VEC_LAST(&ends)->block]);
+            workload_add_demand(builder->workload, DEMAND_FREE,
+                                builder->request_of_block[VEC_LAST(&ends)->block]);
         if (event->action == ACTION_ALLOC)
             add_block(builder, &trace->blocks.items[event->index]);
         else if (event->action == ACTION_FREE_COMPLETED)
-            add_demand(builder->workload, DEMAND_FREE, builder->request_of_block[event->index]);
+            workload_add_demand(builder->workload, DEMAND_FREE,
+                                builder->request_of_block[event->index]);
         else if (is_release(event))
             at = add_releases(builder, at);
         else if (event->action != ACTION_FREE_REQUESTED)
@@ -234,8 +230,7 @@ void workload_of_trace(const struct trace *trace, struct workload *out)
                                   xcalloc(trace->blocks.count + 1, sizeof(uint32_t))};
     int64_t reserved_bytes = 0;
 
-    /* This setting appeared in the release that changed the tie-break. */
-    *out = (struct workload){.oldest_first = snapshot_setting(trace->snapshot, "max_cached_size")};
+    *out = (struct workload){.oldest_first = workload_prefers_oldest(trace)};
     VEC_RESERVE(&out->requests, trace->blocks.count);
     VEC_RESERVE(&out->demands, 2 * trace->blocks.count);
     VEC_EACH (const struct segment_event, event, &trace->segment_events) {

@@ -35,6 +35,18 @@ struct workload {
 void workload_of_trace(const struct trace *trace, struct workload *out);
 void workload_release(struct workload *workload);
 
+static inline void workload_add_demand(struct workload *workload, enum demand_kind kind,
+                                       uint32_t index)
+{
+    VEC_PUSH(&workload->demands, (struct demand){index & 0x3fffffffU, kind & 3U});
+}
+
+/* This setting appeared in the release that changed the tie-break. */
+static inline bool workload_prefers_oldest(const struct trace *trace)
+{
+    return snapshot_setting(trace->snapshot, "max_cached_size");
+}
+
 /* The OOM that no allocation follows (the last, if several); else NULL. Needs the history. */
 const struct segment_event *workload_fatal_oom(const struct trace *trace);
 
