@@ -69,7 +69,7 @@ static void survey_days(const struct smi_rows *rows, struct smi_survey *survey)
         if (last && day_first && month_first) {
             int64_t by_day = llabs(time->day_first_ns - last->day_first_ns);
             int64_t by_month = llabs(time->stamp.ns - last->stamp.ns);
-            one_day &= by_day == by_month;
+            one_day &= by_day == by_month && by_day < DAY_NS;
             day_follows |= by_day != by_month && by_day <= OVERNIGHT_NS;
             month_follows |= by_day != by_month && by_month <= OVERNIGHT_NS;
         }
