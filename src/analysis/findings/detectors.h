@@ -10,6 +10,9 @@
 /* Less than this changes nobody's choice of GPU or batch size. */
 #define NOTABLE_BYTES GIB
 
+/* Three additions are the fewest that show a period. The first step, a warm-up, is not counted. */
+enum { LEAK_STEPS = 3 };
+
 struct examination {
     /* PER_TRACE, with the history loaded; else NULL. */
     struct trace *trace;

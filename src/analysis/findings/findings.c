@@ -69,12 +69,44 @@ struct finding *examination_report(struct examination *examination, const char *
     return VEC_PUSH(examination->findings, finding);
 }
 
-const struct finding *digest_finding(const struct digest *digest, enum finding_kind kind)
+static const struct finding *first_of_kind(const finding_list *findings, enum finding_kind kind)
 {
-    VEC_EACH (const struct finding, finding, &digest->findings)
+    VEC_EACH (const struct finding, finding, findings)
         if (finding->kind == kind)
             return finding;
     return NULL;
+}
+
+const struct finding *digest_finding(const struct digest *digest, enum finding_kind kind)
+{
+    return first_of_kind(&digest->findings, kind);
+}
+
+const struct finding *diagnosis_finding(const struct diagnosis *diagnosis, enum finding_kind kind)
+{
+    return first_of_kind(&diagnosis->findings, kind);
+}
+
+bool findings_can_decide(enum finding_kind kind, const struct alignment *alignment,
+                         const struct allocator *allocator)
+{
+    unsigned has = 0;
+
+    VEC_EACH (const struct process_row, process, &alignment->processes)
+        has |= process->samples > 0 ? HAS_PROCESS_LIST : 0;
+    if (allocator) {
+        const struct trace *trace = allocator->trace;
+        size_t steps = trace ? trace->digest.steps.count : 0;
+
+        has |= trace ? HAS_SNAPSHOT : 0;
+        has |= allocator->history != HISTORY_NONE || allocator->messages.count ? HAS_FAILURES : 0;
+        has |= (steps ? HAS_PASSES : 0) | (steps > LEAK_STEPS ? HAS_STEPS : 0);
+        has |=
+            known(known_sum(allocator->peak.allocated, allocator->peak.reserved)) ? HAS_PEAKS : 0;
+        has |= known(allocator->outside_allocator_bytes) ? HAS_OUTSIDE : 0;
+        has |= known(allocator->other_processes_bytes) ? HAS_OTHERS : 0;
+    }
+    return (has & detectors[kind].needs) == detectors[kind].needs;
 }
 
 void diagnose_trace(struct trace *trace, const struct user_rules *rules)
@@ -160,10 +192,10 @@ struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, i
     return diagnosis;
 }
 
-struct diagnosis diagnose_whole_run(const struct alignment *alignment)
+struct diagnosis diagnose_whole_run(const struct alignment *alignment, int64_t rank, int64_t device)
 {
-    const struct allocator *allocator = ranks_choose(alignment, NO_VALUE, NO_VALUE, false);
-    focus_list others = align_other_focuses(alignment, NO_VALUE, NO_VALUE);
+    const struct allocator *allocator = ranks_choose(alignment, rank, device, false);
+    focus_list others = align_other_focuses(alignment, rank, device);
     struct when when = allocator ? ranks_telling_when(alignment, allocator) : (struct when){0};
     struct moment moment = moment_missing();
     struct ledger ledger = {0};
@@ -176,7 +208,7 @@ struct diagnosis diagnose_whole_run(const struct alignment *alignment)
         ledger = ledger_of_allocator(alignment, allocator, &moment, when);
     else if (others.count)
         (void)ledger_of_other(alignment, others.items[0], when, &ledger, &unused);
-    struct diagnosis diagnosis = diagnose_run(alignment, NO_VALUE, NO_VALUE, &ledger);
+    struct diagnosis diagnosis = diagnose_run(alignment, rank, device, &ledger);
     ledger_release(&ledger);
     VEC_RELEASE(&others);
     return diagnosis;

@@ -11,6 +11,18 @@
 /* When a detector is called; see `struct examination`. */
 enum { PER_TRACE = 1, PER_ALLOCATOR = 2, PER_RUN = 4 };
 
+/* What a recording must have before the absence of a finding means anything. */
+enum {
+    HAS_SNAPSHOT = 1,
+    HAS_FAILURES = 2, /* a history or an error message, either of which would show them */
+    HAS_PASSES = 4,
+    HAS_STEPS = 8, /* enough of them to show a leak */
+    HAS_PEAKS = 16,
+    HAS_OUTSIDE = 32, /* a figure for the process beyond PyTorch's allocator */
+    HAS_OTHERS = 64,  /* one for the other processes */
+    HAS_PROCESS_LIST = 128,
+};
+
 enum gravity {
     GRAVITY_RECORDING, /* about the files, not the job */
     GRAVITY_WASTE,     /* the job works, in more memory than it needs */
@@ -32,6 +44,7 @@ extern const struct detector {
     void (*detect)(struct examination *examination);
     unsigned calls;
     enum gravity gravity;
+    unsigned needs;
 } detectors[FINDING_KIND_COUNT];
 
 /* Adds the digest's OOMs and findings; the rest of the digest and the history are derived. */
@@ -41,9 +54,17 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules);
  * borrows from the alignment. A fatal OOM comes first, and then the most bytes. */
 struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, int64_t device,
                               const struct ledger *ledger);
-/* The same for all allocators, and the ledger that `summary` draws when given no option. */
-struct diagnosis diagnose_whole_run(const struct alignment *alignment);
+/* The same, with the ledger that `summary` draws when given no moment. */
+struct diagnosis diagnose_whole_run(const struct alignment *alignment, int64_t rank,
+                                    int64_t device);
 void diagnosis_release(struct diagnosis *diagnosis);
+
+/* The gravest of that kind; NULL if there is none. */
+const struct finding *diagnosis_finding(const struct diagnosis *diagnosis, enum finding_kind kind);
+
+/* Whether the recording would show that kind if the job had it. `allocator` may be NULL. */
+bool findings_can_decide(enum finding_kind kind, const struct alignment *alignment,
+                         const struct allocator *allocator);
 
 /* NULL if the digest has none of that kind. */
 const struct finding *digest_finding(const struct digest *digest, enum finding_kind kind);

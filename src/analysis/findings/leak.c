@@ -10,9 +10,9 @@
 /* Per step. Less is a list of losses or metrics, which no job lives to regret. */
 #define LEAST_LEAK_BYTES (16 * KIB)
 
-/* Three additions are the fewest that show a period. Varying shapes never give three equal rises
- * in a row, and give seven unequal ones about once in 40,000 tries (8 factorial). */
-enum { LEAST_STEPS = 3, LEAST_EQUAL_RISES = 3, LEAST_UNEQUAL_RISES = 7 };
+/* Varying shapes hardly ever give three equal rises in a row, and give seven unequal ones about
+ * once in 40,000 tries (8 factorial). */
+enum { LEAST_EQUAL_RISES = 3, LEAST_UNEQUAL_RISES = 7 };
 
 /* What one stack added in one step. */
 struct addition {
@@ -163,14 +163,14 @@ static int64_t median_bytes(const struct addition *additions, size_t count)
 static bool piles_up(const struct leak_search *search, const struct addition *additions,
                      size_t count, struct leak *leak)
 {
-    if (count < LEAST_STEPS)
+    if (count < LEAK_STEPS)
         return false;
     const struct addition *last = &additions[count - 1];
     const struct turnover *turnover = &search->turnovers[last->stack];
     int32_t period = last->step - last[-1].step;
     int32_t end_step = search->last_trained_step ? search->last_trained_step : search->last_step;
     /* The snapshot may have been taken before the last step reached the leaking line. */
-    int32_t due_step = last->step + period + (count > LEAST_STEPS);
+    int32_t due_step = last->step + period + (count > LEAK_STEPS);
     if (last[-1].step - last[-2].step != period || due_step <= end_step)
         return false;
 
@@ -260,7 +260,7 @@ void detect_leak(struct examination *examination)
     struct leak_search search = {.trace = examination->trace};
     struct leaks leaks = {0};
 
-    if (search.trace->digest.steps.count < LEAST_STEPS)
+    if (search.trace->digest.steps.count < LEAK_STEPS)
         return;
     search.turnovers =
         xcalloc(stacks_count(&search.trace->snapshot->stacks), sizeof *search.turnovers);

@@ -25,9 +25,9 @@ static const struct finding_figure *find(const struct filling *filling, const ch
 {
     const struct finding_figure *figure = filling->own;
 
-    while (figure->name && !is_word(name, figure->name))
+    while (figure && figure->name && !is_word(name, figure->name))
         figure++;
-    if (!figure->name)
+    if (!figure || !figure->name)
         for (figure = filling->common; figure->name && !is_word(name, figure->name);)
             figure++;
     return figure->name && (figure->text || known(figure->number)) ? figure : NULL;
