@@ -6,3 +6,7 @@ CREATE TABLE fact_tags (
     key TEXT NOT NULL, value TEXT NOT NULL,
     UNIQUE (run_id, key)
 );
+
+-- What made the block of a profiler's event.
+ALTER TABLE fact_readings ADD COLUMN operation TEXT;
+ALTER TABLE fact_readings ADD COLUMN caller TEXT;

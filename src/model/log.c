@@ -98,7 +98,7 @@ struct logged_range *log_add_range(struct log *log)
 
 struct reading *log_add_reading(struct log *log)
 {
-    return as_missing(VEC_PUSH(&log->readings, (struct reading){0}), sizeof(struct reading));
+    return ADD_MISSING(&log->readings, struct reading, operation);
 }
 
 struct oom_message *log_add_oom_message(struct log *log)

@@ -111,6 +111,8 @@ struct reading {
     int64_t ooms, retries;
     int64_t address, change_bytes;              /* the block that a profiler event is about */
     int64_t category_bytes[BUILTIN_CATEGORIES]; /* a timeline's own labels */
+    /* What made that block, as the profiler names them: "aten::conv2d", "train.py(47): main". */
+    const char *operation, *caller;
 };
 
 /* An out-of-memory message, or a profiler's [OutOfMemory] event. */

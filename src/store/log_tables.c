@@ -40,13 +40,13 @@ static const struct row_type ranges =
 #undef ROW
 
 #define ROW struct reading
-static const struct row_type readings =
-    ROW_TYPE("fact_readings", STAMP, INTEGER(kind), INTEGER(pid), INTEGER(rank), INTEGER(device),
-             INTEGER(requested_bytes), INTEGER(allocated_bytes), INTEGER(active_bytes),
-             INTEGER(reserved_bytes), INTEGER(unreleasable_bytes), INTEGER(peak_requested_bytes),
-             INTEGER(peak_allocated_bytes), INTEGER(peak_active_bytes),
-             INTEGER(peak_reserved_bytes), INTEGER(precision_bytes), INTEGER(ooms),
-             INTEGER(retries), INTEGER(address), INTEGER(change_bytes), LIST(category_bytes));
+static const struct row_type readings = ROW_TYPE(
+    "fact_readings", STAMP, INTEGER(kind), INTEGER(pid), INTEGER(rank), INTEGER(device),
+    INTEGER(requested_bytes), INTEGER(allocated_bytes), INTEGER(active_bytes),
+    INTEGER(reserved_bytes), INTEGER(unreleasable_bytes), INTEGER(peak_requested_bytes),
+    INTEGER(peak_allocated_bytes), INTEGER(peak_active_bytes), INTEGER(peak_reserved_bytes),
+    INTEGER(precision_bytes), INTEGER(ooms), INTEGER(retries), INTEGER(address),
+    INTEGER(change_bytes), LIST(category_bytes), TEXT(operation), TEXT(caller));
 #undef ROW
 
 #define ROW struct oom_message

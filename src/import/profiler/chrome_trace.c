@@ -7,13 +7,14 @@
 #include "base/map.h"
 #include "import/cuda/activity.h"
 #include "import/import.h"
+#include "import/profiler/origins.h"
 #include "import/profiler/trace_event.h"
 
 /* The values of c10::DeviceType whose memory is the host's. */
 enum { DEVICE_CPU = 0, DEVICE_MKLDNN = 2, DEVICE_IDEEP = 5 };
 
 struct memory_event {
-    int64_t time_ns, position, pid, device;
+    int64_t time_ns, position, pid, thread, device;
     int64_t address, change_bytes, allocated_bytes, reserved_bytes;
     bool is_oom;
 };
@@ -23,6 +24,7 @@ struct trace_reader {
     struct source *source;
     VEC(struct memory_event) events;
     VEC(struct logged_gpu) gpus;
+    struct origins origins;
     struct text string;
     const char *host;
     int64_t base_ns, rank, cuda_version;
@@ -72,6 +74,7 @@ static void read_memory_event(struct trace_reader *reader, struct json_span text
         .time_ns = trace_event_number(text, "\"ts\"", 3),
         .position = (int64_t)reader->events.count,
         .pid = member_up_to(text, "\"pid\"", UINT32_MAX),
+        .thread = trace_event_number(text, "\"tid\"", 0),
         .device = member_up_to(text, "\"Device Id\"", SNAPSHOT_MAX_DEVICES - 1),
         .address = trace_event_number(text, "\"Addr\"", 0),
         .change_bytes = trace_event_number(text, "\"Bytes\"", 0),
@@ -135,6 +138,8 @@ static void read_events(struct trace_reader *reader)
             read_memory_event(reader, text, is_oom);
         else if (is_annotation(text, name))
             read_annotation(reader, text, name);
+        else
+            origins_add_event(&reader->origins, text, name);
     }
 }
 
@@ -256,6 +261,9 @@ static void add_reading(struct trace_reader *reader, const struct memory_event *
     reading->precision_bytes = 1;
     reading->address = event->address;
     reading->change_bytes = event->change_bytes;
+    if (event->change_bytes > 0)
+        origins_add_allocation(&reader->origins, event->thread, event->time_ns,
+                               reader->source->log.readings.count - 1);
 }
 
 static int compare_events(const void *left, const void *right)
@@ -331,6 +339,7 @@ static int read_trace(struct stream *stream, const struct import_options *option
     (void)options;
     (json_peek(&reader.scan) == '[' ? read_events : read_members)(&reader);
     add_events(&reader);
+    origins_finish(&reader.origins, &out->source.log);
     stamp_ranges(&reader);
     /* Events are in no order, so a part of a trace does not give the peak of any stretch of time.
      */
