@@ -49,6 +49,12 @@ static void raise_category_peak(struct digest *digest, const struct replay *repl
         *peak = larger(*peak, replay->category_bytes[category]);
 }
 
+static void start_category_peaks(struct digest *digest, const struct replay *replay)
+{
+    for (int category = 0; category < MAX_CATEGORIES; category++)
+        raise_category_peak(digest, replay, category);
+}
+
 /* Fills the digest's peaks and steps, and gives the event of each named moment. */
 static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
 {
@@ -56,20 +62,26 @@ static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
     struct counters *peak = &digest->peak;
     struct replay replay;
     size_t step = 0;
+    /* Set-up may hold the weights twice, so categories have their peaks in the steps. */
+    int64_t first = digest->steps.count ? digest->steps.items[0].first_event : EVENT_BEFORE;
+    int64_t last = digest->steps.count ? VEC_LAST(&digest->steps)->last_event : EVENT_NEVER;
 
     replay_begin(&replay, trace);
     *peak = replay.bytes;
-    for (int category = 0; category < MAX_CATEGORIES; category++)
-        raise_category_peak(digest, &replay, category);
+    if (first <= 0)
+        start_category_peaks(digest, &replay);
     while (replay_advance(&replay)) {
         const struct event *event = &trace->events.items[replay.event];
+        if (replay.event == first)
+            start_category_peaks(digest, &replay);
         if (event->action == ACTION_ALLOC) {
             raise_peak(&peak->requested, replay.bytes.requested, &events[MOMENT_PEAK],
                        replay.event);
             raise_peak(&peak->allocated, replay.bytes.allocated, &events[MOMENT_PEAK_ALLOCATED],
                        replay.event);
             peak->active = larger(peak->active, replay.bytes.active);
-            raise_category_peak(digest, &replay, trace->blocks.items[event->index].category);
+            if (replay.event > first && replay.event <= last)
+                raise_category_peak(digest, &replay, trace->blocks.items[event->index].category);
         }
         raise_peak(&peak->reserved, replay.bytes.reserved, &events[MOMENT_PEAK_RESERVED],
                    replay.event);

@@ -64,6 +64,11 @@ enum caveat_kind {
     CAVEAT_STATE_BY_SIZE,
     CAVEAT_CACHE_BY_GROWTH,
     CAVEAT_PILES_UP,
+    CAVEAT_FRAMEWORK_BY_SIZE,
+    CAVEAT_DOUBTFUL_INPUTS,
+    CAVEAT_RESIDENT_DATA,
+    CAVEAT_DOUBTFUL_GRADIENTS,
+    CAVEAT_MADE_AROUND_LAYERS,
     CAVEAT_KINDS
 };
 
@@ -78,7 +83,7 @@ struct digest {
     int64_t start_reserved_bytes; /* before the first event */
     struct counters peak;         /* each at its own highest; NO_VALUE without a history */
     struct moment moments[NAMED_MOMENTS];
-    int64_t category_peak_bytes[MAX_CATEGORIES]; /* each at its own highest */
+    int64_t category_peak_bytes[MAX_CATEGORIES]; /* each at its own highest in any step */
     VEC(struct step) steps;
     VEC(struct oom) ooms;
     finding_list findings;

@@ -5,6 +5,8 @@
 #define RECORD_WITH_STACKS                                                                         \
     "call torch.cuda.memory._record_memory_history(stacks=\"python\") before building the model"
 
+#define NAME_THEM "`top --by=category,line` shows the lines that make them, and --rules names them."
+
 static const struct {
     int category;
     const char *text, *hint;
@@ -19,8 +21,9 @@ static const struct {
     [CAVEAT_UNEXPLAINED] = {-1, "Some lasting blocks have no evidence, and may be parameters, "
                                 "gradients or optimizer state: " RECORD_WITH_STACKS
                                 ", and record a whole step."},
-    [CAVEAT_NO_PASS] = {-1, "The snapshot shows no pass, so categories rest on call stacks alone: "
-                            "record with enabled=\"all\" and a large max_entries."},
+    [CAVEAT_NO_PASS] = {-1,
+                        "The snapshot has no forward or backward pass, so categories rest on call "
+                        "stacks alone: record with enabled=\"all\" and a large max_entries."},
     [CAVEAT_NO_FREE_STACKS] = {CATEGORY_GRADIENTS,
                                "No gradient outlives its backward pass, and without the stacks of "
                                "frees they count as temporaries: record with context=\"all\"."},
@@ -38,9 +41,32 @@ static const struct {
                               "parameters'; an averaged or second model would look the same."},
     [CAVEAT_CACHE_BY_GROWTH] =
         {CATEGORY_KV_CACHE,
-         "The KV cache was recognised by its growth from one forward pass to the next."},
+         "The KV cache was recognised as equal blocks that each forward pass keeps for the next."},
     [CAVEAT_PILES_UP] = {CATEGORY_UNKNOWN, "Unknown blocks pile up from step to step.",
                          "`top --at=end` shows the line that makes them."},
+    [CAVEAT_FRAMEWORK_BY_SIZE] =
+        {-1, "The framework's buffers are older than the trace, and were told apart by the ratios "
+             "of their sizes: to be sure, " RECORD_WITH_STACKS "."},
+    [CAVEAT_DOUBTFUL_INPUTS] =
+        {-1,
+         "Large blocks are unknown, as they are made outside the model like inputs, but stay, or "
+         "stand in a training job that shows no parameters. They may be a framework's flat "
+         "buffers, a cache or a data set.",
+         NAME_THEM},
+    [CAVEAT_RESIDENT_DATA] = {CATEGORY_INPUTS,
+                              "Large blocks count as inputs only because the job loads no other "
+                              "batch; they may be weights, state or a cache.",
+                              NAME_THEM},
+    [CAVEAT_DOUBTFUL_GRADIENTS] =
+        {-1,
+         "Blocks that hooks keep after the backward pass are unknown, as they are more than the "
+         "parameters' gradients can be. They may be a framework's buckets.",
+         NAME_THEM},
+    [CAVEAT_MADE_AROUND_LAYERS] =
+        {-1,
+         "Blocks are unknown that the same code makes in the forward pass and in autograd's hooks. "
+         "They may be weights that a framework gathers or loads for each layer.",
+         NAME_THEM},
 };
 
 const char *caveat_text(const struct caveat *caveat, struct result *result)

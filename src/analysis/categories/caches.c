@@ -1,12 +1,17 @@
 /* A key-value cache that no library class names. Each decoding step leaves a set of equal blocks,
- * and the next step replaces it with as many slightly larger ones. */
+ * one or two for each layer, which the next step uses or replaces with slightly larger ones. */
 #include "analysis/categories/rules.h"
+#include "base/hash.h"
 
-static void search(struct labeller *labeller);
+static void search(struct labeller *labeller), search_decoding(struct labeller *labeller);
 
 const struct rule rule_growing_cache = {
     "one of a set that each forward pass replaces with a larger one", CATEGORY_KV_CACHE,
     .search = search, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
+
+const struct rule rule_decoding_cache = {
+    "one of equal blocks that a decoding step keeps for the next", CATEGORY_KV_CACHE,
+    .search = search_decoding, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
 
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
@@ -81,4 +86,34 @@ static void search(struct labeller *labeller)
             for (size_t i = 0; i < COUNT_OF(sets); i++)
                 label_set(&sets[i]);
     }
+}
+
+/* The blocks of one stack, size and pass have one key; 0 for those that cannot be a cache. */
+static uint64_t decoding_key(struct labeller *labeller, const struct block *block)
+{
+    struct lifetime lifetime = lifetime_of(labeller, block);
+
+    if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.born != PHASE_FORWARD ||
+        lifetime.death < lifetime.next_forward)
+        return 0;
+    return hash_mix(hash_mix(block->stack, (uint64_t)block->requested_bytes),
+                    (uint64_t)lifetime.pass_end) |
+           1;
+}
+
+/* Under generate(), what a forward pass keeps is its logits, once, and each layer's cache. */
+static void search_decoding(struct labeller *labeller)
+{
+    struct map counts = {0};
+
+    if (!(labeller->passes->traits & TRAIT_GENERATES))
+        return;
+    VEC_EACH (struct block *, item, &labeller->unlabelled)
+        ++*map_at(&counts, decoding_key(labeller, *item), 0);
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        uint64_t key = decoding_key(labeller, *item);
+        if (key && *map_find(&counts, key) > 1)
+            rule_label(*item, &rule_decoding_cache);
+    }
+    map_release(&counts);
 }

@@ -4,7 +4,8 @@
 
 struct tally {
     bool has_category[MAX_CATEGORIES];
-    int64_t kept_bytes[CAVEAT_KINDS]; /* of the blocks live at the dump, by their rule's caveat */
+    int64_t kept_bytes[CAVEAT_KINDS]; /* live at the dump or the reference event, by their rule's
+                                         caveat */
     int64_t total_kept_bytes;
     bool has_stacks;
 };
@@ -29,7 +30,7 @@ static bool hide(struct digest *digest, const struct tally *tally, unsigned cate
     return hid;
 }
 
-/* Less than 1% of the bytes at the dump would not show in a table. */
+/* Less than 1% of the bytes would not show in a table. */
 static bool matters(const struct tally *tally, enum caveat_kind kind)
 {
     return tally->kept_bytes[kind] > tally->total_kept_bytes / 100;
@@ -63,10 +64,11 @@ static void add_for_missing_evidence(struct trace *trace, const struct passes *p
 void caveats_add(struct trace *trace, const struct passes *passes)
 {
     struct tally tally = {.has_stacks = passes->has_stacks};
+    int32_t event = passes_reference_event(passes);
 
     VEC_EACH (const struct block, block, &trace->blocks) {
         tally.has_category[block->category] = true;
-        if (block->free_event != EVENT_NEVER)
+        if (block->free_event != EVENT_NEVER && !block_is_live(block, event))
             continue;
         tally.total_kept_bytes += block->requested_bytes;
         if (block->rule < rule_count())
@@ -76,6 +78,10 @@ void caveats_add(struct trace *trace, const struct passes *passes)
     if (!trace->blocks.count)
         return;
     add_for_missing_evidence(trace, passes, &tally);
+    if (matters(&tally, CAVEAT_DOUBTFUL_INPUTS))
+        hide(&trace->digest, &tally,
+             OF(PARAMETERS) | OF(GRADIENTS) | OF(OPTIMIZER_STATE) | OF(KV_CACHE) |
+                 OF(COMMUNICATION));
     for (enum caveat_kind kind = CAVEAT_WEIGHTS_BY_LASTING; kind < CAVEAT_KINDS; kind++)
         if (matters(&tally, kind))
             say(&trace->digest, kind);

@@ -29,10 +29,12 @@ static void sweep(struct labeller *labeller, size_t first, size_t end)
     uint64_t by_phase[PHASE_COUNT] = {0}, need_traits = 0; /* sets of rules, a bit for each */
     uint32_t asked_for = 0;
     size_t count = 0;
+    bool has_tests = false;
 
     for (size_t number = first; number < end; number++) {
         const struct rule *rule = rule_table[number];
         asked_for |= rule->traits;
+        has_tests |= rule->phases || rule->traits || rule->test;
         need_traits |= (uint64_t)(rule->traits != 0) << number;
         for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
             if (rule->phases ? rule->phases & (1U << phase) : rule->traits || rule->test)
@@ -41,6 +43,10 @@ static void sweep(struct labeller *labeller, size_t first, size_t end)
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         if (!block_is_unlabelled(*item))
             continue;
+        if (!has_tests) {
+            labeller->unlabelled.items[count++] = *item;
+            continue;
+        }
         struct lifetime lifetime = lifetime_of(labeller, *item);
         uint64_t left =
             by_phase[lifetime.born] & (lifetime.traits & asked_for ? UINT64_MAX : ~need_traits);
@@ -65,8 +71,9 @@ static void start_labelling(struct labeller *labeller)
         VEC_PUSH(&labeller->unlabelled, block);
         if ((passes->facts[block->stack].traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
             passes->facts[block->stack].phase == PHASE_SETUP ||
-            (block->alloc_event < first_pass && block->free_event == EVENT_NEVER))
-            map_at(&labeller->weight_sizes, (uint64_t)block->requested_bytes, 0);
+            (block->alloc_event < first_pass && block->free_event == EVENT_NEVER &&
+             !(passes->facts[block->stack].traits & TRAIT_OPTIMIZER)))
+            ++*map_at(&labeller->weight_sizes, (uint64_t)block->requested_bytes, 0);
     }
 }
 
@@ -84,7 +91,6 @@ void rules_apply(struct trace *trace, const struct passes *passes)
             rule_table[end]->search(&labeller);
         first = end + 1;
     }
-    counterparts_lend_categories(&labeller);
     VEC_RELEASE(&labeller.counterparts);
     VEC_RELEASE(&labeller.unlabelled);
     map_release(&labeller.weight_sizes);

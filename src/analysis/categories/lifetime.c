@@ -99,6 +99,7 @@ struct lifetime lifetime_of(struct labeller *labeller, const struct block *block
     bool is_familiar = facts->traits & FAMILIAR_TRAITS;
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
 
+    lifetime.facts = facts;
     lifetime.traits = facts->traits;
     place_among_passes(labeller, &lifetime);
     /* Setup code and other threads may run while a pass lasts, and are no part of it. */

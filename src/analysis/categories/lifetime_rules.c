@@ -10,7 +10,7 @@ static uint32_t traits_at_free(const struct lifetime *lifetime)
 
 static bool has_weight_size(const struct lifetime *lifetime)
 {
-    return map_find(&lifetime->labeller->weight_sizes, (uint64_t)lifetime->block->requested_bytes);
+    return weights_of_size(lifetime->labeller, lifetime->block->requested_bytes) > 0;
 }
 
 static bool is_workspace_by_frames(const struct lifetime *lifetime)

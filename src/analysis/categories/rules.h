@@ -21,7 +21,7 @@ struct labeller {
     struct trace *trace;
     const struct passes *passes;
     block_list unlabelled;   /* the traced ones in order of birth */
-    struct map weight_sizes; /* the sizes that a parameter may have */
+    struct map weight_sizes; /* from a size to how many parameters may have it */
     VEC(struct counterpart) counterparts;
     int64_t matched_weight_bytes;          /* of the parameters that were found by their sizes */
     size_t passes_begun, recomputes_begun; /* at the birth last asked about, to spare a search */
@@ -32,8 +32,9 @@ struct lifetime {
     const struct labeller *labeller;
     const struct passes *passes;
     const struct block *block;
-    int32_t birth, death;    /* its events; a block is live at the dump if `death` is EVENT_NEVER */
-    uint32_t traits;         /* of the stack that made it */
+    int32_t birth, death; /* its events; a block is live at the dump if `death` is EVENT_NEVER */
+    const struct stack_facts *facts; /* of the stack that made it */
+    uint32_t traits;                 /* likewise */
     enum phase born;         /* PHASE_BETWEEN in plain code; PHASE_UNKNOWN without evidence */
     const struct pass *pass; /* that it was born in; else NULL */
     const struct pass *before, *after; /* the nearest other passes; else NULL */
@@ -56,6 +57,7 @@ struct rule {
     bool (*test)(const struct lifetime *lifetime);
     void (*search)(struct labeller *labeller);
     bool is_weak;
+    bool is_certain;         /* so that plausibility.c leaves its labels alone */
     enum caveat_kind caveat; /* for when its blocks are many */
 };
 
@@ -85,6 +87,13 @@ static inline bool block_is_weight(const struct block *block)
 {
     return block->category == CATEGORY_PARAMETERS &&
            !(rule_table[block->rule]->traits & TRAIT_GATHERS_WEIGHTS);
+}
+
+static inline int64_t weights_of_size(const struct labeller *labeller, int64_t bytes)
+{
+    const int64_t *count = map_find(&labeller->weight_sizes, (uint64_t)bytes);
+
+    return count ? *count : 0;
 }
 
 void counterparts_lend_categories(struct labeller *labeller);

@@ -17,6 +17,24 @@ const struct pass *pass_at(const pass_list *list, int32_t event)
     return begun && event <= list->items[begun - 1].last ? &list->items[begun - 1] : NULL;
 }
 
+const struct pass *passes_last(const struct passes *passes, enum phase phase)
+{
+    for (size_t i = passes->list.count; i-- > 0;)
+        if (passes->list.items[i].phase == phase)
+            return &passes->list.items[i];
+    return NULL;
+}
+
+int32_t passes_reference_event(const struct passes *passes)
+{
+    const struct pass *backward = passes_last(passes, PHASE_BACKWARD);
+    const struct pass *forward = passes_last(passes, PHASE_FORWARD);
+
+    if (backward)
+        return backward->first;
+    return forward ? forward->last : (int32_t)passes->trace->events.count - 1;
+}
+
 static void find_kind_of_stacks(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
@@ -45,7 +63,11 @@ struct scan {
     int32_t oom;              /* in the open pass, with no allocation since; else -1 */
     bool in_recompute;
     bool awaits_autograd; /* a forward pass has called autograd.grad */
-    size_t requests;      /* of the open pass, besides root gradients */
+    /* A script may call layers one by one, with functions of torch.nn between them. Their pass
+     * lasts until its first layer comes again. */
+    uint32_t first_layer; /* its caller; 0 in any other pass */
+    bool has_left_first_layer;
+    size_t requests; /* of the open pass, besides root gradients */
 };
 
 static void close_pass(struct scan *scan)
@@ -67,6 +89,10 @@ static bool continues_pass(const struct scan *scan, const struct stack_facts *fa
 {
     if (scan->awaits_autograd && facts->thread == THREAD_AUTOGRAD)
         return true;
+    if (scan->first_layer && facts->is_lone_layer)
+        return facts->caller != scan->first_layer || !scan->has_left_first_layer;
+    if (scan->first_layer && facts->phase == PHASE_BETWEEN)
+        return (facts->traits & (TRAIT_LAYER | TRAIT_LOSS)) == TRAIT_LAYER;
     if (scan->open.phase == PHASE_BACKWARD)
         return facts->phase == PHASE_BACKWARD || facts->phase == PHASE_RECOMPUTE;
     return facts->phase == scan->open.phase &&
@@ -90,9 +116,11 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
         scan->open.first = event;
         scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
         scan->root = is_root ? block : NULL;
+        scan->first_layer = facts->is_lone_layer ? facts->caller : 0;
     }
     scan->open.last = event;
     scan->open.caller = facts->caller ? facts->caller : scan->open.caller;
+    scan->has_left_first_layer |= facts->caller != scan->first_layer;
     scan->oom = block ? -1 : event;
     scan->requests += !is_root;
     if (scan->open.phase != PHASE_BACKWARD) {
@@ -120,6 +148,8 @@ static void see_free(struct scan *scan, int32_t event, const struct stack_facts 
         scan->in_recompute &= facts->phase == PHASE_RECOMPUTE;
         if (scan->in_recompute && scan->oom < 0)
             VEC_LAST(&scan->passes->recomputes)->last = event;
+    } else if (scan->first_layer) {
+        scan->has_left_first_layer = true;
     } else if (facts->thread == THREAD_MAIN) {
         close_pass(scan);
     }
@@ -300,8 +330,11 @@ static void link_passes(pass_list *list)
 void passes_find(struct passes *passes, const struct trace *trace)
 {
     *passes = (struct passes){.trace = trace, .facts = frames_classify(&trace->snapshot->stacks)};
-    for (size_t i = 0; i < stacks_count(&trace->snapshot->stacks); i++)
+    for (size_t i = 0; i < stacks_count(&trace->snapshot->stacks); i++) {
         passes->traits |= passes->facts[i].traits;
+        if (passes->facts[i].layout > passes->layout)
+            passes->layout = passes->facts[i].layout;
+    }
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);

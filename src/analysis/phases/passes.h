@@ -29,6 +29,7 @@ struct passes {
     const struct trace *trace;
     struct stack_facts *facts; /* by stack */
     uint32_t traits;           /* of all the process's stacks together */
+    enum layout layout;        /* likewise */
     bool has_stacks;           /* allocations have stacks, and those are PyTorch's */
     bool has_free_stacks;      /* frees have their own */
     bool has_backward;
@@ -58,6 +59,12 @@ static inline bool pass_is(const struct pass *pass, enum phase phase)
 {
     return pass && pass->phase == phase;
 }
+
+/* NULL if there is none. */
+const struct pass *passes_last(const struct passes *passes, enum phase phase);
+/* An event at which a step holds about the most: where the last backward pass begins, else where
+ * the last forward pass ends, else the trace's last. */
+int32_t passes_reference_event(const struct passes *passes);
 
 /* NULL between passes. */
 const struct pass *pass_at(const pass_list *list, int32_t event);

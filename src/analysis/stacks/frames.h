@@ -35,11 +35,25 @@ enum trait {
     TRAIT_WORKSPACE = 1 << 23,
     TRAIT_DROPS_WORKSPACES = 1 << 24,
     TRAIT_GRAD_CALL = 1 << 25, /* autograd.grad, which returns gradients and stores none */
+    TRAIT_LAYER = 1 << 27,     /* a layer or function of torch.nn */
+    TRAIT_GENERATES = 1 << 28,
     TRAIT_HOOK = 1 << 26, /* of stacks only: Python code that autograd calls beside operations */
 };
 
 /* Those that show a stack to be PyTorch's, and not converted from some other tool's. */
 #define FAMILIAR_TRAITS (~(uint32_t)(TRAIT_PYTHON | TRAIT_NATIVE | TRAIT_HOOK))
+
+/* How a framework keeps what lasts. It tells blocks apart whose stacks the recording lacks. Where a
+ * process shows several, the last of this list counts. */
+enum layout {
+    LAYOUT_TENSORS,        /* a block for each weight, gradient and moment */
+    LAYOUT_BUCKETS,        /* the same, and buckets that hold each gradient once more */
+    LAYOUT_PAGED_CACHE,    /* a block for each weight, and equal ones for the layers' caches */
+    LAYOUT_FLAT_GRADIENTS, /* the weights too, or not; state for each tensor */
+    LAYOUT_FLAT_WEIGHTS,   /* for each parameter group, with flat shards of state */
+    LAYOUT_FLAT_BOTH,      /* the same, and flat gradients */
+    LAYOUT_FLAT_SHARDS,    /* of weights, gradients and state, and a bucket */
+};
 
 enum thread {
     THREAD_MAIN, /* the one that runs the passes */
@@ -52,6 +66,11 @@ struct stack_facts {
     uint32_t caller;  /* of a forward pass: a hash of what called the model; 0 matches any */
     enum phase phase; /* PHASE_BETWEEN for plain code */
     enum thread thread;
+    enum layout layout;
+    uint32_t innermost;                /* its innermost Python frame, if it has TRAIT_PYTHON */
+    bool is_lone_layer;                /* a forward pass of one layer, which a script calls */
+    const struct known_frame *buffers; /* see known_frames.h; else NULL */
+    int64_t buffer_line;               /* in the function of `buffers` */
 };
 
 /* By stack number; the caller frees it. The empty stack reads as autograd's, which is right only

@@ -72,6 +72,16 @@ static bool may_hold_copies(const block_list *blocks)
     return may;
 }
 
+/* Whether they come to once or twice the weights, give or take 3%, as flat gradients do. */
+static bool may_hold_gradients(const struct labeller *labeller, const block_list *blocks)
+{
+    int64_t bytes = 0, weights = labeller->matched_weight_bytes;
+
+    VEC_EACH (struct block *const, item, blocks)
+        bytes += (*item)->requested_bytes;
+    return smaller(llabs(bytes - weights), llabs(bytes / 2 - weights)) < weights / 30;
+}
+
 static bool has_any_stack(const struct labeller *labeller)
 {
     VEC_EACH (const struct block, block, &labeller->trace->blocks)
@@ -86,11 +96,11 @@ static bool frameless_are_weights(const struct labeller *labeller, const block_l
     const struct passes *passes = labeller->passes;
 
     if (labeller->matched_weight_bytes)
-        return true;
-    if (!has_any_stack(labeller))
+        return !may_hold_gradients(labeller, frameless);
+    /* A job that trains has gradients and state too, and one that serves has a cache. */
+    if (!has_any_stack(labeller) || passes->has_backward || passes->layout == LAYOUT_PAGED_CACHE)
         return false;
-    bool only_infers = passes->list.count && !passes->has_backward && !passes->optimizer_name;
-    return only_infers || !may_hold_copies(frameless);
+    return (passes->list.count && !passes->optimizer_name) || !may_hold_copies(frameless);
 }
 
 static void search_weights(struct labeller *labeller)

@@ -74,6 +74,9 @@ static const struct block *find_counterpart(const struct search *search,
             continue;
         const struct block *traced = &blocks[*index];
         int64_t bytes = lifetime->block->requested_bytes;
+        if (traced->category == CATEGORY_TEMPORARIES && lifetime->death > lifetime->after->last &&
+            lifetime_death_phase(lifetime) != PHASE_BETWEEN)
+            continue; /* what lived through a pass is no pass's scratch */
         if (match == SAME_DEATH && llabs(traced->requested_bytes - bytes) > bytes / 2)
             continue;
         if (match == SAME_SIZE &&

@@ -1,5 +1,7 @@
 #include "analysis/categories/fallback/size_set.h"
 
+#include <string.h>
+
 int64_t size_set_count(const struct size_set *set, int64_t bytes)
 {
     const int64_t *at = map_find(&set->index, (uint64_t)bytes);
@@ -33,4 +35,13 @@ void size_set_release(struct size_set *set)
     VEC_RELEASE(&set->sizes);
     map_release(&set->index);
     *set = (struct size_set){0};
+}
+
+int state_copies_of(const struct passes *passes)
+{
+    const char *name = passes->optimizer_name ? passes->optimizer_name : "";
+
+    if (strstr(name, "SGD.") || strstr(name, "Lion.") || strstr(name, "Adagrad."))
+        return 1;
+    return strstr(name, "Adam.") || strstr(name, "AdamW.") ? 2 : 3;
 }

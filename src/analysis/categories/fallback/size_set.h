@@ -21,4 +21,7 @@ struct size_set size_set_of_unlabelled(const block_list *blocks);
 /* Leaves it empty. */
 void size_set_release(struct size_set *set);
 
+/* How many tensors the optimizer keeps for each weight: at most this many, if it is not known. */
+int state_copies_of(const struct passes *passes);
+
 #endif

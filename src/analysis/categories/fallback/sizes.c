@@ -3,8 +3,6 @@
  * The first copy is the parameters, unless stacks found those; further ones are state. */
 #include "analysis/categories/rules.h"
 
-#include <string.h>
-
 #include "analysis/categories/fallback/size_set.h"
 
 enum {
@@ -118,6 +116,9 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
         if (votes[copies])
             size_set_add(&matcher->shapes, size->bytes,
                          smaller(size->count / copies, size_set_count(&made, size->bytes)));
+    /* What explains less than half of the blocks is chance: a framework's master weights, say. */
+    if (matcher->shapes.bytes * copies * 2 < lasting->bytes)
+        size_set_release(&matcher->shapes);
     matcher->is_guess = true;
     size_set_release(&made);
 }
@@ -271,15 +272,6 @@ static void match_group(struct matcher *matcher, const block_list *group, int32_
         take_further_copies(matcher, group);
 }
 
-static int state_copies_of(const char *optimizer_name)
-{
-    if (optimizer_name && strstr(optimizer_name, "#SGD."))
-        return 1;
-    if (optimizer_name && (strstr(optimizer_name, "#Adam.") || strstr(optimizer_name, "#AdamW.")))
-        return 2;
-    return 3;
-}
-
 static bool is_candidate(const struct lifetime *lifetime)
 {
     if (lifetime->pass)
@@ -316,7 +308,7 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
                                !matcher->steps_in_backward &&
                                matcher->labeller->trace->digest.history != HISTORY_WHOLE;
-    matcher->state_copies = state_copies_of(matcher->labeller->passes->optimizer_name);
+    matcher->state_copies = state_copies_of(matcher->labeller->passes);
     if (state_bytes * 2 > matcher->shapes.bytes ||
         (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
         matcher->state_copies = 0;
@@ -338,6 +330,8 @@ static void search(struct labeller *labeller)
     block_list group = {0}, later = {0};
     const struct pass *after = NULL;
 
+    if (labeller->passes->layout >= LAYOUT_FLAT_GRADIENTS) /* flat_sizes.c knows better */
+        return;
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
         if (is_candidate(&lifetime))

@@ -1,0 +1,210 @@
+#include "analysis/stacks/known_frames.h"
+
+#include <string.h>
+
+#include "base/source_path.h"
+
+#define BUFFER(what, which) .fit = (which), .category = CATEGORY_##what
+
+#define DEEPSPEED "deepspeed/runtime/"
+#define BF16 DEEPSPEED "bf16_optimizer.py"
+#define ZERO_2 DEEPSPEED "zero/stage_1_and_2.py"
+#define ZERO_3 DEEPSPEED "zero/stage3.py"
+#define PARTITION DEEPSPEED "zero/partition_parameters.py"
+#define MEGATRON "megatron/core/"
+
+static const struct known_frame python_frames[] = {
+    {"", "<module>", .traits = TRAIT_MAIN_ROOT},
+    {"", "_run_module_as_main", .traits = TRAIT_MAIN_ROOT},
+    {"", "_bootstrap", .traits = TRAIT_THREAD_ROOT},
+    {"torch/autograd/function.py", "apply", .traits = TRAIT_AUTOGRAD_ROOT},
+    {"torch/utils/checkpoint.py", "unpack_hook", .traits = TRAIT_AUTOGRAD_ROOT},
+
+    {"torch/nn/modules/module.py", "_call_impl", .traits = TRAIT_MODULE_CALL},
+    {"torch/nn/modules/module.py", "_wrapped_call_impl", .traits = TRAIT_MODULE_CALL},
+    {"torch/_dynamo/eval_frame.py", "compile_wrapper", .traits = TRAIT_MODULE_CALL},
+    {"", "forward", .traits = TRAIT_MODULE_CALL},
+    {"torch/nn/modules/", "forward", .traits = TRAIT_LAYER},
+    {"torch/nn/functional.py", NULL, .traits = TRAIT_LAYER},
+    {"torch/nn/functional.py", "cross_entropy", .traits = TRAIT_LOSS},
+    {"torch/nn/functional.py", "mse_loss", .traits = TRAIT_LOSS},
+    {"torch/nn/modules/loss.py", "forward", .traits = TRAIT_LOSS},
+    {"torch/nn/parallel/parallel_apply.py", "_worker",
+     .traits = TRAIT_REPLICA_THREAD | TRAIT_MODULE_CALL},
+
+    {"torch/autograd/__init__.py", "backward", .traits = TRAIT_BACKWARD_CALL},
+    {"torch/autograd/__init__.py", "grad", .traits = TRAIT_BACKWARD_CALL | TRAIT_GRAD_CALL},
+    {"torch/autograd/__init__.py", "_make_grads", .traits = TRAIT_ROOT_GRADIENT},
+    {"torch/_functorch/", "backward", .traits = TRAIT_COMPILED_BACKWARD},
+    {"torch/utils/checkpoint.py", "recompute_fn", .traits = TRAIT_RECOMPUTE},
+    {"torch/utils/checkpoint.py", "backward", .traits = TRAIT_RECOMPUTE},
+
+    {"torch/optim/", NULL, .traits = TRAIT_OPTIMIZER},
+    {"torch/optim/", "step", .traits = TRAIT_STEP},
+    {"torch/optim/optimizer.py", "wrapper", .traits = TRAIT_STEP},
+    {"torch/optim/adam", "adam", .traits = TRAIT_UPDATE_FORMULA},
+    {"torch/optim/adam", "adamw", .traits = TRAIT_UPDATE_FORMULA},
+
+    {"torch/nn/modules/module.py", "_apply", TRAIT_MOVES_WEIGHTS, BUFFER(GRADIENTS, KEPT_AGAIN)},
+    {"torch/nn/modules/rnn.py", "flatten_parameters", .traits = TRAIT_MOVES_WEIGHTS},
+    {"torch/nn/parameter.py", "materialize", .traits = TRAIT_MOVES_WEIGHTS},
+    {"torch/nn/parameter.py", "__deepcopy__", .traits = TRAIT_MOVES_WEIGHTS},
+    {"accelerate/utils/modeling.py", "set_module_tensor_to_device", .traits = TRAIT_MOVES_WEIGHTS},
+    {"torch/nn/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {"torch/nn/modules/module.py", "load_state_dict", .traits = TRAIT_BUILDS_MODEL},
+    {"torch/_tensor.py", "__deepcopy__", .traits = TRAIT_BUILDS_MODEL},
+    {"torch/serialization.py", "load", .traits = TRAIT_BUILDS_MODEL},
+    {"torch/jit/_serialization.py", "load", .traits = TRAIT_BUILDS_MODEL},
+    {"torch/distributed/fsdp/", NULL, .traits = TRAIT_BUILDS_MODEL},
+    {"torch/distributed/_composable/fsdp/", NULL, .traits = TRAIT_BUILDS_MODEL},
+    {"torch/distributed/tensor/parallel/api.py", "parallelize_module",
+     .traits = TRAIT_BUILDS_MODEL},
+    {"torchvision/models/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {"timm/models/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {"transformers/models/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {"transformers/core_model_loading.py", NULL, .traits = TRAIT_BUILDS_MODEL},
+    {"peft/", "inject_adapter", .traits = TRAIT_BUILDS_MODEL},
+    {"peft/", "cast_adapter_dtype", .traits = TRAIT_BUILDS_MODEL},
+    {"peft/", "prepare_model_for_kbit_training", .traits = TRAIT_BUILDS_MODEL},
+    {"safetensors/", "load_file", .traits = TRAIT_BUILDS_MODEL},
+    {"", "from_pretrained", .traits = TRAIT_BUILDS_MODEL},
+
+    {"torch/nn/parallel/replicate.py", "replicate", .traits = TRAIT_GATHERS_WEIGHTS},
+    {"torch/distributed/", "alloc_storage", .traits = TRAIT_GATHERS_WEIGHTS},
+    {"torch/distributed/", "init_all_gather_outputs", .traits = TRAIT_GATHERS_WEIGHTS},
+    {"torch/distributed/", "_alloc_padded_unsharded_flat_param", .traits = TRAIT_GATHERS_WEIGHTS},
+    {"torch/nn/parallel/distributed.py", NULL, TRAIT_DDP, .layout = LAYOUT_BUCKETS},
+    {"torch/nn/parallel/distributed.py", "_ddp_init_helper", .traits = TRAIT_BUCKETS},
+    {"torch/nn/parallel/distributed.py", "_pre_forward", .traits = TRAIT_BUCKETS},
+    {"torch/distributed/", "foreach_all_gather", .traits = TRAIT_COLLECTIVE},
+    {"torch/distributed/", "foreach_reduce", .traits = TRAIT_COLLECTIVE},
+    {"torch/distributed/", "_reduce_grad", .traits = TRAIT_COLLECTIVE},
+
+    {"transformers/cache_utils.py", NULL, .traits = TRAIT_KV_CACHE},
+    {"transformers/generation/", "generate", .traits = TRAIT_GENERATES},
+    {"torch/_inductor/", "clear_cublass_cache", .traits = TRAIT_DROPS_WORKSPACES},
+
+    /* DeepSpeed. Without ZeRO, or at stage 1 with 32-bit gradients, its own optimizers for 16 bits
+     * keep the flat buffers. */
+    {DEEPSPEED "engine.py", "_configure_optimizer", .traits = TRAIT_OPTIMIZER},
+    {DEEPSPEED "engine.py", "_take_model_step", .traits = TRAIT_OPTIMIZER | TRAIT_STEP},
+    {DEEPSPEED "fp16/fused_optimizer.py", NULL, .layout = LAYOUT_FLAT_WEIGHTS},
+    {DEEPSPEED "fp16/fused_optimizer.py", "__init__", BUFFER(PARAMETERS, KEPT_FIRST)},
+    {BF16, NULL, .layout = LAYOUT_FLAT_BOTH},
+    {BF16, "_setup_for_real_optimizer", BUFFER(PARAMETERS, KEPT_FIRST)},
+    {BF16, "_setup_for_real_optimizer", BUFFER(GRADIENTS, KEPT_LAST)},
+
+    /* ZeRO 1 and 2: flat weights, then a master shard or, with offloading, a transfer buffer. */
+    {ZERO_2, NULL, .layout = LAYOUT_FLAT_WEIGHTS},
+    {ZERO_2, "__init__", BUFFER(OPTIMIZER_STATE, KEPT_AS_SHARD)},
+    {ZERO_2, "__init__", BUFFER(COMMUNICATION, KEPT_LAST)},
+    {ZERO_2, "__init__", BUFFER(PARAMETERS, KEPT)},
+    {ZERO_2, "setup_buckets", BUFFER(COMMUNICATION, MADE_DIRECTLY)},
+    {ZERO_2, "backward", BUFFER(COMMUNICATION, MADE_DIRECTLY)},
+    {ZERO_2, "reduce_gradients", BUFFER(COMMUNICATION, MADE_DIRECTLY)},
+    {ZERO_2, "copy_grads_in_partition", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+    {ZERO_2, "get_flat_partition", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+    {ZERO_2, "get_all_grad_tensors", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+    {ZERO_2, "fill_grad_accum_attribute", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+    {ZERO_2, "_fill_param_grad_accum_attribute", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+
+    /* ZeRO 3: shards of the weights, then a bucket and the gradients' shards. Offloading may take
+     * either kind of shard away. */
+    {ZERO_3, NULL, .layout = LAYOUT_FLAT_SHARDS},
+    {ZERO_3, "_create_fp16_partitions_with_defragmentation", BUFFER(PARAMETERS, KEPT)},
+    {ZERO_3, "_create_fp32_partitions", BUFFER(OPTIMIZER_STATE, KEPT)},
+    {ZERO_3, "initialize_optimizer_states", BUFFER(OPTIMIZER_STATE, KEPT)},
+    {ZERO_3, "_setup_for_real_optimizer", BUFFER(GRADIENTS, KEPT_LAST)},
+    {ZERO_3, "_setup_for_real_optimizer", BUFFER(GRADIENTS, KEPT_LIKE_WEIGHTS)},
+    {ZERO_3, "_setup_for_real_optimizer", BUFFER(COMMUNICATION, KEPT)},
+    {PARTITION, "_partition_param", BUFFER(PARAMETERS, KEPT)},
+    {PARTITION, "_partition_param_sec", .traits = TRAIT_GATHERS_WEIGHTS},
+    {PARTITION, "_post_init_method", .traits = TRAIT_BUILDS_MODEL},
+    {PARTITION, "all_gather", .traits = TRAIT_GATHERS_WEIGHTS},
+    {PARTITION, "all_gather_coalesced", .traits = TRAIT_GATHERS_WEIGHTS},
+    {PARTITION, "wait", .traits = TRAIT_GATHERS_WEIGHTS},
+    {PARTITION, "_all_gather_dtype", BUFFER(COMMUNICATION, MADE_DIRECTLY)},
+    {DEEPSPEED "comm/coalesced_collectives.py", "reduce_scatter_coalesced",
+     BUFFER(COMMUNICATION, MADE_DIRECTLY)},
+
+    /* Megatron-Core. The weights are flat only under its distributed optimizer. */
+    {MEGATRON, NULL, .layout = LAYOUT_FLAT_GRADIENTS},
+    {MEGATRON "models/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {MEGATRON "transformer/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {MEGATRON "tensor_parallel/layers.py", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {MEGATRON "distributed/param_and_grad_buffer.py", "__init__",
+     BUFFER(PARAMETERS, KEPT_BEFORE_LARGER)},
+    {MEGATRON "distributed/param_and_grad_buffer.py", "__init__", BUFFER(GRADIENTS, KEPT)},
+    {MEGATRON "optimizer/", NULL, .traits = TRAIT_OPTIMIZER},
+    {MEGATRON "optimizer/", "step", .traits = TRAIT_STEP},
+    {MEGATRON "optimizer/", "_copy_model_grads_to_main_grads", BUFFER(GRADIENTS, MADE_DIRECTLY)},
+    {MEGATRON "pipeline_parallel/schedules.py", "custom_backward",
+     .traits = TRAIT_BACKWARD_CALL | TRAIT_ROOT_GRADIENT},
+    {MEGATRON "tensor_parallel/random.py", "backward", .traits = TRAIT_RECOMPUTE},
+    {"transformer_engine/pytorch/module/", "__init__", .traits = TRAIT_BUILDS_MODEL},
+    {"transformer_engine/", "get_workspace", .traits = TRAIT_WORKSPACE},
+
+    /* vLLM. */
+    {"vllm/model_executor/", NULL, .layout = LAYOUT_PAGED_CACHE},
+    {"vllm/v1/worker/", NULL, .layout = LAYOUT_PAGED_CACHE},
+    {"vllm/model_executor/model_loader/", NULL, .traits = TRAIT_BUILDS_MODEL},
+    {"vllm/model_executor/layers/", "create_weights", .traits = TRAIT_BUILDS_MODEL},
+    {"vllm/", "_allocate_kv_cache", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "_allocate_kv_cache_tensors", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "initialize_kv_cache_tensors", .traits = TRAIT_KV_CACHE},
+};
+
+/* Here `function` is any part of the name, which comes with its signature. */
+static const struct known_frame native_frames[] = {
+    {"", "autograd::Engine::thread_", .traits = TRAIT_ENGINE},
+    {"", "setWorkspaceForHandle", .traits = TRAIT_WORKSPACE},
+    {"", "getCurrentCUDABlasHandle", .traits = TRAIT_WORKSPACE},
+    {"", "getCUDABlasLtWorkspace", .traits = TRAIT_WORKSPACE},
+    {"", "Reducer::initialize_buckets", .traits = TRAIT_BUCKETS},
+};
+
+/* Frameworks often run from a checkout, so their package may start at any folder. PyTorch's is left
+ * to source_path_short, which tells it from a user's folder of that name. */
+static bool is_in(const char *file, const char *start)
+{
+    if (starts_with(file, start))
+        return true;
+    const char *at = starts_with(start, "torch/") ? NULL : strstr(file, start);
+    return at && at[-1] == '/';
+}
+
+struct frame_facts known_frames_match(const struct frame *frame, struct text *scratch)
+{
+    struct frame_facts facts = {.traits = frame_is_python(frame) ? TRAIT_PYTHON : TRAIT_NATIVE};
+
+    if (facts.traits == TRAIT_NATIVE) {
+        for (size_t i = 0; i < COUNT_OF(native_frames); i++)
+            if (strstr(frame->function, native_frames[i].function))
+                facts.traits |= native_frames[i].traits;
+        return facts;
+    }
+    const char *file = source_path_short(source_path_clean(frame->file, scratch));
+    if (starts_with(file, "torch/optim/swa_utils.py")) /* an averaged model is no optimizer */
+        return facts;
+    for (size_t i = 0; i < COUNT_OF(python_frames); i++) {
+        const struct known_frame *row = &python_frames[i];
+        if ((row->function && !same_string(frame->function, row->function)) ||
+            !is_in(file, row->file))
+            continue;
+        facts.traits |= row->traits;
+        facts.layout = row->layout ? row->layout : facts.layout;
+        if (row->fit && !facts.buffers)
+            facts.buffers = row;
+    }
+    return facts;
+}
+
+const struct known_frame *known_frames_next_buffer(const struct known_frame *row)
+{
+    const struct known_frame *next = row + 1;
+
+    return next < python_frames + COUNT_OF(python_frames) && next->fit &&
+                   same_string(next->file, row->file) && same_string(next->function, row->function)
+               ? next
+               : NULL;
+}
