@@ -20,8 +20,8 @@ static const struct {
     const char *name;
     uint32_t colour;
 } measures[] = {
-    {"reserved", 0x858585}, {"gpu_used", 0xcc3388},  {"process", 0x339944},
-    {"cuda", 0x8866dd},     {"allocated", 0x4477aa}, {"requested", 0x999933},
+    {"reserved", 0x858585},  {"gpu_used", 0xcc3388},  {"process", 0x339944}, {"cuda", 0x8866dd},
+    {"allocated", 0x4477aa}, {"requested", 0x999933}, {"limit", 0xe03c31},
 };
 
 static uint32_t palette_category(int category)

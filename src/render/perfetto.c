@@ -58,9 +58,10 @@ static void put_labels(struct tracks *tracks, const struct strip *strip)
 
     put_name(tracks, "thread_name", thread, strip->column->title);
     VEC_EACH (const size_t, point, &strip->points) {
-        begin_event(tracks, strip->is_mark ? 'i' : 'B',
-                    view_cell(tracks->series->view, chart->rows.items[*point], strip->column),
-                    thread, *point);
+        const char *label = series_label(tracks->series, chart, strip, *point);
+        if (!label)
+            continue;
+        begin_event(tracks, strip->is_mark ? 'i' : 'B', label, thread, *point);
         writer_puts(&tracks->writer, "}");
         if (strip->is_mark)
             continue;

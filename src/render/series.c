@@ -21,25 +21,40 @@ static void label_row(const struct view *view, size_t row, struct text *label)
     }
 }
 
+struct curve series_curve(const struct view *view, const struct chart *chart,
+                          const struct view_column *column)
+{
+    struct curve curve = {column, column->about->hints & IS_LINE, SIZE_MAX, 0};
+
+    for (size_t i = 0; i < chart->rows.count; i++) {
+        if (isnan(view_number(view, chart->rows.items[i], column)))
+            continue;
+        curve.first = curve.first < i ? curve.first : i;
+        curve.last = i;
+    }
+    return curve;
+}
+
 static void find_curves(const struct view *view, struct chart *chart, enum column_hint hint)
 {
     VEC_EACH (const struct view_column, column, &view->columns) {
-        struct curve curve = {column, hint == IS_LINE, SIZE_MAX, 0};
         bool shows = false;
-        for (size_t i = 0; column->about->hints & hint && i < chart->rows.count; i++) {
-            double value = view_number(view, chart->rows.items[i], column);
-            if (isnan(value))
-                continue;
-            curve.first = curve.first < i ? curve.first : i;
-            curve.last = i;
-            shows |= curve.is_line || value > 0;
-        }
+        for (size_t i = 0; column->about->hints & hint && !shows && i < chart->rows.count; i++)
+            shows = view_number(view, chart->rows.items[i], column) > (hint == IS_LINE ? -1 : 0);
         if (shows)
-            VEC_PUSH(&chart->curves, curve);
+            VEC_PUSH(&chart->curves, series_curve(view, chart, column));
     }
 }
 
-/* Rows of other sources leave a band as it is. */
+static bool is_from_log(const struct view *view, size_t row)
+{
+    VEC_EACH (const struct view_column, column, &view->columns)
+        if (column->about->hints & IS_SAMPLED && !isnan(view_number(view, row, column)))
+            return true;
+    return false;
+}
+
+/* A null ends a band, but the rows of a log leave it as it is. */
 static void find_strip(const struct view *view, struct chart *chart,
                        const struct view_column *column)
 {
@@ -48,8 +63,9 @@ static void find_strip(const struct view *view, struct chart *chart,
 
     for (size_t point = 0; point < chart->rows.count; point++) {
         size_t row = chart->rows.items[point];
-        int64_t value = table_cell(view->table, row, column->index).integer;
-        if (table_cell_is_null(view->table, row, column->index))
+        bool is_null = table_cell_is_null(view->table, row, column->index);
+        int64_t value = is_null ? NO_VALUE : table_cell(view->table, row, column->index).integer;
+        if (is_null && (strip.is_mark || !known(before) || is_from_log(view, row)))
             continue;
         if (value != before || strip.is_mark)
             VEC_PUSH(&strip.points, point);
@@ -60,16 +76,25 @@ static void find_strip(const struct view *view, struct chart *chart,
         VEC_PUSH(&chart->strips, strip);
 }
 
+/* People need not see it. One that the table lacks is a column of text, which has no figures. */
+static struct view_column column_hinted(const struct table *table, enum column_hint hint)
+{
+    static const struct column none = {.type = COLUMN_TEXT};
+    int index = table_column_hinted(table, hint);
+
+    return index < 0 ? (struct view_column){.about = &none}
+                     : (struct view_column){(size_t)index, .about = &table->columns.items[index]};
+}
+
 void series_open(struct series *series, const struct view *view)
 {
-    int axis = table_column_hinted(view->table, IS_AXIS);
     struct text label = {0};
 
-    *series = (struct series){.view = view};
-    if (axis < 0)
+    *series = (struct series){view, column_hinted(view->table, IS_AXIS),
+                              .events = column_hinted(view->table, IS_EVENT),
+                              .refused = column_hinted(view->table, IS_REFUSED)};
+    if (!view_is_figure(&series->axis))
         return;
-    series->axis.index = (size_t)axis;
-    series->axis.about = &view->table->columns.items[axis];
     series->in_seconds = ends_with(series->axis.about->name, "_s");
     series->axis.title = series->in_seconds ? "seconds" : series->axis.about->title;
     series->axis.title = series->axis.title ? series->axis.title : series->axis.about->name;
@@ -104,6 +129,16 @@ void series_close(struct series *series)
     }
     VEC_RELEASE(&series->charts);
     intern_release(&series->labels);
+}
+
+const char *series_label(const struct series *series, const struct chart *chart,
+                         const struct strip *strip, size_t point)
+{
+    size_t row = chart->rows.items[point];
+
+    return table_cell_is_null(series->view->table, row, strip->column->index)
+               ? NULL
+               : view_cell(series->view, row, strip->column);
 }
 
 double series_x(const struct series *series, const struct chart *chart, size_t point)

@@ -16,8 +16,8 @@ struct curve {
 struct strip {
     const struct view_column *column;
     bool is_mark;
-    VEC(size_t) points; /* where the band changes, or a mark stands */
-    size_t last;        /* the last point that has a label */
+    VEC(size_t) points; /* where the band changes, also to null, or a mark stands */
+    size_t last;        /* the point at which the last band ends */
 };
 
 struct chart {
@@ -29,7 +29,7 @@ struct chart {
 
 struct series {
     const struct view *view;
-    struct view_column axis;
+    struct view_column axis, events, refused; /* the columns with those hints */
     bool in_seconds;
     VEC(struct chart) charts; /* none if the table has no axis */
     struct intern labels;
@@ -38,6 +38,12 @@ struct series {
 void series_open(struct series *series, const struct view *view);
 void series_close(struct series *series);
 
+/* With `first` above `last` if the column has no figure in the chart. */
+struct curve series_curve(const struct view *view, const struct chart *chart,
+                          const struct view_column *column);
+/* NULL where a band has ended. It lasts as view_cell's text does. */
+const char *series_label(const struct series *series, const struct chart *chart,
+                         const struct strip *strip, size_t point);
 /* `point` counts the chart's rows. */
 double series_x(const struct series *series, const struct chart *chart, size_t point);
 /* A curve's value at a point, given its value at the one before; NaN outside its readings. */

@@ -83,7 +83,7 @@ static void add_blocks(struct assembly *assembly)
     if ((part = try_part(assembly, "top", "Stacks", report_top))) {
         part->tables.items[0]->name = "stacks";
         part->tables.items[0]->layout = LAYOUT_ICICLE;
-        part->headlines.count = part->notes.count = 0; /* those of the lines again */
+        part->notes.count = 0; /* those of the lines again */
     }
     assembly->request.for_flame_graph = false;
     try_part(assembly, "report", "Segments", report_segment_map);

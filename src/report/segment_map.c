@@ -3,6 +3,8 @@
 #include "analysis/findings/failures.h"
 #include "analysis/replay/layout.h"
 #include "analysis/stacks/places.h"
+#include "base/text.h"
+#include "report/alarms.h"
 #include "report/labels.h"
 
 /* A row is a free piece, or neighbouring blocks of one category and line. */
@@ -74,22 +76,68 @@ static int largest_first(const void *left, const void *right)
 }
 
 static void add_headline(const struct survey *survey, const struct layout *layout,
-                         const struct moment *moment, const char *when, const struct oom *oom)
+                         const struct moment *moment, const char *when)
 {
     struct result *result = survey->table->result;
-    const char *request = "";
 
-    if (oom && oom->event == moment->event)
-        request = result_printf(result, " The request that failed was for %s.",
-                                SIZE_TEXT(oom->request_bytes));
     result_add_headline(result,
                         "%s, PyTorch held %s in %zu segment%s. %s of it was free, in %lld "
-                        "piece%s; the largest was %s.%s",
+                        "piece%s; the largest was %s.",
                         when, SIZE_TEXT(moment->bytes.reserved), layout->segments.count,
                         layout->segments.count == 1 ? "" : "s",
                         SIZE_TEXT(known_difference(moment->bytes.reserved, moment->bytes.active)),
                         (long long)survey->free_pieces, survey->free_pieces == 1 ? "" : "s",
-                        SIZE_TEXT(survey->largest_free_bytes), request);
+                        SIZE_TEXT(survey->largest_free_bytes));
+}
+
+/* A request fails when no free piece serves it and there is no room for a new segment. */
+static void explain_refusal(const struct survey *survey, const struct failure *failure,
+                            struct ceiling ceiling)
+{
+    struct result *result = survey->table->result;
+    const struct oom *oom = failure->oom;
+    int64_t need_bytes = failure->verdict.need_bytes;
+    struct text text = {0};
+
+    text_printf(&text, "The request that failed was for %s. No free piece %s",
+                SIZE_TEXT(oom->request_bytes),
+                survey->largest_free_bytes < oom->request_bytes ? "was as large"
+                                                                : "that it could use was as large");
+    if (known(ceiling.bytes) && oom->reserved_bytes + oom->segment_bytes > ceiling.bytes)
+        text_printf(&text, ", and a new segment would have taken PyTorch %s past %s",
+                    SIZE_TEXT(oom->reserved_bytes + oom->segment_bytes - ceiling.bytes),
+                    ceiling.words);
+    else
+        text_puts(&text, ", and PyTorch was refused a new segment");
+    if (failure->verdict.cause == CAUSE_FRAGMENTATION)
+        text_printf(&text,
+                    ". Without the gaps it would have fitted: tensors and request come to %s",
+                    SIZE_TEXT(need_bytes));
+    else if (failure->verdict.cause == CAUSE_LIVE)
+        text_printf(&text, ". Even without the gaps, tensors and request come to %s",
+                    SIZE_TEXT(need_bytes));
+    else if (failure->verdict.cause == CAUSE_OUTSIDE)
+        text_puts(&text, ". The room that it lacked was held outside PyTorch's allocator");
+    result_add_headline(result, "%s.", text.bytes);
+    text_release(&text);
+}
+
+static void add_yardsticks(const struct survey *survey, const struct allocator *allocator,
+                           const struct failure *failure, const struct moment *moment)
+{
+    struct result *result = survey->table->result;
+    struct ceiling ceiling = alarms_ceiling(allocator, result);
+    struct yardstick *next = survey->table->yardsticks;
+    bool is_refused = failure->oom && failure->oom->event == moment->event;
+
+    /* What the GPU had free is known only for the moment of the failure. */
+    if (ceiling.bytes >= moment->bytes.reserved && (ceiling.is_cap || is_refused))
+        *next++ = (struct yardstick){result_printf(result, "Room left within %s", ceiling.words),
+                                     ceiling.bytes - moment->bytes.reserved, false};
+    if (!is_refused)
+        return;
+    *next = (struct yardstick){"The request that failed", failure->oom->request_bytes, true};
+    explain_refusal(survey, failure, ceiling);
 }
 
 int report_segment_map(const struct request *request, struct result *result, struct error *err)
@@ -121,8 +169,8 @@ int report_segment_map(const struct request *request, struct result *result, str
                  allocator->history == HISTORY_NONE ? "At the dump"
                  : when.kind == WHEN_OOM            ? "When memory ran out"
                  : when.kind == WHEN_PEAK           ? "At the peak"
-                                                    : "At the moment asked for",
-                 oom);
+                                                    : "At the moment asked for");
+    add_yardsticks(&survey, allocator, &failure, &moment);
     if (subject->alignment.allocators.count > 1)
         result_add_headline(result, "That is %s.", allocator_label(allocator, result));
     table_add_note(survey.table,

@@ -3,6 +3,7 @@
 
 #include "analysis/timeline/chart.h"
 #include "base/text.h"
+#include "report/alarms.h"
 #include "report/labels.h"
 #include "report/summary/summary.h"
 
@@ -30,9 +31,10 @@ struct sheets {
     struct table *timeline, *steps;
     const struct user_rules *rules;
     const char *series, *gpu, *process; /* whose rows are being added */
-    int64_t rank, device;
+    const struct allocator *allocator;  /* may be NULL */
+    int64_t rank, device, limit_bytes;
     bool by_time, has_course; /* the second: some chart has more than one moment */
-    int64_t readings, rows, left_out;
+    int64_t readings, rows, left_out, whole_step;
 };
 
 static void add_tables(struct sheets *sheets, const struct chart *first, bool several,
@@ -53,7 +55,7 @@ static void add_tables(struct sheets *sheets, const struct chart *first, bool se
         {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
         {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-        {"event", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"event", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_EVENT},
         {"step", NULL, COLUMN_INTEGER, IS_BAND | HIDE_IF_EMPTY},
         {"phase", NULL, COLUMN_TEXT, IS_BAND | HIDE_IF_EMPTY},
         {"mark", NULL, COLUMN_TEXT, IS_MARK | HIDE_IF_EMPTY},
@@ -62,9 +64,13 @@ static void add_tables(struct sheets *sheets, const struct chart *first, bool se
         {"requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
         {"allocated_bytes", NULL, COLUMN_BYTES, is_stacked ? FOR_SCRIPTS : IS_LINE | HIDE_IF_EMPTY},
         {"reserved_bytes", NULL, COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
-        {"cuda_bytes", "CUPTI", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
-        {"process_used_bytes", "nvidia-smi: process", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
-        {"gpu_used_bytes", "nvidia-smi: GPU", COLUMN_BYTES, IS_LINE | HIDE_IF_EMPTY},
+        {"cuda_bytes", "CUPTI", COLUMN_BYTES, IS_LINE | IS_SAMPLED | HIDE_IF_EMPTY},
+        {"process_used_bytes", "nvidia-smi: process", COLUMN_BYTES,
+         IS_LINE | IS_SAMPLED | HIDE_IF_EMPTY},
+        {"gpu_used_bytes", "nvidia-smi: GPU", COLUMN_BYTES, IS_LINE | IS_SAMPLED | HIDE_IF_EMPTY},
+        {"limit_bytes", NULL, COLUMN_BYTES, IS_LINE | IS_LIMIT | HIDE_IF_EMPTY},
+        {"refused_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS | IS_REFUSED},
+        {"finding", NULL, COLUMN_TEXT, FOR_PEOPLE | IS_MARK | HIDE_IF_EMPTY},
         {"aside", NULL, COLUMN_BOOLEAN, HIDES_ROW},
     };
 
@@ -92,6 +98,17 @@ static void put_seconds(struct table *table, int64_t time_ns)
     table_put_real(table, known(time_ns) ? (double)time_us / 1e6 : NAN);
 }
 
+static const char *finding_at(const struct sheets *sheets, int64_t event)
+{
+    const struct allocator *allocator = sheets->allocator;
+
+    if (known(event))
+        VEC_EACH (const struct finding, finding, &allocator->trace->digest.findings)
+            if (finding->event == event && alarms_is_grave(finding, allocator))
+                return detectors[finding->kind].name;
+    return NULL;
+}
+
 static void put_point(const struct sheets *sheets, const struct chart_point *point)
 {
     struct table *table = sheets->timeline;
@@ -108,7 +125,8 @@ static void put_point(const struct sheets *sheets, const struct chart_point *poi
     table_put(table, point->bytes.requested, point->bytes.allocated, point->bytes.reserved);
     for (int kind = 0; kind < SAMPLED_KINDS; kind++)
         table_put_integer(table, point->sampled_bytes[kind]);
-    table_put_integer(table, point->is_aside);
+    table_put(table, known(point->bytes.reserved) ? sheets->limit_bytes : NO_VALUE,
+              point->refused_bytes, finding_at(sheets, point->event), point->is_aside);
 }
 
 static void put_step(const struct sheets *sheets, const struct chart_step *step)
@@ -160,6 +178,20 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
             : "");
 }
 
+static void set_limit(struct sheets *sheets, struct result *result)
+{
+    struct table *table = sheets->timeline;
+    struct column *column = &table->columns.items[table_column_hinted(table, IS_LIMIT)];
+    struct ceiling ceiling = alarms_ceiling(sheets->allocator, result);
+
+    sheets->limit_bytes = ceiling.bytes;
+    if (!known(ceiling.bytes))
+        return;
+    if (!column->title)
+        table_add_note(table, "PyTorch could reserve no more than %s.", ceiling.words);
+    column->title = !column->title || column->title == ceiling.name ? ceiling.name : "limit";
+}
+
 static void add_chart(struct sheets *sheets, struct focus focus, const struct chart *chart,
                       struct result *result)
 {
@@ -173,6 +205,10 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
     sheets->process = chart->process;
     sheets->series = chart->process ? result_printf(result, "%s on %s", chart->process, sheets->gpu)
                                     : sheets->gpu;
+    sheets->allocator = focus.allocator;
+    sheets->limit_bytes = NO_VALUE;
+    if (focus.allocator)
+        set_limit(sheets, result);
     sheets->rank = focus.allocator ? focus.allocator->rank : NO_VALUE;
     sheets->device = focus.allocator ? focus.allocator->device : NO_VALUE;
     VEC_EACH (const struct chart_point, point, &chart->points)
@@ -186,6 +222,7 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
     sheets->rows += (int64_t)chart->points.count;
     if (!is_first)
         return;
+    sheets->whole_step = chart->whole_step;
     add_headline(focus, chart, result);
     if (known(chart->aside_peak_bytes))
         table_add_note(
@@ -244,8 +281,11 @@ int report_timeline(const struct request *request, struct result *result, struct
                          "timeline, record the job with `gpumem-analyze record`",
                          subject->run.name);
     if (sheets.rows < sheets.readings)
-        table_add_note(sheets.timeline, "Thinned from %lld readings to %lld, with every peak.",
-                       (long long)sheets.readings, (long long)sheets.rows)
+        table_add_note(sheets.timeline, "Thinned from %lld readings to %lld, with every peak%s.",
+                       (long long)sheets.readings, (long long)sheets.rows,
+                       known(sheets.whole_step) ? result_printf(result, " and all of step %lld",
+                                                                (long long)sheets.whole_step)
+                                                : "")
             ->hint = "--points sets how many.";
     if (sheets.left_out)
         table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",

@@ -82,14 +82,22 @@ struct note {
 
 typedef VEC(struct note) note_list;
 
+/* A size that a LAYOUT_MAP draws to its scale, though it is no part of the memory. */
+struct yardstick {
+    const char *name;
+    int64_t bytes;
+    bool is_refused; /* else it is room */
+};
+
 struct table {
     const char *name;
     const char *title; /* NULL for none */
     enum table_layout layout;
     size_t terminal_rows; /* text shows this many and counts the rest; 0 shows all */
     VEC(struct column) columns;
-    VEC(union cell) cells; /* row by row */
-    note_list notes;       /* sentences under the table */
+    VEC(union cell) cells;          /* row by row */
+    note_list notes;                /* sentences under the table */
+    struct yardstick yardsticks[2]; /* those without a name are unused */
     struct result *result;
 };
 

@@ -9,7 +9,7 @@ import unittest
 from browser import CHROMIUM, Browser
 from tool import AWKWARD, RUNS, ToolTest
 
-GRAPH = "document.querySelector('.timeline').graph"
+GRAPH = "document.querySelector('.timeline').graphs[0]"
 
 
 class PageTest(ToolTest):
@@ -70,7 +70,7 @@ class PageTest(ToolTest):
         browser = self.browser
         browser.value("document.querySelector('.icicle input').focus()")
         browser.call("Input.insertText", text="TRAIN.py:11")
-        self.assertEqual(self.texts(".icicle output"), ["12.00 MiB (33.3%) under matching frames"])
+        self.assertIn("12.00 MiB (33.3%) under matching frames", self.texts(".icicle output")[0])
         narrow = browser.box(".match")
         browser.click(narrow["x"] + 5, narrow["y"] + 5)
         self.assertAlmostEqual(browser.box(".match")["width"], 3 * narrow["width"], delta=2)
@@ -88,7 +88,7 @@ class PageTest(ToolTest):
         self.open("report", RUNS / "resnet50-oom")
         self.assertTrue(self.texts(".mark.alarm"))
         self.assertTrue(self.texts(".map .free"))
-        self.assertTrue(any("The request that failed" in text for text in self.texts(".lead")))
+        self.assertTrue(any("The request that failed" in text for text in self.texts("p")))
 
     def test_segments_add_up_to_the_reserved_bytes(self):
         self.open("report", RUNS / "resnet50")

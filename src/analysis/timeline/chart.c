@@ -14,6 +14,7 @@ struct drawing {
     struct chart *chart;
     const struct device_process *recorded;
     int64_t clock, start_ns;
+    int64_t peak_ns;       /* of the trace, once that is drawn; else NO_VALUE */
     struct interval shown; /* samples outside it are aside */
     int categories;
 };
@@ -32,6 +33,7 @@ static struct chart_point *add_point(const struct drawing *drawing, int64_t time
             .event = NO_VALUE,
             .step = NO_VALUE,
             .phase = PHASE_UNKNOWN,
+            .refused_bytes = NO_VALUE,
             .bytes = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE},
             .sampled_bytes = {NO_VALUE, NO_VALUE, NO_VALUE}});
 }
@@ -57,7 +59,8 @@ static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t 
                    recorded->reserved.end_ns);
 }
 
-/* Peaks and OOMs always; where phases or steps begin, if there is room for all of them. */
+/* Peaks, findings and OOMs always; the edges of phases or of steps, if there is room for all of
+ * them. */
 static void keep_landmarks(const struct trace *trace, int64_t room, struct thinning *thinning)
 {
     const struct digest *digest = &trace->digest;
@@ -67,45 +70,76 @@ static void keep_landmarks(const struct trace *trace, int64_t room, struct thinn
     for (int moment = 0; moment < NAMED_MOMENTS; moment++)
         if (digest->moments[moment].event >= 0)
             VEC_PUSH(&thinning->kept, digest->moments[moment].event);
+    VEC_EACH (const struct finding, finding, &digest->findings)
+        if (finding->event >= 0)
+            VEC_PUSH(&thinning->kept, finding->event);
     for (size_t i = 0; i < digest->ooms.count; i += stride)
         VEC_PUSH(&thinning->kept, digest->ooms.items[i].event);
     room -= (int64_t)thinning->kept.count;
     if ((int64_t)trace->spans.count <= room)
         VEC_EACH (const struct span, span, &trace->spans)
             VEC_PUSH(&thinning->kept, span->first_event);
-    else if ((int64_t)digest->steps.count <= room)
-        VEC_EACH (const struct step, step, &digest->steps)
+    else if (2 * (int64_t)digest->steps.count <= room)
+        VEC_EACH (const struct step, step, &digest->steps) {
             VEC_PUSH(&thinning->kept, step->first_event);
+            VEC_PUSH(&thinning->kept, step->last_event + 1);
+        }
 }
 
+/* What a reader zooms into: the step that holds the peak, else the peak's own pass. */
+static struct span span_of_peak(const struct trace *trace)
+{
+    const struct span *span = span_at_event(trace, trace->digest.moments[MOMENT_PEAK].event);
+
+    if (!span || !span->step)
+        return span ? *span : (struct span){.last_event = -1};
+    const struct step *step = &trace->digest.steps.items[span->step - 1];
+    return (struct span){(int32_t)step->first_event, (int32_t)step->last_event, .step = span->step};
+}
+
+/* The peak's span is kept in full if that leaves the rest a third of the points, and otherwise gets
+ * a third itself. */
 static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
 {
     const struct trace *trace = drawing->recorded->allocator.trace;
     const struct curve *reserved = &drawing->recorded->reserved;
     bool by_time = drawing->chart->has_times;
-    struct thinning landmarks = {0};
+    struct span near = span_of_peak(trace);
+    int64_t near_count = near.last_event - near.first_event + 1, time_ns = reserved->start_ns;
+    struct thinning closer = {0};
     struct replay replay;
-    int64_t time_ns = reserved->start_ns;
 
-    keep_landmarks(trace, budget / 3, &landmarks);
-    if (trace->event_count > budget)
+    if (trace->event_count > budget) {
+        struct thinning landmarks = {0};
+        keep_landmarks(trace, budget / 3, &landmarks);
         budget -= (int64_t)landmarks.kept.count;
+        bool is_whole = near_count <= budget - budget / 3;
+        closer = thinning_begin(near.first_event, near.last_event, near_count,
+                                is_whole ? near_count : budget / 3);
+        closer.kept = landmarks.kept;
+        budget -= is_whole ? near_count : budget / 3;
+        drawing->chart->whole_step = is_whole && near.step ? near.step : NO_VALUE;
+    }
     struct thinning thinning =
         thinning_begin(by_time ? reserved->start_ns : 0,
                        by_time ? reserved->end_ns : trace->event_count, trace->event_count, budget);
-    VEC_EACH (const int64_t, event, &landmarks.kept)
-        VEC_PUSH(&thinning.kept, *event);
-    VEC_RELEASE(&landmarks.kept);
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        time_ns = event_time(drawing, replay.event, time_ns);
-        thinning_add(&thinning, replay.event, by_time ? time_ns : replay.event,
-                     replay.bytes.requested, replay.bytes.reserved);
+        int64_t event = replay.event;
+        time_ns = event_time(drawing, event, time_ns);
+        thinning_add(&thinning, event, by_time ? time_ns : event, replay.bytes.requested,
+                     replay.bytes.reserved);
+        if (event >= near.first_event && event <= near.last_event)
+            thinning_add(&closer, event, event, replay.bytes.requested, replay.bytes.reserved);
     }
+    thinning_finish(&closer);
+    VEC_EACH (const int64_t, event, &closer.kept)
+        VEC_PUSH(&thinning.kept, *event);
+    VEC_RELEASE(&closer.kept);
     thinning_finish(&thinning);
     return thinning;
 }
 
-static void draw_trace(const struct drawing *drawing, int64_t budget)
+static void draw_trace(struct drawing *drawing, int64_t budget)
 {
     const struct trace *trace = drawing->recorded->allocator.trace;
     const struct digest *digest = &trace->digest;
@@ -129,10 +163,13 @@ static void draw_trace(const struct drawing *drawing, int64_t budget)
                                                 digest->category_peak_bytes, MAX_CATEGORIES);
         while (oom < digest->ooms.count && digest->ooms.items[oom].event < replay.event)
             oom++;
-        if (oom < digest->ooms.count && digest->ooms.items[oom].event == replay.event)
+        if (oom < digest->ooms.count && digest->ooms.items[oom].event == replay.event) {
             point->mark = "OOM";
-        else if (replay.event == digest->moments[MOMENT_PEAK].event)
+            point->refused_bytes = digest->ooms.items[oom].request_bytes;
+        } else if (replay.event == digest->moments[MOMENT_PEAK].event) {
             point->mark = "peak";
+            drawing->peak_ns = time_ns;
+        }
     }
     drawing->chart->readings += trace->event_count;
     VEC_RELEASE(&thinning.kept);
@@ -188,6 +225,7 @@ static void draw_messages(const struct drawing *drawing)
         point->bytes.allocated = message->allocated_bytes;
         point->bytes.reserved = message->reserved_bytes;
         point->mark = "OOM";
+        point->refused_bytes = message->request_bytes;
     }
 }
 
@@ -198,8 +236,16 @@ static void draw_range(const struct drawing *drawing, const point_list *points, 
         return;
     struct thinning thinning =
         thinning_begin(points->items[first].time_ns, points->items[end - 1].time_ns,
-                       (int64_t)(end - first), budget - 1);
+                       (int64_t)(end - first), budget - 3);
+    size_t after_peak = points_until(points, drawing->peak_ns);
+
     VEC_PUSH(&thinning.kept, (int64_t)first);
+    /* The readings on both sides of the trace's peak are the ones that a reader compares with it.
+     */
+    if (after_peak > first && after_peak < end) {
+        VEC_PUSH(&thinning.kept, (int64_t)after_peak - 1);
+        VEC_PUSH(&thinning.kept, (int64_t)after_peak);
+    }
     for (size_t i = first; i < end; i++)
         thinning_add(&thinning, (int64_t)i, points->items[i].time_ns, points->items[i].bytes,
                      NO_VALUE);
@@ -303,7 +349,7 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
     }
 }
 
-static void draw_allocator(const struct drawing *drawing, int64_t budget)
+static void draw_allocator(struct drawing *drawing, int64_t budget)
 {
     const struct device_process *recorded = drawing->recorded;
     const reading_list *labelled = &recorded->readings[READING_TIMELINE],
@@ -337,18 +383,20 @@ static void draw_device_process(struct drawing *drawing, int64_t budget)
     chart->lacks_logs = recorded->gpu && !process && !used;
     int64_t lines = has_cuda + (process != NULL) + (used != NULL);
     int64_t each = recorded->has_allocator ? budget / SAMPLED_SHARE : budget / larger(lines, 1);
-    int64_t all = larger(recorded->allocator.events, 0) +
-                  (has_cuda ? (int64_t)recorded->cuda->total.points.count + 2 : 0) +
-                  (process ? (int64_t)process->series.points.count : 0) +
-                  (used ? (int64_t)used->series.points.count : 0);
-    if (all <= budget && recorded->allocator.trace) {
-        each = 2 * ASIDE_SHARE * budget; /* nothing needs thinning */
-        budget += lines * each;
+    int64_t samples = (has_cuda ? (int64_t)recorded->cuda->total.points.count + 2 : 0) +
+                      (process ? (int64_t)process->series.points.count : 0) +
+                      (used ? (int64_t)used->series.points.count : 0);
+    int64_t rest = budget - lines * each;
+
+    if (recorded->allocator.trace &&
+        (samples <= lines * each || samples + recorded->allocator.events <= budget)) {
+        each = 2 * ASIDE_SHARE * budget; /* the logs need no thinning */
+        rest = budget - samples;
     }
     if (chart->has_times)
         drawing->shown = stretch_to_show(recorded, used ? used : process);
     if (recorded->has_allocator)
-        draw_allocator(drawing, budget - lines * each);
+        draw_allocator(drawing, rest);
     if (has_cuda)
         draw_cuda(drawing, each);
     if (process)
@@ -396,10 +444,10 @@ void chart_draw(const struct alignment *alignment, struct focus focus,
                 const struct user_rules *rules, int64_t budget, struct chart *out)
 {
     const struct device_process *recorded = focus_device_process(focus);
-    struct drawing drawing = {out, recorded, .shown = {-INT64_MAX, INT64_MAX},
+    struct drawing drawing = {out, recorded, .peak_ns = NO_VALUE, .shown = {-INT64_MAX, INT64_MAX},
                               .categories = category_count(rules)};
 
-    *out = (struct chart){.aside_peak_bytes = NO_VALUE};
+    *out = (struct chart){.aside_peak_bytes = NO_VALUE, .whole_step = NO_VALUE};
     if (recorded) {
         out->has_times = known(recorded->reserved.start_ns);
         out->process = recorded->process->name;

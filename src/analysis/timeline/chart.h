@@ -12,7 +12,8 @@ struct chart_point {
     int64_t epoch_us; /* NO_VALUE unless the clock is known to count from there */
     int64_t position; /* of the event, reading or sample */
     int64_t event, step, phase;
-    const char *mark; /* "peak", "OOM" or NULL */
+    const char *mark;      /* "peak", "OOM" or NULL */
+    int64_t refused_bytes; /* the request that failed at an OOM */
     struct counters bytes;
     const int64_t *category_bytes; /* one for each category, or NULL */
     int64_t sampled_bytes[SAMPLED_KINDS];
@@ -31,6 +32,7 @@ struct chart {
     bool has_times;
     int64_t readings;               /* before thinning */
     int64_t aside_peak_bytes;       /* of the GPU, if it is higher there than in the rest */
+    int64_t whole_step;             /* the step that has all its events, though others do not */
     bool lacks_logs;                /* its logs have no clock in common with it */
     VEC(struct chart_point) points; /* in order */
     VEC(struct chart_step) steps;

@@ -1,6 +1,7 @@
 /* What the figures share. The scripts are joined into one, in which this comes first.
  * Text from a recording enters the page only as text nodes and attribute values. */
-/* exported add, unitFor, sizeText, shareText, legendEntry, categoryLegend, inkOn, showTips */
+/* exported add, addButton, addHints, lastAtMost, unitFor, sizeText, shareText, legendEntry,
+   categoryLegend, inkOn, showTips */
 "use strict";
 
 function add(parent, tag, className, text) {
@@ -10,7 +11,33 @@ function add(parent, tag, className, text) {
   return element;
 }
 
+function addButton(parent, name, action) {
+  const button = add(parent, "button", "", name);
+  button.addEventListener("click", action);
+  return button;
+}
+
+/* The style sheet shows the one for the reader's device. */
+function addHints(figure, hints) {
+  const line = add(figure, "p", "hint how");
+  for (const [device, hint] of Object.entries(hints)) add(line, "span", device, hint);
+}
+
+/* The last index whose value is at most `x`; -1 if there is none. */
+function lastAtMost(values, x) {
+  let low = -1, high = values.length;
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (values[middle] <= x) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+/* That of --units, if the page was made with it. */
 function unitFor(bytes) {
+  const asked = document.querySelector("main").dataset;
+  if (asked.unit) return {name: asked.unit, bytes: Number(asked.unitBytes)};
   const names = ["B", "KiB", "MiB", "GiB", "TiB"];
   let power = 0;
   while (power < names.length - 1 && bytes >= 1024 ** (power + 1)) power++;
@@ -50,18 +77,41 @@ function inkOn(colour) {
     ? "#000" : "#fff";
 }
 
-/* Shows the `tip` of whatever the pointer is over within `area`. */
+/* Shows the `tip` of whatever a mouse is over or a finger taps within `area`. For keys, it gives a
+ * function that moves the highlight to an element, or takes it away, and shows its tip. */
 function showTips(area) {
   const tip = add(document.body, "div", "tip");
-  tip.hidden = true;
-  area.addEventListener("mousemove", event => {
-    tip.hidden = !event.target.tip;
+  let current = null;
+
+  function show(target, x, y) {
+    tip.hidden = !target || !target.tip;
     if (tip.hidden) return;
-    tip.textContent = event.target.tip;
+    tip.textContent = target.tip;
     const room = document.documentElement.clientWidth - tip.offsetWidth - 8;
-    const below = event.clientY + 18 + tip.offsetHeight < window.innerHeight;
-    tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, room))}px`;
-    tip.style.top = `${event.clientY + (below ? 18 : -8 - tip.offsetHeight)}px`;
-  });
-  area.addEventListener("mouseleave", () => { tip.hidden = true; });
+    const below = y + 18 + tip.offsetHeight < window.innerHeight;
+    tip.style.left = `${window.scrollX + Math.max(0, Math.min(x + 12, room))}px`;
+    tip.style.top = `${window.scrollY + y + (below ? 18 : -8 - tip.offsetHeight)}px`;
+  }
+
+  function highlight(element) {
+    if (current) current.classList.remove("current");
+    current = element;
+    if (!element) return show(null);
+    element.classList.add("current");
+    element.scrollIntoView({block: "nearest"});
+    const box = element.getBoundingClientRect();
+    show(element, box.left, box.top + 6);
+  }
+
+  tip.setAttribute("role", "status");
+  show(null);
+  area.tabIndex = 0;
+  area.setAttribute("role", "application");
+  for (const type of ["pointermove", "pointerup"]) {
+    area.addEventListener(type, event => show(event.target, event.clientX, event.clientY));
+  }
+  area.addEventListener("pointerleave", event => event.pointerType === "touch" || show(null));
+  area.addEventListener("pointercancel", () => show(null));
+  area.addEventListener("blur", () => highlight(null));
+  return highlight;
 }

@@ -34,55 +34,97 @@ static void end_figure(struct page *page)
     fputs("}</script><noscript>This figure needs JavaScript.</noscript></figure>\n", page->out);
 }
 
-static void put_curve(struct page *page, const struct series *series, const struct chart *chart,
-                      const struct curve *curve)
+/* Opens an object with a column's figures, times `scale`, each as the change from the one before.
+ */
+static void put_changes(struct page *page, const struct series *series, const struct chart *chart,
+                        const struct curve *curve, double scale)
 {
     double before = NAN;
 
-    put_string(page, "{\"name\":", curve->column->title);
-    fprintf(page->out, ",\"colour\":\"#%06x\",\"line\":%s,\"first\":%zu,\"values\":[",
-            palette_column(page->options->rules, series->view->table, curve->column->index),
-            curve->is_line ? "true" : "false", curve->first);
+    fprintf(page->out, "{\"first\":%zu,\"values\":[", curve->first);
     for (size_t point = curve->first; point <= curve->last; point++) {
         double value = series_next(series, chart, curve, point, before);
         fprintf(page->out, point == curve->first ? "%.0f" : ",%.0f",
-                point == curve->first ? value : value - before);
+                round(scale * value) - (point == curve->first ? 0 : round(scale * before)));
         before = value;
     }
-    fputs("]}", page->out);
+    fputs("]", page->out);
 }
 
-static void put_strip(struct page *page, const struct view *view, const struct chart *chart,
+/* The points at which a column has a figure. */
+static void put_points(struct page *page, const struct series *series, const struct chart *chart,
+                       const struct view_column *column, bool with_figures)
+{
+    const char *separator = "";
+
+    for (size_t point = 0; point < chart->rows.count; point++) {
+        double value = view_number(series->view, chart->rows.items[point], column);
+        if (isnan(value))
+            continue;
+        fprintf(page->out, with_figures ? "%s[%zu,%.0f]" : "%s%zu", separator, point, value);
+        separator = ",";
+    }
+}
+
+static void put_curve(struct page *page, const struct series *series, const struct chart *chart,
+                      const struct curve *curve)
+{
+    unsigned hints = curve->column->about->hints;
+
+    fputs(curve == chart->curves.items ? "\n" : ",\n", page->out);
+    put_changes(page, series, chart, curve, 1);
+    put_string(page, ",\"name\":", curve->column->title);
+    fprintf(page->out, ",\"colour\":\"#%06x\",\"kind\":\"%s\"",
+            palette_column(page->options->rules, series->view->table, curve->column->index),
+            hints & IS_PART    ? "part"
+            : hints & IS_LIMIT ? "limit"
+                               : "line");
+    if (hints & IS_SAMPLED) {
+        fputs(",\"readings\":[", page->out);
+        put_points(page, series, chart, curve->column, false);
+        fputs("]", page->out);
+    }
+    fputs("}", page->out);
+}
+
+static void put_strip(struct page *page, const struct series *series, const struct chart *chart,
                       const struct strip *strip)
 {
     put_string(page,
                strip == chart->strips.items ? "{\"name\":" : ",{\"name\":", strip->column->title);
-    fprintf(page->out, ",\"marks\":%d,\"points\":[", strip->is_mark);
+    fprintf(page->out, ",\"marks\":%d,\"last\":%zu,\"points\":[", strip->is_mark, strip->last);
     VEC_EACH (const size_t, point, &strip->points) {
+        const char *label = series_label(series, chart, strip, *point);
         fprintf(page->out, point == strip->points.items ? "[%zu" : "],[%zu", *point);
-        put_string(page, ",", view_cell(view, chart->rows.items[*point], strip->column));
+        if (label)
+            put_string(page, ",", label);
     }
     fputs("]]}", page->out);
 }
 
-static void put_chart(struct page *page, const struct series *series, const struct chart *chart)
+static void put_chart(struct page *page, const struct series *series, const struct chart *chart,
+                      const char *label)
 {
-    begin_figure(page, "timeline");
-    put_string(page, "\"label\":", chart->label);
+    struct curve x = {&series->axis, .last = chart->rows.count - 1};
+    struct curve events = series_curve(series->view, chart, &series->events);
+
+    put_string(page, "{\"label\":", label);
     put_string(page, ",\"axis\":", series->axis.title);
-    fputs(",\"x\":[", page->out);
-    for (size_t point = 0; point < chart->rows.count; point++)
-        fprintf(page->out, point ? ",%.14g" : "%.14g", series_x(series, chart, point));
-    fputs("],\"curves\":[", page->out);
-    VEC_EACH (const struct curve, curve, &chart->curves) {
-        fputs(curve == chart->curves.items ? "\n" : ",\n", page->out);
-        put_curve(page, series, chart, curve);
+    fputs(",\"x\":", page->out);
+    put_changes(page, series, chart, &x, series->in_seconds ? 1e6 : 1);
+    if (events.first <= events.last) {
+        fputs("},\n\"events\":", page->out);
+        put_changes(page, series, chart, &events, 1);
     }
+    fputs("},\"curves\":[", page->out);
+    VEC_EACH (const struct curve, curve, &chart->curves)
+        put_curve(page, series, chart, curve);
     fputs("],\n\"strips\":[", page->out);
     VEC_EACH (const struct strip, strip, &chart->strips)
-        put_strip(page, series->view, chart, strip);
-    fputs("]", page->out);
-    end_figure(page);
+        put_strip(page, series, chart, strip);
+    fputs("],\"refused\":[", page->out);
+    put_points(page, series, chart, &series->refused, true);
+    fputs("]}", page->out);
     page->has_chart = true;
 }
 
@@ -92,12 +134,70 @@ void page_charts(struct page *page, const struct view *view)
     size_t count = 0;
 
     series_open(&series, view);
-    VEC_EACH (const struct chart, chart, &series.charts)
-        if (chart->curves.count && count++ < MOST_CHARTS)
-            put_chart(page, &series, chart);
+    if (page->compares_runs && series.charts.count == 1) {
+        fputs("<p><a href=\"#timelines\">The chart stands with those of the other runs.</a></p>\n",
+              page->out);
+    } else {
+        begin_figure(page, "timeline");
+        fputs("\"charts\":[", page->out);
+        VEC_EACH (const struct chart, chart, &series.charts)
+            if (chart->curves.count && count++ < MOST_CHARTS) {
+                fputs(count > 1 ? ",\n" : "", page->out);
+                put_chart(page, &series, chart, chart->label);
+            }
+        fputs("]", page->out);
+        end_figure(page);
+    }
     if (count > MOST_CHARTS)
         fprintf(page->out, "<p class=note>The first %d of %zu charts.</p>\n", MOST_CHARTS, count);
     series_close(&series);
+}
+
+static const struct table *series_of(const struct result *part)
+{
+    const struct table *first = part->tables.count ? part->tables.items[0] : NULL;
+
+    return first && first->layout == LAYOUT_SERIES && view_has_rows(first) ? first : NULL;
+}
+
+bool page_can_compare(const struct result *result, const struct render_options *options)
+{
+    size_t count = 0;
+
+    VEC_EACH_POINTER (struct result, part, &result->parts)
+        count += series_of(part) && render_admits(options, series_of(part));
+    return count > 1;
+}
+
+void page_compare(struct page *page, const struct result *result)
+{
+    const char *separator = "";
+    struct series series;
+    struct view view;
+
+    fputs("<div id=timelines>", page->out);
+    begin_figure(page, "timeline");
+    fputs("\"apart\":true,\"charts\":[", page->out);
+    VEC_EACH_POINTER (struct result, part, &result->parts) {
+        if (!series_of(part))
+            continue;
+        view_open(&view, series_of(part), page->options);
+        series_open(&series, &view);
+        const struct chart *first = series.charts.items;
+        if (first && first->curves.count) {
+            fputs(separator, page->out);
+            put_chart(page, &series, first,
+                      series.charts.count == 1
+                          ? part->run
+                          : arena_printf(&page->arena, "%s: %s", part->run, first->label));
+            separator = ",\n";
+        }
+        series_close(&series);
+        view_close(&view);
+    }
+    fputs("]", page->out);
+    end_figure(page);
+    fputs("</div>\n", page->out);
 }
 
 /* The size from which on at most MOST_PIECES rows remain. Those below are far less than a pixel. */
@@ -181,6 +281,7 @@ void page_map(struct page *page, const struct view *view)
 {
     const struct view_column *size = view_column_hinted(view, HAS_BAR);
     const struct view_column *group = view_column_hinted(view, IS_GROUP);
+    int name = table_column_named(view->table, "line");
     double smallest = smallest_drawn(view, size), offset = 0;
     struct vocabulary words = {0};
     const char *separator = "";
@@ -197,7 +298,7 @@ void page_map(struct page *page, const struct view *view)
         }
         if (bytes >= smallest) {
             fprintf(page->out, "%s[%.0f,%.0f", separator, offset, bytes);
-            end_piece(page, &words, view->table, row, table_column_named(view->table, "line"));
+            end_piece(page, &words, view->table, row, name);
             separator = ",";
         }
         offset += bytes;
@@ -206,6 +307,13 @@ void page_map(struct page *page, const struct view *view)
             fprintf(page->out, "],\"bytes\":%.0f}", offset);
             offset = 0;
         }
+    }
+    fputs("],\"yardsticks\":[", page->out);
+    for (size_t i = 0; i < COUNT_OF(view->table->yardsticks) && view->table->yardsticks[i].name;
+         i++) {
+        const struct yardstick *yardstick = &view->table->yardsticks[i];
+        put_string(page, i ? ",[" : "[", yardstick->name);
+        fprintf(page->out, ",%lld,%d]", (long long)yardstick->bytes, yardstick->is_refused);
     }
     end_pieces(page, &words);
 }

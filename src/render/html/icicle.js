@@ -1,10 +1,11 @@
 /* Call stacks, outermost frame at the top, each as wide as the bytes that it holds.
  *
  * data.pieces: [depth, bytes, index into names, index into categories], parents first. */
-/* global add, shareText, sizeText, categoryLegend, inkOn, showTips */
+/* global add, addHints, shareText, sizeText, categoryLegend, inkOn, showTips */
 /* exported drawIcicle */
 
 const FRAME_HEIGHT = 20;
+const THINNEST = 1 / 1000; /* of the width; thinner frames are left out, unless searched for */
 
 function buildTree(data) {
   const root = {name: "all", bytes: data.bytes, children: []};
@@ -20,18 +21,21 @@ function buildTree(data) {
   return root;
 }
 
-/* Marks the frames that match, and gives the bytes under them, each counted once. */
+/* Marks the frames that match and those on the way to them. Gives the outermost matches, largest
+ * first, whose bytes are all that lies under any match. */
 function markMatches(root, wanted) {
-  let bytes = 0;
-  for (const pending = [root]; pending.length;) {
-    const node = pending.pop();
+  const outermost = [];
+  for (const pending = [[root, false]]; pending.length;) {
+    const [node, isUnderMatch] = pending.pop();
     node.matches = Boolean(wanted && node.parent) && node.name.toLowerCase().includes(wanted);
-    node.counted = Boolean(node.parent && node.parent.counted);
-    if (node.matches && !node.counted) bytes += node.bytes;
-    node.counted = node.counted || node.matches;
-    node.children.forEach(child => pending.push(child));
+    node.leadsToMatch = false;
+    if (node.matches && !isUnderMatch) outermost.push(node);
+    node.children.forEach(child => pending.push([child, isUnderMatch || node.matches]));
   }
-  return bytes;
+  for (let node of outermost) {
+    for (; node && !node.leadsToMatch; node = node.parent) node.leadsToMatch = true;
+  }
+  return outermost.sort((a, b) => b.bytes - a.bytes);
 }
 
 function drawIcicle(figure, data) {
@@ -40,24 +44,27 @@ function drawIcicle(figure, data) {
   const search = Object.assign(add(tools, "input"),
                                {type: "search", placeholder: "Find a file or function"});
   const found = add(tools, "output");
-  add(tools, "span", "hint", "Click a frame to zoom in, and the top one to zoom out.");
   categoryLegend(figure, data.categories);
-  const area = add(add(figure, "div", "long"), "div", "frames");
-  let focus = root;
+  const scroller = add(figure, "div", "long"), area = add(scroller, "div", "frames");
+  const highlight = showTips(area);
+  let focus = root, current = root, matches = [];
 
   function addFrame(node, row, left, width) {
     const colour = node.category ? node.category.colour : data.plain;
     const box = add(area, "div", node.matches ? "match" : "",
                     width > 0.02 ? `${node.name}  ${sizeText(node.bytes)}` : "");
-    Object.assign(box.style, {top: `${row * FRAME_HEIGHT}px`, left: `${100 * left}%`,
-                              width: `${100 * width}%`, background: colour, color: inkOn(colour)});
+    Object.assign(box.style, {top: `${row * FRAME_HEIGHT}px`, width: `${100 * width}%`,
+                              left: `min(${100 * left}%, 100% - ${node.matches ? 6 : 0}px)`,
+                              background: colour, color: inkOn(colour)});
     box.node = node;
+    node.box = box;
     box.tip = `${node.name}\n${shareText(node.bytes, root.bytes)}` +
       (node.category ? `, most of all ${node.category.name.replace(/_/g, " ")}` : "");
   }
 
-  function draw() {
+  function zoomTo(target) {
     let rows = 0;
+    focus = current = target;
     area.replaceChildren();
     if (focus !== root) addFrame(root, rows++, 0, 1);
     if (focus.parent && focus.parent !== root) addFrame(focus.parent, rows++, 0, 1);
@@ -66,25 +73,56 @@ function drawIcicle(figure, data) {
       addFrame(node, row, left, node.bytes / focus.bytes);
       rows = Math.max(rows, row + 1);
       node.children.reduce((at, child) => {
-        if (child.bytes >= focus.bytes / 1000) pending.push([child, row + 1, at]);
+        if (child.leadsToMatch || child.bytes >= THINNEST * focus.bytes) {
+          pending.push([child, row + 1, at]);
+        }
         return at + child.bytes / focus.bytes;
       }, left);
     }
     area.style.height = `${rows * FRAME_HEIGHT}px`;
   }
 
+  /* A frame that the zoom leaves out is reached by zooming to it. */
+  function moveTo(node) {
+    if (!node) return;
+    if (!node.box || !node.box.isConnected) zoomTo(node);
+    current = node;
+    highlight(node.box);
+  }
+
+  function neighbour(offset) {
+    const siblings = current.parent ? current.parent.children : [];
+    return siblings[siblings.indexOf(current) + offset];
+  }
+
   search.setAttribute("aria-label", search.placeholder);
   search.addEventListener("input", () => {
-    const wanted = search.value.trim().toLowerCase(), bytes = markMatches(root, wanted);
-    found.textContent = !wanted ? ""
-      : bytes ? `${shareText(bytes, root.bytes)} under matching frames` : "No frame matches.";
+    const wanted = search.value.trim().toLowerCase();
+    matches = markMatches(root, wanted);
+    const bytes = matches.reduce((sum, node) => sum + node.bytes, 0);
+    found.textContent = !wanted ? "" : !bytes ? "No frame matches."
+      : `${shareText(bytes, root.bytes)} under matching frames; Enter zooms to each`;
     area.classList.toggle("searching", Boolean(wanted));
-    draw();
+    zoomTo(root);
+    if (bytes) scroller.scrollTop = matches[0].box.offsetTop - scroller.clientHeight / 2;
   });
-  area.addEventListener("click", event => {
-    focus = event.target.node || focus;
-    draw();
+  search.addEventListener("keydown", event => {
+    if (event.key !== "Enter" || !matches.length) return;
+    zoomTo(matches[(matches.indexOf(focus) + 1) % matches.length]);
   });
-  showTips(area);
-  draw();
+  area.setAttribute("aria-label", "Call stacks. Arrow keys move, Enter zooms in, Escape out.");
+  area.addEventListener("click", event => zoomTo(event.target.node || focus));
+  area.addEventListener("focus", () => area.matches(":focus-visible") && moveTo(current));
+  area.addEventListener("keydown", event => {
+    const moves = {ArrowUp: current.parent, ArrowDown: current.children[0], Escape: root,
+                   ArrowLeft: neighbour(-1), ArrowRight: neighbour(1), Enter: current};
+    if (!(event.key in moves) || event.altKey) return;
+    event.preventDefault();
+    if (!event.key.startsWith("Arrow")) zoomTo(moves[event.key]);
+    moveTo(moves[event.key]);
+  });
+  addHints(figure, {mouse: "Click a frame to zoom in, and the top one to zoom out.",
+                    touch: "Tap a frame to zoom in, and the top one to zoom out.",
+                    keys: "Keys: arrows move, Enter zooms in, Escape zooms out."});
+  zoomTo(root);
 }

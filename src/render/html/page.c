@@ -39,18 +39,18 @@ static void put_table(struct page *page, const struct result *result, const stru
         [LAYOUT_ICICLE] = page_icicle,
         [LAYOUT_MAP] = page_map,
     };
-    bool drawn = table->layout == LAYOUT_SERIES || table->layout > LAYOUT_NONE;
     struct view view;
 
     view_open(&view, table, page->options);
-    const char *title = drawn ? table->title : view.title;
+    const char *title =
+        table->title; /* a unit stands in the columns, where a copy takes it along */
     /* What text cuts short would take long to lay out, and many pages to print. */
     bool folded =
         table->terminal_rows && view.rows > UNFOLDED_ROWS && table != result->tables.items[0];
     if (title && !same_string(title, result->title))
         page_words(page, "<h3>", title, "</h3>\n");
     if (folded)
-        fprintf(page->out, "<details><summary>%zu rows</summary>", view.rows);
+        fprintf(page->out, "<details class=rows><summary>%zu rows</summary>", view.rows);
     (writers[table->layout] ? writers[table->layout] : page_grid)(page, &view);
     if (folded)
         fputs("</details>\n", page->out);
@@ -59,11 +59,15 @@ static void put_table(struct page *page, const struct result *result, const stru
     view_close(&view);
 }
 
-static void put_result(struct page *page, const struct result *result)
+/* The charts of the runs of `compared`, unless that is NULL, follow the headlines. */
+static void put_result(struct page *page, const struct result *result,
+                       const struct result *compared)
 {
     VEC_EACH (const char *const, line, &result->headlines)
         page_sentence(page, line == result->headlines.items ? "<p class=lead>" : "<p>", *line,
                       "</p>\n");
+    if (compared)
+        page_compare(page, compared);
     VEC_EACH (struct table *const, table, &result->tables)
         if (render_admits(page->options, *table) && view_has_rows(*table))
             put_table(page, result, *table);
@@ -109,7 +113,7 @@ static void put_parts(struct page *page, const struct result *result, bool sever
         if (several_runs && part->run)
             page_words(page, " <span>", part->run, "</span>");
         fputs("</h2>\n", page->out);
-        put_result(page, part);
+        put_result(page, part, !i && page->compares_runs ? result : NULL);
         fputs("</section>\n", page->out);
     }
 }
@@ -125,6 +129,7 @@ int render_html(const struct result *result, const struct render_options *option
         return error_set(err, "this build has no HTML, as dygraphs was missing; write an .xlsx "
                               "file, or install libjs-dygraphs and build again");
     in_file.medium = MEDIUM_FILE;
+    page.compares_runs = page_can_compare(result, options);
     size_t runs = append_title(&title, result);
     fputs("<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
           "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "
@@ -133,11 +138,15 @@ int render_html(const struct result *result, const struct render_options *option
           "<link rel=icon href=\"data:,\">\n",
           out);
     page_words(&page, "<title>", title.bytes, "</title>\n");
-    fprintf(out, "<style>\n%s</style>\n<main>\n", page_style);
+    fprintf(out, "<style>\n%s</style>\n<main", page_style);
+    if (options->unit)
+        fprintf(out, " data-unit=%s data-unit-bytes=%lld", options->unit->name,
+                (long long)options->unit->bytes);
+    fputs(">\n", out);
     page_words(&page, "<h1>", title.bytes, "</h1>\n");
     if (result->parts.count)
         put_parts(&page, result, runs > 1);
-    put_result(&page, result);
+    put_result(&page, result, NULL);
     fputs("<footer>Made by " PACKAGE_STRING ".", out);
     if (page.has_chart)
         page_words(&page,

@@ -12,6 +12,7 @@ struct page {
     FILE *out;
     const struct render_options *options;
     bool has_chart;
+    bool compares_runs; /* page_compare draws each run's first chart */
     struct arena arena;
 };
 
@@ -23,6 +24,9 @@ void page_sentence(struct page *page, const char *before, const char *words, con
 void page_grid(struct page *page, const struct view *view);
 void page_prose(struct page *page, const struct view *view);
 void page_charts(struct page *page, const struct view *view);
+/* Whether several parts have charts; and the first chart of each, together and on one scale. */
+bool page_can_compare(const struct result *result, const struct render_options *options);
+void page_compare(struct page *page, const struct result *result);
 /* These two need a HAS_BAR column. */
 void page_icicle(struct page *page, const struct view *view);
 void page_map(struct page *page, const struct view *view);

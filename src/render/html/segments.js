@@ -1,8 +1,9 @@
 /* The allocator's segments, laid end to end like the words of a text, all to one scale.
  *
  * data.segments: {address, bytes, pieces: [[offset, bytes, name, category], ...]}; a free piece
- * has the category -1. */
-/* global add, sizeText, categoryLegend, legendEntry, showTips */
+ * has the category -1.
+ * data.yardsticks: [[name, bytes, is refused], ...], drawn to the same scale. */
+/* global add, addHints, sizeText, categoryLegend, legendEntry, showTips */
 /* exported drawSegments */
 
 const MAP_LINES = 16;
@@ -22,6 +23,32 @@ function fillSegmentBox(box, data, segment, from, bytes) {
       ? `${sizeText(size)} of ${category.name.replace(/_/g, " ")}\n${data.names[name]}\n${where}`
       : `${sizeText(size)} free\n${where}`;
   }
+}
+
+/* Each is as long as it would be among the segments, up to the length of them all. */
+function drawYardsticks(figure, data, lineBytes) {
+  for (const [name, bytes, isRefused] of data.yardsticks) {
+    const area = add(figure, "div", "map yardstick");
+    add(area, "b", "", `${name}: ${sizeText(bytes)}`);
+    if (bytes > MAP_LINES * lineBytes) area.append(", more than all the segments");
+    for (let left = Math.min(bytes, MAP_LINES * lineBytes); left > 0; left -= lineBytes) {
+      add(add(area, "div"), "div", isRefused ? "refused" : "free").style.width =
+        `${100 * Math.min(1, left / lineBytes)}%`;
+    }
+  }
+}
+
+function walkPieces(area) {
+  const highlight = showTips(area), pieces = area.getElementsByTagName("i");
+  let at = -1;
+  area.setAttribute("aria-label", "Segments. Arrow keys read each piece.");
+  area.addEventListener("keydown", event => {
+    const offset = {ArrowLeft: -1, ArrowRight: 1}[event.key];
+    if (!offset || event.altKey) return;
+    event.preventDefault();
+    at = Math.max(0, Math.min(at + offset, pieces.length - 1));
+    highlight(pieces[at]);
+  });
 }
 
 function drawSegments(figure, data) {
@@ -51,5 +78,7 @@ function drawSegments(figure, data) {
       used += bytes + gap;
     }
   }
-  showTips(area);
+  walkPieces(area);
+  drawYardsticks(figure, data, lineBytes);
+  addHints(figure, {keys: "Keys: ← → read each piece."});
 }

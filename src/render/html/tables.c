@@ -109,10 +109,14 @@ void page_grid(struct page *page, const struct view *view)
     if (view_column_hinted(view, IS_PART))
         put_stacks(page, view, rows);
     fprintf(page->out, "<div class=\"grid%s\"><table><thead%s><tr>",
-            rows > UNSCROLLED_ROWS ? " long" : "", view_has_titles(view) ? "" : " hidden");
-    VEC_EACH (const struct view_column, column, &view->columns)
-        page_words(page, view_is_figure(column) ? "<th class=figure>" : "<th>", column->title,
-                   view_has_bar(view, column) ? "<th>" : "");
+            rows > UNSCROLLED_ROWS ? " long" : "",
+            view_has_titles(view) || view->unit ? "" : " hidden");
+    VEC_EACH (const struct view_column, column, &view->columns) {
+        page_words(page, view_is_figure(column) ? "<th class=figure>" : "<th>", column->title, "");
+        if (view->unit && column_is_size(column->about))
+            page_words(page, " <small>(", view->unit->name, ")</small>");
+        fputs(view_has_bar(view, column) ? "<th>" : "", page->out);
+    }
     fputs("<tbody>\n", page->out);
     for (size_t row = 0; row < rows; row++)
         put_row(page, view, row);

@@ -1,213 +1,205 @@
-/* Memory over time. dygraphs gives the axes, the lines and the zoom; the stack is painted here, as
- * the highest one within each pixel, so that a peak of one event shows at any zoom.
+/* Charts that share an axis, a scale and a zoom, and what mouse, fingers and keys do to them.
  *
- * data.curves: {name, colour, line, first, values}, each value a change from the one before it.
- * data.strips: {name, marks, points: [[index into data.x, label], ...]}. */
-/* global Dygraph, add, unitFor, sizeText, legendEntry */
+ * data.charts: see chart.js.
+ * data.apart: they are of different runs, so their clocks say nothing of each other. */
+/* global Chart, add, addButton, addHints, unitFor */
 /* exported drawTimeline */
 
-const PHASE_SHADES = {forward: 0.16, recompute: 0.3, backward: 0.44, optimizer: 0.8};
-
-function unpackCurve(curve, count) {
-  const bytes = new Array(count).fill(null);
-  let value = 0;
-  curve.values.forEach((change, i) => { bytes[curve.first + i] = value += change; });
-  return {...curve, bytes};
-}
-
-/* The last index whose value is at most `x`; -1 if there is none. */
-function lastAtMost(values, x) {
-  let low = -1, high = values.length;
-  while (high - low > 1) {
-    const middle = (low + high) >> 1;
-    if (values[middle] <= x) low = middle;
-    else high = middle;
-  }
-  return low;
-}
+const HEADROOM = 1.14; /* above the highest curve, for the marks' labels */
+const LEAST_DRAG = 6; /* pixels; a finger reads as far to each side */
+const KEY_STRETCHES = 100; /* an arrow key reads the highest point in the next of these */
+const NARROWEST = 1e-9; /* of the whole axis; doubles cannot place much less */
 
 class Timeline {
   constructor(figure, data) {
-    const curves = data.curves.map(curve => unpackCurve(curve, data.x.length));
-    this.data = data;
-    this.parts = curves.filter(curve => !curve.line);
-    this.totals = data.x.map((_, i) => this.parts.every(part => part.bytes[i] === null)
-      ? null : this.parts.reduce((sum, part) => sum + part.bytes[i], 0));
-    const known = this.totals.map(total => total !== null || !this.parts.length);
-    this.traced = [known.indexOf(true), known.lastIndexOf(true)];
-    this.lines = curves.filter(curve => curve.line);
-    if (this.parts.length) this.lines.unshift({name: "all categories", bytes: this.totals});
-    this.unit = unitFor(Math.max(...this.lines.map(line => line.bytes[this.highest(line.bytes)])));
-    this.peak = this.highest(this.lines[0].bytes);
-
+    const isTimed = data.charts.every(chart => chart.axis === "seconds");
+    figure.classList.toggle("several", data.charts.length > 1);
     const tools = add(figure, "div", "tools");
-    add(tools, "b", "", data.label);
-    add(tools, "span", "hint", "Drag to zoom, shift-drag to pan, double-click to see all.");
-    this.addButtons(tools);
-    this.area = add(figure, "div", "plot");
-    this.strips = data.strips.filter(strip => !strip.marks).map(band => {
-      const strip = add(figure, "div", "strip");
-      add(strip, "span", "", band.name);
-      return {band, track: add(strip, "div"), starts: band.points.map(([point]) => point)};
-    });
-    this.marks = data.strips.flatMap(strip => strip.marks ? strip.points : []);
-    this.addLegend(figure);
-    this.graph = this.newGraph();
-    this.read(this.peak);
-  }
-
-  highest(bytes) {
-    return bytes.reduce((best, value, i) => value > bytes[best] ? i : best, 0);
-  }
-
-  addButtons(tools) {
-    const x = this.data.x;
-    const [first, last] = this.traced.map(point => x[point]);
-    const views = [];
-    if (last > first && last - first < 0.8 * (x[x.length - 1] - x[0])) {
-      views.push(["PyTorch's trace", [first, last]]);
+    this.charts = data.charts.map(chart => new Chart(figure, chart));
+    this.apart = data.apart;
+    this.axisTexts = {time: x => isTimed ? `${x} s` : x};
+    if (this.charts.every(chart => chart.events)) this.axisTexts.events = x => x;
+    if (this.axisTexts.events && !isTimed) delete this.axisTexts.time;
+    if (this.charts.every(chart => chart.events && chart.steps)) {
+      this.axisTexts.steps = x => x >= 1 ? `step ${x}` : "";
     }
-    const around = [x[Math.max(0, this.peak - 150)], x[Math.min(x.length - 1, this.peak + 150)]];
-    if (x.length > 500) views.push(["Around the peak", around]);
-    if (views.length) views.push(["All", null]);
-    for (const [name, dateWindow] of views) {
-      add(tools, "button", "", name).addEventListener("click", () => {
-        this.graph.updateOptions({dateWindow, valueRange: null});
-      });
+    for (const chart of this.charts) {
+      chart.addReadout(() => this.show(...this.window));
+      this.listen(chart);
     }
-  }
-
-  addLegend(figure) {
-    this.caption = add(figure, "div", "reading");
-    const legend = add(figure, "div", "legend readings");
-    for (const curve of [...this.parts, ...this.lines]) {
-      const entry = add(legend, curve.line ? "label" : "span");
-      if (curve.line) {
-        const box = Object.assign(add(entry, "input"), {type: "checkbox", checked: true});
-        box.addEventListener("change", () => {
-          this.graph.setVisibility(this.lines.indexOf(curve), box.checked);
-        });
-      }
-      legendEntry(entry, curve.name, curve.colour, curve.line ? "swatch line" : "swatch");
-      curve.reading = add(entry, "b");
-    }
-  }
-
-  newGraph() {
-    const x = this.data.x, seconds = this.data.axis === "seconds";
-    const rows = x.map((at, i) => [at, ...this.lines.map(
-      line => line.bytes[i] === null ? null : line.bytes[i] / this.unit.bytes)]);
-    const number = value => String(Number(value.toPrecision(12)));
-    return new Dygraph(this.area, rows, {
-      labels: ["x", ...this.lines.map((_, i) => `line${i}`)], /* dygraphs takes them for markup */
-      colors: this.lines.map(line => line.colour || "#808080"),
-      series: this.parts.length ? {line0: {strokeWidth: 0, drawPoints: false}} : {},
-      legend: "never",
-      stepPlot: true,
-      strokeWidth: 1.6,
-      drawPoints: x.length < 50,
-      pointSize: 2.5,
-      includeZero: true,
-      xRangePad: 4,
-      gridLineColor: "rgba(128, 128, 128, 0.45)",
-      axisLineColor: "#808080",
-      axisLabelFontSize: 12,
-      panEdgeFraction: 0.01,
-      axes: {
-        x: {drawGrid: false, pixelsPerLabel: 90, axisLabelWidth: 90,
-            axisLabelFormatter: value => number(value) + (seconds ? " s" : "")},
-        y: {axisLabelWidth: 62, pixelsPerLabel: 44,
-            axisLabelFormatter: value => `${number(value)} ${this.unit.name}`},
-      },
-      underlayCallback: (context, area, graph) => this.paintStack(context, area, graph),
-      drawCallback: graph => this.placeLabels(graph),
-      highlightCallback: (event, at, points, row) => this.read(row),
-      unhighlightCallback: () => this.read(this.peak),
+    this.addAxisChoice(tools);
+    const best = ["steps", "events"].find(axis => this.apart && this.axisTexts[axis]);
+    this.setAxis(best || Object.keys(this.axisTexts)[0]);
+    this.addZooms(tools);
+    addHints(figure, {
+      mouse: "Drag to zoom, shift-drag to pan, double-click to see all.",
+      touch: "Tap to read, pinch to zoom, swipe sideways to pan.",
+      keys: "Keys: ← → read, + − zoom, shift ← → pan, 0 shows all.",
     });
   }
 
-  paintStack(context, area, graph) {
-    const x = this.data.x;
-    for (let pixel = Math.floor(area.x); this.parts.length && pixel < area.x + area.w; pixel++) {
-      const from = graph.toDataXCoord(pixel), last = lastAtMost(x, graph.toDataXCoord(pixel + 1));
-      if (last < 0 || from > x[x.length - 1]) continue;
-      let best = last, sum = 0, floor = Math.round(graph.toDomYCoord(0));
-      for (let i = Math.max(0, lastAtMost(x, from)); i < last; i++) {
-        if (this.totals[i] > this.totals[best]) best = i;
-      }
-      for (const part of this.parts) {
-        sum += part.bytes[best];
-        const top = Math.round(graph.toDomYCoord(sum / this.unit.bytes));
-        context.fillStyle = part.colour;
-        context.fillRect(pixel, top, 1.5, floor - top); /* or a scaled page has seams */
-        floor = top;
-      }
+  addAxisChoice(tools) {
+    const axes = Object.keys(this.axisTexts);
+    const choice = axes.length > 1 ? add(tools, "span", "choice", "Axis") : null;
+    this.axisButtons = (choice ? axes : []).map(axis => Object.assign(
+      addButton(choice, axis, () => this.setAxis(axis)), {value: axis}));
+  }
+
+  addZooms(tools) {
+    const zooms = add(tools, "span", "choice zooms", "Zoom");
+    const fullest = this.charts.reduce((a, b) =>
+      b.lines[0].bytes[b.peak] > a.lines[0].bytes[a.peak] ? b : a);
+    const traced = () => this.extent(chart => chart.traced);
+    const [first, last] = fullest.traced.map(point => fullest.times[point]);
+    if (fullest.parts.length && last - first < 0.8 * (fullest.times.at(-1) - fullest.times[0])) {
+      addButton(zooms, "PyTorch's trace", () => this.show(...traced()));
+    }
+    addButton(zooms, fullest.aroundPeak().isStep ? "fullest step" : "peak", () => {
+      const {from, to} = fullest.aroundPeak();
+      this.show(from, to);
+    });
+    addButton(zooms, "+", () => this.zoom(0.5)).ariaLabel = "zoom in";
+    addButton(zooms, "−", () => this.zoom(2)).ariaLabel = "zoom out";
+    addButton(zooms, "all", () => this.show(...this.whole));
+    this.fullest = fullest;
+  }
+
+  extent(pointsOf) {
+    const ends = this.charts.flatMap(chart => pointsOf(chart).map(point => chart.x[point]));
+    return [Math.min(...ends), Math.max(...ends)];
+  }
+
+  setAxis(axis) {
+    this.axis = axis;
+    for (const button of this.axisButtons) {
+      button.setAttribute("aria-pressed", button.value === axis);
+    }
+    for (const chart of this.charts) chart.setAxis(axis, this.apart);
+    const [from, to] = this.extent(chart => chart.range);
+    this.whole = [from, to > from ? to : from + 1];
+    this.unit = this.unit ||
+      unitFor(Math.max(...this.charts.map(chart => chart.topWithin(...this.whole))));
+    this.show(...this.whole);
+  }
+
+  /* The window never leaves the data, and the scale always starts at 0. */
+  show(from, to) {
+    const [first, last] = this.whole;
+    const width = Math.min(Math.max(to - from, NARROWEST * (last - first)), last - first);
+    from = Math.max(first, Math.min(from, last - width));
+    this.window = width < last - first ? [from, from + width] : this.whole;
+    const top = Math.max(1, ...this.charts.map(chart => chart.topWithin(...this.window)));
+    const view = {dateWindow: this.window, valueRange: [0, HEADROOM * top / this.unit.bytes]};
+    for (const chart of this.charts) chart.draw(view, this.unit, this.axisTexts[this.axis]);
+    this.read(null);
+  }
+
+  /* Reads a stretch of the axis, or for null the highest point of each chart in the window. */
+  read(stretch) {
+    this.stretch = stretch;
+    for (const chart of this.charts) {
+      const point = chart.pointWithin(...stretch || this.window);
+      chart.read(point, stretch ? Math.max(stretch[0], point < 0 ? -Infinity : chart.x[point])
+        : undefined);
     }
   }
 
-  placeLabels(graph) {
-    const area = graph.getArea();
-    const pixel = point => graph.toDomXCoord(this.data.x[point]) - area.x;
-    for (const strip of this.strips) this.fillStrip(strip, area, pixel);
-    this.area.querySelectorAll(".mark").forEach(mark => mark.remove());
-    let before = -Infinity, level = 0;
-    for (const [point, label] of this.marks) {
-      const at = pixel(point);
-      if (at < 0 || at > area.w) continue;
-      level = at - before < 110 ? level + 1 : 0;
-      before = at;
-      const mark = add(this.area, "div", /oom/i.test(label) ? "mark alarm" : "mark");
-      Object.assign(mark.style, {left: `${area.x + at}px`, height: `${area.y + area.h}px`});
-      if (level > 3) continue;
-      Object.assign(add(mark, "span", "", label).style,
-                    {top: `${level * 17}px`, [at > area.w - 110 ? "right" : "left"]: "3px"});
-    }
+  /* Where the reader looks: at what was read last, else at the highest point in the window. */
+  focus() {
+    const chart = this.fullest, point = chart.pointWithin(...this.stretch || this.window);
+    const [from, to] = this.stretch || this.window;
+    return point < 0 ? (from + to) / 2 : Math.max(from, chart.x[point]);
   }
 
-  fillStrip({band, track}, area, pixel) {
-    const end = this.traced[1];
-    const spans = band.points.map(([point, label], i) => ({
-      label, i,
-      from: Math.max(0, pixel(point)),
-      to: Math.min(area.w, pixel(i + 1 < band.points.length ? band.points[i + 1][0] : end)),
-    })).filter(span => span.to > span.from);
-    track.replaceChildren();
-    Object.assign(track.style, {left: `${area.x}px`, width: `${area.w}px`});
-    if (spans.length > Math.max(1, area.w / 4)) {
-      const range = /^\d/.test(spans[0].label)
-        ? `${spans[0].label} to ${spans[spans.length - 1].label}: ` : "";
-      add(track, "span", "hint", `${range}zoom in to see each`);
-      return;
-    }
-    for (const {label, i, from, to} of spans) {
-      const box = add(track, "i", "", to - from > 6.5 * label.length + 2 ? label : "");
-      const shade = /^\d/.test(label) ? 0.16 + 0.18 * (i % 2) : PHASE_SHADES[label] || 0.06;
-      box.title = `${band.name} ${label}`;
-      Object.assign(box.style, {left: `${from}px`, width: `${to - from}px`,
-                                background: `rgba(128, 136, 150, ${shade})`});
-    }
+  zoom(factor, around = this.focus()) {
+    this.show(...this.window.map(x => around + (x - around) * factor));
   }
 
-  /* Puts the figures of one point into the legend. */
-  read(point) {
-    const at = this.data.x[point];
-    const words = [this.data.axis === "seconds" ? `${at.toFixed(3)} s` : `${this.data.axis} ${at}`];
-    for (const {band, starts} of this.strips) {
-      const entry = band.points[lastAtMost(starts, point)];
-      if (entry && (!this.parts.length || this.totals[point] !== null)) {
-        words.push(/^\d/.test(entry[1]) ? `${band.name} ${entry[1]}` : entry[1]);
+  pan(by) {
+    this.show(...this.window.map(x => x + by));
+  }
+
+  step(direction) {
+    const width = (this.window[1] - this.window[0]) / KEY_STRETCHES;
+    const start = this.stretch ? this.stretch[0] + direction * width : this.focus() - width / 2;
+    const from = Math.max(this.whole[0], Math.min(start, this.whole[1] - width));
+    if (from < this.window[0] || from + width > this.window[1]) this.pan(direction * 10 * width);
+    this.read([from, from + width]);
+  }
+
+  press(event) {
+    const direction = {ArrowLeft: -1, ArrowRight: 1}[event.key];
+    const factor = {"+": 0.5, "=": 0.5, "-": 2, "0": Infinity, Escape: Infinity}[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || !(direction || factor)) return;
+    event.preventDefault();
+    if (factor === Infinity) this.show(...this.whole);
+    else if (factor) this.zoom(factor);
+    else if (event.shiftKey) this.pan(direction * (this.window[1] - this.window[0]) / 4);
+    else this.step(direction);
+  }
+
+  /* The style sheet leaves upward swipes to the browser, which scrolls and cancels the pointer. */
+  listen(chart) {
+    const area = chart.area, held = new Map(), selection = add(area, "div", "selection");
+    const pixelOf = event => event.clientX - area.getBoundingClientRect().left;
+    const xAt = pixel => chart.graph.toDataXCoord(pixel);
+    const readAt = event => {
+      const pixel = Math.floor(pixelOf(event));
+      const reach = event.pointerType === "touch" ? LEAST_DRAG : 0;
+      this.read([xAt(pixel - reach), xAt(pixel + 1 + reach)]);
+    };
+    const on = (type, listener) => area.addEventListener(type, listener);
+
+    area.tabIndex = 0;
+    area.setAttribute("role", "application");
+    area.setAttribute("aria-label", "Chart of memory. Arrow keys read it; plus and minus zoom.");
+    on("focus", () => chart.caption.parentNode.setAttribute("aria-live", "polite"));
+    on("blur", () => chart.caption.parentNode.removeAttribute("aria-live"));
+    on("keydown", event => this.press(event));
+    on("dblclick", () => this.show(...this.whole));
+    on("pointerdown", event => {
+      if (event.button) return;
+      held.set(event.pointerId, {start: pixelOf(event), at: pixelOf(event)});
+      area.setPointerCapture(event.pointerId);
+      readAt(event);
+    });
+    on("pointermove", event => {
+      const pointer = held.get(event.pointerId), pixel = pixelOf(event);
+      const other = [...held.values()].find(each => each !== pointer);
+      const isTouch = event.pointerType === "touch";
+      if (!pointer) return readAt(event);
+      if (other) {
+        const [before, after] = [pointer.at, pixel].map(at => Math.abs(at - other.at) + LEAST_DRAG);
+        this.zoom(before / after, xAt(other.at));
+      } else if (event.shiftKey || (isTouch && this.window !== this.whole)) {
+        if (Math.abs(pixel - pointer.start) < LEAST_DRAG) return;
+        this.pan(xAt(pointer.at) - xAt(pixel));
+      } else {
+        pointer.selects = !isTouch && Math.abs(pixel - pointer.start) >= LEAST_DRAG;
+        selection.style.left = `${Math.min(pixel, pointer.start)}px`;
+        selection.style.width = `${pointer.selects ? Math.abs(pixel - pointer.start) : 0}px`;
+        readAt(event);
       }
-    }
-    this.caption.textContent = `At ${point === this.peak ? "the peak, " : ""}${words.join(", ")}` +
-      (this.lines.length > 2 ? " (each line as last read):" : ":");
-    for (const curve of [...this.parts, ...this.lines]) {
-      curve.reading.textContent = sizeText(curve.bytes[point]);
-    }
+      pointer.at = pixel;
+    });
+    on("pointerup", event => {
+      const {selects, start, at} = held.get(event.pointerId) || {};
+      if (selects) this.show(xAt(Math.min(start, at)), xAt(Math.max(start, at)));
+    });
+    on("pointercancel", () => this.read(null));
+    on("lostpointercapture", event => {
+      held.delete(event.pointerId);
+      selection.style.width = 0;
+    });
+    on("pointerleave", event => event.pointerType === "touch" || this.read(null));
   }
 }
 
+/* Seconds and samples cannot share an axis, so charts that have nothing else stand apart. */
 function drawTimeline(figure, data) {
-  const timeline = new Timeline(figure, data);
-  figure.graph = timeline.graph;
-  return () => timeline.graph.resize();
+  const kindOf = chart => data.charts.every(each => each.events) || chart.axis;
+  const charts = [...new Set(data.charts.map(kindOf))].flatMap(kind => new Timeline(
+    figure, {...data, charts: data.charts.filter(chart => kindOf(chart) === kind)}).charts);
+  figure.graphs = charts.map(chart => chart.graph);
+  return () => charts.forEach(chart => chart.graph.resize());
 }

@@ -136,8 +136,9 @@ static void put_strip(const struct plot *plot, const struct strip *strip)
     put_margin(plot->terminal, strip->is_mark ? "" : strip->column->title, "");
     plot->terminal->spaces++;
     VEC_EACH (const size_t, point, &strip->points) {
-        const char *cell =
-            view_cell(plot->series->view, plot->chart->rows.items[*point], strip->column);
+        const char *cell = series_label(plot->series, plot->chart, strip, *point);
+        if (!cell)
+            continue;
         size_t at = series_bin_at(&plot->bins, series_x(plot->series, plot->chart, *point));
         size_t width = terminal_measure(cell, strlen(cell));
         bool before = at + width >= plot->bins.count && at >= width;

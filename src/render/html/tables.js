@@ -1,0 +1,24 @@
+/* Makes each table fit its page: first by wrapping its words, and on a phone or on paper, where
+ * nobody would scroll sideways, at last by setting each row as a list of named figures. */
+/* exported fitTables */
+
+const WIDEST_WITH_CARDS = 720; /* pixels */
+
+function nameCells(table) {
+  const titles = Array.from(table.tHead.rows[0].cells, title => title.textContent);
+  for (const row of table.tBodies[0].rows) {
+    Array.from(row.cells).forEach((cell, i) => { cell.dataset.title = titles[i]; });
+  }
+}
+
+function fitTables() {
+  const grids = Array.from(document.querySelectorAll(".grid"));
+  const tooWide = () => grids.filter(grid => grid.scrollWidth > grid.clientWidth);
+  grids.forEach(grid => grid.classList.remove("tight", "cards"));
+  tooWide().forEach(grid => grid.classList.add("tight"));
+  for (const grid of tooWide()) {
+    if (grid.clientWidth > WIDEST_WITH_CARDS) continue;
+    nameCells(grid.querySelector("table"));
+    grid.classList.replace("tight", "cards");
+  }
+}

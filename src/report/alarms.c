@@ -1,0 +1,42 @@
+#include "report/alarms.h"
+
+#include "analysis/findings/failures.h"
+
+enum {
+    NEAR_CAP_PERCENT = 50,    /* a cap further off would flatten the chart, and explain nothing */
+    GRAVE_WASTE_PERCENT = 25, /* of the peak; less seldom decides whether a job fits */
+};
+
+struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result)
+{
+    struct failure last = failures_last(allocator);
+    enum oom_bound bound = last.fatal ? last.verdict.bound : BOUND_UNKNOWN;
+    int64_t bytes = last.verdict.most_limit_bytes;
+
+    if (bound == BOUND_DEVICE)
+        return (struct ceiling){
+            bytes, false, "limit",
+            result_printf(result, "the %s that the GPU had for it", SIZE_TEXT(bytes))};
+    if (bound == BOUND_UNSTATED_CAP)
+        return (struct ceiling){bytes, true, "cap, at most",
+                                result_printf(result, "a cap of at most %s", SIZE_TEXT(bytes))};
+    if (bound != BOUND_CAP) {
+        bytes = last.verdict.bound == BOUND_CAP ? bytes : allocator->cap_bytes;
+        if (!known(bytes) || allocator->peak.reserved < bytes / 100 * NEAR_CAP_PERCENT)
+            return (struct ceiling){.bytes = NO_VALUE};
+    }
+    return (struct ceiling){bytes, true, "cap",
+                            result_printf(result, "its cap of %s", SIZE_TEXT(bytes))};
+}
+
+/* The lead sentence gives the shares of other processes and foreign memory anyway, so only the
+ * waste that a trace shows counts. */
+bool alarms_is_grave(const struct finding *finding, const struct allocator *allocator)
+{
+    const struct detector *detector = &detectors[finding->kind];
+
+    if (detector->gravity != GRAVITY_WASTE)
+        return detector->gravity == GRAVITY_DANGER;
+    return detector->calls & PER_TRACE && allocator && known(allocator->peak.reserved) &&
+           finding->bytes >= allocator->peak.reserved / 100 * GRAVE_WASTE_PERCENT;
+}
