@@ -240,7 +240,7 @@ static void latex_compiles(void **state)
     add_tree(&result);
     add_spike(&result);
     result_add_note(&result, "#$&~^ é ð × → --flag `a_b --c`");
-    write_file("paper.tex", formatted("\\documentclass{article}\\usepackage{booktabs}\n"
+    write_file("paper.tex", formatted("\\documentclass[twocolumn]{article}\\usepackage{booktabs}\n"
                                       "\\begin{document}\n%s\\end{document}\n",
                                       RENDERED(render_latex, &result, 0)));
     result_release(&result);
