@@ -4,6 +4,7 @@
 #include "analysis/timeline/chart.h"
 #include "base/text.h"
 #include "report/alarms.h"
+#include "report/findings/findings.h"
 #include "report/labels.h"
 #include "report/summary/summary.h"
 
@@ -105,7 +106,7 @@ static const char *finding_at(const struct sheets *sheets, int64_t event)
     if (known(event))
         VEC_EACH (const struct finding, finding, &allocator->trace->digest.findings)
             if (finding->event == event && alarms_is_grave(finding, allocator))
-                return detectors[finding->kind].name;
+                return finding_words(finding, "title", sheets->timeline->result);
     return NULL;
 }
 
