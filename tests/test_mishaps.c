@@ -1,5 +1,6 @@
-/* Whatever happens around an ingest, nothing is lost. The mishaps are placed by counting writes,
- * not by timing, so each run of the test meets the same ones. */
+/* Whatever happens around an ingest, nothing is lost. The mishaps are placed by counting writes
+ * and allocations, not by timing (tests/faults.c). Later ones are sampled, unless
+ * $GPUMEM_TEST_EVERY_FAULT is set. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -11,43 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "pipeline/pipeline.h"
+#include "base/text.h"
+#include "faults.h"
 #include "support.h"
 
 enum { NOBODY = 65534 };
-
-static int writes_left;
-static bool dies;
-
-static ssize_t failing_write(int fd, const void *bytes, size_t length, off_t offset)
-{
-    if (writes_left-- > 0)
-        return pwrite(fd, bytes, length, offset);
-    if (dies)
-        raise(SIGKILL);
-    errno = ENOSPC;
-    return -1;
-}
-
-/* Exits 0 if it stored the run, 1 after a message about space, else 2. */
-static void ingest_in_child(const char *path)
-{
-    struct ingest_options options = {.jobs = 2, .replace = true};
-    sqlite3_vfs *files = sqlite3_vfs_find(NULL);
-    struct ingest_outcome outcome;
-    struct store *store = NULL;
-    struct inputs given;
-    struct error err;
-
-    files->xSetSystemCall(files, "pwrite", (sqlite3_syscall_ptr)failing_write);
-    files->xSetSystemCall(files, "pwrite64", (sqlite3_syscall_ptr)failing_write);
-    bool failed = inputs_find(&path, 1, "run", "gpumem.db", &given, &err) < 0 ||
-                  pipeline_open_store("gpumem.db", STORE_WRITE, NULL, &store, &err) < 0 ||
-                  pipeline_ingest(store, &given.runs.items[0], &options, &outcome, &err) < 0 ||
-                  store_commit(store, &err) < 0;
-    store_close(store);
-    _exit(!failed ? 0 : strstr(err.message, "free some space") ? 1 : 2);
-}
 
 static int status_of(pid_t child)
 {
@@ -72,40 +41,115 @@ static const char *with_sqlite(const char *path, const char *sql)
     return text;
 }
 
-static void stop_an_ingest_at_each_write(bool by_killing)
+static struct outcome ingest_with_fault(const char *kind, long turn)
 {
-    int status = -1, stops = 0;
+    const char *program = program_path();
 
-    tool_text("ingest", fixture("runs/linear"), "--name=run");
-    const char *before = tool_text("allocations", "--format=csv");
-    dies = by_killing;
-    for (int writes = 0; status != 0; writes += 1 + writes / 16, stops++) {
-        writes_left = writes;
-        pid_t child = fork();
-        if (child == 0)
-            ingest_in_child(fixture("runs/mlp"));
-        status = status_of(child);
-        if (status == 0)
+    return run_program(
+        NULL, (const char *const[]){
+                  "env", formatted("GPUMEM_FAULT=%s %ld", kind, turn),
+                  formatted("%.*stests/faulty", (int)(path_base(program) - program), program),
+                  "ingest", "new/", "--name=run", "--replace", "--db=store/s.db", NULL});
+}
+
+static bool has_bytes(const char *path, const char *bytes, size_t length)
+{
+    size_t found;
+    const char *content = read_file(path, &found);
+
+    return found == length && memcmp(content, bytes, length) == 0;
+}
+
+static const char *stored_facts(void)
+{
+    return with_sqlite(
+        "store/s.db",
+        "SELECT (SELECT group_concat(line || size_bytes || category) FROM allocations) || (SELECT "
+        "total(used_bytes) || count(time_ns) FROM gpu_samples) || (SELECT total(size_bytes) FROM "
+        "cuda_events) || (SELECT group_concat(file || kind || damaged_records) FROM sources)");
+}
+
+/* Replaces a stored run, or `is_first` makes the store, with the fault at one call after another.
+ * Each time the ingest either succeeds or ends with `status` and `message`, and the store's file by
+ * itself is the old one or the new one. */
+static void ingest_with_each_fault(const char *kind, bool is_first, int status, const char *message,
+                                   long sparseness)
+{
+    size_t length;
+    int failures = 0;
+
+    copy_file(fixture("runs/linear/snapshot.pickle.zst"), "new/snapshot.pickle");
+    copy_file(fixture("runs/mlp/gpu.csv.zst"), "new/gpu.csv");
+    copy_file(fixture("runs/cupy-async-pool/cupti.log.zst"), "new/cupti.log");
+    mkdir("store", 0755);
+    tool_text("ingest", fixture("runs/mlp"), "--name=run", "--db=old.db");
+    const char *old = read_file("old.db", &length);
+    succeeded(run_tool("ingest", "new/", "--name=run", "--db=store/s.db"));
+    const char *wanted = stored_facts();
+    for (long turn = 0;; turn += 1 + (getenv("GPUMEM_TEST_EVERY_FAULT") ? 0 : turn / sparseness)) {
+        unlink("store/s.db");
+        if (!is_first)
+            write_bytes("store/s.db", old, length);
+        struct outcome outcome = ingest_with_fault(kind, turn);
+        if (outcome.status == FAULT_NOT_REACHED)
             break;
-        assert_int_equal(status, by_killing ? 128 + SIGKILL : 1);
-        assert_string_equal(tool_text("allocations", "--format=csv"), before);
-        assert_string_equal(with_sqlite("gpumem.db", "PRAGMA integrity_check"), "ok");
+        if (outcome.status && (outcome.status != status || !strcasestr(outcome.err, message)))
+            fail_msg("%s %ld: status %d, %s", kind, turn, outcome.status, outcome.err);
+        failures += outcome.status != 0;
+        if (status == 128 + SIGKILL) /* only then is it left to the next command */
+            tool_text("runs", "--db=store/s.db");
+        else if (access("store/s.db-journal", F_OK) == 0)
+            fail_msg("%s %ld: a journal is left", kind, turn);
+        bool is_old =
+            is_first ? access("store/s.db", F_OK) < 0 : has_bytes("store/s.db", old, length);
+        if (!(outcome.status && is_old) && !same_string(stored_facts(), wanted))
+            fail_msg("%s %ld: the store is neither the old nor the new", kind, turn);
+        unlink("store/s.db-journal");
     }
-    assert_true(stops > 20);
-    assert_string_equal(tool_text("allocations", "--format=csv"),
-                        tool_text("allocations", fixture("runs/mlp"), "--format=csv"));
+    assert_true(failures > 20);
+    unlink("store/s.db");
 }
 
 static void a_kill_at_any_point_loses_nothing(void **state)
 {
     (void)state;
-    stop_an_ingest_at_each_write(true);
+    ingest_with_each_fault(formatted("signal%d", SIGKILL), false, 128 + SIGKILL, "", 16);
 }
 
-static void a_full_disk_at_any_point_loses_nothing(void **state)
+static void an_interrupt_at_any_point_is_rolled_back(void **state)
 {
     (void)state;
-    stop_an_ingest_at_each_write(false);
+    ingest_with_each_fault(formatted("signal%d", SIGTERM), false, 128 + SIGTERM, "", 16);
+    ingest_with_each_fault(formatted("signal%d", SIGTERM), true, 128 + SIGTERM, "", 16);
+}
+
+static void a_failed_write_at_any_point_is_rolled_back(void **state)
+{
+    (void)state;
+    ingest_with_each_fault("full", false, 1, "the disk is full", 64);
+    ingest_with_each_fault("full", true, 1, "the disk is full", 16);
+    ingest_with_each_fault("broken", false, 1, "input/output error", 16);
+}
+
+static void a_failed_allocation_at_any_point_is_rolled_back(void **state)
+{
+    (void)state;
+    if (!CAN_FAIL_ALLOCATIONS)
+        skip();
+    ingest_with_each_fault("memory", false, 1, " memory", 64);
+}
+
+static void a_place_that_cannot_hold_a_store_is_named_for_its_cause(void **state)
+{
+    static const int causes[] = {ENOLCK, ENOSYS};
+
+    (void)state;
+    copy_file(fixture("runs/linear/snapshot.pickle.zst"), "new/snapshot.pickle");
+    assert_contains(run_tool("ingest", "new/", "--db=store/s.db").err, "folder does not exist");
+    assert_int_equal(mkdir("store", 0755), 0);
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        assert_contains(ingest_with_fault("locks", causes[i]).err, "has no locks");
+    assert_int_equal(rmdir("store"), 0);
 }
 
 static pid_t start(const char *script)
@@ -179,7 +223,7 @@ static void a_read_only_store_still_answers(void **state)
     chmod("locked", 0755);
     assert_string_equal(succeeded(read), table);
     assert_int_equal(written.status, 1);
-    assert_contains(written.err, "writable");
+    assert_contains(written.err, "permission is denied");
 }
 
 static void assert_refused_untouched(const char *path, const char *why)
@@ -238,7 +282,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_kill_at_any_point_loses_nothing),
-        scratch_test(a_full_disk_at_any_point_loses_nothing),
+        scratch_test(an_interrupt_at_any_point_is_rolled_back),
+        scratch_test(a_failed_write_at_any_point_is_rolled_back),
+        scratch_test(a_failed_allocation_at_any_point_is_rolled_back),
+        scratch_test(a_place_that_cannot_hold_a_store_is_named_for_its_cause),
         scratch_test(ingests_at_once_all_land),
         scratch_test(a_reader_during_an_ingest_sees_none_of_it),
         scratch_test(a_read_only_store_still_answers),

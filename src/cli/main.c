@@ -10,15 +10,14 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 
-enum { EXIT_MISUSE = 2, EXIT_THRESHOLD = 3, EXIT_AFTER_SIGNAL = 128 };
+enum { EXIT_MISUSE = 2, EXIT_THRESHOLD = 3 };
 
 static void die_of_exhaustion(void)
 {
     fputs(PACKAGE_NAME
           ": out of memory; read fewer files at once with --jobs=1, or use a machine with more\n",
           stderr);
-    interrupt_remove_drafts();
-    _exit(EXIT_FAILURE); /* the store's journal undoes what was begun */
+    interrupt_abandon(0);
 }
 
 static const struct command *command_named(const char *name)
@@ -32,17 +31,10 @@ static const struct command *command_named(const char *name)
 /* Ends as the recorded job did, so that a shell or scheduler cannot tell that we were there. */
 static int mirror_job(int status)
 {
-    sigset_t fatal;
-
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(WTERMSIG(status), SIG_DFL);
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    raise(WTERMSIG(status));
-    return EXIT_AFTER_SIGNAL + WTERMSIG(status);
+    interrupt_end_by(WTERMSIG(status));
 }
 
 /* Returns the exit status, or -1. */
@@ -103,6 +95,10 @@ int main(int argc, char **argv)
     if (argc < 1)
         return EXIT_MISUSE;
     memory_set_exhaustion_handler(die_of_exhaustion);
+    if (argc == 4 && same_string(argv[1], UNDO_OPTION)) {
+        store_undo(argv[3]);
+        interrupt_end_by((int)strtol(argv[2], NULL, 10));
+    }
     int position = 1 + options_find_command(argc - 1, argv + 1);
     invocation.command = command_named(argv[position]);
     if (!invocation.command)

@@ -179,8 +179,7 @@ static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stm
         else if (field->kind == FIELD_TEXT)
             *(const char **)member = sql_text(statement, column, rows->strings);
         else
-            parse_list((const char *)sqlite3_column_text(statement, column), member,
-                       field->size / sizeof(int64_t));
+            parse_list(sql_borrowed_text(statement, column), member, field->size / sizeof(int64_t));
     }
 }
 

@@ -81,7 +81,7 @@ static int drop_derived(struct store *store, struct error *err)
     if (!drops)
         return -1;
     while ((status = sqlite3_step(drops)) == SQLITE_ROW)
-        text_puts(&script, memory_check((void *)sqlite3_column_text(drops, 0)));
+        text_puts(&script, sql_borrowed_text(drops, 0));
     int rc = sql_finish(store, drops, status, err);
     if (rc == 0)
         rc = sql_script(store, text_string(&script), err);

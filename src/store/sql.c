@@ -1,5 +1,6 @@
 #include "store/sql.h"
 
+#include <errno.h>
 #include <stdarg.h>
 
 static const char *path_of(const struct store *store)
@@ -9,10 +10,11 @@ static const char *path_of(const struct store *store)
 
 int sql_damaged(const struct store *store, struct error *err)
 {
-    return error_set(err,
-                     "the store '%s' is damaged; restore it from a copy, or ingest the recordings "
-                     "into another with --db",
-                     path_of(store));
+    return error_set(
+        err,
+        "the store '%s' is damaged, or was moved after a kill without its '-journal' file; restore "
+        "it from a copy, or ingest the recordings into another with --db",
+        path_of(store));
 }
 
 int sql_not_a_store(const struct store *store, struct error *err)
@@ -23,28 +25,26 @@ int sql_not_a_store(const struct store *store, struct error *err)
 
 int sql_fail(struct store *store, struct error *err)
 {
-    const char *why = sqlite3_errmsg(store->db);
+    int code = sqlite3_errcode(store->db), cause = sqlite3_system_errno(store->db);
 
-    switch (sqlite3_errcode(store->db) & 0xff) {
+    if (code == SQLITE_NOMEM)
+        memory_check(NULL);
+    switch (code) {
     case SQLITE_NOTADB:
         return sql_not_a_store(store, err);
     case SQLITE_CORRUPT:
+    case SQLITE_CONSTRAINT:
         return sql_damaged(store, err);
     case SQLITE_FULL:
-    case SQLITE_IOERR:
-        return error_set(err,
-                         "the store '%s' is left as it was: %s; free some space, or choose "
-                         "another place with %s",
-                         path_of(store), why, store->path ? "--db" : "TMPDIR");
+        return store_file_explain(store, ENOSPC, err);
     case SQLITE_READONLY:
-    case SQLITE_CANTOPEN:
     case SQLITE_PERM:
-        return error_set(err,
-                         "cannot use the store '%s': %s; check that it and its folder exist and "
-                         "are writable, or name another with --db",
-                         path_of(store), why);
+        return store_file_explain(store, EACCES, err);
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+        return store_file_explain(store, cause ? cause : EIO, err);
     default:
-        return error_set(err, "the store '%s': %s", path_of(store), why);
+        return error_set(err, "the store '%s': %s", path_of(store), sqlite3_errmsg(store->db));
     }
 }
 
@@ -100,7 +100,14 @@ int64_t sql_integer(sqlite3_stmt *statement, int column)
     return sqlite3_value_type(value) == SQLITE_NULL ? NO_VALUE : sqlite3_value_int64(value);
 }
 
+const char *sql_borrowed_text(sqlite3_stmt *statement, int column)
+{
+    if (sqlite3_column_type(statement, column) == SQLITE_NULL)
+        return NULL;
+    return memory_check((void *)sqlite3_column_text(statement, column));
+}
+
 const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings)
 {
-    return intern_string(strings, (const char *)sqlite3_column_text(statement, column));
+    return intern_string(strings, sql_borrowed_text(statement, column));
 }

@@ -24,8 +24,9 @@ struct early_blocks {
 struct store {
     sqlite3 *db;
     char *path; /* NULL for a temporary store */
+    int fd;     /* see file.c; -1 if the file is not held */
     enum store_access access;
-    bool needs_deriving;
+    bool needs_deriving, is_writing;
     void (*on_wait)(const char *path);
     VEC(struct kept_statement) kept;
     VEC(struct early_blocks) early;
@@ -55,9 +56,21 @@ int sql_run(struct store *store, sqlite3_stmt *statement, int64_t *value, struct
 int sql_finish(struct store *store, sqlite3_stmt *statement, int status, struct error *err);
 
 int64_t sql_integer(sqlite3_stmt *statement, int column);
+/* Valid until the next step. */
+const char *sql_borrowed_text(sqlite3_stmt *statement, int column);
 const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings);
 
 void store_forget_early_blocks(struct store *store);
+
+/* file.c */
+
+/* Opens and locks it; for a reader, `fd` stays -1 if it does not exist. */
+int store_file_hold(struct store *store, struct error *err);
+void store_file_remove_if_empty(const struct store *store);
+/* Only once SQLite has closed it, as closing any descriptor drops SQLite's locks. */
+void store_file_let_go(struct store *store);
+/* Describes an errno; returns -1. */
+int store_file_explain(const struct store *store, int cause, struct error *err);
 
 /* schema.c. Each needs a transaction. */
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "store/sql.h"
 
@@ -61,10 +62,19 @@ static int connect_to(struct store *store, const char *path, int flags, struct e
     return sql_script(store, "PRAGMA page_size = 8192; PRAGMA secure_delete = OFF", err);
 }
 
+static void set_writing(struct store *store, bool is_writing)
+{
+    if (store->path && store->is_writing != is_writing) {
+        store->is_writing = is_writing;
+        interrupt_note_store(is_writing ? store->path : NULL);
+    }
+}
+
 static int begin_writing(struct store *store, enum schema_state *state, struct error *err)
 {
     disconnect(store);
-    if (connect_to(store, store->path, SQLITE_OPEN_CREATE, err) < 0 ||
+    set_writing(store, true);
+    if (connect_to(store, store->path, store->path ? 0 : SQLITE_OPEN_CREATE, err) < 0 ||
         sql_script(store, "BEGIN IMMEDIATE", err) < 0)
         return -1;
     if (schema_inspect(store, state, err) < 0)
@@ -75,7 +85,7 @@ static int begin_writing(struct store *store, enum schema_state *state, struct e
 
 static int update_temporary_copy(struct store *store, struct error *err)
 {
-    struct store original = {.path = store->path};
+    struct store original = {.path = store->path, .fd = -1};
 
     disconnect(store);
     int rc = connect_to(&original, store->path, 0, err);
@@ -96,7 +106,7 @@ static int begin_reading(struct store *store, struct error *err)
 {
     enum schema_state state = SCHEMA_EMPTY;
 
-    if (access(store->path, F_OK) == 0 &&
+    if (store->fd >= 0 &&
         (connect_to(store, store->path, 0, err) < 0 || sql_script(store, "BEGIN", err) < 0 ||
          schema_inspect(store, &state, err) < 0))
         return -1;
@@ -120,16 +130,13 @@ int store_open(const char *path, enum store_access access, void (*on_wait)(const
 {
     struct store *store = xcalloc(1, sizeof *store);
     enum schema_state state;
-    struct stat status;
 
-    *store =
-        (struct store){.path = path ? xstrdup(path) : NULL, .access = access, .on_wait = on_wait};
-    /* SQLite would take a file of one byte for an empty database, and overwrite it. */
-    bool is_other =
-        path && stat(path, &status) == 0 && (status.st_size == 1 || !S_ISREG(status.st_mode));
-    if ((is_other                       ? sql_not_a_store(store, err)
-         : path && access == STORE_READ ? begin_reading(store, err)
-                                        : begin_writing(store, &state, err)) < 0) {
+    *store = (struct store){
+        .path = path ? xstrdup(path) : NULL, .fd = -1, .access = access, .on_wait = on_wait};
+    set_writing(store, access == STORE_WRITE);
+    if ((path && store_file_hold(store, err) < 0) ||
+        (path && access == STORE_READ ? begin_reading(store, err)
+                                      : begin_writing(store, &state, err)) < 0) {
         store_close(store);
         return -1;
     }
@@ -147,19 +154,45 @@ int store_commit(struct store *store, struct error *err)
     if (sql_script(store, "COMMIT", err) < 0)
         return -1;
     store->needs_deriving = false;
+    set_writing(store, false);
     return store->access == STORE_READ ? sql_script(store, "BEGIN", err) : 0;
+}
+
+/* After a failed write SQLite leaves the rollback to whoever reads the file next, so we do. If
+ * another process holds it, that one has done so. */
+static void undo(struct store *store)
+{
+    struct error ignored;
+
+    if (store->fd >= 0 && connect_to(store, store->path, 0, &ignored) == 0) {
+        sqlite3_busy_handler(store->db, NULL, NULL);
+        /* Only a write takes away a journal whose header was never completed. */
+        sql_script(store, "BEGIN IMMEDIATE; PRAGMA user_version = 0; ROLLBACK", &ignored);
+    }
+    disconnect(store);
+    store_file_remove_if_empty(store);
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    /* A first ingest that failed leaves an empty file. Removing it could strand a second ingest
-     * that has it open. */
-    if (store->db)
-        sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
     disconnect(store);
+    if (store->is_writing)
+        undo(store);
+    set_writing(store, false);
+    store_file_let_go(store);
     store_forget_early_blocks(store);
     free(store->path);
     free(store);
+}
+
+void store_undo(const char *path)
+{
+    struct store store = {.path = (char *)path, .fd = -1, .access = STORE_WRITE};
+    struct error ignored;
+
+    if (store_file_hold(&store, &ignored) == 0)
+        undo(&store);
+    store_file_let_go(&store);
 }

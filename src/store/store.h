@@ -28,8 +28,10 @@ int store_open(const char *path, enum store_access access, void (*on_wait)(const
                struct store **out, struct error *err);
 /* Makes what was written last. A reader's store may be used on. */
 int store_commit(struct store *store, struct error *err);
-/* Undoes what was not committed. */
+/* Undoes what was not committed. A store that never got a run is removed. */
 void store_close(struct store *store);
+/* The same for a store that its writer had to abandon; see base/interrupt.h. */
+void store_undo(const char *path);
 
 /* Whether the derived tables are missing or from another analysis. Such a store has been given
  * empty ones, and is writable (as a temporary copy, if its file is not) until the next commit.
