@@ -109,6 +109,31 @@ const struct command commands[] = {
         .has_two_sides = true,
     },
     {
+        .name = "check",
+        .operands = "[RUN]",
+        .purpose = "is it within its budget? A gate for CI that needs no baseline",
+        .details = "Exits 3 if the peak is over --max, a finding of --fail-on is there, or the job "
+                   "died. What the recording cannot decide is an error, never a pass.",
+        .examples = "check run/ --max=22GiB --fail-on=leak,oom\n"
+                    "check run/ --max=40GiB --metric=reserved --format=markdown\n",
+        .most_operands = 1,
+        .options = "max fail-on metric at rules " ON_RUNS,
+        .build = report_check,
+        .check = report_check_options,
+    },
+    {
+        .name = "trend",
+        .operands = "[RUN...]",
+        .purpose = "which commit made it grow?",
+        .details = "The peaks of all stored runs in the order of their ingest, or of those named, "
+                   "with their tags. The largest jump is marked, with the category behind it.",
+        .examples = "trend\n"
+                    "trend --db=history.db --metric=reserved -o trend.html\n",
+        .most_operands = ANY_NUMBER,
+        .options = "metric rules " ON_RUNS,
+        .build = report_trend,
+    },
+    {
         .name = "whatif",
         .operands = "[RUN]",
         .purpose = "would another allocator setting, or a smaller card, do?",

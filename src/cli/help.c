@@ -57,7 +57,7 @@ void help_overview(FILE *out)
                         "summary run/\n"
                         "ingest run/\n"
                         "table --format=xlsx\n");
-    fputs("\nExit status: 0 done, 1 bad input or failure, 2 misuse, 3 --fail-above was passed.\n"
+    fputs("\nExit status: 0 done, 1 bad input or failure, 2 misuse, 3 a check failed.\n"
           "See '" PACKAGE_NAME " COMMAND --help', '" PACKAGE_NAME
           " --version' and 'man " PACKAGE_NAME "'.\n",
           out);

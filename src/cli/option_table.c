@@ -52,6 +52,8 @@ const struct option option_table[] = {
      "which of nvidia-smi's processes a snapshot is: rank0=4242"},
 
     {"at", "MOMENT", parse_moment, FIELD(request.selection.at),
+     "step:N tests that step's peak alone; -1 is the last", .only_for = "check"},
+    {"at", "MOMENT", parse_moment, FIELD(request.selection.at),
      "peak|peak:allocated|peak:reserved|peak:gpu_used|end|oom, step:N, event:N or "
      "time:SECONDS (default: peak)"},
     {"rank", "N", parse_ordinal, FIELD(request.selection.rank),
@@ -67,8 +69,14 @@ const struct option option_table[] = {
      .least = 100, .most = 500000},
     {"fail-above", "GROWTH", parse_threshold, FIELD(request.fail_above),
      "exit 3 if memory grew by more, such as 5% or 200MiB"},
+    /* A budget under 1 MiB has surely lost its unit. */
+    {"max", "SIZE", parse_size, FIELD(request.max_bytes),
+     "exit 3 if the peak is higher, such as 22GiB", .least = MIB},
+    {"fail-on", "KIND,...", parse_kinds, FIELD(request.fail_on),
+     "exit 3 at such a finding: oom|oom_survived|leak|unused_graph|gradients_held|cache, or any "
+     "other kind that summary gives"},
     {"metric", "METRIC", parse_metric, FIELD(request.metric),
-     "what --fail-above tests: requested|allocated|reserved|process_used|gpu_used|cuda "
+     "the figure that counts: requested|allocated|reserved|process_used|gpu_used|cuda "
      "(default: allocated)"},
     {"conf", "SETTINGS", parse_conf, FIELD(request.confs),
      "a PYTORCH_CUDA_ALLOC_CONF to try; empty for the default allocator; may be repeated",

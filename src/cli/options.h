@@ -77,6 +77,6 @@ option_parser parse_ordinal, parse_moment;         /* in both selections of the 
 option_parser parse_tag;                           /* tag_list */
 option_parser parse_sizes;                         /* size_list */
 option_parser parse_by, parse_columns, parse_conf; /* their fields of the request */
-option_parser parse_metric, parse_threshold, parse_rules, parse_against;
+option_parser parse_kinds, parse_metric, parse_threshold, parse_rules, parse_against;
 
 #endif

@@ -194,5 +194,8 @@ int answer(struct invocation *invocation, struct error *err)
     terminal_clear_progress();
     VEC_EACH (const char *, warning, &invocation->result.warnings)
         terminal_say("warning: %s", *warning);
+    /* A build's log should say why it stopped, wherever the result goes. */
+    if (invocation->result.threshold_passed && (output.path || output.format->write != render_text))
+        terminal_tell(invocation->result.headlines.items[0]);
     return output_write(&output, invocation, err);
 }

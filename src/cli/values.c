@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "analysis/align/overrides.h"
+#include "analysis/findings/findings.h"
 #include "analysis/replay/moment.h"
 #include "base/parse.h"
 #include "base/text.h"
@@ -307,6 +308,20 @@ int parse_conf(const struct typing *typing)
     if (conf_parse(asked.text, &asked.conf, typing->err) < 0)
         return error_prefix(typing->err, "--conf");
     return COLLECT(typing, &typing->options->request.confs, asked);
+}
+
+int parse_kinds(const struct typing *typing)
+{
+    const char *names[FINDING_KIND_COUNT];
+
+    for (int i = 0; i < FINDING_KIND_COUNT; i++)
+        names[i] = detectors[i].name;
+    for (char **word = items_of(typing, ", "); *word; word++) {
+        int kind = choose(typing, *word, names, FINDING_KIND_COUNT);
+        if (kind < 0 || COLLECT(typing, &typing->options->request.fail_on, kind) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int parse_metric(const struct typing *typing)

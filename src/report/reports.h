@@ -23,6 +23,7 @@ enum metric {
 
 struct metric_info {
     const char *name;
+    const char *title;  /* of a row or column */
     const char *words;  /* within a sentence: "allocated memory" */
     const char *source; /* what has to be recorded for it */
 };
@@ -66,22 +67,30 @@ struct request {
     struct threshold fail_above;
     enum metric metric;
     bool metric_given;
+    int64_t max_bytes;
+    VEC(int) fail_on; /* enum finding_kind */
     VEC(struct asked_conf) confs;
     int64_t limit_bytes, gpu_memory_bytes;
     size_list sizes, predict;
 };
 
+static inline enum metric request_metric(const struct request *request)
+{
+    return request->metric_given ? request->metric : METRIC_ALLOCATED;
+}
+
 typedef int report_builder(const struct request *request, struct result *result, struct error *err);
 
 report_builder report_summary, report_timeline, report_table, report_top, report_allocations;
 report_builder report_diff, report_whatif, report_fit;
+report_builder report_check, report_trend;
 /* The `report` command: all of the above that apply, in one result. */
 report_builder report_everything;
 
 /* Refuses options that do not go together. `run_count` is 0 while that is not known. */
 typedef int request_check(const struct request *request, size_t run_count, struct error *err);
 
-request_check report_fit_check;
+request_check report_check_options, report_fit_check;
 
 /* The commands that answer from SQL. report_views takes the views' names and columns. */
 typedef void answer_reporter(const struct query_answer *answer, struct result *result);

@@ -37,6 +37,7 @@ static inline struct trace *side_trace(const struct side *side)
 
 /* Whether all that it knows of its allocator is one state: at a dump, or at an OOM. */
 bool side_lacks_peak(const struct side *side);
+bool side_died(const struct side *side);
 
 /* NO_VALUE unless both sides have it. */
 static inline int64_t comparison_delta(const struct comparison *comparison, enum metric metric)
@@ -56,6 +57,13 @@ void comparison_report_gpus(const struct comparison *comparison, struct result *
 void comparison_report_processes(const struct comparison *comparison, struct result *result);
 void comparison_report_allocators(const struct comparison *comparison, struct result *result);
 void comparison_report_settings(const struct comparison *comparison, struct result *result);
+void comparison_report_findings(const struct comparison *comparison, struct result *result);
+
+struct check;
+/* The verdict of --fail-above. Fails if the recordings cannot decide it. */
+int comparison_judge(const struct comparison *comparison, const struct request *request,
+                     struct check *out, struct result *result, struct error *err);
+void comparison_warn_of_lengths(const struct comparison *comparison, struct result *result);
 
 /* The opening sentence, from the tables. With METRIC_COUNT it picks the metric that says most. */
 void comparison_add_headline(const struct comparison *comparison, enum metric metric,

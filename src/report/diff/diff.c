@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "report/diff/comparison.h"
+#include "report/gate/gate.h"
 #include "report/labels.h"
 
 enum { DEFAULT_ROWS = 8 };
@@ -28,7 +29,7 @@ static const char *place_of(const struct side *side, struct result *result)
     return place ? result_printf(result, "%s, %s", run, place) : run;
 }
 
-static bool died(const struct side *side)
+bool side_died(const struct side *side)
 {
     const struct trace *trace = side_trace(side);
 
@@ -63,7 +64,7 @@ static void note_limits(const struct comparison *comparison, const struct side *
                         "The history of %s is partial: its peaks are those of the recorded part, "
                         "and older blocks may have no line.",
                         name);
-    if (died(side))
+    if (side_died(side))
         result_warn(result, "run '%s' ran out of memory, so it needs more than its peak", name);
 }
 
@@ -78,92 +79,56 @@ static bool says_nothing(const struct comparison *comparison, enum metric metric
     return !known(comparison->before.bytes[metric]) && !known(comparison->after.bytes[metric]);
 }
 
-static void report_totals(const struct comparison *comparison, struct result *result)
+/* `passed` is the verdict on the metric `tested`, for CSV, which holds this table alone. */
+static void report_totals(const struct comparison *comparison, enum metric tested, int64_t passed,
+                          struct result *result)
 {
-    static const struct column name = {"metric", NULL, COLUMN_TEXT, 0};
+    static const struct column names[] = {{"metric", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+                                          {"label", "metric", COLUMN_TEXT, FOR_PEOPLE}};
     const struct side *before = &comparison->before, *after = &comparison->after;
-    struct table *table =
-        result_add_table(result, "totals", comparison->of_peaks ? "Peaks" : "Totals", &name, 1);
+    struct table *table = result_add_table(
+        result, "totals", comparison->of_peaks ? "Peaks" : "Totals", names, COUNT_OF(names));
 
     change_add_columns(table, 0);
     table_add_column(table, (struct column){"delta_percent", "in percent", COLUMN_PERCENT, 0});
+    table_add_column(table, (struct column){"passed", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS});
     table_add_column(table, (struct column){"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW});
-    for (int metric = 0; metric < METRIC_COUNT; metric++) {
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         int64_t delta = comparison_delta(comparison, metric), base = before->bytes[metric];
 
         if ((metric == METRIC_PROCESS_USED || metric == METRIC_CUDA) && !known(delta))
             continue;
-        table_put_text(table, metrics[metric].name);
+        table_put(table, metrics[metric].name, metrics[metric].title);
         change_put(table, base, after->bytes[metric]);
         table_put(table, known(delta) && base ? 100.0 * (double)delta / (double)base : NAN,
-                  says_nothing(comparison, metric));
+                  metric == tested ? passed : NO_VALUE,
+                  says_nothing(comparison, metric) && !(known(passed) && metric == tested));
     }
     if (before->allocator || after->allocator || before->subject != after->subject)
         table_add_note(table, "Before: %s. After: %s.", place_of(before, result),
                        place_of(after, result));
 }
 
-static bool has_peak(const struct comparison *comparison, const struct side *side,
-                     enum metric metric)
-{
-    bool wants_peak = comparison->fell_back || side->selection.at.kind == WHEN_PEAK;
-
-    if (wants_peak && metric <= METRIC_RESERVED && side_lacks_peak(side))
-        return false;
-    return known(side->bytes[metric]);
-}
-
-static int judge(const struct comparison *comparison, const struct request *request,
-                 struct result *result, struct error *err)
-{
-    enum metric metric = request->metric_given ? request->metric : METRIC_ALLOCATED;
-    const struct threshold *threshold = &request->fail_above;
-    const struct side *sides[] = {&comparison->before, &comparison->after};
-    const char *peak = comparison->of_peaks || comparison->fell_back ||
-                               comparison->before.selection.at.kind == WHEN_PEAK
-                           ? "peak "
-                           : "";
-
-    for (int i = 0; i < 2; i++)
-        if (!has_peak(comparison, sides[i], metric))
-            return error_set(err,
-                             "--fail-above: '%s' has no figure for %s%s, which takes %s; "
-                             "record that, or name another figure with --metric or --at",
-                             sides[i]->label, peak, metrics[metric].words, metrics[metric].source);
-    int64_t delta = comparison_delta(comparison, metric);
-
-    result->threshold_passed =
-        isnan(threshold->percent)
-            ? delta > threshold->bytes
-            : (double)delta * 100 > threshold->percent * (double)sides[0]->bytes[metric];
-    if (!result->threshold_passed && sides[1]->selection.at.kind == WHEN_PEAK && died(sides[1]))
-        return error_set(err,
-                         "--fail-above: '%s' ran out of memory short of its peak, so it cannot "
-                         "pass; 'summary' says why",
-                         sides[1]->label);
-    if (result->threshold_passed)
-        result_warn(result, "%s%s grew by %s, more than --fail-above=%s allows", peak,
-                    metrics[metric].words, SIZE_TEXT(delta), threshold->text);
-    else
-        result_add_note(result, "The change in %s%s is within the %s allowed.", peak,
-                        metrics[metric].words, threshold->text);
-    return 0;
-}
-
 static int report_comparison(const struct comparison *comparison, const struct request *request,
                              struct result *result, struct error *err)
 {
     const struct side *before = &comparison->before, *after = &comparison->after;
+    bool is_gate = request->fail_above.text;
+    struct check check = {.passed = NO_VALUE};
 
-    report_totals(comparison, result);
+    if (is_gate && comparison_judge(comparison, request, &check, result, err) < 0)
+        return -1;
+    report_totals(comparison, request_metric(request), check.passed, result);
+    if (gate_add_verdict(&check, is_gate, after->label, result, err) < 0)
+        return -1;
+    comparison_report_findings(comparison, result);
     comparison_report_categories(comparison, result);
     comparison_report_lines(comparison, request->rows ? request->rows : DEFAULT_ROWS, result);
     comparison_report_gpus(comparison, result);
     comparison_report_processes(comparison, result);
     comparison_report_allocators(comparison, result);
     comparison_report_settings(comparison, result);
-    if (request->fail_above.text && judge(comparison, request, result, err) < 0)
-        return -1;
+    comparison_warn_of_lengths(comparison, result);
     comparison_add_headline(comparison, request->metric_given ? request->metric : METRIC_COUNT,
                             result);
     note_limits(comparison, before, result);

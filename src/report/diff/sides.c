@@ -6,12 +6,13 @@
 #include "report/labels.h"
 
 const struct metric_info metrics[METRIC_COUNT] = {
-    {"requested", "requested memory", "a PyTorch snapshot with a history"},
-    {"allocated", "allocated memory", "a PyTorch snapshot with a history"},
-    {"reserved", "reserved memory", "a PyTorch snapshot with a history"},
-    {"process_used", "memory of the process", "a log of nvidia-smi --query-compute-apps"},
-    {"gpu_used", "GPU memory in use", "a log of nvidia-smi --query-gpu"},
-    {"cuda", "memory allocated from CUDA", "a CUPTI dump"},
+    {"requested", "requested", "requested memory", "a PyTorch snapshot with a history"},
+    {"allocated", "allocated", "allocated memory", "a PyTorch snapshot with a history"},
+    {"reserved", "reserved", "reserved memory", "a PyTorch snapshot with a history"},
+    {"process_used", "process, by nvidia-smi", "memory of the process",
+     "a log of nvidia-smi --query-compute-apps"},
+    {"gpu_used", "GPU in use", "GPU memory in use", "a log of nvidia-smi --query-gpu"},
+    {"cuda", "CUDA allocations", "memory allocated from CUDA", "a CUPTI dump"},
 };
 
 /* Without an allocator, --device is nvidia-smi's index, and the default is the fullest GPU. */

@@ -1,0 +1,177 @@
+#include "report/gate/gate.h"
+
+#include "base/text.h"
+
+static const struct process_row *process_of(const struct alignment *alignment,
+                                            const struct allocator *allocator)
+{
+    VEC_EACH (const struct process_row, process, &alignment->processes)
+        if (same_string(process->process, allocator->process) &&
+            same_string(process->gpu, allocator->gpu))
+            return process;
+    return NULL;
+}
+
+/* The highest number that a manifest states under `key`; with `of`, for that process and device. */
+static int64_t stated(const struct run *run, const char *key, const struct process_row *of,
+                      int64_t device)
+{
+    int64_t highest = NO_VALUE, number;
+
+    VEC_EACH (const struct source, source, &run->sources)
+        VEC_EACH (const struct property, property, &source->log.properties)
+            if (same_string(property->key, key) && integer_parse(property->value, &number) &&
+                (!of || (property->pid == of->pid && property->device == device &&
+                         same_string(property->host, of->host))))
+                highest = larger(highest, number);
+    return highest;
+}
+
+struct ending gate_ending(const struct run *run)
+{
+    int64_t status = stated(run, "exit_status", NULL, 0);
+    int64_t signal = stated(run, "exit_signal", NULL, 0);
+
+    return (struct ending){known(status) || known(signal), larger(status, 0), larger(signal, 0)};
+}
+
+static int64_t counter(struct counters counters, enum metric metric)
+{
+    return metric == METRIC_REQUESTED   ? counters.requested
+           : metric == METRIC_ALLOCATED ? counters.allocated
+                                        : counters.reserved;
+}
+
+static struct peak step_peak(const struct allocator *allocator, int64_t number, enum metric metric)
+{
+    int64_t count = allocator->trace ? (int64_t)allocator->trace->digest.steps.count : 0;
+    int64_t index = number < 0 ? count + number : number - 1;
+
+    if (index < 0 || index >= count)
+        return (struct peak){NO_VALUE, allocator, allocator};
+    return (struct peak){counter(allocator->trace->digest.steps.items[index].peak, metric),
+                         allocator, NULL};
+}
+
+/* A partial history may have missed the peak, unless `record` kept PyTorch's own counter. */
+static struct peak allocator_peak(const struct subject *subject, const struct allocator *allocator,
+                                  enum metric metric)
+{
+    const struct process_row *process = process_of(&subject->alignment, allocator);
+    const char *key = metric == METRIC_ALLOCATED ? "peak_allocated_bytes" : "peak_reserved_bytes";
+    int64_t bytes = counter(allocator->peak, metric), own = NO_VALUE;
+    bool is_partial = allocator->history == HISTORY_PARTIAL;
+
+    if (is_partial && process && metric != METRIC_REQUESTED)
+        own = stated(&subject->run, key, process, allocator->device);
+    bool is_sure = known(bytes) && (!is_partial || known(own));
+    return (struct peak){larger(larger(bytes, own), counter(allocator->end, metric)), allocator,
+                         is_sure ? NULL : allocator};
+}
+
+/* Whether a row of the logs is of the selection. Without allocators, every row is. */
+static bool is_selected(const struct alignment *alignment, const struct selection *selection,
+                        const char *gpu, const char *process)
+{
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
+        if (selection_admits(selection, allocator) &&
+            (alignment->gpus.count == 1 || same_string(allocator->gpu, gpu)) &&
+            (!process || same_string(allocator->process, process)))
+            return true;
+    return !alignment->allocators.count;
+}
+
+/* A process that holds next to nothing on a device only opened a context there. */
+static bool is_idle(const struct allocator *allocator)
+{
+    return allocator->end.reserved == 0 && allocator->peak.reserved <= 0;
+}
+
+struct peak gate_peak(const struct subject *subject, const struct selection *selection,
+                      enum metric metric)
+{
+    const struct alignment *alignment = &subject->alignment;
+    struct peak peak = {.bytes = NO_VALUE};
+
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
+        if (metric > METRIC_RESERVED || !selection_admits(selection, allocator) ||
+            is_idle(allocator))
+            continue;
+        struct peak own = selection->at.kind == WHEN_STEP
+                              ? step_peak(allocator, selection->at.value, metric)
+                              : allocator_peak(subject, allocator, metric);
+        peak.doubtful = peak.doubtful ? peak.doubtful : own.doubtful;
+        if (own.bytes > peak.bytes)
+            peak = (struct peak){own.bytes, allocator, peak.doubtful};
+    }
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
+        if (metric == METRIC_GPU_USED && is_selected(alignment, selection, gpu->gpu, NULL) &&
+            (alignment->allocators.count || !known(selection->device) ||
+             gpu->index == selection->device))
+            peak.bytes = larger(peak.bytes, gpu->peak_used_bytes);
+    VEC_EACH (const struct process_row, process, &alignment->processes)
+        if ((metric == METRIC_PROCESS_USED || metric == METRIC_CUDA) &&
+            is_selected(alignment, selection, process->gpu, process->process))
+            peak.bytes = larger(peak.bytes, metric == METRIC_CUDA ? process->peak_cuda_bytes
+                                                                  : process->peak_used_bytes);
+    return peak;
+}
+
+const char *gate_lack(const struct subject *subject, const struct selection *selection,
+                      enum finding_kind kind, struct result *result)
+{
+    const struct alignment *alignment = &subject->alignment;
+    struct ending ending = gate_ending(&subject->run);
+    size_t admitted = 0, decided = 0;
+
+    if (kind == FINDING_OOM && ending.is_known && !ending.status && !ending.signal)
+        return NULL;
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
+        if (selection_admits(selection, allocator) && !is_idle(allocator)) {
+            admitted++;
+            decided += findings_can_decide(kind, alignment, allocator);
+        }
+    if (admitted ? decided == admitted : findings_can_decide(kind, alignment, NULL))
+        return NULL;
+    return finding_words(&(struct finding){.kind = kind}, "needs", result);
+}
+
+static const struct column columns[] = {
+    {"check", NULL, COLUMN_TEXT, FOR_SCRIPTS},     {"passed", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+    {"bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},    {"limit_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
+    {"message", NULL, COLUMN_TEXT, FOR_SCRIPTS},   {"verdict", NULL, COLUMN_TEXT, FOR_PEOPLE},
+    {"advice", NULL, COLUMN_TEXT, NOT_FOR_PAPERS},
+};
+
+int gate_add_verdict(const struct check *checks, size_t count, const char *run,
+                     struct result *result, struct error *err)
+{
+    struct table *table = result_add_table(result, "checks", NULL, columns, COUNT_OF(columns));
+    const struct check *undecided = NULL;
+    struct text failed = {0};
+
+    table->layout = LAYOUT_PROSE;
+    for (const struct check *check = checks; check < checks + count; check++) {
+        const char *word = !known(check->passed) ? "Undecided"
+                           : check->passed       ? "Passed"
+                                                 : "FAILED";
+
+        table_put(
+            table, check->name, check->passed, check->bytes, check->limit_bytes, check->message,
+            result_printf(result, "%s (%s): %s", word, check->name, check->message), check->advice);
+        if (check->passed == 0)
+            text_printf(&failed, "%s%s", failed.length ? ", " : "", check->name);
+        undecided = !undecided && !known(check->passed) ? check : undecided;
+    }
+    result->threshold_passed = failed.length;
+    if (failed.length)
+        result_add_headline(result, "The memory check of %s FAILED: %s.", run,
+                            text_string(&failed));
+    else if (undecided)
+        return error_set(err, "cannot decide the check '%s' of run '%s'. %s %s", undecided->name,
+                         run, undecided->message, undecided->advice);
+    else if (count)
+        result_add_headline(result, "The memory check of %s passed.", run);
+    text_release(&failed);
+    return 0;
+}
