@@ -13,6 +13,8 @@
 
 enum { MAX_FILES = 8 };
 
+bool fuzz_only_parses;
+
 static bool is_result(int rc, const struct error *err)
 {
     if (rc != 0 && (rc != -1 || !*err->message))
@@ -58,8 +60,8 @@ static bool add_file(struct run *run, const struct importer *importer, const voi
         struct snapshot *snapshot = recording.snapshot;
         snapshot->id = recording.source.snapshot_id = recording.source.id;
         snapshot->file = intern_string(&snapshot->strings, name);
-        VEC_EACH (struct trace *, trace, &snapshot->traces)
-            derive_trace(*trace, NULL);
+        for (size_t i = 0; !fuzz_only_parses && i < snapshot->traces.count; i++)
+            derive_trace(snapshot->traces.items[i], NULL);
         VEC_PUSH(&run->snapshots, snapshot);
     }
     VEC_PUSH(&run->sources, recording.source);
@@ -102,7 +104,8 @@ static bool analyse(struct subject *subject)
     struct error err = {0};
 
     subject->run.name = "fuzzed";
-    if (has_files && is_result(align_run(&subject->run, &subject->alignment, &err), &err)) {
+    if (has_files && !fuzz_only_parses &&
+        is_result(align_run(&subject->run, &subject->alignment, &err), &err)) {
         ledger_fill_allocators(&subject->alignment);
         report_on(subject);
     }
