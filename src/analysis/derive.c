@@ -2,6 +2,7 @@
 
 #include "analysis/categories/categories.h"
 #include "analysis/findings/findings.h"
+#include "analysis/modules/modules.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 
@@ -12,6 +13,7 @@ static void label_history(struct trace *trace, const struct user_rules *rules)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
     replay_derive(trace);
     categorise_trace(trace, rules);
+    modules_derive(trace);
 }
 
 static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)

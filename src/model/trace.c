@@ -168,6 +168,7 @@ void trace_drop_history(struct trace *trace)
     VEC_RELEASE(&trace->annotations);
     VEC_RELEASE(&trace->notes);
     VEC_RELEASE(&trace->spans);
+    modules_release(&trace->modules);
     map_release(&trace->live);
     trace->has_history = false;
 }

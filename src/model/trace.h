@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/units.h"
 #include "model/digest.h"
+#include "model/modules.h"
 
 enum action {
     ACTION_ALLOC,
@@ -132,6 +133,7 @@ struct trace {
     VEC(struct annotation) annotations;
     VEC(struct event_note) notes;
     VEC(struct span) spans; /* derived */
+    struct modules modules; /* derived */
 
     struct map live; /* address to block, only while the trace is being built */
 };
@@ -168,6 +170,13 @@ static inline bool action_is_about_block(unsigned action)
 
 /* What a segment event adds to the reserved bytes: negative for a release, 0 for the rest. */
 int64_t segment_event_change(const struct segment_event *event);
+
+/* NO_MODULE until the history is derived. */
+static inline uint32_t block_module(const struct trace *trace, const struct block *block)
+{
+    return trace->modules.of_block ? trace->modules.of_block[block - trace->blocks.items]
+                                   : NO_MODULE;
+}
 
 /* Whether the block counts as requested and active just after `event`. */
 static inline bool block_is_live(const struct block *block, int64_t event)

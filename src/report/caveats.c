@@ -88,3 +88,24 @@ int caveat_category(const struct caveat *caveat)
 {
     return wordings[caveat->kind].category;
 }
+
+const char *layers_caveat_text(enum layers_caveat caveat)
+{
+    static const char *const texts[LAYERS_CAVEATS] = {
+        [LAYERS_VARY] =
+            "The forward passes do not all call the same layers, so their numbers are uncertain.",
+        [LAYERS_CUT_BY_OOM] =
+            "The job ran out of memory in its only forward pass, so later layers are missing.",
+        [LAYERS_COMPILED] =
+            "The model is compiled, and compiled code does not show which module it is in.",
+        [LAYERS_NO_HISTORY] =
+            "The snapshot has no history, so the calls of a repeated layer cannot be counted.",
+        [LAYERS_NO_MODULES] =
+            "No stack in the snapshot passes through the forward method of a module.",
+        [LAYERS_NO_WHOLE_PASS] =
+            "The trace has no whole forward pass, so the calls of a layer cannot be counted.",
+        [LAYERS_NOT_REPEATED] = "The model's forward pass shows no repeated layers.",
+    };
+
+    return texts[caveat];
+}

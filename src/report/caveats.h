@@ -3,6 +3,7 @@
 #define REPORT_CAVEATS_H
 
 #include "model/digest.h"
+#include "model/modules.h"
 #include "result/result.h"
 
 /* The result owns the sentence. */
@@ -11,5 +12,8 @@ const char *caveat_text(const struct caveat *caveat, struct result *result);
 const char *caveat_hint(const struct caveat *caveat);
 /* The category that it is about; -1 for all. */
 int caveat_category(const struct caveat *caveat);
+
+/* Why a trace shows no layers, or not all; NULL for LAYERS_SOUND. */
+const char *layers_caveat_text(enum layers_caveat caveat);
 
 #endif

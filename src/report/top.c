@@ -75,8 +75,12 @@ static void put_children(const struct top *top, const struct rollup_node *parent
 {
     size_t shown = rows_shown(top, parent, depth), count = parent->children.count;
     struct rollup_node rest = {.place.line = NO_VALUE, .category = -1};
-    struct rollup_node own = {"(itself)",    parent->dimension, parent->place,
-                              parent->bytes, parent->blocks,    .category = -1};
+    struct rollup_node own = {"(itself)",
+                              parent->dimension,
+                              parent->place,
+                              .bytes = parent->bytes,
+                              .blocks = parent->blocks,
+                              .category = -1};
 
     for (size_t i = 0; i < count; i++) {
         const struct rollup_node *child = parent->children.items[i];

@@ -37,6 +37,7 @@ static struct rollup_node *add_node(struct walk *walk, struct place place)
     place.label = node->name = arena_strdup(arena, text_string(&walk->name));
     node->dimension = walk->dimension;
     node->place = place;
+    node->module = block_module(walk->trace, walk->block);
     node->category = walk->block->category;
     VEC_PUSH(&walk->node->children, node);
     return node;
@@ -128,6 +129,12 @@ static void by_category(struct walk *walk, const struct block *block)
     descend(walk, nowhere, "%s", category_name(walk->rules, block->category));
 }
 
+static void by_module(struct walk *walk, const struct block *block)
+{
+    descend(walk, nowhere, "%s",
+            walk->trace->modules.list.items[block_module(walk->trace, block)].name);
+}
+
 static void by_phase(struct walk *walk, const struct block *block)
 {
     const char *unknown = block->alloc_event == EVENT_BEFORE ? "(before the trace)" : "(unknown)";
@@ -183,6 +190,7 @@ static const struct {
     void (*descend)(struct walk *walk, const struct block *block);
 } dimension_table[DIMENSION_COUNT] = {
     [BY_CATEGORY] = {"category", by_category},
+    [BY_MODULE] = {"module", by_module},
     [BY_LINE] = {"line", by_place},
     [BY_FUNCTION] = {"function", by_place},
     [BY_FILE] = {"file", by_place},

@@ -7,6 +7,7 @@
 
 enum dimension {
     BY_CATEGORY,
+    BY_MODULE,
     BY_LINE,
     BY_FUNCTION,
     BY_FILE,
@@ -26,6 +27,7 @@ struct rollup_node {
     const char *name;
     enum dimension dimension;
     struct place place; /* as much of it as the dimension tells; else NULL and NO_VALUE */
+    uint32_t module;    /* of its first block */
     int64_t bytes, blocks;
     int category; /* the one that holds most of its bytes */
     int64_t category_bytes[MAX_CATEGORIES];

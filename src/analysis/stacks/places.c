@@ -96,12 +96,16 @@ static const struct place *new_place(struct places *places, uint32_t number)
 
     if (!frame_is_python(frame) || is_plumbing(file))
         return &plumbing;
+    bool is_installed = file != places->scratch.bytes;
     if (starts_with(file, places->script_folder))
         file += strlen(places->script_folder);
     struct place *place = arena_alloc(&places->arena, sizeof *place);
-    *place = (struct place){arena_strdup(&places->arena, file), frame->function, frame->line,
+    *place = (struct place){arena_strdup(&places->arena, file),
+                            frame->function,
+                            frame->line,
                             arena_printf(&places->arena, "%s:%" PRId64 " (%s)", path_base(file),
                                          frame->line, frame->function),
+                            is_installed,
                             number};
     return place;
 }
@@ -123,6 +127,18 @@ const struct place *place_of_stack(struct places *places, uint32_t stack)
         places->by_stack[stack] = place ? place : &plumbing;
     }
     return places->by_stack[stack] == &plumbing ? NULL : places->by_stack[stack];
+}
+
+const struct place *own_place_of_stack(struct places *places, uint32_t stack)
+{
+    struct stack frames = stacks_get(places->stacks, stack);
+
+    for (size_t i = 0; i < frames.depth; i++) {
+        const struct place *place = place_of_frame(places, frames.frames[i]);
+        if (place && !place->is_installed && strcmp(place->function, "__init__") != 0)
+            return place;
+    }
+    return NULL;
 }
 
 const struct place *place_of_block(struct places *places, const struct block *block)

@@ -12,6 +12,7 @@ struct place {
     const char *function;
     int64_t line;
     const char *label; /* "resnet.py:146 (forward)"; never NULL */
+    bool is_installed; /* in a package, and not the user's own */
     uint32_t frame;    /* its number among the stacks' frames, if it has a file */
 };
 
@@ -25,6 +26,9 @@ void places_free(struct places *places);
 const struct place *place_of_frame(struct places *places, uint32_t frame);
 /* NULL if the stack has no useful frame. */
 const struct place *place_of_stack(struct places *places, uint32_t stack);
+/* The innermost line of the user's own, outside constructors: for weights, the one that loads or
+ * moves their model. NULL if there is none. */
+const struct place *own_place_of_stack(struct places *places, uint32_t stack);
 /* Never NULL. A block without a useful frame has only a label, made of its phase and category:
  * "(backward: gradients)". */
 const struct place *place_of_block(struct places *places, const struct block *block);
