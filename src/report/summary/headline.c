@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/alarms.h"
+#include "report/findings/findings.h"
 #include "report/labels.h"
 #include "report/summary/summary.h"
 
@@ -49,10 +51,6 @@ static void say_when(struct text *text, const struct account *account, struct re
 
     if (ledger->samples == 1 || is_steady(account))
         return;
-    /* Without a trace or a peak, the moment is the failure, and is worded so. */
-    if (allocator && account->when.kind != WHEN_OOM && failures_last(allocator).fatal == 1 &&
-        (allocator->trace || known(allocator->peak.allocated)))
-        text_puts(text, "The job ran out of memory. ");
     text_puts(text, moment_words(account, result));
     if (place)
         text_printf(text, " (%s)", place);
@@ -158,8 +156,43 @@ static void say_gpu(struct text *text, const struct ledger *ledger, int64_t used
     text_puts(text, " in use");
 }
 
-static void add_answer(const struct subject *subject, const struct account *account,
-                       struct result *result)
+/* What went wrong comes before where the memory went. Gives sentences, each with a space after it.
+ */
+static const char *alarm_words(const struct subject *subject, const struct selection *selection,
+                               const struct account *account, struct result *result)
+{
+    const struct allocator *allocator = account->ledger.focus.allocator;
+    struct diagnosis diagnosis =
+        diagnose_run(&subject->alignment, selection->rank, selection->device, &account->ledger);
+    struct ceiling ceiling = allocator ? alarms_ceiling(allocator, result) : (struct ceiling){0};
+    bool died = allocator && failures_last(allocator).fatal == 1;
+    const char *titles[FINDING_KIND_COUNT];
+    size_t count = 0;
+    struct text text = {0};
+
+    VEC_EACH (const struct finding, finding, &diagnosis.findings)
+        if (alarms_is_grave(finding, allocator) &&
+            !(died && finding->kind == FINDING_OOM_SURVIVED) &&
+            finding == diagnosis_finding(&diagnosis, finding->kind))
+            titles[count++] = finding_words(finding, "title", result);
+    diagnosis_release(&diagnosis);
+    if (ceiling.is_cap)
+        text_printf(&text, died ? "The job ran out of memory at %s. " : "The job ran under %s. ",
+                    ceiling.words);
+    /* Without a trace or a peak, the moment is the failure, and is worded so. */
+    else if (died && account->when.kind != WHEN_OOM &&
+             (allocator->trace || known(allocator->peak.allocated)))
+        text_puts(&text, "The job ran out of memory. ");
+    if (count) {
+        text_puts(&text, text.length ? "It has " : "The job has ");
+        say_list(&text, titles, count);
+        text_puts(&text, ". ");
+    }
+    return result_take(result, &text);
+}
+
+static const char *answer_words(const struct subject *subject, const struct account *account,
+                                struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
     const struct ledger_row *root = ledger->rows.items;
@@ -193,7 +226,7 @@ static void add_answer(const struct subject *subject, const struct account *acco
         allocator->peak.allocated > allocator->end.allocated)
         text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",
                     SIZE_TEXT(allocator->peak.allocated));
-    VEC_PUSH(&result->headlines, result_take(result, &text));
+    return result_take(result, &text);
 }
 
 struct spread summary_spread(const struct alignment *alignment, const struct selection *selection)
@@ -304,7 +337,8 @@ void summary_add_headlines(const struct subject *subject, const struct selection
     const struct allocator *allocator = ledger->focus.allocator;
 
     if (ledger->rows.count)
-        add_answer(subject, account, result);
+        result_add_headline(result, "%s%s", alarm_words(subject, selection, account, result),
+                            answer_words(subject, account, result));
     else if (allocator && allocator->messages.count)
         result_add_headline(
             result,
