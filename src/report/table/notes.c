@@ -7,7 +7,7 @@
 #include "report/findings/findings.h"
 #include "report/table/sheet.h"
 
-enum { RUNS_NAMED = 4, WEAK_PERCENT = 5 };
+enum { RUNS_NAMED = 4, WEAK_PERCENT = 5, NOTABLE_PERCENT = 2 };
 
 static bool has_figures(const struct sheet *sheet, int field)
 {
@@ -71,7 +71,7 @@ static void note_method(const struct sheet *sheet, struct table *table)
 
 /* A sentence, and the runs that it is true of. */
 struct remark {
-    const char *sentence;
+    const char *sentence, *hint;
     const struct subject *first[RUNS_NAMED], *last;
     size_t runs;
 };
@@ -82,7 +82,8 @@ struct remarks {
     double weakest_percent; /* of any row, so that one sentence serves all */
 };
 
-static void remark(struct remarks *remarks, const struct sheet_row *row, const char *sentence)
+static struct remark *remark(struct remarks *remarks, const struct sheet_row *row,
+                             const char *sentence)
 {
     uint32_t number = intern_bytes(&remarks->sentences, sentence, strlen(sentence));
 
@@ -91,11 +92,12 @@ static void remark(struct remarks *remarks, const struct sheet_row *row, const c
     struct remark *entry = &remarks->list.items[number];
 
     if (entry->last == row->subject)
-        return;
+        return entry;
     if (entry->runs < RUNS_NAMED)
         entry->first[entry->runs] = row->subject;
     entry->last = row->subject;
     entry->runs++;
+    return entry;
 }
 
 static double weak_percent(const struct sheet_row *row)
@@ -103,6 +105,24 @@ static double weak_percent(const struct sheet_row *row)
     int64_t weak = row->moment.weak_bytes, requested = row->moment.bytes.requested;
 
     return weak > 0 && requested > 0 ? 100.0 * (double)weak / (double)requested : 0;
+}
+
+/* A reader takes "gradients 0.00" for a fault. */
+static void remark_on_absent(const struct sheet *sheet, const struct sheet_row *row,
+                             struct remarks *remarks, struct result *result)
+{
+    const int64_t *highest = row->allocator->trace->digest.category_peak_bytes;
+    int64_t total = row->bytes[FIELD_TOTAL];
+
+    for (int field = 0; field < CATEGORY_TEMPORARIES && !sheet_at_each(sheet); field++)
+        if (sheet->shown[field] && known(row->bytes[field]) &&
+            row->bytes[field] < highest[field] / 100 &&
+            highest[field] > total / 100 * NOTABLE_PERCENT)
+            remark(remarks, row,
+                   result_printf(result,
+                                 "The job holds no %s at this moment, though it does at others.",
+                                 category_words(category_name(NULL, field))))
+                ->hint = "--at=each shows each category at its own maximum.";
 }
 
 static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *row,
@@ -125,15 +145,16 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
                              finding_words(contradiction, "reason", result)));
     if (!sheet->shown[FIELD_TOTAL])
         return;
+    remark_on_absent(sheet, row, remarks, result);
     VEC_EACH (const struct caveat, caveat, &digest->caveats)
         if (caveat_category(caveat) < 0 || sheet->shown[caveat_category(caveat)])
-            remark(remarks, row, caveat_text(caveat, result));
+            remark(remarks, row, caveat_text(caveat, result))->hint = caveat_hint(caveat);
     if (weak_percent(row) >= WEAK_PERCENT)
         remark(remarks, row,
                result_printf(result,
-                             "The categories of up to %.0f%% of the bytes rest on weak evidence; "
-                             "'allocations' gives each block's rule.",
-                             remarks->weakest_percent));
+                             "The categories of up to %.0f%% of the bytes rest on weak evidence.",
+                             remarks->weakest_percent))
+            ->hint = "'allocations' gives each block's rule.";
 }
 
 static void note_remark(const struct sheet *sheet, const struct remark *entry, struct table *table)
@@ -145,7 +166,8 @@ static void note_remark(const struct sheet *sheet, const struct remark *entry, s
         text_printf(&runs, "%s%s", i ? ", " : "", entry->first[i]->run.name);
     if (!of_all && entry->runs > RUNS_NAMED)
         text_printf(&runs, " and %zu more", entry->runs - RUNS_NAMED);
-    table_add_note(table, "%s%s%s", text_string(&runs), of_all ? "" : ": ", entry->sentence);
+    table_add_note(table, "%s%s%s", text_string(&runs), of_all ? "" : ": ", entry->sentence)->hint =
+        entry->hint;
     text_release(&runs);
 }
 
@@ -160,16 +182,15 @@ void sheet_add_notes(const struct sheet *sheet, struct table *table)
         if (row->allocator && row->allocator->trace)
             remark_on_trace(sheet, row, &remarks, table->result);
         else if (row->allocator && !known(row->allocator->peak.allocated))
-            remark(&remarks, row,
-                   "An out-of-memory message gives no peaks; 'summary' shows what it does give.");
+            remark(&remarks, row, "An out-of-memory message gives no peaks.")->hint =
+                "'summary' shows what it does give.";
         else if (row->allocator)
             remark(&remarks, row,
                    "There is no snapshot: the figures are those that PyTorch itself "
                    "printed or exported.");
         else if (!row->subject->alignment.allocators.count && sheet->shown[FIELD_TOTAL])
-            remark(&remarks, row,
-                   "Categories need a PyTorch snapshot, which 'gpumem-analyze "
-                   "record' makes.");
+            remark(&remarks, row, "Categories need a PyTorch snapshot.")->hint =
+                "'gpumem-analyze record' makes one.";
     }
     VEC_EACH (const struct remark, entry, &remarks.list)
         note_remark(sheet, entry, table);

@@ -26,9 +26,10 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
     return result_printf(result, "GPU memory %s", when_title(sheet->request->selection.at, result));
 }
 
-static void add_main_table(const struct sheet *sheet, struct result *result)
+static struct table *add_table(const struct sheet *sheet, const char *table_name,
+                               struct result *result)
 {
-    struct table *table = result_add_table(result, "table", title_for(sheet, result), NULL, 0);
+    struct table *table = result_add_table(result, table_name, title_for(sheet, result), NULL, 0);
     /* Where some run has several rows, its name alone would not tell them apart. */
     bool repeats_runs = sheet->rows.count > sheet->request->subject_count, has_parts = false;
 
@@ -57,7 +58,39 @@ static void add_main_table(const struct sheet *sheet, struct result *result)
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
     }
-    sheet_add_notes(sheet, table);
+    return table;
+}
+
+/* The peak hides what is not live then, such as gradients, so a page and a workbook also get each
+ * category at its own maximum, unless a moment was asked for. */
+static void add_maxima(const struct sheet *at_peak, struct table *first, struct result *result)
+{
+    struct request request = *at_peak->request;
+    size_t warnings = result->warnings.count;
+    bool differs = false;
+    struct sheet sheet;
+    struct error ignored; /* a run that lacks its maxima lacks its peak, and has been warned of */
+
+    request.selection.at = (struct when){WHEN_EACH, 0};
+    request.subject_count *= !request.selection.at_given;
+    sheet_fill(&sheet, &request, result, &ignored);
+    result->warnings.count = warnings;
+    for (size_t row = 0; row < sheet.rows.count; row++)
+        for (int field = 0; field < MAX_CATEGORIES; field++)
+            differs |= sheet.shown[field] &&
+                       sheet.rows.items[row].bytes[field] > at_peak->rows.items[row].bytes[field];
+    sheet.rows.count *= differs;
+    struct table *table = add_table(&sheet, "maxima", result);
+    table->layout = LAYOUT_NONE;
+    sheet_release(&sheet);
+    if (!differs)
+        return;
+    table_add_note(first, "This is one moment, the peak, at which a category may be small or 0. "
+                          "The next table has each at its own maximum.")
+        ->is_about_unlisted = true;
+    table_add_note(table,
+                   "Each category stands at its own maximum, as in most papers, so no one moment "
+                   "held the total. At the peak, the categories add up to what was live.");
 }
 
 int report_table(const struct request *request, struct result *result, struct error *err)
@@ -66,7 +99,9 @@ int report_table(const struct request *request, struct result *result, struct er
     int rc = sheet_fill(&sheet, request, result, err);
 
     if (rc == 0) {
-        add_main_table(&sheet, result);
+        struct table *table = add_table(&sheet, "table", result);
+        add_maxima(&sheet, table, result);
+        sheet_add_notes(&sheet, table);
         sheet_report_ranks(&sheet, result);
         rc = sheet_report_against(&sheet, result, err);
     }
