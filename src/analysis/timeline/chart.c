@@ -59,8 +59,7 @@ static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t 
                    recorded->reserved.end_ns);
 }
 
-/* Peaks, findings and OOMs always; the edges of phases or of steps, if there is room for all of
- * them. */
+/* Peaks, findings and OOMs always; the edges of steps, and then of phases, if all have room. */
 static void keep_landmarks(const struct trace *trace, int64_t room, struct thinning *thinning)
 {
     const struct digest *digest = &trace->digest;
@@ -76,14 +75,15 @@ static void keep_landmarks(const struct trace *trace, int64_t room, struct thinn
     for (size_t i = 0; i < digest->ooms.count; i += stride)
         VEC_PUSH(&thinning->kept, digest->ooms.items[i].event);
     room -= (int64_t)thinning->kept.count;
-    if ((int64_t)trace->spans.count <= room)
+    if (2 * (int64_t)digest->steps.count > room)
+        return;
+    VEC_EACH (const struct step, step, &digest->steps) {
+        VEC_PUSH(&thinning->kept, step->first_event);
+        VEC_PUSH(&thinning->kept, step->last_event);
+    }
+    if ((int64_t)(digest->steps.count + trace->spans.count) <= room)
         VEC_EACH (const struct span, span, &trace->spans)
             VEC_PUSH(&thinning->kept, span->first_event);
-    else if (2 * (int64_t)digest->steps.count <= room)
-        VEC_EACH (const struct step, step, &digest->steps) {
-            VEC_PUSH(&thinning->kept, step->first_event);
-            VEC_PUSH(&thinning->kept, step->last_event + 1);
-        }
 }
 
 /* What a reader zooms into: the step that holds the peak, else the peak's own pass. */
@@ -112,6 +112,7 @@ static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
     if (trace->event_count > budget) {
         struct thinning landmarks = {0};
         keep_landmarks(trace, budget / 3, &landmarks);
+        thinning_finish(&landmarks);
         budget -= (int64_t)landmarks.kept.count;
         bool is_whole = near_count <= budget - budget / 3;
         closer = thinning_begin(near.first_event, near.last_event, near_count,

@@ -58,9 +58,18 @@ class Chart {
     this.bands = data.strips.filter(strip => !strip.marks).map(band => {
       const strip = add(picture, "div", "strip");
       add(strip, "span", "", band.name);
-      return {...band, track: add(strip, "div"), starts: band.points.map(([point]) => point)};
+      const starts = band.points.map(([point]) => point);
+      return {...band, track: add(strip, "div"), starts, ends: [...starts.slice(1), band.last]};
     });
     this.steps = this.bands.find(band => /^\d/.test(band.points[0][1]));
+    /* A phase lasts until the next begins, but a step ends with its last event, as in its table. */
+    if (this.steps && this.events) {
+      this.steps.ends = this.steps.ends.map((end, i) => {
+        if (i + 1 === this.steps.ends.length) return end;
+        for (end--; this.events[end - 1] === this.events[end];) end--;
+        return end;
+      });
+    }
   }
 
   /* Of the points from `first` to `last`. */
@@ -151,24 +160,33 @@ class Chart {
     }
   }
 
+  /* A line gets only the points at which it changes: dashes and thin strokes need the length. */
+  rows() {
+    const [first, last] = this.range, rows = [];
+    for (let i = first; i <= last; i++) {
+      rows.push([this.x[i], ...this.lines.map(({bytes}) => {
+        const repeats = i > first && i < last && bytes[i] === bytes[i - 1] && bytes[i + 1] !== null;
+        return bytes[i] === null || repeats ? null : bytes[i] / this.unit.bytes;
+      })]);
+    }
+    return rows;
+  }
+
   /* `view` is dygraphs' dateWindow and valueRange, the latter in `unit`. */
   draw(view, unit, axisText) {
     const number = value => String(Number(value.toPrecision(12)));
     const options = {...view, visibility: this.lines.map(line => !line.hidden)};
-    const rows = () => this.x.map((at, i) => [at, ...this.lines.map(
-      line => line.bytes[i] === null ? null : line.bytes[i] / unit.bytes)])
-      .slice(this.range[0], this.range[1] + 1);
     const isNew = this.drawnX !== this.x;
     this.drawnX = this.x;
     this.unit = unit;
     options.axes = {
       x: {drawGrid: false, pixelsPerLabel: 90, axisLabelWidth: 90,
           axisLabelFormatter: value => axisText(number(value))},
-      y: {pixelsPerLabel: 44, axisLabelFormatter: value => `${number(value)} ${unit.name}`,
+      y: {pixelsPerLabel: 32, axisLabelFormatter: value => `${number(value)} ${unit.name}`,
           axisLabelWidth: LETTER_WIDTH * Math.max(7, 4 + view.valueRange[1].toFixed().length)},
     };
-    if (this.graph) return this.graph.updateOptions(isNew ? {...options, file: rows()} : options);
-    this.graph = new Dygraph(this.canvases, rows(), {
+    if (this.graph) return this.graph.updateOptions(isNew ? {...options, file: this.rows()} : options);
+    this.graph = new Dygraph(this.canvases, this.rows(), {
       ...options,
       labels: ["x", ...this.lines.map((_, i) => `line${i}`)], /* dygraphs takes them for markup */
       series: Object.fromEntries(this.lines.map((line, i) => [`line${i}`, {
@@ -180,6 +198,7 @@ class Chart {
       legend: "never",
       interactionModel: {},
       stepPlot: true,
+      connectSeparatedPoints: true,
       pointSize: 2.5,
       xRangePad: 4,
       gridLineColor: "rgba(128, 128, 128, 0.45)",
@@ -238,11 +257,11 @@ class Chart {
     }
   }
 
-  fillStrip({name, points, last, track}, area, pixel) {
+  fillStrip({name, points, ends, track}, area, pixel) {
     const spans = points.map(([point, label], i) => ({
       label,
       from: Math.max(0, pixel(point)),
-      to: Math.min(area.w, pixel(i + 1 < points.length ? points[i + 1][0] : last)),
+      to: Math.min(area.w, pixel(ends[i])),
     })).filter(span => span.label && span.to > span.from);
     track.replaceChildren();
     Object.assign(track.style, {left: `${area.x}px`, width: `${area.w}px`});
@@ -267,9 +286,9 @@ class Chart {
     if (point < this.traced[0] || point > this.traced[1]) return words[0];
     if (this.isTimed && this.events) words.push(`event ${event}`);
     for (const band of this.bands) {
-      const [, label] = band.points[lastAtMost(band.starts, point)] || [];
-      if (band === this.steps) words.push(label ? `step ${label}` : "in no step");
-      else if (label) words.push(label);
+      const span = lastAtMost(band.starts, point), [, label] = band.points[span] || [];
+      if (band !== this.steps) words.push(...label ? [label] : []);
+      else words.push(label && point <= band.ends[span] ? `step ${label}` : "in no step");
     }
     let next = point;
     while (this.events && next < this.traced[1] && this.events[next] === event) next++;
@@ -277,14 +296,15 @@ class Chart {
     return words.join(", ") + (skipped > 0 ? ` (the next ${skipped} thinned out)` : "");
   }
 
-  /* A log's figure may be gigabytes behind the allocator's, so it comes with its age. */
+  /* A log's figure may be gigabytes behind the allocator's, so it comes with its age, unless the
+   * next reading bears it out. */
   ageText(curve, point) {
     const at = lastAtMost(curve.readings, point), next = curve.readings[at + 1];
     if (curve.bytes[point] === null) return "";
     const age = this.times[point] - this.times[curve.readings[at]];
-    const differs = next !== undefined && sizeText(curve.bytes[next]) !== curve.reading.textContent;
-    return age > 0 ? `${durationText(age)} old` +
-      (differs ? `; next read: ${sizeText(curve.bytes[next])}` : "") : "";
+    const later = next === undefined ? null : sizeText(curve.bytes[next]);
+    if (age === 0 || later === curve.reading.textContent) return "";
+    return `${durationText(age)} old${later ? `; next read: ${later}` : ""}`;
   }
 
   /* Puts the figures of one point, or of none for -1, into the readout. */
