@@ -93,5 +93,8 @@ int render_markdown(const struct result *result, const struct render_options *op
 {
     (void)err;
     view_write(&(struct document){out, put_paragraph, put_table}, result, options);
+    /* Whoever reads it in a pull request does not see standard error. */
+    for (size_t i = 0; !options->only_table && i < result->warnings.count; i++)
+        put_sentence(out, "**Warning:** ", result->warnings.items[i], ".\n\n");
     return 0;
 }

@@ -31,7 +31,6 @@ int comparison_judge(const struct comparison *comparison, const struct request *
     enum metric metric = request_metric(request);
     const struct threshold *threshold = &request->fail_above;
     const struct side *after = &comparison->after, *sides[] = {&comparison->before, after};
-    struct ending ending = gate_ending(&after->subject->run);
     const char *peak = comparison->of_peaks || comparison->fell_back ||
                                comparison->before.selection.at.kind == WHEN_PEAK
                            ? "peak "
@@ -52,7 +51,7 @@ int comparison_judge(const struct comparison *comparison, const struct request *
                          "--fail-above: '%s' ran out of memory short of its peak, so it cannot "
                          "pass; 'summary' says why",
                          after->label);
-    if (out->passed && (ending.status || ending.signal))
+    if (out->passed && gate_ending(&after->subject->run).failed)
         result_warn(result, "the job of '%s' did not end well, so it may have missed its peak",
                     after->label);
     const char *how = !delta ? "did not change"

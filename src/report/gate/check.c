@@ -11,6 +11,7 @@ struct inspection {
     const struct subject *subject;
     struct diagnosis diagnosis;
     struct result *result;
+    bool died;
 };
 
 int report_check_options(const struct request *request, size_t run_count, struct error *err)
@@ -67,6 +68,12 @@ static struct check check_budget(const struct inspection *inspection)
         explain_doubt(inspection, &peak, &check);
         return check;
     }
+    if (check.passed && inspection->died && request->selection.at.kind == WHEN_PEAK) {
+        check.passed = NO_VALUE;
+        check.message = result_printf(result, "Peak %s had reached %s when the job died.",
+                                      metrics[metric].words, SIZE_TEXT(peak.bytes));
+        return check;
+    }
     bool is_among_several = peak.allocator && inspection->subject->alignment.allocators.count > 1;
     const char *where =
         is_among_several ? result_printf(result, " on %s", allocator_label(peak.allocator, result))
@@ -120,11 +127,18 @@ static bool check_completion(const struct inspection *inspection, struct check *
     struct result *result = inspection->result;
 
     *out = (struct check){"completed", false, NO_VALUE, .limit_bytes = NO_VALUE};
-    if (ending.status || ending.signal) {
+    if (ending.failed) {
         out->message =
             result_printf(result, "The job %s %" PRId64 ", so it may not have reached its peak.",
                           ending.signal ? "was ended by signal" : "exited with status",
                           ending.signal ? ending.signal : ending.status);
+        return true;
+    }
+    if (ending.is_open) {
+        out->passed = NO_VALUE;
+        out->message = "Its manifest has no end, so the job was killed together with its recorder, "
+                       "or is still running.";
+        out->advice = "Check the run once the job has ended.";
         return true;
     }
     VEC_EACH (const struct source, source, &run->sources)
@@ -147,12 +161,17 @@ int report_check(const struct request *request, struct result *result, struct er
     bool is_asked[FINDING_KIND_COUNT] = {0};
     size_t count = 0;
 
-    if (subject->alignment.allocators.count && subject_select(subject, selection, &any, err) < 0)
+    if ((subject->alignment.allocators.count || known(selection->rank)) &&
+        subject_select(subject, selection, &any, err) < 0)
         return -1;
     struct inspection inspection = {
         request, subject,
-        diagnose_whole_run(&subject->alignment, selection->rank, selection->device), result};
+        diagnose_whole_run(&subject->alignment, selection->rank, selection->device),
+        .result = result};
+    struct ending ending = gate_ending(&subject->run);
+    bool ran_out = diagnosis_finding(&inspection.diagnosis, FINDING_OOM);
 
+    inspection.died = ran_out || ending.failed;
     if (request->max_bytes)
         checks[count++] = check_budget(&inspection);
     VEC_EACH (const int, kind, &request->fail_on)
@@ -163,7 +182,7 @@ int report_check(const struct request *request, struct result *result, struct er
         if (is_asked[kind] || (is_found && detectors[kind].gravity == GRAVITY_FATAL))
             checks[count++] = check_finding(&inspection, kind);
     }
-    if (!diagnosis_finding(&inspection.diagnosis, FINDING_OOM))
+    if (!ran_out)
         count += check_completion(&inspection, &checks[count]);
     diagnosis_release(&inspection.diagnosis);
     return gate_add_verdict(checks, count, subject->run.name, result, err);

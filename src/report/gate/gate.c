@@ -13,26 +13,38 @@ static const struct process_row *process_of(const struct alignment *alignment,
 }
 
 /* The highest number that a manifest states under `key`; with `of`, for that process and device. */
-static int64_t stated(const struct run *run, const char *key, const struct process_row *of,
+static int64_t stated(const struct log *log, const char *key, const struct process_row *of,
                       int64_t device)
 {
     int64_t highest = NO_VALUE, number;
 
-    VEC_EACH (const struct source, source, &run->sources)
-        VEC_EACH (const struct property, property, &source->log.properties)
-            if (same_string(property->key, key) && integer_parse(property->value, &number) &&
-                (!of || (property->pid == of->pid && property->device == device &&
-                         same_string(property->host, of->host))))
-                highest = larger(highest, number);
+    VEC_EACH (const struct property, property, &log->properties)
+        if (same_string(property->key, key) && integer_parse(property->value, &number) &&
+            (!of || (property->pid == of->pid && property->device == device &&
+                     same_string(property->host, of->host))))
+            highest = larger(highest, number);
     return highest;
 }
 
 struct ending gate_ending(const struct run *run)
 {
-    int64_t status = stated(run, "exit_status", NULL, 0);
-    int64_t signal = stated(run, "exit_signal", NULL, 0);
+    struct ending ending = {0};
+    bool has_manifest = false;
 
-    return (struct ending){known(status) || known(signal), larger(status, 0), larger(signal, 0)};
+    VEC_EACH (const struct source, source, &run->sources) {
+        if (!same_string(source->kind, "manifest"))
+            continue;
+        int64_t status = stated(&source->log, "exit_status", NULL, 0),
+                signal = stated(&source->log, "exit_signal", NULL, 0);
+
+        has_manifest = true;
+        ending.is_open |= !known(status) && !known(signal);
+        ending.status = larger(ending.status, status);
+        ending.signal = larger(ending.signal, signal);
+    }
+    ending.failed = ending.status || ending.signal;
+    ending.ended_well = has_manifest && !ending.failed && !ending.is_open;
+    return ending;
 }
 
 static int64_t counter(struct counters counters, enum metric metric)
@@ -57,13 +69,15 @@ static struct peak step_peak(const struct allocator *allocator, int64_t number, 
 static struct peak allocator_peak(const struct subject *subject, const struct allocator *allocator,
                                   enum metric metric)
 {
-    const struct process_row *process = process_of(&subject->alignment, allocator);
+    bool is_partial = allocator->history == HISTORY_PARTIAL;
+    const struct process_row *process =
+        is_partial ? process_of(&subject->alignment, allocator) : NULL;
     const char *key = metric == METRIC_ALLOCATED ? "peak_allocated_bytes" : "peak_reserved_bytes";
     int64_t bytes = counter(allocator->peak, metric), own = NO_VALUE;
-    bool is_partial = allocator->history == HISTORY_PARTIAL;
 
-    if (is_partial && process && metric != METRIC_REQUESTED)
-        own = stated(&subject->run, key, process, allocator->device);
+    VEC_EACH (const struct source, source, &subject->run.sources)
+        if (process && metric != METRIC_REQUESTED)
+            own = larger(own, stated(&source->log, key, process, allocator->device));
     bool is_sure = known(bytes) && (!is_partial || known(own));
     return (struct peak){larger(larger(bytes, own), counter(allocator->end, metric)), allocator,
                          is_sure ? NULL : allocator};
@@ -81,7 +95,7 @@ static bool is_selected(const struct alignment *alignment, const struct selectio
     return !alignment->allocators.count;
 }
 
-/* A process that holds next to nothing on a device only opened a context there. */
+/* A device that the process never reserved memory on has nothing to check. */
 static bool is_idle(const struct allocator *allocator)
 {
     return allocator->end.reserved == 0 && allocator->peak.reserved <= 0;
@@ -121,10 +135,9 @@ const char *gate_lack(const struct subject *subject, const struct selection *sel
                       enum finding_kind kind, struct result *result)
 {
     const struct alignment *alignment = &subject->alignment;
-    struct ending ending = gate_ending(&subject->run);
     size_t admitted = 0, decided = 0;
 
-    if (kind == FINDING_OOM && ending.is_known && !ending.status && !ending.signal)
+    if (kind == FINDING_OOM && gate_ending(&subject->run).ended_well)
         return NULL;
     VEC_EACH (const struct allocator, allocator, &alignment->allocators)
         if (selection_admits(selection, allocator) && !is_idle(allocator)) {

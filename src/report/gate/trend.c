@@ -89,11 +89,10 @@ static void measure(struct trend *trend, const struct request *request)
         const struct subject *subject = request->subjects[i];
         const struct allocator *first =
             ranks_choose(&subject->alignment, NO_VALUE, NO_VALUE, false);
-        struct ending ending = gate_ending(&subject->run);
         struct point *point = VEC_PUSH(
             &trend->points, (struct point){subject, .before = before, .delta_bytes = NO_VALUE,
                                            .cause_bytes = NO_VALUE,
-                                           .died = ending.status || ending.signal ||
+                                           .died = gate_ending(&subject->run).failed ||
                                                    (first && failures_last(first).fatal)});
 
         for (int metric = 0; metric < METRIC_COUNT; metric++) {
@@ -136,6 +135,20 @@ static const char *name_of(const struct point *point, struct result *result)
     return result_printf(result, "%s (%s %s)", short_value(run->name, result), tag->key, value);
 }
 
+/* People need no column that is the same in every row, or that repeats the names. */
+static bool is_telling(const struct trend *trend, const char *key)
+{
+    const char *first = run_tag(&trend->points.items[0].subject->run, key);
+    bool varies = false, adds = false;
+
+    VEC_EACH (const struct point, point, &trend->points) {
+        const char *value = run_tag(&point->subject->run, key);
+        varies |= !same_string(value, first);
+        adds |= value && !same_string(value, point->subject->run.name);
+    }
+    return varies && adds;
+}
+
 static struct table *add_table(const struct trend *trend)
 {
     static const struct column names[] = {
@@ -148,7 +161,7 @@ static struct table *add_table(const struct trend *trend)
         {"cause", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"cause_bytes", NULL, COLUMN_DELTA, FOR_SCRIPTS},
         {"died", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
-        {"remark", "", COLUMN_TEXT, FOR_PEOPLE},
+        {"remark", "mostly in", COLUMN_TEXT, FOR_PEOPLE},
     };
     struct result *result = trend->result;
     struct table *table = result_add_table(result, "trend", "Peaks", names, COUNT_OF(names));
@@ -156,8 +169,9 @@ static struct table *add_table(const struct trend *trend)
     for (size_t i = 0; i < trend->keys.entries.count; i++) {
         const char *key = trend->keys.entries.items[i].bytes;
         table_add_column(table, (struct column){key, NULL, COLUMN_TEXT, FOR_SCRIPTS});
-        table_add_column(table, (struct column){result_printf(result, "%s, short", key), key,
-                                                COLUMN_TEXT, FOR_PEOPLE});
+        table_add_column(table,
+                         (struct column){result_printf(result, "%s, short", key), key, COLUMN_TEXT,
+                                         FOR_PEOPLE | (is_telling(trend, key) ? 0 : FOR_SCRIPTS)});
     }
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         bool is_usual = metric == METRIC_ALLOCATED || metric == METRIC_RESERVED;
@@ -177,10 +191,10 @@ static const char *remark_on(const struct trend *trend, const struct point *poin
 {
     struct text text = {0};
 
-    if (point == trend->jump)
-        text_printf(&text, "largest jump%s", point->cause ? ": " : "");
     if (point->cause)
         text_puts(&text, cause_words(point->cause));
+    if (point == trend->jump)
+        text_printf(&text, "%s<- largest jump", point->cause ? " " : "");
     if (point->died || point->peaks[trend->metric].doubtful)
         text_printf(&text, "%s(%s)", text.length ? " " : "",
                     point->died                                ? "died"
