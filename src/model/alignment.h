@@ -11,8 +11,9 @@ struct gpu_row {
     const char *gpu; /* unique within the run */
     const char *host, *name, *uuid;
     int64_t index;
-    int64_t samples, peak_used_bytes, total_bytes;
-    const struct gpu *state; /* what the ledger needs of it */
+    int64_t samples, peak_used_bytes, total_bytes; /* of all its logs */
+    int64_t job_peak_used_bytes; /* while the job ran, if anything was recorded inside one */
+    const struct gpu *state;     /* what the ledger needs of it */
 };
 
 /* A process on one GPU. */
@@ -21,6 +22,7 @@ struct process_row {
     const char *host, *name, *gpu;
     int64_t pid, rank;
     int64_t samples, peak_used_bytes, peak_cuda_bytes;
+    int64_t job_peak_used_bytes;                   /* as for a GPU */
     int64_t peak_pinned_bytes, peak_managed_bytes; /* by CUPTI, of the whole process */
     const struct device_process *device_process;   /* NULL if only nvidia-smi shows it */
 };
@@ -39,7 +41,9 @@ struct allocator {
     int64_t history;     /* enum history */
     int64_t events, steps;
     struct counters peak, end;
-    int64_t peak_gpu_used_bytes; /* of its GPU, by nvidia-smi */
+    int64_t peak_gpu_used_bytes; /* of its GPU while the job ran, by nvidia-smi */
+    bool is_mig_slice; /* its device is part of a GPU, whose other processes take none of its memory
+                        */
     /* At its OOM if it had one, else at its peak: context and foreign memory; other processes. */
     int64_t outside_allocator_bytes, other_processes_bytes;
     int64_t gpu_total_bytes, cap_bytes;
@@ -66,7 +70,8 @@ struct inference {
 
 struct alignment {
     const struct run *run;
-    int64_t start_us;                /* Unix epoch: the run's earliest time; else NO_VALUE */
+    int64_t start_us;       /* Unix epoch: the run's earliest time; else NO_VALUE */
+    bool lacks_gpu_figures; /* memory.used is N/A, as where memory is unified or divided by MIG */
     VEC(struct source_clock) clocks; /* parallel to the run's sources */
     VEC(struct gpu_row) gpus;
     VEC(struct process_row) processes;

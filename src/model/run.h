@@ -5,6 +5,9 @@
 #include "model/log.h"
 #include "model/snapshot.h"
 
+/* How the note of a skipped log starts if its memory.used is N/A throughout. Stores keep it. */
+#define NOTE_NO_GPU_FIGURE "nvidia-smi gave no figure for the GPU's memory (N/A)"
+
 /* One file. Its strings are interned in its log. */
 struct source {
     int64_t id;       /* in the store */

@@ -38,11 +38,48 @@ static void add_process(struct alignment *alignment, const struct process *proce
                  .pid = smi_process ? smi_process->pid : process->pid,
                  .rank = process->rank,
                  .samples = smi_process ? smi_process->used.samples : 0,
-                 .peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
+                 .peak_used_bytes = smi_process ? smi_process->used.log_peak_bytes : NO_VALUE,
+                 .job_peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
                  .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
                  .peak_pinned_bytes = process->peak_pinned_bytes,
                  .peak_managed_bytes = process->peak_managed_bytes,
                  .device_process = recorded});
+}
+
+/* By its device's name; or because it sees far less than the GPU that it is on, or than the
+ * processes that its OOM message lists, which are those of all slices. */
+static bool is_on_slice(const struct device_process *recorded)
+{
+    const struct message_ref *ref = device_process_message(recorded);
+    int64_t total_bytes = recorded->allocator.gpu_total_bytes;
+    int64_t whole_bytes = recorded->gpu ? recorded->gpu->row.total_bytes : NO_VALUE;
+    const char *name = recorded->stated_gpu ? recorded->stated_gpu->name : NULL;
+
+    if (ref && !known(whole_bytes)) {
+        int64_t own_bytes = larger(message_of(ref)->process_bytes, 0);
+        whole_bytes = own_bytes <= total_bytes ? own_bytes : NO_VALUE;
+        VEC_EACH (const struct oom_neighbour, neighbour, &ref->log->oom_neighbours)
+            if (neighbour->message == ref->index)
+                whole_bytes = known_sum(whole_bytes, larger(neighbour->used_bytes, 0));
+    }
+    return (name && strstr(name, " MIG ")) ||
+           (total_bytes > 0 && known(whole_bytes) && total_bytes < whole_bytes - whole_bytes / 10);
+}
+
+/* nvidia-smi was asked for memory.used and answered N/A. A log with nothing else was skipped. */
+static bool lacks_gpu_figures(const struct align_state *state)
+{
+    bool was_asked = false;
+
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        if (gpu->used.main)
+            return false;
+        was_asked |= gpu->log_series.items[0]->kind == SERIES_OF_GPU;
+    }
+    VEC_EACH (const struct source, source, &state->run->sources)
+        was_asked |=
+            source->skipped && source->note && starts_with(source->note, NOTE_NO_GPU_FIGURE);
+    return was_asked;
 }
 
 static void publish(struct alignment *alignment)
@@ -50,6 +87,7 @@ static void publish(struct alignment *alignment)
     const struct align_state *state = alignment->state;
     int64_t start_ns = state_clock_start(state, RUN_CLOCK);
 
+    alignment->lacks_gpu_figures = lacks_gpu_figures(state);
     alignment->start_us = known(start_ns) ? start_ns / MICROSECOND : NO_VALUE;
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct allocator *allocator = &recorded->allocator;
@@ -58,8 +96,9 @@ static void publish(struct alignment *alignment)
         allocator->gpu = recorded->gpu ? recorded->gpu->row.gpu
                                        : arena_printf(state->arena, "cuda:%lld",
                                                       (long long)larger(allocator->device, 0));
-        if (recorded->gpu) {
-            allocator->peak_gpu_used_bytes = recorded->gpu->row.peak_used_bytes;
+        allocator->is_mig_slice = is_on_slice(recorded);
+        if (recorded->gpu && !allocator->is_mig_slice) {
+            allocator->peak_gpu_used_bytes = recorded->gpu->row.job_peak_used_bytes;
             if (!known(allocator->gpu_total_bytes))
                 allocator->gpu_total_bytes = recorded->gpu->row.total_bytes;
         }
@@ -104,6 +143,7 @@ int align_run(const struct run *run, struct alignment *out, struct error *err)
     if (match_device_processes(state, err) < 0 || overrides_check_used(&state->overrides, err) < 0)
         return -1;
     hosts_correct_skew(state);
+    job_time_limit_peaks(state);
     names_give_processes(state);
     publish(out);
     return 0;
@@ -126,7 +166,7 @@ static int64_t fullness(const struct focus *focus)
 {
     return focus->process
                ? focus->process->peak_cuda_bytes
-               : larger(focus->gpu->peak_used_bytes, focus->gpu->state->process_sum.peak_bytes);
+               : larger(focus->gpu->peak_used_bytes, focus->gpu->state->process_sum.log_peak_bytes);
 }
 
 static int compare_fullness(const void *left, const void *right)

@@ -60,7 +60,9 @@ typedef VEC(struct log_series *) log_series_list;
 struct sampled_figure {
     struct series series;
     const struct log_series *main; /* the one that it follows; NULL if there is no sample */
-    int64_t samples, peak_bytes;
+    int64_t samples;
+    int64_t log_peak_bytes;
+    int64_t peak_bytes; /* the same until the job's own time is known, and then of that time */
 };
 
 /* A process that nvidia-smi lists on one GPU. */
@@ -204,6 +206,8 @@ void names_give_gpus(struct align_state *state);
 int match_device_processes(struct align_state *state, struct error *err);
 /* Needs the links, which say what ran on one machine. Leaves each machine's times corrected. */
 void hosts_correct_skew(struct align_state *state);
+/* Needs the links and the final times. Leaves each peak that of the job's own time. */
+void job_time_limit_peaks(struct align_state *state);
 /* Needs the links. Leaves each smi_process with a process, and each process named. */
 void names_give_processes(struct align_state *state);
 

@@ -50,6 +50,7 @@ static struct sampled_figure sampled_figure_of(struct log_series *const *log_ser
             sampled.series.clock = logged->series.clock;
         }
     }
+    sampled.log_peak_bytes = sampled.peak_bytes;
     sampled.series.clock = has_clock ? clock : sampled.series.clock;
     for (size_t i = 0; i < count; i++) {
         if (!log_series[i]->series.points.count ||

@@ -61,8 +61,8 @@ void detect_imbalance(struct examination *examination)
     }
     if (!find_imbalance_among(examination, &loads, "tensors") && !alignment->allocators.count) {
         VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
-            if (gpu->peak_used_bytes > LARGE_CONTEXT_BYTES)
-                VEC_PUSH(&loads, (struct load){gpu->gpu, gpu->peak_used_bytes});
+            if (gpu->job_peak_used_bytes > LARGE_CONTEXT_BYTES)
+                VEC_PUSH(&loads, (struct load){gpu->gpu, gpu->job_peak_used_bytes});
         find_imbalance_among(examination, &loads, "gpus");
     }
     VEC_RELEASE(&loads);

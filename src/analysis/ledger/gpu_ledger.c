@@ -104,7 +104,7 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
     out->span_ns =
         has_times ? VEC_LAST(&series->points)->time_ns - series->points.items[0].time_ns : NO_VALUE;
     out->lowest_bytes = series_range(series, -INT64_MAX, INT64_MAX).low;
-    out->highest_bytes = sampled->peak_bytes;
+    out->highest_bytes = sampled->log_peak_bytes;
     out->last_bytes = VEC_LAST(&series->points)->bytes;
     struct branch branch = {out, .parent = NO_PARENT};
     if (!gpu->used.main) {

@@ -218,10 +218,11 @@ static void add_gpu(struct branch branch, const struct device_process *recorded,
     struct surroundings around = surroundings_of(recorded, time_ns);
 
     ledger->gpu = recorded->allocator.gpu;
-    ledger->total_bytes =
-        recorded->gpu && !around.is_from_message && known(recorded->gpu->row.total_bytes)
-            ? recorded->gpu->row.total_bytes
-            : recorded->allocator.gpu_total_bytes;
+    ledger->total_bytes = recorded->gpu && !around.is_from_message &&
+                                  !recorded->allocator.is_mig_slice &&
+                                  known(recorded->gpu->row.total_bytes)
+                              ? recorded->gpu->row.total_bytes
+                              : recorded->allocator.gpu_total_bytes;
     if (moment && moment->bytes.reserved < 0) {
         branch.process = recorded->process->name;
         add_allocator(branch, moment);

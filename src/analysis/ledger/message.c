@@ -51,7 +51,8 @@ void surroundings_from_message(const struct device_process *recorded, const stru
         known(process) ? NULL : find_caller(neighbours, count, reserved);
     process = caller ? caller->used_bytes : process;
     around->other.count = known(process) ? 0 : NO_VALUE;
-    for (size_t i = 0; i < count && known(process); i++)
+    /* A slice's message lists the processes of all slices. What its own others hold is unlisted. */
+    for (size_t i = 0; i < count && known(process) && !recorded->allocator.is_mig_slice; i++)
         if (&neighbours[i] != caller && known(neighbours[i].used_bytes)) {
             others += neighbours[i].used_bytes;
             rounding += rounding_of(neighbours[i].used_bytes);

@@ -37,7 +37,7 @@ static int64_t excess_of_peaks(const struct sampled_figure *sampled, int64_t hel
 {
     if (sampled->peak_bytes >= held_bytes)
         return sampled->peak_bytes - held_bytes;
-    if (sampled->main) {
+    if (known(sampled->peak_bytes)) {
         around->disagreement = DISAGREEMENT_JOB_ABOVE_SAMPLES;
         around->disagreement_bytes = held_bytes - sampled->peak_bytes;
     }
@@ -61,7 +61,8 @@ static struct figure unlisted_at(const struct gpu *gpu, int64_t poll_ns)
         return no_figure;
     if (gpu->used.series.clock != gpu->process_sum.series.clock)
         return gpu_peaks_coincide(gpu)
-                   ? (struct figure){gpu->used.peak_bytes - gpu->process_sum.peak_bytes,
+                   ? (struct figure){known_difference(gpu->used.peak_bytes,
+                                                      gpu->process_sum.peak_bytes),
                                      EVIDENCE_ESTIMATED}
                    : no_figure;
     for (size_t i = middle > UNLISTED_POLLS / 2 ? middle - UNLISTED_POLLS / 2 : 0;
@@ -188,6 +189,12 @@ struct surroundings surroundings_of(const struct device_process *recorded, int64
         from_smi_process(recorded, time_ns, &around);
     else if (recorded->link != LINK_NONE)
         from_gpu(recorded, time_ns, &around);
+    if (recorded->allocator.is_mig_slice) {
+        /* The log is of the whole GPU, and does not say which slice a process is in. */
+        struct figure outside = around.outside;
+        around = stated;
+        around.outside = outside;
+    }
     if (!message || (known(around.outside.bytes) && around.outside.evidence != EVIDENCE_ESTIMATED))
         return around;
     /* What PyTorch read from the driver is better than an estimate. */
@@ -200,7 +207,7 @@ struct surroundings surroundings_of(const struct device_process *recorded, int64
 bool surroundings_has_peer(const struct surroundings *around, const struct device_process *recorded,
                            const struct device_process *peer)
 {
-    if (peer == recorded || around->is_from_message)
+    if (peer == recorded || around->is_from_message || recorded->allocator.is_mig_slice)
         return false;
     if (!recorded->smi_process)
         return around->fills_gpu && shares_gpu_figure(recorded, peer);

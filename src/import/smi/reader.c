@@ -109,9 +109,9 @@ static int explain_absence(const struct smi_reader *reader, struct error *err)
     const struct log *log = &reader->source->log;
 
     if (log->gpu_samples.count)
-        return error_not_recording(err,
-                                   "nvidia-smi gave no figure for the GPU's memory (N/A); log its "
-                                   "processes with '" SMI_LOG_APPS "'");
+        return error_not_recording(err, NOTE_NO_GPU_FIGURE
+                                   ", as where it shares the host's (unified memory) or is divided "
+                                   "by MIG; log its processes with '" SMI_LOG_APPS "'");
     if (log->process_samples.count)
         return error_not_recording(
             err, "nvidia-smi gave no memory figure for any process, as on Windows, in WSL or on an "

@@ -99,8 +99,8 @@ void comparison_report_gpus(const struct comparison *comparison, struct result *
         const struct gpu_row *either = after ? after : before;
 
         table_put(table, either->gpu, before ? before->gpu : NULL, either->name);
-        change_put(table, before ? before->peak_used_bytes : NO_VALUE,
-                   after ? after->peak_used_bytes : NO_VALUE);
+        change_put(table, before ? before->job_peak_used_bytes : NO_VALUE,
+                   after ? after->job_peak_used_bytes : NO_VALUE);
     }
     if (pairs.count == 1)
         table->layout = LAYOUT_NONE; /* the totals have said it */
@@ -137,13 +137,13 @@ void comparison_report_processes(const struct comparison *comparison, struct res
         VEC_EACH (const struct process_row, process, &sides[side]->subject->alignment.processes) {
             const char *program = process->name ? ledger_program_name(process->name) : "(unnamed)";
 
-            if (!known(process->peak_used_bytes))
+            if (!known(process->job_peak_used_bytes))
                 continue;
             uint32_t number = intern_bytes(&names, program, strlen(program));
 
             while (number >= programs.count)
                 VEC_PUSH(&programs, (struct program){program, {0}});
-            programs.items[number].bytes[side] += process->peak_used_bytes;
+            programs.items[number].bytes[side] += process->job_peak_used_bytes;
             listed[side] = true;
         }
     VEC_SORT(&programs, largest_first);

@@ -27,7 +27,7 @@ static const struct gpu_row *gpu_of(const struct side *side)
                 ? alignment->gpus.count == 1 || same_string(gpu->gpu, side->allocator->gpu)
                 : !known(side->selection.device) || gpu->index == side->selection.device;
 
-        if (admitted && (!found || gpu->peak_used_bytes > found->peak_used_bytes))
+        if (admitted && (!found || gpu->job_peak_used_bytes > found->job_peak_used_bytes))
             found = gpu;
     }
     return found;
@@ -64,12 +64,13 @@ static void measure_logged_peaks(struct side *side)
             continue;
         if (!gpu || same_string(process->gpu, gpu))
             bytes[METRIC_PROCESS_USED] =
-                larger(bytes[METRIC_PROCESS_USED], process->peak_used_bytes);
+                larger(bytes[METRIC_PROCESS_USED], process->job_peak_used_bytes);
         if (!allocator || same_string(process->gpu, gpu))
             bytes[METRIC_CUDA] = larger(bytes[METRIC_CUDA], process->peak_cuda_bytes);
     }
     if (side->gpu)
-        bytes[METRIC_GPU_USED] = side->gpu->peak_used_bytes;
+        bytes[METRIC_GPU_USED] =
+            side->allocator ? side->allocator->peak_gpu_used_bytes : side->gpu->job_peak_used_bytes;
 }
 
 /* At any moment but a peak, the ledger knows what nvidia-smi would have said. */

@@ -50,6 +50,7 @@ static const struct column gpu_columns[] = {
     {"total_bytes", NULL, COLUMN_BYTES, HIDE_IF_EMPTY},
     {"index", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"uuid", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+    {"job_peak_used_bytes", "during the job", COLUMN_BYTES, FOR_SCRIPTS},
 };
 
 static const struct column alignment_columns[] = {
@@ -151,6 +152,9 @@ void summary_add_gpus(const struct alignment *alignment, const struct ledger *le
     VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
         table_put(table, gpu->gpu, gpu->host, gpu->name, gpu->samples, gpu->peak_used_bytes,
                   gpu->total_bytes, gpu->index, gpu->uuid);
+        table_put(table, gpu->job_peak_used_bytes);
+        if (gpu->job_peak_used_bytes != gpu->peak_used_bytes)
+            table->columns.items[COUNT_OF(gpu_columns) - 1].hints = 0;
     }
 }
 
