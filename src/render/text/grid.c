@@ -31,6 +31,7 @@ struct grid {
     VEC(struct field) fields; /* of the band being written */
     const struct view_column *bar;
     size_t bar_width;
+    struct arena arena;
     bool *has_sibling;     /* by row: a later row has the same parent */
     VEC(bool) open_levels; /* by depth: `has_sibling` of the row's ancestor there */
 };
@@ -57,11 +58,17 @@ static size_t longest_word(const char *text)
     return longest;
 }
 
-static const char *cell_of(const struct view *view, size_t row, const struct view_column *column)
+/* Valid until the next call. A category is put in words, also in "(no stack: optimizer_state)". */
+static const char *cell_of(struct grid *grid, size_t row, const struct view_column *column)
 {
-    const char *cell = view_cell(view, row, column);
+    const char *cell = view_cell(grid->view, row, column), *name = strrchr(cell, ' ');
 
-    return table_column_hinted(view->table, NAMES_CATEGORY) >= 0 ? category_words(cell) : cell;
+    if (table_column_hinted(grid->view->table, NAMES_CATEGORY) < 0)
+        return cell;
+    if (*cell != '(' || !name || !ends_with(name++, ")"))
+        return category_words(cell);
+    name = category_words(arena_strndup(&grid->arena, name, strlen(name) - 1));
+    return arena_printf(&grid->arena, "%.*s %s)", (int)(strrchr(cell, ' ') - cell), cell, name);
 }
 
 static void measure(struct grid *grid, size_t index, struct text *text)
@@ -72,7 +79,7 @@ static void measure(struct grid *grid, size_t index, struct text *text)
 
     for (size_t i = 0; i < grid->rows + view->has_sums; i++) {
         size_t row = i < grid->rows ? i : view->rows;
-        const char *cell = cell_of(view, row, column);
+        const char *cell = cell_of(grid, row, column);
         cells = most(cells, terminal_measure(cell, strlen(cell)) +
                                 (index ? 0 : BRANCH_WIDTH * view_depth(view, row)));
     }
@@ -109,6 +116,8 @@ static void fit_band(struct grid *grid)
         field->width = fewest(grid->natural[field->column - grid->view->columns.items], limit);
         used += field->width + (field == grid->fields.items ? 0 : grid->gap);
     }
+    if (used + bar > limit && grid->view->table->layout == LAYOUT_TREE)
+        bar = 0; /* a tree is hard to follow once its names wrap */
     while (used + bar > limit) {
         struct field *best = NULL;
         size_t best_score = 0;
@@ -236,7 +245,7 @@ static void put_row(struct grid *grid, size_t row)
     VEC_PUSH(&grid->open_levels, grid->has_sibling[row]);
     VEC_EACH (struct field, field, &grid->fields) {
         text_clear(&field->text);
-        text_puts(&field->text, cell_of(grid->view, row, field->column));
+        text_puts(&field->text, cell_of(grid, row, field->column));
         field->rest = text_string(&field->text);
     }
     for (bool first = true, more = true; more; first = false) {
@@ -317,6 +326,7 @@ void terminal_grid(struct terminal *terminal, const struct view *view, size_t ro
         first = end;
     } while (first < view->columns.count);
     text_release(&text);
+    arena_release(&grid.arena);
     free(grid.natural);
     free(grid.least);
     free(grid.has_sibling);

@@ -55,7 +55,7 @@ static void say_when(struct text *text, const struct account *account, struct re
     if (place)
         text_printf(text, " (%s)", place);
     else if (!allocator && known(ledger->time_ns) && account->when.kind != WHEN_TIME)
-        text_printf(text, " (%s in)", summary_duration(result, ledger->time_ns));
+        text_printf(text, " (%s into the log)", summary_duration(result, ledger->time_ns));
     text_puts(text, ", ");
 }
 
@@ -100,7 +100,7 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
          process ? result_printf(result, "in %s", process->process) : ""},
         {of_gpu ? peers : NO_VALUE, "in the rest of the job"},
         {of_gpu ? others : NO_VALUE, "in other processes"},
-        {ledger_bytes(ledger, ITEM_UNLISTED), "in no listed process"},
+        {ledger_bytes(ledger, ITEM_UNLISTED), "in the driver or unlisted processes"},
         {ledger_bytes(ledger, ITEM_UNEXPLAINED), "in the CUDA context or other processes"},
     };
     const char *items[COUNT_OF(shares)];
@@ -134,7 +134,9 @@ static void say_largest_category(struct text *text, const struct subject *subjec
         allocated <= ledger->rows.items[0].bytes / 100)
         return;
     text_printf(text, " Of the tensors, %d%% is %s.", (int)(largest->bytes * 100 / allocated),
-                category_words(ledger_item_name(largest, subject->rules)));
+                largest->category == CATEGORY_WORKSPACE
+                    ? "cuBLAS's workspace"
+                    : category_words(ledger_item_name(largest, subject->rules)));
 }
 
 const char *summary_gpu_words(const char *gpu)

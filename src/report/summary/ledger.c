@@ -22,9 +22,9 @@ static const struct wording {
     [ITEM_PROCESS] = {"this process", NULL},
     [ITEM_RESERVED] = {"held by PyTorch", "memory_reserved()"},
     [ITEM_ALLOCATED] = {"tensors", "memory_allocated()"},
-    [ITEM_ROUNDING] = {"rounding", NULL},
+    [ITEM_ROUNDING] = {"rounding", "up to whole blocks"},
     [ITEM_PENDING_FREE] = {"being freed", "awaits another stream"},
-    [ITEM_CACHED] = {"cache", "free for PyTorch only"},
+    [ITEM_CACHED] = {"cache", "free, but kept by PyTorch"},
     [ITEM_RELEASABLE] = {"releasable", "by empty_cache()"},
     [ITEM_FRAGMENTED] = {"fragmented", "gaps between tensors"},
     [ITEM_PRIVATE_POOLS] = {"private pools", "kept for CUDA graphs"},
@@ -68,7 +68,7 @@ static struct wording word(const struct subject *subject, const struct ledger *l
                 ? result_printf(result, "pid %lld", (long long)ledger->largest_other_pid)
                 : result_printf(result, "%lld of them", (long long)ledger->other_count);
     } else if (row->item == ITEM_FOREIGN && !allocator) {
-        wording = (struct wording){"CUDA allocations", "with pools, by CUPTI"};
+        wording = (struct wording){"CUDA allocations", "as CUPTI recorded them"};
     } else if (row->item == ITEM_OUTSIDE_ALLOCATOR && ledger_find(ledger, ITEM_FOREIGN)) {
         wording.meaning = NULL;
     }

@@ -58,10 +58,10 @@ static void note_verdict(const struct sheet *sheet, const struct tally *tally, s
         compared += tally->compared[field];
         agreeing += tally->agreeing[field];
         if (tally->agreeing[field] < tally->compared[field])
-            text_printf(
-                &differing, "%s%s (%zu of %zu)",
-                differing.length ? ", " : " These differ: ", sheet_field_name(sheet->rules, field),
-                tally->compared[field] - tally->agreeing[field], tally->compared[field]);
+            text_printf(&differing, "%s%s (%zu of %zu)",
+                        differing.length ? ", " : " These differ: ",
+                        category_words(sheet_field_name(sheet->rules, field)),
+                        tally->compared[field] - tally->agreeing[field], tally->compared[field]);
     }
     table_add_note(table, "%zu of %zu published figures agree to their last printed digit.%s%s",
                    agreeing, compared, text_string(&differing), differing.length ? "." : "");
