@@ -134,6 +134,22 @@ const struct command commands[] = {
         .build = report_trend,
     },
     {
+        .name = "plan",
+        .operands = "[RUN]",
+        .purpose = "what would make it fit, and by how much?",
+        .details = "Rewrites the recorded requests as other training choices would, and replays "
+                   "them. With a limit it searches for recipes that fit. The changes are "
+                   "checkpoint, accumulate=N, fused-loss, shard=N, lora=RANK, batch=FACTOR, "
+                   "optimizer=adam-fused|adam-8bit|momentum|sgd, precision=autocast|bf16 and "
+                   "allocator=expandable. Its figures are estimates.",
+        .examples = "plan run/\n"
+                    "plan run/ --gpu-memory=80GiB --gpus=4\n"
+                    "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n",
+        .most_operands = 1,
+        .options = "with limit gpu-memory gpus " ON_RUNS,
+        .build = report_plan,
+    },
+    {
         .name = "whatif",
         .operands = "[RUN]",
         .purpose = "would another allocator setting, or a smaller card, do?",

@@ -301,6 +301,15 @@ int parse_columns(const struct typing *typing)
     return 0;
 }
 
+int parse_recipe(const struct typing *typing)
+{
+    struct recipe recipe;
+
+    if (recipe_parse(typing->text, &recipe, typing->err) < 0)
+        return error_prefix(typing->err, "--with");
+    return COLLECT(typing, &typing->options->request.recipes, recipe);
+}
+
 int parse_conf(const struct typing *typing)
 {
     struct asked_conf asked = {.text = typing->text};

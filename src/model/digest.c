@@ -5,6 +5,7 @@
 void digest_release(struct digest *digest)
 {
     VEC_RELEASE(&digest->steps);
+    VEC_RELEASE(&digest->leads);
     VEC_RELEASE(&digest->ooms);
     VEC_RELEASE(&digest->findings);
     VEC_RELEASE(&digest->caveats);

@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "model/category.h"
 #include "model/diagnosis.h"
+#include "model/lead.h"
 
 enum history { HISTORY_NONE, HISTORY_PARTIAL, HISTORY_WHOLE };
 
@@ -87,6 +88,7 @@ struct digest {
     VEC(struct step) steps;
     VEC(struct oom) ooms;
     finding_list findings;
+    lead_list leads;
     VEC(struct caveat) caveats;
     /* Where the trace and the final state disagree: "segments", "stray_blocks" or "lost_blocks". */
     const char *contradiction;

@@ -2,8 +2,8 @@
 #ifndef REPORT_REPORTS_H
 #define REPORT_REPORTS_H
 
-#include "analysis/predict/allocator/conf.h"
 #include "analysis/predict/extent.h"
+#include "analysis/predict/plan/recipe.h"
 #include "analysis/rollup/rollup.h"
 #include "model/published.h"
 #include "model/query_answer.h"
@@ -70,7 +70,8 @@ struct request {
     int64_t max_bytes;
     VEC(int) fail_on; /* enum finding_kind */
     VEC(struct asked_conf) confs;
-    int64_t limit_bytes, gpu_memory_bytes;
+    VEC(struct recipe) recipes;
+    int64_t limit_bytes, gpu_memory_bytes, gpus;
     size_list sizes, predict;
 };
 
@@ -82,7 +83,7 @@ static inline enum metric request_metric(const struct request *request)
 typedef int report_builder(const struct request *request, struct result *result, struct error *err);
 
 report_builder report_summary, report_timeline, report_table, report_top, report_allocations;
-report_builder report_diff, report_whatif, report_fit;
+report_builder report_diff, report_whatif, report_fit, report_plan;
 report_builder report_check, report_trend;
 /* The `report` command: all of the above that apply, in one result. */
 report_builder report_everything;

@@ -1,0 +1,144 @@
+/* torch.utils.checkpoint around each repeated layer, without reentrancy. The layer saves only its
+ * input. When backward first needs one of its tensors, it runs again as far as the last that it
+ * would have saved, and those copies are freed when the originals were. */
+#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/stages.h"
+
+/* A tensor that is not saved lasts until Python drops it, which a trace with it saved cannot show.
+ * Most are the input of the next operator or two. */
+enum { OUTLIVED_TENSORS = 3 };
+
+struct layer {
+    struct schedule *schedule;
+    const struct call *call;
+    const struct round *round;
+    struct tensor *first, *end;
+    int64_t largest_bytes;
+};
+
+static enum obstacle obstacle(const struct schedule *schedule, double value)
+{
+    (void)value;
+    if (obstacle_to_training(schedule))
+        return obstacle_to_training(schedule);
+    return schedule->facts.is_checkpointed ? OBSTACLE_IN_USE
+           : schedule->calls.count         ? OBSTACLE_NONE
+                                           : OBSTACLE_NO_LAYERS;
+}
+
+/* An activation, as opposed to a workspace, a statistic or a cast of a weight. Within one layer
+ * the narrowest can be slight beside the widest. */
+static bool is_sizeable(const struct layer *layer, const struct tensor *tensor)
+{
+    return !(tensor->roles & (IS_SCRATCH | IS_REDUCTION | IS_WEIGHT_CAST)) &&
+           !is_slight(4 * tensor->bytes, layer->largest_bytes);
+}
+
+/* Whether the layer itself saved it. Its result may be saved by what comes next. */
+static bool is_own(const struct layer *layer, const struct tensor *tensor)
+{
+    return tensor_is_saved(tensor, layer->round) && tensor->dies > layer->call->backward_first &&
+           tensor->category != CATEGORY_GRADIENTS;
+}
+
+/* The start of the operator that frees the first saved tensor: its results are made before that. */
+static double recompute_time(const struct layer *layer)
+{
+    double first_freed = NEVER;
+
+    for (const struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
+        if (is_own(layer, tensor))
+            first_freed = fmin(first_freed, tensor->dies);
+    double last_freed = layer->call->backward_first - 1;
+    const struct tensor *start = schedule_from(layer->schedule, first_freed);
+    for (const struct tensor *tensor = schedule_from(layer->schedule, last_freed); tensor < start;
+         tensor++)
+        if (is_sizeable(layer, tensor) && tensor->dies < start[-1].born)
+            last_freed = fmax(last_freed, tensor->dies);
+    return fmin(schedule_from(layer->schedule, last_freed + INSTANT)->born, first_freed);
+}
+
+/* A copy is freed as soon as its operator is done, so before a bias's gradient is summed. */
+static double death_of_copy(const struct layer *layer, const struct tensor *saved)
+{
+    const struct tensor *next = schedule_from(layer->schedule, saved->dies);
+
+    return next - layer->schedule->tensors.items >= 2 && (next[-2].roles & IS_REDUCTION)
+               ? next[-2].born - INSTANT
+               : saved->dies;
+}
+
+static void recompute(const struct layer *layer)
+{
+    const struct tensor *last = NULL;
+
+    for (const struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
+        last = is_own(layer, tensor) ? tensor : last;
+    if (!last)
+        return;
+    /* The copies share the half of a unit of time that ends just before the operator. */
+    double start = recompute_time(layer) - 0.75, first = layer->first->born;
+    double pace = 0.5 / (last->born + 1 - first);
+    for (const struct tensor *tensor = layer->first; tensor <= last; tensor++) {
+        if (tensor->category != CATEGORY_ACTIVATIONS && tensor->category != CATEGORY_TEMPORARIES)
+            continue;
+        double dies = is_own(layer, tensor)
+                          ? fmax(death_of_copy(layer, tensor), start + 0.5)
+                          : start + pace * (fmin(tensor->dies, last->born + 1) - first);
+        schedule_add(layer->schedule, tensor, tensor->bytes, start + pace * (tensor->born - first),
+                     dies)
+            ->phase = PHASE_RECOMPUTE;
+    }
+}
+
+static double early_death(const struct layer *layer, const struct tensor *saved)
+{
+    int outlived = 0;
+
+    /* Autocast keeps the cast of a weight that is trained until the forward pass ends. */
+    if ((saved->roles & IS_WEIGHT_CAST) && !layer->schedule->facts.has_frozen_weights)
+        return layer->round->backward_first - 1;
+    for (const struct tensor *tensor = saved + 1; tensor < layer->end; tensor++)
+        if (is_sizeable(layer, tensor) && ++outlived == OUTLIVED_TENSORS)
+            return tensor->born - INSTANT;
+    return layer->call->last;
+}
+
+static void forget(const struct layer *layer)
+{
+    for (struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
+        if (is_own(layer, tensor))
+            tensor->dies = tensor->born == layer->call->result ? layer->call->last + 1
+                                                               : early_death(layer, tensor);
+}
+
+static struct layer layer_of(struct schedule *schedule, const struct call *call)
+{
+    struct layer layer = {schedule,
+                          call,
+                          &schedule->rounds.items[call->round],
+                          schedule_from(schedule, call->first),
+                          schedule_from(schedule, call->last + 1),
+                          0};
+
+    for (const struct tensor *tensor = layer.first; tensor < layer.end; tensor++)
+        if (!(tensor->roles & (IS_SCRATCH | IS_WEIGHT_CAST)))
+            layer.largest_bytes = larger(layer.largest_bytes, tensor->bytes);
+    return layer;
+}
+
+static void apply(struct schedule *schedule, double value)
+{
+    (void)value;
+    VEC_EACH (const struct call, call, &schedule->calls) {
+        struct layer layer = layer_of(schedule, call);
+        recompute(&layer);
+        forget(&layer);
+        struct tensor *input = schedule_born_at(schedule, call->input);
+        if (input)
+            input->dies = fmax(input->dies, call->backward_last);
+    }
+}
+
+const struct change checkpoint_change = {
+    "checkpoint", {{NULL, false, 5}}, .obstacle = obstacle, .apply = apply};

@@ -1,0 +1,107 @@
+/* Liger's fused linear cross entropy. It makes the logits for a few rows at a time, and at once
+ * their part of the gradients of the head's input and weight, so both are made in forward. */
+#include "analysis/predict/plan/recipe.h"
+
+static enum obstacle obstacle(const struct schedule *schedule, double value)
+{
+    (void)value;
+    if (obstacle_to_operators(schedule))
+        return obstacle_to_operators(schedule);
+    if (schedule->facts.uses & USES_FUSED_LOSS)
+        return OBSTACLE_IN_USE;
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->roles & IS_LOGITS)
+            return OBSTACLE_NONE;
+    return OBSTACLE_NO_LOGITS;
+}
+
+/* What the head reads: the last activation that is saved before the logits. */
+static const struct tensor *head_input(const struct schedule *schedule, const struct round *round,
+                                       const struct tensor *logits)
+{
+    const struct tensor *input = logits;
+
+    while (input > schedule->tensors.items && (--input)->born > round->forward_first &&
+           ((input->roles & (IS_HEAD | IS_FIXED_TYPE)) || input->dies <= logits->born))
+        continue;
+    return input;
+}
+
+/* Where a tied weight's two gradients were summed into a third, the first now takes the sum. */
+static double take_sum(struct schedule *schedule, const struct tensor *gradient)
+{
+    struct tensor *sum = NULL;
+
+    if (gradient->category == CATEGORY_GRADIENTS)
+        return gradient->dies;
+    TENSORS_BETWEEN(tensor, schedule, gradient->born, gradient->dies)
+    sum = tensor->category == CATEGORY_GRADIENTS && tensor->bytes == gradient->bytes ? tensor : sum;
+    if (!sum)
+        return gradient->dies;
+    sum->bytes = 0;
+    return sum->dies;
+}
+
+/* A chunk's share of the weight's gradient is a product of that size. With 16-bit weights it is
+ * then widened to be added; under autocast it has 16 bits, and so has the cast of the weight. */
+static void add_chunk(struct schedule *schedule, const struct tensor *logits,
+                      const struct tensor *input, int64_t weight_bytes)
+{
+    static const double shares[][2] = {
+        [PRECISION_32] = {1, 0}, [PRECISION_AUTOCAST] = {0.5, 0}, [PRECISION_16] = {1, 2}};
+    struct tensor like = *logits;
+    double now = logits->born;
+
+    like.category = CATEGORY_TEMPORARIES;
+    like.roles = 0;
+    /* Liger sizes a chunk's logits to be about as large as the input; two overlap. */
+    for (int i = 0; i < 2; i++)
+        schedule_add(schedule, &like, smaller(input->bytes, logits->bytes), now, now + 0.5);
+    like.roles = IS_WEIGHT_SHAPED;
+    for (int i = 0; i < 2; i++)
+        schedule_add(schedule, &like,
+                     (int64_t)(shares[schedule->facts.precision][i] * (double)weight_bytes),
+                     now + INSTANT, now + 0.5);
+}
+
+static void fuse(struct schedule *schedule, const struct round *round)
+{
+    struct tensor *gradient = NULL;
+    const struct tensor *logits = NULL;
+
+    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
+    {
+        logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
+        if ((tensor->roles & IS_HEAD) && tensor->born >= round->backward_first)
+            gradient = tensor;
+    }
+    if (!logits)
+        return;
+    const struct tensor *input = head_input(schedule, round, logits);
+    schedule_add(schedule, input, input->bytes, logits->born, round->backward_first + 1)->roles = 0;
+    if (gradient) {
+        struct tensor *moved = schedule_add(schedule, gradient, gradient->bytes, logits->born,
+                                            take_sum(schedule, gradient));
+        moved->category = moved->dies > round->backward_last ? CATEGORY_GRADIENTS : moved->category;
+        moved->phase = PHASE_FORWARD;
+    }
+    add_chunk(schedule, logits, input, gradient ? gradient->bytes : 0);
+    double end = logits->born + 0.5;
+    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
+    {
+        if ((tensor->roles & IS_HEAD) && (tensor->roles & IS_WEIGHT_CAST))
+            tensor->dies = end;
+        else if (tensor->roles & (IS_LOGITS | IS_HEAD))
+            tensor->bytes = 0;
+    }
+}
+
+static void apply(struct schedule *schedule, double value)
+{
+    (void)value;
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        fuse(schedule, round);
+}
+
+const struct change fused_loss_change = {
+    "fused-loss", {{NULL, false, 3}}, .obstacle = obstacle, .apply = apply};

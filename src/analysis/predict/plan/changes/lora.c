@@ -1,0 +1,118 @@
+/* Frozen weights, with an adapter on each linear layer of the repeated layers, in the weights' own
+ * type. Gradients and state shrink to the adapters'. Activations mostly stay, since an adapter
+ * saves the input that its frozen layer no longer needs. */
+#include "analysis/predict/plan/recipe.h"
+
+static enum obstacle obstacle(const struct schedule *schedule, double rank)
+{
+    (void)rank;
+    if (obstacle_to_operators(schedule))
+        return obstacle_to_operators(schedule);
+    if (schedule->facts.uses & USES_ADAPTERS)
+        return OBSTACLE_IN_USE;
+    if (schedule->facts.uses & USES_PARTITIONS)
+        return OBSTACLE_PARTITIONED;
+    if (!schedule->calls.count || !schedule->facts.layer_weight_bytes)
+        return OBSTACLE_NO_LAYERS;
+    TENSORS_BETWEEN(tensor, schedule, schedule->calls.items[0].first, schedule->calls.items[0].last)
+    if (tensor->op == OP_LINEAR)
+        return OBSTACLE_NONE;
+    return OBSTACLE_NO_LINEAR_LAYERS;
+}
+
+/* Lets a saved tensor live only until the next operator has made its result. */
+static void unsave(const struct schedule *schedule, struct tensor *tensor)
+{
+    const struct tensor *next = tensor + 1;
+
+    while (next + 1 < schedule_end(schedule) && (next->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
+        next++;
+    if (next < schedule_end(schedule))
+        tensor->dies = fmin(tensor->dies, next->born + 0.5);
+}
+
+/* An adapter saves its narrow middle, and briefly has its result and that result scaled. Under
+ * autocast its input is cast anew, which doubles one that attention saved too. */
+static void add_adapter(struct schedule *schedule, const struct tensor *output,
+                        const struct tensor *activation, const struct call *call, double rank)
+{
+    const struct tensor *result = schedule_born_at(schedule, call->result);
+    struct tensor like = *output;
+    int64_t hidden = schedule->facts.hidden_size;
+
+    like.roles = 0;
+    for (int i = 0; i < 2; i++)
+        schedule_add(schedule, &like, output->bytes, output->born + INSTANT, output->born + 0.5);
+    if (result && hidden)
+        schedule_add(schedule, &like, (int64_t)((double)result->bytes * rank / (double)hidden),
+                     output->born, call->backward_last);
+    if (schedule->facts.precision == PRECISION_AUTOCAST && activation &&
+        activation->op == OP_ATTENTION)
+        schedule_add(schedule, &like, activation->bytes, output->born, activation->dies);
+}
+
+static void adapt_round(struct schedule *schedule, const struct round *round)
+{
+    struct tensor *activation = NULL; /* the latest */
+    bool is_past_adapter = false;
+
+    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_first)
+    {
+        bool is_linear = (tensor->roles & IS_OUTPUT) && tensor->op == OP_LINEAR;
+        /* Nothing before the first adapter needs a gradient. */
+        if (is_linear && !is_past_adapter) {
+            TENSORS_BETWEEN(early, schedule, round->forward_first, tensor->born - INSTANT)
+            if (early != activation && tensor_is_saved(early, round))
+                unsave(schedule, early);
+            is_past_adapter = true;
+        }
+        /* These were saved only for the gradients of the head's weight and of a norm's scale. */
+        if (is_linear && (tensor->roles & IS_LOGITS) && activation)
+            unsave(schedule, activation);
+        if (tensor->roles & IS_NORMALISED)
+            unsave(schedule, tensor);
+        if (!(tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
+            activation = tensor;
+    }
+}
+
+static void apply(struct schedule *schedule, double rank)
+{
+    VEC_EACH (const struct call, call, &schedule->calls) {
+        const struct tensor *activation = NULL;
+        TENSORS_BETWEEN(tensor, schedule, call->first, call->last)
+        {
+            if ((tensor->roles & IS_OUTPUT) && tensor->op == OP_LINEAR)
+                add_adapter(schedule, tensor, activation, call, rank);
+            if (!(tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
+                activation = tensor;
+        }
+    }
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        adapt_round(schedule, round);
+    double adapters_bytes = 0;
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        int64_t adapter_bytes = (int64_t)((double)tensor->bytes * rank * tensor->adapter_share);
+        if (tensor->category == CATEGORY_PARAMETERS) {
+            adapters_bytes += (double)adapter_bytes;
+            schedule_add(schedule, tensor, adapter_bytes, tensor->born, tensor->dies);
+        } else if (tensor->category == CATEGORY_GRADIENTS || tensor_is_of_update(tensor) ||
+                   tensor->category == CATEGORY_OPTIMIZER_STATE) {
+            tensor->bytes = adapter_bytes;
+        } else if (tensor->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION)) { /* for weights and biases */
+            tensor->bytes = 0;
+        }
+    }
+    VEC_EACH (struct tensor, bucket, &schedule->tensors)
+        if (bucket->category == CATEGORY_COMMUNICATION)
+            bucket->bytes = (int64_t)((double)bucket->bytes * adapters_bytes /
+                                      (double)schedule->facts.weight_bytes);
+    schedule->facts.has_frozen_weights = true;
+}
+
+const struct change lora_change = {
+    "lora",
+    {{NULL, true, 15}},
+    {.least = 1, .most = 1024, .is_whole = true, .usual = 16, .first = 16},
+    obstacle,
+    apply};

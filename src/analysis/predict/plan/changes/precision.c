@@ -1,0 +1,373 @@
+/* 16-bit passes under autocast, or a 16-bit model. A snapshot has no types, so they are inferred.
+ *
+ * Autocast runs products in 16 bits, on casts of their weights and inputs, and norms, softmax,
+ * powers and losses in 32. Other operators keep their inputs' type, so the residual stream stays
+ * wide. In a 16-bit model all is narrow but what the code itself widens. Masks, indices and a
+ * reduction's partial sums never change. */
+#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/stages.h"
+
+enum { AUTOCAST = 1, BF16 };
+
+/* An activation function with this many tensors is written out, and has a power in it. */
+enum { FORMULA_TENSORS = 4 };
+
+struct conversion {
+    struct schedule *schedule;
+    struct map product_sizes; /* of the results and input casts of products */
+    bool *is_wide;            /* by tensor: it has 32 bits under autocast */
+    struct map wide_sizes;    /* of those, outside the residual stream */
+};
+
+static enum obstacle obstacle(const struct schedule *schedule, double value)
+{
+    enum precision wanted = value == BF16 ? PRECISION_16 : PRECISION_AUTOCAST;
+
+    if (obstacle_to_operators(schedule))
+        return obstacle_to_operators(schedule);
+    if (schedule->facts.precision >= wanted)
+        return schedule->facts.precision == wanted ? OBSTACLE_IN_USE : OBSTACLE_NARROWER;
+    return schedule->facts.uses & USES_PARTITIONS ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
+}
+
+static void halve(struct tensor *tensor)
+{
+    tensor->bytes = (tensor->bytes + 1) / 2;
+    tensor->width /= 2;
+}
+
+static bool is_of_passes(const struct tensor *tensor)
+{
+    return (tensor->category == CATEGORY_ACTIVATIONS || tensor->category == CATEGORY_TEMPORARIES) &&
+           tensor->phase != PHASE_OPTIMIZER;
+}
+
+static bool is_fixed(const struct tensor *tensor)
+{
+    return (tensor->roles & (IS_FIXED_TYPE | IS_REDUCTION | IS_LOGITS | IS_MASTER)) ||
+           tensor->width == 2 || tensor->category == CATEGORY_WORKSPACE ||
+           tensor->category == CATEGORY_UNKNOWN;
+}
+
+static bool *wideness(const struct conversion *conversion, const struct tensor *tensor)
+{
+    return &conversion->is_wide[tensor - conversion->schedule->tensors.items];
+}
+
+/* `x.softmax()` has no frame. It saves its result and frees its input, and both have the size of an
+ * attention matrix, which no product has, whole or split into q, k and v. */
+static bool is_bare_softmax(const struct conversion *conversion, const struct tensor *tensor)
+{
+    const struct tensor *input = tensor - 1;
+    uint64_t size = (uint64_t)input->bytes;
+
+    if (tensor->op != OP_OTHER || tensor->width || tensor->category != CATEGORY_ACTIVATIONS ||
+        input->op != OP_OTHER || input->category != CATEGORY_TEMPORARIES ||
+        input->bytes != tensor->bytes || (tensor->roles & IS_NORM_INPUT))
+        return false;
+    for (uint64_t parts = 1; parts <= 3; parts++)
+        if (map_find(&conversion->product_sizes, parts * size))
+            return false;
+    return true;
+}
+
+/* The power widens its input, and all that follows in the formula but the result, which the next
+ * product casts. The first term is worked out before it. */
+static struct tensor *mark_formula(struct conversion *conversion, struct tensor *first)
+{
+    struct tensor *end = first;
+
+    while (end < schedule_end(conversion->schedule) && end->op == OP_FORMULA)
+        end++;
+    if (end - first < FORMULA_TENSORS)
+        return end;
+    *wideness(conversion, first - 1) = first[-1].bytes == first->bytes;
+    for (struct tensor *term = first + 1; term < end - 1; term++)
+        *wideness(conversion, term) = true;
+    map_at(&conversion->wide_sizes, (uint64_t)first->bytes, 0);
+    return end;
+}
+
+/* For a 32-bit job: what autocast would leave so. */
+static void predict_wide(struct conversion *conversion)
+{
+    struct schedule *schedule = conversion->schedule;
+
+    for (struct tensor *tensor = schedule->tensors.items + 1; tensor < schedule_end(schedule);
+         tensor++) {
+        if (tensor->op == OP_FORMULA && schedule->lean >= 0) {
+            tensor = mark_formula(conversion, tensor) - 1;
+            continue;
+        }
+        if (is_bare_softmax(conversion, tensor) && schedule->lean >= 0)
+            tensor->op = OP_SOFTMAX;
+        if (tensor->op == OP_SOFTMAX)
+            map_at(&conversion->wide_sizes, (uint64_t)tensor->bytes, 0);
+        *wideness(conversion, tensor) =
+            tensor->op == OP_SOFTMAX || tensor->op == OP_NORM || tensor->op == OP_EMBEDDING ||
+            (tensor->roles & IS_NORM_INPUT) ||
+            (tensor->phase == PHASE_BACKWARD &&
+             map_find(&conversion->wide_sizes, (uint64_t)tensor->bytes)) ||
+            (schedule->lean > 0 && tensor->op == OP_OTHER);
+    }
+}
+
+/* For a job under autocast: what has 32 bits now. Beyond the norms, that is whatever is twice the
+ * size of something that a product has in 16, and not itself such a size. */
+static void recognise_wide(struct conversion *conversion)
+{
+    VEC_EACH (const struct tensor, tensor, &conversion->schedule->tensors) {
+        uint64_t size = (uint64_t)tensor->bytes;
+        bool is_twice =
+            map_find(&conversion->product_sizes, size / 2) &&
+            (conversion->schedule->lean < 0 || !map_find(&conversion->product_sizes, size));
+        *wideness(conversion, tensor) =
+            tensor->width
+                ? tensor->width == 4
+                : tensor->op == OP_NORM || tensor->op == OP_SOFTMAX ||
+                      (tensor->roles & (IS_NORM_INPUT | IS_WEIGHT_SHAPED)) ||
+                      (is_twice && !(tensor->roles & (IS_OUTPUT | IS_INPUT_CAST | IS_SCRATCH)));
+    }
+}
+
+/* The products that read a norm's result: those that follow it with nothing between but norms of
+ * their own results, and the second half of a gated pair, which has the size of the first. */
+static int count_readers(const struct schedule *schedule, const struct tensor *result)
+{
+    const struct tensor *product = NULL;
+    bool is_interrupted = false;
+    int readers = 0;
+
+    for (const struct tensor *tensor = result + 1; tensor < schedule_end(schedule); tensor++) {
+        if (tensor->roles & IS_OUTPUT) {
+            if (is_interrupted &&
+                !(tensor->bytes == product->bytes && tensor->bytes > result->bytes))
+                break;
+            product = tensor;
+            is_interrupted = false;
+            readers++;
+        } else if (tensor->op == OP_NORM && product && (product->roles & IS_NORM_INPUT)) {
+            continue;
+        } else if (!is_slight(tensor->bytes, result->bytes) && !(tensor->roles & IS_SCRATCH) &&
+                   tensor->op != OP_LINEAR) {
+            if (!product || tensor->op == OP_NORM || tensor->op == OP_ATTENTION)
+                break;
+            is_interrupted = true;
+        }
+    }
+    return readers;
+}
+
+/* A product that read a wide tensor now saves a cast of its own instead. */
+static void add_input_casts(struct schedule *schedule, struct tensor *wide, int readers,
+                            bool is_saved_anyway)
+{
+    for (int i = 0; i < readers; i++) {
+        struct tensor *cast =
+            schedule_add(schedule, wide, wide->bytes, wide->born + 0.5, wide->dies);
+        cast->roles = IS_INPUT_CAST;
+        cast->op = OP_LINEAR;
+        halve(cast);
+    }
+    if (readers && !is_saved_anyway)
+        wide->dies = fmin(wide->dies, wide->born + SLIGHT_RATIO);
+}
+
+static void add_weight_cast(struct schedule *schedule, const struct tensor *weight, int64_t bytes,
+                            double born, double dies, uint16_t roles)
+{
+    struct tensor like = {.lane = weight->lane,
+                          .layer = NO_LAYER,
+                          .roles = IS_WEIGHT_CAST | roles,
+                          .category = CATEGORY_ACTIVATIONS,
+                          .phase = PHASE_FORWARD};
+
+    schedule_add(schedule, &like, bytes / 2, born, dies);
+}
+
+/* A layer's casts last until backward is through it. Outside the layers, a table that is looked up
+ * has none, and the head has one until its gradient is made. */
+static void add_weight_casts(struct schedule *schedule)
+{
+    tensor_list weights = {0};
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->category == CATEGORY_PARAMETERS && tensor->bytes >= MATRIX_BYTES)
+            VEC_PUSH(&weights, *tensor);
+    VEC_EACH (const struct call, call, &schedule->calls)
+        VEC_EACH (const struct tensor, weight, &weights)
+            if (weight->layer == call->layer)
+                add_weight_cast(schedule, weight, weight->bytes, call->first + INSTANT,
+                                call->backward_last, 0);
+    VEC_EACH (const struct round, round, &schedule->rounds) {
+        const struct tensor *logits = NULL, *head = NULL;
+        TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
+        {
+            logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
+            head = !head && (tensor->roles & IS_HEAD) ? tensor : head;
+        }
+        if (logits && head) {
+            add_weight_cast(schedule, head, head->bytes, logits->born - INSTANT, head->born,
+                            IS_HEAD);
+            schedule_add(schedule, head, head->bytes / 2, head->born - INSTANT,
+                         head->born + INSTANT)
+                ->category = CATEGORY_TEMPORARIES;
+            VEC_LAST(&schedule->added)->roles |= IS_WEIGHT_SHAPED;
+        }
+        VEC_EACH (const struct tensor, weight, &weights)
+            if ((weight->layer == NO_LAYER || !schedule->calls.count) &&
+                !(head && head->bytes == weight->bytes) &&
+                !(weight->born == weights.items[0].born && (schedule->facts.uses & USES_EMBEDDING)))
+                add_weight_cast(schedule, weight, weight->bytes, round->forward_first,
+                                round->backward_last, 0);
+    }
+    VEC_RELEASE(&weights);
+}
+
+/* The tensors of a loss, in the order of their births. */
+struct loss {
+    struct tensor *logits, *saved, *first_gradient, *last_gradient;
+};
+
+static struct loss loss_of(const struct schedule *schedule, const struct round *round)
+{
+    struct loss loss = {0};
+
+    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
+    {
+        if (!(tensor->roles & IS_LOGITS))
+            continue;
+        if (tensor->born >= round->backward_first) {
+            loss.first_gradient = loss.first_gradient ? loss.first_gradient : tensor;
+            loss.last_gradient = tensor;
+        } else if (!loss.logits) {
+            loss.logits = tensor;
+        } else if (tensor->op == OP_LOSS) {
+            loss.saved = tensor;
+        }
+    }
+    return loss;
+}
+
+/* Transformers' causal loss widens the logits, and so stays in 32 bits until its gradient is
+ * narrowed again. PyTorch's own takes their log-softmax in 16; autocast then widens that. */
+static void narrow_loss(struct schedule *schedule, const struct round *round, bool to_autocast)
+{
+    struct loss loss = loss_of(schedule, round);
+    bool is_32 = schedule->facts.precision == PRECISION_32;
+
+    if (!loss.saved || !loss.last_gradient)
+        return;
+    if (schedule->facts.uses & USES_CAUSAL_LOSS) {
+        if (!is_32)
+            return;
+        double narrowed = schedule_from(schedule, loss.saved->dies)->born - 0.5;
+        schedule_add(schedule, loss.saved, loss.logits->bytes, loss.saved->born - 0.5,
+                     loss.saved->born + 0.5);
+        halve(schedule_add(schedule, loss.last_gradient, loss.last_gradient->bytes, narrowed,
+                           loss.last_gradient->dies));
+        loss.last_gradient->dies = narrowed + INSTANT;
+        halve(loss.logits);
+        return;
+    }
+    int64_t wide_bytes = loss.saved->bytes;
+    TENSORS_BETWEEN(tensor, schedule, loss.logits->born, loss.last_gradient->born)
+    if ((tensor->roles & IS_LOGITS) && (is_32 || tensor->bytes == wide_bytes))
+        halve(tensor);
+    if (!is_32) {
+        loss.saved->bytes = 0;
+    } else if (to_autocast) {
+        double born = loss.first_gradient->born;
+        schedule_add(schedule, loss.saved, wide_bytes, loss.saved->born + 0.5, born - 0.25);
+        schedule_add(schedule, loss.first_gradient, wide_bytes, born - 0.5, born + INSTANT);
+    }
+}
+
+static void to_autocast(struct conversion *conversion)
+{
+    struct schedule *schedule = conversion->schedule;
+
+    predict_wide(conversion);
+    add_weight_casts(schedule);
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        if (tensor->category != CATEGORY_ACTIVATIONS)
+            continue;
+        if (tensor->roles & IS_NORM_RESULT)
+            add_input_casts(schedule, tensor, count_readers(schedule, tensor), false);
+        else if (tensor->op == OP_SOFTMAX && tensor + 1 < schedule_end(schedule))
+            add_input_casts(schedule, tensor, tensor[1].op != OP_DROPOUT, true);
+    }
+    VEC_EACH (struct tensor, tensor, &schedule->tensors)
+        if (is_of_passes(tensor) && !is_fixed(tensor) && !(tensor->roles & IS_WEIGHT_SHAPED) &&
+            !*wideness(conversion, tensor) && !(schedule->lean > 0 && (tensor->roles & IS_SCRATCH)))
+            halve(tensor);
+}
+
+/* Products that cast one tensor, such as q, k and v, now share it. */
+static void drop_casts(struct schedule *schedule)
+{
+    const struct tensor *source = NULL; /* the last that no product made */
+    int64_t cast_bytes = 0;
+
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        if (tensor->roles & IS_INPUT_CAST) {
+            bool is_repeat =
+                tensor->bytes == cast_bytes &&
+                (!source || !(source->roles & IS_NORM_RESULT) || source->bytes != 2 * cast_bytes);
+            cast_bytes = tensor->bytes;
+            tensor->bytes = is_repeat || (source && source->op == OP_SOFTMAX) ? 0 : tensor->bytes;
+            source = NULL;
+        } else if (tensor->roles & IS_WEIGHT_CAST) {
+            tensor->bytes = 0;
+        } else if ((tensor->roles & IS_WEIGHT_SHAPED) && tensor->phase == PHASE_BACKWARD) {
+            /* The 16-bit gradient that was widened is now the gradient itself. */
+            const struct tensor *wide = schedule_from(schedule, tensor->dies) - 1;
+            for (int i = 0; i < 2 && wide > tensor; i++, wide--)
+                tensor->bytes = wide->bytes == 2 * tensor->bytes ? 0 : tensor->bytes;
+        } else if (!(tensor->roles & (IS_OUTPUT | IS_FIXED_TYPE | IS_SCRATCH))) {
+            source = tensor;
+            cast_bytes =
+                tensor->op == OP_ATTENTION || tensor->op == OP_CONVOLUTION ? 0 : cast_bytes;
+        }
+    }
+}
+
+static void to_bf16(struct conversion *conversion)
+{
+    struct schedule *schedule = conversion->schedule;
+    bool is_32 = schedule->facts.precision == PRECISION_32;
+
+    if (!is_32) {
+        recognise_wide(conversion);
+        drop_casts(schedule);
+    }
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        bool may_stay = tensor->op == OP_SOFTMAX || (tensor->roles & (IS_NORMALISED | IS_SCRATCH));
+        bool stays = ((tensor->roles & IS_UPCAST) && schedule->lean >= 0) ||
+                     (may_stay && schedule->lean > 0);
+        if (!is_fixed(tensor) && !stays &&
+            (is_32 || !is_of_passes(tensor) || *wideness(conversion, tensor)))
+            halve(tensor);
+    }
+}
+
+static void apply(struct schedule *schedule, double value)
+{
+    struct conversion conversion = {schedule, .is_wide = xcalloc(schedule->tensors.count + 1, 1)};
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
+            map_at(&conversion.product_sizes, (uint64_t)tensor->bytes, 0);
+    (value == AUTOCAST ? to_autocast : to_bf16)(&conversion);
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        narrow_loss(schedule, round, value == AUTOCAST);
+    schedule->facts.precision = value == AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
+    map_release(&conversion.product_sizes);
+    map_release(&conversion.wide_sizes);
+    free(conversion.is_wide);
+}
+
+const struct change precision_change = {"precision",
+                                        {{"autocast", true, 10}, {"bf16", true, 13}},
+                                        .obstacle = obstacle,
+                                        .apply = apply};

@@ -1,0 +1,156 @@
+/* FSDP2, with each repeated layer as a unit and the rest as the root. Each GPU keeps 1/N of the
+ * weights and state. A unit's weights are gathered into one buffer, on a stream of its own, and
+ * copied out for each pass; the root's stay until backward ends. A unit's gradients are copied into
+ * one buffer and scattered, and the GPU keeps its part, on a third stream. */
+#include "analysis/predict/plan/recipe.h"
+
+/* No real stream has these handles. */
+#define GATHER_STREAM UINT64_MAX
+#define SCATTER_STREAM (UINT64_MAX - 1)
+
+struct unit_of_weights {
+    VEC(int64_t) sizes;
+    int64_t bytes;
+};
+
+struct sharding {
+    struct schedule *schedule;
+    double gpus;
+    struct unit_of_weights *units;              /* by layer, from NO_LAYER, which is the root */
+    struct tensor plain, gathering, scattering; /* models for what each stream allocates */
+};
+
+static enum obstacle obstacle(const struct schedule *schedule, double gpus)
+{
+    const struct job_facts *facts = &schedule->facts;
+
+    (void)gpus;
+    if (obstacle_to_training(schedule))
+        return obstacle_to_training(schedule);
+    if (facts->uses & USES_PARTITIONS)
+        return facts->uses & USES_SHARDING ? OBSTACLE_IN_USE : OBSTACLE_PARTITIONED;
+    return schedule->calls.count && facts->layer_weight_bytes ? OBSTACLE_NONE : OBSTACLE_NO_LAYERS;
+}
+
+static int64_t part_of(const struct sharding *sharding, int64_t bytes)
+{
+    return (int64_t)ceil((double)bytes / sharding->gpus);
+}
+
+/* The buffer lives from `from` to `until`, and the copies from `first` to `last`. */
+static void gather(struct sharding *sharding, int32_t layer, enum phase phase, double from,
+                   double until, double first, double last)
+{
+    const struct unit_of_weights *unit = &sharding->units[layer];
+
+    sharding->gathering.phase = sharding->plain.phase = (uint8_t)phase;
+    schedule_add(sharding->schedule, &sharding->gathering, unit->bytes, from, until);
+    VEC_EACH (const int64_t, bytes, &unit->sizes)
+        schedule_add(sharding->schedule, &sharding->plain, *bytes, first, last);
+}
+
+/* Takes the gradients born from `first` to `last` that no unit has yet, at `time`. */
+static void scatter(struct sharding *sharding, double first, double last, double time,
+                    double buffer_dies)
+{
+    double dies = time;
+    int64_t bytes = 0;
+
+    TENSORS_BETWEEN(tensor, sharding->schedule, first, last)
+    {
+        if (tensor->category != CATEGORY_GRADIENTS || tensor->dies <= time)
+            continue;
+        bytes += tensor->bytes;
+        dies = fmax(dies, tensor->dies);
+        tensor->dies = time + 2 * INSTANT;
+        tensor->category = CATEGORY_TEMPORARIES;
+        tensor->roles |= IS_WEIGHT_SHAPED;
+    }
+    sharding->plain.phase = PHASE_BACKWARD;
+    schedule_add(sharding->schedule, &sharding->plain, bytes, time + INSTANT, buffer_dies);
+    schedule_add(sharding->schedule, &sharding->scattering, part_of(sharding, bytes),
+                 time + 3 * INSTANT, dies);
+}
+
+static double start_of(const struct call *call)
+{
+    return call->first - 0.5;
+}
+
+static double backward_start_of(const struct call *call)
+{
+    return call->backward_first - 1 + 8 * INSTANT; /* after the scatter of the one before */
+}
+
+/* In forward, a buffer is kept until the next unit's copies are made. In backward, the next unit's
+ * is fetched as soon as this one's are. */
+static void shard_round(struct sharding *sharding, const struct round *round,
+                        const struct call *first, const struct call *end)
+{
+    double forward_end = round->backward_first - 1, backward_end = round->backward_last + 0.25;
+
+    gather(sharding, NO_LAYER, PHASE_FORWARD, round->forward_first,
+           first < end ? start_of(first) + 2 * INSTANT : forward_end, round->forward_first,
+           backward_end);
+    for (const struct call *call = first; call < end; call++) {
+        bool is_last = call + 1 == end;
+        gather(sharding, call->layer, PHASE_FORWARD, start_of(call),
+               is_last ? forward_end : start_of(call + 1) + 2 * INSTANT, start_of(call) + INSTANT,
+               call->last + INSTANT);
+        gather(sharding, call->layer, PHASE_BACKWARD,
+               is_last ? round->backward_first : backward_start_of(call + 1) + 2 * INSTANT,
+               backward_start_of(call) + INSTANT, backward_start_of(call), call->backward_last);
+        scatter(sharding, call->backward_first, call->backward_last, call->backward_last,
+                call > first ? call[-1].backward_last : backward_end);
+    }
+    scatter(sharding, round->forward_first, round->backward_last, backward_end,
+            backward_end + 4 * INSTANT);
+}
+
+static void apply(struct schedule *schedule, double gpus)
+{
+    size_t unit_count = (size_t)schedule->facts.layer_count + 1;
+    struct unit_of_weights *units = xcalloc(unit_count, sizeof *units);
+    struct tensor plain = {.lane = schedule_from(schedule, schedule->calls.items[0].first)->lane,
+                           .layer = NO_LAYER,
+                           .category = CATEGORY_COMMUNICATION};
+    struct sharding sharding = {schedule, gpus, units + 1, plain, plain, plain};
+
+    sharding.gathering.lane = schedule_lane(schedule, (struct lane){0, GATHER_STREAM});
+    sharding.scattering.lane = schedule_lane(schedule, (struct lane){0, SCATTER_STREAM});
+    sharding.scattering.category = CATEGORY_GRADIENTS;
+    sharding.scattering.phase = PHASE_BACKWARD;
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        bool is_weight = tensor->category == CATEGORY_PARAMETERS;
+        if (is_weight && tensor->dies > schedule->rounds.items[0].backward_last) {
+            VEC_PUSH(&sharding.units[tensor->layer].sizes, tensor->bytes);
+            sharding.units[tensor->layer].bytes += tensor->bytes;
+        }
+        if (is_weight || tensor->category == CATEGORY_OPTIMIZER_STATE ||
+            tensor_is_of_update(tensor))
+            tensor->bytes = part_of(&sharding, tensor->bytes);
+        else if (tensor->category == CATEGORY_COMMUNICATION) /* DDP's buckets */
+            tensor->bytes = 0;
+    }
+    const struct call *call = schedule->calls.items;
+    for (uint32_t round = 0; round < schedule->rounds.count; round++) {
+        const struct call *first = call;
+        while (call <= VEC_LAST(&schedule->calls) && call->round == round)
+            call++;
+        shard_round(&sharding, &schedule->rounds.items[round], first, call);
+    }
+    /* Gradients that are older than any round, as when they are never set to None. */
+    VEC_EACH (struct tensor, tensor, &schedule->tensors)
+        if (tensor->category == CATEGORY_GRADIENTS)
+            tensor->bytes = part_of(&sharding, tensor->bytes);
+    while (unit_count--)
+        VEC_RELEASE(&units[unit_count].sizes);
+    free(units);
+}
+
+const struct change shard_change = {
+    "shard",
+    {{NULL, false, 8}},
+    {.least = 2, .most = 65536, .is_whole = true, .usual = 8, .first = 2, .rate = 2},
+    obstacle,
+    apply};

@@ -1,0 +1,119 @@
+#include "analysis/predict/plan/operators.h"
+
+#include "analysis/stacks/frames.h"
+
+static const struct known_frame {
+    const char *file, *function; /* how each starts */
+    enum operator_kind op;       /* if it is the innermost frame */
+    uint32_t uses;
+} known_frames[] = {
+    {"torch/nn/modules/linear.py", "forward", OP_LINEAR, 0},
+    {"torch/nn/functional.py", "_in_projection", OP_LINEAR, 0},
+    {"transformers/pytorch_utils.py", "forward", OP_LINEAR, 0}, /* GPT-2's Conv1D */
+    {"torch/nn/modules/conv.py", "", OP_CONVOLUTION, USES_CONVOLUTION},
+    {"torch/nn/functional.py", "layer_norm", OP_NORM, 0},
+    {"torch/nn/functional.py", "group_norm", OP_NORM, 0},
+    {"torch/nn/functional.py", "rms_norm", OP_NORM, 0},
+    {"torch/nn/functional.py", "batch_norm", OP_BATCH_NORM, USES_BATCH_NORM},
+    {"torch/nn/functional.py", "instance_norm", OP_BATCH_NORM, 0},
+    {"torch/nn/functional.py", "dropout", OP_DROPOUT, 0},
+    {"torch/nn/functional.py", "_max_pool", OP_MAX_POOL, 0},
+    {"torch/nn/functional.py", "max_pool", OP_MAX_POOL, 0},
+    {"torch/nn/functional.py", "embedding", OP_EMBEDDING, USES_EMBEDDING},
+    {"torch/nn/functional.py", "softmax", OP_SOFTMAX, 0},
+    {"torch/nn/functional.py", "log_softmax", OP_LOSS, 0},
+    {"torch/nn/functional.py", "cross_entropy", OP_LOSS, 0},
+    {"transformers/integrations/sdpa_attention.py", "sdpa_attention", OP_ATTENTION, 0},
+    {"flash_attn/", "", OP_ATTENTION, 0},
+    {"transformers/activations.py", "forward", OP_FORMULA, 0},
+
+    {"transformers/models/", "forward", OP_OTHER, USES_TRANSFORMERS},
+    {"transformers/trainer.py", "", OP_OTHER, USES_TRAINER},
+    {"transformers/loss/", "ForCausalLMLoss", OP_OTHER, USES_CAUSAL_LOSS},
+    {"transformers/loss/", "ForMaskedLMLoss", OP_OTHER, USES_CAUSAL_LOSS},
+    {"transformers/generation/", "", OP_OTHER, USES_GENERATE},
+    {"vllm/", "", OP_OTHER, USES_GENERATE},
+    {"lightning/", "", OP_OTHER, USES_LIGHTNING},
+    {"pytorch_lightning/", "", OP_OTHER, USES_LIGHTNING},
+    {"deepspeed/runtime/", "", OP_OTHER, USES_DEEPSPEED},
+    {"deepspeed/runtime/zero/", "", OP_OTHER, USES_PARTITIONS},
+    {"deepspeed/runtime/zero/stage3.py", "", OP_OTHER, USES_SHARDING},
+    {"megatron/", "", OP_OTHER, USES_PARTITIONS},
+    {"torch/distributed/fsdp/", "", OP_OTHER, USES_SHARDING | USES_PARTITIONS},
+    {"torch/distributed/_composable/fsdp/", "", OP_OTHER, USES_SHARDING | USES_PARTITIONS},
+    {"peft/tuners/", "", OP_OTHER, USES_ADAPTERS},
+    {"liger_kernel/ops/fused_linear_", "", OP_OTHER, USES_FUSED_LOSS},
+    {"cut_cross_entropy/", "", OP_OTHER, USES_FUSED_LOSS},
+    {"bitsandbytes/optim/", "", OP_OTHER, USES_8BIT_STATE},
+    {"torchao/optim/", "", OP_OTHER, USES_8BIT_STATE},
+    {"torch/optim/adam.py", "", OP_OTHER, USES_ADAM},
+    {"torch/optim/adamw.py", "", OP_OTHER, USES_ADAM},
+    {"deepspeed/ops/adam/", "", OP_OTHER, USES_ADAM},
+    {"apex/optimizers/fused_adam.py", "", OP_OTHER, USES_ADAM},
+    {"torch/optim/sgd.py", "", OP_OTHER, USES_SGD},
+    {"torch/_inductor/", "", OP_OTHER, USES_COMPILER},
+};
+
+void operators_init(struct operators *operators, const struct stacks *stacks)
+{
+    struct text scratch = {0};
+
+    *operators = (struct operators){stacks, xcalloc(stacks_frame_count(stacks) + 1, 1), 0};
+    for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
+        const struct frame *frame = stacks_frame(stacks, number);
+        if (!frame_is_python(frame))
+            continue;
+        const char *file = source_path_short(source_path_clean(frame->file, &scratch));
+        for (const struct known_frame *row = known_frames;
+             row < known_frames + COUNT_OF(known_frames); row++) {
+            if (!starts_with(file, row->file) || !starts_with(frame->function, row->function))
+                continue;
+            operators->uses |= row->uses;
+            if (row->op != OP_OTHER)
+                operators->of_frame[number] = (uint8_t)row->op;
+        }
+    }
+    text_release(&scratch);
+}
+
+void operators_release(struct operators *operators)
+{
+    free(operators->of_frame);
+    operators->of_frame = NULL;
+}
+
+enum operator_kind operator_of(const struct operators *operators, uint32_t stack)
+{
+    struct stack frames = stacks_get(operators->stacks, stack);
+
+    for (size_t i = 0; i < frames.depth; i++)
+        if (frame_is_python(stacks_frame(operators->stacks, frames.frames[i])))
+            return operators->of_frame[frames.frames[i]];
+    return OP_OTHER;
+}
+
+/* The frames outside the innermost `forward`. */
+static struct stack callers_of(const struct stacks *stacks, uint32_t number)
+{
+    struct stack stack = stacks_get(stacks, number);
+
+    while (stack.depth) {
+        stack.depth--;
+        if (same_string(stacks_frame(stacks, *stack.frames++)->function, "forward"))
+            break;
+    }
+    return stack;
+}
+
+bool operators_share_module(const struct operators *operators, uint32_t a, uint32_t b)
+{
+    struct stack first = callers_of(operators->stacks, a),
+                 second = callers_of(operators->stacks, b);
+
+    if (first.depth != second.depth)
+        return false;
+    for (size_t i = 0; i < first.depth; i++)
+        if (first.frames[i] != second.frames[i])
+            return false;
+    return true;
+}

@@ -1,0 +1,202 @@
+#include "analysis/predict/plan/recipe.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/parse.h"
+
+/* Where the batch size is not known, it is not divided by more than this. */
+enum { BLIND_DIVISOR = 8 };
+
+const struct change *const change_table[CHANGE_COUNT] = {
+#define CHANGE(name) &name##_change,
+#include "analysis/predict/plan/changes.def"
+};
+
+int change_variant_count(enum change_kind kind)
+{
+    int count = 0;
+
+    while (count < MOST_VARIANTS && change_table[kind]->variants[count].name)
+        count++;
+    return count;
+}
+
+const struct variant *change_variant(enum change_kind kind, double value)
+{
+    return &change_table[kind]->variants[change_variant_count(kind) ? (int)value - 1 : 0];
+}
+
+bool recipe_changes_training(const struct recipe *recipe)
+{
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
+        if (recipe->values[kind] && change_variant(kind, recipe->values[kind])->changes_training)
+            return true;
+    return false;
+}
+
+void change_format(enum change_kind kind, double value, struct text *out)
+{
+    text_puts(out, change_table[kind]->name);
+    if (change_variant_count(kind))
+        text_printf(out, "=%s", change_variant(kind, value)->name);
+    else if (change_table[kind]->number.most)
+        text_printf(out, "=%.10g", value);
+}
+
+void recipe_format(const struct recipe *recipe, struct text *out)
+{
+    const char *separator = "";
+
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+        if (!recipe->values[kind])
+            continue;
+        text_puts(out, separator);
+        change_format(kind, recipe->values[kind], out);
+        separator = ",";
+    }
+}
+
+/* Appends how the change is written: "shard=N", "precision=autocast|bf16". */
+static void describe_form(enum change_kind kind, struct text *out)
+{
+    const struct change *change = change_table[kind];
+
+    text_printf(out, "%s%s", change->name,
+                change->number.is_whole ? "=N"
+                : change->number.most   ? "=FACTOR"
+                                        : "");
+    for (int i = 0; i < change_variant_count(kind); i++)
+        text_printf(out, "%s%s", i ? "|" : "=", change->variants[i].name);
+}
+
+/* 0 if the change takes no such value. `text` is NULL if none was given. */
+static double parse_value(enum change_kind kind, const char *text)
+{
+    const struct change *change = change_table[kind];
+    char *end;
+
+    for (int i = 0; i < change_variant_count(kind); i++)
+        if (text ? strcasecmp(text, change->variants[i].name) == 0
+                 : change_variant_count(kind) == 1)
+            return i + 1;
+    if (!change->number.most)
+        return !text && !change_variant_count(kind);
+    if (!text)
+        return change->number.usual;
+    double value = strtod(text, &end);
+    if (*end == '/' && !change->number.is_whole)
+        value /= strtod(end + 1, &end);
+    return !*end && value >= change->number.least && value <= change->number.most &&
+                   (!change->number.is_whole || value == floor(value))
+               ? value
+               : 0;
+}
+
+static int parse_change(char *item, struct recipe *recipe, struct error *err)
+{
+    char *value = strchr(item, '=');
+    struct text forms = {0};
+    enum change_kind kind = 0;
+    int status = 0;
+
+    if (value)
+        *value++ = '\0';
+    for (char *underscore; (underscore = strchr(item, '_'));)
+        *underscore = '-';
+    for (; kind < CHANGE_COUNT && strcasecmp(item, change_table[kind]->name) != 0; kind++) {
+        text_puts(&forms, kind ? ", " : "");
+        describe_form(kind, &forms);
+    }
+    if (kind == CHANGE_COUNT) {
+        status = error_misuse(err, "there is no change '%.80s'; choose from %s", item, forms.bytes);
+    } else if (recipe->values[kind]) {
+        status = error_misuse(err, "'%s' is there twice; give each recipe its own --with", item);
+    } else if (!(recipe->values[kind] = parse_value(kind, value))) {
+        text_clear(&forms);
+        describe_form(kind, &forms);
+        if (change_table[kind]->number.most)
+            text_printf(&forms, ", from %g to %g", change_table[kind]->number.least,
+                        change_table[kind]->number.most);
+        status = error_misuse(err, "'%s%s%.80s' is no change; write %s", item, value ? "=" : "",
+                              value ? value : "", forms.bytes);
+    }
+    text_release(&forms);
+    return status;
+}
+
+int recipe_parse(const char *text, struct recipe *out, struct error *err)
+{
+    struct arena arena = {0};
+    int status = 0;
+
+    *out = (struct recipe){0};
+    for (char **item = list_split(&arena, text, ",+ "); *item && **item && status == 0; item++)
+        status = parse_change(*item, out, err);
+    arena_release(&arena);
+    return status;
+}
+
+void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *schedule,
+                  struct schedule *out)
+{
+    schedule_copy(schedule, out);
+    out->lean = lean;
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+        double value = recipe->values[kind];
+        if (value && change_table[kind]->obstacle(schedule, value) == OBSTACLE_NONE) {
+            change_table[kind]->apply(out, value);
+            schedule_settle(out);
+        }
+    }
+}
+
+int recipe_count(const struct recipe *recipe)
+{
+    int count = 0;
+
+    for (int kind = 0; kind < CHANGE_COUNT; kind++)
+        count += recipe->values[kind] != 0;
+    return count;
+}
+
+bool recipe_can_divide(const struct recipe *recipe, const struct schedule *schedule)
+{
+    double factor = recipe->values[CHANGE_batch] ? recipe->values[CHANGE_batch] : 1;
+    int64_t batch = schedule->facts.batch_size ? schedule->facts.batch_size : BLIND_DIVISOR;
+
+    return fmax(recipe->values[CHANGE_accumulate], 1) / factor <= (double)batch;
+}
+
+struct recipe recipe_usual(const struct schedule *schedule, enum change_kind kind, int variant)
+{
+    struct recipe recipe = {0};
+
+    recipe.values[kind] =
+        change_table[kind]->number.most ? change_table[kind]->number.usual : variant + 1;
+    if (!recipe_can_divide(&recipe, schedule))
+        recipe.values[kind] = change_table[kind]->number.first;
+    return recipe;
+}
+
+int64_t recipe_requested_peak(const struct recipe *recipe, const struct schedule *schedule)
+{
+    struct schedule changed;
+
+    recipe_apply(recipe, 0, schedule, &changed);
+    int64_t bytes = schedule_play(&changed, NULL).requested_bytes;
+    schedule_release(&changed);
+    return bytes;
+}
+
+void recipe_drop_idle(struct recipe *recipe, const struct schedule *schedule)
+{
+    int64_t bytes = recipe_requested_peak(recipe, schedule);
+
+    for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
+        struct recipe fewer = *recipe;
+        fewer.values[kind] = 0;
+        if (recipe->values[kind] && recipe_requested_peak(&fewer, schedule) <= bytes + bytes / 100)
+            *recipe = fewer;
+    }
+}

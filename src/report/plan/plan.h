@@ -1,0 +1,27 @@
+/* What the files of `plan` share, and the leads to it that other reports give. */
+#ifndef REPORT_PLAN_PLAN_H
+#define REPORT_PLAN_PLAN_H
+
+#include "analysis/predict/plan/search.h"
+#include "report/reports.h"
+
+/* The strings belong to the result. */
+
+/* A line of code or a setting, for the framework that the job's stacks show. */
+const char *advice_how(const struct job_facts *facts, enum change_kind kind, double value,
+                       struct result *result);
+const char *advice_cost(const struct job_facts *facts, enum change_kind kind, double value,
+                        struct result *result);
+/* A clause: "no repeated layers were found". */
+const char *advice_obstacle(enum obstacle obstacle);
+
+/* Adds what the estimates took for granted, as notes. */
+void assumptions_note(const struct planner *planner, const estimate_list *estimates,
+                      struct table *table);
+
+/* A sentence that names the leads with their figures, and no command; NULL if there are none. */
+const char *leads_words(const lead_list *leads, struct result *result);
+/* Adds the `leads` table, which is for scripts. If `is_told`, people get the sentence as a note. */
+void leads_add_table(const lead_list *leads, bool is_told, struct result *result);
+
+#endif
