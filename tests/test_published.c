@@ -47,7 +47,9 @@ static void doubtful_files_are_refused_with_the_cause(void **state)
 {
     static const char *const cases[][2] = {
         {"run,parameters\na,1\n", "line 1: column 'parameters' states no unit"},
-        {"run,parameters (B)\na,7\n", "no header with runs and units"},
+        {"run,parameters (B)\na,7\n", "'parameters (B)' has no unit that is known"},
+        {"run,gradients [GiB],optimizer_state [Gigs]\na,1,2\n",
+         "'optimizer_state [Gigs]' has no unit"},
         {"run,total [GB],total [GiB]\n", "two columns"},
         {"run,total [GB]\na,12,5\n", "line 2: it has more cells"},
         {"run;total [MB]\na;1.234\n", "line 2: '1.234' may have a decimal mark"},

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -54,6 +55,20 @@ static struct column read_heading(struct arena *arena, const char *heading)
     return column;
 }
 
+/* Also with any words after it: "parameters_g" is a figure in a unit that is not known. */
+static bool starts_with_figure_name(const char *name)
+{
+    char start[64];
+
+    for (const char *end = name;
+         (end = strchr(end + 1, '_')) && end - name < (ptrdiff_t)sizeof start;) {
+        snprintf(start, sizeof start, "%.*s", (int)(end - name), name);
+        if (category_named(NULL, start) >= 0 || strcmp(start, "total") == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool is_figure_name(const char *name)
 {
     return category_named(NULL, name) >= 0 || strcmp(name, "total") == 0 ||
@@ -72,7 +87,9 @@ static bool read_header(struct sheet *sheet, const char *line)
     sheet->run_column = SIZE_MAX;
     for (size_t i = 0; i < sheet->row.cells.count && i < MAX_COLUMNS; i++) {
         struct column column = read_heading(&sheet->out->arena, sheet->row.cells.items[i]);
-        bool is_figure = column.unit_bytes ? *column.name : is_figure_name(column.name);
+        bool is_figure = column.unit_bytes ? *column.name
+                                           : *column.name && (is_figure_name(column.name) ||
+                                                              starts_with_figure_name(column.name));
         figures += is_figure;
         if (strcmp(column.name, "run") == 0 || (!i && !is_figure && *column.name))
             sheet->run_column = i;
@@ -86,6 +103,12 @@ static bool read_header(struct sheet *sheet, const char *line)
 static int check_header(const struct sheet *sheet, struct error *err)
 {
     VEC_EACH (const struct column, column, &sheet->columns) {
+        if (!column->unit_bytes && *column->name && starts_with_figure_name(column->name) &&
+            column != &sheet->columns.items[sheet->run_column])
+            return error_set(err,
+                             "column '%.60s' has no unit that is known; write one such as GiB, GB, "
+                             "MiB or bytes, or give the column another name",
+                             column->heading);
         if (!column->unit_bytes && is_figure_name(column->name))
             return error_set(err,
                              "column '%.60s' states no unit, and GB and GiB differ by 7%%; write "

@@ -1,5 +1,7 @@
 /* Moments that a trace alone cannot name: times on the run's clock, and those of an allocator that
  * only a profiler, summaries or messages show. */
+#include <string.h>
+
 #include "analysis/align/align_state.h"
 
 int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment)
@@ -135,6 +137,7 @@ static struct moment moment_of_reading(const struct device_process *recorded,
             bytes->reserved = larger(bytes->reserved, larger(bytes->allocated, bytes->active));
         if (!at_peak)
             moment.fragmented_bytes = reading->unreleasable_bytes;
+        memcpy(moment.category_bytes, reading->category_bytes, sizeof reading->category_bytes);
         return moment;
     }
     if (known(time_checked(reading->time.ns))) {

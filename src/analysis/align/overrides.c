@@ -1,5 +1,6 @@
 #include "analysis/align/overrides.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -55,6 +56,8 @@ static bool parse_pid(const char *value, int64_t *pid)
 static int parse_list(const char *text, const char *flag, value_parser *parse, const char *example,
                       struct arena *arena, struct override_list *out, struct error *err)
 {
+    bool has_default = false, after_number = false;
+
     *out = (struct override_list){.flag = flag};
     if (!text || !*text)
         return 0;
@@ -69,6 +72,20 @@ static int parse_list(const char *text, const char *flag, value_parser *parse, c
         if (!*override->value || !parse(override->value, &override->number))
             return error_misuse(err, "cannot read '%s' in %s; write it like %s=%s", override->value,
                                 flag, flag, example);
+        /* Only the last would count, and "0,5" is how half the world writes 0.5. */
+        if (!equals && has_default)
+            return error_misuse(err,
+                                "%s='%s' has two values without a name; write a decimal with a "
+                                "point, and a list like %s=%s",
+                                flag, text, flag, example);
+        has_default |= !equals;
+        if (!equals && after_number && isdigit((unsigned char)*item) &&
+            (parse == parse_shift || parse == parse_zone))
+            return error_misuse(err,
+                                "%s='%s' may have a decimal comma; write it with a point, or put "
+                                "the value without a name first",
+                                flag, text);
+        after_number = isdigit((unsigned char) override->value[strlen(override->value) - 1]);
     }
     return 0;
 }

@@ -45,6 +45,24 @@ static void adopt_time(struct smi_columns *columns, const char *first_cell)
         columns->at[SMI_TIME] = 0;
 }
 
+/* nvidia-smi does not quote a process's name, so the cells that are too many are part of it; unless
+ * one is a size or a time, as where two rows are glued together. */
+static void rejoin_name(struct csv_row *row, const char *line, const struct smi_columns *columns)
+{
+    size_t column = (size_t)columns->at[SMI_PROCESS_NAME],
+           extra = row->cells.count - columns->count;
+    char **cells = row->cells.items + column;
+
+    for (size_t i = 1; i <= extra; i++)
+        if (strstr(cells[i], " MiB") || strstr(cells[i], "GPU-") ||
+            (strchr(cells[i], ':') && timestamp_parse(cells[i]).form != TIME_UNREADABLE))
+            return;
+    /* The cells lie where they did in the line, so its own characters fill the gaps. */
+    memcpy(cells[0], line + (cells[0] - row->copy.bytes), (size_t)(cells[extra] - cells[0]));
+    row->cells.count = columns->count;
+    memmove(cells + 1, cells + extra + 1, (columns->count - column - 1) * sizeof *cells);
+}
+
 static bool split(struct attempt *attempt, struct smi_layout *layout, const char *line)
 {
     const struct smi_columns *columns = attempt->columns;
@@ -57,8 +75,10 @@ static bool split(struct attempt *attempt, struct smi_layout *layout, const char
                         columns->at[SMI_PROCESS_NAME] == SMI_NO_COLUMN ? SIZE_MAX : columns->count);
     if (layout->shapes[SMI_USED] == SMI_EMPTY)
         adopt_time(&layout->columns, csv_cell(row, 0));
-    if (row->cells.count == columns->count + 1 && columns->at[SMI_TIME] != SMI_NO_COLUMN)
+    if (row->cells.count > columns->count && columns->at[SMI_TIME] != SMI_NO_COLUMN)
         rejoin_time(row, (size_t)columns->at[SMI_TIME]);
+    if (row->cells.count > columns->count && columns->at[SMI_PROCESS_NAME] != SMI_NO_COLUMN)
+        rejoin_name(row, line, columns);
     size_t written = row->cells.count;
     if (columns->separator != ' ' && written < columns->count) { /* some may be empty */
         written = 1;

@@ -1,6 +1,7 @@
 #include "import/smi/table.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "import/smi/figures.h"
@@ -235,6 +236,23 @@ static bool looks_headerless(struct csv_row *row, const char *text)
            csv_number(csv_cell(row, row->cells.count - 1), &number) && !*number.rest;
 }
 
+/* What a wrapper prints between polls: a command, as `set -x`, a prompt or a batch file echoes it;
+ * or a date without a time, as `date /T` gives. */
+static bool is_echo(const char *text)
+{
+    char dated[64];
+    const char *prompt = strpbrk(text, ">$#");
+
+    if (starts_with(text, "+ ") || starts_with(text, "++ ") || starts_with(text, "nvidia-smi -") ||
+        (prompt && !memchr(text, ',', (size_t)(prompt - text)) &&
+         (*prompt == '>' ? memchr(text, '\\', (size_t)(prompt - text)) != NULL : prompt[1] == ' ')))
+        return true;
+    int length = snprintf(dated, sizeof dated, "%s 00:00", text);
+    enum time_form form =
+        length < (int)sizeof dated ? timestamp_parse(dated).form : TIME_UNREADABLE;
+    return form == TIME_DATED || form == TIME_YEAR_LAST;
+}
+
 void smi_table_passed_over(struct smi_table *table, const struct line *line)
 {
     const char *text = line->text + strspn(line->text, " ");
@@ -245,7 +263,7 @@ void smi_table_passed_over(struct smi_table *table, const struct line *line)
         const char *unit = strstr(text, " MiB");
         bool in_table = unit && (!unit[4] || unit[4] == table->layout.columns.separator);
         struct tally *tally = in_table || !line->ended ? &table->broken : &table->strays;
-        if (!tally->count++)
+        if ((in_table || !is_echo(text)) && !tally->count++)
             tally->first_line = line->number;
     } else if (line->number <= TOP_LINES) {
         table->top_lines++;
