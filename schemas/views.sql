@@ -138,7 +138,13 @@ CREATE VIEW allocations AS SELECT
     l.line, -- the user's or the model's line that made it
     (t.snapshot_id << 32) + b.alloc_stack AS stack, -- as in stacks
     (t.snapshot_id << 32) + b.free_stack AS free_stack, -- likewise
-    (t.snapshot_id << 32) + b.done_stack AS free_completed_stack -- likewise
+    (t.snapshot_id << 32) + b.done_stack AS free_completed_stack, -- likewise
+    l.module, -- as the command modules names it
+    l.layer, -- the repeated layer that the module is in, from 0
+    l.op, -- the operator that saved it, or else made it
+    l.tensor, -- its name, if names were recorded
+    l.shape, -- likewise
+    l.dtype -- likewise
 FROM internal_traces t
 CROSS JOIN derived_stretches d ON d.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
 CROSS JOIN json_each(d.labels) j

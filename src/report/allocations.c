@@ -1,6 +1,6 @@
 /* `allocations`: every block in order of birth or, with --at, the live ones, largest first. */
 #include "analysis/categories/categories.h"
-#include "analysis/stacks/places.h"
+#include "analysis/rollup/labels.h"
 #include "report/blocks.h"
 #include "report/labels.h"
 
@@ -29,6 +29,12 @@ static struct table *add_table(const struct subject *subject, struct result *res
         {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"rank", NULL, COLUMN_INTEGER, owner},
         {"device", NULL, COLUMN_INTEGER, owner},
+        {"module", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"layer", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+        {"op", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"tensor", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+        {"shape", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"dtype", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     };
 
     return result_add_table(result, "allocations", NULL, columns, COUNT_OF(columns));
@@ -38,6 +44,7 @@ static void put_row(struct table *table, const struct allocator *allocator, stru
                     const struct user_rules *rules, const struct block *block)
 {
     struct rule_info rule = rule_info(block->rule);
+    struct block_naming naming = naming_of(allocator->trace, places, block);
 
     table_put(table, block->alloc_event,
               block->free_event == EVENT_NEVER ? NO_VALUE : block->free_event,
@@ -47,6 +54,8 @@ static void put_row(struct table *table, const struct allocator *allocator, stru
               phase_name(block->phase), block->size_bytes);
     table_put(table, (int64_t)block->address, (int64_t)block->stream, allocator->process,
               allocator->rank, allocator->device);
+    table_put(table, naming.module, naming.layer, naming.op, naming.tensor, naming.shape,
+              naming.dtype);
 }
 
 static int compare_births(const void *left, const void *right)

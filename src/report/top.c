@@ -7,8 +7,11 @@
 #include "report/blocks.h"
 #include "report/labels.h"
 
-/* Without --rows, so that the answer fits a screen. Nested rows must also hold 1% of the total. */
-enum { FLAT_ROWS = 20, OUTER_ROWS = 12, INNER_ROWS = 4, LEAST_PERCENT = 1 };
+/* Without --rows, a row is shown if it holds this share of the total, so that the answer fits a
+ * screen and hides nothing large. At the top level there is room for smaller ones. */
+#define LEAST_PERCENT 1.5
+#define LEAST_OUTER_PERCENT 0.1
+enum { OUTER_ROWS = 20 };
 
 struct top {
     struct table *table;
@@ -57,18 +60,24 @@ static void put_row(const struct top *top, const struct rollup_node *node, size_
               node->place.file, node->place.line, node->place.function, folded_rows);
 }
 
+static bool is_notable(const struct top *top, int64_t bytes, double percent)
+{
+    return (double)bytes * 100 >= (double)top->total_bytes * percent;
+}
+
 static size_t rows_shown(const struct top *top, const struct rollup_node *parent, size_t depth)
 {
-    bool is_flat = top->by.count == 1 && top->by.items[0] != BY_STACK;
-    size_t count = parent->children.count, shown = top->rows;
+    size_t count = parent->children.count, shown = 1;
 
-    if (!shown)
-        shown = is_flat ? FLAT_ROWS : depth ? INNER_ROWS : OUTER_ROWS;
-    shown = shown < count ? shown : count;
-    while (!top->rows && depth && shown > 1 &&
-           parent->children.items[shown - 1]->bytes < top->total_bytes / 100 * LEAST_PERCENT)
-        shown--;
-    return shown + 1 == count ? count : shown;
+    if (!count || (!top->rows && parent->children.items[0]->dimension == BY_CATEGORY && !depth))
+        return count;
+    if (top->rows)
+        return top->rows >= count || top->rows + 1 == count ? count : top->rows;
+    while (shown < count &&
+           is_notable(top, parent->children.items[shown]->bytes,
+                      depth || shown >= OUTER_ROWS ? LEAST_PERCENT : LEAST_OUTER_PERCENT))
+        shown++;
+    return shown;
 }
 
 static void put_children(const struct top *top, const struct rollup_node *parent, size_t depth)
@@ -96,8 +105,14 @@ static void put_children(const struct top *top, const struct rollup_node *parent
         rest.bytes += child->bytes;
         rest.blocks += child->blocks;
     }
-    if (count && own.blocks && !top->for_flame_graph)
+    if (own.blocks && shown < count && !top->rows && !is_notable(top, own.bytes, LEAST_PERCENT)) {
+        rest.bytes += own.bytes;
+        rest.blocks += own.blocks;
+        rest.category = -1;
+        count++;
+    } else if (count && own.blocks && !top->for_flame_graph) {
         put_row(top, &own, depth, NO_VALUE);
+    }
     if (shown < count) {
         rest.name = result_printf(top->table->result, "(%zu more)", count - shown);
         put_row(top, &rest, depth, (int64_t)(count - shown));

@@ -8,10 +8,13 @@ struct stretch {
     int64_t step, labels[STRETCH_BLOCKS];
 };
 
+#define NAMING(member, kind) FIELD(#member, kind, naming.member)
 #define ROW struct label
 static const struct row_type distinct =
     ROW_TYPE("derived_labels", TEXT(category), TEXT(detail), TEXT(rule), TEXT(phase), TEXT(line),
-             INTEGER(weak), INTEGER(padding_bytes), INTEGER(pool));
+             INTEGER(weak), INTEGER(padding_bytes), INTEGER(pool), NAMING(module, FIELD_TEXT),
+             NAMING(layer, FIELD_INTEGER), NAMING(op, FIELD_TEXT), NAMING(tensor, FIELD_TEXT),
+             NAMING(shape, FIELD_TEXT), NAMING(dtype, FIELD_TEXT));
 #undef ROW
 
 #define ROW struct stretch

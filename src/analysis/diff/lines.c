@@ -6,13 +6,17 @@ void inventory_take(const struct trace *trace, int64_t event, const struct user_
                     struct inventory *out)
 {
     sites_collect(trace, &out->sites);
-    out->lines = rollup_take(trace, event, rules, (enum dimension[]){BY_LINE}, 1);
+    out->lines = rollup_take(trace, event, rules, (enum dimension[]){BY_PLAIN_LINE, BY_LINE}, 2);
+    out->has_names = trace->modules.are_recorded;
+    out->patterns =
+        rollup_take(trace, event, rules, (enum dimension[]){BY_PATTERN}, out->has_names);
 }
 
 void inventory_release(struct inventory *inventory)
 {
     sites_release(&inventory->sites);
     rollup_release(&inventory->lines);
+    rollup_release(&inventory->patterns);
 }
 
 static void add_line(line_changes *changes, struct intern *keys, const struct sites *sites,
@@ -50,16 +54,20 @@ static int largest_change_first(const void *a, const void *b)
     return strcmp(x->place->label, y->place->label);
 }
 
-line_changes inventory_compare(struct inventory *before, struct inventory *after)
+static line_changes compare_level(const struct inventory *before, const struct inventory *after,
+                                  enum dimension level)
 {
+    const struct inventory *sides[] = {before, after};
     line_changes changes = {0};
     struct intern keys = {0};
 
-    sites_match(&before->sites, &after->sites);
-    VEC_EACH (struct rollup_node *const, line, &before->lines.nodes)
-        add_line(&changes, &keys, &before->sites, *line, false);
-    VEC_EACH (struct rollup_node *const, line, &after->lines.nodes)
-        add_line(&changes, &keys, &after->sites, *line, true);
+    for (int side = 0; side < 2; side++) {
+        const struct rollup *rollup =
+            level == BY_PATTERN ? &sides[side]->patterns : &sides[side]->lines;
+        VEC_EACH_POINTER (struct rollup_node, node, &rollup->nodes)
+            if (node->dimension == level)
+                add_line(&changes, &keys, &sides[side]->sites, node, side);
+    }
     VEC_EACH (struct line_change, change, &changes) {
         const int64_t *deltas = change->category_deltas;
 
@@ -70,4 +78,19 @@ line_changes inventory_compare(struct inventory *before, struct inventory *after
     VEC_SORT(&changes, largest_change_first);
     intern_release(&keys);
     return changes;
+}
+
+line_changes inventory_compare(struct inventory *before, struct inventory *after)
+{
+    sites_match(&before->sites, &after->sites);
+    /* Names that only one side has would pass for changes. */
+    return compare_level(before, after,
+                         before->has_names && after->has_names ? BY_LINE : BY_PLAIN_LINE);
+}
+
+line_changes inventory_compare_modules(const struct inventory *before,
+                                       const struct inventory *after)
+{
+    return before->has_names && after->has_names ? compare_level(before, after, BY_PATTERN)
+                                                 : (line_changes){0};
 }

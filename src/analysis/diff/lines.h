@@ -8,7 +8,9 @@
 /* It outlasts the history that it was taken from. Zeroed, it is empty. */
 struct inventory {
     struct sites sites;
-    struct rollup lines;
+    struct rollup lines; /* by plain line, and within that by line */
+    struct rollup patterns;
+    bool has_names;
 };
 
 /* The requested bytes just after `event`. Needs the history, derived. */
@@ -29,5 +31,9 @@ typedef VEC(struct line_change) line_changes;
 /* Every line that holds something on either side, the largest change first. The changes borrow from
  * the inventories. */
 line_changes inventory_compare(struct inventory *before, struct inventory *after);
+/* The same by the modules' patterns, which stand as the labels of places. Empty unless both sides
+ * have recorded names: the lines that stand for modules in stacks are compared as lines. */
+line_changes inventory_compare_modules(const struct inventory *before,
+                                       const struct inventory *after);
 
 #endif

@@ -1,7 +1,21 @@
 #include "analysis/rollup/labels.h"
 
 #include "analysis/categories/categories.h"
-#include "analysis/stacks/places.h"
+
+struct block_naming naming_of(const struct trace *trace, struct places *places,
+                              const struct block *block)
+{
+    const struct name *name = names_get(&trace->snapshot->names, block->name);
+    uint32_t number = block_module(trace, block);
+    const char *module = trace->modules.list.items[number].name;
+
+    return (struct block_naming){number ? module : NULL,
+                                 modules_layer_of(&trace->modules, number),
+                                 operator_of_block(places, block),
+                                 tensor_of_block(places, block, module),
+                                 name->shape,
+                                 name->dtype};
+}
 
 struct labels labels_of(const struct trace *trace)
 {
@@ -15,6 +29,7 @@ struct labels labels_of(const struct trace *trace)
             (uint64_t)padding_bytes << 16 | block->pool,
             (uint64_t)block->stack << 32 | (uint64_t)block->rule << 16 |
                 (uint64_t)block->category << 8 | (uint64_t)block->phase << 1 | block->weak,
+            (uint64_t)block->name << 32 | block_module(trace, block),
         };
         uint32_t number = intern_bytes(&seen, key, sizeof key);
         VEC_PUSH(&labels.of_block, number);
@@ -22,9 +37,12 @@ struct labels labels_of(const struct trace *trace)
             continue;
         struct rule_info rule = rule_info(block->rule);
         const char *line = intern_string(&labels.strings, place_of_block(places, block)->label);
+        struct block_naming naming = naming_of(trace, places, block);
+        naming.op = intern_string(&labels.strings, naming.op);
+        naming.tensor = intern_string(&labels.strings, naming.tensor);
         VEC_PUSH(&labels.distinct, (struct label){category_name(NULL, block->category), rule.detail,
                                                   rule.name, phase_name(block->phase), line,
-                                                  block->weak, padding_bytes, block->pool});
+                                                  block->weak, padding_bytes, block->pool, naming});
     }
     places_free(places);
     intern_release(&seen);

@@ -25,6 +25,7 @@ struct walk {
     const struct block *block;
     struct rollup_node *node; /* the one that the block has reached */
     enum dimension dimension;
+    bool has_module; /* a level above has named it */
 };
 
 static struct rollup_node *add_node(struct walk *walk, struct place place)
@@ -76,9 +77,11 @@ __attribute__((format(printf, 3, 4))) static void descend(struct walk *walk, str
 
 static void by_place(struct walk *walk, const struct block *block)
 {
-    const struct place *place = place_of_block(walk->places, block);
+    bool is_plain = walk->dimension == BY_PLAIN_LINE;
+    const struct place *place =
+        (is_plain ? plain_place_of_block : place_of_block)(walk->places, block);
 
-    if (!place->file || walk->dimension == BY_LINE)
+    if (!place->file || walk->dimension == BY_LINE || is_plain)
         descend(walk, place->file ? *place : nowhere, "%s", place->label);
     else if (walk->dimension == BY_FUNCTION)
         descend(walk, (struct place){place->file, place->function, .line = NO_VALUE}, "%s (%s)",
@@ -87,11 +90,10 @@ static void by_place(struct walk *walk, const struct block *block)
         descend(walk, (struct place){place->file, .line = NO_VALUE}, "%s", place->file);
 }
 
-/* Adds the operation that allocated: PyTorch's innermost Python frame, or autograd's node. */
+/* Adds what allocated within the last place: PyTorch's innermost Python frame, or else an operator.
+ */
 static void add_operation(struct walk *walk, struct stack stack)
 {
-    static const char node_prefix[] = "torch::autograd::generated::";
-
     for (size_t i = 0; i < stack.depth && !place_of_frame(walk->places, stack.frames[i]); i++) {
         const struct frame *frame = stacks_frame(&walk->trace->snapshot->stacks, stack.frames[i]);
         if (frame_is_python(frame)) {
@@ -100,12 +102,11 @@ static void add_operation(struct walk *walk, struct stack stack)
                     frame->function);
             return;
         }
-        if (starts_with(frame->function, node_prefix) && strstr(frame->function, "::apply(")) {
-            const char *name = frame->function + strlen(node_prefix);
-            descend(walk, nowhere, "%.*s", (int)strcspn(name, ":"), name);
-            return;
-        }
     }
+    const char *op = operator_of_block(walk->places, walk->block);
+
+    if (op)
+        descend(walk, nowhere, "%s", op);
 }
 
 static void by_stack(struct walk *walk, const struct block *block)
@@ -131,8 +132,43 @@ static void by_category(struct walk *walk, const struct block *block)
 
 static void by_module(struct walk *walk, const struct block *block)
 {
-    descend(walk, nowhere, "%s",
-            walk->trace->modules.list.items[block_module(walk->trace, block)].name);
+    const struct module *module =
+        &walk->trace->modules.list.items[block_module(walk->trace, block)];
+
+    descend(walk, nowhere, "%s", walk->dimension == BY_MODULE ? module->name : module->pattern);
+    walk->has_module = true;
+}
+
+static void by_layer(struct walk *walk, const struct block *block)
+{
+    int64_t layer = modules_layer_of(&walk->trace->modules, block_module(walk->trace, block));
+
+    if (known(layer))
+        descend(walk, nowhere, "layer %" PRId64, layer);
+    else
+        descend(walk, nowhere, "(no layer)");
+}
+
+static void by_op(struct walk *walk, const struct block *block)
+{
+    const char *op = operator_of_block(walk->places, block);
+
+    descend(walk, nowhere, "%s", op ? op : "(no operator)");
+}
+
+static void by_tensor(struct walk *walk, const struct block *block)
+{
+    const struct name *name = names_get(&walk->trace->snapshot->names, block->name);
+    const char *module = walk->trace->modules.list.items[block_module(walk->trace, block)].name;
+    const char *tensor = tensor_of_block(walk->places, block, walk->has_module ? "" : module);
+
+    if (tensor && name->shape)
+        descend(walk, nowhere, "%s %s%s%s", tensor, name->shape, name->dtype ? " " : "",
+                name->dtype ? name->dtype : "");
+    else if (tensor)
+        descend(walk, nowhere, "%s", tensor);
+    else
+        descend(walk, nowhere, "(unnamed %s)", category_name(walk->rules, block->category));
 }
 
 static void by_phase(struct walk *walk, const struct block *block)
@@ -188,9 +224,13 @@ static void by_pool(struct walk *walk, const struct block *block)
 static const struct {
     const char *name;
     void (*descend)(struct walk *walk, const struct block *block);
-} dimension_table[DIMENSION_COUNT] = {
+} dimension_table[] = {
     [BY_CATEGORY] = {"category", by_category},
     [BY_MODULE] = {"module", by_module},
+    [BY_PATTERN] = {"pattern", by_module},
+    [BY_LAYER] = {"layer", by_layer},
+    [BY_OP] = {"op", by_op},
+    [BY_TENSOR] = {"tensor", by_tensor},
     [BY_LINE] = {"line", by_place},
     [BY_FUNCTION] = {"function", by_place},
     [BY_FILE] = {"file", by_place},
@@ -201,6 +241,7 @@ static const struct {
     [BY_SIZE] = {"size", by_size},
     [BY_STREAM] = {"stream", by_stream},
     [BY_POOL] = {"pool", by_pool},
+    [BY_PLAIN_LINE] = {"line", by_place},
 };
 
 const char *dimension_name(enum dimension dimension)
@@ -225,6 +266,7 @@ struct rollup rollup_take(const struct trace *trace, int64_t event, const struct
         if (!block_is_live(block, event))
             continue;
         walk.block = block;
+        walk.has_module = false;
         walk.node = &walk.rollup.root;
         count_block(walk.node, block);
         for (size_t i = 0; i < dimension_count; i++) {

@@ -8,6 +8,10 @@
 enum dimension {
     BY_CATEGORY,
     BY_MODULE,
+    BY_PATTERN, /* the module, with all layers as one */
+    BY_LAYER,
+    BY_OP,
+    BY_TENSOR,
     BY_LINE,
     BY_FUNCTION,
     BY_FILE,
@@ -18,7 +22,8 @@ enum dimension {
     BY_SIZE,
     BY_STREAM,
     BY_POOL,
-    DIMENSION_COUNT
+    DIMENSION_COUNT,
+    BY_PLAIN_LINE = DIMENSION_COUNT, /* as if no names were recorded; not offered to users */
 };
 
 const char *dimension_name(enum dimension dimension);

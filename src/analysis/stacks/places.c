@@ -28,12 +28,17 @@ static const char *const plumbing_packages[] = {
 };
 
 struct places {
+    const struct trace *trace;
     const struct stacks *stacks;
     const struct user_rules *rules;
     const char *script_folder;     /* of the job's main script, with its slash; else "" */
     const struct place **by_frame; /* NULL until asked for; likewise by_stack */
     const struct place **by_stack;
     struct place unframed[PHASE_COUNT][MAX_CATEGORIES];
+    const char **operators; /* by stack; "" for none */
+    struct map named;       /* by name and phase: the index of its place in `named_places` */
+    VEC(struct place *) named_places;
+    struct intern strings;
     struct text scratch;
     struct arena arena;
 };
@@ -71,7 +76,9 @@ struct places *places_new(const struct trace *trace, const struct user_rules *ru
     struct places *places = xcalloc(1, sizeof *places);
 
     places->stacks = &trace->snapshot->stacks;
+    places->trace = trace;
     places->rules = rules;
+    places->operators = xcalloc(stacks_count(places->stacks) + 1, sizeof *places->operators);
     places->by_frame = xcalloc(stacks_frame_count(places->stacks) + 1, sizeof *places->by_frame);
     places->by_stack = xcalloc(stacks_count(places->stacks) + 1, sizeof *places->by_stack);
     places->script_folder = find_script_folder(places);
@@ -84,6 +91,10 @@ void places_free(struct places *places)
         return;
     free(places->by_frame);
     free(places->by_stack);
+    free(places->operators);
+    map_release(&places->named);
+    VEC_RELEASE(&places->named_places);
+    intern_release(&places->strings);
     text_release(&places->scratch);
     arena_release(&places->arena);
     free(places);
@@ -141,7 +152,7 @@ const struct place *own_place_of_stack(struct places *places, uint32_t stack)
     return NULL;
 }
 
-const struct place *place_of_block(struct places *places, const struct block *block)
+const struct place *plain_place_of_block(struct places *places, const struct block *block)
 {
     const struct place *place = place_of_stack(places, block->stack);
     struct place *unframed = &places->unframed[block->phase][block->category];
@@ -153,4 +164,88 @@ const struct place *place_of_block(struct places *places, const struct block *bl
                                        block->phase ? phase_name(block->phase) : "no stack",
                                        category_name(places->rules, block->category));
     return unframed;
+}
+
+static const struct name *name_of(const struct places *places, const struct block *block)
+{
+    return names_get(&places->trace->snapshot->names, block->name);
+}
+
+static const struct module *module_of(const struct places *places, const struct block *block)
+{
+    return &places->trace->modules.list.items[block_module(places->trace, block)];
+}
+
+const char *tensor_of_block(struct places *places, const struct block *block, const char *module)
+{
+    text_clear(&places->scratch);
+    if (block->name == NAME_NONE ||
+        !names_describe_tensor(&places->trace->snapshot->names, name_of(places, block),
+                               &places->scratch))
+        return NULL;
+    const char *tensor = intern_string(&places->strings, text_string(&places->scratch));
+    const char *own = module_of(places, block)->name;
+
+    if (!starts_with(tensor, own) || !tensor[strlen(own)] || !strchr(".:", tensor[strlen(own)]))
+        return tensor;
+    tensor += strlen(own);
+    text_clear(&places->scratch);
+    text_printf(&places->scratch, "%s%s", module,
+                *module ? tensor : tensor + strspn(tensor, ".: "));
+    return intern_string(&places->strings, places->scratch.bytes);
+}
+
+const struct place *place_of_block(struct places *places, const struct block *block)
+{
+    const struct place *plain = plain_place_of_block(places, block);
+
+    if (plain->file || block->name == NAME_NONE || block_module(places->trace, block) == NO_MODULE)
+        return plain;
+    uint64_t key = (uint64_t)block->name * PHASE_COUNT + block->phase;
+    size_t index = (size_t)*map_at(&places->named, key, (int64_t)places->named_places.count);
+
+    if (index == places->named_places.count) {
+        const char *module = module_of(places, block)->pattern;
+        const char *tensor = tensor_of_block(places, block, module);
+        struct place *place = arena_alloc(&places->arena, sizeof *place);
+        place->label = tensor
+                           ? arena_printf(&places->arena, "(%s)", tensor)
+                           : arena_printf(&places->arena, "(%s in %s)",
+                                          block->phase ? phase_name(block->phase) : "made", module);
+        VEC_PUSH(&places->named_places, place);
+    }
+    return places->named_places.items[index];
+}
+
+/* The innermost of: a profiler's operator, autograd's node, a function of torch.nn.functional, and
+ * a module of torch.nn, which is known by its file. */
+static const char *find_operator(struct places *places, struct stack stack)
+{
+    static const char node_prefix[] = "torch::autograd::generated::";
+
+    for (size_t i = 0; i < stack.depth && !place_of_frame(places, stack.frames[i]); i++) {
+        const struct frame *frame = stacks_frame(places->stacks, stack.frames[i]);
+        const char *file = source_path_short(source_path_clean(frame->file, &places->scratch));
+        const char *function = frame->function;
+        if (starts_with(function, node_prefix) && strstr(function, "::apply(")) {
+            function += strlen(node_prefix);
+            return intern_span(&places->strings, function, strcspn(function, ":"));
+        }
+        if (starts_with(function, "aten::") || same_string(file, "torch/nn/functional.py"))
+            return function;
+        if (starts_with(file, "torch/nn/modules/") && same_string(function, "forward"))
+            return intern_span(&places->strings, path_base(file), strcspn(path_base(file), "."));
+    }
+    return "";
+}
+
+const char *operator_of_block(struct places *places, const struct block *block)
+{
+    const char **found = &places->operators[block->stack];
+
+    if (block->name != NAME_NONE && name_of(places, block)->op)
+        return name_of(places, block)->op;
+    if (!*found)
+        *found = find_operator(places, stacks_get(places->stacks, block->stack));
+    return **found ? *found : NULL;
 }

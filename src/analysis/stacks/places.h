@@ -31,6 +31,15 @@ const struct place *place_of_stack(struct places *places, uint32_t stack);
 const struct place *own_place_of_stack(struct places *places, uint32_t stack);
 /* Never NULL. A block without a useful frame has only a label, made of its phase and category:
  * "(backward: gradients)". */
+const struct place *plain_place_of_block(struct places *places, const struct block *block);
+/* The same, but such a block with a recorded name is labelled by its tensor or module:
+ * "(h.*.mlp.c_fc.weight.grad)", "(backward in h.*.mlp)". It must be one of the trace's own. */
 const struct place *place_of_block(struct places *places, const struct block *block);
+
+/* The recorded operator, or else the one that the stack shows: "Gelu", "layer_norm"; else NULL. */
+const char *operator_of_block(struct places *places, const struct block *block);
+/* The recorded name of the tensor, with the module's name replaced by `module`: by its pattern,
+ * say, or by "". NULL if there is none. */
+const char *tensor_of_block(struct places *places, const struct block *block, const char *module);
 
 #endif

@@ -53,6 +53,8 @@ void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes);
 void comparison_report_categories(const struct comparison *comparison, struct result *result);
 void comparison_report_lines(const struct comparison *comparison, size_t rows,
                              struct result *result);
+void comparison_report_modules(const struct comparison *comparison, size_t rows,
+                               struct result *result);
 void comparison_report_gpus(const struct comparison *comparison, struct result *result);
 void comparison_report_processes(const struct comparison *comparison, struct result *result);
 void comparison_report_allocators(const struct comparison *comparison, struct result *result);
@@ -65,6 +67,9 @@ int comparison_judge(const struct comparison *comparison, const struct request *
                      struct check *out, struct result *result, struct error *err);
 void comparison_warn_of_lengths(const struct comparison *comparison, struct result *result);
 
+/* Appends ", in MODULE" for the innermost one that has over half of the change, if there is one. */
+void comparison_blame_module(const struct comparison *comparison, int64_t whole,
+                             struct text *sentence);
 /* The opening sentence, from the tables. With METRIC_COUNT it picks the metric that says most. */
 void comparison_add_headline(const struct comparison *comparison, enum metric metric,
                              struct result *result);

@@ -5,7 +5,7 @@
 #include "report/gate/gate.h"
 #include "report/labels.h"
 
-enum { DEFAULT_ROWS = 8 };
+enum { DEFAULT_ROWS = 8, DEFAULT_MODULE_ROWS = 4 };
 
 void change_add_columns(struct table *table, unsigned hints)
 {
@@ -123,6 +123,8 @@ static int report_comparison(const struct comparison *comparison, const struct r
         return -1;
     comparison_report_findings(comparison, result);
     comparison_report_categories(comparison, result);
+    comparison_report_modules(comparison, request->rows ? request->rows : DEFAULT_MODULE_ROWS,
+                              result);
     comparison_report_lines(comparison, request->rows ? request->rows : DEFAULT_ROWS, result);
     comparison_report_gpus(comparison, result);
     comparison_report_processes(comparison, result);

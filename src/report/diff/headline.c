@@ -142,6 +142,7 @@ static void explain(const struct comparison *comparison, enum metric metric,
         return;
     const char *category = blame_rows(result_table(result, "categories"), whole, sentence);
 
+    comparison_blame_module(comparison, whole, sentence);
     blame_line(comparison, category_named(comparison->rules, category ? category : ""), whole,
                sentence);
 }
