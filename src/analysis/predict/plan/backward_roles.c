@@ -5,6 +5,10 @@
 /* Autograd makes a gradient, and frees what it was made from, within this many events. */
 enum { ADJACENT_EVENTS = 4 };
 
+/* The bound is 1 MiB for each multiprocessor, and GPUs that are used for training have this many.
+ */
+#define LEAST_BOUND_BYTES (40 * MIB)
+
 /* A reduction that needs several thread blocks takes their partial sums and then a few counters,
  * and frees both at once. It has 8 bytes for each element of its input, which is freed next, until
  * it reaches its bound. */
@@ -14,6 +18,10 @@ static void mark_reduction(const struct schedule *schedule, struct tensor *sums)
         sums[1].category != CATEGORY_TEMPORARIES || sums[1].dies > sums->dies ||
         sums->dies < sums[1].born || sums->dies > sums[2].born)
         return;
+    sums->roles |= IS_REDUCTION;
+    sums->unbounded_bytes = sums->bytes;
+    if (sums->bytes < LEAST_BOUND_BYTES)
+        return;
     int64_t width = schedule->facts.precision == PRECISION_32 ? 4 : 2;
     const struct tensor *input = NULL;
     for (const struct tensor *tensor = sums - 1;
@@ -21,7 +29,6 @@ static void mark_reduction(const struct schedule *schedule, struct tensor *sums)
         if (tensor->phase == PHASE_BACKWARD && tensor->dies > sums->dies &&
             tensor->dies < sums[2].born && (!input || tensor->dies < input->dies))
             input = tensor;
-    sums->roles |= IS_REDUCTION;
     sums->unbounded_bytes = larger(sums->bytes, input ? input->bytes * 8 / width : 0);
 }
 

@@ -197,9 +197,10 @@ void tensor_scale_batch(struct tensor *tensor, double factor)
     if (tensor->roles & (IS_WEIGHT_SHAPED | IS_WEIGHT_CAST | IS_UNBATCHED))
         return;
     if (tensor->roles & IS_REDUCTION) {
+        bool is_at_bound = tensor->unbounded_bytes > tensor->bytes;
         tensor->unbounded_bytes = times(tensor->unbounded_bytes, factor);
-        tensor->bytes =
-            smaller(tensor->unbounded_bytes, larger(tensor->bytes, MOST_REDUCTION_BYTES));
+        tensor->bytes = smaller(tensor->unbounded_bytes,
+                                larger(tensor->bytes, is_at_bound ? 0 : MOST_REDUCTION_BYTES));
     } else if (is_of_passes || tensor->category == CATEGORY_ACTIVATIONS ||
                tensor->category == CATEGORY_INPUTS || tensor->category == CATEGORY_KV_CACHE) {
         tensor->bytes = times(tensor->bytes, factor);

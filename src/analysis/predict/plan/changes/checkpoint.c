@@ -5,7 +5,8 @@
 #include "analysis/predict/plan/stages.h"
 
 /* A tensor that is not saved lasts until Python drops it, which a trace with it saved cannot show.
- * Most are the input of the next operator or two. */
+ * Backward frees in the reverse order of use, so it is needed beyond any later tensor that backward
+ * frees after it. From there it is taken to be the input of the next operator or two. */
 enum { OUTLIVED_TENSORS = 3 };
 
 struct layer {
@@ -98,7 +99,11 @@ static double early_death(const struct layer *layer, const struct tensor *saved)
     /* Autocast keeps the cast of a weight that is trained until the forward pass ends. */
     if ((saved->roles & IS_WEIGHT_CAST) && !layer->schedule->facts.has_frozen_weights)
         return layer->round->backward_first - 1;
+    const struct tensor *last = saved;
     for (const struct tensor *tensor = saved + 1; tensor < layer->end; tensor++)
+        if (is_sizeable(layer, tensor) && is_own(layer, tensor) && tensor->dies > saved->dies)
+            last = tensor;
+    for (const struct tensor *tensor = last + 1; tensor < layer->end; tensor++)
         if (is_sizeable(layer, tensor) && ++outlived == OUTLIVED_TENSORS)
             return tensor->born - INSTANT;
     return layer->call->last;

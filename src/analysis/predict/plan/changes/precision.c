@@ -12,6 +12,9 @@ enum { AUTOCAST = 1, BF16 };
 /* An activation function with this many tensors is written out, and has a power in it. */
 enum { FORMULA_TENSORS = 4 };
 
+/* A fused attention kernel makes a result, statistics and seeds, and a copy or two. */
+enum { MOST_FUSED_TENSORS = 7 };
+
 struct conversion {
     struct schedule *schedule;
     struct map product_sizes; /* of the results and input casts of products */
@@ -86,6 +89,68 @@ static struct tensor *mark_formula(struct conversion *conversion, struct tensor 
         *wideness(conversion, term) = true;
     map_at(&conversion->wide_sizes, (uint64_t)first->bytes, 0);
     return end;
+}
+
+/* The size of k and of v, if they have fewer heads than q; else 0. */
+static int64_t grouped_bytes(const struct schedule *schedule, const struct tensor *attention,
+                             int64_t query_bytes)
+{
+    const struct tensor *values = attention;
+
+    while (values > schedule->tensors.items && !(values->roles & IS_OUTPUT))
+        values--;
+    return 2 * values->bytes <= query_bytes ? values->bytes : 0;
+}
+
+/* Where no fused kernel takes its arguments, scaled_dot_product_attention works with whole
+ * matrices, in 32 bits whatever their type. If that was for want of a 32-bit kernel for grouped
+ * heads, a 16-bit one takes over, which saves q, k and v as they are. Returns the size of the
+ * matrix. */
+static int64_t convert_unfused(struct schedule *schedule, struct tensor *first,
+                               struct tensor *result)
+{
+    int64_t key_bytes = schedule->facts.precision == PRECISION_32 && schedule->lean <= 0
+                            ? grouped_bytes(schedule, first, result->bytes)
+                            : 0;
+    int64_t matrix_bytes = 0;
+    double dies = result->dies;
+
+    for (struct tensor *tensor = first; tensor < result; tensor++) {
+        matrix_bytes = larger(matrix_bytes, tensor->bytes);
+        dies = fmax(dies, tensor->dies);
+        tensor->roles |= IS_FIXED_TYPE;
+        tensor->bytes = key_bytes ? 0 : tensor->bytes;
+    }
+    if (key_bytes)
+        halve(schedule_add(schedule, result, result->bytes + 2 * key_bytes, first->born, dies));
+    return matrix_bytes;
+}
+
+static void convert_attention(struct conversion *conversion)
+{
+    struct schedule *schedule = conversion->schedule;
+    struct map matrices = {0}; /* by size: whether they stay */
+
+    for (struct tensor *first = schedule->tensors.items, *end; first < schedule_end(schedule);
+         first = end) {
+        size_t count = 0;
+        for (end = first; end < schedule_end(schedule) && end->op == OP_ATTENTION; end++)
+            count += !(end->roles & IS_FIXED_TYPE);
+        if (count > MOST_FUSED_TENSORS) {
+            int64_t bytes = convert_unfused(schedule, first, end - 1);
+            *map_at(&matrices, (uint64_t)bytes, 0) = first->bytes > 0;
+        }
+        end += end == first;
+    }
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        const int64_t *stays = map_find(&matrices, (uint64_t)tensor->bytes);
+        if (!stays || tensor->phase != PHASE_BACKWARD || !is_of_passes(tensor) ||
+            map_find(&conversion->product_sizes, (uint64_t)tensor->bytes))
+            continue;
+        tensor->roles |= IS_FIXED_TYPE;
+        tensor->bytes = *stays ? tensor->bytes : 0;
+    }
+    map_release(&matrices);
 }
 
 /* For a 32-bit job: what autocast would leave so. */
@@ -358,6 +423,7 @@ static void apply(struct schedule *schedule, double value)
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
             map_at(&conversion.product_sizes, (uint64_t)tensor->bytes, 0);
+    convert_attention(&conversion);
     (value == AUTOCAST ? to_autocast : to_bf16)(&conversion);
     VEC_EACH (const struct round, round, &schedule->rounds)
         narrow_loss(schedule, round, value == AUTOCAST);
