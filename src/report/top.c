@@ -77,7 +77,9 @@ static size_t rows_shown(const struct top *top, const struct rollup_node *parent
            is_notable(top, parent->children.items[shown]->bytes,
                       depth || shown >= OUTER_ROWS ? LEAST_PERCENT : LEAST_OUTER_PERCENT))
         shown++;
-    return shown;
+    /* "(1 more)" would take the same room as the row itself. */
+    return shown + (shown + 1 == count &&
+                    is_notable(top, parent->children.items[shown]->bytes, LEAST_OUTER_PERCENT));
 }
 
 static void put_children(const struct top *top, const struct rollup_node *parent, size_t depth)

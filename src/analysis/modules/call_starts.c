@@ -2,7 +2,10 @@
  *
  * 1. The lines fall in groups that do not take turns: those are different classes of one file.
  * 2. The line jumps from the end of `forward` back to its start.
- * 3. `forward` is a single line, and what it calls comes round again. */
+ * 3. `forward` is a single line, and what it calls comes round again.
+ *
+ * Where the lines turn out to be alternatives, each of them a whole call, that replaces the last
+ * two. */
 #include "analysis/modules/call_starts.h"
 
 /* From one class's last line to the first in the next one's `forward`: `class`, `def __init__`, two
@@ -187,6 +190,51 @@ static void mark_repeats(struct run run)
         mark_period(run, true);
 }
 
+/* Whether two allocations are in modules of the same files, from this depth inward. */
+static bool is_same_inside(struct run run, size_t a, size_t b)
+{
+    const struct call_path *x = run.items[a].path, *y = run.items[b].path;
+
+    for (size_t depth = run.depth + 2; depth < x->depth && x->depth == y->depth; depth++)
+        if (x->hops[depth].site != y->hops[depth].site)
+            return false;
+    return x->depth == y->depth;
+}
+
+/* As in `if skips: return x + self.body(x)` and `else: return self.body(x)`. Each line opens with
+ * the same Sequential, and one of them does so again right after it has closed, which two
+ * statements in a row never do. */
+static bool mark_alternatives(struct run run)
+{
+    const struct call_path *first = run.items->path;
+    size_t returns = 0, repeats = 0;
+    VEC(size_t) starts = {0};
+
+    if (first->depth < run.depth + 3 || first->hops[run.depth - 1].sort != SORT_SEQUENTIAL ||
+        first->hops[run.depth + 1].sort != SORT_SEQUENTIAL)
+        return false;
+    for (size_t start = 0, end = 0; start < run.count; start = end) {
+        while (end < run.count && line_at(run, end) == line_at(run, start))
+            end++;
+        if (!is_same_inside(run, 0, start)) {
+            repeats = 0;
+            break;
+        }
+        returns += start && line_at(run, start) == line_at(run, 0);
+        VEC_PUSH(&starts, start);
+        for (size_t i = start + 1; i < end; i++)
+            if (is_same_inside(run, 0, i) && is_same_inside(run, end - 1, i - 1) &&
+                !is_same_inside(run, 0, i - 1)) {
+                VEC_PUSH(&starts, i);
+                repeats++;
+            }
+    }
+    for (size_t i = 1; returns && repeats && i < starts.count; i++)
+        mark(run, starts.items[i]);
+    VEC_RELEASE(&starts);
+    return returns && repeats;
+}
+
 static void in_each_piece(struct run run, void (*mark_piece)(struct run piece))
 {
     for (size_t first = 0, end = 1; first < run.count; end++)
@@ -196,11 +244,13 @@ static void in_each_piece(struct run run, void (*mark_piece)(struct run piece))
         }
 }
 
-void call_starts_mark(struct allocation *items, size_t count, size_t depth, bool leads_to_backward)
+bool call_starts_mark(struct allocation *items, size_t count, size_t depth, bool leads_to_backward)
 {
     struct run run = {items, count, depth};
     enum module_sort sort = items->path->hops[depth].sort;
 
+    if (sort == SORT_OWN && depth && mark_alternatives(run))
+        return true;
     if (sort == SORT_OWN && depth)
         mark_classes(run);
     if (sort == SORT_OWN)
@@ -208,4 +258,5 @@ void call_starts_mark(struct allocation *items, size_t count, size_t depth, bool
     /* Only an evaluation calls a whole model again and again with nothing between. */
     if (depth ? sort == SORT_OWN : !leads_to_backward)
         in_each_piece(run, mark_repeats);
+    return false;
 }

@@ -12,7 +12,8 @@ struct allocation {
     uint32_t starts;
 };
 
-/* Sets bit `depth` of `starts`. All the allocations have the same site at that depth. */
-void call_starts_mark(struct allocation *run, size_t count, size_t depth, bool leads_to_backward);
+/* Sets bit `depth` of `starts`. All the allocations have the same site at that depth. True if all
+ * the calls are of one class, even those that have no line in common. */
+bool call_starts_mark(struct allocation *run, size_t count, size_t depth, bool leads_to_backward);
 
 #endif

@@ -36,6 +36,14 @@ static uint32_t find_class(const struct builder *builder, uint32_t frame)
     return frame;
 }
 
+static void join_classes(const struct builder *builder, const struct allocation *items,
+                         size_t count, size_t depth)
+{
+    for (size_t i = 1; i < count; i++)
+        builder->class_of[find_class(builder, items[i].path->hops[depth].frame)] =
+            find_class(builder, items->path->hops[depth].frame);
+}
+
 static bool is_same_class(const struct builder *builder, const struct hop *a, const struct hop *b)
 {
     return a->sort == SORT_OWN && find_class(builder, a->frame) == find_class(builder, b->frame);
@@ -115,11 +123,12 @@ static void place_call(struct builder *builder, const struct forward_pass *pass,
         if (first >= run_end) {
             for (run_end = end; run_end < count && has_site(&items[run_end], depth, hop->site);)
                 run_end++;
-            call_starts_mark(items + first, run_end - first, depth, pass->leads_to_backward);
+            if (call_starts_mark(items + first, run_end - first, depth, pass->leads_to_backward))
+                join_classes(builder, items + first, run_end - first, depth);
         }
-        for (; end < run_end && !(items[end].starts >> depth & 1); end++)
-            builder->class_of[find_class(builder, items[end].path->hops[depth].frame)] =
-                find_class(builder, hop->frame);
+        while (end < run_end && !(items[end].starts >> depth & 1))
+            end++;
+        join_classes(builder, items + first, end - first, depth);
         uint32_t child = next_child(builder, module, call, hop);
         if (child != module)
             place_call(builder, pass, child, items + first, end - first, depth + 1);

@@ -81,7 +81,8 @@ static void find_cut_passes(struct module_search *search)
                 pass->is_whole = false;
 }
 
-/* A module from stacks is known by the lines that lead to it, from its layer or its model. */
+/* A module from stacks is known by the lines that lead to it, from its layer or its model. A file
+ * is not repeated: "layers.3/gpt.py:71:40". */
 static void name_by_calls(struct modules *modules)
 {
     struct intern taken = {0};
@@ -90,10 +91,15 @@ static void name_by_calls(struct modules *modules)
         struct module *module = &modules->list.items[number];
         if (known(module->layer))
             module->label = arena_printf(&modules->arena, "layers.%" PRId64, module->layer);
-        module->name = known(module->layer) || module->parent == NO_MODULE
-                           ? module->label
-                           : arena_printf(&modules->arena, "%s/%s",
-                                          modules->list.items[module->parent].name, module->label);
+        const struct module *parent = &modules->list.items[module->parent];
+        size_t file = strcspn(module->label, ":");
+        if (known(module->layer) || module->parent == NO_MODULE)
+            module->name = module->label;
+        else if (strncmp(module->label, parent->label, file + 1) == 0 && module->label[file])
+            module->name =
+                arena_printf(&modules->arena, "%s%s", parent->name, module->label + file);
+        else
+            module->name = arena_printf(&modules->arena, "%s/%s", parent->name, module->label);
         /* Files in different folders may have one name. */
         if (intern_bytes(&taken, module->name, strlen(module->name)) + 1 < number) {
             module->name = arena_printf(&modules->arena, "%s (%zu)", module->name, number);
