@@ -91,7 +91,7 @@ static const struct advice {
                 "autocast_adapter_dtype=False)"}},
     {CHANGE_batch,
      NULL,
-     "In training, the batch size sets the gradients' noise, and so the best learning rate.",
+     "The GPU may be less busy.",
      {[TRAINER] = "Multiply per_device_train_batch_size by {}.",
       [DEEPSPEED] = "Multiply \"train_micro_batch_size_per_gpu\" by {}.",
       [PLAIN] = "Multiply the batch size by {}."}},
@@ -154,12 +154,13 @@ const char *advice_how(const struct job_facts *facts, enum change_kind kind, dou
 const char *advice_cost(const struct job_facts *facts, enum change_kind kind, double value,
                         struct result *result)
 {
-    const char *more = !(facts->uses & USES_BATCH_NORM) ? ""
-                       : kind == CHANGE_accumulate
-                           ? " Batch norm then sees each part alone, so its statistics differ."
-                       : kind == CHANGE_checkpoint
-                           ? " Batch norm then updates its running statistics twice."
-                           : "";
+    const char *more = "";
 
+    if (kind == CHANGE_batch && facts->gradient_bytes)
+        more = " The gradients' noise changes, and with it the best learning rate.";
+    else if (kind == CHANGE_accumulate && (facts->uses & USES_BATCH_NORM))
+        more = " Batch norm then sees each part alone, so its statistics differ.";
+    else if (kind == CHANGE_checkpoint && (facts->uses & USES_BATCH_NORM))
+        more = " Batch norm then updates its running statistics twice.";
     return fill(advice_for(kind, value)->cost, value, more, result);
 }

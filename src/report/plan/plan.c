@@ -57,6 +57,16 @@ static const char *recipe_words(const struct plan *plan, const struct recipe *re
     return result_take(plan->result, &text);
 }
 
+/* With spaces, at which a narrow column can break it. */
+static const char *spaced(const struct plan *plan, const char *text)
+{
+    struct text out = {0};
+
+    for (; *text; text++)
+        text_printf(&out, "%c%s", *text, *text == ',' ? " " : "");
+    return result_take(plan->result, &out);
+}
+
 static const char *change_words(const struct plan *plan, enum change_kind kind, double value)
 {
     struct recipe alone = {0};
@@ -106,7 +116,7 @@ static const char *why_no_saving(const struct plan *plan, const struct estimate 
 static const char *note_of(const struct plan *plan, const struct estimate *estimate)
 {
     enum change_kind blocked = blocked_change(estimate);
-    bool alters = recipe_changes_training(&estimate->recipe);
+    bool alters = recipe_changes_training(&estimate->recipe) && plan->planner.schedule.rounds.count;
 
     if (blocked < CHANGE_COUNT && recipe_count(&estimate->recipe) == 1)
         return advice_obstacle(estimate->obstacles[blocked]);
@@ -138,7 +148,7 @@ static void add_row(const struct plan *plan, const struct estimate *estimate, st
     bool has_figures = known(estimate->allocated_bytes);
 
     table_put(table, text,
-              *text                   ? text
+              *text                   ? spaced(plan, text)
               : estimate->is_measured ? "as recorded"
                                       : "as recorded, completed",
               estimate->allocated_bytes, saving,
@@ -180,13 +190,8 @@ static void note_obstacles(const struct plan *plan, struct table *table)
 
 static void add_plans(const struct plan *plan)
 {
-    int64_t limit_bytes = limits_bytes(plan->planner.limits);
-    struct table *table = result_add_table(
-        plan->result, "plans",
-        known(limit_bytes)
-            ? result_printf(plan->result, "Estimated peaks, against %s", SIZE_TEXT(limit_bytes))
-            : "Estimated peaks",
-        plan_columns, COUNT_OF(plan_columns));
+    struct table *table = result_add_table(plan->result, "plans", "Estimated peaks", plan_columns,
+                                           COUNT_OF(plan_columns));
     bool has_tight = false;
 
     VEC_EACH (const struct estimate, estimate, &plan->estimates) {
@@ -199,7 +204,7 @@ static void add_plans(const struct plan *plan)
     if (plan->is_listing)
         note_obstacles(plan, table);
     assumptions_note(&plan->planner, &plan->estimates, table);
-    if (plan->limit.note && known(limit_bytes))
+    if (plan->limit.note && known(limits_bytes(plan->planner.limits)))
         table_add_note(table, "%s", plan->limit.note)->hint = plan->limit.hint;
 }
 
@@ -235,7 +240,7 @@ static void describe_recorded(const struct plan *plan)
     const struct estimate *recorded = &plan->recorded;
 
     result_add_headline(plan->result, "The job %s %s%s allocated and %s reserved, %s.",
-                        recorded->is_measured ? "peaks at" : "would peak at", roughly(recorded),
+                        recorded->is_measured ? "peaks at" : "would need", roughly(recorded),
                         SIZE_TEXT(recorded->allocated_bytes), SIZE_TEXT(recorded->reserved_bytes),
                         phase_words[recorded->peak_phase]);
 }
@@ -253,7 +258,7 @@ static void describe(const struct plan *plan, const struct estimate *estimate)
                             change_words(plan, blocked, estimate->recipe.values[blocked]),
                             advice_obstacle(estimate->obstacles[blocked]));
     else
-        result_add_headline(plan->result, "%s%s it would peak at %s%s allocated%s%s.",
+        result_add_headline(plan->result, "%s%s it would need %s%s allocated%s%s.",
                             *text ? "With " : "Unchanged,", text, roughly(estimate),
                             SIZE_TEXT(estimate->allocated_bytes),
                             is_unsure ? ", and may fit in " : endings[estimate->fit],
@@ -338,7 +343,8 @@ int report_plan(const struct request *request, struct result *result, struct err
     add_plans(&plan);
     add_advice(&plan, request->recipes.count ? request->recipes.count
                       : plan.is_listing      ? ADVISED_CHANGES
-                                             : recipe_count(&plan.estimates.items[0].recipe) > 0);
+                                             : plan.estimates.items[0].fit >= FIT_TIGHT &&
+                                              recipe_count(&plan.estimates.items[0].recipe));
     planner_release(&plan.planner);
     VEC_RELEASE(&plan.estimates);
     return 0;

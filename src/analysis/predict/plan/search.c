@@ -7,6 +7,9 @@
 /* The margins cover nine in ten of the errors measured in docs/plan.md, in percent. */
 enum { ALLOCATED_MARGIN = 2, RESERVED_MARGIN = 5, PRECISION_MARGIN = 3 };
 
+/* A job of which only a lower bound is known is as likely to have died before half way as after. */
+enum { UNSEEN_MARGIN = 100 };
+
 void planner_init(struct planner *planner, const struct trace *trace, struct limits limits,
                   int64_t gpus)
 {
@@ -110,7 +113,9 @@ struct estimate plan_estimate(const struct planner *planner, const struct recipe
         replay(planner, lean, &estimate);
     int64_t doubt = guesses_types || completion == COMPLETION_FIRST_STEP ? PRECISION_MARGIN : 0;
     estimate.low_bytes -= percent_of(estimate.low_bytes, ALLOCATED_MARGIN + doubt);
-    estimate.high_bytes += percent_of(estimate.high_bytes, RESERVED_MARGIN + doubt);
+    estimate.high_bytes +=
+        percent_of(estimate.high_bytes,
+                   completion == COMPLETION_LOWER_BOUND ? UNSEEN_MARGIN : RESERVED_MARGIN + doubt);
     if (estimate.fit == FIT_TIGHT && estimate.high_bytes <= limits_bytes(planner->limits))
         estimate.fit = FIT_YES;
     /* The replay may get past an OOM that the job did not. */
@@ -364,12 +369,17 @@ static void add_least(struct search *search, unsigned altering_sets)
     VEC_PUSH(search->found, plan_estimate(search->planner, &least));
 }
 
-static int burden_of(const struct recipe *recipe)
+/* Of all its changes, or only of those that change the training. */
+static int burden_of(const struct recipe *recipe, bool only_altering)
 {
     int burden = 0;
 
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
-        burden += recipe->values[kind] ? change_variant(kind, recipe->values[kind])->burden : 0;
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+        if (!recipe->values[kind])
+            continue;
+        const struct variant *variant = change_variant(kind, recipe->values[kind]);
+        burden += variant->changes_training || !only_altering ? variant->burden : 0;
+    }
     return burden;
 }
 
@@ -381,8 +391,9 @@ static int compare_recipes(const void *left, const void *right)
         {a->fit < FIT_TIGHT ? a->allocated_bytes : 0, b->fit < FIT_TIGHT ? b->allocated_bytes : 0},
         {recipe_changes_training(&a->recipe), recipe_changes_training(&b->recipe)},
         {b->fit, a->fit},
+        {burden_of(&a->recipe, true), burden_of(&b->recipe, true)},
         {recipe_count(&a->recipe), recipe_count(&b->recipe)},
-        {burden_of(&a->recipe), burden_of(&b->recipe)},
+        {burden_of(&a->recipe, false), burden_of(&b->recipe, false)},
     };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
