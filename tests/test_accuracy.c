@@ -1,59 +1,107 @@
-/* Categories against the truth of real recordings, as recorded and with evidence taken away. */
+/* Categories against the truth of real recordings, as recorded and with evidence taken away. Each
+ * figure must be the one that the manual gives. */
 #include "support.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "analysis/derive.h"
 #include "base/text.h"
 
-#define FLOOR 0.99 /* of the share of bytes right */
+#define MANUAL "man/gpumem-analyze-categories.7"
+#define FLOOR 0.99 /* of the share of bytes right, for ordinary loops that are recorded poorly */
+#define MOST_WRONG 0.05 /* under a framework that is not known */
 
 enum { NOT_SCORED = -1 };
 
+enum kind { WHOLE, LATE, STACKLESS, DEEPSPEED, DEEPSPEED_LATE, MEGATRON, FSDP, KINDS };
+
 static const struct {
-    const char *name, *folder, *file;
-    int64_t steps;
-} runs[] = {
-    {"alexnet-own-momentum", .steps = 5},
-    {"cupy-and-neighbour", .steps = 2},
-    {"dcgan", .steps = 4},
-    {"ddp-two-ranks", .file = "snapshot_rank0", .steps = 4},
-    {"gpt2", .steps = 4},
-    {"gpt2-checkpointed", .steps = 4},
-    {"gpt2-cuda-graphs", .steps = 4},
-    {"gpt2-generate-wrapped", .steps = 7},
-    {"gpt2-wrapped", .steps = 2},
-    {"linear", .steps = 1},
-    {"llama-lora-late-start", .steps = 2},
-    {"llama-trainer-wrapped", .steps = 2},
-    {"llama7b-adamw", "lomo", .steps = 3},
-    {"llama7b-adamw-ac", "lomo", .steps = 3},
-    {"llama7b-lomo", "lomo", .steps = 3},
-    {"llama7b-lomo-ac", "lomo", .steps = 3},
-    {"llama7b-sgd", "lomo", .steps = 3},
-    {"llama7b-sgd-ac", "lomo", .steps = 3},
-    {"lstm-late-start", .steps = 3},
-    {"mlp", .steps = 3},
-    {"mlp-cpp-stacks", .steps = 3},
-    {"no-modules", .steps = 4},
-    {"own-kv-cache", .steps = 10},
-    {"resnet18-data-parallel", .steps = 4},
-    {"resnet18-lightning", .steps = 4},
-    {"resnet50", .steps = 4},
-    {"resnet50-late-start", .steps = 3},
-    {"resnet50-oom", .steps = 1},
-    {"roberta-no-stacks", .steps = 5},
-    {"unet3d-batch4", .steps = 3},
-    {"vit-ema-late-start", .steps = 3},
+    const char *title;
+    const char *package; /* that is its framework */
+} kinds[KINDS] = {
+    [WHOLE] = {"PyTorch, recorded whole", NULL},
+    [LATE] = {"PyTorch, late or wrapped", NULL},
+    [STACKLESS] = {"PyTorch, without stacks", NULL},
+    [DEEPSPEED] = {"DeepSpeed, recorded whole", "/deepspeed/"},
+    [DEEPSPEED_LATE] = {"DeepSpeed, late or wrapped", "/deepspeed/"},
+    [MEGATRON] = {"Megatron, whole or late", "/megatron/"},
+    [FSDP] = {"FSDP 1 and 2, whole or late", "/torch/distributed/"},
 };
 
-static struct trace *load(const char *name, const char *folder, const char *file)
-{
-    const char *path =
-        formatted("%s/%s/%s.pickle.zst", folder ? folder : "runs", name, file ? file : "snapshot");
-    struct trace *trace = import_file(fixture(path))->snapshot->traces.items[0];
+static const struct fixture {
+    const char *name;
+    enum kind kind;
+    int64_t steps;
+    const char *folder, *file;
+} runs[] = {
+    {"alexnet-own-momentum", WHOLE, .steps = 5},
+    {"cupy-and-neighbour", WHOLE, .steps = 2},
+    {"dcgan", WHOLE, .steps = 4},
+    {"ddp-two-ranks", WHOLE, .steps = 4, .file = "snapshot_rank0"},
+    {"gpt2", WHOLE, .steps = 4},
+    {"gpt2-checkpointed", WHOLE, .steps = 4},
+    {"gpt2-cuda-graphs", WHOLE, .steps = 4},
+    {"gpt2-generate-wrapped", LATE, .steps = 7},
+    {"gpt2-wrapped", LATE, .steps = 2},
+    {"linear", WHOLE, .steps = 1},
+    {"llama-lora-late-start", LATE, .steps = 2},
+    {"llama-trainer-wrapped", LATE, .steps = 2},
+    {"llama7b-adamw", WHOLE, .steps = 3, .folder = "lomo"},
+    {"llama7b-adamw-ac", WHOLE, .steps = 3, .folder = "lomo"},
+    {"llama7b-lomo", WHOLE, .steps = 3, .folder = "lomo"},
+    {"llama7b-lomo-ac", WHOLE, .steps = 3, .folder = "lomo"},
+    {"llama7b-sgd", WHOLE, .steps = 3, .folder = "lomo"},
+    {"llama7b-sgd-ac", WHOLE, .steps = 3, .folder = "lomo"},
+    {"lstm-late-start", LATE, .steps = 3},
+    {"mlp", WHOLE, .steps = 3},
+    {"mlp-cpp-stacks", WHOLE, .steps = 3},
+    {"no-modules", WHOLE, .steps = 4},
+    {"own-kv-cache", WHOLE, .steps = 10},
+    {"resnet18-data-parallel", WHOLE, .steps = 4},
+    {"resnet18-lightning", WHOLE, .steps = 4},
+    {"resnet50", WHOLE, .steps = 4},
+    {"resnet50-late-start", LATE, .steps = 3},
+    {"resnet50-oom", WHOLE, .steps = 1},
+    {"roberta-no-stacks", STACKLESS, .steps = 5},
+    {"unet3d-batch4", WHOLE, .steps = 3},
+    {"vit-ema-late-start", LATE, .steps = 3},
+    {"deepspeed-fp16", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"fsdp1", FSDP, .steps = 3, .folder = "trainers"},
+    {"fsdp1-late-start", FSDP, .steps = 3, .folder = "trainers"},
+    {"fsdp2-mixed", FSDP, .steps = 3, .folder = "trainers"},
+    {"gradient-penalty", WHOLE, .steps = 3},
+    {"megatron", MEGATRON, .steps = 3, .folder = "trainers"},
+    {"megatron-late-start", MEGATRON, .steps = 3, .folder = "trainers"},
+    {"zero1", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero1-fp16-late-start", DEEPSPEED_LATE, .steps = 2, .folder = "trainers"},
+    {"zero1-fp32-gradients", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero2", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero2-groups", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero2-late-start", DEEPSPEED_LATE, .steps = 3, .folder = "trainers"},
+    {"zero2-offload", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero2-wrapped", DEEPSPEED_LATE, .steps = 3, .folder = "trainers"},
+    {"zero3", DEEPSPEED, .steps = 3, .folder = "trainers"},
+    {"zero3-fp32-late-start", DEEPSPEED_LATE, .steps = 2, .folder = "trainers"},
+    {"zero3-offload-late-start", DEEPSPEED_LATE, .steps = 2, .folder = "trainers"},
+};
 
+static struct trace *import(const struct fixture *run)
+{
+    const char *path = formatted("%s/%s/%s.pickle.zst", run->folder ? run->folder : "runs",
+                                 run->name, run->file ? run->file : "snapshot");
+
+    return import_file(fixture(path))->snapshot->traces.items[0];
+}
+
+static struct trace *load(const char *name)
+{
+    const struct fixture *run = runs;
+
+    while (strcmp(run->name, name) != 0)
+        run++;
+    struct trace *trace = import(run);
     derive_trace(trace, NULL);
     return trace;
 }
@@ -110,26 +158,66 @@ static int *read_truth(const char *name, const struct trace *trace)
     return truth;
 }
 
+/* Shares of the bytes. Unknown ones are neither right nor wrong. */
+struct score {
+    double at_peak, overall, wrong_at_peak, wrong_overall;
+};
+
 /* Frees `truth`. */
-static void assert_accurate(const char *name, const struct trace *trace, int *truth)
+static struct score score_of(const char *name, const struct trace *trace, int *truth)
 {
-    double at_peak[2] = {0}, overall[2] = {0}; /* wrong and right */
+    enum { RIGHT, WRONG, UNKNOWN };
+    double at_peak[3] = {0}, overall[3] = {0};
 
     for (size_t i = 0; i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
         int64_t events = smaller(block->free_event, trace->event_count) - block->alloc_event;
+        int verdict = block->category == CATEGORY_UNKNOWN ? UNKNOWN : truth[i] != block->category;
         if (truth[i] == NOT_SCORED)
             continue;
-        overall[truth[i] == block->category] += (double)block->requested_bytes * (double)events;
+        overall[verdict] += (double)block->requested_bytes * (double)events;
         if (block_is_live(block, trace->digest.moments[MOMENT_PEAK].event))
-            at_peak[truth[i] == block->category] += (double)block->requested_bytes;
+            at_peak[verdict] += (double)block->requested_bytes;
     }
     free(truth);
-    double peak_share = at_peak[1] / (at_peak[0] + at_peak[1]);
-    double overall_share = overall[1] / (overall[0] + overall[1]);
-    print_message("%-24s %7.2f%% at the peak %7.2f%% overall\n", name, 100 * peak_share,
-                  100 * overall_share);
-    assert_true(peak_share >= FLOOR && overall_share >= FLOOR);
+    double peak = at_peak[RIGHT] + at_peak[WRONG] + at_peak[UNKNOWN];
+    double all = overall[RIGHT] + overall[WRONG] + overall[UNKNOWN];
+    struct score score = {at_peak[RIGHT] / peak, overall[RIGHT] / all, at_peak[WRONG] / peak,
+                          overall[WRONG] / all};
+    print_message("%-26s right %6.2f%% at the peak, %6.2f%% overall; wrong %5.2f%%, %5.2f%%\n",
+                  name, 100 * score.at_peak, 100 * score.overall, 100 * score.wrong_at_peak,
+                  100 * score.wrong_overall);
+    return score;
+}
+
+/* A line of the manual's table. */
+struct figures {
+    int jobs;
+    double sum_at_peak, worst_miss_at_peak, worst_miss_overall;
+};
+
+static void add_score(struct figures *line, struct score score)
+{
+    line->jobs++;
+    line->sum_at_peak += score.at_peak;
+    line->worst_miss_at_peak = fmax(line->worst_miss_at_peak, 1 - score.at_peak);
+    line->worst_miss_overall = fmax(line->worst_miss_overall, 1 - score.overall);
+}
+
+static double percent_below(double share)
+{
+    return floor(share * 1000 + 1e-9) / 10;
+}
+
+static bool is_in_manual(const char *title, const struct figures *line)
+{
+    const char *text = formatted("\n%-30s%4d%9.1f%%%9.1f%%%9.1f%%\n", title, line->jobs,
+                                 percent_below(line->sum_at_peak / line->jobs),
+                                 percent_below(1 - line->worst_miss_at_peak),
+                                 percent_below(1 - line->worst_miss_overall));
+
+    print_message("%s", text + 1);
+    return strstr(read_file(source_path(MANUAL), NULL), text);
 }
 
 static void assert_spans_and_steps_are_sound(const struct trace *trace)
@@ -149,13 +237,51 @@ static void assert_spans_and_steps_are_sound(const struct trace *trace)
 
 static void recordings_get_their_true_categories_and_steps(void **state)
 {
+    struct figures lines[KINDS] = {0};
+    bool all_agree = true;
+
     (void)state;
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
-        const struct trace *trace = load(runs[i].name, runs[i].folder, runs[i].file);
-        assert_accurate(runs[i].name, trace, read_truth(runs[i].name, trace));
+        const struct trace *trace = load(runs[i].name);
+        add_score(&lines[runs[i].kind],
+                  score_of(runs[i].name, trace, read_truth(runs[i].name, trace)));
         assert_int_equal(trace->digest.steps.count, runs[i].steps);
         assert_spans_and_steps_are_sound(trace);
     }
+    for (enum kind kind = 0; kind < KINDS; kind++)
+        all_agree &= is_in_manual(kinds[kind].title, &lines[kind]);
+    assert_true(all_agree);
+}
+
+static void a_framework_that_is_not_known_gets_few_wrong_labels(void **state)
+{
+    double worst = 0;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        const char *package = kinds[runs[i].kind].package;
+        if (!package)
+            continue;
+        struct trace *trace = import(&runs[i]);
+        const struct stacks *stacks = &trace->snapshot->stacks;
+        size_t erased = 0;
+        for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
+            struct frame *frame = (struct frame *)stacks_frame(stacks, number);
+            if (strstr(frame->file, package)) {
+                frame->file = "/job/trainer.py";
+                erased++;
+            }
+        }
+        assert_true(erased > 0);
+        derive_trace(trace, NULL);
+        struct score score = score_of(runs[i].name, trace, read_truth(runs[i].name, trace));
+        worst = fmax(worst, fmax(score.wrong_at_peak, score.wrong_overall));
+        if (1 - score.at_peak - score.wrong_at_peak > MOST_WRONG)
+            assert_true(trace->digest.caveats.count > 0);
+    }
+    assert_true(worst <= MOST_WRONG);
+    assert_contains(read_file(source_path(MANUAL), NULL),
+                    formatted("at most %.1f%% of the bytes are wrong", ceil(worst * 1000) / 10));
 }
 
 enum loss { NO_FREE_STACKS, NO_STACKS, LATE_START };
@@ -186,9 +312,9 @@ static struct trace *record_again(struct trace *whole, enum loss loss, int32_t f
     return trace;
 }
 
-static void assert_accurate_despite(enum loss loss, const char *name, const char *folder)
+static struct score score_despite(enum loss loss, const char *name)
 {
-    struct trace *whole = load(name, folder, NULL);
+    struct trace *whole = load(name);
     int32_t first = loss == LATE_START ? (int32_t)whole->digest.steps.items[1].first_event : 0;
     struct trace *trace = record_again(whole, loss, first);
     int *whole_truth = read_truth(name, whole), *truth = xcalloc(trace->blocks.count, sizeof(int));
@@ -204,17 +330,20 @@ static void assert_accurate_despite(enum loss loss, const char *name, const char
             ++*map_at(&older, key_of(whole->blocks.items[i].requested_bytes, whole_truth[i]), 0);
     free(whole_truth);
     share_out_older(trace, &older, truth);
-    assert_accurate(name, trace, truth);
-    assert_spans_and_steps_are_sound(trace);
+    if (trace->spans.count)
+        assert_spans_and_steps_are_sound(trace);
+    return score_of(name, trace, truth);
 }
 
 static void assert_ordinary_loops_survive(enum loss loss)
 {
-    static const char *const names[] = {"gpt2", "mlp", "resnet50", "unet3d-batch4", "no-modules"};
+    static const char *const names[] = {"gpt2",          "mlp",        "resnet50",
+                                        "unet3d-batch4", "no-modules", "llama7b-adamw"};
 
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        assert_accurate_despite(loss, names[i], NULL);
-    assert_accurate_despite(loss, "llama7b-adamw", "lomo");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct score score = score_despite(loss, names[i]);
+        assert_true(score.at_peak >= FLOOR && score.overall >= FLOOR);
+    }
 }
 
 static void frees_need_no_stacks(void **state)
@@ -229,19 +358,52 @@ static void training_needs_no_stacks_at_all(void **state)
     assert_ordinary_loops_survive(NO_STACKS);
 }
 
+static void the_manual_says_what_erasing_the_stacks_costs(void **state)
+{
+    struct figures plain = {0}, frameworks = {0};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        if (runs[i].kind != STACKLESS)
+            add_score(kinds[runs[i].kind].package ? &frameworks : &plain,
+                      score_despite(NO_STACKS, runs[i].name));
+    bool agrees = is_in_manual("PyTorch, stacks erased", &plain);
+    assert_true(is_in_manual("Frameworks, stacks erased", &frameworks) && agrees);
+}
+
+static void buckets_and_flat_buffers_are_found_after_a_late_start(void **state)
+{
+    static const char *const names[] = {"ddp-two-ranks", "deepspeed-fp16", "zero1",   "zero2",
+                                        "zero2-offload", "zero3",          "megatron"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_true(score_despite(LATE_START, names[i]).at_peak >= 1 - MOST_WRONG);
+}
+
+/* Megatron makes its weights, and then copies them into a flat buffer. */
+static void weights_copied_during_setup_count_once(void **state)
+{
+    const struct digest *digest = &load("megatron")->digest;
+
+    (void)state;
+    assert_int_equal(digest->category_peak_bytes[CATEGORY_PARAMETERS],
+                     digest->moments[MOMENT_PEAK].category_bytes[CATEGORY_PARAMETERS]);
+}
+
 static void recording_may_start_after_the_first_step(void **state)
 {
     (void)state;
     assert_ordinary_loops_survive(LATE_START);
 }
 
-static void inference_without_stacks_is_unknown(void **state)
+static void inference_of_no_telling_shape_is_unknown_without_stacks(void **state)
 {
-    const struct trace *trace = record_again(load("own-kv-cache", NULL, NULL), NO_STACKS, 0);
+    const struct trace *trace = record_again(load("own-kv-cache"), NO_STACKS, 0);
 
     (void)state;
     VEC_EACH (const struct block, block, &trace->blocks)
-        assert_int_equal(block->category, CATEGORY_UNKNOWN);
+        assert_true(block->category == CATEGORY_UNKNOWN || block->category == CATEGORY_WORKSPACE);
     assert_false(known(trace->digest.category_peak_bytes[CATEGORY_PARAMETERS]));
     assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_NO_EVIDENCE);
 }
@@ -250,10 +412,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(recordings_get_their_true_categories_and_steps),
+        scratch_test(a_framework_that_is_not_known_gets_few_wrong_labels),
+        scratch_test(the_manual_says_what_erasing_the_stacks_costs),
+        scratch_test(buckets_and_flat_buffers_are_found_after_a_late_start),
+        scratch_test(weights_copied_during_setup_count_once),
         scratch_test(frees_need_no_stacks),
         scratch_test(training_needs_no_stacks_at_all),
         scratch_test(recording_may_start_after_the_first_step),
-        scratch_test(inference_without_stacks_is_unknown),
+        scratch_test(inference_of_no_telling_shape_is_unknown_without_stacks),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -186,6 +186,7 @@ static void an_evaluation_after_training_is_no_step(void **state)
 
 static void a_loss_inside_a_closure_is_not_the_optimizers(void **state)
 {
+    make(1000, SETUP);
     make(5000, MODEL "/job/train.py:40:closure " IN_STEP(5) MAIN(23));
     size_t loss = make(200, "/job/train.py:41:closure " IN_STEP(5) MAIN(23));
     end_backward(begin_backward());
@@ -351,6 +352,267 @@ static void the_first_user_rule_to_match_any_frame_wins(void **state)
     user_rules_release(&rules);
 }
 
+/* Frameworks. */
+
+#define MEGATRON(place) "/checkout/megatron/core/" place " "
+#define MEGATRON_BUFFER(line)                                                                      \
+    MEGATRON("distributed/param_and_grad_buffer.py:" #line ":__init__") MAIN(11)
+#define MEGATRON_FORWARD MEGATRON("models/gpt.py:1:forward") CALL MAIN(20)
+
+/* Blocks that are older than the trace and have no stack. Returns the first. */
+static size_t make_older(int64_t bytes, int count)
+{
+    size_t first = trace->blocks.count;
+
+    while (count--)
+        VEC_PUSH(&trace->blocks, (struct block){.address = (trace->blocks.count + 1) << 32,
+                                                .requested_bytes = bytes,
+                                                .alloc_event = EVENT_BEFORE,
+                                                .free_event = EVENT_NEVER,
+                                                .done_event = EVENT_NEVER});
+    return first;
+}
+
+static void attribute_late(void)
+{
+    trace_finish(trace);
+    trace->digest.history = HISTORY_PARTIAL;
+    categorise_trace(trace, NULL);
+}
+
+static int64_t bytes_of(enum category category)
+{
+    int64_t bytes = 0;
+
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->category == category && block->free_event == EVENT_NEVER)
+            bytes += block->requested_bytes;
+    return bytes;
+}
+
+static void train(const char *forward)
+{
+    for (int step = 0; step < 2; step++) {
+        size_t batch = make(300, LOAD);
+        drop(differentiate(forward), MAIN(24));
+        drop(batch, MAIN(24));
+    }
+}
+
+static void megatron_without_its_optimizer_has_flat_gradients_only(void **state)
+{
+    size_t weight = make(MIB, MEGATRON("tensor_parallel/layers.py:1:__init__") MAIN(10));
+    size_t gradients = make(2 * MIB, MEGATRON_BUFFER(9));
+    size_t master = make(2 * MIB, MEGATRON("optimizer/optimizer.py:1:__init__") MAIN(12));
+
+    (void)state;
+    train(MEGATRON_FORWARD);
+    attribute();
+    assert_category(weight, CATEGORY_PARAMETERS);
+    assert_category(gradients, CATEGORY_GRADIENTS);
+    assert_category(master, CATEGORY_OPTIMIZER_STATE);
+}
+
+static void flat_weights_come_before_gradients_of_their_size(void **state)
+{
+    size_t weights = make(3 * MIB, MEGATRON_BUFFER(5)),
+           gradients = make(3 * MIB, MEGATRON_BUFFER(9));
+
+    (void)state;
+    attribute();
+    assert_category(weights, CATEGORY_PARAMETERS);
+    assert_category(gradients, CATEGORY_GRADIENTS);
+}
+
+/* Of 31 MiB of weights, in 32 bits. Some have the size of other weights in 16. */
+static void make_older_state(int copies)
+{
+    make_older(6 * MIB, 3 * copies);
+    make_older(12 * MIB, 2 * copies);
+    make_older(20 * MIB, copies);
+}
+
+static void assert_megatron_found(int64_t gradient_bytes)
+{
+    train(MEGATRON_FORWARD);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 31 * MIB);
+    assert_int_equal(bytes_of(CATEGORY_GRADIENTS), gradient_bytes);
+    assert_int_equal(bytes_of(CATEGORY_OPTIMIZER_STATE), 186 * MIB);
+}
+
+static void older_weights_are_told_from_their_state(void **state)
+{
+    (void)state;
+    make_older(3 * MIB, 3);
+    make_older(6 * MIB, 2);
+    make_older(10 * MIB, 1);
+    make_older(62 * MIB, 1);
+    make_older_state(3);
+    assert_megatron_found(62 * MIB);
+}
+
+static void the_masters_of_a_single_rank_are_not_the_weights(void **state)
+{
+    (void)state;
+    make_older(31 * MIB, 1);
+    make_older(62 * MIB, 1);
+    make_older_state(3);
+    assert_megatron_found(62 * MIB);
+}
+
+static void older_flat_gradients_may_have_16_bits(void **state)
+{
+    (void)state;
+    make_older(31 * MIB, 2);
+    make_older_state(3);
+    assert_megatron_found(31 * MIB);
+}
+
+#define VLLM_FORWARD LIB "vllm/model_executor/models/llama.py:1:forward " CALL MAIN(20)
+
+static void vllm_has_weights_and_a_cache(void **state)
+{
+    size_t weight =
+        make(MIB, LIB "vllm/model_executor/layers/linear.py:1:create_weights " MAIN(10));
+    size_t cache =
+        make(9 * MIB, LIB "vllm/v1/worker/runner.py:1:_allocate_kv_cache_tensors " MAIN(11));
+
+    (void)state;
+    make(10, VLLM_FORWARD);
+    attribute();
+    assert_category(weight, CATEGORY_PARAMETERS);
+    assert_category(cache, CATEGORY_KV_CACHE);
+}
+
+/* LLaMA-3-8B, with a cache of 1,237 pages in each layer: smaller than most of its matrices. */
+static void an_older_cache_has_a_size_unlike_the_weights(void **state)
+{
+    size_t cache = make_older(1237 * (64 * KIB), 32);
+
+    (void)state;
+    make_older(1002 * MIB, 2);
+    make_older(224 * MIB, 32);
+    make_older(112 * MIB, 32);
+    make_older(48 * MIB, 32);
+    make(10, VLLM_FORWARD);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_KV_CACHE), 32 * trace->blocks.items[cache].requested_bytes);
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), (2004 + 32 * 384) * MIB);
+}
+
+#define APPLY(line) LIB "torch/nn/modules/module.py:" #line ":_apply " MAIN(10)
+
+static void moving_a_model_moves_its_gradients_and_buffers(void **state)
+{
+    size_t weight = make(4000, APPLY(2)), gradient = make(4000, APPLY(3));
+
+    (void)state;
+    make(40, APPLY(2));
+    make(40, APPLY(3));
+    size_t buffer = make(40, APPLY(4));
+    attribute();
+    assert_category(weight, CATEGORY_PARAMETERS);
+    assert_category(gradient, CATEGORY_GRADIENTS);
+    assert_category(buffer, CATEGORY_PARAMETERS);
+}
+
+static void workspaces_may_be_rocms_and_be_freed_at_the_end(void **state)
+{
+    make(1000, SETUP);
+    size_t large = make(128 * MIB, FORWARD), small = make(76 * MIB, FORWARD);
+
+    (void)state;
+    train(FORWARD);
+    drop(large, MAIN(30));
+    drop(small, MAIN(30));
+    attribute();
+    assert_category(large, CATEGORY_WORKSPACE);
+    assert_category(small, CATEGORY_WORKSPACE);
+}
+
+static void older_state_that_a_step_replaces_is_no_scratch(void **state)
+{
+    (void)state;
+    differentiate(FORWARD);
+    drop(make(7000, STEP), STEP);
+    make(7000, IN_STEP(7) MAIN(23));
+    size_t older = trace->blocks.count;
+    append(ACTION_FREE_REQUESTED, older, 7000, STEP);
+    attribute_late();
+    assert_category(older, CATEGORY_OPTIMIZER_STATE);
+}
+
+#define GENERATE LIB "transformers/generation/utils.py:1:generate " MAIN(30)
+
+static void a_jobs_own_cache_is_kept_by_each_layer(void **state)
+{
+    size_t keys = make(9000, "/job/cache.py:1:update " MODEL GENERATE);
+
+    (void)state;
+    make(9000, "/job/cache.py:1:update " MODEL GENERATE);
+    size_t logits = make(9000, MODEL GENERATE);
+    attribute();
+    assert_category(keys, CATEGORY_KV_CACHE);
+    assert_category(logits, CATEGORY_ACTIVATIONS);
+}
+
+#define LAYER(line) LIB "torch/nn/modules/conv.py:1:forward " CALL MAIN(line)
+
+static void layers_that_a_script_calls_make_one_pass(void **state)
+{
+    size_t between = 0;
+
+    (void)state;
+    for (int step = 0; step < 2; step++) {
+        size_t first = make(900, LAYER(40));
+        between = make(900, LIB "torch/nn/functional.py:1:relu " MAIN(41));
+        drop(first, MAIN(41));
+        make(900, LAYER(42));
+    }
+    attribute();
+    assert_int_equal(trace->digest.steps.count, 2);
+    assert_category(between, CATEGORY_ACTIVATIONS);
+}
+
+static void inputs_come_and_go(void **state)
+{
+    make(1000, SETUP);
+    size_t kept = make(9000, MAIN(11));
+
+    (void)state;
+    train(FORWARD);
+    attribute();
+    assert_category(kept, CATEGORY_UNKNOWN);
+    assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_DOUBTFUL_INPUTS);
+}
+
+static void the_only_batch_may_stay_but_is_not_certain(void **state)
+{
+    make(1000, SETUP);
+    size_t kept = make(9000, MAIN(11));
+
+    (void)state;
+    differentiate(FORWARD);
+    attribute();
+    assert_category(kept, CATEGORY_INPUTS);
+    assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_RESIDENT_DATA);
+}
+
+static void gradients_are_at_most_twice_the_weights(void **state)
+{
+    make(1000, SETUP);
+    make(5000, FORWARD);
+    size_t root = begin_backward(), gradient = make(1000, AUTOGRAD);
+    size_t bucket = make(9000, "/job/trainer.py:1:hook");
+
+    (void)state;
+    end_backward(root);
+    attribute();
+    assert_category(gradient, CATEGORY_GRADIENTS);
+    assert_rule(bucket, "doubtful_gradient");
+}
+
 static void the_manual_explains_every_rule(void **state)
 {
     const char *page = read_file(source_path("man/gpumem-analyze-categories.7"), NULL);
@@ -370,6 +632,8 @@ static void write_random_trace(uint64_t seed)
         MAKE_ROOT IN_BACKWARD MAIN(22),
         AUTOGRAD,
         LIB "torch/utils/checkpoint.py:1:recompute_fn",
+        MEGATRON_BUFFER(5),
+        LAYER(40),
     };
     static const int64_t sizes[] = {4, 4, 1000, 2000, 3000, MIB, 32 * MIB};
     bool has_stacks = seed % 3;
@@ -439,6 +703,21 @@ int main(void)
         trace_test(foreign_stacks_prove_nothing),
         trace_test(a_place_is_the_models_line_or_else_the_phase),
         trace_test(the_first_user_rule_to_match_any_frame_wins),
+        trace_test(megatron_without_its_optimizer_has_flat_gradients_only),
+        trace_test(flat_weights_come_before_gradients_of_their_size),
+        trace_test(older_weights_are_told_from_their_state),
+        trace_test(the_masters_of_a_single_rank_are_not_the_weights),
+        trace_test(older_flat_gradients_may_have_16_bits),
+        trace_test(vllm_has_weights_and_a_cache),
+        trace_test(an_older_cache_has_a_size_unlike_the_weights),
+        trace_test(moving_a_model_moves_its_gradients_and_buffers),
+        trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
+        trace_test(older_state_that_a_step_replaces_is_no_scratch),
+        trace_test(a_jobs_own_cache_is_kept_by_each_layer),
+        trace_test(layers_that_a_script_calls_make_one_pass),
+        trace_test(inputs_come_and_go),
+        trace_test(the_only_batch_may_stay_but_is_not_certain),
+        trace_test(gradients_are_at_most_twice_the_weights),
         trace_test(the_manual_explains_every_rule),
         trace_test(any_trace_gets_ordered_spans_and_steps),
     };

@@ -15,9 +15,9 @@ static const struct {
                                  "labels no block; `top --by=stack` shows the frames to match."},
     [CAVEAT_NO_EVIDENCE] = {-1, "Categories are unknown, as the snapshot has neither PyTorch's "
                                 "call stacks nor a backward pass: " RECORD_WITH_STACKS "."},
-    [CAVEAT_NO_STACKS] =
-        {-1, "The snapshot has no call stacks, so categories rest on lifetimes and sizes, and miss "
-             "recomputed activations, caches and communication buffers: " RECORD_WITH_STACKS "."},
+    [CAVEAT_NO_STACKS] = {-1, "The snapshot has no call stacks, so categories rest on lifetimes "
+                              "and sizes, and miss recomputed activations, gathered weights, "
+                              "communication buffers and most caches: " RECORD_WITH_STACKS "."},
     [CAVEAT_UNEXPLAINED] = {-1, "Some lasting blocks have no evidence, and may be parameters, "
                                 "gradients or optimizer state: " RECORD_WITH_STACKS
                                 ", and record a whole step."},
@@ -54,8 +54,8 @@ static const struct {
          "buffers, a cache or a data set.",
          NAME_THEM},
     [CAVEAT_RESIDENT_DATA] = {CATEGORY_INPUTS,
-                              "Large blocks count as inputs only because the job loads no other "
-                              "batch; they may be weights, state or a cache.",
+                              "Large blocks that stay from step to step count as inputs, as a data "
+                              "set or a fixed batch would; they may be weights, state or a cache.",
                               NAME_THEM},
     [CAVEAT_DOUBTFUL_GRADIENTS] =
         {-1,

@@ -43,7 +43,8 @@ static void add_for_missing_evidence(struct trace *trace, const struct passes *p
 
     if (!tally->has_stacks && !passes->has_backward) {
         hide(digest, tally, OF(UNKNOWN) - 1);
-        say(digest, CAVEAT_NO_EVIDENCE);
+        say(digest,
+            tally->has_category[CATEGORY_PARAMETERS] ? CAVEAT_NO_STACKS : CAVEAT_NO_EVIDENCE);
     } else if (!tally->has_stacks) {
         hide(digest, tally, OF(KV_CACHE) | OF(COMMUNICATION));
         say(digest, CAVEAT_NO_STACKS);

@@ -131,30 +131,53 @@ static uint64_t origin_of(const struct block *block)
     return hash_mix(block->stack, (uint64_t)block->requested_bytes);
 }
 
-/* A stack that makes more blocks of a size in one pass than there are such weights makes the
+/* Whether the next block is a gradient that was computed from this one, which only has its size. */
+static bool is_operand(const struct block *block, const struct block *next)
+{
+    return next->requested_bytes == block->requested_bytes &&
+           next->alloc_event < block->free_event && block->free_event < next->free_event;
+}
+
+static int compare_deaths(const void *left, const void *right)
+{
+    return COMPARE((*(struct block *const *)left)->free_event,
+                   (*(struct block *const *)right)->free_event);
+}
+
+/* A stack that makes many more blocks of a size in one pass than there are such weights makes the
  * gradients of activations too, and which is which cannot be told. */
 static void label_gradients(struct labeller *labeller, block_list *of_pass)
 {
-    struct map counts = {0};
+    enum { TIED_PARTS = 2 }; /* a tied weight's gradient is the sum of two that die before it */
+    struct map counts = {0}, taken = {0};
+    size_t count = 0;
 
-    VEC_EACH (struct block *, item, of_pass)
-        ++*map_at(&counts, origin_of(*item), 0);
-    VEC_EACH (struct block *, item, of_pass)
-        if (*map_find(&counts, origin_of(*item)) <=
-            weights_of_size(labeller, (*item)->requested_bytes))
-            rule_label(*item, &rule_passing_gradient);
+    for (size_t i = 0; i < of_pass->count; i++) {
+        ++*map_at(&counts, origin_of(of_pass->items[i]), 0);
+        if (i + 1 == of_pass->count || !is_operand(of_pass->items[i], of_pass->items[i + 1]))
+            of_pass->items[count++] = of_pass->items[i];
+    }
+    of_pass->count = count;
+    VEC_SORT(of_pass, compare_deaths);
+    while (of_pass->count) {
+        struct block *block = of_pass->items[--of_pass->count];
+        int64_t weights = weights_of_size(labeller, block->requested_bytes);
+        if (*map_find(&counts, origin_of(block)) <= weights + TIED_PARTS &&
+            ++*map_at(&taken, origin_of(block), 0) <= weights)
+            rule_label(block, &rule_passing_gradient);
+    }
     map_release(&counts);
-    of_pass->count = 0;
+    map_release(&taken);
 }
 
-/* These frameworks add each gradient to a flat buffer and free it at once. Where frees have stacks,
- * freed_by_hook sees that happen. The weights' sizes show only before they are flattened. */
+/* These frameworks add each gradient to a flat buffer and free it at once. The weights' sizes show
+ * only before they are flattened. */
 static void search_gradients(struct labeller *labeller)
 {
     const struct pass *pass = NULL;
     block_list of_pass = {0};
 
-    if (labeller->passes->layout < LAYOUT_FLAT_GRADIENTS || labeller->passes->has_free_stacks ||
+    if (labeller->passes->layout < LAYOUT_FLAT_GRADIENTS ||
         labeller->trace->digest.history != HISTORY_WHOLE)
         return;
     VEC_EACH (struct block *, item, &labeller->unlabelled) {

@@ -62,6 +62,14 @@ static bool outlives_backward(const struct lifetime *lifetime)
            (lifetime->born == PHASE_BACKWARD && has_weight_size(lifetime));
 }
 
+/* autograd.grad(create_graph=True) leaves a graph, which the next backward pass goes through. */
+static bool is_second_order_graph(const struct lifetime *lifetime)
+{
+    return lifetime->pass && lifetime->pass->returns_gradients &&
+           lifetime->next_backward != EVENT_NEVER && lifetime->death >= lifetime->next_backward &&
+           !has_weight_size(lifetime);
+}
+
 static bool is_freed_by_hook(const struct lifetime *lifetime)
 {
     return !(lifetime->traits & (TRAIT_HOOK | TRAIT_COLLECTIVE)) &&
@@ -103,6 +111,9 @@ const struct rule rule_model_setup = {
     .traits = TRAIT_MOVES_WEIGHTS | TRAIT_BUILDS_MODEL, .test = is_model_setup};
 const struct rule rule_outlives_optimizer = {"made by an optimizer and kept",
                                              CATEGORY_OPTIMIZER_STATE, .test = outlives_optimizer};
+const struct rule rule_second_order_graph = {
+    "made by autograd.grad and kept for the next backward pass", CATEGORY_ACTIVATIONS,
+    .phases = IN(BACKWARD), .test = is_second_order_graph};
 const struct rule rule_outlives_backward = {"made in backward and outlives it", CATEGORY_GRADIENTS,
                                             .phases = IN(BACKWARD) | IN(RECOMPUTE),
                                             .test = outlives_backward};

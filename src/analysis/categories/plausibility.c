@@ -14,16 +14,17 @@
 enum {
     /* Shares of the live bytes, as one part in so many. */
     NOTICEABLE = 100,    /* less does not show in a table */
-    BESIDE_BATCHES = 10, /* masks and fixed samples, in a job that also loads batches, are less */
-    ONLY_BATCH = 4,      /* one batch is less than what is computed from it */
+    MANY_INPUTS = 10,    /* masks and fixed samples are less */
+    TOO_MANY_INPUTS = 4, /* a batch is less than what is computed from it */
+    PADDING = 30,        /* of a flat buffer, as a share of its weights */
 };
 
 static void search(struct labeller *labeller);
 
-const struct rule rule_doubtful_input = {"looks like an input, but is too large to be one",
+const struct rule rule_doubtful_input = {"made outside the model, and too large to be a batch",
                                          CATEGORY_UNKNOWN, .search = search,
                                          .caveat = CAVEAT_DOUBTFUL_INPUTS};
-const struct rule rule_resident_data = {"made once and large, in a job that loads no other batch",
+const struct rule rule_resident_data = {"made once and large, as a data set or a fixed batch is",
                                         CATEGORY_INPUTS, .is_weak = true,
                                         .caveat = CAVEAT_RESIDENT_DATA};
 const struct rule rule_doubtful_gradient = {
@@ -34,7 +35,7 @@ const struct rule rule_made_around_layers = {
     .caveat = CAVEAT_MADE_AROUND_LAYERS};
 
 struct sums {
-    int64_t live, weights, lasting_inputs;
+    int64_t live, weights, lasting_inputs, largest_lasting_input;
     int64_t gradients; /* that outlive the last backward pass */
     bool loads_batches, lacks_weights;
 };
@@ -64,9 +65,10 @@ static struct sums add_up(struct labeller *labeller)
             sums.weights += bytes;
         else if (block->category == CATEGORY_GRADIENTS && last && block_is_live(block, last->last))
             sums.gradients += block->requested_bytes;
-        else if (block->category == CATEGORY_INPUTS && is_lasting_input(labeller, block))
+        else if (block->category == CATEGORY_INPUTS && is_lasting_input(labeller, block)) {
             sums.lasting_inputs += bytes;
-        else if (block->category == CATEGORY_INPUTS)
+            sums.largest_lasting_input = larger(sums.largest_lasting_input, bytes);
+        } else if (block->category == CATEGORY_INPUTS)
             sums.loads_batches |= block->requested_bytes > SCALAR_BYTES;
     }
     /* A small network may well be less than that share, but then its gradients are too. */
@@ -77,16 +79,26 @@ static struct sums add_up(struct labeller *labeller)
 
 static void check_inputs(struct labeller *labeller, const struct sums *sums)
 {
+    int64_t largest = sums->largest_lasting_input, weights = sums->weights;
+    bool is_flat_copy =
+        largest > sums->live / NOTICEABLE &&
+        smaller(llabs(largest - weights), llabs(largest / 2 - weights)) < weights / PADDING;
     bool is_doubtful = sums->lacks_weights ||
-                       (sums->loads_batches && sums->lasting_inputs > sums->live / BESIDE_BATCHES);
+                       (sums->loads_batches &&
+                        (is_flat_copy || sums->lasting_inputs > sums->live / TOO_MANY_INPUTS));
 
-    if (!is_doubtful && sums->lasting_inputs <= sums->live / ONLY_BATCH)
+    if (!is_doubtful && sums->lasting_inputs <= sums->live / MANY_INPUTS)
         return;
-    VEC_EACH (struct block, block, &labeller->trace->blocks)
-        if (block->category == CATEGORY_INPUTS && may_take_back(block) &&
-            (is_lasting_input(labeller, block) ||
-             (sums->lacks_weights && block->requested_bytes > sums->live / NOTICEABLE)))
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        bool is_input = block->category == CATEGORY_INPUTS;
+        /* A bucket that is made just before the backward pass looks like part of the loss. */
+        bool is_plain = is_input || (block->category == CATEGORY_ACTIVATIONS &&
+                                     labeller->passes->facts[block->stack].phase == PHASE_BETWEEN);
+        if (may_take_back(block) &&
+            ((is_input && is_lasting_input(labeller, block)) ||
+             (is_plain && sums->lacks_weights && block->requested_bytes > sums->live / NOTICEABLE)))
             rule_label(block, is_doubtful ? &rule_doubtful_input : &rule_resident_data);
+    }
 }
 
 static void check_gradients(struct labeller *labeller, const struct sums *sums)

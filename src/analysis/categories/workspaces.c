@@ -130,7 +130,8 @@ static void search_traced(struct labeller *labeller)
                                  ? THREAD_AUTOGRAD
                                  : THREAD_MAIN;
         bool in_pass = lifetime.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
-        struct block *partner = in_pass ? partner_of(&search, block) : NULL;
+        bool has_no_passes = !labeller->passes->list.count && !labeller->passes->has_stacks;
+        struct block *partner = in_pass || has_no_passes ? partner_of(&search, block) : NULL;
         if (lifetime.traits & TRAIT_WORKSPACE) {
             claim(&search.claimed, block, thread, 1);
         } else if (block->requested_bytes == USUAL_BYTES || partner) {
@@ -156,11 +157,14 @@ static void search_remaining(struct labeller *labeller)
     const struct passes *passes = labeller->passes;
     struct search search = search_start(labeller);
     int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2; /* main, autograd, a replica's */
-    bool has_usual = false, has_hopper = false, has_candidate = false;
+    bool has_usual = false, has_hopper = false;
+    int candidates = 0;
 
     VEC_EACH (struct block *, item, &labeller->unlabelled)
-        has_candidate |= may_be_workspace(&search, *item);
-    if (!has_candidate)
+        candidates += may_be_workspace(&search, *item);
+    /* Without passes no weights have been matched, and many such blocks are more likely those. */
+    if (!candidates ||
+        (!passes->list.count && (candidates > threads + 1 || !labeller->trace->events.count)))
         return;
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         if (block->category == CATEGORY_WORKSPACE && stays(&search, block)) {
@@ -169,9 +173,9 @@ static void search_remaining(struct labeller *labeller)
             has_hopper |= block->requested_bytes == HOPPER_BYTES;
         }
     }
-    for (size_t i = passes->list.count ? labeller->unlabelled.count : 0; i-- > 0;) {
+    for (size_t i = labeller->unlabelled.count; i-- > 0;) {
         struct block *block = labeller->unlabelled.items[i];
-        int most = is_lt_size(block) || !passes->has_backward ? 1 : threads;
+        int most = is_lt_size(block) || (passes->list.count && !passes->has_backward) ? 1 : threads;
         bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
         if (!may_be_workspace(&search, block) ||
             (has_usual && block->requested_bytes == HOPPER_BYTES) ||

@@ -115,6 +115,7 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
             return;
         scan->open.first = event;
         scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
+        scan->open.returns_gradients = facts->traits & TRAIT_GRAD_CALL;
         scan->root = is_root ? block : NULL;
         scan->first_layer = facts->is_lone_layer ? facts->caller : 0;
     }

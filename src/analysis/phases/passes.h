@@ -20,6 +20,7 @@ struct pass {
     int32_t next_forward;   /* the first event of the next one; else EVENT_NEVER */
     int32_t next_backward;  /* likewise */
     bool is_cut_short;      /* by an OOM, or by the dump */
+    bool returns_gradients; /* a backward pass of autograd.grad */
     bool is_differentiated; /* a forward pass whose blocks a backward pass frees */
 };
 

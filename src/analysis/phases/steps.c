@@ -37,6 +37,10 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
 
     for (size_t i = 0; i < passes->list.count; i++) {
         const struct pass *pass = &passes->list.items[i];
+        /* Older DeepSpeed steps once during set-up, to make the optimizer's state. */
+        if (!rounds->count && pass->phase == PHASE_OPTIMIZER && passes->has_backward &&
+            passes->trace->digest.history == HISTORY_WHOLE)
+            continue;
         if (!rounds->count || (VEC_LAST(rounds)->is_complete &&
                                (pass->phase == PHASE_FORWARD || closing == PHASE_OPTIMIZER)))
             VEC_PUSH(rounds, (struct round){.first_pass = i});

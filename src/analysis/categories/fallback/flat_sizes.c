@@ -70,14 +70,14 @@ static bool take_pair(struct solver *solver, int64_t bytes)
 }
 
 /* A step makes a 32-bit gradient for each master shard, which tells the shards from frozen weights.
- * Only flat gradients in 32 bits need none. */
+ * Only flat gradients in 32 bits need none, and a step that is skipped for an overflow. */
 static void take_flat_state(struct solver *solver)
 {
     const struct passes *passes = solver->labeller->passes;
     struct size_set in_steps = {0};
 
     VEC_EACH (const struct block, block, &passes->trace->blocks)
-        if (passes->facts[block->stack].traits & TRAIT_STEP)
+        if (passes->optimizer_name && (passes->facts[block->stack].traits & TRAIT_STEP))
             size_set_add(&in_steps, block->requested_bytes, 1);
     VEC_EACH (const struct size_count, size, &solver->left.sizes) {
         bool is_shard = passes->layout == LAYOUT_FLAT_BOTH || !in_steps.tensors
@@ -174,8 +174,9 @@ static void solve_flat_gradients(struct solver *solver)
 {
     int64_t top = largest(solver), repeated_bytes = 0;
 
-    if (count_of(solver, top) == 1 && (take_tensors(solver, top, 2, solver->copies) ||
-                                       take_tensors(solver, top, 1, solver->copies - 1)))
+    if (count_of(solver, top) == 1 && count_of(solver, top / 2) != 1 &&
+        (take_tensors(solver, top, 2, solver->copies) ||
+         take_tensors(solver, top, 1, solver->copies - 1)))
         return;
     /* Experts, and each part of an interleaved pipeline, have buffers of their own. */
     VEC_EACH (const struct size_count, size, &solver->left.sizes) {
