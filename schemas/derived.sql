@@ -25,6 +25,11 @@ CREATE TABLE derived_steps (
     peak_reserved INTEGER, end_requested INTEGER, end_allocated INTEGER, end_active INTEGER,
     end_reserved INTEGER
 );
+CREATE TABLE derived_leads (
+    id INTEGER PRIMARY KEY,
+    changes TEXT, peak_bytes INTEGER, saving_bytes INTEGER, limit_bytes INTEGER, fits INTEGER,
+    changes_training INTEGER
+);
 CREATE TABLE derived_caveats (id INTEGER PRIMARY KEY, kind INTEGER);
 
 -- Owned by a trace, and there for the views alone: commands label a history as they load it.

@@ -127,6 +127,7 @@ class Schemas(unittest.TestCase):
                 self.check("top", run["run"], "--by=category,line")
                 self.check("allocations", run["run"], "--at=peak")
                 self.check("whatif", run["run"], "--conf=")
+                self.check("plan", run["run"], "--with=checkpoint,precision=bf16")
         self.check("table", "--per-rank")
         self.check("trend")
         self.check("check", "resnet50", "--max=1TiB", "--fail-on=leak")
@@ -134,6 +135,7 @@ class Schemas(unittest.TestCase):
         self.check("table", "--columns=parameters", f"--against={FIXTURES}/lomo-table1.csv")
         self.check("allocations", "resnet50-late-start")
         self.check("whatif", "resnet50-oom")
+        self.check("plan", "gpt2", "--limit=4GiB")
         self.check("fit", "unet3d-batch2", "unet3d-batch4", "--sizes=2,4", "--predict=8,64",
                    "--limit=11GiB")
         self.check("report", "resnet50-oom", "ddp-two-ranks")

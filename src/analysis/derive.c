@@ -2,7 +2,9 @@
 
 #include "analysis/categories/categories.h"
 #include "analysis/findings/findings.h"
+#include "analysis/findings/verdict.h"
 #include "analysis/modules/modules.h"
+#include "analysis/predict/plan/leads.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 
@@ -98,6 +100,21 @@ static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
         *peak = (struct counters){NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
 }
 
+/* A cap that only an OOM shows is taken at its lowest, as that the job is known to have had. */
+static void find_leads(struct trace *trace)
+{
+    struct digest *digest = &trace->digest;
+
+    if (!digest->ooms.count || !VEC_LAST(&digest->ooms)->fatal) {
+        leads_to_savings(trace, &digest->arena, &digest->leads);
+    } else if (digest->steps.count) {
+        struct limits limits = verdict_limits_shown(digest);
+        if (known(limits.cap_bytes) || !known(limits.device_bytes))
+            limits.cap_bytes = digest->peak.reserved;
+        leads_to_fit(trace, limits, &digest->arena, &digest->leads);
+    }
+}
+
 void derive_trace(struct trace *trace, const struct user_rules *rules)
 {
     struct moment *moments = trace->digest.moments;
@@ -119,6 +136,7 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
             moments[i] = known(events[i]) ? moment_at_event(trace, events[i]) : moment_missing();
     }
     diagnose_trace(trace, rules);
+    find_leads(trace);
 }
 
 void derive_history(struct trace *trace, const struct user_rules *rules)

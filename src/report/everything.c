@@ -112,6 +112,8 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     request->per_rank = false;
     if (shown && shown->trace)
         add_blocks(assembly);
+    if (shown && shown->trace && shown->trace->digest.steps.count)
+        try_part(assembly, "plan", "Ways to use less", report_plan);
     struct result *sources = result_add_part(assembly->result, "summary", "Sources", assembly->run);
     for (size_t i = 0; i < COUNT_OF(source_tables); i++)
         result_move_table(summary, sources, source_tables[i]);

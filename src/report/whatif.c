@@ -1,7 +1,9 @@
 /* `whatif`: the recorded requests under other allocator settings and limits. */
+#include "analysis/predict/plan/leads.h"
 #include "analysis/predict/remedy.h"
 #include "analysis/replay/moment.h"
 #include "report/memory_limit.h"
+#include "report/plan/plan.h"
 
 static const struct column columns[] = {
     {"conf", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -136,6 +138,17 @@ static void describe(struct whatif *whatif, const struct scenario *scenario, con
                             saving_bytes > 0 ? "less" : "more", baseline);
 }
 
+static void lead_to_plan(struct whatif *whatif)
+{
+    lead_list leads = {0};
+
+    leads_to_fit(whatif->trace, whatif->limit.limits, &whatif->arena, &leads);
+    if (leads.count)
+        result_add_note(whatif->result, "%s", leads_words(&leads, whatif->result))->hint =
+            "`plan` says how.";
+    VEC_RELEASE(&leads);
+}
+
 static void describe_ranking(struct whatif *whatif)
 {
     const struct scenario *best = whatif->scenarios.items, *leanest = best;
@@ -223,6 +236,8 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
     } else {
         remedy_rank(&whatif->scenarios);
         describe_ranking(whatif);
+        if (!whatif->scenarios.items[0].result.survived)
+            lead_to_plan(whatif);
     }
     add_table(whatif);
     return 0;

@@ -27,6 +27,12 @@ static const struct row_type steps = ROW_TYPE(
 static const struct row_type caveats = ROW_TYPE("derived_caveats", INTEGER(kind));
 #undef ROW
 
+#define ROW struct lead
+static const struct row_type leads =
+    ROW_TYPE("derived_leads", TEXT(changes), INTEGER(peak_bytes), INTEGER(saving_bytes),
+             INTEGER(limit_bytes), INTEGER(fits), INTEGER(changes_training));
+#undef ROW
+
 static void load_figures(struct rows *rows, struct digest *digest)
 {
     size_t digest_count, moment_count;
@@ -57,6 +63,9 @@ void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest)
         rows_remove(rows, &moments);
     }
     ROWS_APPLY(rows, verb, &steps, &digest->steps);
+    ROWS_APPLY(rows, verb, &leads, &digest->leads);
+    VEC_EACH (const struct lead, lead, &digest->leads)
+        rows_require(rows, verb != ROWS_LOAD || lead->changes);
     ROWS_APPLY(rows, verb, &caveats, &digest->caveats);
     VEC_EACH (const struct caveat, caveat, &digest->caveats)
         rows_require(rows, verb != ROWS_LOAD || (caveat->kind > CAVEAT_UNUSED_USER_RULE &&

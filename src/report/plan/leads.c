@@ -1,4 +1,4 @@
-/* The leads to `plan`, as `summary`, an OOM's advice and `whatif` word them. */
+/* The leads to `plan`, as `summary` and `whatif` word them. */
 #include "report/plan/plan.h"
 
 static const struct column columns[] = {
@@ -28,7 +28,7 @@ const char *leads_words(const lead_list *leads, struct result *result)
         text_printf(&text, "It %s fit in %s with ", known(first->fits) ? "should" : "may",
                     SIZE_TEXT(first->limit_bytes));
     VEC_EACH (const struct lead, lead, leads) {
-        text_puts(&text, lead == first ? "" : lead == VEC_LAST(leads) ? " or " : ", ");
+        text_puts(&text, lead == first ? "" : lead == VEC_LAST(leads) ? " or " : "; ");
         if (known(lead->saving_bytes))
             text_printf(&text, "%s (saves %s)", lead->changes, SIZE_TEXT(lead->saving_bytes));
         else
@@ -40,14 +40,16 @@ const char *leads_words(const lead_list *leads, struct result *result)
     return result_take(result, &text);
 }
 
-void leads_add_table(const lead_list *leads, bool is_told, struct result *result)
+void leads_add_table(const struct allocator *allocator, struct result *result)
 {
+    const lead_list *leads =
+        allocator && allocator->trace ? &allocator->trace->digest.leads : &(lead_list){0};
     struct table *table = result_add_table(result, "leads", "Leads", columns, COUNT_OF(columns));
 
     table->layout = LAYOUT_NONE;
     VEC_EACH (const struct lead, lead, leads)
         table_put(table, lead->changes, lead->peak_bytes, lead->saving_bytes, lead->limit_bytes,
                   lead->fits, lead->changes_training, "estimated");
-    if (is_told && leads->count)
+    if (leads->count && !known(leads->items[0].limit_bytes))
         result_add_note(result, "%s", leads_words(leads, result))->hint = "`plan` says how.";
 }

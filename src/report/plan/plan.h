@@ -21,7 +21,8 @@ void assumptions_note(const struct planner *planner, const estimate_list *estima
 
 /* A sentence that names the leads with their figures, and no command; NULL if there are none. */
 const char *leads_words(const lead_list *leads, struct result *result);
-/* Adds the `leads` table, which is for scripts. If `is_told`, people get the sentence as a note. */
-void leads_add_table(const lead_list *leads, bool is_told, struct result *result);
+/* Adds the `leads` table, which is for scripts, and for people a note. The leads of a job that died
+ * are in its OOM's advice instead. `allocator` may be NULL. */
+void leads_add_table(const struct allocator *allocator, struct result *result);
 
 #endif

@@ -2,6 +2,7 @@
 #include "report/summary/summary.h"
 #include "base/text.h"
 #include "report/findings/findings.h"
+#include "report/plan/plan.h"
 
 int summary_choose_focuses(const struct request *request, bool each_gpu, focus_list *out,
                            struct error *err)
@@ -138,6 +139,7 @@ int report_summary(const struct request *request, struct result *result, struct 
     summary_add_processes(alignment, result);
     summary_add_gpus(alignment, &first.ledger, result);
     summary_add_alignment(alignment, &first.ledger, result);
+    leads_add_table(focuses.count ? focuses.items[0].allocator : NULL, result);
     add_sources(subject, result);
     rc = 0;
 done:
