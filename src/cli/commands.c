@@ -4,7 +4,7 @@
 
 #define WRITING "format output table units db "
 #define READING "smi-columns skip-damaged jobs utc-offset clock-shift gpu-map pid-map "
-#define ON_RUNS "rank device " WRITING READING
+#define ON_RUNS "rank device caption label no-notes " WRITING READING
 
 static int record_command(struct invocation *invocation, struct error *err)
 {
@@ -55,7 +55,7 @@ const struct command commands[] = {
                     "table --format=xlsx\n"
                     "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
         .most_operands = ANY_NUMBER,
-        .options = "columns against per-rank at rules " ON_RUNS,
+        .options = "columns against row-names per-rank at rules " ON_RUNS,
         .build = report_table,
     },
     {
@@ -185,7 +185,7 @@ const struct command commands[] = {
         .examples = "report run/ -o report.html\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = "points rows at rules " ON_RUNS,
+        .options = "points rows row-names at rules " ON_RUNS,
         .build = report_everything,
         .default_format = "html",
     },

@@ -153,6 +153,27 @@ static size_t count_runs(const struct options *options)
     return options->operands.count;
 }
 
+/* Only for this command: the store keeps its names. */
+static int rename_runs(struct opening *opening, char *const *names)
+{
+    struct text runs = {0};
+    size_t count = 0;
+    int rc = 0;
+
+    while (names[count])
+        count++;
+    VEC_EACH_POINTER (struct subject, subject, &opening->subjects) {
+        text_printf(&runs, "%s%s", runs.length ? ", " : "", subject->run.name);
+        if (*names)
+            subject->run.name = *names++;
+    }
+    if (count != opening->subjects.count)
+        rc = error_misuse(opening->err, "--row-names has %zu; give one for each of %s", count,
+                          runs.bytes);
+    text_release(&runs);
+    return rc;
+}
+
 static int build(struct opening *opening)
 {
     const struct command *command = opening->invocation->command;
@@ -180,6 +201,8 @@ int answer_from_runs(struct invocation *invocation, struct error *err)
     int rc = options->operands.count
                  ? add_named_runs(&opening, options->operands.items, options->operands.count)
                  : add_stored_runs(&opening);
+    if (rc == 0 && options->row_names)
+        rc = rename_runs(&opening, options->row_names);
     if (rc == 0)
         rc = build(&opening);
     VEC_EACH (struct subject *, subject, &opening.subjects) {

@@ -30,6 +30,12 @@ const struct option option_table[] = {
     {"table", "NAME", parse_text, FIELD(table), "write only this table of the result"},
     {"units", "UNIT", parse_unit, FIELD(unit),
      "B|KiB|MiB|GiB|TiB|kB|MB|GB|TB; JSON and CSV are always in bytes"},
+    {"caption", "TEXT", parse_text, FIELD(caption), "the title of the first table"},
+    {"label", "KEY", parse_label, FIELD(label), "its \\label in LaTeX, such as tab:memory"},
+    {"no-notes", NULL, parse_flag, FIELD(no_notes),
+     "leave out the notes; in LaTeX, all but the tables"},
+    {"row-names", "NAME,...", parse_row_names, FIELD(row_names),
+     "what to call the runs, in their order"},
 
     {"db", "FILE", parse_text, FIELD(db), "the store (default: $GPUMEM_DB, else gpumem.db)"},
     {"name", "NAME", parse_run_name, FIELD(name), "make one run of all the paths, with this name"},

@@ -17,6 +17,9 @@ struct options {
     struct record_options record;
     const char *name, *db, *format, *output, *table;
     const struct unit *unit;
+    const char *caption, *label;
+    bool no_notes;
+    char **row_names; /* followed by a NULL */
     bool help;
     VEC(const char *) operands; /* followed by a NULL */
 
@@ -67,6 +70,8 @@ void options_release(struct options *options);
 /* values.c, each with the type of its field. */
 option_parser parse_flag;                   /* bool */
 option_parser parse_text, parse_run_name;   /* const char * */
+option_parser parse_label;                  /* const char * */
+option_parser parse_row_names;              /* char ** */
 option_parser parse_choice;                 /* const char *, one of `value`'s a|b|c */
 option_parser parse_count, parse_size;      /* int64_t */
 option_parser parse_interval, parse_signal; /* int64_t */

@@ -131,8 +131,11 @@ static int output_choose(struct invocation *invocation, struct output *out, stru
                                  invocation->command->name, out->format->ending);
     if (out->path && refuse_precious(options, out->path, err) < 0)
         return -1;
-    out->options = (struct render_options){
-        .unit = options->unit, .only_table = options->table, .rules = options->request.rules};
+    out->options = (struct render_options){.unit = options->unit,
+                                           .only_table = options->table,
+                                           .rules = options->request.rules,
+                                           .label = options->label,
+                                           .no_notes = options->no_notes};
     return 0;
 }
 
@@ -156,6 +159,9 @@ static int output_write(struct output *output, struct invocation *invocation, st
         return error_misuse(err, "there is no table '%s'; choose from%s",
                             output->options.only_table,
                             list_tables(result, "", &invocation->options.arena) + 1);
+    struct table *first = render_main_table(result, &output->options);
+    if (first && invocation->options.caption)
+        first->title = invocation->options.caption;
     if (!output->path) {
         if (output->format->write(result, &output->options, stdout, err) < 0)
             return -1;

@@ -1,5 +1,6 @@
 /* The parsers that the rows of option_table name. An option that is repeated is parsed each time:
  * the last value wins, unless its parser collects them. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
@@ -246,6 +247,28 @@ int parse_moment(const struct typing *typing)
 
     request->selection.at_given = request->second_selection.at_given = true;
     return parse_sides(typing, parse_one_moment);
+}
+
+/* It goes into the LaTeX as it is. */
+int parse_label(const struct typing *typing)
+{
+    for (const char *next = typing->text; *next; next++)
+        if (!isalnum((unsigned char)*next) && !strchr(":._-/+", *next))
+            return refuse(typing, "letters, digits and any of :._-/+");
+    return parse_text(typing);
+}
+
+/* Names that have commas are set apart by semicolons. */
+int parse_row_names(const struct typing *typing)
+{
+    char **names = items_of(typing, strchr(typing->text, ';') ? ";" : ",");
+
+    for (char **name = names; *name; name++)
+        for (char **earlier = names; earlier < name; earlier++)
+            if (same_string(*earlier, *name))
+                return refuse(typing, "a different name for each run");
+    *(char ***)typing->field = names;
+    return 0;
 }
 
 int parse_sizes(const struct typing *typing)

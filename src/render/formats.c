@@ -15,8 +15,7 @@ bool render_admits(const struct render_options *options, const struct table *tab
     return !options->only_table || strcmp(options->only_table, table->name) == 0;
 }
 
-const struct table *render_main_table(const struct result *result,
-                                      const struct render_options *options)
+struct table *render_main_table(const struct result *result, const struct render_options *options)
 {
     if (options->only_table)
         return result_table(result, options->only_table);

@@ -45,7 +45,6 @@ extern const struct format formats[];
 /* False if --table names another. */
 bool render_admits(const struct render_options *options, const struct table *table);
 /* For formats that hold one table: that of --table, else the first; NULL if there is none. */
-const struct table *render_main_table(const struct result *result,
-                                      const struct render_options *options);
+struct table *render_main_table(const struct result *result, const struct render_options *options);
 
 #endif

@@ -34,10 +34,12 @@ function lastAtMost(values, x) {
   return low;
 }
 
-/* That of --units, if the page was made with it. */
+/* That of --units, if the page was made with it and the size would not read 0.00. */
 function unitFor(bytes) {
   const asked = document.querySelector("main").dataset;
-  if (asked.unit) return {name: asked.unit, bytes: Number(asked.unitBytes)};
+  if (asked.unit && !(bytes && 100 * bytes < asked.unitBytes)) {
+    return {name: asked.unit, bytes: Number(asked.unitBytes)};
+  }
   const names = ["B", "KiB", "MiB", "GiB", "TiB"];
   let power = 0;
   while (power < names.length - 1 && bytes >= 1024 ** (power + 1)) power++;
@@ -47,7 +49,8 @@ function unitFor(bytes) {
 function sizeText(bytes) {
   if (bytes === null) return "-";
   const unit = unitFor(bytes), number = bytes / unit.bytes;
-  return `${number.toFixed(unit.bytes === 1 ? 0 : number >= 100 ? 1 : 2)} ${unit.name}`;
+  const decimals = unit.bytes === 1 || !bytes ? 0 : number >= 100 ? 1 : number >= 0.1 ? 2 : 3;
+  return `${number.toFixed(decimals)} ${unit.name}`;
 }
 
 function shareText(bytes, total) {
