@@ -424,6 +424,28 @@ static void flat_weights_come_before_gradients_of_their_size(void **state)
     assert_category(gradients, CATEGORY_GRADIENTS);
 }
 
+static void only_the_first_of_accumulated_passes_makes_gradients(void **state)
+{
+    make(1000, SETUP);
+    size_t first = differentiate(MEGATRON_FORWARD);
+    make(5000, MEGATRON_FORWARD);
+    size_t root = begin_backward(), added = make(1000, AUTOGRAD);
+    drop(added, AUTOGRAD);
+    drop(first, AUTOGRAD);
+    end_backward(root);
+    make(5000, MEGATRON_FORWARD);
+    root = begin_backward();
+    size_t passing = make(1000, AUTOGRAD);
+
+    (void)state;
+    drop(passing, AUTOGRAD);
+    end_backward(root);
+    attribute();
+    assert_rule(first, "outlives_backward");
+    assert_category(added, CATEGORY_TEMPORARIES);
+    assert_rule(passing, "passing_gradient");
+}
+
 /* Of 31 MiB of weights, in 32 bits. Some have the size of other weights in 16. */
 static void make_older_state(int copies)
 {
@@ -587,6 +609,18 @@ static void inputs_come_and_go(void **state)
     assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_DOUBTFUL_INPUTS);
 }
 
+static void training_without_parameters_shows_none(void **state)
+{
+    make(8, SETUP);
+    size_t flat = make(9000, MAIN(11));
+
+    (void)state;
+    differentiate(FORWARD);
+    attribute();
+    assert_rule(flat, "doubtful_input");
+    assert_false(known(trace->digest.category_peak_bytes[CATEGORY_PARAMETERS]));
+}
+
 static void the_only_batch_may_stay_but_is_not_certain(void **state)
 {
     make(1000, SETUP);
@@ -705,6 +739,7 @@ int main(void)
         trace_test(the_first_user_rule_to_match_any_frame_wins),
         trace_test(megatron_without_its_optimizer_has_flat_gradients_only),
         trace_test(flat_weights_come_before_gradients_of_their_size),
+        trace_test(only_the_first_of_accumulated_passes_makes_gradients),
         trace_test(older_weights_are_told_from_their_state),
         trace_test(the_masters_of_a_single_rank_are_not_the_weights),
         trace_test(older_flat_gradients_may_have_16_bits),
@@ -716,6 +751,7 @@ int main(void)
         trace_test(a_jobs_own_cache_is_kept_by_each_layer),
         trace_test(layers_that_a_script_calls_make_one_pass),
         trace_test(inputs_come_and_go),
+        trace_test(training_without_parameters_shows_none),
         trace_test(the_only_batch_may_stay_but_is_not_certain),
         trace_test(gradients_are_at_most_twice_the_weights),
         trace_test(the_manual_explains_every_rule),

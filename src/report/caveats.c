@@ -49,8 +49,8 @@ static const struct {
              "of their sizes: to be sure, " RECORD_WITH_STACKS "."},
     [CAVEAT_DOUBTFUL_INPUTS] =
         {-1,
-         "Large blocks are unknown, as they are made outside the model like inputs, but stay, or "
-         "stand in a training job that shows no parameters. They may be a framework's flat "
+         "Large blocks that are made outside the model are unknown: they stay too long to be "
+         "inputs, or the job trains and shows no parameters. They may be a framework's flat "
          "buffers, a cache or a data set.",
          NAME_THEM},
     [CAVEAT_RESIDENT_DATA] = {CATEGORY_INPUTS,
@@ -64,8 +64,8 @@ static const struct {
          NAME_THEM},
     [CAVEAT_MADE_AROUND_LAYERS] =
         {-1,
-         "Blocks are unknown that the same code makes in the forward pass and in autograd's hooks. "
-         "They may be weights that a framework gathers or loads for each layer.",
+         "Some blocks are unknown, as the same code makes them in both the forward and the "
+         "backward pass. They may be weights that a framework gathers or loads for each layer.",
          NAME_THEM},
 };
 
@@ -82,6 +82,16 @@ const char *caveat_text(const struct caveat *caveat, struct result *result)
 const char *caveat_hint(const struct caveat *caveat)
 {
     return wordings[caveat->kind].hint;
+}
+
+void caveats_explain_unknown(const struct digest *digest, struct result *result)
+{
+    VEC_EACH (const struct caveat, caveat, &digest->caveats)
+        if (caveat->kind == CAVEAT_DOUBTFUL_INPUTS || caveat->kind == CAVEAT_DOUBTFUL_GRADIENTS ||
+            caveat->kind == CAVEAT_MADE_AROUND_LAYERS) {
+            result_add_note(result, "%s", wordings[caveat->kind].text)->hint = caveat_hint(caveat);
+            return;
+        }
 }
 
 int caveat_category(const struct caveat *caveat)

@@ -10,6 +10,8 @@
 const char *caveat_text(const struct caveat *caveat, struct result *result);
 /* What a reader at a terminal can do about it; may be NULL. */
 const char *caveat_hint(const struct caveat *caveat);
+/* For a short answer: one note on why labels were taken back, if any were. */
+void caveats_explain_unknown(const struct digest *digest, struct result *result);
 /* The category that it is about; -1 for all. */
 int caveat_category(const struct caveat *caveat);
 

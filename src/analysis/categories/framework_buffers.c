@@ -144,26 +144,44 @@ static int compare_deaths(const void *left, const void *right)
                    (*(struct block *const *)right)->free_event);
 }
 
+struct gradient_search {
+    struct labeller *labeller;
+    const struct pass *pass;
+    block_list made; /* in that pass, at a weight's size */
+    block_list held; /* such blocks that outlive their pass: later passes only add to them */
+};
+
 /* A stack that makes many more blocks of a size in one pass than there are such weights makes the
  * gradients of activations too, and which is which cannot be told. */
-static void label_gradients(struct labeller *labeller, block_list *of_pass)
+static void label_gradients(struct gradient_search *search)
 {
     enum { TIED_PARTS = 2 }; /* a tied weight's gradient is the sum of two that die before it */
-    struct map counts = {0}, taken = {0};
-    size_t count = 0;
+    block_list *made = &search->made;
+    struct map counts = {0}, taken = {0}; /* by origin, and by size */
+    size_t count = 0, held = 0;
 
-    for (size_t i = 0; i < of_pass->count; i++) {
-        ++*map_at(&counts, origin_of(of_pass->items[i]), 0);
-        if (i + 1 == of_pass->count || !is_operand(of_pass->items[i], of_pass->items[i + 1]))
-            of_pass->items[count++] = of_pass->items[i];
+    VEC_EACH (struct block *, item, &search->held)
+        if ((*item)->free_event > search->pass->first) {
+            ++*map_at(&taken, (uint64_t)(*item)->requested_bytes, 0);
+            search->held.items[held++] = *item;
+        }
+    search->held.count = held;
+    for (size_t i = 0; i < made->count; i++) {
+        ++*map_at(&counts, origin_of(made->items[i]), 0);
+        if (i + 1 == made->count || !is_operand(made->items[i], made->items[i + 1]))
+            made->items[count++] = made->items[i];
     }
-    of_pass->count = count;
-    VEC_SORT(of_pass, compare_deaths);
-    while (of_pass->count) {
-        struct block *block = of_pass->items[--of_pass->count];
-        int64_t weights = weights_of_size(labeller, block->requested_bytes);
-        if (*map_find(&counts, origin_of(block)) <= weights + TIED_PARTS &&
-            ++*map_at(&taken, origin_of(block), 0) <= weights)
+    made->count = count;
+    VEC_SORT(made, compare_deaths);
+    while (made->count) {
+        struct block *block = made->items[--made->count];
+        int64_t weights = weights_of_size(search->labeller, block->requested_bytes);
+        if (*map_find(&counts, origin_of(block)) > weights + TIED_PARTS ||
+            ++*map_at(&taken, (uint64_t)block->requested_bytes, 0) > weights)
+            continue;
+        if (block->free_event > search->pass->last)
+            VEC_PUSH(&search->held, block);
+        else
             rule_label(block, &rule_passing_gradient);
     }
     map_release(&counts);
@@ -174,10 +192,9 @@ static void label_gradients(struct labeller *labeller, block_list *of_pass)
  * only before they are flattened. */
 static void search_gradients(struct labeller *labeller)
 {
-    const struct pass *pass = NULL;
-    block_list of_pass = {0};
+    struct gradient_search search = {.labeller = labeller};
 
-    if (labeller->passes->layout < LAYOUT_FLAT_GRADIENTS ||
+    if (labeller->passes->keeps < KEEPS_FLAT_GRADIENTS ||
         labeller->trace->digest.history != HISTORY_WHOLE)
         return;
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
@@ -187,11 +204,12 @@ static void search_gradients(struct labeller *labeller)
         if (lifetime.born != PHASE_BACKWARD || !lifetime.pass ||
             (lifetime.traits & (TRAIT_HOOK | TRAIT_GATHERS_WEIGHTS)))
             continue;
-        if (lifetime.pass != pass)
-            label_gradients(labeller, &of_pass);
-        pass = lifetime.pass;
-        VEC_PUSH(&of_pass, *item);
+        if (lifetime.pass != search.pass)
+            label_gradients(&search);
+        search.pass = lifetime.pass;
+        VEC_PUSH(&search.made, *item);
     }
-    label_gradients(labeller, &of_pass);
-    VEC_RELEASE(&of_pass);
+    label_gradients(&search);
+    VEC_RELEASE(&search.made);
+    VEC_RELEASE(&search.held);
 }

@@ -27,6 +27,8 @@ const struct rule rule_doubtful_input = {"made outside the model, and too large 
 const struct rule rule_resident_data = {"made once and large, as a data set or a fixed batch is",
                                         CATEGORY_INPUTS, .is_weak = true,
                                         .caveat = CAVEAT_RESIDENT_DATA};
+const struct rule rule_doubtful_parameter = {
+    "made like a weight, in a job that keeps its weights elsewhere", .category = CATEGORY_UNKNOWN};
 const struct rule rule_doubtful_gradient = {
     "outlives backward, but exceeds what the parameters can have", CATEGORY_UNKNOWN,
     .caveat = CAVEAT_DOUBTFUL_GRADIENTS};
@@ -71,8 +73,10 @@ static struct sums add_up(struct labeller *labeller)
         } else if (block->category == CATEGORY_INPUTS)
             sums.loads_batches |= block->requested_bytes > SCALAR_BYTES;
     }
-    /* A small network may well be less than that share, but then its gradients are too. */
-    sums.lacks_weights = last && sums.weights < sums.live / NOTICEABLE &&
+    /* A small network may well be less than that share, but then its gradients are too. Weights
+     * that are gathered may be elsewhere between their uses. */
+    sums.lacks_weights = last && !(labeller->passes->traits & TRAIT_GATHERS_WEIGHTS) &&
+                         sums.weights < sums.live / NOTICEABLE &&
                          (!sums.gradients || sums.gradients > 2 * sums.weights);
     return sums;
 }
@@ -147,12 +151,23 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
     free(seen);
 }
 
+/* Beside flat buffers, the few parameters that were found would pass for all of them. */
+static void check_weights(struct labeller *labeller, const struct sums *sums)
+{
+    if (!sums->lacks_weights || sums->lasting_inputs <= sums->live / NOTICEABLE)
+        return;
+    VEC_EACH (struct block, block, &labeller->trace->blocks)
+        if (block->category == CATEGORY_PARAMETERS && may_take_back(block))
+            rule_label(block, &rule_doubtful_parameter);
+}
+
 static void search(struct labeller *labeller)
 {
     counterparts_lend_categories(labeller);
     struct sums sums = add_up(labeller);
 
     check_inputs(labeller, &sums);
+    check_weights(labeller, &sums);
     check_gradients(labeller, &sums);
     if (labeller->passes->has_backward && !(labeller->passes->traits & TRAIT_GATHERS_WEIGHTS))
         check_activations(labeller, &sums);

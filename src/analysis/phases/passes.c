@@ -333,8 +333,8 @@ void passes_find(struct passes *passes, const struct trace *trace)
     *passes = (struct passes){.trace = trace, .facts = frames_classify(&trace->snapshot->stacks)};
     for (size_t i = 0; i < stacks_count(&trace->snapshot->stacks); i++) {
         passes->traits |= passes->facts[i].traits;
-        if (passes->facts[i].layout > passes->layout)
-            passes->layout = passes->facts[i].layout;
+        if (passes->facts[i].keeps > passes->keeps)
+            passes->keeps = passes->facts[i].keeps;
     }
     find_kind_of_stacks(passes);
     if (passes->has_stacks)

@@ -30,7 +30,7 @@ struct passes {
     const struct trace *trace;
     struct stack_facts *facts; /* by stack */
     uint32_t traits;           /* of all the process's stacks together */
-    enum layout layout;        /* likewise */
+    enum keeping keeps;        /* likewise */
     bool has_stacks;           /* allocations have stacks, and those are PyTorch's */
     bool has_free_stacks;      /* frees have their own */
     bool has_backward;

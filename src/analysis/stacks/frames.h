@@ -45,14 +45,14 @@ enum trait {
 
 /* How a framework keeps what lasts. It tells blocks apart whose stacks the recording lacks. Where a
  * process shows several, the last of this list counts. */
-enum layout {
-    LAYOUT_TENSORS,        /* a block for each weight, gradient and moment */
-    LAYOUT_BUCKETS,        /* the same, and buckets that hold each gradient once more */
-    LAYOUT_PAGED_CACHE,    /* a block for each weight, and equal ones for the layers' caches */
-    LAYOUT_FLAT_GRADIENTS, /* the weights too, or not; state for each tensor */
-    LAYOUT_FLAT_WEIGHTS,   /* for each parameter group, with flat shards of state */
-    LAYOUT_FLAT_BOTH,      /* the same, and flat gradients */
-    LAYOUT_FLAT_SHARDS,    /* of weights, gradients and state, and a bucket */
+enum keeping {
+    KEEPS_TENSORS,        /* a block for each weight, gradient and moment */
+    KEEPS_BUCKETS,        /* the same, and buckets that hold each gradient once more */
+    KEEPS_PAGED_CACHE,    /* a block for each weight, and equal ones for the layers' caches */
+    KEEPS_FLAT_GRADIENTS, /* the weights too, or not; state for each tensor */
+    KEEPS_FLAT_WEIGHTS,   /* for each parameter group, with flat shards of state */
+    KEEPS_FLAT_BOTH,      /* the same, and flat gradients */
+    KEEPS_FLAT_SHARDS,    /* of weights, gradients and state, and a bucket */
 };
 
 enum thread {
@@ -66,7 +66,7 @@ struct stack_facts {
     uint32_t caller;  /* of a forward pass: a hash of what called the model; 0 matches any */
     enum phase phase; /* PHASE_BETWEEN for plain code */
     enum thread thread;
-    enum layout layout;
+    enum keeping keeps;
     uint32_t innermost;                /* its innermost Python frame, if it has TRAIT_PYTHON */
     bool is_lone_layer;                /* a forward pass of one layer, which a script calls */
     const struct known_frame *buffers; /* see known_frames.h; else NULL */

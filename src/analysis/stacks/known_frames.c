@@ -73,7 +73,7 @@ static const struct known_frame python_frames[] = {
     {"torch/distributed/", "alloc_storage", .traits = TRAIT_GATHERS_WEIGHTS},
     {"torch/distributed/", "init_all_gather_outputs", .traits = TRAIT_GATHERS_WEIGHTS},
     {"torch/distributed/", "_alloc_padded_unsharded_flat_param", .traits = TRAIT_GATHERS_WEIGHTS},
-    {"torch/nn/parallel/distributed.py", NULL, TRAIT_DDP, .layout = LAYOUT_BUCKETS},
+    {"torch/nn/parallel/distributed.py", NULL, TRAIT_DDP, .keeps = KEEPS_BUCKETS},
     {"torch/nn/parallel/distributed.py", "_ddp_init_helper", .traits = TRAIT_BUCKETS},
     {"torch/nn/parallel/distributed.py", "_pre_forward", .traits = TRAIT_BUCKETS},
     {"torch/distributed/", "foreach_all_gather", .traits = TRAIT_COLLECTIVE},
@@ -88,14 +88,14 @@ static const struct known_frame python_frames[] = {
      * keep the flat buffers. */
     {DEEPSPEED "engine.py", "_configure_optimizer", .traits = TRAIT_OPTIMIZER},
     {DEEPSPEED "engine.py", "_take_model_step", .traits = TRAIT_OPTIMIZER | TRAIT_STEP},
-    {DEEPSPEED "fp16/fused_optimizer.py", NULL, .layout = LAYOUT_FLAT_WEIGHTS},
+    {DEEPSPEED "fp16/fused_optimizer.py", NULL, .keeps = KEEPS_FLAT_WEIGHTS},
     {DEEPSPEED "fp16/fused_optimizer.py", "__init__", BUFFER(PARAMETERS, KEPT_FIRST)},
-    {BF16, NULL, .layout = LAYOUT_FLAT_BOTH},
+    {BF16, NULL, .keeps = KEEPS_FLAT_BOTH},
     {BF16, "_setup_for_real_optimizer", BUFFER(PARAMETERS, KEPT_FIRST)},
     {BF16, "_setup_for_real_optimizer", BUFFER(GRADIENTS, KEPT_LAST)},
 
     /* ZeRO 1 and 2: flat weights, then a master shard or, with offloading, a transfer buffer. */
-    {ZERO_2, NULL, .layout = LAYOUT_FLAT_WEIGHTS},
+    {ZERO_2, NULL, .keeps = KEEPS_FLAT_WEIGHTS},
     {ZERO_2, "__init__", BUFFER(OPTIMIZER_STATE, KEPT_AS_SHARD)},
     {ZERO_2, "__init__", BUFFER(COMMUNICATION, KEPT_LAST)},
     {ZERO_2, "__init__", BUFFER(PARAMETERS, KEPT)},
@@ -110,7 +110,7 @@ static const struct known_frame python_frames[] = {
 
     /* ZeRO 3: shards of the weights, then a bucket and the gradients' shards. Offloading may take
      * either kind of shard away. */
-    {ZERO_3, NULL, .layout = LAYOUT_FLAT_SHARDS},
+    {ZERO_3, NULL, .keeps = KEEPS_FLAT_SHARDS},
     {ZERO_3, "_create_fp16_partitions_with_defragmentation", BUFFER(PARAMETERS, KEPT)},
     {ZERO_3, "_create_fp32_partitions", BUFFER(OPTIMIZER_STATE, KEPT)},
     {ZERO_3, "initialize_optimizer_states", BUFFER(OPTIMIZER_STATE, KEPT)},
@@ -128,7 +128,7 @@ static const struct known_frame python_frames[] = {
      BUFFER(COMMUNICATION, MADE_DIRECTLY)},
 
     /* Megatron-Core. The weights are flat only under its distributed optimizer. */
-    {MEGATRON, NULL, .layout = LAYOUT_FLAT_GRADIENTS},
+    {MEGATRON, NULL, .keeps = KEEPS_FLAT_GRADIENTS},
     {MEGATRON "models/", "__init__", .traits = TRAIT_BUILDS_MODEL},
     {MEGATRON "transformer/", "__init__", .traits = TRAIT_BUILDS_MODEL},
     {MEGATRON "tensor_parallel/layers.py", "__init__", .traits = TRAIT_BUILDS_MODEL},
@@ -145,8 +145,8 @@ static const struct known_frame python_frames[] = {
     {"transformer_engine/", "get_workspace", .traits = TRAIT_WORKSPACE},
 
     /* vLLM. */
-    {"vllm/model_executor/", NULL, .layout = LAYOUT_PAGED_CACHE},
-    {"vllm/v1/worker/", NULL, .layout = LAYOUT_PAGED_CACHE},
+    {"vllm/model_executor/", NULL, .keeps = KEEPS_PAGED_CACHE},
+    {"vllm/v1/worker/", NULL, .keeps = KEEPS_PAGED_CACHE},
     {"vllm/model_executor/model_loader/", NULL, .traits = TRAIT_BUILDS_MODEL},
     {"vllm/model_executor/layers/", "create_weights", .traits = TRAIT_BUILDS_MODEL},
     {"vllm/", "_allocate_kv_cache", .traits = TRAIT_KV_CACHE},
@@ -192,7 +192,7 @@ struct frame_facts known_frames_match(const struct frame *frame, struct text *sc
             !is_in(file, row->file))
             continue;
         facts.traits |= row->traits;
-        facts.layout = row->layout ? row->layout : facts.layout;
+        facts.keeps = row->keeps ? row->keeps : facts.keeps;
         if (row->fit && !facts.buffers)
             facts.buffers = row;
     }

@@ -25,7 +25,7 @@ struct known_frame {
     const char *file;     /* how its path goes on from the package's folder; "" for any */
     const char *function; /* its whole name; NULL for any */
     uint32_t traits;
-    enum layout layout;
+    enum keeping keeps;
     enum fit fit;
     enum category category; /* of the buffer */
 };
@@ -33,7 +33,7 @@ struct known_frame {
 /* What the rows that match a frame say together. */
 struct frame_facts {
     uint32_t traits;
-    enum layout layout;
+    enum keeping keeps;
     const struct known_frame *buffers; /* the first of its function's rows that have a `fit` */
 };
 

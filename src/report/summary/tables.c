@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/caveats.h"
 #include "report/summary/summary.h"
 
 /* With more allocators or GPUs than this, people see only the telling ones. */
@@ -86,6 +87,8 @@ void summary_add_allocators(const struct alignment *alignment, const struct sele
         table->columns.items[table_column_named(table, "end_reserved_bytes")] =
             (struct column){"end_reserved_bytes", "reserved", COLUMN_BYTES, HIDE_IF_EMPTY};
     }
+    if (ledger->focus.allocator && ledger->focus.allocator->trace)
+        caveats_explain_unknown(&ledger->focus.allocator->trace->digest, result);
     table->layout = spread.count > 1 ? LAYOUT_GRID : LAYOUT_NONE;
     VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
         int64_t load = ranks_load(allocator);

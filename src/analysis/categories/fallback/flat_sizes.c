@@ -80,7 +80,7 @@ static void take_flat_state(struct solver *solver)
         if (passes->optimizer_name && (passes->facts[block->stack].traits & TRAIT_STEP))
             size_set_add(&in_steps, block->requested_bytes, 1);
     VEC_EACH (const struct size_count, size, &solver->left.sizes) {
-        bool is_shard = passes->layout == LAYOUT_FLAT_BOTH || !in_steps.tensors
+        bool is_shard = passes->keeps == KEEPS_FLAT_BOTH || !in_steps.tensors
                             ? size->count < 2 * solver->copies
                             : size_set_count(&in_steps, size->bytes) > 0;
         if (is_shard)
@@ -242,18 +242,18 @@ static int compare_larger_first(const void *left, const void *right)
                    (*(struct block *const *)left)->requested_bytes);
 }
 
-static void solve(struct solver *solver, enum layout layout)
+static void solve(struct solver *solver, enum keeping keeps)
 {
-    if (layout == LAYOUT_BUCKETS)
+    if (keeps == KEEPS_BUCKETS)
         solve_buckets(solver);
-    else if (layout == LAYOUT_PAGED_CACHE)
+    else if (keeps == KEEPS_PAGED_CACHE)
         solve_paged_cache(solver);
-    else if (layout == LAYOUT_FLAT_GRADIENTS)
+    else if (keeps == KEEPS_FLAT_GRADIENTS)
         solve_flat_gradients(solver);
-    else if (layout == LAYOUT_FLAT_SHARDS)
+    else if (keeps == KEEPS_FLAT_SHARDS)
         solve_flat_shards(solver);
     else
-        solve_flat_weights(solver, layout == LAYOUT_FLAT_BOTH);
+        solve_flat_weights(solver, keeps == KEEPS_FLAT_BOTH);
 }
 
 static void search(struct labeller *labeller)
@@ -262,7 +262,7 @@ static void search(struct labeller *labeller)
     struct solver solver = {labeller, .copies = 1 + smaller(state_copies_of(passes), 2)};
     block_list blocks = {0};
 
-    if (passes->layout == LAYOUT_TENSORS)
+    if (passes->keeps == KEEPS_TENSORS)
         return;
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
@@ -273,7 +273,7 @@ static void search(struct labeller *labeller)
     VEC_SORT(&blocks, compare_larger_first);
     solver.left = size_set_of_unlabelled(&blocks);
     if (solver.left.sizes.count <= MOST_SIZES)
-        solve(&solver, passes->layout);
+        solve(&solver, passes->keeps);
     labeller->matched_weight_bytes += solver.found[CATEGORY_PARAMETERS].bytes;
     for (enum category category = 0; category < CATEGORY_UNKNOWN; category++) {
         VEC_EACH (struct block *, item, &blocks)

@@ -98,7 +98,7 @@ static bool frameless_are_weights(const struct labeller *labeller, const block_l
     if (labeller->matched_weight_bytes)
         return !may_hold_gradients(labeller, frameless);
     /* A job that trains has gradients and state too, and one that serves has a cache. */
-    if (!has_any_stack(labeller) || passes->has_backward || passes->layout == LAYOUT_PAGED_CACHE)
+    if (!has_any_stack(labeller) || passes->has_backward || passes->keeps == KEEPS_PAGED_CACHE)
         return false;
     return (passes->list.count && !passes->optimizer_name) || !may_hold_copies(frameless);
 }

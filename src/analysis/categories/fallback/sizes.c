@@ -330,7 +330,7 @@ static void search(struct labeller *labeller)
     block_list group = {0}, later = {0};
     const struct pass *after = NULL;
 
-    if (labeller->passes->layout >= LAYOUT_FLAT_GRADIENTS) /* flat_sizes.c knows better */
+    if (labeller->passes->keeps >= KEEPS_FLAT_GRADIENTS) /* flat_sizes.c knows better */
         return;
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, *item);
