@@ -199,6 +199,65 @@ static void other_lists_are_not_timelines(void **state)
     assert_refused("[[-1, 1, 8, 0], [1700000000000000000, 2, 8, 9]]", ERROR_FAILURE, "category");
 }
 
+static const char *block_event(const char *name, int thread, int time, int address, int bytes,
+                               int total)
+{
+    return formatted("{\"cat\": \"cpu_instant_event\", \"name\": \"%s\", \"pid\": 7, \"tid\": %d, "
+                     "\"ts\": %d, \"args\": {\"Total Allocated\": %d, \"Total Reserved\": 65536, "
+                     "\"Bytes\": %d, \"Addr\": %d, \"Device Id\": 0, \"Device Type\": 1}}",
+                     name, thread, time, total, bytes, address);
+}
+
+static const char *span(const char *category, const char *name, int thread, int time, int duration)
+{
+    return formatted(
+        "{\"cat\": \"%s\", \"name\": \"%s\", \"pid\": 7, \"tid\": %d, \"ts\": %d, \"dur\": %d}",
+        category, name, thread, time, duration);
+}
+
+static int64_t top_bytes(const cJSON *top, const char *name)
+{
+    return cell_integer(row_where(top, "top", "name", name), "bytes");
+}
+
+static void top_divides_a_trace_by_function_and_operator(void **state)
+{
+    const char *events[] = {
+        block_event("[memory]", 1, 13, 4096, 1024, 1536),
+        span("cpu_op", "aten::empty", 1, 12, 2),
+        span("cpu_op", "aten::linear", 1, 11, 5),
+        span("python_function", "torch/nn/modules/linear.py(130): forward", 1, 10, 7),
+        span("python_function", "train.py(4): main", 1, 1, 99),
+        span("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 2, 20, 5),
+        block_event("[memory]", 2, 21, 8192, 2048, 3584),
+        block_event("[memory]", 1, 30, 4096, -1024, 2560),
+        block_event("[memory]", 1, 40, 4096, 512, 3072),
+        block_event("[OutOfMemory]", 1, 50, 0, 99999, 3072),
+    };
+    const char *list = events[0];
+
+    (void)state;
+    for (size_t i = 1; i < COUNT_OF(events); i++)
+        list = formatted("%s,\n%s", list, events[i]);
+    write_file("t.json", formatted("{\"traceEvents\": [%s]}", list));
+    const cJSON *peak = tool_json("top", "t.json"), *oom = tool_json("top", "t.json", "--at=oom");
+    assert_int_equal(top_bytes(peak, "train.py (main)"), 1024);
+    assert_int_equal(top_bytes(peak, "aten::linear"), 1024);
+    assert_int_equal(top_bytes(peak, "(backward)"), 2048);
+    assert_int_equal(top_bytes(peak, "MmBackward0"), 2048);
+    assert_int_equal(top_bytes(peak, "(before the trace)"), 512);
+    assert_int_equal(top_bytes(oom, "train.py (main)"), 512);
+    assert_int_equal(top_bytes(oom, "MmBackward0"), 2048);
+    assert_contains(run_tool("top", "t.json", "--by=category").err,
+                    "cannot be divided by category");
+
+    const cJSON *real = tool_json("top", fixture(RUN), "--by=size", "--rows=all");
+    int64_t sum = 0;
+    for (int i = 0; i < row_count(real, "top"); i++)
+        sum += cell_integer(row_at(real, "top", i), "bytes");
+    assert_int_equal(sum, 3293413376);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +267,7 @@ int main(void)
         scratch_test(any_layout_of_valid_json_is_read),
         scratch_test(steps_are_kept_once),
         scratch_test(running_out_of_memory_is_an_oom),
+        scratch_test(top_divides_a_trace_by_function_and_operator),
         scratch_test(a_trace_of_no_use_says_why),
         scratch_test(both_real_timelines_agree),
         scratch_test(a_timeline_of_2_1_has_floats_and_nanoseconds),

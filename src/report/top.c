@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/rollup/rollup.h"
+#include "analysis/rollup/profiled.h"
 #include "base/text.h"
 #include "report/blocks.h"
 #include "report/labels.h"
@@ -19,6 +19,7 @@ struct top {
     struct dimensions by;
     size_t rows; /* under any one row; 0 for the default */
     bool for_flame_graph;
+    bool is_profiled; /* from a profiler's events, for want of a snapshot */
     int64_t total_bytes;
 };
 
@@ -33,11 +34,11 @@ static struct table *add_table(const struct top *top, struct result *result)
         {"name", title, COLUMN_TEXT, 0},
         {"dimension", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
-        {"bytes", "requested", COLUMN_BYTES, HAS_BAR | IS_SUMMED},
+        {"bytes", top->is_profiled ? "allocated" : "requested", COLUMN_BYTES, HAS_BAR | IS_SUMMED},
         {"share_percent", "share", COLUMN_PERCENT, 0},
         {"blocks", NULL, COLUMN_INTEGER, IS_SUMMED},
         {"category", "mostly", COLUMN_TEXT,
-         NAMES_CATEGORY | (strstr(title, "category") ? FOR_SCRIPTS : 0)},
+         NAMES_CATEGORY | (strstr(title, "category") || top->is_profiled ? FOR_SCRIPTS : 0)},
         {"file", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"line", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
         {"function", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -121,6 +122,23 @@ static void put_children(const struct top *top, const struct rollup_node *parent
     }
 }
 
+static int choose_profiled_dimensions(const struct request *request,
+                                      const struct allocator *allocator, struct top *top,
+                                      struct error *err)
+{
+    if (!request->by.count)
+        top->by = profiled_has_callers(allocator) ? (struct dimensions){{BY_FUNCTION, BY_OP}, 2}
+                                                  : (struct dimensions){{BY_OP}, 1};
+    for (size_t i = 0; i < top->by.count; i++)
+        if (!profiled_knows(top->by.items[i]))
+            return error_set(
+                err,
+                "a profiler trace cannot be divided by %s; use --by with op, function, file, "
+                "stack, step or size, or record a snapshot with 'gpumem-analyze record'",
+                dimension_name(top->by.items[i]));
+    return 0;
+}
+
 int report_top(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
@@ -129,15 +147,23 @@ int report_top(const struct request *request, struct result *result, struct erro
                       .by = request->by.count ? request->by : usual,
                       .rows = request->rows,
                       .for_flame_graph = request->for_flame_graph};
-    const struct allocator *allocator;
+    const struct allocator *allocator = NULL;
     struct moment moment;
 
-    if (subject_select_history(subject, &request->selection, &allocator, err) < 0 ||
+    if (!subject->run.snapshots.count &&
+        subject_select(subject, &request->selection, &allocator, err) < 0)
+        return -1;
+    top.is_profiled = allocator && profiled_has_blocks(allocator);
+    if ((top.is_profiled
+             ? choose_profiled_dimensions(request, allocator, &top, err)
+             : subject_select_history(subject, &request->selection, &allocator, err)) < 0 ||
         subject_moment(subject, allocator, request->selection.at, &moment, err) < 0)
         return -1;
     const struct trace *trace = allocator->trace;
     struct rollup rollup =
-        rollup_take(trace, moment.event, subject->rules, top.by.items, top.by.count);
+        top.is_profiled
+            ? profiled_rollup(allocator, &moment, top.by.items, top.by.count)
+            : rollup_take(trace, moment.event, subject->rules, top.by.items, top.by.count);
 
     top.rows = request->for_flame_graph ? SIZE_MAX : top.rows;
     top.total_bytes = rollup.root.bytes;
@@ -147,7 +173,11 @@ int report_top(const struct request *request, struct result *result, struct erro
                         rollup.root.blocks, rollup.root.blocks == 1 ? "block holds" : "blocks hold",
                         SIZE_TEXT(rollup.root.bytes),
                         blocks_moment_text(request, allocator, &moment, result));
-    blocks_add_caveats(trace, result);
+    if (top.is_profiled)
+        result_add_note(result, "This is a profiler's trace, which has no categories. What was "
+                                "allocated before it began counts as one block.");
+    else
+        blocks_add_caveats(trace, result);
     rollup_release(&rollup);
     return 0;
 }

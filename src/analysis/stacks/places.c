@@ -231,6 +231,8 @@ static const char *find_operator(struct places *places, struct stack stack)
             function += strlen(node_prefix);
             return intern_span(&places->strings, function, strcspn(function, ":"));
         }
+        if (!*file && frame->fx_op)
+            return frame->fx_op;
         if (starts_with(function, "aten::") || same_string(file, "torch/nn/functional.py"))
             return function;
         if (starts_with(file, "torch/nn/modules/") && same_string(function, "forward"))

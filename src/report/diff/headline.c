@@ -63,9 +63,9 @@ static const char *blame_rows(const struct table *table, int64_t whole, struct t
 
     text_printf(sentence, ", %s %s (%s%s)",
                 llabs(named) * 2 > llabs(whole) ? "mostly in" : "led by",
-                table_cell(table, first, 0).text, SIGNED_SIZE(delta));
+                category_words(table_cell(table, first, 0).text), SIGNED_SIZE(delta));
     if (second < rows)
-        text_printf(sentence, " and %s (%s%s)", table_cell(table, second, 0).text,
+        text_printf(sentence, " and %s (%s%s)", category_words(table_cell(table, second, 0).text),
                     SIGNED_SIZE(named - delta));
     return table_cell(table, first, 0).text;
 }
