@@ -10,3 +10,17 @@ CREATE TABLE fact_tags (
 -- What made the block of a profiler's event.
 ALTER TABLE fact_readings ADD COLUMN operation TEXT;
 ALTER TABLE fact_readings ADD COLUMN caller TEXT;
+
+-- The names that `record` writes (src/model/names.h). A snapshot owns the first three, and a trace
+-- the last. A module, name or block is a position in its table; the names begin at 1.
+CREATE TABLE fact_modules (
+    id INTEGER PRIMARY KEY,
+    parent INTEGER, name TEXT, type TEXT, parameter_count INTEGER, called INTEGER,
+    input_shape TEXT, output_shape TEXT
+);
+CREATE TABLE fact_names (
+    id INTEGER PRIMARY KEY,
+    module INTEGER, role INTEGER, phase INTEGER, tensor TEXT, op TEXT, shape TEXT, dtype TEXT
+);
+CREATE TABLE fact_source_lines (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, text TEXT);
+CREATE TABLE fact_block_names (id INTEGER PRIMARY KEY, block INTEGER, name INTEGER);

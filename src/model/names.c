@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "model/trace.h"
 
 /* Of a parent's path in its children's, so that a deep tree of long names stays small. */
 enum { MAX_PREFIX_BYTES = 600 };
@@ -23,6 +24,7 @@ static const struct {
     [ROLE_SAVED] = {"saved", CATEGORY_ACTIVATIONS},
     [ROLE_CACHE] = {"cache", CATEGORY_KV_CACHE},
     [ROLE_OUTPUT] = {"output", CATEGORY_UNKNOWN},
+    [ROLE_WORKSPACE] = {"workspace", CATEGORY_WORKSPACE},
 };
 
 const char *role_name(enum role role)
@@ -57,6 +59,12 @@ uint32_t names_add(struct names *names, struct name name)
     name.shape = intern_string(&names->strings, name.shape);
     name.dtype = intern_string(&names->strings, name.dtype);
     return intern_bytes(&names->list, &name, sizeof name);
+}
+
+void block_set_name(struct block *block, uint32_t name, bool is_carried)
+{
+    block->name = name & INT32_MAX;
+    block->name_is_carried = is_carried;
 }
 
 /* A walk of the modules. The lists of siblings are linked, with 0 for the end and so each module's

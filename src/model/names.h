@@ -21,13 +21,14 @@ enum role {
     ROLE_PARAMETER, /* that is trained */
     ROLE_FROZEN,    /* a parameter that needs no gradient */
     ROLE_BUFFER,
-    ROLE_GRADIENT, /* of a parameter */
-    ROLE_STATE,    /* of an optimizer */
-    ROLE_MASTER,   /* an optimizer's own copy of weights */
-    ROLE_INPUT,    /* passed to a model, and made by none */
-    ROLE_SAVED,    /* made by a forward pass, and saved for backward */
-    ROLE_CACHE,    /* held by a key-value cache */
-    ROLE_OUTPUT,   /* returned by the module that made it, and not saved */
+    ROLE_GRADIENT,  /* of a parameter */
+    ROLE_STATE,     /* of an optimizer */
+    ROLE_MASTER,    /* an optimizer's own copy of weights */
+    ROLE_INPUT,     /* passed to a model, and made by none */
+    ROLE_SAVED,     /* made by a forward pass, and saved for backward */
+    ROLE_CACHE,     /* held by a key-value cache */
+    ROLE_OUTPUT,    /* returned by the module that made it, and not saved */
+    ROLE_WORKSPACE, /* given back when cuBLAS was told to drop its workspaces */
     ROLE_COUNT
 };
 
@@ -96,6 +97,9 @@ static inline const struct name *names_get(const struct names *names, uint32_t n
 {
     return (const void *)names->list.entries.items[number].bytes;
 }
+
+struct block;
+void block_set_name(struct block *block, uint32_t name, bool is_carried);
 
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);

@@ -20,6 +20,8 @@ void stored_drop_histories(struct snapshot *snapshot)
         trace_drop_history(*trace);
     stacks_release(&snapshot->stacks);
     stacks_init(&snapshot->stacks);
+    names_release(&snapshot->names);
+    names_init(&snapshot->names);
 }
 
 int stored_add_derived(struct store *store, const struct snapshot *snapshot, struct error *err)

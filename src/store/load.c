@@ -141,6 +141,8 @@ int store_load_history(struct store *store, struct trace *trace, struct error *e
 
     if (!stacks_frame_count(&snapshot->stacks))
         stacks_rows(&rows, ROWS_LOAD, &snapshot->stacks);
+    if (names_count(&snapshot->names) == 1)
+        names_rows(&rows, ROWS_LOAD, &snapshot->names);
     rows.owner = trace->id;
     history_rows(&rows, ROWS_LOAD, trace);
     trace->has_history = true;

@@ -97,6 +97,8 @@ void *rows_load(struct rows *rows, enum rows_verb verb, const struct row_type *t
 void log_rows(struct rows *rows, enum rows_verb verb, struct log *log);
 void settings_rows(struct rows *rows, enum rows_verb verb, struct snapshot *snapshot);
 void stacks_rows(struct rows *rows, enum rows_verb verb, struct stacks *stacks);
+void names_rows(struct rows *rows, enum rows_verb verb, struct names *names);
+void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 void outline_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 /* Inserting leaves out the blocks, which block_rows_insert adds. */
 void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);

@@ -120,6 +120,7 @@ int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *sna
     rows.owner = snapshot->id;
     settings_rows(&rows, ROWS_INSERT, snapshot);
     stacks_rows(&rows, ROWS_INSERT, &snapshot->stacks);
+    names_rows(&rows, ROWS_INSERT, &snapshot->names);
     for (size_t i = 0; i < snapshot->traces.count && rows.rc == 0; i++)
         add_trace(&rows, snapshot->traces.items[i]);
     store_forget_early_blocks(store);
@@ -183,6 +184,7 @@ int store_remove_snapshot(struct store *store, int64_t id, struct error *err)
                           remove_trace, err);
     settings_rows(&rows, ROWS_REMOVE, &nothing);
     stacks_rows(&rows, ROWS_REMOVE, &nothing.stacks);
+    names_rows(&rows, ROWS_REMOVE, &nothing.names);
     return rows.rc < 0 ? -1
                        : sql_do(store, err, "DELETE FROM fact_snapshots WHERE id = ?", "i", id);
 }

@@ -7,7 +7,7 @@
 struct transfer {
     const struct trace *from;
     struct trace *to, *past;
-    const uint32_t *stacks;
+    const uint32_t *stacks, *names;
     int64_t earlier_dumps, new_dumps;
 };
 
@@ -30,6 +30,62 @@ static uint32_t *copy_stacks(const struct stacks *from, struct stacks *to)
     VEC_RELEASE(&list);
     free(frames);
     return numbers;
+}
+
+/* The recorder numbers a process's modules once, so the longer list holds the other. */
+static uint32_t *copy_names(const struct names *from, struct names *to)
+{
+    uint32_t *numbers = xcalloc(names_count(from), sizeof *numbers);
+    struct intern *strings = &to->strings;
+
+    if (from->modules.count >= to->modules.count) {
+        to->modules.count = 0;
+        VEC_EACH (const struct named_module, module, &from->modules) {
+            struct named_module copy = *module;
+            copy.name = intern_string(strings, copy.name);
+            copy.type = intern_string(strings, copy.type);
+            copy.input_shape = intern_string(strings, copy.input_shape);
+            copy.output_shape = intern_string(strings, copy.output_shape);
+            VEC_PUSH(&to->modules, copy);
+        }
+    }
+    for (uint32_t number = 0; number < names_count(from); number++)
+        numbers[number] = names_add(to, *names_get(from, number));
+    struct names sorted = *to; /* the lines that it had, while it takes more */
+    for (size_t i = 0; i < from->lines.count; i++) {
+        struct source_line line = from->lines.items[i];
+        sorted.lines.items = to->lines.items;
+        if (!names_source_line(&sorted, line.file, line.line))
+            VEC_PUSH(&to->lines, (struct source_line){intern_string(strings, line.file), line.line,
+                                                      intern_string(strings, line.text)});
+    }
+    names_finish(to);
+    return numbers;
+}
+
+/* A later dump may have learnt what a block is for, and an earlier one who made it. Its events
+ * stand `shift` later in the merged trace. */
+static void name_blocks(const struct transfer *transfer, int64_t shift)
+{
+    struct trace *to = transfer->to;
+    const struct names *names = &to->snapshot->names;
+
+    trace_reopen(to);
+    VEC_EACH (const struct block, block, &transfer->from->blocks) {
+        int32_t event = block->alloc_event >= 0 ? block->alloc_event : block->free_event;
+        if (!block->name || block->name_is_carried || event < 0)
+            continue;
+        const int64_t *live = event == EVENT_NEVER ? map_find(&to->live, block->address) : NULL;
+        const struct event *at = event == EVENT_NEVER ? NULL : &to->events.items[event + shift];
+        if (at ? !action_is_about_block(at->action) : !live)
+            continue;
+        struct block *same = &to->blocks.items[at ? at->index : *live];
+        uint32_t name = transfer->names[block->name];
+        bool has_role = role_category((enum role)names_get(names, name)->role) != CATEGORY_UNKNOWN;
+        if (!same->name || has_role)
+            block_set_name(same, name, false);
+    }
+    map_release(&to->live);
 }
 
 static int64_t moved_pool(const struct transfer *transfer, int64_t pool)
@@ -227,10 +283,12 @@ static bool add_trace(const struct transfer *transfer)
     trace_reopen(to);
     if (start < 0 && to->has_history)
         bridge_gap(transfer);
+    int64_t shift = to->event_count - shared;
     append_events(transfer, shared);
     move_state(to, transfer->past, transfer->earlier_dumps);
     copy_state(transfer, true);
     trace_finish(to);
+    name_blocks(transfer, shift);
     return true;
 }
 
@@ -266,12 +324,14 @@ bool dump_chain_add(struct dump_chain *chain, const struct snapshot *next)
         chain->merged->dumps = 0;
     }
     uint32_t *stacks = copy_stacks(&next->stacks, &chain->merged->stacks);
+    uint32_t *names = copy_names(&next->names, &chain->merged->names);
     VEC_EACH (struct trace *const, trace, &next->traces)
         is_latest |=
             add_trace(&(struct transfer){*trace, snapshot_trace(chain->merged, (*trace)->device),
                                          snapshot_trace(chain->past, (*trace)->device), stacks,
-                                         chain->merged->dumps, next->dumps});
+                                         names, chain->merged->dumps, next->dumps});
     free(stacks);
+    free(names);
     if (is_latest)
         take_description(chain->merged, next);
     chain->merged->dumps += next->dumps;

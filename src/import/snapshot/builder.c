@@ -24,6 +24,7 @@ void builder_release(struct builder *builder)
     values_release(&builder->values);
     snapshot_free(builder->snapshot);
     VEC_RELEASE(&builder->frames);
+    map_release(&builder->dumped_names);
 }
 
 bool builder_sees_snapshot(const char *head, size_t length)
@@ -194,7 +195,7 @@ static int add_note(struct builder *builder, struct trace *trace, struct value k
 }
 
 static int read_entry(struct builder *builder, struct trace *trace, struct items members,
-                      struct trace_entry *entry, struct error *err)
+                      struct trace_entry *entry, uint32_t *name, struct error *err)
 {
     static const struct value absent;
     const struct value *field[WORD_device_free - WORD_action + 1];
@@ -232,6 +233,8 @@ static int read_entry(struct builder *builder, struct trace *trace, struct items
             0 ||
         builder_number(FIELD(device_free), "device_free", MAX_SIZE_BYTES, NO_VALUE,
                        &entry->device_free_bytes, err) < 0 ||
+        (FIELD(gpumem_name).type != VALUE_NONE &&
+         builder_name_number(FIELD(gpumem_name), name, err) < 0) ||
         builder_pool(builder, trace, FIELD(pool_id), &entry->pool, err) < 0)
         return -1;
     return builder_record_stack(builder, FIELD(frames), FIELD(cpp_frames), &entry->stack, err);
@@ -261,11 +264,18 @@ int builder_entry(struct builder *builder, struct trace *trace, struct items mem
                   struct error *err)
 {
     struct trace_entry entry;
+    uint32_t name = NAME_NONE;
 
-    if (read_entry(builder, trace, members, &entry, err) < 0)
+    if (read_entry(builder, trace, members, &entry, &name, err) < 0)
         return error_prefix(err, "entry %" PRId64 " of device %" PRId64 "'s trace",
                             trace->event_count, trace->device);
-    return builder_append(builder, trace, &entry, err);
+    if (builder_append(builder, trace, &entry, err) < 0)
+        return -1;
+    if (name && action_is_about_block(entry.action)) {
+        block_set_name(&trace->blocks.items[VEC_LAST(&trace->events)->index], name, false);
+        builder->has_names = true;
+    }
+    return 0;
 }
 
 int builder_advise(struct error *err)

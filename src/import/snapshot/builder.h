@@ -13,6 +13,8 @@ struct builder {
     struct snapshot *snapshot;
     VEC(uint32_t) frames; /* scratch for one stack */
     int64_t total_bytes, spent;
+    bool has_names;          /* some block has */
+    struct map dumped_names; /* by address, which no two devices of a process share */
 };
 
 void builder_init(struct builder *builder, const struct stream *stream,
@@ -48,6 +50,13 @@ int builder_append(struct builder *builder, struct trace *trace, const struct tr
                    struct error *err);
 /* Appends one entry of `device_traces`. */
 int builder_entry(struct builder *builder, struct trace *trace, struct items members,
+                  struct error *err);
+
+/* recorded_names.c */
+/* A record's `gpumem_name`; NAME_NONE if it has none. */
+int builder_name_number(struct value value, uint32_t *number, struct error *err);
+/* Reads the file's `gpumem_names`, once the traces are finished. */
+int builder_names(struct builder *builder, struct value dict, struct source *source,
                   struct error *err);
 
 /* Reads the rest from the file's top-level value, and hands the snapshot to `out`. */

@@ -26,7 +26,7 @@ static int read_block(struct builder *builder, struct items members, struct dump
     struct items origin = history.count ? builder_members(builder, history.values[0]) : members;
     struct value address = value_member(members, WORD_address);
     struct value requested = value_member(members, WORD_requested_size);
-    uint32_t stack;
+    uint32_t stack, name;
 
     if (address.type == VALUE_INTEGER)
         block->address = (uint64_t)address.as;
@@ -50,6 +50,12 @@ static int read_block(struct builder *builder, struct items members, struct dump
                              value_member(origin, WORD_cpp_frames), &stack, err) < 0)
         return -1;
     block->stack = stack;
+    if (builder_name_number(value_member(members, WORD_gpumem_name), &name, err) < 0)
+        return -1;
+    if (name) {
+        *map_at(&builder->dumped_names, block->address, 0) = name;
+        builder->has_names = true;
+    }
     return 0;
 }
 
@@ -226,6 +232,8 @@ int builder_finish(struct builder *builder, struct value root, struct recording 
         source_add_note(&out->source, "its pinned host memory is not GPU memory and is left out");
     VEC_EACH (struct trace *, trace, &snapshot->traces)
         trace_finish(*trace);
+    if (builder_names(builder, value_member(top, WORD_gpumem_names), &out->source, err) < 0)
+        return -1;
     source_add_kind(&out->source, "snapshot");
     out->snapshot = snapshot;
     builder->snapshot = NULL;

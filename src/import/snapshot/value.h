@@ -35,7 +35,8 @@ struct value {
 /* clang-format off */
 #define SNAPSHOT_WORDS(WORD) \
     WORD(action) WORD(addr) WORD(size) WORD(stream) WORD(time_us) WORD(frames) WORD(cpp_frames) \
-    WORD(pool_id) WORD(device_free) WORD(filename) WORD(line) WORD(name) WORD(fx_node_name) \
+    WORD(pool_id) WORD(gpumem_name) WORD(device_free) WORD(filename) WORD(line) WORD(name) \
+    WORD(gpumem_names) WORD(version) WORD(modules) WORD(names) WORD(lines) WORD(fx_node_name) \
     WORD(segments) WORD(device_traces) WORD(allocator_settings) WORD(external_annotations) \
     WORD(device) WORD(address) WORD(total_size) WORD(segment_type) WORD(segment_pool_id) \
     WORD(is_expandable) WORD(blocks) WORD(state) WORD(requested_size) WORD(history) \

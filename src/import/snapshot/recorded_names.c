@@ -1,0 +1,167 @@
+/* The names that `record` adds to a snapshot, as docs/record.md specifies them. Their tables come
+ * at the end of the file, so until then a block holds the file's own number for its name. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "import/snapshot/builder.h"
+
+enum { NAMES_VERSION = 1, MAX_ROWS = 1 << 22, MAX_CELLS = 7 };
+
+struct row {
+    int64_t numbers[MAX_CELLS];
+    const char *texts[MAX_CELLS]; /* NULL for an empty one */
+};
+
+typedef VEC(uint32_t) number_list;
+
+/* `kinds` has an 'n' for each number, where -1 is none, and a 't' for each text. A later release
+ * may add cells. */
+static int read_row(struct builder *builder, struct value list, const char *kinds, struct row *row,
+                    struct error *err)
+{
+    struct items cells = value_items(&builder->values, list, VALUE_LIST);
+
+    if (cells.count < strlen(kinds))
+        return error_set(err, "it is not a list of %zu items", strlen(kinds));
+    for (size_t i = 0; kinds[i]; i++) {
+        struct value cell = cells.values[i];
+        const char *text = builder_text(builder, cell);
+        if (kinds[i] == 'n' &&
+            (cell.type != VALUE_INTEGER || cell.as < -1 || cell.as > MAX_SIZE_BYTES))
+            return error_set(err, "item %zu is not -1 or a count", i);
+        if (kinds[i] == 't' && (!text || strlen(text) > NAMES_MAX_TEXT_BYTES))
+            return error_set(err, "item %zu is not a text of at most %d bytes", i,
+                             NAMES_MAX_TEXT_BYTES);
+        row->numbers[i] = cell.as < 0 ? NO_VALUE : cell.as;
+        row->texts[i] =
+            text && *text ? intern_string(&builder->snapshot->names.strings, text) : NULL;
+    }
+    return builder_spend(builder, sizeof *row, err);
+}
+
+static void add_module(struct names *names, const struct row *row, number_list *numbers)
+{
+    (void)numbers;
+    VEC_PUSH(&names->modules, (struct named_module){.parent = row->numbers[0],
+                                                    .name = row->texts[1],
+                                                    .type = row->texts[2],
+                                                    .parameter_count = row->numbers[3],
+                                                    .called = row->numbers[4],
+                                                    .input_shape = row->texts[5],
+                                                    .output_shape = row->texts[6]});
+}
+
+/* A role or phase of a later release counts as none. */
+static void add_name(struct names *names, const struct row *row, number_list *numbers)
+{
+    struct name name = {.module = row->numbers[0],
+                        .role = ROLE_COUNT - 1,
+                        .phase = PHASE_COUNT - 1,
+                        .tensor = row->texts[3],
+                        .op = row->texts[4],
+                        .shape = row->texts[5],
+                        .dtype = row->texts[6]};
+
+    while (name.role && !same_string(role_name((enum role)name.role), row->texts[1]))
+        name.role--;
+    while (name.phase && !same_string(phase_name((enum phase)name.phase), row->texts[2]))
+        name.phase--;
+    uint32_t number = names_add(names, name);
+    VEC_PUSH(numbers, number);
+}
+
+static void add_line(struct names *names, const struct row *row, number_list *numbers)
+{
+    (void)numbers;
+    VEC_PUSH(&names->lines, (struct source_line){row->texts[0], row->numbers[1], row->texts[2]});
+}
+
+static const struct {
+    enum word key;
+    const char *name, *kinds;
+    size_t most_rows;
+    void (*add)(struct names *names, const struct row *row, number_list *numbers);
+} tables[] = {
+    {WORD_modules, "modules", "nttnntt", NAMES_MAX_MODULES, add_module},
+    {WORD_names, "names", "ntttttt", MAX_ROWS, add_name},
+    {WORD_lines, "lines", "tnt", MAX_ROWS, add_line},
+};
+
+static int read_tables(struct builder *builder, struct items members, number_list *numbers,
+                       struct error *err)
+{
+    struct names *names = &builder->snapshot->names;
+
+    for (size_t t = 0; t < COUNT_OF(tables); t++) {
+        struct value list = value_member(members, tables[t].key);
+        struct items rows = value_items(&builder->values, list, VALUE_LIST);
+        if (list.type != VALUE_LIST || rows.count > tables[t].most_rows)
+            return error_set(err, "'%s' is not a list within the limit of %zu rows", tables[t].name,
+                             tables[t].most_rows);
+        for (size_t i = 0; i < rows.count; i++) {
+            struct row row = {0};
+            if (read_row(builder, rows.values[i], tables[t].kinds, &row, err) < 0)
+                return error_prefix(err, "row %zu of '%s'", i, tables[t].name);
+            tables[t].add(names, &row, numbers);
+        }
+    }
+    if (!names_finish(names))
+        return error_set(err,
+                         "a row refers to a module that is not there or lacks a text, or the "
+                         "modules are no tree within the limit of %d levels",
+                         NAMES_MAX_DEPTH);
+    return 0;
+}
+
+int builder_name_number(struct value value, uint32_t *number, struct error *err)
+{
+    int64_t read;
+    int rc = builder_number(value, "gpumem_name", MAX_ROWS, NAME_NONE, &read, err);
+
+    *number = rc < 0 ? NAME_NONE : (uint32_t)read;
+    return rc;
+}
+
+/* With no `numbers`, the blocks lose their names. */
+static int name_blocks(struct builder *builder, const number_list *numbers, struct error *err)
+{
+    VEC_EACH (struct trace *, trace, &builder->snapshot->traces) {
+        VEC_EACH (struct block, block, &(*trace)->blocks) {
+            const int64_t *dumped = block->name || block->free_event != EVENT_NEVER
+                                        ? NULL
+                                        : map_find(&builder->dumped_names, block->address);
+            uint32_t number = dumped ? (uint32_t)*dumped : block->name;
+            if (numbers->count && number >= numbers->count)
+                return error_set(err, "a block has the name %" PRIu32 " of only %zu", number,
+                                 numbers->count - 1);
+            block_set_name(block, numbers->count ? numbers->items[number] : NAME_NONE, false);
+        }
+    }
+    return 0;
+}
+
+int builder_names(struct builder *builder, struct value dict, struct source *source,
+                  struct error *err)
+{
+    struct items members = builder_members(builder, dict);
+    struct value version = value_member(members, WORD_version);
+    number_list numbers = {0};
+    int rc = 0;
+
+    if (dict.type == VALUE_NONE && !builder->has_names)
+        return 0;
+    if (dict.type == VALUE_NONE) {
+        source_add_note(source, "its blocks have names, but the list of them was taken out");
+    } else if (version.type != VALUE_INTEGER || version.as < 1) {
+        rc = error_set(err, "there is no 'version'");
+    } else if (version.as > NAMES_VERSION) {
+        source_add_note(source, "its names are left out, as a later release wrote them");
+    } else {
+        VEC_PUSH(&numbers, NAME_NONE);
+        rc = read_tables(builder, members, &numbers, err);
+    }
+    if (rc == 0)
+        rc = name_blocks(builder, &numbers, err);
+    VEC_RELEASE(&numbers);
+    return rc < 0 ? error_prefix(err, "its names ('gpumem_names')") : 0;
+}
