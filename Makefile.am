@@ -62,5 +62,6 @@ include src/cli/Makemodule.am
 include bench/Makemodule.am
 include completion/Makemodule.am
 include docs/Makemodule.am
+include python/Makemodule.am
 include schemas/Makemodule.am
 include tests/Makemodule.am

@@ -1,0 +1,90 @@
+"""Records a block of code in a process that is already running.
+
+`gpumem-analyze record` does all that it does for a job: it claims the folder, checks the options
+and runs nvidia-smi. But its job is a child that only tells us the environment that it was given,
+and waits. With that, this process starts the recorder in itself.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from typing import Any, Iterator
+
+from . import program
+from .commands import Run
+
+SETTING = "GPUMEM_RECORD_"
+WAIT = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
+ONLY_FOR_COMMANDS = ("dump_signal",)
+
+
+def load_recorder(environment: dict[str, str]) -> Any:
+    """From the folder that `record` put first in its job's PYTHONPATH."""
+    folder = environment["PYTHONPATH"].partition(os.pathsep)[0]
+    sys.path.insert(0, folder)
+    try:
+        return importlib.import_module("gpumem_recorder.session")
+    finally:
+        sys.path.remove(folder)
+
+
+@contextmanager
+def supervised(folder: str, options: dict[str, object]) -> Iterator[dict[str, str]]:
+    """Keeps `record` running during the block, and gives its job's environment."""
+    words = ["record", *program.spell({**options, "output": folder}), "--"]
+    # In a session of its own, it outlives a Ctrl-C that the block may catch.
+    supervisor = subprocess.Popen(
+        [program.locate(), *words, sys.executable, "-I", "-S", "-c", WAIT],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+    )
+    assert supervisor.stdout
+    try:
+        if told := supervisor.stdout.readline():
+            yield json.loads(told)
+    finally:
+        # A byte, as a forked data loader may keep the pipe from closing.
+        said = supervisor.communicate("\n")[1]
+    if not told:
+        raise program.failure(supervisor.returncode, said)
+    # Its last line counts the files, and CUPTI cannot join a process that has already started.
+    lines = [line for line in said.splitlines() if "CUPTI" not in line]
+    program.warn("\n".join(lines), stacklevel=5)
+
+
+@contextmanager
+def record(folder: str | os.PathLike[str], **options: object) -> Iterator[Run]:
+    """Records the block into a new or empty folder, and gives the `Run` to ask once it has ended.
+
+    The snapshot is written however the block ends, an OOM included. Keywords are the options of
+    `gpumem-analyze record`, such as `steps=3` or `names="off"`.
+    """
+    import torch
+
+    for name in set(options).intersection(ONLY_FOR_COMMANDS):
+        raise program.UsageError(f"'{name}' is only for a job that `gpumem-analyze record` starts")
+    if SETTING + "MANIFEST" in os.environ:
+        raise program.Error("`gpumem-analyze record` is already recording this process")
+    path = os.path.abspath(folder)
+    with supervised(path, options) as environment:
+        settings = {
+            name[len(SETTING):].lower(): value
+            for name, value in environment.items()
+            if name.startswith(SETTING)
+        }
+        session = load_recorder(environment).start(torch, settings)
+        try:
+            yield Run(path)
+        except BaseException as error:
+            session.stop(error)
+            raise
+        session.stop()
