@@ -609,6 +609,91 @@ static void overrides_are_obeyed_and_wrong_ones_refused(void **state)
     clear(&scene);
 }
 
+static void a_peak_is_that_of_the_jobs_own_time(void **state)
+{
+    (void)state;
+    for (int with_processes = 0; with_processes < 2; with_processes++) {
+        struct scene scene = {0};
+        struct log *gpu = add_log(&scene, "resnet50/gpu.csv", NULL);
+        add_snapshot(&scene, "resnet50/snapshot.pickle", NULL);
+        if (with_processes)
+            add_log(&scene, "resnet50/apps.csv", NULL);
+        int64_t own_bytes = join(&scene)->gpus.items[0].peak_used_bytes;
+        idle_around(gpu, 60 * SECOND);
+        VEC_LAST(&gpu->gpu_samples)->used_bytes = 50 * GIB;
+        const struct alignment *alignment = join(&scene);
+        assert_int_equal(alignment->gpus.items[0].peak_used_bytes, 50 * GIB);
+        assert_int_equal(alignment->gpus.items[0].job_peak_used_bytes, own_bytes);
+        assert_int_equal(alignment->allocators.items[0].peak_gpu_used_bytes, own_bytes);
+        clear(&scene);
+    }
+}
+
+static void processes_in_other_mig_slices_do_not_count(void **state)
+{
+    struct scene scene = {0};
+    struct logged_gpu slice = logged_gpu_missing;
+
+    (void)state;
+    add_log(&scene, "cupy-and-neighbour/gpu.csv", NULL);
+    add_log(&scene, "cupy-and-neighbour/apps.csv", NULL);
+    struct log *own = add_log(&scene, "cupy-and-neighbour/snapshot.pickle", NULL);
+    join(&scene);
+    int64_t process_bytes = at_end(&scene, 0, ITEM_PROCESS);
+    assert_true(at_end(&scene, 0, ITEM_OTHER_PROCESSES) > 5 * GIB);
+    slice.device = 0;
+    slice.total_bytes = 16 * GIB;
+    log_gpu(own, slice);
+    const struct allocator *allocator = join(&scene)->allocators.items;
+    assert_int_equal(at_end(&scene, 0, ITEM_PROCESS), process_bytes);
+    assert_false(known(at_end(&scene, 0, ITEM_OTHER_PROCESSES)));
+    assert_false(known(allocator->other_processes_bytes));
+    assert_int_equal(allocator->gpu_total_bytes, 16 * GIB);
+    clear(&scene);
+}
+
+/* More than are searched in full at once, and two of them not where the usual layout has them. */
+static void many_hosts_keep_their_own_gpus(void **state)
+{
+    enum { HOSTS = 70, ONE = 3, OTHER = 68 };
+    struct scene scene = {0};
+
+    (void)state;
+    for (int host = 0; host < HOSTS; host++) {
+        int rank = host == ONE ? OTHER : host == OTHER ? ONE : host;
+        const char *run = host == ONE ? "resnet50" : "mlp";
+        struct trace *trace = add_snapshot(&scene, formatted("%s/snapshot.pickle", run),
+                                           formatted("rank%d.pickle", rank));
+        struct log *log =
+            add_log(&scene, formatted("%s/gpu.csv", run), formatted("node%d.csv", host));
+        int64_t lag_ns = lag_behind(trace, scene.recordings.items[0]->snapshot->traces.items[0]);
+        shift_trace(trace, lag_ns);
+        shift_log(log, lag_ns);
+        rename_gpu(log, 0, formatted("GPU-%d", host));
+    }
+    assert_int_equal(join(&scene)->gpus.count, HOSTS);
+    assert_string_equal(gpu_of(&scene, OTHER), "node3.csv/GPU 0");
+    assert_string_equal(gpu_of(&scene, 40), "node40.csv/GPU 0");
+    VEC_EACH (const struct allocator, allocator, &scene.alignment.allocators)
+        assert_true(starts_with(allocator->gpu, "node"));
+    clear(&scene);
+}
+
+static void a_decimal_comma_is_not_a_list(void **state)
+{
+    static const char *const shifts[] = {"0,5", "gpu.csv=0,5", "-1,25s"};
+    struct error err;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(shifts); i++) {
+        struct scene scene = {.run.overrides.clock_shift = shifts[i]};
+        add_log(&scene, "mlp/gpu.csv", NULL);
+        assert_int_equal(try_join(&scene, &err), -1);
+        assert_contains(err.message, "with a point");
+        clear(&scene);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -631,6 +716,11 @@ int main(void)
         scratch_test(cupti_on_another_clock_and_doubled_gives_the_same),
         scratch_test(a_job_without_pytorch_holds_its_pool_and_not_its_pinned_memory),
         scratch_test(overrides_are_obeyed_and_wrong_ones_refused),
+        scratch_test(a_peak_is_that_of_the_jobs_own_time),
+        scratch_test(processes_in_other_mig_slices_do_not_count),
+        scratch_test(many_hosts_keep_their_own_gpus),
+        scratch_test(a_decimal_comma_is_not_a_list),
+
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

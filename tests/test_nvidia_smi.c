@@ -195,6 +195,36 @@ static void ambiguous_values_are_refused_with_the_cause(void **state)
     assert_refused("index;memory.used\n0;1.234\n", NULL, ERROR_FAILURE, "line 2: '1.234'");
 }
 
+static void one_day_or_a_midnight_settles_dates(void **state)
+{
+    const char *first = "timestamp,memory.used\n03/07/2026 23:59:59,1\n";
+    const struct source *day = source_with(first, NULL);
+
+    (void)state;
+    assert_int_equal(day->log.gpu_samples.items[0].time.clock, STAMP_RELATIVE);
+    assert_contains(day->note, "only the time of day");
+    assert_int_equal(
+        log_of(formatted("%s04/07/2026 00:00:01,2\n", first))->gpu_samples.items[0].time.ns,
+        1783123199 * SECOND_NS);
+    assert_int_equal(
+        log_of(formatted("%s03/08/2026 00:00:01,2\n", first))->gpu_samples.items[0].time.ns,
+        1772927999 * SECOND_NS);
+}
+
+static void commas_in_names_and_echoed_commands_are_no_damage(void **state)
+{
+    const struct source *source = source_with(
+        "pid, process_name, used_gpu_memory [MiB]\n7, run a=1,b=2, c, 10 MiB\n+ sleep 5\n"
+        "ann@box:~$ date\nD:\\jobs>timeout 5\nWed 08/19/2020\n8, python, 20 MiB\n"
+        "9, python, 30 MiB8, python, 20 MiB\n",
+        NULL);
+
+    (void)state;
+    assert_int_equal(source->log.process_samples.count, 2);
+    assert_string_equal(source->log.process_samples.items[0].name, "run a=1,b=2, c");
+    assert_int_equal(source->damaged_records, 1); /* the glued rows */
+}
+
 static void times_of_day_pass_midnight(void **state)
 {
     const struct log *log = log_of("#Time gpu fb\n 23:59:59 0 5\n 00:00:01 0 6\n");
@@ -353,6 +383,8 @@ int main(void)
         scratch_test(damaged_lines_are_counted),
         scratch_test(a_cut_file_is_never_misread),
         scratch_test(ambiguous_values_are_refused_with_the_cause),
+        scratch_test(one_day_or_a_midnight_settles_dates),
+        scratch_test(commas_in_names_and_echoed_commands_are_no_damage),
         scratch_test(times_of_day_pass_midnight),
         scratch_test(a_shell_loop_dates_each_poll),
         scratch_test(nameless_gpus_are_told_apart_by_their_bursts),

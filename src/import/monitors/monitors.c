@@ -11,15 +11,15 @@
 struct wording {
     const char *kind, *cue;
     const char *index, *used, *total;
-    int64_t unit_bytes;
+    int64_t unit_bytes, total_unit_bytes; /* of a bare number; 0 if it must have a unit */
 };
 
 static const struct wording wordings[] = {
-    {"gpustat", "C, ", "[#] ", "|# / ", " /#", MIB},
+    {"gpustat", "C, ", "[#] ", "|# / ", " /#", MIB, 0},
     {"rocm-smi", " Memory (B)", "GPU[#]", "VRAM Total Used Memory (B):#", "VRAM Total Memory (B):#",
-     1},
+     1, 1},
     {"rocm-smi", " Memory (B)", "GPU[#]", "vram Total Used Memory (B):#", "vram Total Memory (B):#",
-     1},
+     1, 1},
 };
 
 #define USE_RECORD "; record the job with 'gpumem-analyze record -o run -- COMMAND'"
@@ -73,7 +73,7 @@ static bool read_line(struct monitor_reader *reader, const struct wording *wordi
     int64_t used_bytes =
         pattern_figure(line->text, wording->used, wording->unit_bytes, !line->ended, NULL);
     int64_t total_bytes =
-        pattern_figure(line->text, wording->total, wording->unit_bytes, !line->ended, NULL);
+        pattern_figure(line->text, wording->total, wording->total_unit_bytes, !line->ended, NULL);
 
     gpu.index = pattern_figure(line->text, wording->index, 1, false, NULL);
     if (!known(gpu.index) || gpu.index >= SMI_MAX_INDEX ||

@@ -17,7 +17,8 @@ static const char *moment_words(const struct account *account, struct result *re
     if (allocator && allocator->trace && allocator->history == HISTORY_NONE)
         return "When the snapshot was taken";
     if (allocator && allocator->history == HISTORY_NONE &&
-        (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated))
+        (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated) &&
+        allocator->messages.count)
         return "When it ran out of memory";
     if (account->when.kind == WHEN_PEAK_RESERVED && !ledger_find(&account->ledger, ITEM_RESERVED))
         return "At the peak";

@@ -152,7 +152,7 @@ static void add_row_of_gpus(struct sheet *sheet, const struct subject *subject)
     int64_t *peak = &add_row(sheet, subject, NULL, true)->bytes[FIELD_PEAK_GPU_USED];
 
     VEC_EACH (const struct gpu_row, gpu, &subject->alignment.gpus)
-        *peak = larger(*peak, gpu->peak_used_bytes);
+        *peak = larger(*peak, gpu->job_peak_used_bytes);
 }
 
 static int add_measured_row(struct sheet *sheet, struct subject *subject,
