@@ -1,4 +1,6 @@
 /* `report`: the other commands' results, each as a part of one. */
+#include <string.h>
+
 #include "report/segment_map.h"
 
 enum {
@@ -47,11 +49,14 @@ static struct result *try_part(struct assembly *assembly, const char *command, c
 {
     struct result *part = add_part(assembly, command, title, build);
 
-    if (!part)
-        result_add_note(assembly->result, "Left out: %s%s%s (%s).", title,
-                        assembly->run ? " of " : "", assembly->run ? assembly->run : "",
-                        assembly->err->message);
-    return part;
+    if (part)
+        return part;
+    /* An error gives its cause and then, after a semicolon, what to type instead. */
+    const char *message = assembly->err->message;
+    result_add_note(assembly->result, "Left out: %s%s%s (%.*s).", title,
+                    assembly->run ? " of " : "", assembly->run ? assembly->run : "",
+                    (int)strcspn(message, ";"), message);
+    return NULL;
 }
 
 static void add_timeline(struct assembly *assembly, size_t allocators, size_t runs)

@@ -278,8 +278,8 @@ int report_timeline(const struct request *request, struct result *result, struct
         return -1;
     if (!sheets.has_course)
         return error_set(err,
-                         "run '%s' shows one moment only, which `summary` explains; for a "
-                         "timeline, record the job with `gpumem-analyze record`",
+                         "run '%s' shows one moment only; `summary` explains it, and "
+                         "`gpumem-analyze record` records a timeline",
                          subject->run.name);
     if (sheets.rows < sheets.readings)
         table_add_note(sheets.timeline, "Thinned from %lld readings to %lld, with every peak%s.",
