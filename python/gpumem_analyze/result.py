@@ -52,7 +52,7 @@ class Result(Mapping[str, Rows]):
 
     def render(self, format: str = "text", **options: object) -> str:
         """As `--format` writes it: text, markdown, latex, csv or html."""
-        words = self._words(*program.spell({"format": format, **options}))
+        words = self._words(*program.spell({"format": format, "output": "-", **options}))
         return program.call(words, self._folder).stdout
 
     def save(self, path: str | os.PathLike[str], **options: object) -> None:
