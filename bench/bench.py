@@ -35,7 +35,8 @@ class Input:
         return f"{self.kind}-{self.size}"
 
     def __str__(self) -> str:
-        unit = {"ranks": "ranks", "smi": "lines", "cupti": "lines"}.get(self.kind, "events")
+        unit = {"ranks": "ranks", "hosts": "hosts", "node": "hours", "smi": "lines",
+                "cupti": "lines"}.get(self.kind, "events")
         return f"{self.size:,} {unit}"
 
 
@@ -122,6 +123,17 @@ def beside_python(bench: Bench) -> None:
             f"{python.peak_bytes / ours.peak_bytes:.1f}x")
 
 
+def beside_pandas(bench: Bench) -> None:
+    wanted = bench.input("node", 7 * 24)
+    path = bench.path(wanted)
+    heading("A node's log of eight GPUs, beside pandas merely reading it", "Input", "File",
+            "`read_csv`", "`ingest`", "Faster", "`summary`")
+    read = "import os, sys, pandas\nkept = pandas.read_csv(sys.argv[1])\nos._exit(0)"
+    pandas, ours = bench.measure([sys.executable, "-c", read, path]), bench.ingest(wanted)
+    row(wanted, f"{path.stat().st_size / MIB:.0f} MiB", pandas, ours,
+        f"{pandas.seconds / ours.seconds:.1f}x", bench.command("summary {0}", [wanted]))
+
+
 def ingest_growth(bench: Bench) -> None:
     heading("Ingest at two sizes", "Input", "Smaller", "Cost", "Larger", "Cost", "Bytes", "Time")
     for title, kind, size in (("pickle", "pickle", 10_000_000), ("JSON", "json", 200_000),
@@ -144,6 +156,7 @@ COMMANDS = (
     (("batch2", "batch4"), 1_000_000, ("fit {0} {1} --sizes=2,4 --predict=8 --limit=11GiB",)),
     (("ranks",), 256, ("table {0}", "summary {0}", "diff {0} --rank=0,1",
                        "report {0} -o report.html")),
+    (("hosts",), 1280, ("summary {0}",)),
     (("smi",), 2_000_000, ("summary {0}", "timeline {0}")),
     (("cupti",), 2_000_000, ("summary {0}", "timeline {0}")),
 )
@@ -163,7 +176,8 @@ def command_growth(bench: Bench) -> None:
                 f"{large.seconds / small.seconds:.1f}x")
 
 
-PARTS = {"python": beside_python, "ingest": ingest_growth, "commands": command_growth}
+PARTS = {"python": beside_python, "pandas": beside_pandas,
+         "ingest": ingest_growth, "commands": command_growth}
 
 
 def main() -> None:

@@ -110,6 +110,32 @@ def write_smi_log(lines: int, target: Path) -> None:
             print(time.strftime(SMI_TIME)[:-3], row.partition(",")[2], sep=",", file=file)
 
 
+def write_node_log(hours: int, target: Path) -> None:
+    """Eight GPUs, once a second. As in a real log, each row has its own milliseconds and load."""
+    start = datetime.datetime(2026, 1, 5)
+    with target.open("w") as file:
+        print("timestamp, index, uuid, name, utilization.gpu [%], memory.used [MiB], "
+              "memory.total [MiB]", file=file)
+        for second in range(hours * 3600):
+            time = (start + datetime.timedelta(seconds=second)).strftime("%Y/%m/%d %H:%M:%S")
+            file.writelines(
+                f"{time}.{second % 900 + 3 * gpu:03}, {gpu}, GPU-{gpu:08x}-0000-4000-8000-"
+                f"00000000cafe, NVIDIA H200, {(second + gpu) * 37 % 101} %, "
+                f"{(second // 60 + 11 * gpu) * 4099 % 140000} MiB, 143771 MiB\n"
+                for gpu in range(8))
+
+
+def write_hosts(hosts: int, target: Path) -> None:
+    """A snapshot and both logs for each host, in one folder, with nothing to say whose they are."""
+    target.mkdir()
+    snapshot = unpacked("mlp/snapshot.pickle")
+    logs = {name: unpacked(f"mlp/{name}.csv").decode() for name in ("gpu", "apps")}
+    for host in range(hosts):
+        (target / f"rank{host}.pickle").write_bytes(snapshot)
+        for name, text in logs.items():
+            (target / f"{name}-{host}.csv").write_text(re.sub(r"GPU-\w+", f"GPU-{host:08x}", text))
+
+
 def cupti_turns() -> Iterator[str]:
     """The whole dump again and again, as if one job after another had written to the log."""
     pieces = re.split(r"\b(1\d{18})\b", unpacked("gpt2/cupti.log").decode())
@@ -134,6 +160,8 @@ WRITERS: dict[str, Callable[[int, Path], None]] = {
     "json": write_json,
     "ranks": write_ranks,
     "smi": write_smi_log,
+    "node": write_node_log,
+    "hosts": write_hosts,
     "cupti": write_cupti_log,
 }
 
