@@ -16,7 +16,9 @@ static enum obstacle obstacle(const struct schedule *schedule, double parts)
         return obstacle_to_training(schedule);
     if (facts->has_names && facts->batch_size && (double)facts->batch_size < parts)
         return OBSTACLE_SMALL_BATCH;
-    return facts->gradient_bytes ? OBSTACLE_NONE : OBSTACLE_NO_GRADIENTS;
+    /* A job that updates each weight within backward has neither gradients nor state after it. */
+    return facts->gradient_bytes || facts->optimizer != OPTIMIZER_STATELESS ? OBSTACLE_NONE
+                                                                            : OBSTACLE_NO_GRADIENTS;
 }
 
 /* The parts share the time that the round took. */

@@ -109,11 +109,12 @@ static double early_death(const struct layer *layer, const struct tensor *saved)
     return layer->call->last;
 }
 
+/* What follows the layer may have saved its result too, as pooling does, so that one stays. */
 static void forget(const struct layer *layer)
 {
     for (struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
         if (is_own(layer, tensor))
-            tensor->dies = tensor->born == layer->call->result ? layer->call->last + 1
+            tensor->dies = tensor->born == layer->call->result ? layer->call->backward_first - 0.9
                                                                : early_death(layer, tensor);
 }
 
