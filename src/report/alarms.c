@@ -29,14 +29,15 @@ struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *
                             result_printf(result, "its cap of %s", SIZE_TEXT(bytes))};
 }
 
-/* The lead sentence gives the shares of other processes and foreign memory anyway, so only the
- * waste that a trace shows counts. */
+/* The lead sentence gives the shares of the cache and of others anyway, so only waste among the
+ * tensors counts. A graph that nobody uses is a bug, whatever its size. */
 bool alarms_is_grave(const struct finding *finding, const struct allocator *allocator)
 {
     const struct detector *detector = &detectors[finding->kind];
 
-    if (detector->gravity != GRAVITY_WASTE)
-        return detector->gravity == GRAVITY_DANGER;
-    return detector->calls & PER_TRACE && allocator && known(allocator->peak.reserved) &&
-           finding->bytes >= allocator->peak.reserved / 100 * GRAVE_WASTE_PERCENT;
+    if (detector->gravity == GRAVITY_DANGER || finding->kind == FINDING_UNUSED_GRAPH)
+        return true;
+    return detector->gravity == GRAVITY_WASTE && detector->calls == PER_TRACE && allocator &&
+           known(allocator->peak.allocated) &&
+           finding->bytes >= allocator->peak.allocated / 100 * GRAVE_WASTE_PERCENT;
 }

@@ -7,7 +7,8 @@ enum {
     DETAILED_RUNS = 8,
     CHARTED_ALLOCATORS = 8,
     /* Points of a timeline, which make up most of a page. */
-    POINTS_IN_ALL = 16000,
+    POINTS_IN_ALL = 24000,
+    MOST_POINTS = 16000,
     FEWEST_POINTS = 300,
 };
 
@@ -69,7 +70,8 @@ static void add_timeline(struct assembly *assembly, size_t allocators, size_t ru
     int64_t asked = assembly->request.points;
 
     assembly->request.points =
-        asked ? asked : larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1));
+        asked ? asked
+              : smaller(MOST_POINTS, larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1)));
     assembly->request.per_rank = per_rank;
     try_part(assembly, "timeline", "Timeline", report_timeline);
     assembly->request.points = asked;

@@ -239,7 +239,8 @@ class Chart {
       const at = pixel(point), bytes = this.refused.get(point);
       if (!(at >= 0 && at <= area.w)) continue;
       const mark = add(this.labels, "div", name === "peak" ? "mark" : "mark alarm");
-      Object.assign(mark.style, {left: `${area.x + at}px`, height: `${area.y + area.h}px`});
+      const foot = name === "peak" ? this.lines[0].bytes[point] : 0; /* or it hides a spike */
+      Object.assign(mark.style, {left: `${area.x + at}px`, height: `${height(foot)}px`});
       const isRefused = bytes !== undefined && name === "OOM";
       const label = isRefused ? `OOM: ${sizeText(bytes)} refused` : name;
       if (isRefused) {
@@ -293,7 +294,7 @@ class Chart {
     let next = point;
     while (this.events && next < this.traced[1] && this.events[next] === event) next++;
     const skipped = this.events ? this.events[next] - event - 1 : 0;
-    return words.join(", ") + (skipped > 0 ? ` (the next ${skipped} thinned out)` : "");
+    return words.join(", ") + (skipped > 0 ? ` (${skipped} left out after it)` : "");
   }
 
   /* A log's figure may be gigabytes behind the allocator's, so it comes with its age, unless the

@@ -93,8 +93,7 @@ static void put_row(struct page *page, const struct view *view, size_t row)
                                               : "<td",
               out);
         if (depth && column == view->columns.items)
-            fprintf(out, " style=\"padding-left:%.1fem\"",
-                    0.5 + 1.2 * (double)smaller((int64_t)depth, DEEPEST_INDENT));
+            fprintf(out, " style=--depth:%d", (int)smaller((int64_t)depth, DEEPEST_INDENT));
         page_words(page, ">", cell, "");
         if (view_has_bar(view, column))
             put_bar(page, view, row, column);

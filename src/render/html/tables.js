@@ -1,5 +1,5 @@
-/* Makes each table fit its page: first by wrapping its words, and on a phone or on paper, where
- * nobody would scroll sideways, at last by setting each row as a list of named figures. */
+/* Makes each table fit its page: by wrapping its text and then its long words, and at last, on a
+ * phone or on paper, where nobody scrolls sideways, by setting each row as a list of figures. */
 /* exported fitTables */
 
 const WIDEST_WITH_CARDS = 720; /* pixels */
@@ -14,11 +14,12 @@ function nameCells(table) {
 function fitTables() {
   const grids = Array.from(document.querySelectorAll(".grid"));
   const tooWide = () => grids.filter(grid => grid.scrollWidth > grid.clientWidth);
-  grids.forEach(grid => grid.classList.remove("tight", "cards"));
-  tooWide().forEach(grid => grid.classList.add("tight"));
+  grids.forEach(grid => grid.classList.remove("tight", "tighter", "cards"));
+  for (const step of ["tight", "tighter"]) tooWide().forEach(grid => grid.classList.add(step));
   for (const grid of tooWide()) {
     if (grid.clientWidth > WIDEST_WITH_CARDS) continue;
     nameCells(grid.querySelector("table"));
-    grid.classList.replace("tight", "cards");
+    grid.classList.remove("tight", "tighter");
+    grid.classList.add("cards");
   }
 }
