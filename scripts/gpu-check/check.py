@@ -8,6 +8,8 @@ seven minutes. The recordings and the jobs' output stay in FOLDER.
 from __future__ import annotations
 
 import json
+import os
+import re
 import signal
 import statistics
 import subprocess
@@ -17,9 +19,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
+import score
+
 HERE = Path(__file__).resolve().parent
 PATIENCE_S = 120
 OVERHEAD_ROUNDS = 5
+NAMED_JOBS = (
+    "loop varied trainer lightning recomputed reentrant ddp fsdp1 fsdp2 flat generation compiled "
+    "compiled_step older"
+).split()
+# The least shares of the bytes at a peak, and the most that names may add to a step.
+RIGHT_CATEGORY, RIGHT_MODULE, NAMES_COST = 0.99, 0.95, 0.02
+# Some kernels add in an order of their own, so two runs without the recorder differ by this much.
+LOSS_TOLERANCE = 1e-3
 LEDGER_ITEMS = (
     "gpu_used process reserved allocated pending_free cached outside_allocator foreign context "
     "other_processes unlisted"
@@ -52,6 +64,12 @@ class Job:
     def reports(self, key: str) -> list[Any]:
         lines = (line for line in self.output("out").splitlines() if line.startswith("{"))
         return [facts[key] for facts in map(json.loads, lines) if key in facts]
+
+    def said(self) -> list[str]:
+        """What the job printed beside its reports, without times and process ids."""
+        lines = (self.output("out") + self.output("err")).splitlines()
+        own = (line for line in lines if not line.startswith(("{", "gpumem-analyze: ")))
+        return [re.sub(r"\d+", "0", line) for line in own]
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + PATIENCE_S
@@ -188,6 +206,77 @@ class Checks:
         size = max(path.stat().st_size for path in job.folder.iterdir())
         expect("allocators", len(self.summary(job)["allocators"]), 1)
         return f"a dump on request took {waited:.1f} s and {size / 1e6:.0f} MB; Ctrl-C dumped too"
+
+    def start_named(self, name: str, is_recorded: bool) -> Job:
+        folder = self.root / (f"names-{name}" if is_recorded else f"names-{name}-bare")
+        command = ["env", "OMP_NUM_THREADS=1", "TORCHINDUCTOR_COMPILE_THREADS=1"]
+        command += [f"TORCHINDUCTOR_CACHE_DIR={folder}.cache"]
+        command += [f"GPU_CHECK_TRUTH={folder}.truth"] * (is_recorded and name != "compiled_step")
+        command += [sys.executable, str(HERE / "named_jobs.py"), name]
+        if not is_recorded:
+            return self.start(folder.name, command)
+        options = ["--interval=1s"] + ["--steps=4"] * (name == "compiled_step")
+        return self.record(folder.name, *options, command=command)
+
+    def table(self, job: Job, command: str, *options: str) -> Any:
+        snapshot = next(job.folder.glob("snapshot-*"))
+        words = [self.program, command, str(snapshot), "--format=json", *options]
+        return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+
+    def unchanged(self, job: Job, bare: Job) -> None:
+        for key in ("allocated", "reserved", "compilations"):
+            expect(key, job.reports(key), bare.reports(key))
+        expect("what it printed", job.said(), bare.said())
+        expect("warnings", [line for line in job.output("err").splitlines() if "names" in line
+                            and "Error" in line], [])
+        pairs = zip(job.reports("losses")[0], bare.reports("losses")[0])
+        expect("losses", [(a, b) for a, b in pairs if abs(a - b) > LOSS_TOLERANCE * abs(b)], [])
+
+    def scored(self, name: str, job: Job) -> str:
+        """At the peak, and at that of the last sixth, where names are mostly carried over."""
+        if name == "compiled_step":
+            steps = [row["steps"] for row in self.table(job, "summary")["allocators"]]
+            expect("steps", steps, [4])
+            return "4 steps"
+        blocks = score.true_blocks(job.folder)
+        rows = self.table(job, "allocations")["allocations"]
+        figures = []
+        for first_event in (0, blocks[len(blocks) * 5 // 6].born):
+            category, module, wrong = score.shares(blocks, rows, score.peak_of(blocks, first_event))
+            has_modules = name not in ("compiled", "older")
+            figures.append(f"category {category:.2%}, module {module:.2%}")
+            if category < RIGHT_CATEGORY or (has_modules and module < RIGHT_MODULE):
+                raise Failure(f"{figures}: {wrong.most_common(6)}")
+        return "; late: ".join(figures)
+
+    def check_names(self) -> str:
+        pairs = {name: [self.start_named(name, side) for side in (True, False)] for name in NAMED_JOBS}
+        lines, has_failed = [], False
+        for name, (job, bare) in pairs.items():
+            try:
+                expect("status", [side.process.wait(2 * PATIENCE_S) for side in (job, bare)], [0, 0])
+                self.unchanged(job, bare)
+                lines.append(f"\n  {name}: {self.scored(name, job)}")
+            except (Failure, subprocess.SubprocessError) as failure:
+                lines.append(f"\n  {name}: FAILED: {failure}")
+                has_failed = True
+        if has_failed:
+            raise Failure("".join(lines))
+        return "".join(lines)
+
+    def check_names_cost(self) -> str:
+        """The job imports the recorder from the folder that `record` puts first in its path."""
+        words = [sys.executable, "-S", "-c", "import os; print(os.environ['PYTHONPATH'])"]
+        finder = self.record("names-path", command=words)
+        finder.process.wait(PATIENCE_S)
+        folder = finder.output("out").strip().split(os.pathsep)[0]
+        job = self.start("names-cost", [sys.executable, str(HERE / "named_jobs.py"), "cost", folder])
+        expect("status", job.process.wait(3 * PATIENCE_S), 0)
+        costs = [(what, off, on / off - 1) for what, off, on, _ in job.reports("cost")]
+        lines = "".join(f"\n  {what}: {off:.2f} ms, {more:+.1%}" for what, off, more in costs)
+        if max(cost[2] for cost in costs) > NAMES_COST:
+            raise Failure(lines)
+        return lines
 
     def check_overhead(self) -> str:
         bare, recorded = [], []

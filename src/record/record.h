@@ -11,7 +11,7 @@ struct record_options {
     const char *folder;
     char *const *command; /* ends with NULL */
     const char *program;  /* our own argv[0] */
-    const char *context, *stacks;
+    const char *context, *stacks, *names;
     int64_t max_entries;
     int64_t steps, dump_signal, interval_ms; /* 0 if not given */
     void (*tell)(const char *message);       /* one line for the user, on standard error */

@@ -3,9 +3,12 @@
 `allocate`, `free_all` and `run_out` are for the tests' jobs; `history` is what was last asked for.
 """
 
+import contextlib
 import sys
 import time
 import types
+
+import standin_training as training
 
 __version__ = "2.11.0+standin"
 SEGMENT = 2 << 20
@@ -14,7 +17,9 @@ events = []
 live = []
 counts = {"allocation.all.allocated": 0, "num_ooms": 0}
 queued = []
-step_hooks = []
+sizes = {}
+optimizers = {}
+metadata = [""]
 initialized = False
 worker_info = None
 
@@ -31,6 +36,7 @@ def note(action, **facts):
         events.append(
             dict(action=action, stream=0, time_us=time.time_ns() // 1000, frames=frames, **facts)
         )
+        events[-1]["user_metadata"] = metadata[0]
         del events[: -history["max_entries"]]
 
 
@@ -42,19 +48,32 @@ def init():
             call()
 
 
-def allocate():
+def allocate(size=SEGMENT):
     init()
     counts["allocation.all.allocated"] += 1
-    live.append((1 << 40) + counts["allocation.all.allocated"] * SEGMENT)
-    note("segment_alloc", addr=live[-1], size=SEGMENT)
-    note("alloc", addr=live[-1], size=SEGMENT)
+    address = (1 << 40) + counts["allocation.all.allocated"] * SEGMENT
+    live.append(address)
+    sizes[address] = size
+    note("segment_alloc", addr=address, size=SEGMENT)
+    note("alloc", addr=address, size=size)
+    return address
+
+
+def release(address):
+    live.remove(address)
+    note("free_requested", addr=address, size=sizes[address])
+    note("free_completed", addr=address, size=sizes[address])
+    note("segment_free", addr=address, size=SEGMENT)
 
 
 def free_all():
     while live:
-        address = live.pop()
-        for action in ("free_requested", "free_completed", "segment_free"):
-            note(action, addr=address, size=SEGMENT)
+        release(live[-1])
+
+
+def memory_counts(device):
+    allocated = counts["allocation.all.allocated"]
+    return {"allocation": {"all": {"allocated": allocated, "freed": allocated - len(live)}}}
 
 
 def run_out(caught_by_cudnn=False):
@@ -65,8 +84,7 @@ def run_out(caught_by_cudnn=False):
 
 
 def step(optimizer):
-    for hook in step_hooks:
-        hook(optimizer, (), {})
+    optimizers.setdefault(optimizer, training.Optimizer()).step()
 
 
 def set_history(enabled, context, stacks, max_entries):
@@ -81,33 +99,68 @@ def record_memory_history(enabled="all", context="all", stacks="all", max_entrie
 
 
 def segment(address):
-    block = dict(address=address, size=SEGMENT, requested_size=SEGMENT, state="active_allocated")
-    sizes = dict.fromkeys(("total_size", "allocated_size", "active_size"), SEGMENT)
-    return dict(device=0, address=address, stream=0, segment_type="large", blocks=[block], **sizes)
+    block = dict(address=address, size=SEGMENT, state="active_allocated")
+    block["requested_size"] = sizes[address]
+    totals = dict.fromkeys(("total_size", "allocated_size", "active_size"), SEGMENT)
+    return dict(device=0, address=address, stream=0, segment_type="large", blocks=[block], **totals)
 
 
 def snapshot():
-    return {"segments": [segment(address) for address in live], "device_traces": [list(events)]}
+    trace = [dict(event) for event in events]
+    return {"segments": [segment(address) for address in live], "device_traces": [trace]}
 
 
 _C = module(
-    "_C", _cuda_record_memory_history=set_history, _cuda_setMemoryFraction=lambda *_: None
+    "_C",
+    _cuda_record_memory_history=set_history,
+    _cuda_isHistoryEnabled=lambda: bool(history),
+    _cuda_setMemoryFraction=lambda *_: None,
+    _cuda_memorySnapshot=snapshot,
+    _cuda_memoryStats=memory_counts,
+    _cuda_getDevice=lambda: 0,
+    _cuda_getMemoryMetadata=lambda: metadata[0],
+    _cuda_setMemoryMetadata=lambda text: metadata.__setitem__(0, text),
+    _autograd=types.SimpleNamespace(_get_sequence_nr=lambda: training.state.next_node),
+    _current_graph_task_id=lambda: training.state.task,
+    _get_tracing_state=lambda: None,
+    DisableTorchFunction=contextlib.nullcontext,
 )
 version = module("version", cuda="13.0")
 cuda = module(
     "cuda",
     _lazy_call=lambda call: call() if initialized else queued.append(call),
     OutOfMemoryError=type("OutOfMemoryError", (RuntimeError,), {}),
+    is_initialized=lambda: initialized,
     device_count=lambda: 1,
     memory_stats=lambda device: dict(counts),
     get_device_properties=lambda device: types.SimpleNamespace(
         name="Stand-in GPU", total_memory=8 << 30, uuid="00112233-4455-6677-8899-aabbccddeeff"
     ),
     memory=module(
-        "cuda.memory", _record_memory_history=record_memory_history, _snapshot=snapshot
+        "cuda.memory",
+        _record_memory_history=record_memory_history,
+        _snapshot=lambda: _C._cuda_memorySnapshot(),
     ),
 )
 module("utils.data", get_worker_info=lambda: worker_info)
-module("optim.optimizer", register_optimizer_step_post_hook=step_hooks.append)
+training.torch = sys.modules[__name__]
+Tensor, compile, is_grad_enabled = training.Tensor, training.compile, lambda: True
+nn = module("nn", Module=training.Module, Linear=training.Linear, Parameter=training.Parameter)
+module("nn.modules.module", **training.REGISTRATION)
+optim = module("optim", Optimizer=training.Optimizer)
+engine = types.SimpleNamespace(queue_callback=training.state.callbacks.append)
+autograd = module(
+    "autograd",
+    _engine_run_backward=training.run_backward,
+    Variable=types.SimpleNamespace(_execution_engine=engine),
+)
+_dynamo = module("_dynamo")
+_dynamo.eval_frame = module(
+    "_dynamo.eval_frame", set_eval_frame=training.set_eval_frame, skip_code=lambda code: None
+)
 profiler = module("autograd.profiler", _prepare_profiler=lambda *_: None)
-distributed = module("distributed.distributed_c10d", _update_default_pg=lambda group: None)
+distributed = module(
+    "distributed.distributed_c10d",
+    _update_default_pg=lambda group: None,
+    is_available=lambda: False,
+)

@@ -13,25 +13,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, Sequence
+    from typing import Any, Callable, Sequence
 
 
-class TorchFinder:
-    """Finds `torch` as the other finders would, and attaches the recorder once it has loaded."""
+class ImportWatcher:
+    """Finds one module as the other finders would, and calls `then` once it has loaded."""
 
-    def __init__(self) -> None:
-        # Read now: the job may clear its environment.
-        self.settings = {
-            name[len("GPUMEM_RECORD_"):].lower(): value
-            for name, value in os.environ.items()
-            if name.startswith("GPUMEM_RECORD_")
-        }
+    def __init__(self, name: str, then: Callable[[ModuleType], object]) -> None:
+        self.name = name
+        self.then = then
         self.searching = False
+        if name in sys.modules:
+            then(sys.modules[name])
+        else:
+            sys.meta_path.insert(0, self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "torch" or self.searching:
+        if name != self.name or self.searching:
             return None
         from importlib.util import find_spec
 
@@ -47,18 +47,17 @@ class TorchFinder:
     def follow(self, loader: Any) -> None:
         execute = loader.exec_module
 
-        def execute_and_attach(module: ModuleType) -> None:
+        def execute_and_tell(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == "torch" and self in sys.meta_path:
-                sys.meta_path.remove(self)
-                self.attach(module)
+            if module.__name__ == self.name and self in sys.meta_path:
+                self.cancel()
+                self.then(module)
 
-        loader.exec_module = execute_and_attach
+        loader.exec_module = execute_and_tell
 
-    def attach(self, torch: ModuleType) -> None:
-        from .hooks import attach
-
-        attach(torch, self.settings)
+    def cancel(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
 
 def offer_own_cupti() -> None:
@@ -82,8 +81,16 @@ def offer_own_cupti() -> None:
 
 def install() -> None:
     offer_own_cupti()
-    finder = TorchFinder()
-    if "torch" in sys.modules:  # a .pth file imported it
-        finder.attach(sys.modules["torch"])
-    else:
-        sys.meta_path.insert(0, finder)
+    # Read now: the job may clear its environment.
+    settings = {
+        name[len("GPUMEM_RECORD_"):].lower(): value
+        for name, value in os.environ.items()
+        if name.startswith("GPUMEM_RECORD_")
+    }
+
+    def attach(torch: ModuleType) -> None:
+        from .session import WholeProcess
+
+        WholeProcess(torch, settings)
+
+    ImportWatcher("torch", attach)

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Callable
 
 from . import native
 from .manifest import Manifest, host_name, start_ticks
@@ -26,6 +26,10 @@ RANK_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+PEAKS = {
+    "peak_allocated_bytes": "allocated_bytes.all.peak",
+    "peak_reserved_bytes": "reserved_bytes.all.peak",
+}
 # A job that survives OOM after OOM works this many times as long as it waits for their dumps.
 OOM_REST_FACTOR = 20
 
@@ -48,13 +52,11 @@ class Recorder:
         self.settings = settings
         self.manifest = manifest
         self.folder = os.path.dirname(manifest.path)
-        self.step_limit = int(settings["steps"])
         self.signals = native.Signals()
         self.lock = threading.RLock()  # held while dumping
         self.pid: int | None = None  # while recording; a forked child has another
         self.rank: int | None = None  # of torch.distributed
         self.fractions: dict[int, float] = {}  # by device
-        self.steps: dict[int, int] = {}  # by optimizer
         self.history_is_ours = False
         self.job_history: bool | None = None  # what the job last asked for
         self.is_own_call = False
@@ -62,6 +64,8 @@ class Recorder:
         self.last_file: str | None = None
         self.progress_at_oom: list[tuple[int, int]] | None = None
         self.next_oom_dump = 0.0
+        self.earlier_peaks: dict[tuple[int, str], int] = {}  # by device and statistic
+        self.take_snapshot: Callable[[], Any] = lambda: torch.cuda.memory._snapshot()
 
     def is_recording(self) -> bool:
         return self.pid == os.getpid()
@@ -74,7 +78,7 @@ class Recorder:
             self.is_own_call = False
         self.history_is_ours = options["enabled"] is not None
 
-    def start(self) -> None:
+    def start(self, with_signals: bool) -> None:
         if not self.job_history:
             context = self.settings["context"]
             self.set_history(
@@ -88,10 +92,10 @@ class Recorder:
         dump_signal = int(self.settings["dump_signal"])
         takes_requests = False
         with self.manifest.warning_on_failure("no snapshot on signals"):
-            takes_requests = self.signals.start(
+            takes_requests = with_signals and self.signals.start(
                 dump_signal, self.on_request, lambda: self.finish("signal")
             )
-            if dump_signal and not takes_requests:
+            if with_signals and dump_signal and not takes_requests:
                 self.manifest.warn("the job has its own use for the dump signal; choose another")
         self.manifest.add(
             "process",
@@ -104,6 +108,23 @@ class Recorder:
             cuda_version=self.torch.version.cuda,
         )
 
+    def catch_up(self) -> None:
+        """Learns what the hooks would have seen, had they been there before CUDA started."""
+        cuda, distributed = self.torch.cuda, self.torch.distributed
+        if distributed.is_available() and distributed.is_initialized():
+            self.rank = distributed.get_rank()
+        if not cuda.is_initialized():
+            return
+        if getattr(self.torch._C, "_cuda_isHistoryEnabled", bool)():
+            self.on_history_call(True)
+        for device in range(cuda.device_count()):
+            stats = cuda.memory_stats(device)
+            self.earlier_peaks.update(((device, key), stats.get(key, 0)) for key in PEAKS.values())
+            if stats.get("allocation.all.allocated"):  # asking may make a context
+                fraction = getattr(cuda, "get_per_process_memory_fraction", lambda _: 1)(device)
+                if fraction < 1:
+                    self.on_memory_fraction(fraction, device)
+
     def finish(self, reason: str) -> None:
         if not self.is_recording():
             return
@@ -113,13 +134,15 @@ class Recorder:
             try:
                 self.dump(reason)
                 self.pid = None
-                if reason != "exit":  # the library sees an exit by itself, and what is freed there
+                if reason in ("signal", "steps"):  # it sees an exit itself, and what is freed there
                     native.stop_cupti(reason)
-                if reason == "steps" and self.history_is_ours:
-                    self.set_history(enabled=None)
                 self.manifest.add("stopped", reason=reason)
             finally:
                 self.signals.stop()
+
+    def end_history(self) -> None:
+        if self.history_is_ours:
+            self.set_history(enabled=None)
 
     def current_rank(self) -> int | None:
         return launcher_rank() if self.rank is None else self.rank
@@ -145,8 +168,8 @@ class Recorder:
             return
         if not enabled and self.is_recording():
             self.dump("history_off")  # which erases it
-        if enabled and self.history_is_ours:
-            self.set_history(enabled=None)
+        if enabled:
+            self.end_history()
         if enabled and self.job_history is None:
             self.manifest.warn(
                 "the job records its own history, so the snapshot has the job's settings "
@@ -154,13 +177,6 @@ class Recorder:
             )
         self.history_is_ours = False
         self.job_history = bool(enabled)
-
-    def on_step(self, optimizer: object, *_: object) -> None:
-        """A step is over when every optimizer has had its turn, or one has its next."""
-        if self.is_recording():
-            count = self.steps[id(optimizer)] = self.steps.get(id(optimizer), 0) + 1
-            if count > self.step_limit or min(self.steps.values()) >= self.step_limit:
-                self.finish("steps")
 
     def on_oom(self, *_: object, **__: object) -> None:
         began = time.monotonic()
@@ -212,7 +228,7 @@ class Recorder:
             stem += f"-dump{self.requests}"
         name = f"{stem}.pickle"
         try:
-            snapshot = self.torch.cuda.memory._snapshot()
+            snapshot = self.take_snapshot()
             with open(draft, "wb") as file:
                 pickle.dump(snapshot, file, protocol=4)
             os.replace(draft, os.path.join(self.folder, name))
@@ -238,6 +254,9 @@ class Recorder:
             name=properties.name,
             total_bytes=properties.total_memory,
             cap_bytes=None if fraction is None else int(fraction * properties.total_memory),
-            peak_allocated_bytes=stats.get("allocated_bytes.all.peak"),
-            peak_reserved_bytes=stats.get("reserved_bytes.all.peak"),
+            **{  # a peak from before the recording is none of its own
+                member: stats[key]
+                for member, key in PEAKS.items()
+                if stats.get(key, 0) > self.earlier_peaks.get((device, key), 0)
+            },
         )

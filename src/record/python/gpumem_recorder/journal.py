@@ -1,0 +1,145 @@
+"""What the recorder has seen, and where in the allocator's history it saw it.
+
+A mark says where the job is from now on, on this thread; a label says what the block at an address
+is right now. Both take the next serial number. Since PyTorch 2.10 the allocator stamps each event
+with the serial of its thread's mark. Before that, a mark notes how many events there have been.
+
+Nothing here keeps a tensor alive.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from typing import Any, Iterator, NamedTuple
+
+from .patches import Attribute, Patches
+
+SEPARATOR = "\x1f"  # after the job's own metadata
+KEPT = 200_000  # marks, and as many labels: those of the last few dozen named steps, in 60 MB
+# What a mark or label costs the job, with the hook around it; reading the counters is most of it.
+STAMP_COST_S = 4e-6
+COUNTER_COST_S = 20e-6
+
+
+class Scope(NamedTuple):
+    module: int = -1
+    phase: str = ""
+    op: str = ""
+
+
+OUTSIDE = Scope()
+DROPPING_WORKSPACES = Scope(op="drop workspaces")
+
+
+class Label(NamedTuple):
+    serial: int
+    device: int
+    address: int
+    size: int  # of the whole storage, in bytes
+    role: str
+    module: int
+    tensor: str
+    op: str
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+class Journal:
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        self.tensor_type = torch.Tensor
+        self.plain_types = (torch.Tensor, torch.nn.Parameter)
+        self.marks: deque[tuple[Any, ...]] = deque(maxlen=KEPT)  # serial and scope first
+        self.labels: deque[tuple[Any, ...]] = deque(maxlen=KEPT)  # as Label, which is slow to make
+        self.cost_s = COUNTER_COST_S
+        self.dump_serial = 0  # labels from this on were made for the dump
+
+    # Shared by the recordings of a process, as an idle thread may keep the stamp of an earlier one.
+    next_serial = itertools.count(1).__next__
+
+    def mark(self, scope: Scope) -> None:
+        device = self.torch._C._cuda_getDevice()
+        self.marks.append((self.next_serial(), scope, device, self.events_so_far(device)))
+
+    def events_so_far(self, device: int) -> int:
+        counts = self.torch._C._cuda_memoryStats(device)["allocation"]["all"]
+        return int(counts["allocated"] + counts["freed"])
+
+    def unmark(self) -> None:
+        """Leaves this thread as the job had it."""
+
+    def remove_stamps(self, trace: list[dict[str, Any]]) -> None:
+        pass
+
+    def parts(self, tensor: Any) -> Iterator[Any]:
+        """The tensors with memory inside a subclass, such as a DTensor's shard."""
+        if hasattr(type(tensor), "__tensor_flatten__"):
+            for name in tensor.__tensor_flatten__()[0]:
+                yield from self.parts(getattr(tensor, name))
+        elif isinstance(tensor, self.tensor_type):
+            if not self.torch._C._dispatch_keys(tensor).has(self.torch._C.DispatchKey.Python):
+                yield tensor
+
+    def label(self, tensor: Any, role: str, module: int = -1, name: str = "", op: str = "") -> None:
+        """Takes anything, and passes over what holds no GPU memory. A mark must follow."""
+        for part in (tensor,) if type(tensor) in self.plain_types else self.parts(tensor):
+            if part.is_cuda:
+                try:
+                    storage = part.untyped_storage()
+                    place = part.get_device(), storage.data_ptr(), storage.nbytes()
+                    self.labels.append(
+                        (self.next_serial(), *place, role, module, name, op, part.shape, part.dtype)
+                    )
+                except (RuntimeError, NotImplementedError):
+                    pass  # sparse, nested and batched tensors have no storage or no shape
+
+    def serials(self, device: int, trace: list[dict[str, Any]]) -> Iterator[int]:
+        """For each event of a snapshot just taken, the serial of its mark; 0 if it has none."""
+        marks = deque(mark for mark in list(self.marks) if mark[2] == device)
+        counted = [entry["action"] in ("alloc", "free_requested") for entry in trace]
+        count, serial = self.events_so_far(device) - sum(counted), 0
+        for is_counted in counted:
+            while marks and marks[0][3] <= count:
+                serial = marks.popleft()[0]
+            yield serial
+            count += is_counted
+
+
+class StampingJournal(Journal):
+    """The job finds no stamp in its metadata, nor in a snapshot of its own."""
+
+    def __init__(self, torch: Any, patches: Patches) -> None:
+        super().__init__(torch)
+        self.cost_s = STAMP_COST_S
+        self.get, self.set = torch._C._cuda_getMemoryMetadata, torch._C._cuda_setMemoryMetadata
+        patches.add(Attribute(torch._C, "_cuda_getMemoryMetadata", self.own_metadata))
+        patches.on_removal(self.unmark)
+
+    def own_metadata(self) -> str:
+        return str(self.get().partition(SEPARATOR)[0])
+
+    def mark(self, scope: Scope) -> None:
+        serial = self.next_serial()
+        self.marks.append((serial, scope))
+        self.set(f"{self.get().partition(SEPARATOR)[0]}{SEPARATOR}{serial}")
+
+    def unmark(self) -> None:
+        self.set(self.own_metadata())
+
+    def remove_stamps(self, trace: list[dict[str, Any]]) -> None:
+        deque(self.serials(0, trace), maxlen=0)
+
+    def serials(self, device: int, trace: list[dict[str, Any]]) -> Iterator[int]:
+        """Also takes the stamps out."""
+        for entry in trace:
+            own, _, stamp = entry.get("user_metadata", "").partition(SEPARATOR)
+            if stamp:
+                entry["user_metadata"] = own
+            yield int(stamp) if stamp.isdecimal() else 0
+
+
+def open_journal(torch: Any, patches: Patches) -> Journal:
+    if hasattr(torch._C, "_cuda_setMemoryMetadata"):
+        return StampingJournal(torch, patches)
+    return Journal(torch)

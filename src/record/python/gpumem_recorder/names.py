@@ -1,0 +1,424 @@
+"""Follows the job's modules and backward passes, and writes in the journal what each block is.
+
+Nothing here may allocate on the GPU, keep a tensor alive, print, or raise into the job: after a
+failure there is a warning in the manifest, and no further names.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import weakref
+from typing import Any, Callable, Iterator
+
+from .compiler import CompiledCode
+from .graph import BackwardPass
+from .journal import DROPPING_WORKSPACES, OUTSIDE, Scope, StampingJournal, open_journal
+from .optimizers import Optimizers, instances
+from .patches import Attribute, Diversion, Hook, Patch, Patches, hide_own_frames
+from .resolve import add_names, remove_traces
+from .sampling import Sampling
+from .tree import Entry, Tree, own_tensors, role_of
+
+MOST_SHAPES = 4  # of a module's inputs, and of its outputs
+MOST_ITEMS = 512  # of one list or dict; enough for a cache with an item for each layer
+CREATE_GRAPH = 3  # the place of that argument of a backward pass
+
+
+def call_module(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Stands in for Module.__call__. Global forward hooks would change the job's stacks, show no
+    keyword arguments, and make PyTorch warn about torch.compile."""
+    namer: Any = "the diversion's target"
+    call = namer.enter(module, arguments, keywords)
+    result = None
+    try:
+        result = namer.undiverted(module, *arguments, **keywords)
+        return result
+    except BaseException as error:
+        namer.pass_on(error)
+        raise
+    finally:
+        namer.leave(call, arguments, keywords, result)
+
+
+def leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """What lies in lists, tuples and dicts, with the keys that lead there."""
+    if depth and isinstance(value, (dict, list, tuple)):
+        items = dict.items(value) if isinstance(value, dict) else enumerate(value[:MOST_ITEMS])
+        for _, (key, item) in zip(range(MOST_ITEMS), items):
+            yield from leaves(item, f"{name}.{key}" if name else str(key), depth - 1)
+    else:
+        yield name, value
+
+
+class ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.scope = OUTSIDE
+        self.reference: Any = None  # to the module that is running
+        self.calls: list[tuple[int, Any, int]] = []  # as BackwardPass takes them
+
+
+class Calls(Patch):
+    """The diversion of modules' calls, which is also off during a pass without names."""
+
+    def __init__(self, diversion: Diversion) -> None:
+        self.diversion = diversion
+        self.is_applied = False
+        self.pauses: list[None] = []  # a counter that threads can share
+
+    def apply(self) -> None:
+        self.is_applied = True
+        if not self.pauses:
+            self.diversion.apply()
+
+    def revert(self) -> None:
+        self.is_applied = False
+        self.diversion.revert()
+
+    def pause(self) -> None:
+        self.pauses.append(None)
+        self.diversion.revert()
+
+    def resume(self) -> None:
+        self.pauses.pop()
+        if self.is_applied:
+            self.apply()
+
+
+class Namer:
+    def __init__(
+        self, torch: Any, patches: Patches, compiled: CompiledCode, optimizers: Optimizers
+    ) -> None:
+        self.torch, self.patches, self.compiled = torch, patches, compiled
+        self.optimizers = optimizers
+        self.journal = open_journal(torch, patches)
+        self.tree = Tree(self.journal, lambda: self.journal.mark(self.thread.scope))
+        self.sampling = Sampling()
+        self.thread = ThreadState()
+        self.sequence_number = torch._C._autograd._get_sequence_nr
+        self.no_overrides = torch._C.DisableTorchFunction  # the job's subclasses see nothing
+        self.turn_serial = self.journal.next_serial()
+        self.needs_survey = True
+        self.forward_threads: set[int] = set()  # that have added nodes to a graph in this turn
+        self.borrowed: dict[int, tuple[int, str]] = {}  # as tree.owners, for FSDP's whole weights
+        self.leaves: set[int] = set()  # ids of the tensors that backward passes have led to
+        self.backward_ends: list[int] = []  # serials
+        self.on_error: Callable[[BaseException], None] = lambda _: None
+        self.has_failed = self.is_own_snapshot = False
+        self.can_hook_nodes = isinstance(self.journal, StampingJournal)  # counters are too slow
+        self.follows_nodes = self.can_hook_nodes
+
+        base, home = torch.nn.Module, sys.modules["torch.nn.modules.module"]
+        for module in instances(base):
+            self.tree.notice(module)
+        patches.precede(base, "__setstate__", self.tree.notice)  # a copy registers nothing
+        for what in ("module", "parameter", "buffer"):
+            compiled.add(Hook(getattr(home, f"_global_{what}_registration_hooks"), self.tree.notice))
+        diversion = Diversion(base._wrapped_call_impl, call_module, self)
+        self.undiverted, self.calls = diversion.undiverted, Calls(diversion)
+        compiled.add(self.calls)
+        self.follow_backward()
+        self.follow_workspaces()
+        self.follow_snapshots()
+        after_fork = weakref.WeakMethod(self.after_fork)  # Python has no way to take this back
+        os.register_at_fork(after_in_child=lambda: (after_fork() or bool)())
+        self.journal.mark(OUTSIDE)
+
+    def give_up(self, error: Exception) -> None:
+        if not self.has_failed:
+            self.has_failed = True
+            self.calls.pause()
+            with self.patches.manifest.warning_on_failure("no names from here on"):
+                self.journal.mark(OUTSIDE)
+                raise error
+
+    def pass_on(self, error: BaseException) -> None:
+        """An exception of the job's goes by."""
+        self.on_error(error)
+        hide_own_frames(error)
+
+    def after_fork(self) -> None:
+        """A data loader's worker may call modules, and must not touch CUDA."""
+        self.has_failed = True
+        self.calls.pause()
+
+    def move_to(self, scope: Scope) -> None:
+        self.thread.scope = scope
+        self.journal.mark(scope)
+
+    def begin_pass(self, kind: object, awaits_backward: bool) -> bool:
+        """Whether it gets names."""
+        sampling = self.sampling
+        if sampling.ends_turn(kind, awaits_backward):
+            serial = self.journal.next_serial()
+            sampling.next_turn((serial - self.turn_serial) * self.journal.cost_s)
+            self.turn_serial, self.needs_survey = serial, True
+        sampling.count(kind)
+        if sampling.is_naming and self.needs_survey:
+            self.needs_survey = False
+            self.thread.calls, self.forward_threads, self.borrowed = [], set(), {}
+            self.tree.survey()
+        return sampling.is_naming
+
+    def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
+        """Returns what `leave` needs: None if nothing, and the calls if it paused them."""
+        try:
+            thread = self.thread
+            outer = thread.scope
+            with self.no_overrides():
+                if outer.phase or self.torch._C._current_graph_task_id() >= 0:
+                    entry = self.tree.find(module, outer.module)
+                    phase = "forward" if outer.phase == "forward" else "recompute"
+                elif self.torch._C._get_tracing_state() or "_is_replica" in vars(module):
+                    return None  # torch.jit would record our questions; DataParallel's copies pass
+                else:
+                    entry, phase = self.tree.find(module, -1), "forward"
+                    entry.is_called = True
+                    if not self.begin_forward(module, entry, arguments, keywords):
+                        self.calls.pause()
+                        return self.calls
+                entry.is_called = True
+                self.label_borrowed(module, entry.number)
+            call = entry, outer, thread.reference
+            self.move_into(Scope(entry.number, phase), self.tree.known.get(id(module)))
+            return call
+        except Exception as error:
+            self.give_up(error)
+            return None
+
+    def move_into(self, scope: Scope, reference: Any) -> None:
+        thread = self.thread
+        thread.reference = reference
+        thread.calls.append((self.sequence_number(), reference, scope.module))
+        self.move_to(scope)
+
+    def begin_forward(self, module: Any, entry: Entry, arguments: Any, keywords: Any) -> bool:
+        if not entry.parameter_count and not entry.parent:  # a loss, or a transform of the data
+            return self.sampling.is_naming and not self.sampling.has_gone_backward
+        has_grad = self.torch.is_grad_enabled()
+        kind = entry.number, has_grad, module.training
+        if not self.begin_pass(kind, has_grad):
+            return False
+        if has_grad:
+            self.forward_threads.add(threading.get_ident())
+        else:
+            self.label_caches((arguments, keywords))
+        if self.sampling.calls == {kind: 1}:  # later ones may be fed by earlier ones
+            for name, value in (*leaves(arguments, "input", 3), *leaves(keywords, "", 3)):
+                if isinstance(value, self.journal.tensor_type) and value.grad_fn is None:
+                    self.journal.label(value, "input", -1, name)
+        return True
+
+    def leave(self, call: Any, arguments: Any, keywords: Any, result: Any) -> None:
+        if call is self.calls:
+            self.calls.resume()
+        elif call and not self.patches.is_removed:
+            entry, outer, reference = call
+            try:
+                with self.no_overrides():
+                    self.describe_call(entry, arguments, keywords, result)
+                    if not outer.phase and not self.torch.is_grad_enabled():
+                        self.label_caches((arguments, keywords, result))
+                self.move_into(outer, reference)
+            except Exception as error:
+                self.give_up(error)
+
+    def tensors_in(self, value: Any) -> list[Any]:
+        """Only plain ones: the shape of a fake tensor may be a symbol."""
+        plain = self.journal.plain_types
+        if type(value) in plain:
+            return [] if value.is_nested else [value]
+        found = [item for _, item in leaves(value, "", 2) if type(item) in plain]
+        return [tensor for tensor in found[:MOST_SHAPES] if not tensor.is_nested]
+
+    def describe_call(self, entry: Entry, arguments: Any, keywords: Any, result: Any) -> None:
+        outputs = self.tensors_in(result)
+        elements = 0
+        for output in outputs:
+            elements += output.numel()
+            self.journal.label(output, "output", entry.number)
+        if elements > entry.largest_call:
+            entry.largest_call = elements
+            entry.outputs = [output.shape for output in outputs]
+            inputs = self.tensors_in((*arguments, *keywords.values()))
+            entry.inputs = [tensor.shape for tensor in inputs]
+
+    def label_borrowed(self, module: Any, number: int) -> None:
+        """FSDP and offloading lend a module its weights only while it runs."""
+        for name, weight in own_tensors(module, "_parameters") if module is not None else ():
+            if id(weight) not in self.tree.owners:
+                self.borrowed[id(weight)] = number, name
+                self.journal.label(weight, role_of(weight), number, name)
+
+    def label_caches(self, values: Any) -> None:
+        for name, value in leaves(values, "", 4):
+            if "past_key_value" in name or type(value).__name__.endswith("Cache"):
+                self.label_cache(value, "", 4)
+
+    def label_cache(self, value: Any, name: str, depth: int) -> None:
+        if isinstance(value, self.journal.tensor_type):
+            self.journal.label(value, "cache", -1, name)
+        elif depth and isinstance(value, (list, tuple)):
+            for item in value[:MOST_ITEMS]:
+                self.label_cache(item, name, depth - 1)
+        elif depth and ("Cache" in type(value).__name__ or "Layer" in type(value).__name__):
+            if not isinstance(value, self.torch.nn.Module):
+                for key, item in getattr(value, "__dict__", {}).items():
+                    self.label_cache(item, key, depth - 1)
+
+    def follow_backward(self) -> None:
+        autograd = self.torch.autograd
+        name = "_engine_run_backward" if hasattr(autograd, "_engine_run_backward") else "backward"
+        original = getattr(autograd, name)
+
+        @functools.wraps(original)
+        def run_backward(*arguments: Any, **keywords: Any) -> Any:
+            state = self.begin_backward(arguments, keywords)
+            try:
+                return original(*arguments, **keywords)
+            except BaseException as error:
+                self.pass_on(error)
+                raise
+            finally:
+                self.end_backward(state)
+
+        self.compiled.add(Attribute(autograd, name, run_backward))
+
+    def begin_backward(self, arguments: Any, keywords: Any) -> object:
+        """Returns what `end_backward` needs, as `enter` does."""
+        if self.has_failed or self.calls.pauses or self.patches.is_removed or not arguments:
+            return None
+        try:
+            outer = self.thread.scope
+            is_nested = self.torch._C._current_graph_task_id() >= 0  # a reentrant checkpoint's
+            with self.no_overrides():
+                if not outer.phase and not is_nested:
+                    is_named = self.begin_pass("backward", False)
+                    self.sampling.has_gone_backward = True
+                    if not is_named:
+                        self.calls.pause()
+                        return self.calls
+                compiler = sys.modules.get("torch._dynamo.compiled_autograd")
+                is_traced = getattr(compiler, "compiled_autograd_enabled", False)
+                self.follows_nodes = self.can_hook_nodes and not is_traced
+                # Each thread numbers its own nodes, so those of two cannot be told apart.
+                is_clear = is_nested or self.forward_threads <= {threading.get_ident()}
+                named = BackwardPass(self, arguments[0], self.thread.calls if is_clear else [])
+            if keywords.get("create_graph") or any(arguments[CREATE_GRAPH:CREATE_GRAPH + 1]):
+                self.forward_threads.add(0)  # autograd's own
+            self.move_to(Scope(-1, "backward"))
+            return named, outer, is_nested
+        except Exception as error:
+            self.give_up(error)
+            return None
+
+    def owner_of_leaf(self, leaf: Any) -> tuple[int, str] | None:
+        """None unless it is a weight: a checkpoint's input is a leaf too."""
+        owner = self.tree.owners.get(id(leaf)) or self.borrowed.get(id(leaf))
+        if owner:
+            self.tree.entries[owner[0]].is_called = True
+        else:
+            self.leaves.add(id(leaf))
+        return owner
+
+    def leave_autograd_thread_later(self) -> None:
+        def leave() -> None:
+            self.thread.scope, self.thread.calls = OUTSIDE, []
+            self.journal.unmark()
+
+        if not self.thread.scope.phase:  # else an outer pass goes on here
+            self.torch.autograd.Variable._execution_engine.queue_callback(leave)
+
+    def end_backward(self, state: Any) -> None:
+        if state is self.calls:
+            self.calls.resume()
+        elif state:
+            named, outer, is_nested = state
+            try:
+                named.close()
+                if not is_nested:
+                    self.backward_ends.append(self.journal.next_serial())
+                    with self.no_overrides():
+                        self.tree.survey()
+                if not self.patches.is_removed:
+                    self.move_to(outer)
+            except Exception as error:
+                self.give_up(error)
+
+    def after_step(self, optimizer: Any) -> None:
+        if self.has_failed:
+            return
+        try:
+            self.sampling.has_gone_backward = True
+            with self.no_overrides():
+                if self.begin_pass(("step", id(optimizer)), False):
+                    self.label_optimizer(optimizer)
+                    self.journal.mark(self.thread.scope)
+            self.sampling.has_stepped = True
+        except Exception as error:
+            self.give_up(error)
+
+    def label_optimizer(self, optimizer: Any) -> None:
+        label = self.journal.label
+        for group in optimizer.param_groups:
+            for weight in group["params"]:
+                module, name = self.tree.owners.get(id(weight), (-1, ""))
+                if module < 0:
+                    # It is a copy unless backward leads to it, which only a pass can have shown.
+                    if id(weight) in self.leaves:
+                        label(weight, "parameter")
+                    elif self.backward_ends:
+                        label(weight, "master", -1, "master")
+                    if weight.is_leaf and weight.grad is not None:
+                        label(weight.grad, "gradient", -1, "grad")
+                for key, value in leaves(optimizer.state.get(weight), name, 2):
+                    label(value, "state", module, key)
+
+    def follow_workspaces(self) -> None:
+        """Lightning and Inductor have cuBLAS drop its workspaces, which then look like any block."""
+        original = getattr(self.torch._C, "_cuda_clearCublasWorkspaces", None)
+
+        def clear() -> None:
+            if not self.has_failed:
+                self.journal.mark(DROPPING_WORKSPACES)
+            try:
+                original()  # type: ignore[misc]
+            finally:
+                if not self.has_failed:
+                    self.journal.mark(self.thread.scope)
+
+        if original:
+            self.patches.add(Attribute(self.torch._C, "_cuda_clearCublasWorkspaces", clear))
+
+    def follow_snapshots(self) -> None:
+        original = self.torch._C._cuda_memorySnapshot
+
+        def snapshot(*arguments: Any, **keywords: Any) -> Any:
+            taken = original(*arguments, **keywords)
+            if not self.is_own_snapshot:
+                with self.patches.manifest.warning_on_failure("the job's snapshot has our marks"):
+                    remove_traces(taken, self.journal)
+            return taken
+
+        self.patches.add(Attribute(self.torch._C, "_cuda_memorySnapshot", snapshot))
+
+    def take_snapshot(self) -> Any:
+        warning_on_failure = self.patches.manifest.warning_on_failure
+        with warning_on_failure("what is live at the dump has no names"), self.no_overrides():
+            self.journal.dump_serial = self.journal.next_serial()
+            self.tree.survey()
+            for optimizer in self.optimizers.all():
+                self.label_optimizer(optimizer)
+            self.journal.mark(self.thread.scope)
+        self.is_own_snapshot = True
+        try:
+            snapshot = self.torch.cuda.memory._snapshot()
+        finally:
+            self.is_own_snapshot = False
+        with warning_on_failure("the snapshot has no names"):
+            has_seen_calls = any(entry.is_called for entry in self.tree.entries)
+            sees_all_calls = has_seen_calls and not self.compiled.has_run and not self.has_failed
+            add_names(snapshot, self.journal, self.tree, self.backward_ends, sees_all_calls)
+        return snapshot

@@ -1,0 +1,50 @@
+"""Which of the job's passes get names.
+
+Naming a pass can take a third as long as its own Python does, so most go without, and the analyzer
+carries names over to them. Passes are named or left in whole turns: a turn runs from a model's call
+through the backward pass and the optimizer's step, until something in it comes again.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Hashable
+
+# Each kind of pass is named in this many turns before an optimizer's first step, and again after.
+# The second differs from the first by what is made once, and it has the peak of most jobs.
+FIRST_TURNS = 2
+# Of the time from then on. With the first turns, that keeps a hundred steps within 2%.
+SHARE = 0.01
+# A cell of a recurrent net is called this often for one backward pass; so is a model without any.
+MOST_REPEATS = 16
+
+
+class Sampling:
+    def __init__(self) -> None:
+        self.is_naming = False
+        self.has_stepped = False
+        self.turns: dict[Hashable, int] = {}  # by kind of pass
+        self.calls: dict[Hashable, int] = {}  # likewise, in this turn
+        self.has_gone_backward = False  # in this turn
+        self.rest_until = 0.0
+
+    def ends_turn(self, kind: Hashable, awaits_backward: bool) -> bool:
+        calls = self.calls.get(kind, 0)
+        return calls >= (MOST_REPEATS if awaits_backward and not self.has_gone_backward else 1)
+
+    def next_turn(self, cost_s: float) -> None:
+        """`cost_s` is what names have cost since the last call."""
+        now = time.monotonic()
+        if self.is_naming:
+            self.rest_until = max(self.rest_until, now) + cost_s / SHARE
+        self.is_naming = now >= self.rest_until
+        self.calls = {}
+        self.has_gone_backward = False
+
+    def count(self, kind: Hashable) -> None:
+        """A pass of a new kind is named even in a turn that began without."""
+        if kind not in self.calls:
+            key = kind, self.has_stepped
+            self.turns[key] = self.turns.get(key, 0) + 1
+            self.is_naming |= self.turns[key] <= FIRST_TURNS
+        self.calls[kind] = self.calls.get(kind, 0) + 1
