@@ -45,6 +45,23 @@ CREATE TABLE derived_labels (
 CREATE TABLE derived_stretches (id INTEGER PRIMARY KEY, step INTEGER, labels TEXT);
 CREATE INDEX derived_stretches_by_step ON derived_stretches (step);
 
+-- Owned by a trace with a long history: its blocks at the peak, labelled, and its modules.
+
+CREATE TABLE derived_excerpts (id INTEGER PRIMARY KEY, layer_count INTEGER, caveat INTEGER);
+CREATE TABLE derived_modules (
+    id INTEGER PRIMARY KEY,
+    name TEXT, label TEXT, pattern TEXT, type TEXT, parent INTEGER, layer INTEGER,
+    parameter_count INTEGER, output_shape TEXT
+);
+CREATE TABLE derived_peak_blocks (
+    id INTEGER PRIMARY KEY,
+    address INTEGER, stream INTEGER, requested_bytes INTEGER, size_bytes INTEGER,
+    alloc_event INTEGER, free_event INTEGER, done_event INTEGER, stack INTEGER, step INTEGER,
+    pool INTEGER, rule INTEGER, category INTEGER, phase INTEGER, weak INTEGER, module INTEGER,
+    name_module INTEGER, name_role INTEGER, name_phase INTEGER, name_tensor TEXT, name_op TEXT,
+    name_shape TEXT, name_dtype TEXT
+);
+
 -- The long lists of a source's log once more, in the form that src/store/packed.c loads quickly.
 
 CREATE TABLE derived_packed_rows (

@@ -134,7 +134,7 @@ int store_load_run(struct store *store, const char *name, unsigned parts, struct
     return rows.rc;
 }
 
-int store_load_history(struct store *store, struct trace *trace, struct error *err)
+static int load_blocks(struct store *store, struct trace *trace, bool is_whole, struct error *err)
 {
     struct snapshot *snapshot = trace->snapshot;
     struct rows rows = {store, snapshot->id, &snapshot->strings, err, 0};
@@ -144,9 +144,20 @@ int store_load_history(struct store *store, struct trace *trace, struct error *e
     if (names_count(&snapshot->names) == 1)
         names_rows(&rows, ROWS_LOAD, &snapshot->names);
     rows.owner = trace->id;
-    history_rows(&rows, ROWS_LOAD, trace);
-    trace->has_history = true;
+    trace_drop_history(trace);
+    (is_whole ? history_rows : excerpt_rows)(&rows, ROWS_LOAD, trace);
+    trace->has_history = is_whole;
     if (rows.rc < 0)
         trace_drop_history(trace);
     return rows.rc;
+}
+
+int store_load_history(struct store *store, struct trace *trace, struct error *err)
+{
+    return load_blocks(store, trace, true, err);
+}
+
+int store_load_excerpt(struct store *store, struct trace *trace, struct error *err)
+{
+    return load_blocks(store, trace, false, err);
 }

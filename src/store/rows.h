@@ -109,6 +109,8 @@ void block_rows_insert_early(struct rows *rows, const struct block_batch *batch,
 int64_t block_batch_device(const struct block_batch *batch);
 void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
+/* Inserting needs the history, derived. Loading gives no blocks if the trace has no excerpt. */
+void excerpt_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 /* These are never loaded. With NULL they remove. */
 void label_rows(struct rows *rows, const struct trace *trace, const struct labels *labels);
 void alignment_rows(struct rows *rows, const struct alignment *alignment);

@@ -134,6 +134,7 @@ int store_add_derived(struct store *store, struct trace *trace, const struct lab
 
     digest_rows(&rows, ROWS_INSERT, &trace->digest);
     label_rows(&rows, trace, labels);
+    excerpt_rows(&rows, ROWS_INSERT, trace);
     return rows.rc;
 }
 
@@ -158,6 +159,7 @@ static int remove_trace(struct store *store, int64_t id, struct error *err)
     history_rows(&rows, ROWS_REMOVE, &nothing);
     digest_rows(&rows, ROWS_REMOVE, &nothing.digest);
     label_rows(&rows, NULL, NULL);
+    excerpt_rows(&rows, ROWS_REMOVE, NULL);
     return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_traces WHERE id = ?", "i", id);
 }
 

@@ -53,6 +53,9 @@ int store_load_run(struct store *store, const char *name, unsigned parts, struct
                    struct error *err);
 /* The recorded part of the history, and the snapshot's stacks. */
 int store_load_history(struct store *store, struct trace *trace, struct error *err);
+/* In its place, only the blocks that are live at the peak and a few more, with their labels and
+ * modules. A short history has no such excerpt, and the trace then has no blocks. */
+int store_load_excerpt(struct store *store, struct trace *trace, struct error *err);
 
 /* Each sets the ids of what it adds. */
 int store_save_run(struct store *store, struct run *run,
