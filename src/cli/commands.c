@@ -3,8 +3,8 @@
 #include "cli/terminal.h"
 
 #define WRITING "format output table units db "
-#define READING "smi-columns skip-damaged jobs utc-offset clock-shift gpu-map pid-map "
-#define ON_RUNS "rank device caption label no-notes " WRITING READING
+#define READING "| smi-columns skip-damaged jobs utc-offset clock-shift gpu-map pid-map "
+#define ON_RUNS "rank device " WRITING READING "caption label no-notes "
 
 static int record_command(struct invocation *invocation, struct error *err)
 {
@@ -42,8 +42,9 @@ const struct command commands[] = {
                     "summary gpt2 --at=step:3 --rank=1\n"
                     "summary - < pasted.txt\n",
         .most_operands = 1,
-        .options = "per-rank at rules " ON_RUNS,
+        .options = "at per-rank " ON_RUNS "rules",
         .build = report_summary,
+        .more_formats = "|folded",
     },
     {
         .name = "table",
@@ -55,8 +56,9 @@ const struct command commands[] = {
                     "table --format=xlsx\n"
                     "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
         .most_operands = ANY_NUMBER,
-        .options = "columns against row-names per-rank at rules " ON_RUNS,
+        .options = "at columns against per-rank row-names " ON_RUNS "rules",
         .build = report_table,
+        .needs_no_samples = true,
     },
     {
         .name = "top",
@@ -67,8 +69,9 @@ const struct command commands[] = {
         .examples = "top run/ --by=category,line\n"
                     "top run/ --at=oom --by=stack --format=folded\n",
         .most_operands = 1,
-        .options = "by rows at rules " ON_RUNS,
+        .options = "by rows at " ON_RUNS "rules",
         .build = report_top,
+        .more_formats = "|folded",
     },
     {
         .name = "allocations",
@@ -78,7 +81,7 @@ const struct command commands[] = {
         .examples = "allocations run/ -o blocks.csv\n"
                     "allocations run/ --at=peak\n",
         .most_operands = 1,
-        .options = "rows at rules " ON_RUNS,
+        .options = "rows at " ON_RUNS "rules",
         .build = report_allocations,
     },
     {
@@ -91,8 +94,9 @@ const struct command commands[] = {
                     "timeline run/ --table=steps --format=csv\n"
                     "timeline run/ --format=perfetto -o memory.json\n",
         .most_operands = 1,
-        .options = "rules points per-rank " ON_RUNS,
+        .options = "points per-rank " ON_RUNS "rules",
         .build = report_timeline,
+        .more_formats = "|perfetto",
     },
     {
         .name = "diff",
@@ -104,7 +108,7 @@ const struct command commands[] = {
                     "diff run/ --at=step:2,step:-1\n"
                     "diff main/ branch/ --fail-above=5%\n",
         .most_operands = 2,
-        .options = "rows fail-above metric at rules " ON_RUNS,
+        .options = "rows fail-above metric at " ON_RUNS "rules",
         .build = report_diff,
         .has_two_sides = true,
     },
@@ -117,7 +121,7 @@ const struct command commands[] = {
         .examples = "check run/ --max=22GiB --fail-on=leak,oom\n"
                     "check run/ --max=40GiB --metric=reserved --format=markdown\n",
         .most_operands = 1,
-        .options = "max fail-on metric at rules " ON_RUNS,
+        .options = "max fail-on metric at " ON_RUNS "rules",
         .build = report_check,
         .check = report_check_options,
     },
@@ -130,8 +134,9 @@ const struct command commands[] = {
         .examples = "trend\n"
                     "trend --db=history.db --metric=reserved -o trend.html\n",
         .most_operands = ANY_NUMBER,
-        .options = "metric rules " ON_RUNS,
+        .options = "metric " ON_RUNS "rules",
         .build = report_trend,
+        .needs_no_samples = true,
     },
     {
         .name = "plan",
@@ -185,8 +190,9 @@ const struct command commands[] = {
         .examples = "report run/ -o report.html\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = "points rows row-names at rules " ON_RUNS,
+        .options = "at points rows row-names " ON_RUNS "rules",
         .build = report_everything,
+        .more_formats = "|folded|perfetto",
         .default_format = "html",
     },
     {

@@ -24,14 +24,17 @@ struct command {
     const char *details;  /* for its own --help */
     const char *examples; /* a line each */
     size_t fewest_operands, most_operands;
-    const char *options; /* names in option_table, between spaces, in the order of --help */
+    /* Names in option_table, between spaces, in the order of --help; the rare ones follow a "|". */
+    const char *options;
     /* A command has one of these two: it answers from the runs that its operands name, or acts. */
     report_builder *build;
     command_action *act;
     request_check *check;       /* may be NULL */
     const char *default_format; /* NULL for text */
+    const char *more_formats;   /* those that only some results fit: "|folded" for a tree */
     bool has_two_sides;         /* --at, --rank and --device take A,B, and one run serves as both */
     bool holds_all_histories;   /* else one is in memory at a time */
+    bool needs_no_samples;      /* so each run's are dropped before the next is opened */
     bool runs_a_job;            /* all from the first operand on is the job's command */
 };
 
@@ -48,6 +51,8 @@ command_action answer_from_runs;
 command_action answer;
 
 /* help.c */
+/* "text|csv|..." */
+const char *command_formats(const struct command *command, struct arena *arena);
 void help_overview(FILE *out);
 void help_command(const struct command *command, FILE *out);
 

@@ -27,7 +27,13 @@ static void print_examples(FILE *out, const char *lines)
         fprintf(out, "  " PACKAGE_NAME " %.*s\n", (int)length, lines);
 }
 
-static void print_option(FILE *out, const struct option *option)
+const char *command_formats(const struct command *command, struct arena *arena)
+{
+    return arena_printf(arena, "text|csv|json|markdown|latex|xlsx|html%s",
+                        command->more_formats ? command->more_formats : "");
+}
+
+static void print_option(FILE *out, const struct option *option, const char *formats)
 {
     int column = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "  ");
 
@@ -38,7 +44,7 @@ static void print_option(FILE *out, const struct option *option)
         column = 0;
     }
     fprintf(out, "%*s", HELP_COLUMN - column, "");
-    print_wrapped(out, option->help, HELP_COLUMN);
+    print_wrapped(out, option->help ? option->help : formats, HELP_COLUMN);
 }
 
 void help_overview(FILE *out)
@@ -74,7 +80,10 @@ void help_command(const struct command *command, FILE *out)
     print_examples(out, command->examples);
     fputs("\nOptions:\n", out);
     for (char **name = list_split(&arena, command->options, " "); *name; name++)
-        print_option(out, option_named(command, *name));
-    print_option(out, option_named(command, "help"));
+        if (**name == '|')
+            fputs("\nOptions that are seldom needed:\n", out);
+        else
+            print_option(out, option_named(command, *name), command_formats(command, &arena));
+    print_option(out, option_named(command, "help"), NULL);
     arena_release(&arena);
 }

@@ -25,6 +25,9 @@ static int add_subject(struct opening *opening, struct store *store, const char 
         .rules = opening->options->request.rules, .store = store, .slot = &opening->slot};
     if (subject_open(subject, name, &opening->options->ingest.overrides, opening->err) < 0)
         return -1;
+    if (opening->invocation->command->needs_no_samples &&
+        opening->options->request.selection.at.kind != WHEN_PEAK_GPU_USED)
+        subject_drop_samples(subject);
     report_missing_sources(&subject->run, &opening->invocation->result);
     return 0;
 }

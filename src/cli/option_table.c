@@ -23,8 +23,7 @@ const struct option option_table[] = {
      "milliseconds between nvidia-smi's readings (default: 100, and 1000 after five minutes)",
      .least = 10, .most = 3600000},
 
-    {"format", "FORMAT", parse_text, FIELD(format),
-     "text|csv|json|markdown|latex|xlsx|html|folded|perfetto"},
+    {"format", "FORMAT", parse_text, FIELD(format), NULL /* the command has the list */},
     {"output", "FILE", parse_text, FIELD(output), "write to a file, whose ending picks the format",
      .letter = 'o'},
     {"table", "NAME", parse_text, FIELD(table), "write only this table of the result"},

@@ -35,20 +35,22 @@ static const struct format *format_named(const char *name)
     return NULL;
 }
 
-static int choose_format(const struct invocation *invocation, struct output *out, struct error *err)
+static int choose_format(struct invocation *invocation, struct output *out, struct error *err)
 {
     const char *name = invocation->options.format;
+    const char *choices = command_formats(invocation->command, &invocation->options.arena);
     const char *usual = invocation->command->default_format;
     const char *ending = out->path ? strrchr(path_base(out->path), '.') : NULL;
 
     out->format = format_named(name ? name : ending ? ending + 1 : usual ? usual : "text");
-    if (out->format)
+    if (out->format && strstr(choices, out->format->name))
         return 0;
-    if (name)
-        return error_misuse(err, "'%s' is no format; choose from %s", name,
-                            option_named(invocation->command, "format")->help);
+    if (out->format || name)
+        return error_misuse(err, "'%s' is no format of '%s'; choose from %s",
+                            out->format ? out->format->name : name, invocation->command->name,
+                            choices);
     return error_misuse(err, "the ending of '%s' names no format; add --format=%s", out->path,
-                        option_named(invocation->command, "format")->help);
+                        choices);
 }
 
 static void describe_terminal(struct render_options *options, bool is_terminal)

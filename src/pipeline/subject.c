@@ -47,6 +47,16 @@ int subject_open(struct subject *subject, const char *name, const struct overrid
     return 0;
 }
 
+void subject_drop_samples(struct subject *subject)
+{
+    alignment_drop_samples(&subject->alignment);
+    VEC_EACH (struct source, source, &subject->run.sources) {
+        VEC_RELEASE(&source->log.gpu_samples);
+        VEC_RELEASE(&source->log.process_samples);
+        VEC_RELEASE(&source->log.cuda_events);
+    }
+}
+
 void subject_close(struct subject *subject)
 {
     alignment_release(&subject->alignment);

@@ -33,6 +33,9 @@ struct selection {
  * not move; the caller closes it also on failure. */
 int subject_open(struct subject *subject, const char *name, const struct overrides *overrides,
                  struct error *err);
+/* For a command over many runs that needs only their peaks and categories: frees the samples of the
+ * logs, as alignment_drop_samples describes. */
+void subject_drop_samples(struct subject *subject);
 void subject_close(struct subject *subject);
 
 bool selection_admits(const struct selection *selection, const struct allocator *allocator);

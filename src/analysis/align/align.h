@@ -9,6 +9,9 @@
 /* Fails only on a wrong override. The caller releases `out` either way. */
 int align_run(const struct run *run, struct alignment *out, struct error *err);
 void alignment_release(struct alignment *alignment);
+/* Frees the samples and curves, after which there is no ledger, timeline or moment of the GPU's
+ * peak. The rows and the other moments stay. */
+void alignment_drop_samples(struct alignment *alignment);
 
 /* What a ledger or a chart is about. Exactly one is set: an allocator; a process that CUPTI
  * recorded but PyTorch did not; or a GPU, if nothing was recorded inside its processes. */

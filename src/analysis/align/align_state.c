@@ -135,8 +135,10 @@ struct source_clock clock_as_stated(const struct override *given)
                                        : "its times count from the Unix epoch"};
 }
 
-void state_release(struct align_state *state)
+void alignment_drop_samples(struct alignment *alignment)
 {
+    struct align_state *state = alignment->state;
+
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series)
         VEC_RELEASE(&logged->series.points);
     VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
@@ -147,9 +149,21 @@ void state_release(struct align_state *state)
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
             VEC_RELEASE(&smi_process->used.series.points);
-        VEC_RELEASE(&gpu->log_series);
         VEC_RELEASE(&gpu->used.series.points);
         VEC_RELEASE(&gpu->process_sum.series.points);
+    }
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        VEC_RELEASE(&recorded->reserved.points);
+        VEC_RELEASE(&recorded->foreign.points);
+        VEC_RELEASE(&recorded->held.points);
+    }
+}
+
+void state_release(struct align_state *state)
+{
+    alignment_drop_samples(state->alignment);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        VEC_RELEASE(&gpu->log_series);
         VEC_RELEASE(&gpu->smi_processes);
         VEC_RELEASE(&gpu->device_processes);
     }
@@ -158,9 +172,6 @@ void state_release(struct align_state *state)
             VEC_RELEASE(&recorded->readings[kind]);
         VEC_RELEASE(&recorded->allocator.messages);
         VEC_RELEASE(&recorded->profiler_steps);
-        VEC_RELEASE(&recorded->reserved.points);
-        VEC_RELEASE(&recorded->foreign.points);
-        VEC_RELEASE(&recorded->held.points);
     }
     lookup_release(&state->properties);
     VEC_RELEASE(&state->log_series);
