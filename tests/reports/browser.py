@@ -37,8 +37,12 @@ class Browser:
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=900,
-                  deviceScaleFactor=1, mobile=False)
+        self.resize(1280)
+
+    def resize(self, width, height=900, is_phone=False):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=1, mobile=is_phone)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=is_phone)
 
     def close(self):
         os.close(self.commands)  # Chromium quits when its pipe ends.
@@ -94,6 +98,25 @@ class Browser:
     def click(self, x, y, clicks=1):
         self.mouse("Pressed", x, y, clicks)
         self.mouse("Released", x, y, clicks)
+
+    def press(self, *keys):
+        for key in keys:
+            for kind in ("keyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key,
+                          windowsVirtualKeyCode=9 * (key == "Tab"))
+
+    def swipe(self, *fingers):
+        """Each finger is (x, y, moved x, moved y). One that does not move taps."""
+        for step in range(9 if any(finger[2] or finger[3] for finger in fingers) else 1):
+            points = [{"id": number, "x": x + across * step / 8, "y": y + down * step / 8}
+                      for number, (x, y, across, down) in enumerate(fingers)]
+            self.call("Input.dispatchTouchEvent", type="touchMove" if step else "touchStart",
+                      touchPoints=points)
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.settle()
+
+    def settle(self):
+        self.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def complaints(self):
         return self.seen("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")

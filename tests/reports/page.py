@@ -1,15 +1,18 @@
 """HTML reports, as a browser shows them."""
 
 import base64
+import html
+import re
 import shutil
 import subprocess
 import sys
 import unittest
 
 from browser import CHROMIUM, Browser
-from tool import AWKWARD, RUNS, ToolTest
+from tool import AWKWARD, OUR_WORDS, RUNS, ToolTest, build_has_html
 
-GRAPH = "document.querySelector('.timeline').graphs[0]"
+GRAPHS = "document.querySelector('.timeline').graphs"
+GRAPH = f"{GRAPHS}[0]"
 
 
 class PageTest(ToolTest):
@@ -18,13 +21,14 @@ class PageTest(ToolTest):
         cls.browser = Browser()
         cls.addClassCleanup(cls.browser.close)
 
-    def open(self, *words):
+    def open(self, *words, is_phone=False):
+        self.browser.resize(390 if is_phone else 1280, is_phone=is_phone)
         self.page = self.folder / "page.html"
         self.tool(*words, "-o", self.page)
         self.browser.open(self.page)
 
     def tearDown(self):
-        self.browser.value("new Promise(requestAnimationFrame)")
+        self.browser.settle()
         self.assertEqual(self.browser.complaints(), [])
         self.assertEqual(self.browser.requests(), [self.page.as_uri()])
         self.assertTrue(self.browser.value("document.documentElement.scrollWidth <= innerWidth"))
@@ -32,6 +36,24 @@ class PageTest(ToolTest):
     def texts(self, selector):
         return self.browser.value(
             f"Array.from(document.querySelectorAll({selector!r}), node => node.textContent)")
+
+    def printed(self):
+        return base64.b64decode(self.browser.call("Page.printToPDF")["data"])
+
+    def choose(self, name):
+        self.browser.value(f"""Array.from(document.querySelectorAll("button"))
+            .find(button => button.textContent === {name!r}).click()""")
+
+    def window(self):
+        return self.browser.value(f"{GRAPH}.xAxisRange()")
+
+    def middle(self, selector):
+        box = self.browser.box(selector)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def readout(self, name):
+        return next(text[len(name):] for text in self.texts(".readings > *")
+                    if text.startswith(name))
 
     def test_chart_reaches_the_peak_and_zooms(self):
         self.open("report", RUNS / "gpt2")
@@ -55,15 +77,173 @@ class PageTest(ToolTest):
     def test_chart_survives_a_tiny_window_and_printing(self):
         self.open("timeline", RUNS / "gpt2")
         for width in (1, 1280):
-            self.browser.call("Emulation.setDeviceMetricsOverride", width=width, height=900,
-                              deviceScaleFactor=1, mobile=False)
-            self.browser.value("new Promise(requestAnimationFrame)")
-        printed = base64.b64decode(self.browser.call("Page.printToPDF")["data"])
+            self.browser.resize(width)
+            self.browser.settle()
+        printed = self.printed()
         self.assertEqual(self.texts(".strip i")[:4], ["1", "2", "3", "4"])
         if shutil.which("pdftoppm"):
             pixels = subprocess.run(["pdftoppm", "-r", "50", "-l", "1"], input=printed,
                                     capture_output=True, check=True).stdout
             self.assertGreater(pixels.count(bytes.fromhex("56b4e9")), 500)  # activations
+
+    def test_compared_runs_share_a_screen_a_scale_and_a_zoom(self):
+        self.open("report", RUNS / "gpt2", RUNS / "gpt2-checkpointed")
+        browser = self.browser
+        self.assertEqual(len(self.texts(".plot")), 2)
+        self.assertLess(browser.box(".timeline")["height"], 900)
+        for name in ("all", "fullest step", "time", "+"):
+            self.choose(name)
+            first, second = browser.value(
+                f"{GRAPHS}.map(graph => [...graph.xAxisRange(), ...graph.yAxisRange()])")
+            self.assertEqual(first, second)
+            self.assertEqual(first[2], 0)
+            if name == "fullest step":
+                self.assertEqual(first[:2], [2, 3])
+                self.assertEqual([text.count(", step 2, backward") for text in
+                                  self.texts(".reading")], [1, 1])
+
+    def test_an_axis_by_events_widens_the_steps(self):
+        self.open("timeline", RUNS / "gpt2")
+        widths = []
+        for axis in ("time", "events"):
+            self.choose(axis)
+            widths.append(self.browser.box(".strip i:nth-child(2)")["width"])
+        self.assertLess(widths[0], 50)
+        self.assertGreater(widths[1], 200)
+
+    def test_readout_has_the_age_of_a_sample(self):
+        self.open("timeline", RUNS / "gpt2")
+        self.assertRegex(self.readout("nvidia-smi: GPU"), r"^7.37 GiB14 ms old; next.* 8.14 GiB")
+
+    def test_evaluation_is_no_step(self):
+        self.open("report", RUNS / "resnet50-eval-with-grad")
+        self.assertIn("in no step", self.texts(".reading")[0])
+        step = self.json("timeline", RUNS / "resnet50-eval-with-grad")["steps"][-1]
+        plot, band = self.browser.box(".plot"), self.browser.box(".strip i:last-child")
+        end = self.browser.value(f"{GRAPH}.toDataXCoord({band['right'] - plot['x']})")
+        self.assertAlmostEqual(end, step["start_s"] + step["duration_s"], delta=0.01)
+
+    def test_a_leak_leads_and_is_marked(self):
+        self.open("report", RUNS / "resnet50-leak")
+        self.assertRegex(self.texts(".lead")[0], "^The job has a leak of 36.75 MiB a step")
+        self.assertEqual(self.texts(".mark.alarm"), ["a leak of 36.75 MiB a step"])
+
+    def test_a_cap_is_in_the_lead_the_chart_and_the_map(self):
+        self.open("report", RUNS / "unet3d-cap11-batch14")
+        self.assertIn("ran out of memory at its cap of 11.00 GiB", self.texts(".lead")[0])
+        self.assertEqual(self.texts(".limit"), ["cap 11.00 GiB"])
+        self.assertTrue(self.texts(".mark .refused"))
+        room, request = self.texts(".yardstick b")
+        self.assertIn("its cap of 11.00 GiB", room)
+        self.assertIn("The request that failed", request)
+        self.assertTrue(any("past its cap" in text for text in self.texts("p")))
+
+    def test_fingers_scroll_read_and_zoom(self):
+        self.open("report", RUNS / "gpt2", is_phone=True)
+        browser, (x, y) = self.browser, self.middle(".plot")
+        whole, scale = self.window(), browser.value(f"{GRAPH}.yAxisRange()")
+        browser.swipe((x, y, 0, 0))
+        self.assertRegex(self.texts(".reading")[0], r"^At \d.*step 1")
+        browser.swipe((x - 20, y, -40, 0), (x + 20, y, 40, 0))
+        start, end = self.window()
+        self.assertLess(end - start, (whole[1] - whole[0]) / 2)
+        browser.swipe((x, y, -80, 0))
+        self.assertGreater(self.window()[0], start)
+
+        self.choose("all")
+        before = browser.value("scrollY")
+        browser.swipe((x, y, 0, -100))
+        self.assertGreater(browser.value("scrollY"), before + 50)
+        self.assertEqual((self.window(), browser.value(f"{GRAPH}.yAxisRange()")), (whole, scale))
+
+    def test_a_tap_reads_a_segment(self):
+        self.open("report", RUNS / "mlp", is_phone=True)
+        self.browser.swipe((*self.middle(".map i"), 0, 0))
+        self.assertIn("segment of", self.texts(".tip:not([hidden])")[0])
+
+    def test_no_table_is_cut_off_on_a_phone(self):
+        self.open("report", RUNS / "gpt2", RUNS / "resnet50-oom", is_phone=True)
+        self.assertEqual(self.browser.value("""Array.from(document.querySelectorAll("td"))
+            .filter(cell => cell.getBoundingClientRect().right > 390).length"""), 0)
+        self.assertEqual(self.browser.value("innerWidth"), 390)
+
+    def test_keys_read_and_zoom_the_chart(self):
+        self.open("timeline", RUNS / "gpt2")
+        browser, whole = self.browser, self.window()
+        browser.value("Array.from(document.querySelectorAll('button')).pop().focus()")
+        browser.press("Tab", "+", "+")
+        start, end = self.window()
+        self.assertAlmostEqual(end - start, (whole[1] - whole[0]) / 4)
+        browser.press("ArrowRight")
+        self.assertIn("At the peak", self.texts(".reading")[0])
+        browser.press("ArrowRight", "ArrowRight")
+        self.assertRegex(self.texts(".reading")[0], r"^At \d")
+        browser.press("0")
+        self.assertEqual(self.window(), whole)
+
+    def test_keys_enter_the_icicle_and_a_search_lights_the_thinnest_frame(self):
+        self.open("report", RUNS / "resnet50")
+        browser = self.browser
+        browser.value("document.querySelector('.icicle input').focus()")
+        browser.press("Tab", "ArrowDown", "ArrowDown", "ArrowRight")
+        name, narrow = self.texts(".tip:not([hidden])")[0], browser.box(".current")["width"]
+        browser.press("Enter")
+        self.assertEqual(self.texts(".tip:not([hidden])"), [name])
+        self.assertGreater(browser.box(".current")["width"], 2 * narrow)
+
+        thinnest = browser.value("""{
+            const data = JSON.parse(document.querySelector(".icicle script").text);
+            const sums = data.names.map(() => 0);
+            for (const [, bytes, name] of data.pieces) sums[name] += bytes;
+            data.names[sums.indexOf(Math.min(...sums))] }""")
+        browser.value("document.querySelector('.icicle input').focus()")
+        browser.call("Input.insertText", text=thinnest)
+        self.assertIn("(0.0%)", self.texts(".icicle output")[0])
+        self.assertGreaterEqual(browser.box(".match")["width"], 6)
+        browser.press("Enter")
+        self.assertGreater(browser.box(".match")["width"], 1000)
+
+    def test_units_reach_charts_and_copied_tables(self):
+        self.open("report", RUNS / "gpt2", "--units=MB")
+        text = self.browser.value("document.querySelector('main').innerText")
+        self.assertEqual(re.findall(r".*\d [GM]iB.*", text), [])
+        self.assertRegex(self.readout("parameters"), r"^[\d.]+ MB$")
+        self.assertIn("0 MB", self.texts(".dygraph-axis-label-y"))
+        self.assertEqual([table for table in self.texts("table")
+                          if re.search(r"\d\.\d\d", table) and "(MB)" not in table], [])
+
+    @unittest.skipUnless(shutil.which("pdftotext"), "needs pdftotext")
+    def test_print_has_every_row_of_a_folded_table(self):
+        log = "".join(f"{gpu}, {1000 + gpu} MiB\n" for gpu in range(90))
+        (self.folder / "gpus.csv").write_text("index, memory.used [MiB]\n" + log)
+        self.open("summary", "./gpus.csv")
+        rows = self.texts("details.rows tbody td:first-child")
+        text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=self.printed(),
+                              capture_output=True, check=True).stdout.decode()
+        self.assertEqual(len(rows), 90)
+        self.assertEqual([row for row in rows if f"{row} " not in text], [])
+
+    def test_no_note_names_our_flags_or_commands(self):
+        for run in ("ddp-two-ranks", "resnet50-leak", "resnet50-no-history", "gpt2/gpu.csv.zst"):
+            self.open("report", RUNS / run, RUNS / "cupy-and-neighbour")
+            text = "\n".join(self.texts(".note, section > p, th, td"))
+            self.assertEqual(re.findall(f".*(?:{OUR_WORDS}).*", text), [], run)
+            self.assertNotRegex(" ".join(self.texts(".note code")), "summary|top|gpumem")
+
+    def test_it_works_in_a_notebooks_sandbox(self):
+        self.open("report", RUNS / "resnet50-oom")
+        check = """<script>parent.postMessage([document.querySelectorAll(".mark, .map i").length,
+            document.querySelector(".chart").offsetHeight,
+            document.documentElement.scrollWidth], "*")</script>"""
+        self.page.write_text(f"""<link rel=icon href="data:,">
+            <script>told = new Promise(tell => onmessage = message => tell(message.data))</script>
+            <iframe sandbox=allow-scripts width=800 height=570
+                    srcdoc="{html.escape(self.page.read_text() + check)}"></iframe>""")
+        self.browser.open(self.page)
+        drawn, height, width = self.browser.value("told")
+        self.assertGreater(drawn, 10)
+        self.assertLess(height, 570)
+        self.assertLessEqual(width, 800)
 
     def test_icicle_is_searched_and_zoomed(self):
         self.open("report", self.store_awkward_run())
@@ -101,6 +281,7 @@ class PageTest(ToolTest):
         self.open("report", RUNS / "ddp-two-ranks")
         self.assertEqual(len(self.texts(".plot")), 2)
         self.assertIn("Ranks", self.texts("h2"))
+        self.assertRegex(self.texts("section:has(.icicle) .lead")[0], r"rank \d")
 
     def test_a_log_alone(self):
         self.open("report", RUNS / "gpt2" / "gpu.csv.zst")
@@ -111,15 +292,7 @@ class PageTest(ToolTest):
         self.assertIn("parameters", self.texts("td"))
 
 
-class BuildCheck(ToolTest):
-    def has_html(self):
-        self.setUp()
-        done = self.attempt("table", RUNS / "linear", "-o", "page.html")
-        self.doCleanups()
-        return "this build has no HTML" not in done.stderr
-
-
 if __name__ == "__main__":
-    if not CHROMIUM or not BuildCheck().has_html():
+    if not CHROMIUM or not build_has_html():
         sys.exit(77)
     unittest.main()

@@ -12,8 +12,16 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAM = os.path.abspath(os.environ.get("GPUMEM_TEST_PROGRAM", "gpumem-analyze"))
+# What a reader without a command line cannot act on.
+OUR_WORDS = r"(?<![\w-])--[a-z]|[`'](?:gpumem-analyze|summary|top|allocations)\b"
 RUNS = SOURCE / "fixtures" / "runs"
 AWKWARD = "=1+1</script><!--<b id=injected>\"'&amp;<r>"
+
+
+def build_has_html():
+    done = subprocess.run([PROGRAM, "table", RUNS / "linear", "--format=html", "-o", "-"],
+                          capture_output=True, text=True)
+    return "this build has no HTML" not in done.stderr
 
 
 class ToolTest(unittest.TestCase):

@@ -5,7 +5,7 @@ import unittest
 import zipfile
 
 import openpyxl
-from tool import AWKWARD, RUNS, ToolTest
+from tool import AWKWARD, OUR_WORDS, RUNS, ToolTest
 
 
 def filled(sheet):
@@ -37,6 +37,17 @@ class WorkbookTest(ToolTest):
         self.assertRegex(formulas.auto_filter.ref, r"^A1:[A-Z]3$")
         self.assertIn('<c:grouping val="stacked"/>', self.charts()[0])
         self.assertIn("0072B2", self.charts()[0])
+
+    def test_table_has_both_views_and_says_how_they_differ(self):
+        _, book = self.open("table", RUNS / "gpt2")
+        each = self.json("table", RUNS / "gpt2", "--at=each")["table"][0]
+        cells = {title.value: cell.value for title, cell in zip(*book["Maxima"][1:2])}
+        self.assertEqual(round(cells["gradients (GiB)"] * 2**30), each["gradients_bytes"])
+        notes = [str(cell.value) for cell in filled(book["Table"])]
+        self.assertTrue(any("each at its own maximum" in note for note in notes))
+        self.assertTrue(any("holds no gradients at this moment" in note for note in notes))
+        self.assertNotRegex("\n".join(notes), OUR_WORDS)
+        self.assertEqual(self.open("table", RUNS / "gpt2", "--at=end")[0].sheetnames, ["Table"])
 
     def test_report_has_its_sheets_and_every_formula_gives_its_cached_value(self):
         formulas, values = self.open("report", RUNS / "gpt2", RUNS / "gpt2-checkpointed")
