@@ -73,8 +73,13 @@ static void choose_unit(struct view *view, const struct unit *asked)
             column->decimals = view->unit->bytes == 1                        ? 0
                                : largest / (double)view->unit->bytes >= 1024 ? 1
                                                                              : 2;
-    view->title = view->title ? arena_printf(&view->arena, "%s (%s)", view->title, view->unit->name)
-                              : arena_printf(&view->arena, "Sizes in %s", view->unit->name);
+    /* A --caption may be a sentence. */
+    const char *title = view->title ? view->title : "";
+    view->title = arena_printf(&view->arena,
+                               !*title                 ? "%sSizes in %s"
+                               : ends_with(title, ".") ? "%s Sizes are in %s."
+                                                       : "%s (%s)",
+                               title, view->unit->name);
 }
 
 static bool is_hidden(const struct table *table, int hiding, size_t row)
@@ -279,6 +284,8 @@ const char *view_cell(const struct view *view, size_t row, const struct view_col
         text_puts(text, column == view->columns.items ? "total" : "");
     else if (table_cell_is_null(view->table, row, column->index))
         text_puts(text, "-");
+    else if (column->about->hints & NAMES_CATEGORY)
+        view_append_line(text, category_words(cell_at(view, row, column).text));
     else
         view_append_line(text, cell_at(view, row, column).text);
     return text_string(text);
