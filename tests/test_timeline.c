@@ -1,0 +1,98 @@
+/* What thinning keeps of a long curve. */
+#include "analysis/timeline/thinning.h"
+#include "support.h"
+
+enum { POINTS = 20000, SPACING = 1000, LEVEL = 1000, SPIKE = 3000 };
+
+static int64_t figures[POINTS], xs[POINTS];
+
+static struct thinning thinned(int64_t budget)
+{
+    struct thinning thinning = thinning_begin(xs[0], xs[POINTS - 1], POINTS, budget);
+
+    for (int64_t i = 0; i < POINTS; i++)
+        thinning_add(&thinning, i, xs[i], figures[i], NO_VALUE);
+    thinning_finish(&thinning);
+    assert_in_range(thinning.kept.count, 1, budget);
+    return thinning;
+}
+
+/* Each spike rises at once, and falls in two halves. */
+static void a_spike_is_drawn_as_long_as_it_lasted(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1, round = 0; round < 50; round++) {
+        int64_t lasted = 0, drawn = 0;
+        for (int64_t i = 0, start = 0; i < POINTS; i++) {
+            if (i % SPACING == 0)
+                start = i + 1 + (int64_t)random_below(&seed, SPACING / 2);
+            xs[i] = i ? xs[i - 1] + 1 + (int64_t)random_below(&seed, 50) : 0;
+            figures[i] = i == start       ? SPIKE
+                         : i == start + 1 ? (SPIKE + LEVEL) / 2 - 20
+                                          : LEVEL + (int64_t)random_below(&seed, 10);
+            lasted += i && figures[i - 1] > 1.5 * LEVEL ? xs[i] - xs[i - 1] : 0;
+        }
+        struct thinning thinning = thinned(600);
+        for (const int64_t *at = thinning.kept.items; at < VEC_LAST(&thinning.kept); at++)
+            drawn += figures[*at] > 1.5 * LEVEL ? xs[at[1]] - xs[*at] : 0;
+        VEC_RELEASE(&thinning.kept);
+        assert_int_equal(drawn, lasted);
+    }
+}
+
+/* As when a job idles for an hour and then runs for a second. */
+static void a_burst_keeps_its_share_of_the_points(void **state)
+{
+    uint64_t seed = 1;
+
+    (void)state;
+    for (int64_t i = 0; i < POINTS; i++) {
+        xs[i] = i ? 1000 * POINTS + i : 0;
+        figures[i] = (int64_t)random_below(&seed, SPIKE);
+    }
+    struct thinning thinning = thinned(600);
+    for (const int64_t *at = thinning.kept.items; at < VEC_LAST(&thinning.kept); at++)
+        assert_in_range(at[1] - *at, 1, POINTS / 40);
+    VEC_RELEASE(&thinning.kept);
+}
+
+static void the_fullest_step_has_all_its_events(void **state)
+{
+    const cJSON *result = tool_json("timeline", fixture("runs/gpt2"), "--points=12000"), *row;
+    int64_t step = cell_integer(row_where(result, "timeline", "mark", "peak"), "step");
+    int64_t before = NO_VALUE, skipped[2] = {0};
+
+    (void)state;
+    cJSON_ArrayForEach (row, cJSON_GetObjectItem(result, "timeline")) {
+        int64_t event = cell_integer(row, "event");
+        if (known(event) && known(before))
+            skipped[cell_integer(row, "step") == step] += event - before - 1;
+        before = larger(before, event);
+    }
+    assert_int_equal(skipped[true], 0);
+    assert_true(skipped[false] > 10000);
+}
+
+static void a_fatal_oom_has_its_limit_and_request(void **state)
+{
+    const char *run = fixture("runs/resnet50-oom");
+    const cJSON *oom = row_at(tool_json("summary", run), "ooms", 0);
+    const cJSON *point = row_where(tool_json("timeline", run), "timeline", "mark", "OOM");
+
+    (void)state;
+    assert_int_equal(cell_integer(point, "refused_bytes"), cell_integer(oom, "request_bytes"));
+    assert_int_equal(cell_integer(point, "limit_bytes"),
+                     cell_integer(oom, "reserved_bytes") + cell_integer(oom, "free_bytes"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_spike_is_drawn_as_long_as_it_lasted),
+        cmocka_unit_test(a_burst_keeps_its_share_of_the_points),
+        scratch_test(the_fullest_step_has_all_its_events),
+        scratch_test(a_fatal_oom_has_its_limit_and_request),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
