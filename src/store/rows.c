@@ -60,20 +60,17 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
 /* Missing figures at the end are left off. */
 static void bind_list(sqlite3_stmt *statement, int parameter, const int64_t *numbers, size_t count)
 {
-    struct text list = {0};
+    sqlite3_str *list = sqlite3_str_new(NULL); /* several times faster than printf */
 
     while (count && !known(numbers[count - 1]))
         count--;
-    for (size_t i = 0; i < count; i++) {
-        text_puts(&list, i ? "," : "[");
-        if (known(numbers[i]))
-            text_printf(&list, "%" PRId64, numbers[i]);
-        else
-            text_puts(&list, "null");
-    }
-    if (count)
-        text_puts(&list, "]");
-    sqlite3_bind_text(statement, parameter, list.bytes, (int)list.length, free);
+    for (size_t i = 0; i < count; i++)
+        sqlite3_str_appendf(list, known(numbers[i]) ? "%c%lld" : "%cnull", i ? ',' : '[',
+                            (long long)numbers[i]);
+    sqlite3_str_appendall(list, count ? "]" : "");
+    char *text = sqlite3_str_finish(list);
+
+    sqlite3_bind_text(statement, parameter, count ? memory_check(text) : text, -1, sqlite3_free);
 }
 
 static void parse_list(const char *list, int64_t *numbers, size_t count)

@@ -217,6 +217,18 @@ const struct place *place_of_block(struct places *places, const struct block *bl
     return places->named_places.items[index];
 }
 
+bool stack_is_in_functional(const struct stacks *stacks, uint32_t stack, const char *function)
+{
+    struct stack frames = stacks_get(stacks, stack);
+
+    for (size_t i = 0; i < frames.depth; i++) {
+        const struct frame *frame = stacks_frame(stacks, frames.frames[i]);
+        if (strcmp(frame->function, function) == 0 && ends_with(frame->file, "functional.py"))
+            return true;
+    }
+    return false;
+}
+
 /* The innermost of: a profiler's operator, autograd's node, a function of torch.nn.functional, and
  * a module of torch.nn, which is known by its file. */
 static const char *find_operator(struct places *places, struct stack stack)

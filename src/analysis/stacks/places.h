@@ -36,6 +36,8 @@ const struct place *plain_place_of_block(struct places *places, const struct blo
  * "(h.*.mlp.c_fc.weight.grad)", "(backward in h.*.mlp)". It must be one of the trace's own. */
 const struct place *place_of_block(struct places *places, const struct block *block);
 
+/* Whether the stack passes through that function of torch.nn.functional. */
+bool stack_is_in_functional(const struct stacks *stacks, uint32_t stack, const char *function);
 /* The recorded operator, or else the one that the stack shows: "Gelu", "layer_norm"; else NULL. */
 const char *operator_of_block(struct places *places, const struct block *block);
 /* The recorded name of the tensor, with the module's name replaced by `module`: by its pattern,
