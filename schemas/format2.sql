@@ -24,3 +24,9 @@ CREATE TABLE fact_names (
 );
 CREATE TABLE fact_source_lines (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, text TEXT);
 CREATE TABLE fact_block_names (id INTEGER PRIMARY KEY, block INTEGER, name INTEGER);
+
+-- Which message it is, and what the lines around it tell of the job. The advice is chosen by these.
+ALTER TABLE fact_oom_messages ADD COLUMN form TEXT;
+ALTER TABLE fact_oom_messages ADD COLUMN program TEXT;
+ALTER TABLE fact_oom_messages ADD COLUMN place TEXT;
+ALTER TABLE fact_oom_messages ADD COLUMN platform TEXT;

@@ -1,6 +1,6 @@
 /* The model of PyTorch's caching allocator, against real recordings and small known cases. */
-#include "analysis/predict/remedy.h"
 #include "analysis/derive.h"
+#include "analysis/predict/remedy.h"
 #include "support.h"
 
 /* Plays the driver from a recording, and counts the model's events that differ from it. */
@@ -231,8 +231,12 @@ static void settings_are_read_as_pytorch_reads_them(void **state)
     assert_true(conf.expandable);
     assert_int_equal(conf.sizing.divisions[0], 1);
     assert_int_equal(conf.sizing.divisions[9], 0);
-    assert_int_equal(conf.sizing.divisions[10], 4);
-    assert_int_equal(sizing_round(&conf.sizing, 1200 * MIB), 1280 * MIB);
+    assert_int_equal(conf.sizing.divisions[10], 2);
+    assert_int_equal(sizing_round(&conf.sizing, 1200 * MIB), 1536 * MIB);
+    assert_int_equal(sizing_round(&conf.sizing, 2100 * MIB), 2560 * MIB);
+    assert_int_equal(parsed("large_segment_size_mb:40").max_unsplit_tail_bytes, 40 * MIB);
+    assert_int_equal(parsed("max_split_size_mb:16,large_segment_size_mb:12").sizing.max_split_bytes,
+                     16 * MIB);
     assert_string_equal(
         conf_replace_placement(&arena, "max_split_size_mb:64, pinned_use_cuda_host_register:True",
                                EXPANDABLE_CONF),
@@ -247,7 +251,13 @@ static void wrong_settings_are_refused_by_name(void **state)
         {"expandable_segments:true", "True or False"},
         {"expandable_segments=True", "colon"},
         {"expandable_segments", "colon"},
-        {"max_split_size_mb:8", "from 20"},
+        {"max_split_size_mb:8", "from the segment size"},
+        {"max_split_size_mb:32,large_segment_size_mb:64", "from the segment size"},
+        {"roundup_power2_divisions:0", "power of two"},
+        {"roundup_power2_divisions:[,256:2]", "power of two"},
+        {"pinned_anything:1", "no allocator option"},
+        {"pinned_use_background_threads:yes", "True or False"},
+        {"backend:native,,expandable_segments:True", "comma"},
         {"roundup_power2_divisions:3", "power of two"},
         {"roundup_power2_divisions:[3:2]", "power of two"},
         {"roundup_power2_divisions:[", "power of two"},

@@ -88,7 +88,7 @@ static void healthy_runs_have_no_findings(void **state)
 static void short_histories_are_pointed_out(void **state)
 {
     (void)state;
-    assert_contains(words_of(load_run("gpt2-wrapped"), "partial_history"), "late or wrapped");
+    assert_contains(words_of(load_run("gpt2-wrapped"), "partial_history"), "started late");
     assert_contains(words_of(load_run("resnet50-no-history"), "partial_history"), "no history");
 }
 

@@ -1,4 +1,7 @@
 /* The `ooms` table and the post-mortem, from a trace, from error messages, and from both. */
+#include <string.h>
+
+#include "base/text.h"
 #include "support.h"
 
 static bool is_true(const cJSON *row, const char *column)
@@ -43,7 +46,8 @@ static void fragmentation_gets_a_simulated_remedy(void **state)
     assert_int_equal(cell_integer(last_oom(result), "limit_bytes"), 11 * GIB);
     assert_contains(cell_text(oom_finding(result), "advice"),
                     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
-    assert_contains(cell_text(row_at(result, "post_mortem", 0), "cached"), "pinned by");
+    assert_contains(cell_text(row_at(result, "post_mortem", 0), "cached"),
+                    "shares a segment with 1 live tensor");
 }
 
 static void ooms_that_cudnn_caught_are_no_death(void **state)
@@ -112,6 +116,199 @@ static void a_message_without_figures_has_no_cause(void **state)
     assert_null(cell_text(last_oom(result), "cause"));
     assert_int_equal(cell_integer(last_oom(result), "request_bytes"), NO_VALUE);
     assert_contains(cell_text(oom_finding(result), "message"), "outside PyTorch's allocator");
+}
+
+static const char *words_about(const char *log)
+{
+    const cJSON *finding = oom_finding(summary_of(log));
+
+    return formatted("%s %s", cell_text(finding, "message"), cell_text(finding, "advice"));
+}
+
+/* Each of `frames` is "path:function", the outermost first; it ends with NULL. */
+static const char *traceback(const char *error, const char *const *frames)
+{
+    const char *text = "Traceback (most recent call last):\n";
+
+    for (; *frames; frames++) {
+        const char *colon = strrchr(*frames, ':');
+        text = formatted("%s  File \"%.*s\", line 7, in %s\n    go()\n", text,
+                         (int)(colon - *frames), *frames, colon + 1);
+    }
+    return formatted("%s%s", text, error);
+}
+
+#define LIB "/env/lib/python3.12/site-packages/"
+
+static void advice_fits_the_program_and_the_place(void **state)
+{
+    static const struct {
+        const char *frames[4], *says, *never;
+    } cases[] = {
+        {{LIB "vllm/v1/worker/gpu_worker.py:execute_model"},
+         "gpu_memory_utilization",
+         "checkpoint"},
+        {{LIB "vllm/model_executor/loader.py:load_model"}, "tensor parallelism", "Lower"},
+        {{"/src/sglang/srt/scheduler.py:run_batch"}, "--mem-fraction-static", "checkpoint"},
+        {{"/srv/ComfyUI/nodes.py:sample"}, "resolution", "checkpoint"},
+        {{LIB "diffusers/pipelines/flux.py:__call__"}, "enable_model_cpu_offload", "checkpoint"},
+        {{"/a/run.py:train", LIB "torch/nn/modules/module.py:_apply"},
+         "weights do not fit",
+         "Lower"},
+        {{"/a/run.py:main", LIB "torch/serialization.py:load"}, "map_location", "Lower"},
+        {{"/a/run.py:main", LIB "torch/optim/adamw.py:step"}, "8-bit optimizer", "Lower"},
+        {{LIB "transformers/trainer_pt_utils.py:nested_concat"},
+         "eval_accumulation_steps",
+         "Lower"},
+        {{LIB "transformers/utils.py:generate", "/a/net.py:forward"}, "KV cache", "checkpoint"},
+        {{"/a/run.py:validate", "/a/net.py:forward"}, "no_grad", "checkpoint"},
+        {{LIB "torch/nn/functional.py:cross_entropy"}, "logits", "checkpoint"},
+        /* Lightning runs the whole step inside the optimizer's. */
+        {{LIB "torch/optim/adam.py:step", "/a/net.py:training_step", "/a/net.py:forward"},
+         "checkpoint activations",
+         "8-bit"},
+        {{"/envs/vllm/lib/python3.12/site-packages/torch/_tensor.py:backward"},
+         "checkpoint activations",
+         "gpu_memory"},
+    };
+    const char *full = message("2.00 GiB", "500.00 MiB", "", "22.80 GiB", "100.00 MiB");
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *log = traceback(full, cases[i].frames);
+        const char *advice = cell_text(oom_finding(summary_of(log)), "advice");
+        assert_contains(advice, cases[i].says);
+        if (strstr(advice, formatted("%s ", cases[i].never)))
+            fail_msg("%s: %s", cases[i].frames[0], advice);
+    }
+}
+
+static void only_settings_that_work_there_are_advised(void **state)
+{
+    const char *scattered = message("2.00 GiB", "500.00 MiB", "", "16.00 GiB", "6.90 GiB");
+    const char *logs[] = {
+        traceback(scattered, (const char *const[]){"D:\\work\\train.py:main", NULL}),
+        formatted("UserWarning: expandable_segments not supported on this platform\n%s",
+                  scattered)};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        assert_contains(words_about(logs[i]), "max_split_size_mb");
+        assert_null(strstr(words_about(logs[i]), "expandable"));
+    }
+    assert_contains(
+        words_about(formatted("torch.OutOfMemoryError: HIP%s", strstr(scattered, " out of"))),
+        "PYTORCH_HIP_ALLOC_CONF=");
+}
+
+static void other_programs_messages_are_read(void **state)
+{
+    static const struct {
+        const char *log;
+        int64_t request_bytes;
+        const char *cause, *says;
+    } cases[] = {
+        {"h:1:2 [0] NCCL WARN Cuda failure 2 'out of memory'\nh:1:2 [0] NCCL WARN Failed to CUDA "
+         "calloc 2097152 bytes",
+         2 * MIB, NULL, "NCCL found no room"},
+        {"RuntimeError: Triton Error [CUDA]: out of memory", NO_VALUE, NULL, "Triton found"},
+        {"RuntimeError: cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+         NO_VALUE, NULL, "cuDNN found"},
+        {"XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate request for 3.00GiB "
+         "(3221225472B) on device ordinal 1",
+         3 * GIB, NULL, "jax.checkpoint"},
+        {"cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 1,048,576 bytes (allocated "
+         "so far: 5,120 bytes).",
+         MIB, NULL, "free_all_blocks"},
+        {"ggml_backend_cuda_buffer_type_alloc_buffer: allocating 9216.00 MiB on device 0: "
+         "cudaMalloc failed: out of memory",
+         9 * GIB, NULL, "--n-gpu-layers"},
+        {"Error: llama runner process has terminated: CUDA error: out of memory", NO_VALUE, NULL,
+         "num_ctx"},
+        {"ValueError: Free memory on device cuda:0 (8.0/24.0 GiB) on startup is less than desired "
+         "GPU memory utilization (0.75, 18.0 GiB).",
+         18 * GIB, "outside", "only 8.00 GiB of 24.00 GiB"},
+        {"ValueError: To serve at least one request with the model's max seq len (8192), (4.00 GiB "
+         "KV cache is needed, which is larger than the available KV cache memory (1.50 GiB).",
+         4 * GIB, "live", "leaves 1.50 GiB. Lower max_model_len"},
+        {"ValueError: No available memory for the cache blocks.", NO_VALUE, "live",
+         "Raise gpu_memory_utilization"},
+        {"RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED at "
+         "\"c10/cuda/CUDACachingAllocator.cpp\":995",
+         NO_VALUE, NULL, "MIG"},
+        {"RuntimeError: MPS backend out of memory (MPS allocated: 8.00 GB, other allocations: 1.00 "
+         "GB, max allowed: 9.00 GB). Tried to allocate 256.00 MB on private pool.",
+         256 * MIB, "live", "Mac"},
+        {"torch.OutOfMemoryError: Allocation on device", NO_VALUE, NULL, "has no figures"},
+        {"Allocation on device 0 would exceed allowed memory. (out of memory)\nCurrently allocated "
+         ": 7.25 GiB\nRequested : 64.00 MiB\nDevice limit : 8.00 GiB\nFree (according to CUDA): 0 "
+         "bytes",
+         64 * MIB, "live", "the GPU has 8.00 GiB"},
+        {"RuntimeError: CUDA out of memory. Tried to allocate more than 1EB memory.", NO_VALUE,
+         NULL, "bug in a shape"},
+        {"RuntimeError: CUDA out of memory. Tried to allocate 131072.00 GiB (GPU 0; 8.00 GiB total "
+         "capacity; 1.00 GiB already allocated; 6.00 GiB free; 1.00 GiB reserved in total by "
+         "PyTorch)",
+         NO_VALUE, NULL, "bug in a shape"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const cJSON *result = summary_of(formatted("%s\n", cases[i].log));
+        assert_contains(words_about(formatted("%s\n", cases[i].log)), cases[i].says);
+        assert_int_equal(row_count(result, "ooms"), 1);
+        assert_int_equal(cell_integer(last_oom(result), "request_bytes"), cases[i].request_bytes);
+        assert_true(same_string(cell_text(last_oom(result), "cause"), cases[i].cause));
+    }
+}
+
+static void a_gpu_with_room_gets_no_cause_and_no_cap(void **state)
+{
+    const char *log = message("20.00 MiB", "9.00 GiB", "", "14.00 GiB", "200.00 MiB");
+
+    (void)state;
+    assert_null(cell_text(last_oom(summary_of(log)), "cause"));
+    assert_contains(words_about(log), "had room");
+    assert_null(strstr(words_about(log), "cap"));
+}
+
+static void under_a_cap_the_neighbours_are_not_blamed(void **state)
+{
+    const cJSON *result =
+        summary_of(message("2.00 GiB", "8.00 GiB",
+                           "Process 7 has 10.00 GiB memory in use. Including non-PyTorch memory, "
+                           "this process has 6.00 GiB memory in use. 6.00 GiB allowed; ",
+                           "5.00 GiB", "100.00 MiB"));
+
+    (void)state;
+    assert_contains(cell_text(oom_finding(result), "message"), "Out of memory under a cap of 6.00");
+    for (int i = 0; i < row_count(result, "findings"); i++)
+        assert_string_not_equal(cell_text(row_at(result, "findings", i), "kind"),
+                                "other_processes");
+}
+
+static void pytorchs_warning_is_a_death_only_with_its_error(void **state)
+{
+    static const char warning[] =
+        "[W101 CUDACachingAllocator.cpp:3900] memory allocation failed with OOM on device 0 while "
+        "trying to allocate 2147483648 bytes (free: 524288000, total: 25769803776).\n";
+    const cJSON *result = summary_of(warning);
+
+    (void)state;
+    assert_int_equal(cell_integer(last_oom(result), "free_bytes"), 500 * MIB);
+    assert_string_equal(cell_text(row_at(result, "findings", 0), "kind"), "oom_survived");
+    result = summary_of(formatted(
+        "%s%s", warning, message("2.00 GiB", "500.00 MiB", "", "22.80 GiB", "100.00 MiB")));
+    assert_int_equal(row_count(result, "ooms"), 1);
+    assert_string_equal(cell_text(last_oom(result), "cause"), "live");
+}
+
+static void the_hosts_memory_is_refused_by_name(void **state)
+{
+    (void)state;
+    write_file("log.txt", "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to "
+                          "allocate 4096 bytes.\n");
+    assert_contains(run_tool("summary", "log.txt").err, "the host's memory");
 }
 
 static void many_ranks_share_one_finding(void **state)
@@ -187,6 +384,13 @@ int main(void)
         scratch_test(a_message_without_figures_has_no_cause),
         scratch_test(the_views_hold_what_summary_lists),
         scratch_test(the_ledger_and_the_verdict_are_of_the_first_rank_to_die),
+        scratch_test(advice_fits_the_program_and_the_place),
+        scratch_test(only_settings_that_work_there_are_advised),
+        scratch_test(other_programs_messages_are_read),
+        scratch_test(a_gpu_with_room_gets_no_cause_and_no_cap),
+        scratch_test(under_a_cap_the_neighbours_are_not_blamed),
+        scratch_test(pytorchs_warning_is_a_death_only_with_its_error),
+        scratch_test(the_hosts_memory_is_refused_by_name),
         scratch_test(many_ranks_share_one_finding),
     };
 

@@ -130,7 +130,7 @@ static void failures_outside_the_allocator_have_no_figures(void **state)
         "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling "
         "`cublasCreate(handle)`\n",
         "RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58\n",
-        "cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 4,096 bytes\n",
+        "RuntimeError: CUDA failed with error out of memory\n",
     };
 
     (void)state;
@@ -148,8 +148,6 @@ static void talk_of_running_out_is_no_message(void **state)
     static const char *const texts[] = {
         "    if \"CUDA out of memory\" in str(e) or 'CUDA error: out of memory' in str(e):\n",
         "Lower the batch size if you get CUDA out of memory errors.\n",
-        "RuntimeError: MPS backend out of memory (MPS allocated: 1.00 GB). Tried to allocate 256 "
-        "bytes on private pool.\n",
         "slurmstepd: error: Detected 1 oom-kill event. Out of memory\n",
     };
 

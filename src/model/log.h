@@ -126,6 +126,8 @@ struct oom_message {
     int64_t in_traceback;  /* 1 if it stands as an exception's last line */
     const char *where;     /* the user's own line in that traceback: "train.py:41" */
     const char *text;
+    const char *form; /* NULL for PyTorch's usual message; see import/pasted/oom_forms.c */
+    const char *program, *place, *platform; /* see import/pasted/clues.c */
 };
 
 /* "Process N has X memory in use." */

@@ -54,7 +54,8 @@ static const struct row_type oom_messages = ROW_TYPE(
     "fact_oom_messages", STAMP, INTEGER(line), INTEGER(pid), INTEGER(rank), INTEGER(device),
     INTEGER(request_bytes), INTEGER(capacity_bytes), INTEGER(free_bytes), INTEGER(allowed_bytes),
     INTEGER(allocated_bytes), INTEGER(reserved_bytes), INTEGER(private_pool_bytes),
-    INTEGER(process_bytes), INTEGER(in_allocator), INTEGER(in_traceback), TEXT(where), TEXT(text));
+    INTEGER(process_bytes), INTEGER(in_allocator), INTEGER(in_traceback), TEXT(where), TEXT(text),
+    TEXT(form), TEXT(program), TEXT(place), TEXT(platform));
 #undef ROW
 
 #define ROW struct oom_neighbour

@@ -47,6 +47,9 @@ void finding_set_owner(struct finding *finding, const struct allocator *allocato
 /* PER_TRACE. The first fills the digest's OOMs, before any detector runs. */
 void examination_list_ooms(struct examination *examination);
 struct places *examination_places(struct examination *examination);
+/* The text of a line of the user's, if `record` kept it; else NULL. `place` may be NULL. */
+const char *examination_source_line(const struct examination *examination,
+                                    const struct place *place);
 const struct workload *examination_workload(struct examination *examination);
 
 #endif

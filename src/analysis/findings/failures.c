@@ -1,5 +1,7 @@
 #include "analysis/findings/failures.h"
 
+#include "base/text.h"
+
 /* How many of the trace's OOMs a message is compared with, back from the last match. It keeps
  * matching linear in a log of a job that catches thousands. */
 enum { LOOKBACK = 512 };
@@ -51,15 +53,43 @@ static struct failure failure_of_oom(const struct digest *digest, const struct o
                             .facts = verdict_facts_of_oom(digest, oom)};
 }
 
+static void take_clues(struct failure *failure, const struct oom_message *message)
+{
+    failure->line = failure->line ? failure->line : message->where;
+    failure->program = failure->program ? failure->program : message->program;
+    failure->place = failure->place ? failure->place : message->place;
+    failure->platform = failure->platform ? failure->platform : message->platform;
+}
+
+static enum oom_cause stated_cause(const char *form)
+{
+    static const char *const too_large[] = {"vllm_kv_cache", "vllm_no_cache", "sglang_no_cache",
+                                            "mps"};
+
+    for (size_t i = 0; i < COUNT_OF(too_large); i++)
+        if (same_string(form, too_large[i]))
+            return CAUSE_LIVE;
+    return same_string(form, "vllm_start") ? CAUSE_OUTSIDE : CAUSE_UNKNOWN;
+}
+
+/* PyTorch warns before it empties its cache and tries again; an error follows if that fails too. */
+static bool is_warning(const struct failure *failure)
+{
+    return same_string(failure->form, "warning");
+}
+
 static void attach(struct failure *failure, struct message_ref ref)
 {
     const struct oom_message *message = message_of(ref);
 
-    if (failure->message && known(failure->message->request_bytes))
+    take_clues(failure, message);
+    if (failure->message && known(failure->message->request_bytes) && !is_warning(failure))
         return;
     failure->message = message;
     failure->log = ref.log;
-    failure->line = failure->line ? failure->line : message->where;
+    failure->form = message->form;
+    failure->facts.stated_cause = stated_cause(message->form);
+    failure->facts.has_message = known(message->free_bytes) && !is_warning(failure);
     failure->facts.capacity_bytes = message->capacity_bytes;
     failure->facts.cap_bytes = message->allowed_bytes;
 }
@@ -83,15 +113,21 @@ static struct failure failure_of_message(struct message_ref ref)
     };
 
     attach(&failure, ref);
+    failure.fatal = is_warning(&failure) ? 0 : failure.fatal;
     return failure;
 }
 
-/* Frameworks print an error again as it travels up, and follow it with ones that lack figures. */
-static bool repeats(const struct failure *earlier, const struct oom_message *message)
+/* Frameworks print an error again as it travels up, and put ones that lack figures around it. */
+static bool is_retold(const struct failure *earlier, const struct failure *later)
 {
-    return !known(message->request_bytes) ||
-           (message->request_bytes == earlier->facts.request_bytes &&
-            message->allocated_bytes == earlier->allocated_bytes);
+    if (!known(later->facts.request_bytes))
+        return true;
+    if (!known(earlier->facts.request_bytes))
+        return earlier->fatal != 1 || same_string(earlier->form, later->form);
+    if (!known(earlier->allocated_bytes))
+        return agrees(earlier->facts.request_bytes, later->facts.request_bytes);
+    return later->facts.request_bytes == earlier->facts.request_bytes &&
+           later->allocated_bytes == earlier->allocated_bytes;
 }
 
 static void add_lone_message(failure_list *lone, struct message_ref ref)
@@ -99,10 +135,16 @@ static void add_lone_message(failure_list *lone, struct message_ref ref)
     struct failure failure = failure_of_message(ref),
                    *earlier = lone->count ? VEC_LAST(lone) : NULL;
 
-    if (earlier && repeats(earlier, failure.message)) {
-        earlier->repeats++;
-        earlier->fatal = larger(earlier->fatal, failure.fatal);
-        earlier->line = earlier->line ? earlier->line : failure.line;
+    if (earlier && is_retold(earlier, &failure)) {
+        /* The telling with the most figures stands for both. */
+        bool says_more = !is_warning(&failure) &&
+                         (is_warning(earlier) || (known(failure.facts.request_bytes) &&
+                                                  !known(earlier->facts.request_bytes)));
+        struct failure kept = says_more ? failure : *earlier;
+        take_clues(&kept, says_more ? earlier->message : failure.message);
+        kept.repeats = earlier->repeats + 1;
+        kept.fatal = earlier->fatal == 1 ? 1 : failure.fatal;
+        *earlier = kept;
         return;
     }
     if (earlier)
@@ -217,7 +259,9 @@ struct limits failures_limits(const struct allocator *allocator)
 
     limits.cap_bytes = first_known(allocator->cap_bytes, limits.cap_bytes);
     if (!known(limits.device_bytes) && known(room_bytes)) {
-        room_bytes -= larger(allocator->other_processes_bytes, 0);
+        /* Processes that hold more than there is are in other MIG slices. */
+        if (allocator->other_processes_bytes < room_bytes)
+            room_bytes -= larger(allocator->other_processes_bytes, 0);
         /* Others' use varies, and the allocator evidently had its own peak. */
         limits.device_bytes = larger(room_bytes, allocator->peak.reserved);
     }

@@ -13,6 +13,7 @@ struct failure {
     int64_t fatal;                     /* NO_VALUE if nothing shows what the job did next */
     int64_t repeats, time_us, step, allocated_bytes;
     const char *line;
+    const char *form, *program, *place, *platform; /* of the messages about it; see model/log.h */
     struct oom_facts facts;
     struct verdict verdict;
 };

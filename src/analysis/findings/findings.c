@@ -20,6 +20,17 @@ struct places *examination_places(struct examination *examination)
     return examination->places;
 }
 
+const char *examination_source_line(const struct examination *examination,
+                                    const struct place *place)
+{
+    const struct snapshot *snapshot = examination->trace->snapshot;
+
+    if (!place)
+        return NULL;
+    const struct frame *frame = stacks_frame(&snapshot->stacks, place->frame);
+    return names_source_line(&snapshot->names, frame->file, frame->line);
+}
+
 const struct workload *examination_workload(struct examination *examination)
 {
     if (!examination->has_workload)

@@ -22,15 +22,22 @@ static void report_with_remedy(struct examination *examination, int64_t idle_byt
             smaller(now_bytes, simulate(workload, &in_use, limits, NULL).peak_reserved_bytes);
     struct remedy remedy =
         remedy_best(workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
+    bool is_older = digest->history == HISTORY_PARTIAL &&
+                    digest->peak.reserved - digest->start_reserved_bytes < idle_bytes / 2;
     bool saves = remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4;
     const char *conf =
         saves
             ? conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf)
             : NULL;
     struct finding *finding = examination_report(
-        examination, digest->history == HISTORY_PARTIAL ? "partial" : "whole", idle_bytes,
+        examination,
+        is_older                             ? "older"
+        : digest->history == HISTORY_PARTIAL ? "partial"
+                                             : "whole",
+        idle_bytes,
         FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
                 NUMBER("allocated_bytes", digest->peak.allocated), NAME("conf", conf),
+                NAME("conf_variable", conf_variable(snapshot)),
                 NUMBER("saving_bytes", saves ? now_bytes - remedy.bytes : NO_VALUE),
                 NUMBER("conf_bytes", saves ? remedy.bytes : NO_VALUE)));
     finding->event = digest->moments[MOMENT_PEAK_RESERVED].event;

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "analysis/findings/detectors.h"
+#include "analysis/findings/failures.h"
+#include "base/text.h"
 
 /* A source that is there, but that the data could not place. */
 static bool find_unjoined(struct examination *examination)
@@ -86,8 +88,16 @@ static const char *missing_source(struct examination *examination)
 
     if (!focus)
         return ledger->focus.gpu ? "only_nvidia_smi" : "no_source";
+    /* Recording is for people who run their own PyTorch code. */
+    const char *program =
+        ledger->focus.allocator ? failures_last(ledger->focus.allocator).program : NULL;
+    if (program && !same_string(program, "training") && !focus->allocator.trace)
+        return NULL;
     if (focus->has_allocator && !focus->allocator.trace)
         return ledger_find(ledger, ITEM_CATEGORY) ? "no_lines" : "no_snapshot";
+    /* No log can give what nvidia-smi does not know. */
+    if (examination->alignment->lacks_gpu_figures)
+        return focus->allocator.is_mig_slice ? NULL : "unified";
     if (!examination->alignment->gpus.count && !ledger_find(ledger, ITEM_PROCESS))
         return "no_nvidia_smi";
     if (focus->gpu && !focus->gpu->smi_processes.count && !ledger_find(ledger, ITEM_UNLISTED))

@@ -3,7 +3,10 @@
  * Warm-up and lazily made state add in one or two steps. Blocks that vary in shape are replaced,
  * not kept. A queue, or a list emptied each epoch, also lets old blocks go.
  *
- * A tensor that torch.cat() keeps extending leaks too: each step replaces it with a larger one. */
+ * A tensor that torch.cat() keeps extending leaks too: each step replaces it with a larger one.
+ *
+ * Between periodic dumps any number of steps may be missing, and all that they added looks like one
+ * step's. Growth per step is given only where enough steps were seen whole. */
 #include "analysis/findings/detectors.h"
 #include "base/spread.h"
 
@@ -42,7 +45,8 @@ struct leak_search {
 };
 
 struct leak {
-    int64_t bytes_per_step, total_bytes;
+    int64_t bytes_per_step; /* NO_VALUE if it grew in steps that were not recorded */
+    int64_t bytes_per_minute, total_bytes;
     int32_t first_step, last_step;
     const struct block *example;
     bool is_replaced;
@@ -50,7 +54,7 @@ struct leak {
 
 struct leaks {
     struct leak worst;
-    int64_t bytes_per_step, total_bytes;
+    int64_t bytes_per_step, bytes_per_minute, total_bytes;
     size_t count;
 };
 
@@ -221,6 +225,36 @@ static bool keeps_growing(const struct leak_search *search, const struct additio
     return true;
 }
 
+/* Whether events are missing in that step, or between it and the one before. */
+static bool follows_gap(const struct trace *trace, int32_t number)
+{
+    const struct step *step = &trace->digest.steps.items[number - 1];
+
+    VEC_EACH (const struct gap, gap, &trace->gaps)
+        if (gap->first_event <= step->last_event &&
+            gap->last_event >= (number > 1 ? step[-1].last_event : 0))
+            return true;
+    return false;
+}
+
+static void allow_for_gaps(const struct trace *trace, const struct addition *additions,
+                           size_t count, struct leak *leak)
+{
+    const struct step *steps = trace->digest.steps.items;
+    int64_t span_us =
+        known_difference(steps[leak->last_step - 1].end_us, steps[additions->step - 1].end_us);
+    int64_t grown_bytes = leak->total_bytes - (leak->is_replaced ? 0 : additions->bytes);
+    size_t unseen = 0;
+
+    for (size_t i = 0; i < count; i++)
+        unseen += follows_gap(trace, additions[i].step);
+    /* A median is of whole steps while those are the most; a replaced tensor's mean never is. */
+    if (leak->is_replaced ? unseen > 0 : unseen * 2 >= count)
+        leak->bytes_per_step = NO_VALUE;
+    leak->bytes_per_minute =
+        span_us > 0 ? size_of((double)grown_bytes * 60e6 / (double)span_us, 1) : NO_VALUE;
+}
+
 static void find_leaks(const struct leak_search *search, const addition_list *list, leak_test *test,
                        struct leaks *leaks)
 {
@@ -231,9 +265,13 @@ static void find_leaks(const struct leak_search *search, const addition_list *li
             end++;
         if (!test(search, &list->items[first], end - first, &leak))
             continue;
-        leaks->bytes_per_step += leak.bytes_per_step;
+        allow_for_gaps(search->trace, &list->items[first], end - first, &leak);
+        leaks->bytes_per_step = known_sum(leaks->bytes_per_step, leak.bytes_per_step);
+        leaks->bytes_per_minute = known_sum(leaks->bytes_per_minute, leak.bytes_per_minute);
         leaks->total_bytes += leak.total_bytes;
-        if (!leaks->count++ || leak.bytes_per_step > leaks->worst.bytes_per_step)
+        if (!leaks->count++ ||
+            (known(leaks->bytes_per_step) ? leak.bytes_per_step > leaks->worst.bytes_per_step
+                                          : leak.total_bytes > leaks->worst.total_bytes))
             leaks->worst = leak;
     }
 }
@@ -241,15 +279,20 @@ static void find_leaks(const struct leak_search *search, const addition_list *li
 static void report_leaks(struct examination *examination, const struct leaks *leaks)
 {
     const struct leak *worst = &leaks->worst;
+    const struct place *place = place_of_block(examination_places(examination), worst->example);
+    const struct place *own =
+        own_place_of_stack(examination_places(examination), worst->example->stack);
     const char *variant = worst->is_replaced                       ? "replaced"
                           : worst->example->phase == PHASE_FORWARD ? "outputs"
                                                                    : "kept";
     struct finding *finding = examination_report(
         examination, variant, leaks->bytes_per_step,
         FIGURES(
-            NAME("line", place_of_block(examination_places(examination), worst->example)->label),
+            NAME("line", place->label), NAME("own_line", own && own != place ? own->label : NULL),
+            NAME("code", examination_source_line(examination, own)),
             NUMBER("line_bytes", worst->bytes_per_step), NUMBER("other_stacks", leaks->count - 1),
             NUMBER("first_step", worst->first_step), NUMBER("last_step", worst->last_step),
+            NUMBER("minute_bytes", leaks->bytes_per_minute),
             NUMBER("total_bytes", leaks->total_bytes)));
 
     finding->event = worst->example->alloc_event;

@@ -6,6 +6,9 @@
 #include "analysis/predict/remedy.h"
 #include "base/text.h"
 
+/* Several times the largest GPU. */
+#define IMPOSSIBLE_BYTES (1024 * GIB)
+
 /* What to shrink first; NULL if no trace shows it. */
 static const char *bulk_of(const struct allocator *allocator, const struct failure *failure)
 {
@@ -26,18 +29,40 @@ static const char *bulk_of(const struct allocator *allocator, const struct failu
     /* Beyond three quarters, even half the batch would save only an eighth. */
     if (model_bytes * 4 > failure->verdict.need_bytes * 3)
         return "model";
-    return bytes[CATEGORY_KV_CACHE] > larger(bytes[CATEGORY_ACTIVATIONS], 0) ? "kv_cache" : "batch";
+    if (bytes[CATEGORY_KV_CACHE] > larger(bytes[CATEGORY_ACTIVATIONS], 0))
+        return "kv_cache";
+    /* Checkpointing saves only what is kept for a backward pass. */
+    return larger(bytes[CATEGORY_ACTIVATIONS], 0) * 10 > failure->verdict.need_bytes ? "activations"
+                                                                                     : "batch";
 }
 
-static const char *conf_in_use(const struct run *run, const struct allocator *allocator)
+static const char *property_of(const struct run *run, const char *key)
 {
-    if (allocator->trace && snapshot_allocator_conf(allocator->trace->snapshot))
-        return snapshot_allocator_conf(allocator->trace->snapshot);
     VEC_EACH (const struct source, source, &run->sources)
         VEC_EACH (const struct property, property, &source->log.properties)
-            if (same_string(property->key, "allocator_conf") && property->value)
+            if (same_string(property->key, key) && property->value)
                 return property->value;
     return "";
+}
+
+static const char *text_of(const struct failure *failure)
+{
+    return failure->message && failure->message->text ? failure->message->text : "";
+}
+
+/* Whether expandable segments are on, or could be. PyTorch's wording changed with 2.1, which also
+ * brought them; its builds for ROCm got them much later. */
+static const char *expandable_state(const struct failure *failure, const char *in_use)
+{
+    if (same_string(failure->platform, "windows") ||
+        same_string(failure->platform, "no_expandable_segments") ||
+        same_string(failure->form, "async"))
+        return "unsupported";
+    if (strstr(in_use, EXPANDABLE_CONF))
+        return "on";
+    return strstr(text_of(failure), "already allocated") ? "too_old"
+           : strstr(text_of(failure), "HIP ")            ? "rocm"
+                                                         : "off";
 }
 
 static void place_finding(struct finding *finding, const struct allocator *allocator,
@@ -51,15 +76,18 @@ static void place_finding(struct finding *finding, const struct allocator *alloc
 static void report_death(struct examination *examination, const struct allocator *allocator,
                          size_t deaths)
 {
-    static const char *const bounds[] = {NULL, "device", "cap", "unstated_cap"};
+    static const char *const bounds[] = {NULL, "device", "cap", "unstated_cap", "none"};
     static const char *const maturities[] = {NULL, "growing", "steady", "leaking"};
     const struct failure failure = failures_last(allocator);
     const struct oom_facts *facts = &failure.facts;
     const struct verdict *verdict = &failure.verdict;
-    const char *cause = verdict_cause_name(verdict->cause),
-               *text = failure.message && failure.message->text ? failure.message->text : "";
-    const char *in_use = conf_in_use(examination->alignment->run, allocator),
-               *tested = failure.oom ? failure.oom->remedy_conf : NULL;
+    const struct snapshot *snapshot = allocator->trace ? allocator->trace->snapshot : NULL;
+    const char *cause = verdict_cause_name(verdict->cause), *text = text_of(&failure);
+    const char *in_use = snapshot && snapshot_allocator_conf(snapshot)
+                             ? snapshot_allocator_conf(snapshot)
+                             : property_of(examination->alignment->run, "allocator_conf");
+    const char *tested = failure.oom ? failure.oom->remedy_conf : NULL;
+    int64_t used_bytes = known_difference(facts->capacity_bytes, facts->free_bytes);
     int64_t need_bytes = verdict->need_bytes, limit_bytes = verdict->most_limit_bytes;
     bool has_percent = verdict->bound != BOUND_UNSTATED_CAP && known(need_bytes) &&
                        need_bytes <= limit_bytes && limit_bytes > 0;
@@ -69,18 +97,23 @@ static void report_death(struct examination *examination, const struct allocator
         NAME("bound", bounds[verdict->bound]),
         NUMBER("percent", has_percent ? need_bytes * 100 / limit_bytes : NO_VALUE),
         NUMBER("capacity_bytes", facts->capacity_bytes), NUMBER("free_bytes", facts->free_bytes),
-        NUMBER("outside_bytes", larger(verdict->outside_bytes, facts->other_processes_bytes)),
+        NUMBER("used_bytes", used_bytes), NUMBER("live_bytes", facts->active_bytes),
+        NUMBER("outside_bytes", known(verdict->outside_bytes) ? verdict->outside_bytes
+                                                              : facts->other_processes_bytes),
+        NUMBER("is_impossible", facts->request_bytes >= IMPOSSIBLE_BYTES ||
+                                    same_string(failure.form, "impossible_size")),
+        NAME("form", failure.form), NAME("program", failure.program), NAME("place", failure.place),
+        NAME("platform", failure.platform),
         NAME("holder",
              facts->other_processes_bytes > verdict->outside_bytes / 2 ? "processes" : NULL),
         NAME("maturity", maturities[facts->maturity]), NAME("bulk", bulk_of(allocator, &failure)),
         NAME("line", failure.line), NUMBER("deaths", deaths),
         NUMBER("has_trace", allocator->trace != NULL),
         NUMBER("in_allocator", failure.message ? failure.message->in_allocator > 0 : NO_VALUE),
-        NAME("conf_variable",
-             strstr(text, "HIP ") ? "PYTORCH_HIP_ALLOC_CONF" : "PYTORCH_CUDA_ALLOC_CONF"),
-        NAME("expandable", strstr(in_use, EXPANDABLE_CONF)     ? "on"
-                           : strstr(text, "already allocated") ? "too_old"
-                                                               : "off"),
+        NAME("conf_variable", strstr(text, "HIP ")   ? HIP_CONF_VARIABLE
+                              : strstr(text, "XPU ") ? "PYTORCH_ALLOC_CONF"
+                                                     : conf_variable(snapshot)),
+        NAME("expandable", expandable_state(&failure, in_use)),
         NAME("conf",
              tested ? tested : conf_replace_placement(examination->arena, in_use, EXPANDABLE_CONF)),
         NUMBER("remedy_bytes", tested ? failure.oom->remedy_bytes : NO_VALUE));
@@ -118,7 +151,10 @@ void detect_oom_survived(struct examination *examination)
     }
     if (largest)
         place_finding(
-            examination_report(examination, largest->oom ? "traced" : "logged",
+            examination_report(examination,
+                               largest->oom                            ? "traced"
+                               : same_string(largest->form, "warning") ? "warned"
+                                                                       : "logged",
                                largest->facts.request_bytes,
                                FIGURES(NUMBER("count", count), NAME("line", largest->line))),
             examination->allocator, largest);

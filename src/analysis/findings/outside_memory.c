@@ -1,5 +1,6 @@
 /* Memory on the job's GPU that is not PyTorch's: other processes', and other libraries'. */
 #include "analysis/findings/detectors.h"
+#include "analysis/findings/failures.h"
 
 /* A tenth of what is in use, and either a lot in itself or a twentieth of the GPU. */
 static bool is_much(const struct ledger *ledger, int64_t bytes, int64_t whole)
@@ -18,6 +19,12 @@ void detect_other_processes(struct examination *examination)
                            known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
 
+    /* A job that met its own cap lost nothing to them. */
+    if (ledger->focus.allocator) {
+        struct failure last = failures_last(ledger->focus.allocator);
+        if (last.verdict.bound == BOUND_CAP && last.facts.free_bytes >= last.facts.segment_bytes)
+            return;
+    }
     if (examination->focus && is_much(ledger, others, whole))
         examination_report(
             examination, ledger->other_count > 0 ? "listed" : "estimated", others,

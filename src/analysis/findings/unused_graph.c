@@ -3,6 +3,7 @@
  * Under no_grad() a pass also leaves blocks behind: its outputs, autocast's copies of the weights
  * and a KV cache. The first are few, and the others are recognised and left out. */
 #include "analysis/findings/detectors.h"
+#include "base/text.h"
 
 /* A graph saves a tensor or more for each layer, and much of all that its pass makes. Under
  * no_grad() a few outputs stay, and nearly everything is dropped on the way. */
@@ -167,16 +168,39 @@ static void add_to_tally(struct tally *tally, const struct pass *pass)
     tally->open_bytes += pass->is_open ? pass->kept_bytes : 0;
 }
 
+/* The user's line that called the model, which is where no_grad() belongs: the innermost one
+ * outside every module's call. NULL if the stack shows none. */
+static const struct place *caller_of(struct examination *examination, const struct block *block)
+{
+    const struct stacks *stacks = &examination->trace->snapshot->stacks;
+    struct stack stack = stacks_get(stacks, block->stack);
+    const struct place *caller = NULL;
+
+    for (size_t i = 0; i < stack.depth; i++) {
+        const struct place *place =
+            place_of_frame(examination_places(examination), stack.frames[i]);
+        if (same_string(stacks_frame(stacks, stack.frames[i])->function, "_call_impl"))
+            caller = NULL;
+        else if (!caller && place && !place->is_installed)
+            caller = place;
+    }
+    return caller;
+}
+
 static void report_graphs(struct examination *examination, const struct tally *tally)
 {
     const struct pass *worst = tally->worst;
+    const struct place *caller = caller_of(examination, worst->largest);
     const char *variant = tally->open_count > 1                 ? "piling_up"
                           : tally->count == 1 && worst->is_open ? "open"
                                                                 : "dropped";
     struct finding *finding = examination_report(
         examination, variant, larger(worst->kept_bytes, tally->open_bytes),
         FIGURES(
-            NAME("line", place_of_block(examination_places(examination), worst->largest)->label),
+            NAME("line",
+                 (caller ? caller : place_of_block(examination_places(examination), worst->largest))
+                     ->label),
+            NAME("code", examination_source_line(examination, caller)),
             NUMBER("passes", tally->count), NUMBER("kept_bytes", worst->kept_bytes),
             NUMBER("open_graphs", tally->open_count), NUMBER("open_bytes", tally->open_bytes)));
 

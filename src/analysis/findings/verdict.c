@@ -16,16 +16,28 @@ static const int64_t hopeless_percent[] = {[MATURITY_UNKNOWN] = 97,
 /* Others who hold less of the GPU than this are not what keeps the job from fitting. */
 enum { NOTABLE_OUTSIDE_PERCENT = 5 };
 
+/* A message's free memory is read after the failure, when others may have let go of some. */
+static int64_t slack_bytes(const struct oom_facts *facts)
+{
+    if (!facts->has_message || !known(facts->capacity_bytes))
+        return DRIVER_SLACK_BYTES;
+    return larger(DRIVER_SLACK_BYTES, smaller(facts->capacity_bytes / 32, 8 * DRIVER_SLACK_BYTES));
+}
+
 static void find_limit(const struct oom_facts *facts, struct verdict *verdict)
 {
     int64_t device_bytes = known_sum(facts->reserved_bytes, facts->free_bytes);
     int64_t refused_bytes = known_sum(facts->reserved_bytes, facts->segment_bytes);
+    bool has_room = known_difference(facts->free_bytes, facts->segment_bytes) > slack_bytes(facts);
+    bool is_under_cap = known_difference(facts->cap_bytes, refused_bytes) > slack_bytes(facts);
 
-    if (known(facts->cap_bytes) && smaller(facts->cap_bytes, device_bytes) == facts->cap_bytes) {
+    if (known(facts->cap_bytes) && smaller(facts->cap_bytes, device_bytes) == facts->cap_bytes &&
+        !(has_room && is_under_cap)) {
         verdict->bound = BOUND_CAP;
         verdict->least_limit_bytes = verdict->most_limit_bytes = facts->cap_bytes;
-    } else if (known(device_bytes) && known(refused_bytes) && !known(facts->cap_bytes) &&
-               device_bytes > refused_bytes + DRIVER_SLACK_BYTES) {
+    } else if (has_room && (facts->has_message || known(facts->cap_bytes))) {
+        verdict->bound = BOUND_NONE;
+    } else if (has_room && known(refused_bytes)) {
         verdict->bound = BOUND_UNSTATED_CAP;
         verdict->most_limit_bytes = refused_bytes - 1;
         verdict->least_limit_bytes = smaller(
@@ -39,6 +51,11 @@ static void find_limit(const struct oom_facts *facts, struct verdict *verdict)
 static enum oom_cause cause_under(const struct oom_facts *facts, int64_t need_bytes,
                                   int64_t limit_bytes)
 {
+    /* The driver refused what it nearly had, and the cache could not have served it either. */
+    if (facts->has_message && limit_bytes != facts->cap_bytes &&
+        facts->free_bytes >= facts->segment_bytes && known(facts->reserved_bytes) &&
+        facts->reserved_bytes - facts->active_bytes < facts->request_bytes)
+        return CAUSE_LIVE;
     return need_bytes * 100 > limit_bytes * hopeless_percent[facts->maturity] ? CAUSE_LIVE
                                                                               : CAUSE_FRAGMENTATION;
 }
@@ -48,6 +65,8 @@ static bool is_crowded_out(const struct oom_facts *facts, const struct verdict *
     int64_t others_bytes = larger(facts->other_processes_bytes,
                                   known_difference(verdict->outside_bytes, CONTEXT_BYTES));
 
+    /* On a MIG slice the list of processes is the whole GPU's. */
+    others_bytes = known(others_bytes) ? smaller(others_bytes, verdict->outside_bytes) : NO_VALUE;
     if (verdict->bound != BOUND_DEVICE || !known(others_bytes) || !known(facts->segment_bytes))
         return false;
     int64_t without_them = verdict->most_limit_bytes + others_bytes;
@@ -67,7 +86,8 @@ struct verdict verdict_of(const struct oom_facts *facts)
     };
 
     find_limit(facts, &verdict);
-    if (!known(verdict.need_bytes))
+    verdict.cause = facts->stated_cause;
+    if (verdict.cause || !known(verdict.need_bytes) || verdict.bound == BOUND_NONE)
         return verdict;
     if (is_crowded_out(facts, &verdict)) {
         verdict.cause = CAUSE_OUTSIDE;
@@ -75,7 +95,10 @@ struct verdict verdict_of(const struct oom_facts *facts)
         verdict.cause = cause_under(facts, verdict.need_bytes, verdict.least_limit_bytes);
         if (verdict.cause != cause_under(facts, verdict.need_bytes, verdict.most_limit_bytes))
             verdict.cause = CAUSE_UNKNOWN;
-    } else if (known(facts->capacity_bytes) && verdict.need_bytes > facts->capacity_bytes) {
+    } else if (known(facts->capacity_bytes) &&
+               verdict.need_bytes >
+                   facts->capacity_bytes - larger(CONTEXT_BYTES, facts->capacity_bytes / 10)) {
+        /* Nothing says what is reserved, but a context and a small cache explain all the rest. */
         verdict.cause = CAUSE_LIVE;
     }
     return verdict;
@@ -93,7 +116,7 @@ static enum maturity maturity_at(const struct digest *digest, const struct oom *
     int64_t steps = known(oom->step) ? oom->step : (int64_t)digest->steps.count;
     const struct finding *leak = digest_finding(digest, FINDING_LEAK);
 
-    if (oom->fatal && leak && leak->bytes * steps >= oom->segment_bytes)
+    if (oom->fatal && leak && known(leak->bytes) && leak->bytes * steps >= oom->segment_bytes)
         return MATURITY_LEAKING;
     return oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY;
 }

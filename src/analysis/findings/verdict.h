@@ -21,13 +21,16 @@ struct oom_facts {
     int64_t free_bytes, capacity_bytes, cap_bytes;
     int64_t other_processes_bytes;
     enum maturity maturity;
+    bool has_message;            /* PyTorch's message states a cap whenever there is one */
+    enum oom_cause stated_cause; /* where the wording itself gives it */
 };
 
 enum oom_bound {
     BOUND_UNKNOWN,
     BOUND_DEVICE,
     BOUND_CAP,
-    BOUND_UNSTATED_CAP /* the driver had room, and nothing states a cap */
+    BOUND_UNSTATED_CAP, /* the driver had room, and a trace alone does not record a cap */
+    BOUND_NONE          /* it had room, and no cap stood in the way: the figures show no shortage */
 };
 
 struct verdict {

@@ -24,6 +24,7 @@ void remedy_list(const struct workload *workload, const struct conf *in_use, str
 
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (conf_parse(scenario.text = candidates[i], &scenario.conf, &unused) < 0 ||
+            (scenario.conf.expandable && in_use->cannot_expand) ||
             (scenario.conf.collection_threshold > 0 && !known(limits.cap_bytes)))
             continue;
         has_in_use |= scenario.in_use = conf_same(&scenario.conf, in_use);

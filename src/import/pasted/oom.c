@@ -14,6 +14,7 @@ enum {
     MAX_MESSAGE_LINES = 200,
     MAX_TEXT_BYTES = 4096,
     ECHO_SECONDS = 5, /* equal messages further apart are two failures */
+    CLUE_LINES = 60,  /* about a screen: further from a message, a line may be another program's */
 };
 
 /* The message being read, which the next line may go on with. */
@@ -22,7 +23,8 @@ struct pending {
     int64_t line;
     struct speaker speaker;
     size_t prefix_length; /* of what a logger puts before each of its lines */
-    const char *where;
+    const char *where, *form;
+    struct clues clues; /* of its own line and its traceback */
 };
 
 struct oom_reader {
@@ -31,7 +33,10 @@ struct oom_reader {
     struct pending pending;
     struct wording wording;
     struct text text;
-    struct map latest; /* from a message's key to the index of the last one with it */
+    struct clues around; /* of the lines near any message */
+    int64_t last_line;   /* of the last message; 0 before the first */
+    const char *refusal; /* if a message was about other memory than the GPU's */
+    struct map latest;   /* from a message's key to the index of the last one with it */
 };
 
 static void *open_reader(struct source *source, const struct import_options *options)
@@ -75,6 +80,10 @@ static void fill_message(struct oom_reader *reader, struct oom_message *message)
         .in_allocator = pending->in_allocator,
         .in_traceback = pending->in_traceback,
         .where = pending->where,
+        .form = reader->wording.is_impossible ? "impossible_size" : pending->form,
+        .program = pending->clues.program,
+        .place = pending->clues.place,
+        .platform = pending->clues.platform,
         .text = intern_string(&reader->source->log.strings, text_string(&reader->text)),
     };
 }
@@ -119,6 +128,9 @@ static void merge(struct oom_message *original, const struct oom_message *echo)
     original->in_traceback |= echo->in_traceback;
     if (!original->where)
         original->where = echo->where;
+    original->form = original->form ? original->form : echo->form;
+    original->program = original->program ? original->program : echo->program;
+    original->place = original->place ? original->place : echo->place;
     if (!known(original->time.ns))
         original->time = echo->time;
 }
@@ -132,7 +144,8 @@ static bool is_message(const struct oom_reader *reader)
     if (pending->headless)
         return known(figures[WORDING_CAPACITY]);
     return !pending->in_allocator || pending->in_traceback || known(figures[WORDING_REQUEST]) ||
-           known(figures[WORDING_DEVICE]) || strstr(text_string(&reader->text), "more than 1EB");
+           known(figures[WORDING_DEVICE]) || reader->wording.is_impossible ||
+           same_string(pending->form, "async");
 }
 
 static void finish_message(struct oom_reader *reader)
@@ -162,6 +175,43 @@ static void finish_message(struct oom_reader *reader)
     source_add_kind(reader->source, "oom-message");
 }
 
+/* The words "Allocation on device" are a message if little else is on their line. */
+static const char *form_of(const struct oom_start *start)
+{
+    if (start->form)
+        return start->form->name;
+    if (!starts_with(start->text, ASYNC_WORDS))
+        return NULL;
+    const char *rest = start->text + strlen(ASYNC_WORDS);
+    rest += strspn(rest, " .");
+    return !*rest || strstr(rest, "would exceed") || starts_with(rest, "This error") ? "async"
+                                                                                     : NULL;
+}
+
+static void read_context(struct oom_reader *reader, const struct line *line,
+                         const struct oom_start *start)
+{
+    struct pending *pending = &reader->pending;
+
+    pending->form = form_of(start);
+    /* NCCL's reason comes on a line of its own, under the exception. */
+    if (strstr(traceback_last_line(&reader->traceback), "Last error:")) {
+        pending->in_traceback = true;
+        pending->form = "nccl";
+    }
+    if (pending->in_traceback)
+        pending->where = traceback_where(&reader->traceback, &pending->speaker,
+                                         &reader->source->log.strings, &pending->clues);
+    const char *place = pending->clues.place; /* only a frame tells that */
+    clues_read(&pending->clues, line->text);
+    pending->clues.place = place;
+    if (!reader->around.program)
+        traceback_read_clues(&reader->traceback,
+                             smaller(CLUE_LINES, line->number - reader->last_line),
+                             &reader->around);
+    reader->last_line = line->number;
+}
+
 static void start_message(struct oom_reader *reader, const struct line *line,
                           const struct oom_start *start)
 {
@@ -169,6 +219,10 @@ static void start_message(struct oom_reader *reader, const struct line *line,
     const char *exception = oom_start_exception(head, words);
 
     finish_message(reader);
+    if (start->form && !start->form->name) {
+        reader->refusal = start->form->refusal;
+        return;
+    }
     if (!exception && start->headless) {
         head = traceback_last_line(&reader->traceback);
         words = head + strlen(head);
@@ -182,12 +236,12 @@ static void start_message(struct oom_reader *reader, const struct line *line,
                                        .line = line->number,
                                        .speaker = speaker_of(head, prefix_length),
                                        .prefix_length = prefix_length};
-    if (exception)
-        reader->pending.where = traceback_where(&reader->traceback, &reader->pending.speaker,
-                                                &reader->source->log.strings);
+    read_context(reader, line, start);
     text_clear(&reader->text);
     keep_text(reader, start->text);
     wording_start(&reader->wording);
+    if (start->form)
+        memcpy(reader->wording.figures, start->figures, sizeof start->figures);
     if (!start->clauses || !wording_feed(&reader->wording, start->clauses) || reader->wording.ended)
         finish_message(reader);
 }
@@ -229,23 +283,40 @@ static bool take(void *state, struct line *line)
         start_message(reader, line, &start);
         found++;
     }
+    if (reader->last_line && line->number - reader->last_line < CLUE_LINES &&
+        !reader->around.program)
+        clues_read(&reader->around, line->text);
+    if (strstr(line->text, "expandable_segments not supported"))
+        reader->around.platform = "no_expandable_segments";
     traceback_add(&reader->traceback, line);
     /* A paste that lost its line ends has its tables on the message's line. */
     return found && !strchr(line->text, '|');
+}
+
+/* A trainer's log may have vLLM's lines too, so they do not overrule a traceback of training. */
+static void add_clues_around(const struct oom_reader *reader, struct oom_message *message)
+{
+    if (!message->program &&
+        (same_string(message->place, "backward") || same_string(message->place, "optimizer")))
+        message->program = "training";
+    message->program = message->program ? message->program : reader->around.program;
+    message->platform = message->platform ? message->platform : reader->around.platform;
 }
 
 static int close_reader(void *state, struct error *err)
 {
     struct oom_reader *reader = state;
 
-    (void)err;
     finish_message(reader);
+    VEC_EACH (struct oom_message, message, &reader->source->log.oom_messages)
+        add_clues_around(reader, message);
+    int rc = reader->refusal ? error_not_recording(err, "%s", reader->refusal) : 0;
     traceback_release(&reader->traceback);
     wording_release(&reader->wording);
     text_release(&reader->text);
     map_release(&reader->latest);
     free(reader);
-    return 0;
+    return rc;
 }
 
 const struct line_reader oom_line_reader = {open_reader, take, close_reader, NULL};

@@ -9,9 +9,9 @@
 
 #define OUT_OF_MEMORY "ut of memory"
 #define TRIED "Tried to allocate"
-#define ASYNC "Allocation on device"
 #define LIBRARY "_STATUS_ALLOC_FAILED"
 
+/* How far before a message its exception's name may stand. */
 enum { LEAD_BYTES = 64 };
 
 static const char *lead_start(const char *line, const char *at)
@@ -35,10 +35,10 @@ static const char *past(const char *at, const char *phrase, size_t within)
 }
 
 /* Code that tests for a message, and advice on avoiding one, have it between quotes. */
-static bool is_quoted(const char *line, const char *text, const char *end)
+static bool is_quoted(const char *line, const char *text, size_t length)
 {
-    return text > line && (text[-1] == '"' || text[-1] == '\'') && *end == text[-1] &&
-           !(text - 1 > line && text[-2] == '(');
+    return text > line && (text[-1] == '"' || text[-1] == '\'') &&
+           text[strnlen(text, length)] == text[-1] && !(text - 1 > line && text[-2] == '(');
 }
 
 /* "CUDA out of memory" is the allocator's. "CUDA error: out of memory" and its like are from the
@@ -49,9 +49,11 @@ static bool read_out_of_memory(const char *line, const char *at, struct oom_star
     char lead[LEAD_BYTES + 1];
 
     snprintf(lead, sizeof lead, "%.*s", (int)(at - from), from);
-    if (ends_with(lead, "CUDA ") || ends_with(lead, "HIP ") || ends_with(lead, "XPU ")) {
-        *start = (struct oom_start){at - (ends_with(lead, "CUDA ") ? 5 : 4), at,
-                                    past(at, TRIED, strlen(OUT_OF_MEMORY TRIED) + 8), false};
+    if (ends_with(lead, "CUDA ") || ends_with(lead, "HIP ") || ends_with(lead, "XPU ") ||
+        ends_with(lead, "NPU ")) {
+        *start = (struct oom_start){.text = at - (ends_with(lead, "CUDA ") ? 5 : 4),
+                                    .clauses = at,
+                                    .rest = past(at, TRIED, strlen(OUT_OF_MEMORY TRIED) + 8)};
         return true;
     }
     const char *api = strstr(lead, "HIP");
@@ -59,10 +61,10 @@ static bool read_out_of_memory(const char *line, const char *at, struct oom_star
         api = later;
     if (!api)
         return false;
-    *start = (struct oom_start){word_start(line, from + (api - lead)), NULL, at + 2, false};
+    *start = (struct oom_start){.text = word_start(line, from + (api - lead)), .rest = at + 2};
     return (strcasestr(api, "error") || strcasestr(api, "fail")) &&
            (ends_with(lead, ": ") || ends_with(lead, "'") || ends_with(lead, "(")) &&
-           !is_quoted(line, start->text, at + 1 + strlen(OUT_OF_MEMORY));
+           !is_quoted(line, start->text, (size_t)(at + 1 - start->text) + strlen(OUT_OF_MEMORY));
 }
 
 static bool read_start(const char *line, const char *at, struct oom_start *start)
@@ -70,20 +72,32 @@ static bool read_start(const char *line, const char *at, struct oom_start *start
     if (starts_with(at, OUT_OF_MEMORY))
         return at > line && read_out_of_memory(line, at - 1, start);
     if (starts_with(at, LIBRARY)) {
-        *start = (struct oom_start){word_start(line, at), NULL, at + 1, false};
-        return !is_quoted(line, start->text, at + strlen(LIBRARY));
+        *start = (struct oom_start){.text = word_start(line, at), .rest = at + 1};
+        return !is_quoted(line, start->text, (size_t)(at - start->text) + strlen(LIBRARY));
     }
     bool headless = starts_with(at, TRIED);
-    *start = (struct oom_start){at, at, headless ? at + 1 : past(at, OUT_OF_MEMORY, 80), headless};
+    *start = (struct oom_start){.text = at,
+                                .clauses = at,
+                                .rest = headless ? at + 1 : past(at, OUT_OF_MEMORY, 80),
+                                .headless = headless};
     return true;
 }
 
 bool oom_start_find(const char *line, const char *from, struct oom_start *start)
 {
     /* A message is too short between them for wrapping to break both of the first two. */
-    static const char *const phrases[] = {OUT_OF_MEMORY, TRIED, ASYNC, LIBRARY};
+    static const char *const phrases[] = {OUT_OF_MEMORY, TRIED, ASYNC_WORDS, LIBRARY};
     enum { MAX_FALSE_STARTS = 8 };
 
+    const struct oom_form *form =
+        from == line ? oom_form_find(line, &start->text, start->figures) : NULL;
+    /* PyTorch's own figures say more than any other message on their line. */
+    if (form && !strstr(line, "total capac") &&
+        !is_quoted(line, start->text, strlen(form->pattern))) {
+        start->form = form;
+        start->rest = start->text + strlen(start->text);
+        return true;
+    }
     for (int tries = 0; tries < MAX_FALSE_STARTS; tries++) {
         const char *first = NULL;
         for (size_t i = 0; i < COUNT_OF(phrases); i++) {

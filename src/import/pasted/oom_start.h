@@ -2,13 +2,18 @@
 #ifndef IMPORT_PASTED_OOM_START_H
 #define IMPORT_PASTED_OOM_START_H
 
-#include <stdbool.h>
+#include "import/pasted/oom_forms.h"
+
+/* All that backend:cudaMallocAsync says in later releases. */
+#define ASYNC_WORDS "Allocation on device"
 
 struct oom_start {
     const char *text;    /* what a person would quote: from "CUDA out of memory" on */
     const char *clauses; /* for wording_feed; NULL if it did not come from PyTorch's allocator */
     const char *rest;    /* where to look for another */
     bool headless;       /* its first words are not on this line */
+    const struct oom_form *form; /* if it is one of those; it then has `figures` */
+    int64_t figures[WORDING_FIGURES];
 };
 
 /* The first at or after `from`, which points into `line`. */

@@ -106,8 +106,9 @@ static bool is_plumbing(const char *path)
 }
 
 const char *traceback_where(const struct traceback *traceback, const struct speaker *speaker,
-                            struct intern *strings)
+                            struct intern *strings, struct clues *clues)
 {
+    bool is_users = false;
     const char *end = bottom(traceback), *line = end, *where = NULL;
     struct text place = {0};
     struct frame frame;
@@ -125,20 +126,31 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
             break;
         if (!read_python_frame(line, end, &frame) && !read_pretty_frame(line, &frame)) {
             frameless++;
+            if (strstr(line, ".py in ")) { /* an old IPython's frame, which has no line number */
+                clues_read(clues, line);
+                frameless = 0;
+            }
             continue;
         }
         frameless = 0;
+        clues_read(clues, line);
         const char *path = source_path_clean(frame.path, &place);
         bool is_installed = source_path_short(path) != path;
-        if (is_plumbing(path) || (is_installed && where))
+        if (is_users || is_plumbing(path) || (is_installed && where))
             continue;
         text_printf(&place, ":%ld", frame.line);
         where = intern_string(strings, path_base(place.bytes));
-        if (!is_installed)
-            break;
+        is_users = !is_installed;
     }
     text_release(&place);
     return where;
+}
+
+void traceback_read_clues(const struct traceback *traceback, int64_t count, struct clues *clues)
+{
+    for (const char *line = bottom(traceback);
+         line && count-- > 0 && (line = line_above(traceback, line));)
+        clues_read(clues, line);
 }
 
 void traceback_release(struct traceback *traceback)

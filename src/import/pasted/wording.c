@@ -14,9 +14,12 @@ static const struct clause {
     bool last;
 } clauses[] = {
     {"out of memory", NO_FIGURE, false},
+    {"tried to allocate more than 1eb memory", WORDING_REQUEST, true},
     {"tried to allocate $", WORDING_REQUEST, false},
     /* Up to 2.0 */
     {"gpu #;", WORDING_DEVICE, false},
+    {"npu #;", WORDING_DEVICE, false},
+    {"$ current active", NO_FIGURE, false},
     {"$ total capacity", WORDING_CAPACITY, false},
     {"$ already allocated", WORDING_ALLOCATED, false},
     {"$ free", WORDING_FREE, false},
@@ -65,7 +68,7 @@ static enum match match_word(const char **text, const char *word)
 /* A size too large for any GPU, such as the 2^64 bytes that stand for "unknown", is NO_VALUE. */
 static enum match match_size(const char **text, int64_t *bytes)
 {
-    static const char *const units[] = {"bytes", "kib", "mib", "gib", "kb", "mb", "gb"};
+    static const char *const units[] = {"bytes", "kib", "mib", "gib", "tib", "kb", "mb", "gb"};
     const char *unit = *text + strspn(*text, "0123456789.");
     enum match best = MATCH_NONE;
     char *end;
@@ -123,6 +126,10 @@ static enum match read_clause(struct wording *wording, const char **text)
         best = match > best ? match : best;
         if (match != MATCH_WHOLE)
             continue;
+        /* In a container NVML may give 0 for each process, though a context alone takes more. */
+        if (!captures.figure && (clause->figure == NEIGHBOUR || clause->figure == WORDING_PROCESS))
+            captures.figure = NO_VALUE;
+        wording->is_impossible |= clause->figure == WORDING_REQUEST && !known(captures.figure);
         if (clause->figure == NEIGHBOUR)
             VEC_PUSH(&wording->neighbours,
                      (struct oom_neighbour){NO_VALUE, captures.number, captures.figure});
@@ -152,7 +159,7 @@ void wording_start(struct wording *wording)
     for (int figure = 0; figure < WORDING_FIGURES; figure++)
         wording->figures[figure] = NO_VALUE;
     wording->neighbours.count = 0;
-    wording->ended = false;
+    wording->ended = wording->is_impossible = false;
     text_clear(&wording->unread);
 }
 

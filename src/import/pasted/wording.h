@@ -26,6 +26,7 @@ enum wording_figure {
 struct wording {
     int64_t figures[WORDING_FIGURES];
     VEC(struct oom_neighbour) neighbours;
+    bool is_impossible; /* the request is beyond any size that we count */
     bool ended;         /* by its last clause, or by other text */
     struct text unread; /* the start of a clause that the next line may finish */
 };

@@ -7,11 +7,11 @@ static const struct column finding_columns[] = {
     {"kind", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"message", NULL, COLUMN_TEXT, 0},
-    {"advice", NULL, COLUMN_TEXT, 0},
+    {"advice", NULL, COLUMN_TEXT, NOT_FOR_PAPERS},
     {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-    {"repeated", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+    {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
 };
 
 static const struct column oom_columns[] = {
@@ -45,6 +45,7 @@ void report_findings(const struct subject *subject, const struct selection *sele
     struct diagnosis diagnosis =
         diagnose_run(&subject->alignment, selection->rank, selection->device, ledger);
     struct intern messages = {0};
+    bool has_footer = false;
 
     table->layout = LAYOUT_PROSE;
     ooms->layout = LAYOUT_NONE;
@@ -57,11 +58,19 @@ void report_findings(const struct subject *subject, const struct selection *sele
     }
     VEC_EACH (const struct finding, finding, &diagnosis.findings) {
         const char *message = finding_words(finding, "message", result);
+        const char *footer = finding_words(finding, "footer", result);
         size_t said = messages.entries.count;
 
+        /* How to record better is one line for people, however many findings say it. */
+        if (*footer && !has_footer) {
+            const char *hint = finding_words(finding, "hint", result);
+            result_add_note(result, "%s", footer)->hint = *hint ? hint : NULL;
+            has_footer = true;
+        }
         table_put(table, finding->kind_name, finding->bytes, message,
                   finding_words(finding, "advice", result), finding->process, finding->rank,
-                  finding->device, intern_bytes(&messages, message, strlen(message)) < said);
+                  finding->device,
+                  *footer || intern_bytes(&messages, message, strlen(message)) < said);
     }
     intern_release(&messages);
     diagnosis_release(&diagnosis);

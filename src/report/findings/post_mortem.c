@@ -100,10 +100,13 @@ static const char *cache_words(const struct post_mortem *post_mortem)
     if (cached_bytes > 0 && oom && known(oom->largest_free_bytes))
         text_printf(&text, ", in pieces of at most %s", SIZE_TEXT(oom->largest_free_bytes));
     if (oom && oom->pin_line && oom->pinned_bytes >= larger(cached_bytes, facts->request_bytes) / 4)
-        text_printf(&text, "; %s of it is pinned by %" PRId64 " %s of %s%s from %s",
-                    SIZE_TEXT(oom->pinned_bytes), oom->pin_count,
-                    oom->pin_count == 1 ? "block" : "blocks", SIZE_TEXT(oom->pin_bytes),
-                    oom->pin_count == 1 ? "" : " in all, the worst", oom->pin_line);
+        text_printf(&text,
+                    "; %s of it cannot be given back, as it shares %s with %" PRId64
+                    " live %s (%s%s from %s)",
+                    SIZE_TEXT(oom->pinned_bytes), oom->pin_count == 1 ? "a segment" : "segments",
+                    oom->pin_count, oom->pin_count == 1 ? "tensor" : "tensors",
+                    SIZE_TEXT(oom->pin_bytes), oom->pin_count == 1 ? "" : " in all, the worst",
+                    oom->pin_line);
     return finish(post_mortem, &text);
 }
 

@@ -31,17 +31,20 @@ static bool read_mebibytes(const char *value, int64_t least_bytes, int64_t *byte
 
 static bool read_max_split(char *value, struct conf *conf)
 {
-    return read_mebibytes(value, DEFAULT_SEGMENT_BYTES, &conf->sizing.max_split_bytes);
+    return read_mebibytes(value, conf->large_segment_bytes, &conf->sizing.max_split_bytes);
 }
 
 static bool read_unsplit_tail(char *value, struct conf *conf)
 {
-    return read_mebibytes(value, DEFAULT_SEGMENT_BYTES, &conf->max_unsplit_tail_bytes);
+    return read_mebibytes(value, conf->large_segment_bytes, &conf->max_unsplit_tail_bytes);
 }
 
 static bool read_large_segment(char *value, struct conf *conf)
 {
-    return read_mebibytes(value, OWN_SEGMENT_BYTES + MIB, &conf->large_segment_bytes);
+    bool is_valid = read_mebibytes(value, OWN_SEGMENT_BYTES + MIB, &conf->large_segment_bytes);
+
+    conf->max_unsplit_tail_bytes = conf->large_segment_bytes;
+    return is_valid;
 }
 
 static bool read_share(const char *value, double *share)
@@ -68,6 +71,21 @@ static bool read_expandable(char *value, struct conf *conf)
     return conf->expandable || strcmp(value, "False") == 0;
 }
 
+static bool read_switch(char *value, struct conf *conf)
+{
+    struct conf unused = *conf;
+
+    return read_expandable(value, &unused);
+}
+
+static bool read_count(char *value, struct conf *conf)
+{
+    int64_t count;
+
+    (void)conf;
+    return integer_parse(value, &count) && count >= 0;
+}
+
 static bool read_backend(char *value, struct conf *conf)
 {
     (void)conf;
@@ -86,26 +104,27 @@ static void fill_slots(struct conf *conf, int first, int end, int64_t divisions)
         conf->sizing.divisions[slot] = (int)divisions;
 }
 
-/* "256:1,512:2,>:4". The first entry also fills the slots below it; ">" overwrites the last one. */
+/* "256:1,512:2,>:4". The first size also fills the slots below it, and ">" those above the last. */
 static bool read_division_list(char *list, struct conf *conf)
 {
     int last_slot = 0;
-    char *rest;
+    bool is_first = true;
 
-    for (char *entry = strtok_r(list, ",", &rest); entry; entry = strtok_r(NULL, ",", &rest)) {
+    for (char *entry; list && *list && (entry = strsep(&list, ","));) {
         char *colon = strchr(entry, ':');
         int64_t mebibytes, divisions;
         if (!colon || !read_power_of_two(colon + 1, &divisions))
             return false;
         *colon = '\0';
         if (strcmp(entry, ">") == 0) {
-            fill_slots(conf, last_slot, ROUNDUP_SLOTS, divisions);
+            fill_slots(conf, last_slot + 1, ROUNDUP_SLOTS, divisions);
             continue;
         }
         if (!read_power_of_two(entry, &mebibytes) || mebibytes == 0)
             return false;
         last_slot = (int)smaller(__builtin_ctzll((uint64_t)mebibytes), ROUNDUP_SLOTS - 1);
-        fill_slots(conf, entry == list ? 0 : last_slot, last_slot + 1, divisions);
+        fill_slots(conf, is_first ? 0 : last_slot, last_slot + 1, divisions);
+        is_first = false;
     }
     return true;
 }
@@ -118,13 +137,13 @@ static bool read_divisions(char *value, struct conf *conf)
         value[strlen(value) - 1] = '\0';
         return read_division_list(value + 1, conf);
     }
-    if (!read_power_of_two(value, &divisions))
+    if (!read_power_of_two(value, &divisions) || !divisions)
         return false;
     fill_slots(conf, 0, ROUNDUP_SLOTS, divisions);
     return true;
 }
 
-/* A key that ends in '_' is a prefix. Options without a reader have no effect on the model. */
+/* Those from `pinned_` on have no effect on the model, and are only checked. */
 static const struct option {
     const char *key;
     value_reader *read;
@@ -132,25 +151,35 @@ static const struct option {
     bool places_blocks;
 } options[] = {
     {"expandable_segments", read_expandable, "True or False", true},
-    {"max_split_size_mb", read_max_split, "a whole number from 20", true},
-    {"max_non_split_rounding_mb", read_unsplit_tail, "a whole number from 20", true},
+    {"max_split_size_mb", read_max_split,
+     "a whole number from the segment size (20, or large_segment_size_mb)", true},
+    {"max_non_split_rounding_mb", read_unsplit_tail,
+     "a whole number from the segment size (20, or large_segment_size_mb)", true},
     {"large_segment_size_mb", read_large_segment, "a whole number above 10", true},
     {"roundup_power2_divisions", read_divisions, "a power of two, or a list like [256:1,>:4]",
      true},
     {"garbage_collection_threshold", read_collection, "a number between 0 and 1", true},
     {"per_process_memory_fraction", read_fraction, "a number above 0, at most 1", false},
     {"backend", read_backend, "native here, as cudaMallocAsync is not modelled", false},
-    {.key = "pinned_"},
-    {.key = "release_lock_on_"},
-    {.key = "throw_on_"},
-    {.key = "graph_capture_record_stream_reuse"},
+    {"pinned_use_cuda_host_register", read_switch, "True or False", false},
+    {"pinned_use_hip_host_register", read_switch, "True or False", false},
+    {"pinned_use_background_threads", read_switch, "True or False", false},
+    {"pinned_free_catch_all", read_switch, "True or False", false},
+    {"release_lock_on_cudamalloc", read_switch, "True or False", false},
+    {"release_lock_on_hipmalloc", read_switch, "True or False", false},
+    {"throw_on_cudamalloc_oom", read_switch, "True or False", false},
+    {"graph_capture_record_stream_reuse", read_switch, "True or False", false},
+    {"pinned_num_register_threads", read_count, "a whole number", false},
+    {"pinned_reserve_segment_size_mb", read_count, "a whole number", false},
+    {"pinned_max_round_threshold_mb", read_count, "a whole number", false},
+    {"pinned_max_cached_size_mb", read_count, "a whole number", false},
 };
 
 static const struct option *option_of(const char *entry)
 {
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         const char *key = options[i].key;
-        if (starts_with(entry, key) && (ends_with(key, "_") || strchr(":=", entry[strlen(key)])))
+        if (starts_with(entry, key) && strchr(":=", entry[strlen(key)]))
             return &options[i];
     }
     return NULL;
@@ -194,40 +223,65 @@ static int read_entry(char *entry, struct conf *conf, struct error *err)
                             entry);
     if (*value != ':')
         return error_misuse(err, "'%.80s' lacks a colon; write it as key:value", entry);
-    if (option->read && !option->read(value + 1, conf))
+    if (!option->read(value + 1, conf))
         return error_misuse(err, "'%s' must be %s", option->key, option->wants);
     return 0;
 }
 
-int conf_parse(const char *text, struct conf *out, struct error *err)
+/* Goes on after a fault, and reports the last. PyTorch reads the segment size before the rest,
+ * wherever it stands, since two other options depend on it. */
+int conf_parse(const char *text, struct conf *conf, struct error *err)
 {
-    char *copy = bare_copy(text), *rest = copy, *entry;
     int status = 0;
 
-    *out = conf_default();
-    while (status == 0 && (entry = next_entry(&rest)))
-        status = read_entry(entry, out, err);
-    free(copy);
+    *conf = conf_default();
+    for (int pass = 0; pass < 2; pass++) {
+        char *copy = bare_copy(text), *rest = copy, *entry;
+        if (*copy == ',' || strstr(copy, ",,"))
+            status = error_misuse(err, "'%.80s' has a comma too many", text);
+        while ((entry = next_entry(&rest)))
+            if (starts_with(entry, "large_segment_size_mb") == !pass &&
+                read_entry(entry, conf, err) < 0)
+                status = -1;
+        free(copy);
+    }
     return status;
+}
+
+/* By the paths in its stacks, which are loaded with a history. */
+static bool is_of_windows(const struct snapshot *snapshot)
+{
+    for (uint32_t i = 0; i < stacks_frame_count(&snapshot->stacks); i++) {
+        const char *file = stacks_frame(&snapshot->stacks, i)->file;
+        if (file && isalpha((unsigned char)*file) && starts_with(file + 1, ":\\"))
+            return true;
+    }
+    return false;
+}
+
+const char *conf_variable(const struct snapshot *snapshot)
+{
+    return snapshot && snapshot_setting(snapshot, HIP_CONF_VARIABLE) ? HIP_CONF_VARIABLE
+                                                                     : "PYTORCH_CUDA_ALLOC_CONF";
 }
 
 struct conf conf_recorded(const struct snapshot *snapshot)
 {
     const char *text = snapshot_allocator_conf(snapshot);
     const char *threshold = snapshot_setting(snapshot, "garbage_collection_threshold");
-    char *copy = bare_copy(text ? text : ""), *rest = copy, *entry;
-    struct conf conf = conf_default();
+    const char *expandable = snapshot_setting(snapshot, "expandable_segments");
+    struct conf conf;
     struct error ignored; /* a later PyTorch has options that the model does not know */
 
-    while ((entry = next_entry(&rest)))
-        read_entry(entry, &conf, &ignored);
-    free(copy);
+    (void)conf_parse(text ? text : "", &conf, &ignored);
 
     /* The text is only the last one given; the resolved values hold the earlier ones too. */
     conf.sizing = snapshot_sizing(snapshot);
     if (threshold && !read_share(threshold, &conf.collection_threshold))
         conf.collection_threshold = 0;
-    conf.expandable |= same_string(snapshot_setting(snapshot, "expandable_segments"), "True");
+    conf.cannot_expand =
+        (conf.expandable && same_string(expandable, "False")) || is_of_windows(snapshot);
+    conf.expandable = !conf.cannot_expand && (conf.expandable || same_string(expandable, "True"));
     VEC_EACH (struct trace *const, trace, &snapshot->traces)
         VEC_EACH (const struct dumped_segment, segment, &(*trace)->segments)
             conf.expandable |= segment->is_expandable > 0;

@@ -12,13 +12,17 @@ struct conf {
     double collection_threshold;    /* 0 if off */
     double memory_fraction;         /* 0 if there is none */
     bool expandable;
+    bool cannot_expand; /* of a recording: its PyTorch refused expandable segments, or would */
 };
 
 struct conf conf_default(void);
 /* Accepts "" and a leading "PYTORCH_CUDA_ALLOC_CONF=". Refuses what PyTorch would, as misuse. */
-int conf_parse(const char *text, struct conf *out, struct error *err);
+int conf_parse(const char *text, struct conf *conf, struct error *err);
 /* The settings in force at the dump. */
 struct conf conf_recorded(const struct snapshot *snapshot);
+/* The variable that its PyTorch reads; `snapshot` may be NULL. Older builds for ROCm read only: */
+const char *conf_variable(const struct snapshot *snapshot);
+#define HIP_CONF_VARIABLE "PYTORCH_HIP_ALLOC_CONF"
 /* Whether the two place blocks alike under one limit. */
 bool conf_same(const struct conf *a, const struct conf *b);
 

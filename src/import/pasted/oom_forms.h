@@ -1,0 +1,18 @@
+/* Out-of-memory messages other than the usual one of PyTorch's allocator. Each is a row of a table,
+ * and fits on one line. */
+#ifndef IMPORT_PASTED_OOM_FORMS_H
+#define IMPORT_PASTED_OOM_FORMS_H
+
+#include "import/pasted/wording.h"
+
+struct oom_form {
+    const char *name;    /* the message's `form`; NULL if it is not about the GPU's memory */
+    const char *pattern; /* see oom_forms.c */
+    const char *refusal; /* without a name: what it is about instead */
+};
+
+/* The first row that the line has, or NULL. Sets where it starts, and all the figures. */
+const struct oom_form *oom_form_find(const char *line, const char **start,
+                                     int64_t figures[WORDING_FIGURES]);
+
+#endif
