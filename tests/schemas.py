@@ -125,6 +125,7 @@ class Schemas(unittest.TestCase):
                 self.check("timeline", run["run"], "--points=100")
             if any(source["kind"] == "snapshot" for source in summary["sources"]) and run["events"]:
                 self.check("top", run["run"], "--by=category,line")
+                self.check("modules", run["run"])
                 self.check("allocations", run["run"], "--at=peak")
                 self.check("whatif", run["run"], "--conf=")
                 self.check("plan", run["run"], "--with=checkpoint,precision=bf16")

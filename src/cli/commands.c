@@ -74,6 +74,19 @@ const struct command commands[] = {
         .more_formats = "|folded",
     },
     {
+        .name = "modules",
+        .operands = "[RUN]",
+        .purpose = "which module or layer holds it?",
+        .details = "The model as a tree, with each module's bytes by category at one moment. Equal "
+                   "layers are one row. A recording by 'record' has the modules' names; in any "
+                   "other snapshot they are told from the stacks.",
+        .examples = "modules run/\n"
+                    "modules run/ --at=oom --depth=all -o layers.xlsx\n",
+        .most_operands = 1,
+        .options = "depth at " ON_RUNS "rules",
+        .build = report_modules,
+    },
+    {
         .name = "allocations",
         .operands = "[RUN]",
         .purpose = "every block, its category and the rule that gave it",

@@ -66,8 +66,11 @@ const struct option option_table[] = {
     {"device", "N", parse_ordinal, FIELD(request.selection.device), "the process's CUDA device"},
     {"per-rank", NULL, parse_flag, FIELD(request.per_rank), "show every rank and device"},
     {"by", "DIM,...", parse_by, FIELD(request.by),
-     "nest by category|line|function|file|stack|phase|size|stream|pool|step|rule "
+     "nest by "
+     "category|module|pattern|layer|op|tensor|line|function|file|stack|phase|size|stream|pool|step|"
+     "rule "
      "(default: category,line)"},
+    {"depth", "N", parse_rows, FIELD(request.depth), "levels of modules to show, or all"},
     {"rows", "N", parse_rows, FIELD(request.rows),
      "rows to show before the rest is folded, or all"},
     {"points", "N", parse_count, FIELD(request.points), "thin to about N rows, keeping every peak",

@@ -103,18 +103,26 @@ int subject_select(const struct subject *subject, const struct selection *select
     return 0;
 }
 
-int subject_select_history(struct subject *subject, const struct selection *selection,
-                           const struct allocator **out, struct error *err)
+int subject_select_trace(const struct subject *subject, const struct selection *selection,
+                         const struct allocator **out, struct error *err)
 {
     *out = ranks_choose(&subject->alignment, selection->rank, selection->device, true);
     if (*out)
-        return subject_need_history(subject, (*out)->trace, err);
+        return 0;
     if (subject->run.snapshots.count)
         return explain_choices(subject, selection, err);
     return error_set(err,
                      "run '%s' has no PyTorch snapshot, which this needs; record one with "
                      "'gpumem-analyze record -o run/ -- python train.py'",
                      subject->run.name);
+}
+
+int subject_select_history(struct subject *subject, const struct selection *selection,
+                           const struct allocator **out, struct error *err)
+{
+    if (subject_select_trace(subject, selection, out, err) < 0)
+        return -1;
+    return subject_need_history(subject, (*out)->trace, err);
 }
 
 int subject_need_history(struct subject *subject, struct trace *trace, struct error *err)
@@ -125,6 +133,16 @@ int subject_need_history(struct subject *subject, struct trace *trace, struct er
         return -1;
     derive_history(trace, subject->rules);
     return 0;
+}
+
+int subject_need_blocks(struct subject *subject, struct trace *trace, int64_t event,
+                        struct error *err)
+{
+    if (trace->has_history || subject->rules || event != trace->digest.moments[MOMENT_PEAK].event)
+        return subject_need_history(subject, trace, err);
+    if (store_load_excerpt(subject->store, trace, err) < 0)
+        return -1;
+    return trace->blocks.count ? 0 : subject_need_history(subject, trace, err);
 }
 
 static int find_step_peak(const struct subject *subject, const struct digest *digest,

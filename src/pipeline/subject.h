@@ -44,12 +44,19 @@ bool selection_admits(const struct selection *selection, const struct allocator 
 int subject_select(const struct subject *subject, const struct selection *selection,
                    const struct allocator **out, struct error *err);
 /* The same for commands that need blocks: fails, with how to record one, if there is no snapshot.
- * Loads the history. */
+ */
+int subject_select_trace(const struct subject *subject, const struct selection *selection,
+                         const struct allocator **out, struct error *err);
+/* The same, and loads the history. */
 int subject_select_history(struct subject *subject, const struct selection *selection,
                            const struct allocator **out, struct error *err);
 
 /* Afterwards the trace has its history, derived, until that of another is needed. */
 int subject_need_history(struct subject *subject, struct trace *trace, struct error *err);
+/* The same, but the trace may get only its modules and some blocks, among them all that are live at
+ * the event. */
+int subject_need_blocks(struct subject *subject, struct trace *trace, int64_t event,
+                        struct error *err);
 
 /* Loads the history only if the digest lacks the moment. Without a history, a peak is the state at
  * the dump. With WHEN_EACH, it is the peak with each category at its own maximum. */

@@ -3,6 +3,17 @@
 #include "report/caveats.h"
 #include "report/labels.h"
 
+int blocks_select(const struct request *request, const struct allocator **allocator,
+                  struct moment *moment, struct error *err)
+{
+    struct subject *subject = request->subjects[0];
+
+    if (subject_select_trace(subject, &request->selection, allocator, err) < 0 ||
+        subject_moment(subject, *allocator, request->selection.at, moment, err) < 0)
+        return -1;
+    return subject_need_blocks(subject, (*allocator)->trace, moment->event, err);
+}
+
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
                                const struct moment *moment, struct result *result)
 {

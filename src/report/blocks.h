@@ -1,8 +1,12 @@
-/* What `top` and `allocations` share. */
+/* What `top`, `modules` and `allocations` share. */
 #ifndef REPORT_BLOCKS_H
 #define REPORT_BLOCKS_H
 
 #include "report/reports.h"
+
+/* The allocator and the moment asked for. Its trace then has the blocks that are live then. */
+int blocks_select(const struct request *request, const struct allocator **allocator,
+                  struct moment *moment, struct error *err);
 
 /* "at the peak (step 3, backward)"; the result owns it. */
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,

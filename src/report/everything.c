@@ -80,9 +80,12 @@ static void add_timeline(struct assembly *assembly, size_t allocators, size_t ru
 
 static void add_blocks(struct assembly *assembly)
 {
+    struct result *part = try_part(assembly, "modules", "Modules", report_modules);
+
+    if (part && table_row_count(part->tables.items[0]) == 1) /* only "(no module)" */
+        result_drop_part(assembly->result);
     assembly->request.by = (struct dimensions){{BY_LINE}, 1};
-    struct result *part = try_part(assembly, "top", "Top lines", report_top);
-    if (!part)
+    if (!(part = try_part(assembly, "top", "Top lines", report_top)))
         return;
     part->tables.items[0]->name = "top_lines";
     assembly->request.by = (struct dimensions){{BY_STACK}, 1};

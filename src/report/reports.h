@@ -60,6 +60,7 @@ struct request {
     bool per_rank;
     bool for_flame_graph; /* --format=folded: no row is folded into a rest */
     size_t rows;          /* SIZE_MAX for all */
+    size_t depth;         /* likewise */
     int64_t points;
     struct dimensions by;
     VEC(int) columns; /* fields of table/sheet.h */
@@ -83,7 +84,7 @@ static inline enum metric request_metric(const struct request *request)
 typedef int report_builder(const struct request *request, struct result *result, struct error *err);
 
 report_builder report_summary, report_timeline, report_table, report_top, report_allocations;
-report_builder report_diff, report_whatif, report_fit, report_plan;
+report_builder report_modules, report_diff, report_whatif, report_fit, report_plan;
 report_builder report_check, report_trend;
 /* The `report` command: all of the above that apply, in one result. */
 report_builder report_everything;

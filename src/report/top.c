@@ -154,10 +154,10 @@ int report_top(const struct request *request, struct result *result, struct erro
         subject_select(subject, &request->selection, &allocator, err) < 0)
         return -1;
     top.is_profiled = allocator && profiled_has_blocks(allocator);
-    if ((top.is_profiled
-             ? choose_profiled_dimensions(request, allocator, &top, err)
-             : subject_select_history(subject, &request->selection, &allocator, err)) < 0 ||
-        subject_moment(subject, allocator, request->selection.at, &moment, err) < 0)
+    if (top.is_profiled
+            ? choose_profiled_dimensions(request, allocator, &top, err) < 0 ||
+                  subject_moment(subject, allocator, request->selection.at, &moment, err) < 0
+            : blocks_select(request, &allocator, &moment, err) < 0)
         return -1;
     const struct trace *trace = allocator->trace;
     struct rollup rollup =

@@ -13,7 +13,7 @@ void comparison_report_modules(const struct comparison *comparison, size_t rows,
                                struct result *result)
 {
     static const struct column name = {"module", NULL, COLUMN_TEXT, 0};
-    struct table *table = result_add_table(result, "modules", "By module", &name, 1);
+    struct table *table = result_add_table(result, "module_changes", "By module", &name, 1);
     line_changes changes =
         inventory_compare_modules(&comparison->before.inventory, &comparison->after.inventory);
     int64_t before_bytes = 0, after_bytes = 0;

@@ -129,7 +129,7 @@ static int measure(const struct comparison *comparison, struct side *side, struc
         side->bytes[METRIC_RESERVED] = counters.reserved;
     }
     if (comparison->has_lines) {
-        if (subject_need_history(side->subject, side_trace(side), err) < 0)
+        if (subject_need_blocks(side->subject, side_trace(side), side->moment.event, err) < 0)
             return -1;
         inventory_take(side_trace(side), side->moment.event, comparison->rules, &side->inventory);
     }

@@ -1,0 +1,152 @@
+/* `modules`, and the dimensions that rest on it, on real recordings without names. The counts of
+ * layers and parameters are the models' published ones. */
+#include "support.h"
+
+#include <string.h>
+
+#define RUN(name) fixture("runs/" name "/snapshot.pickle.zst")
+
+enum { GPT2_LAYER_PARAMETERS = 7087872 };
+/* Of torchvision's ResNet-50, by bottleneck. */
+static const int64_t resnet_parameters[] = {
+    75008,   70400,   70400,   379392,  280064,  280064,  280064,  1512448,
+    1117184, 1117184, 1117184, 1117184, 1117184, 6039552, 4462592, 4462592,
+};
+
+static const cJSON *layer_row(const cJSON *result, int layer)
+{
+    return row_where(result, "modules", "module", formatted("layers.%d", layer));
+}
+
+static int count_layers(const cJSON *result)
+{
+    int count = 0;
+
+    for (int i = 0; i < row_count(result, "modules"); i++)
+        count += known(cell_integer(row_at(result, "modules", i), "layer"));
+    return count;
+}
+
+static int64_t sum_of_children(const cJSON *result, const char *parent)
+{
+    const cJSON *row;
+    int64_t sum = 0;
+
+    cJSON_ArrayForEach (row, cJSON_GetObjectItem(result, "modules"))
+        if (same_string(cell_text(row, "parent"), parent))
+            sum += cell_integer(row, "total_bytes");
+    return sum;
+}
+
+static void layers_are_counted_and_the_tree_adds_up(void **state)
+{
+    static const struct {
+        const char *run;
+        int layers;
+    } cases[] = {
+        {"runs/gpt2", 12},
+        {"runs/gpt2-wrapped", 12},
+        {"runs/resnet50-late-start", 16},
+        {"runs/unet3d-batch2", 7},
+        {"runs/resnet18-lightning", 8},
+        {"runs/gpt2-generate-wrapped", 3},
+        {"runs/dcgan", 0},
+        {"runs/no-modules", 0},
+        {"runs/resnet50-no-history", 0},
+        {"lomo/llama7b-lomo-ac", 32},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const cJSON *result = tool_json("modules", fixture(cases[i].run)), *row;
+        const cJSON *table = tool_json("table", fixture(cases[i].run));
+        assert_int_equal(count_layers(result), cases[i].layers);
+        assert_int_equal(sum_of_children(result, NULL),
+                         cell_integer(row_at(table, "table", 0), "total_bytes"));
+        cJSON_ArrayForEach (row, cJSON_GetObjectItem(result, "modules")) {
+            const char *name = cell_text(row, "module");
+            assert_ptr_equal(row_where(result, "modules", "module", name), row);
+            assert_true(sum_of_children(result, name) <= cell_integer(row, "total_bytes"));
+        }
+    }
+}
+
+static void each_layer_gets_its_own_weights(void **state)
+{
+    const cJSON *resnet = tool_json("modules", RUN("resnet50"));
+    const cJSON *gpt2 = tool_json("modules", RUN("gpt2-checkpointed"));
+
+    (void)state;
+    for (int layer = 0; layer < 16; layer++) {
+        const cJSON *row = layer_row(resnet, layer);
+        assert_int_equal(cell_integer(row, "gradients_bytes"), 4 * resnet_parameters[layer]);
+        assert_int_equal(cell_integer(row, "optimizer_state_bytes"), 4 * resnet_parameters[layer]);
+    }
+    for (int layer = 0; layer < 12; layer++) {
+        const cJSON *row = layer_row(gpt2, layer);
+        assert_int_equal(cell_integer(row, "parameters_bytes"), 4 * GPT2_LAYER_PARAMETERS);
+        assert_int_equal(cell_integer(row, "optimizer_state_bytes"), 8 * GPT2_LAYER_PARAMETERS);
+    }
+}
+
+static void what_stacks_cannot_tell_is_null_and_said(void **state)
+{
+    const cJSON *result = tool_json("modules", RUN("gpt2"));
+    const cJSON *mlp = row_where(result, "modules", "module", "layers.3/modeling_gpt2.py:305");
+
+    (void)state;
+    assert_true(cell_integer(mlp, "activations_bytes") > 0);
+    assert_false(known(cell_integer(mlp, "parameters_bytes")));
+    assert_contains(tool_text("modules", RUN("gpt2-cuda-graphs")), "The model is compiled");
+    assert_contains(tool_text("modules", RUN("resnet50-oom")), "later layers are missing");
+    assert_contains(tool_text("modules", fixture("runs/resnet18-data-parallel")), "uncertain");
+}
+
+static void equal_layers_are_one_row_for_people(void **state)
+{
+    const cJSON *gpt2 = tool_json("modules", RUN("gpt2"));
+    const cJSON *folded = row_where(gpt2, "folded_modules", "module", "layers.0-11, 12 times");
+    const char *resnet = tool_text("modules", RUN("resnet50"), "--depth=3");
+    int64_t sum = 0;
+
+    (void)state;
+    for (int layer = 0; layer < 12; layer++)
+        sum += cell_integer(layer_row(gpt2, layer), "total_bytes");
+    assert_int_equal(cell_integer(folded, "total_bytes"), sum);
+    assert_contains(resnet, "layers.7 ");
+    assert_contains(resnet, "layers.8-12, 5 times");
+    assert_int_equal(row_count(tool_json("modules", RUN("gpt2"), "--depth=1"), "modules"), 2);
+}
+
+static void top_and_sql_agree_with_the_tree(void **state)
+{
+    tool_text("ingest", RUN("gpt2"), "--name=gpt2");
+    const cJSON *layer = layer_row(tool_json("modules", "gpt2", "--at=end"), 5);
+    const cJSON *top = tool_json("top", "gpt2", "--at=end", "--by=layer", "--rows=all");
+    const cJSON *sql = tool_json("query", "SELECT sum(requested_bytes) AS bytes FROM allocations "
+                                          "WHERE layer = 5 AND free_event IS NULL");
+
+    (void)state;
+    assert_int_equal(cell_integer(row_where(top, "top", "name", "layer 5"), "bytes"),
+                     cell_integer(layer, "total_bytes"));
+    assert_int_equal(cell_integer(row_at(sql, "rows", 0), "bytes"),
+                     cell_integer(layer, "total_bytes"));
+    /* The log-softmax of 8 x 512 tokens over a vocabulary of 50,257. */
+    assert_near(
+        cell_integer(row_where(tool_json("top", "gpt2", "--by=op"), "top", "name", "cross_entropy"),
+                     "bytes"),
+        INT64_C(8) * 512 * 50257 * 4, KIB);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(layers_are_counted_and_the_tree_adds_up),
+        scratch_test(each_layer_gets_its_own_weights),
+        scratch_test(what_stacks_cannot_tell_is_null_and_said),
+        scratch_test(equal_layers_are_one_row_for_people),
+        scratch_test(top_and_sql_agree_with_the_tree),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
