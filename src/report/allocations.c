@@ -12,8 +12,8 @@ static struct table *add_table(const struct subject *subject, struct result *res
 {
     unsigned owner = subject->alignment.allocators.count > 1 ? HIDE_IF_EMPTY : FOR_SCRIPTS;
     const struct column columns[] = {
-        {"alloc_event", "made", COLUMN_INTEGER, 0},
-        {"free_event", "freed", COLUMN_INTEGER, 0},
+        {"alloc_event", "made at event", COLUMN_INTEGER, 0},
+        {"free_event", "freed at", COLUMN_INTEGER, 0},
         {"requested_bytes", NULL, COLUMN_BYTES, 0},
         {"category", NULL, COLUMN_TEXT, NAMES_CATEGORY},
         {"rule", NULL, COLUMN_TEXT, 0},

@@ -22,7 +22,7 @@ static const struct column step_columns[] = {
     {"peak_reserved_bytes", NULL, COLUMN_BYTES, 0},
     {"peak_gpu_used_bytes", "peak nvidia-smi", COLUMN_BYTES, HIDE_IF_EMPTY},
     {"end_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
-    {"end_allocated_bytes", "left allocated", COLUMN_BYTES, 0},
+    {"end_allocated_bytes", "allocated at its end", COLUMN_BYTES, 0},
     {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},

@@ -34,7 +34,7 @@ static bool starts_with_unit(const char *text)
 
 size_t terminal_fit(const char *text, size_t width)
 {
-    size_t used = 0, at = 0, word_end = 0, command_end = 0;
+    size_t used = 0, at = 0, word_end = 0, part_end = 0, command_end = 0;
 
     for (size_t step; text[at]; at += step) {
         size_t command = at < command_end ? 0 : view_command_length(text + at);
@@ -43,9 +43,11 @@ size_t terminal_fit(const char *text, size_t width)
         if (text[at] == ' ' && at && at >= command_end && text[at - 1] != ' ' &&
             !(isdigit((unsigned char)text[at - 1]) && starts_with_unit(text + at + 1)))
             word_end = at;
+        if (at > 1 && strchr("-_/", text[at - 1]) && isalnum((unsigned char)text[at - 2]))
+            part_end = at;
         used += character_width(text + at, &step);
         if (used > width && at)
-            return word_end ? word_end : at;
+            return word_end ? word_end : part_end ? part_end : at;
     }
     return at;
 }

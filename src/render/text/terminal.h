@@ -15,8 +15,8 @@ struct terminal {
 
 /* In columns. */
 size_t terminal_measure(const char *text, size_t length);
-/* The bytes of `text` that make a line of at most `width` columns, broken after a word where it
- * can be, and not within a `command` or before a unit. Only empty text gives 0. */
+/* The bytes of `text` that make a line of at most `width` columns, broken after a word, else after
+ * a part of a long name, and not within a `command` or before a unit. Only empty text gives 0. */
 size_t terminal_fit(const char *text, size_t width);
 
 void terminal_append(struct terminal *terminal, const char *text, size_t length);

@@ -61,10 +61,10 @@ void comparison_report_categories(const struct comparison *comparison, struct re
         if (!known(change->before_bytes) || !known(change->after_bytes))
             table_add_note(
                 table,
-                "The recording of %s cannot reveal %s: any that it has stand in "
-                "other rows, so this change may be none.",
+                "The recording of %s cannot tell %s from other categories, so this change may not "
+                "be real.",
                 (known(change->before_bytes) ? comparison->after : comparison->before).label,
-                category);
+                category_words(category));
     }
     VEC_RELEASE(&changes);
 }

@@ -198,7 +198,7 @@ static const char *remark_on(const struct trend *trend, const struct point *poin
     if (point->died || point->peaks[trend->metric].doubtful)
         text_printf(&text, "%s(%s)", text.length ? " " : "",
                     point->died                                ? "died"
-                    : known(point->peaks[trend->metric].bytes) ? "partial history"
+                    : known(point->peaks[trend->metric].bytes) ? "partial"
                                                                : "no history");
     return result_take(trend->result, &text);
 }
@@ -263,6 +263,11 @@ int report_trend(const struct request *request, struct result *result, struct er
     struct table *table = add_table(&trend);
     VEC_EACH (const struct point, point, &trend.points)
         put_row(&trend, point, table);
+    VEC_EACH (const struct point, point, &trend.points) {
+        const struct peak *peak = &point->peaks[trend.metric];
+        if (peak->doubtful && known(peak->bytes) && !table->notes.count)
+            table_add_note(table, "A partial history may have missed its run's peak.");
+    }
     if (trend.jump)
         table_add_hint(table, "`diff` of the two runs names the source lines behind a jump.");
     int rc = add_headline(&trend, err);
