@@ -9,14 +9,13 @@
  *   - the code that makes activations is not run by autograd's hooks.
  *
  * Sums are those at the trace's reference event. Recorded names are never taken back. */
-#include "analysis/categories/rules.h"
+#include "analysis/categories/fallback/size_set.h"
 
 enum {
     /* Shares of the live bytes, as one part in so many. */
     NOTICEABLE = 100,    /* less does not show in a table */
     MANY_INPUTS = 10,    /* masks and fixed samples are less */
     TOO_MANY_INPUTS = 4, /* a batch is less than what is computed from it */
-    PADDING = 30,        /* of a flat buffer, as a share of its weights */
 };
 
 static void search(struct labeller *labeller);
@@ -83,10 +82,9 @@ static struct sums add_up(struct labeller *labeller)
 
 static void check_inputs(struct labeller *labeller, const struct sums *sums)
 {
-    int64_t largest = sums->largest_lasting_input, weights = sums->weights;
+    int64_t largest = sums->largest_lasting_input;
     bool is_flat_copy =
-        largest > sums->live / NOTICEABLE &&
-        smaller(llabs(largest - weights), llabs(largest / 2 - weights)) < weights / PADDING;
+        largest > sums->live / NOTICEABLE && size_fits_gradients(largest, sums->weights);
     bool is_doubtful = sums->lacks_weights ||
                        (sums->loads_batches &&
                         (is_flat_copy || sums->lasting_inputs > sums->live / TOO_MANY_INPUTS));

@@ -8,7 +8,6 @@
 #include "analysis/categories/fallback/size_set.h"
 
 enum {
-    PADDING_SHARE = 30, /* padding and stray buffers come to less than one part in so many */
     /* A model's matrices are made of a few widths, so one repeated size is to another as two small
      * numbers are. A cache's size comes from the memory that was left. */
     SMALL_NUMBER = 16,
@@ -50,11 +49,6 @@ static int64_t largest(const struct solver *solver)
         if (size->count)
             return size->bytes;
     return 0;
-}
-
-static bool is_near(int64_t bytes, int64_t wanted)
-{
-    return llabs(bytes - wanted) <= wanted / PADDING_SHARE;
 }
 
 /* Takes weights of this size with gradients of the same or twice the size, if both are there. */
@@ -160,7 +154,8 @@ static bool take_tensors(struct solver *solver, int64_t gradients, int64_t ratio
         if (count > 0)
             size_set_add(&weights, size.bytes, count);
     }
-    bool fits = is_near(weights.bytes, gradients) || is_near(weights.bytes * ratio, gradients);
+    bool fits =
+        size_is_near(weights.bytes, gradients) || size_is_near(weights.bytes * ratio, gradients);
     VEC_EACH (const struct size_count, size, &weights.sizes) {
         take(solver, size->bytes, fits * size->count, CATEGORY_PARAMETERS);
         take(solver, size->bytes * ratio, fits * size->count * copies, CATEGORY_OPTIMIZER_STATE);
@@ -232,7 +227,7 @@ static void solve_buckets(struct solver *solver)
     VEC_EACH (const struct size_count, size, &solver->left.sizes)
         bytes += size->bytes >= MIB ? size->count * size->bytes : 0;
     VEC_EACH (const struct size_count, size, &solver->left.sizes)
-        if (size->bytes >= MIB && is_near(bytes, solver->labeller->matched_weight_bytes))
+        if (size->bytes >= MIB && size_is_near(bytes, solver->labeller->matched_weight_bytes))
             take(solver, size->bytes, size->count, CATEGORY_COMMUNICATION);
 }
 

@@ -72,14 +72,13 @@ static bool may_hold_copies(const block_list *blocks)
     return may;
 }
 
-/* Whether they come to once or twice the weights, give or take 3%, as flat gradients do. */
 static bool may_hold_gradients(const struct labeller *labeller, const block_list *blocks)
 {
-    int64_t bytes = 0, weights = labeller->matched_weight_bytes;
+    int64_t bytes = 0;
 
     VEC_EACH (struct block *const, item, blocks)
         bytes += (*item)->requested_bytes;
-    return smaller(llabs(bytes - weights), llabs(bytes / 2 - weights)) < weights / 30;
+    return size_fits_gradients(bytes, labeller->matched_weight_bytes);
 }
 
 static bool has_any_stack(const struct labeller *labeller)

@@ -9,7 +9,6 @@ enum {
     FEWEST_TENSORS = 4, /* in a set whose copies could not be chance */
     WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count: a few tensors may lack state */
     MOST_COPIES = 8,    /* weights, gradients, three kinds of state, and room for averaged models */
-    PADDING_SHARE = 40, /* flattening pads a set by less than one part in so many */
 };
 
 static void search(struct labeller *labeller);
@@ -216,7 +215,7 @@ static bool reshape(struct matcher *matcher, const block_list *group)
     for (int copies = MOST_COPIES; copies >= 2 && !found && matched < total / 100 * WHOLE_PERCENT;
          copies--) {
         struct size_set one = one_of(&present, copies, &matcher->shapes);
-        found = one.tensors >= FEWEST_TENSORS && llabs(one.bytes - total) <= total / PADDING_SHARE;
+        found = one.tensors >= FEWEST_TENSORS && size_is_near(one.bytes, total);
         size_set_release(found ? &matcher->shapes : &one);
         if (found)
             matcher->shapes = one;
