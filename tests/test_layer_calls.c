@@ -96,6 +96,15 @@ static void lines_that_are_alternatives(void **state)
                      2);
 }
 
+static void a_line_that_runs_on_end_and_a_stage_with_its_own_class(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        layers_in("S>43>S>N S>43>S>L S>43  S>45>S>L S>45  S>45>S>L S>45  S>45>S>L S>45"), 4);
+    assert_int_equal(layers_in("S>S>10>L S>S>11>N S>S>12>L  S>S>30>L S>S>31>N  S>S>30>L S>S>31>N"),
+                     3);
+}
+
 static void the_layers_of_stages_and_of_two_loops(void **state)
 {
     (void)state;
@@ -115,6 +124,7 @@ int main(void)
         cmocka_unit_test(a_single_line_is_counted_by_what_it_calls),
         cmocka_unit_test(classes_of_one_file_in_a_sequential),
         cmocka_unit_test(lines_that_are_alternatives),
+        cmocka_unit_test(a_line_that_runs_on_end_and_a_stage_with_its_own_class),
         cmocka_unit_test(the_layers_of_stages_and_of_two_loops),
     };
 

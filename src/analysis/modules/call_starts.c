@@ -235,6 +235,35 @@ static bool mark_alternatives(struct run run)
     return returns && repeats;
 }
 
+/* As in `if widens: x = self.proj(x) + self.body(x)` and `else: x = x + self.body(x)`. Each line
+ * opens with a Sequential, and one of them runs several times on end, each time with work of its
+ * own. */
+static bool mark_repeated_lines(struct run run)
+{
+    bool repeats = false, changes = false;
+
+    for (size_t i = 0; i < run.count; i++) {
+        const struct call_path *path = run.items[i].path;
+        bool opens = !i || line_at(run, i) != line_at(run, i - 1);
+        changes |= opens && i;
+        if (opens &&
+            (path->depth < run.depth + 2 || path->hops[run.depth - 1].sort != SORT_SEQUENTIAL ||
+             path->hops[run.depth + 1].sort != SORT_SEQUENTIAL))
+            return false;
+    }
+    for (size_t start = 0, end = 0; changes && start < run.count; start = end) {
+        while (end < run.count && line_at(run, end) == line_at(run, start))
+            end++;
+        struct run line = {run.items + start, end - start, run.depth};
+        if (run.items[end - 1].path->depth == run.depth + 1)
+            repeats |= mark_period(line, false) || mark_period(line, true);
+    }
+    for (size_t i = 1; repeats && i < run.count; i++)
+        if (line_at(run, i) != line_at(run, i - 1))
+            mark(run, i);
+    return repeats;
+}
+
 static void in_each_piece(struct run run, void (*mark_piece)(struct run piece))
 {
     for (size_t first = 0, end = 1; first < run.count; end++)
@@ -249,7 +278,7 @@ bool call_starts_mark(struct allocation *items, size_t count, size_t depth, bool
     struct run run = {items, count, depth};
     enum module_sort sort = items->path->hops[depth].sort;
 
-    if (sort == SORT_OWN && depth && mark_alternatives(run))
+    if (sort == SORT_OWN && depth && (mark_alternatives(run) || mark_repeated_lines(run)))
         return true;
     if (sort == SORT_OWN && depth)
         mark_classes(run);

@@ -7,6 +7,8 @@
 
 /* So much of a stage's bytes are its layers'; the rest is pooling and joining. */
 enum { STAGE_PERCENT = 80 };
+/* With fewer modules in it, a lone class is a norm or a projection between the layers. */
+enum { FEWEST_PARTS = 3 };
 
 /* What may be taken for layers, in the order of trust. */
 static const struct tier {
@@ -145,6 +147,29 @@ static bool add_layers(struct choice *choice, const struct tier *tier)
     return true;
 }
 
+/* In a list of stages that are lists of layers, a stage may open with a class of its own. */
+static void add_lone_layers(struct choice *choice)
+{
+    const struct module *list = choice->list;
+    size_t *children = xcalloc(choice->count, sizeof *children);
+    bool *lists_stages = xcalloc(choice->count, sizeof *lists_stages);
+
+    for (size_t module = 1; module < choice->count; module++) {
+        int64_t stage = list[module].parent, outer = list[stage].parent;
+        children[stage]++;
+        lists_stages[outer] |=
+            choice->standing[module] == LAYER && choice->outlines[outer].is_container;
+    }
+    for (size_t module = 1; module < choice->count; module++)
+        if (choice->standing[module] == FREE && children[module] >= FEWEST_PARTS &&
+            !choice->outlines[module].is_container &&
+            choice->outlines[list[module].parent].is_container &&
+            lists_stages[list[list[module].parent].parent])
+            choice->standing[module] = LAYER;
+    free(children);
+    free(lists_stages);
+}
+
 static void weigh(const struct module_search *search, struct choice *choice)
 {
     VEC_EACH (const uint32_t, index, &search->made) {
@@ -173,6 +198,7 @@ void modules_choose_layers(struct module_search *search)
         continue;
     while (add_layers(&choice, &tiers[0]))
         continue;
+    add_lone_layers(&choice);
     for (size_t module = 1; module < count; module++)
         if (choice.standing[module] == LAYER)
             modules->list.items[module].layer = modules->layer_count++;

@@ -50,8 +50,8 @@ static void add_table(struct listing *listing, bool is_folded, struct result *re
         {"depth", NULL, COLUMN_INTEGER, FOR_SCRIPTS | IS_DEPTH},
     };
     /* These come last, so that a narrow terminal has all the bytes side by side. */
-    static const struct column details[] = {
-        {"type", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    const struct column details[] = {
+        {"type", NULL, COLUMN_TEXT, is_folded && !listing->modules->are_recorded ? FOR_SCRIPTS : 0},
         {"output_shape", "output", COLUMN_TEXT, HIDE_IF_EMPTY},
         {"parameter_count", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
     };
@@ -122,17 +122,16 @@ static void put_modules(const struct listing *listing, const struct branch *pare
 static const char *folded_label(const struct listing *listing, const struct branch *branch)
 {
     struct result *result = listing->table->result;
-    const char *first = branch->first->label, *last = branch->last->label;
-    const char *outer = listing->modules->list.items[branch->first->parent].type;
-    size_t file = strcspn(first, ":");
+    const char *last = branch->last->label, *type = branch->first->type;
+    const char *label =
+        branch->times == 1 ? last
+                           : result_printf(result, "%s-%s, %" PRId64 " times", branch->first->label,
+                                           last + label_stem(last), branch->times);
 
-    /* From stacks, the parent's type names the file already. */
-    if (first[file] && outer && strncmp(first, outer, file + 1) == 0)
-        first = result_printf(result, "line %s", first + file + 1);
-    if (branch->times == 1)
-        return first;
-    return result_printf(result, "%s-%s, %" PRId64 " times", first, last + label_stem(last),
-                         branch->times);
+    /* From stacks, a type that is only another line tells people little. */
+    return listing->modules->are_recorded || !type || strchr(type, ':')
+               ? label
+               : result_printf(result, "%s %s", label, type);
 }
 
 static bool holds(const struct listing *listing, const struct branch *branch, int percent)
@@ -212,8 +211,8 @@ static void add_notes(const struct listing *listing, struct result *result)
         weights += is_about_weights(category) ? no_module->category_bytes[category] : 0;
     if (modules->list.count > 1)
         result_add_note(result,
-                        "Estimated from stacks: a module is named by the line that calls it, and "
-                        "its type by the line that it runs. Weights, their gradients and their "
+                        "Estimated from stacks: a module is named by the line that calls it. "
+                        "Weights, their gradients and their "
                         "state go to a layer or else to the model, by their order and sizes.");
     if (modules->list.count > 1 && weights > listing->tree.root.bytes / 100 * LISTED_PERCENT)
         result_add_note(result, "For %s of those, the stacks and sizes show no module.",

@@ -1,0 +1,136 @@
+/* The weights of a model that is on the GPU at the peak, and that the job never calls.
+ *
+ * Recorded names say which models ran. Stacks do not say whose weights a call used, so there the
+ * proof is by exclusion: one model ran, every pass trained it, and it has a gradient for each of
+ * its modules with weights. Then it has no frozen part, and weights loaded elsewhere are not its
+ * own. */
+#include <string.h>
+
+#include "analysis/findings/detectors.h"
+
+/* Less is not worth an edit. */
+#define LEAST_BYTES (64 * MIB)
+/* Up to this size a parameter may be a bias or a norm's. */
+#define VECTOR_BYTES (16 * KIB)
+enum { LEAST_PERCENT = 2, FEWEST_TENSORS = 8 /* fewer may be a table or a cache */ };
+
+static bool is_notable(const struct trace *trace, int64_t bytes)
+{
+    return bytes >= LEAST_BYTES && bytes >= trace->digest.peak.requested / 100 * LEAST_PERCENT;
+}
+
+/* A moving average of the weights is such a copy, and is kept on purpose. */
+static bool copies_a_called_model(const struct names *names, const struct named_module *model)
+{
+    VEC_EACH (const struct named_module, other, &names->modules)
+        if (!known(other->parent) && other->called > 0 &&
+            other->parameter_count == model->parameter_count)
+            return true;
+    return false;
+}
+
+static void detect_by_names(struct examination *examination, int64_t peak)
+{
+    const struct trace *trace = examination->trace;
+    const struct modules *modules = &trace->modules;
+    const struct names *names = &trace->snapshot->names;
+    int64_t *bytes = xcalloc(modules->list.count, sizeof *bytes);
+
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block_is_live(block, peak) && block->category == CATEGORY_PARAMETERS)
+            bytes[modules_model_of(modules, block_module(trace, block))] += block->requested_bytes;
+    /* The trace's modules are those of the names in their order, after NO_MODULE. */
+    for (size_t i = 0; i < names->order.count; i++) {
+        const struct named_module *model = &names->modules.items[names->order.items[i]];
+        if (!model->called && is_notable(trace, bytes[i + 1]))
+            examination_report(examination, copies_a_called_model(names, model) ? "copy" : "named",
+                               bytes[i + 1], FIGURES(NAME("model", model->path)))
+                ->event = peak;
+    }
+    free(bytes);
+}
+
+static bool only_trains_one_model(const struct trace *trace)
+{
+    const struct modules *modules = &trace->modules;
+    uint32_t model = NO_MODULE;
+
+    for (size_t i = 0; i < trace->spans.count; i++)
+        if (trace->spans.items[i].phase == PHASE_FORWARD &&
+            (i + 1 == trace->spans.count || trace->spans.items[i + 1].phase != PHASE_BACKWARD))
+            return false;
+    /* A loss function is called as a model is, but has no parts. */
+    for (uint32_t module = 1; module < modules->list.count; module++) {
+        uint32_t outermost = modules_model_of(modules, module);
+        if (outermost != module && model && outermost != model)
+            return false;
+        model = outermost != module ? outermost : model;
+    }
+    return trace->digest.history == HISTORY_WHOLE && modules->layer_count && !modules->caveat;
+}
+
+static int64_t count_modules_with_matrices(const struct modules *modules)
+{
+    int64_t count = 0;
+
+    VEC_EACH (const struct module, module, &modules->list)
+        count += same_string(module->type, "linear") || same_string(module->type, "conv") ||
+                 same_string(module->type, "embedding") ||
+                 (module->type && starts_with(module->type, "pytorch_utils.py:"));
+    return count;
+}
+
+/* The parameters that one line of the user's made. */
+struct loading {
+    const struct place *line;
+    int64_t bytes, tensors;
+    bool has_module;
+};
+
+static void detect_by_stacks(struct examination *examination, int64_t peak)
+{
+    const struct trace *trace = examination->trace;
+    VEC(struct loading) loadings = {0};
+    struct map by_line = {0};
+    int64_t trained_bytes = 0, trained_matrices = 0,
+            matrices = count_modules_with_matrices(&trace->modules);
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        if (!block_is_live(block, peak) || block->category != CATEGORY_PARAMETERS || block->weak)
+            continue;
+        const struct place *line =
+            own_place_of_stack(examination_places(examination), block->stack);
+        size_t index = (size_t)*map_at(&by_line, (uintptr_t)line, (int64_t)loadings.count);
+        while (index >= loadings.count)
+            VEC_PUSH(&loadings, (struct loading){.line = line});
+        loadings.items[index].bytes += block->requested_bytes;
+        loadings.items[index].tensors++;
+        if (block_module(trace, block) != NO_MODULE) {
+            loadings.items[index].has_module = true;
+            trained_bytes += block->requested_bytes;
+            trained_matrices += block->requested_bytes > VECTOR_BYTES;
+        }
+    }
+    /* Adapters are a few percent of their base, and a moving average is as large as its model. */
+    VEC_EACH (const struct loading, loading, &loadings)
+        if (matrices && trained_matrices >= matrices && loading->line && !loading->has_module &&
+            loading->tensors >= FEWEST_TENSORS && is_notable(trace, loading->bytes) &&
+            trained_bytes > loading->bytes / 10 &&
+            llabs(loading->bytes - trained_bytes) > trained_bytes / 20)
+            examination_report(examination, "inferred", loading->bytes,
+                               FIGURES(NAME("line", loading->line->label)))
+                ->event = peak;
+    VEC_RELEASE(&loadings);
+    map_release(&by_line);
+}
+
+void detect_unused_model(struct examination *examination)
+{
+    const struct trace *trace = examination->trace;
+    int64_t peak = trace->digest.moments[MOMENT_PEAK].event;
+
+    if (trace->modules.are_recorded)
+        detect_by_names(examination, peak);
+    else if (only_trains_one_model(trace))
+        detect_by_stacks(examination, peak);
+}
