@@ -72,8 +72,6 @@ def record(folder: str | os.PathLike[str], **options: object) -> Iterator[Run]:
 
     for name in set(options).intersection(ONLY_FOR_COMMANDS):
         raise program.UsageError(f"'{name}' is only for a job that `gpumem-analyze record` starts")
-    if SETTING + "MANIFEST" in os.environ:
-        raise program.Error("`gpumem-analyze record` is already recording this process")
     path = os.path.abspath(folder)
     with supervised(path, options) as environment:
         settings = {
@@ -81,7 +79,10 @@ def record(folder: str | os.PathLike[str], **options: object) -> Iterator[Run]:
             for name, value in environment.items()
             if name.startswith(SETTING)
         }
-        session = load_recorder(environment).start(torch, settings)
+        try:
+            session = load_recorder(environment).start(torch, settings)
+        except RuntimeError as error:
+            raise program.Error(str(error)) from None
         try:
             yield Run(path)
         except BaseException as error:
