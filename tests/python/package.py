@@ -137,6 +137,19 @@ class Recording(InScratch):
             self.assertEqual(summary["gpus"][0]["peak_used_bytes"], 700 << 20)
             self.assertFalse(torch.history)
 
+    def test_a_block_is_checked_by_its_own_peak_unless_its_trace_wrapped(self):
+        for _ in range(9):
+            torch.allocate()
+        torch.free_all()
+        torch.allocate()
+        runs = []
+        for entries in (1000, 3):
+            with gpumem.record(f"run{entries}", max_entries=entries) as run:
+                torch.allocate(), torch.allocate()
+            runs.append(run)
+        self.assertTrue(runs[0].check(max="6MiB"))
+        self.assertRaisesRegex(gpumem.Error, "cannot decide", runs[1].check, max="1GiB")
+
     def test_an_oom_is_dumped_and_raised(self):
         with self.assertRaises(torch.cuda.OutOfMemoryError), gpumem.record("run") as run:
             torch.allocate()

@@ -26,6 +26,7 @@ static const struct {
     {"cap_bytes", 0, MAX_SIZE_BYTES},
     {"peak_allocated_bytes", 0, MAX_SIZE_BYTES},
     {"peak_reserved_bytes", 0, MAX_SIZE_BYTES},
+    {"trace_is_complete", 0, 1},
     {"max_entries", 0, INT64_C(1) << 53},
     {"steps", 0, INT64_C(1) << 53},
     {"exit_status", 0, 255},

@@ -65,7 +65,8 @@ static struct peak step_peak(const struct allocator *allocator, int64_t number, 
                          allocator, NULL};
 }
 
-/* A partial history may have missed the peak, unless `record` kept PyTorch's own counter. */
+/* A partial history may have missed the peak, unless `record` kept PyTorch's own counter, or says
+ * that the trace has every event of the block of code that it was asked to record. */
 static struct peak allocator_peak(const struct subject *subject, const struct allocator *allocator,
                                   enum metric metric)
 {
@@ -75,9 +76,12 @@ static struct peak allocator_peak(const struct subject *subject, const struct al
     const char *key = metric == METRIC_ALLOCATED ? "peak_allocated_bytes" : "peak_reserved_bytes";
     int64_t bytes = counter(allocator->peak, metric), own = NO_VALUE;
 
-    VEC_EACH (const struct source, source, &subject->run.sources)
+    VEC_EACH (const struct source, source, &subject->run.sources) {
         if (process && metric != METRIC_REQUESTED)
             own = larger(own, stated(&source->log, key, process, allocator->device));
+        if (process && stated(&source->log, "trace_is_complete", process, allocator->device) == 1)
+            is_partial = false;
+    }
     bool is_sure = known(bytes) && (!is_partial || known(own));
     return (struct peak){larger(larger(bytes, own), counter(allocator->end, metric)), allocator,
                          is_sure ? NULL : allocator};

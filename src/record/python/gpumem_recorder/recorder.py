@@ -210,13 +210,15 @@ class Recorder:
         used = [device for device, counts in enumerate(progress) if any(counts)]
         if not used or (progress == self.progress_at_oom and reason != "request"):
             return  # since the dump at the OOM, tensors were only unwound
-        self.write_snapshot(reason)
+        traces = self.write_snapshot(reason).get("device_traces", ())
+        most = int(self.settings["max_entries"]) if self.history_is_ours else 0
         if reason == "oom":
             self.progress_at_oom = progress
         for device in used:
-            self.describe_device(device, stats[device])
+            is_complete = device < len(traces) and len(traces[device]) < most
+            self.describe_device(device, stats[device], is_complete)
 
-    def write_snapshot(self, reason: str) -> None:
+    def write_snapshot(self, reason: str) -> Any:
         """A dump on request gets a file of its own. Any other replaces the one before it."""
         stem = f"snapshot-{host_name()}-{os.getpid()}"
         draft = os.path.join(self.folder, f".{stem}.draft")
@@ -240,8 +242,9 @@ class Recorder:
             if self.last_file not in (None, name):  # the rank has changed
                 os.remove(os.path.join(self.folder, str(self.last_file)))
             self.last_file = name
+        return snapshot
 
-    def describe_device(self, device: int, stats: dict[str, int]) -> None:
+    def describe_device(self, device: int, stats: dict[str, int], is_complete: bool) -> None:
         properties = self.torch.cuda.get_device_properties(device)
         fraction = self.fractions.get(device)
         setting = re.search(r"per_process_memory_fraction\s*:\s*([\d.]+)", allocator_conf() or "")
@@ -254,6 +257,7 @@ class Recorder:
             name=properties.name,
             total_bytes=properties.total_memory,
             cap_bytes=None if fraction is None else int(fraction * properties.total_memory),
+            trace_is_complete=int(is_complete),
             **{  # a peak from before the recording is none of its own
                 member: stats[key]
                 for member, key in PEAKS.items()
