@@ -13,6 +13,9 @@ static void print_wrapped(FILE *out, const char *text, int column)
         size_t length = room;
         while (length && text[length] != ' ')
             length--;
+        /* A list of choices that fills a line of its own is broken after a bar. */
+        for (size_t bar = room; !length && bar; bar--)
+            length = text[bar - 1] == '|' ? bar : 0;
         length = length ? length : strcspn(text, " ");
         fprintf(out, "%.*s\n%*s", (int)length, text, column, "");
         text += length + (text[length] == ' ');
