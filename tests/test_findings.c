@@ -62,7 +62,7 @@ static void evaluation_without_no_grad_is_found(void **state)
 
     (void)state;
     assert_in_range(bytes_of(trace, "unused_graph"), 2 * GIB, 3 * GIB);
-    assert_contains(words_of(trace, "unused_graph"), "3 forward passes");
+    assert_contains(words_of(trace, "unused_graph"), "3 forward passes at workloads.py:70");
     assert_null(finding_of(trace, "leak"));
 }
 
@@ -428,6 +428,83 @@ static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
 
 #define job_test(test) cmocka_unit_test_setup_teardown(test, job_setup, job_teardown)
 
+static void a_cache_is_older_than_the_recording_only_if_it_was_there(void **state)
+{
+    struct job *job = *state;
+
+    train_one_step(job);
+    for (int64_t bytes = 200 * MIB; bytes <= 1000 * MIB; bytes += 200 * MIB)
+        drop(job, make(job, 1, CATEGORY_TEMPORARIES, bytes), 1);
+    VEC_PUSH(&job->trace->gaps, (struct gap){0, 0});
+    assert_string_equal(finding_of(diagnose(job), "cache")->variant, "partial");
+}
+
+static void expandable_segments_that_pytorch_refused_are_not_advised(void **state)
+{
+    struct job *job = *state;
+
+    VEC_PUSH(&job->snapshot->settings,
+             (struct setting){"PYTORCH_HIP_ALLOC_CONF", "expandable_segments:True"});
+    VEC_PUSH(&job->snapshot->settings, (struct setting){"expandable_segments", "False"});
+    begin(job, PHASE_BETWEEN);
+    for (int64_t bytes = 200 * MIB; bytes <= 1000 * MIB; bytes += 200 * MIB)
+        drop(job, make(job, 1, CATEGORY_TEMPORARIES, bytes), 1);
+    assert_contains(words_of(diagnose(job), "cache"), "No other allocator setting");
+}
+
+static void a_leak_across_missing_steps_has_no_rate_per_step(void **state)
+{
+    struct job *job = *state;
+
+    while (job->step < 6) {
+        train_one_step(job);
+        int64_t first = job->trace->event_count;
+        make(job, 3, CATEGORY_UNKNOWN, 400 * MIB);
+        VEC_PUSH(&job->trace->gaps, (struct gap){first, job->trace->event_count - 1});
+    }
+    assert_contains(words_of(diagnose(job), "leak"), "train.py:3");
+    assert_contains(words_of(job->trace, "leak"), "growth per step is not known");
+    assert_int_equal(bytes_of(job->trace, "leak"), NO_VALUE);
+}
+
+static bool summaries_show_growth(const int *mebibytes)
+{
+    const char *log = "";
+
+    for (; *mebibytes; mebibytes++)
+        log = formatted("%s|  PyTorch CUDA memory summary, device ID 0  |\n"
+                        "| Allocated memory | %d MiB | 9000 MiB | 9000 MiB | 0 B |\n"
+                        "| GPU reserved memory | 9100 MiB | 9100 MiB | 9100 MiB | 0 B |\n",
+                        log, *mebibytes);
+    write_file("log.txt", log);
+    return strstr(tool_text("summary", "log.txt", "--format=csv", "--table=findings"), "\ngrowth,");
+}
+
+static void summaries_that_climb_are_growth(void **state)
+{
+    (void)state;
+    assert_true(summaries_show_growth((const int[]){1000, 1200, 1410, 1600, 0}));
+    assert_false(summaries_show_growth((const int[]){1000, 1200, 1400, 1400, 0}));
+    assert_false(summaries_show_growth((const int[]){100, 1100, 1300, 4300, 0})); /* a start-up */
+}
+
+static void every_kind_has_its_words(void **state)
+{
+    const char *wording = read_file(source_path("src/report/findings/wording.txt"), NULL);
+    const char *manual = read_file(source_path("docs/findings.md"), NULL);
+
+    (void)state;
+    for (size_t kind = 0; kind < FINDING_KIND_COUNT; kind++) {
+        const char *parts[] = {"title", "message", "advice", "needs"};
+        for (size_t i = 0; i < COUNT_OF(parts) - !detectors[kind].needs; i++)
+            assert_contains(wording, formatted("\n%s.%s ", detectors[kind].name, parts[i]));
+        assert_contains(manual, formatted("`%s`", detectors[kind].name));
+    }
+    for (const char *key = wording; (key = strstr(key + 1, "{@"));)
+        if (strncmp(key, "{@key}", 6) != 0) /* the file's own explanation */
+            assert_contains(wording, formatted("\n%.*s ", (int)strcspn(key + 2, "}"), key + 2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -447,6 +524,11 @@ int main(void)
         job_test(an_unlabelled_kv_cache_is_no_graph),
         job_test(autocast_copies_of_the_weights_are_no_graph),
         job_test(gradients_cleared_after_forward_are_found),
+        job_test(a_cache_is_older_than_the_recording_only_if_it_was_there),
+        job_test(expandable_segments_that_pytorch_refused_are_not_advised),
+        job_test(a_leak_across_missing_steps_has_no_rate_per_step),
+        scratch_test(summaries_that_climb_are_growth),
+        scratch_test(every_kind_has_its_words),
         job_test(a_cache_of_outgrown_blocks_gets_a_setting),
     };
 

@@ -155,6 +155,7 @@ static void advice_fits_the_program_and_the_place(void **state)
         {{"/a/run.py:train", LIB "torch/nn/modules/module.py:_apply"},
          "weights do not fit",
          "Lower"},
+        {{LIB "torch/nn/modules/module.py:Module._apply(self)"}, "weights do not fit", "Lower"},
         {{"/a/run.py:main", LIB "torch/serialization.py:load"}, "map_location", "Lower"},
         {{"/a/run.py:main", LIB "torch/optim/adamw.py:step"}, "8-bit optimizer", "Lower"},
         {{LIB "transformers/trainer_pt_utils.py:nested_concat"},

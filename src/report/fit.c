@@ -234,10 +234,10 @@ static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_exp
     else
         result_add_headline(fit->result, "The largest %s that fits in %s is about %s.", noun,
                             SIZE_TEXT(limit_bytes), EXTENT_TEXT(&plain));
-    if (known(largest) && largest_expandable > largest)
-        result_add_headline(fit->result,
-                            "With PYTORCH_CUDA_ALLOC_CONF=" EXPANDABLE_CONF " it is about %s.",
-                            EXTENT_TEXT(&paged));
+    const struct snapshot *snapshot = fit->runs.items[0].allocator->trace->snapshot;
+    if (known(largest) && largest_expandable > largest && !conf_recorded(snapshot).cannot_expand)
+        result_add_headline(fit->result, "With %s=" EXPANDABLE_CONF " it is about %s.",
+                            conf_variable(snapshot), EXTENT_TEXT(&paged));
 }
 
 static int64_t size_at(const struct fit *fit, int64_t length)

@@ -169,9 +169,9 @@ static void describe_ranking(struct whatif *whatif)
                                 : " in this replay");
     else
         describe(whatif, best,
-                 *best->text
-                     ? result_printf(whatif->result, "PYTORCH_CUDA_ALLOC_CONF=%s", best->text)
-                     : name_of(best));
+                 *best->text ? result_printf(whatif->result, "%s=%s",
+                                             conf_variable(whatif->trace->snapshot), best->text)
+                             : name_of(best));
     result_add_headline(whatif->result,
                         "The smallest limit under which the %s is about %s, with %s.",
                         whatif->workload.cut_short ? "recorded requests fit" : "job runs",

@@ -206,12 +206,3 @@ const char *align_inference_subject(struct focus focus)
 {
     return focus_device_process(focus) ? focus_device_process(focus)->subject : NULL;
 }
-
-const char *align_main_log(const struct alignment *alignment, struct focus focus)
-{
-    const struct device_process *recorded = focus_device_process(focus);
-    const struct gpu *gpu = recorded ? recorded->gpu : focus.gpu ? focus.gpu->state : NULL;
-    const struct log_series *logged = gpu ? gpu_figure(gpu)->main : NULL;
-
-    return logged ? state_source(alignment->state, logged->source)->file : NULL;
-}

@@ -37,9 +37,6 @@ focus_list align_other_focuses(const struct alignment *alignment, int64_t rank, 
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */
 const char *align_inference_subject(struct focus focus);
 
-/* The file that most of nvidia-smi's figures for it come from; NULL if there is none. */
-const char *align_main_log(const struct alignment *alignment, struct focus focus);
-
 /* The time that WHEN_TIME or WHEN_PEAK_GPU_USED names, on the clock of the allocator's trace. */
 int align_trace_time(const struct alignment *alignment, const struct allocator *allocator,
                      struct when when, int64_t *time_us, struct error *err);

@@ -79,6 +79,19 @@ static bool refines(const char *outer, const char *inner)
                       (same_string(outer, "generation") || same_string(outer, "evaluation")));
 }
 
+/* IPython names a method with its class: "in module._apply(self, fn)". */
+static void drop_class(char *line)
+{
+    char *name = strstr(line, ", in ");
+
+    if (!name)
+        return;
+    name += strlen(", in ");
+    const char *dot = memrchr(name, '.', strcspn(name, " ("));
+    if (dot)
+        memmove(name, dot + 1, strlen(dot));
+}
+
 void clues_read(struct clues *clues, const char *line)
 {
     char plain[MOST_BYTES + 1];
@@ -87,6 +100,7 @@ void clues_read(struct clues *clues, const char *line)
     for (; length < MOST_BYTES && line[length]; length++)
         plain[length] = (char)(line[length] == '\\' ? '/' : tolower((unsigned char)line[length]));
     plain[length] = '\0';
+    drop_class(plain);
     for (const struct clue *clue = table; clue < table + COUNT_OF(table); clue++) {
         if (!has_clue(plain, clue))
             continue;

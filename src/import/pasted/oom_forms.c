@@ -110,13 +110,7 @@ static bool matches(const char *pattern, const char *text, int64_t figures[WORDI
 const struct oom_form *oom_form_find(const char *line, const char **start,
                                      int64_t figures[WORDING_FIGURES])
 {
-    /* Every row has one of these, and most lines of a log have none. */
-    static const char *const signs[] = {"emory", "lloc", "OUT_OF_MEM", "ALLOC", "OOM", "KV"};
-    bool may_match = false;
-
-    for (size_t i = 0; i < COUNT_OF(signs) && !may_match; i++)
-        may_match = strstr(line, signs[i]);
-    for (const struct oom_form *form = forms; may_match && form < forms + COUNT_OF(forms); form++) {
+    for (const struct oom_form *form = forms; form < forms + COUNT_OF(forms); form++) {
         *start = find_literal(line, STREAM_MAX_LINE_BYTES, form->pattern);
         for (int figure = 0; *start && figure < WORDING_FIGURES; figure++)
             figures[figure] = NO_VALUE;

@@ -89,6 +89,10 @@ bool oom_start_find(const char *line, const char *from, struct oom_start *start)
     static const char *const phrases[] = {OUT_OF_MEMORY, TRIED, ASYNC_WORDS, LIBRARY};
     enum { MAX_FALSE_STARTS = 8 };
 
+    /* Every message has one of these, and most lines of a log have none. */
+    if (!strstr(from, "emory") && !strstr(from, "lloc") && !strstr(from, "MEMORY") &&
+        !strstr(from, "ALLOC"))
+        return false;
     const struct oom_form *form =
         from == line ? oom_form_find(line, &start->text, start->figures) : NULL;
     /* PyTorch's own figures say more than any other message on their line. */

@@ -67,7 +67,8 @@ static void append_categories(const struct post_mortem *post_mortem, const struc
                 largest = category;
         if (largest < 0)
             break;
-        text_printf(text, "%s%s %s", named ? ", " : ": ", category_name(rules, largest),
+        text_printf(text, "%s%s %s", named ? ", " : ": ",
+                    category_words(category_name(rules, largest)),
                     SIZE_TEXT(moment->category_bytes[largest]));
         named |= UINT64_C(1) << largest;
         rest_bytes -= moment->category_bytes[largest];

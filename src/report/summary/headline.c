@@ -343,9 +343,9 @@ void summary_add_headlines(const struct subject *subject, const struct selection
         result_add_headline(result, "%s%s", alarm_words(subject, selection, account, result),
                             answer_words(subject, account, result));
     else if (allocator && allocator->messages.count)
-        result_add_headline(
-            result,
-            "The job ran out of GPU memory, but its message does not say what held the memory.");
+        result_add_headline(result, failures_last(allocator).fatal
+                                        ? "The job ran out of GPU memory."
+                                        : "A request for GPU memory failed.");
     else
         result_add_headline(result, "These files hold no figure of GPU memory.");
     if (allocator)

@@ -161,26 +161,13 @@ void summary_add_gpus(const struct alignment *alignment, const struct ledger *le
     }
 }
 
-static bool is_plain_zone(const struct inference *clock)
+/* A clock that was corrected on weak evidence; NULL if there is none. */
+static const struct inference *doubtful_clock(const struct alignment *alignment)
 {
-    return starts_with(clock->result, "UTC") && !strchr(clock->result, ',');
-}
-
-/* A clock that was corrected, else the zone of the focus's log; NULL if there is neither. */
-static const struct inference *telling_clock(const struct alignment *alignment, struct focus focus)
-{
-    const char *log = align_main_log(alignment, focus);
-    const struct inference *zone = NULL;
-
-    VEC_EACH (const struct inference, inference, &alignment->inferences) {
-        if (!inference->result || strcmp(inference->aspect, "clock") != 0 ||
-            strcmp(inference->result, "as written") == 0)
-            continue;
-        if (!is_plain_zone(inference))
+    VEC_EACH (const struct inference, inference, &alignment->inferences)
+        if (inference->doubtful && inference->result && strcmp(inference->aspect, "clock") == 0)
             return inference;
-        zone = inference->subject == log ? inference : zone;
-    }
-    return zone;
+    return NULL;
 }
 
 /* One line on what was inferred about the process in focus, and about the clocks. */
@@ -189,8 +176,7 @@ static void note_alignment(const struct alignment *alignment, const struct ledge
 {
     const char *subject = align_inference_subject(ledger->focus);
     const struct allocator *allocator = ledger->focus.allocator;
-    const struct inference *clock = telling_clock(alignment, ledger->focus), *gpu = NULL,
-                           *pid = NULL;
+    const struct inference *clock = doubtful_clock(alignment), *gpu = NULL, *pid = NULL;
     struct text text = {0};
 
     VEC_EACH (const struct inference, inference, &alignment->inferences)
@@ -206,10 +192,7 @@ static void note_alignment(const struct alignment *alignment, const struct ledge
                     clock ? "; " : "");
     }
     if (clock)
-        text_printf(&text,
-                    is_plain_zone(clock) ? "the times of %s are in %s"
-                                         : "the clock of %s was corrected (%s)",
-                    clock->subject, clock->result);
+        text_printf(&text, "the clock of %s is a guess (%s)", clock->subject, clock->result);
     if (text.length)
         result_add_note(result, "%c%s.", toupper((unsigned char)text.bytes[0]), text.bytes + 1)
             ->hint = "`--table=alignment` says why.";
