@@ -149,9 +149,9 @@ def ingest_growth(bench: Bench) -> None:
 
 # The kinds of input that the commands name as {0} and {1}, the larger size, and the commands.
 COMMANDS = (
-    (("pickle", "batch2"), 1_000_000,
-     ("table {0}", "summary {0}", "top {0} --by=line", "timeline {0}",
-      "allocations {0} --format=csv", "diff {0} {1}", "diff {0} --at=step:2,step:-1", "whatif {0}",
+    (("pickle",), 1_000_000,
+     ("table {0}", "summary {0}", "timeline {0}",
+      "allocations {0} --format=csv", "diff {0} --at=step:2,step:-1", "whatif {0}",
       "report {0} -o report.html", "report {0} -o report.xlsx")),
     (("batch2", "batch4"), 1_000_000, ("fit {0} {1} --sizes=2,4 --predict=8 --limit=11GiB",)),
     (("ranks",), 256, ("table {0}", "summary {0}", "diff {0} --rank=0,1",
@@ -176,8 +176,20 @@ def command_growth(bench: Bench) -> None:
                 f"{large.seconds / small.seconds:.1f}x")
 
 
+def peak_beside_ingest(bench: Bench) -> None:
+    heading("Questions about the peak beside the ingest", "Command", "Cost", "Of the ingest")
+    runs = [bench.input(kind, 1_000_000) for kind in ("pickle", "batch2")]
+    ingest = bench.ingest(runs[0])
+    row(f"`ingest pickle`, {runs[0]}", ingest, "")
+    bench.keep(runs)
+    for words in ("top {0}", "modules {0}", "diff {0} {1}", "top {0} --at=end"):
+        cost = bench.command(words, runs)
+        row(f"`{words.format(*(run.kind for run in runs))}`", cost,
+            f"{cost.seconds / ingest.seconds:.0%}")
+
+
 PARTS = {"python": beside_python, "pandas": beside_pandas,
-         "ingest": ingest_growth, "commands": command_growth}
+         "ingest": ingest_growth, "commands": command_growth, "peak": peak_beside_ingest}
 
 
 def main() -> None:

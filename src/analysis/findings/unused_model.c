@@ -9,7 +9,7 @@
 #include "analysis/findings/detectors.h"
 
 /* Less is not worth an edit. */
-#define LEAST_BYTES (64 * MIB)
+#define LEAST_BYTES (16 * MIB)
 /* Up to this size a parameter may be a bias or a norm's. */
 #define VECTOR_BYTES (16 * KIB)
 enum { LEAST_PERCENT = 2, FEWEST_TENSORS = 8 /* fewer may be a table or a cache */ };
