@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+/* Chunks double, so that a digest's few strings cost little and a large arena wastes at most 1 MiB.
+ */
 enum { FIRST_CHUNK_BYTES = 1024, LARGEST_CHUNK_BYTES = 1 << 20, ALIGNMENT = 8 };
 
 struct arena_chunk {

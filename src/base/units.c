@@ -11,7 +11,7 @@
 
 #include "base/memory.h"
 
-enum { BINARY_UNITS = 5 };
+enum { BINARY_UNITS = 5 }; /* they come first in `units`, and each kind is in order */
 
 static const struct unit units[] = {
     {"B", 1},     {"KiB", KIB},    {"MiB", MIB},       {"GiB", GIB},          {"TiB", 1024 * GIB},

@@ -36,7 +36,8 @@ const char *command_formats(const struct command *command, struct arena *arena)
                         command->more_formats ? command->more_formats : "");
 }
 
-static void print_option(FILE *out, const struct option *option, const char *formats)
+static void print_option(FILE *out, const struct option *option, const struct command *command,
+                         struct arena *arena)
 {
     int column = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "  ");
 
@@ -47,7 +48,7 @@ static void print_option(FILE *out, const struct option *option, const char *for
         column = 0;
     }
     fprintf(out, "%*s", HELP_COLUMN - column, "");
-    print_wrapped(out, option->help ? option->help : formats, HELP_COLUMN);
+    print_wrapped(out, option->help ? option->help : command_formats(command, arena), HELP_COLUMN);
 }
 
 void help_overview(FILE *out)
@@ -86,7 +87,7 @@ void help_command(const struct command *command, FILE *out)
         if (**name == '|')
             fputs("\nOptions that are seldom needed:\n", out);
         else
-            print_option(out, option_named(command, *name), command_formats(command, &arena));
-    print_option(out, option_named(command, "help"), NULL);
+            print_option(out, option_named(command, *name), command, &arena);
+    print_option(out, option_named(command, "help"), command, &arena);
     arena_release(&arena);
 }

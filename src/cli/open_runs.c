@@ -1,5 +1,6 @@
 /* The commands that answer from runs. Their operands become runs: stored ones by name, and paths
  * through the same pipeline into a temporary store. */
+#include <assert.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -179,6 +180,7 @@ static int rename_runs(struct opening *opening, char *const *names)
 
 static int build(struct opening *opening)
 {
+    assert(opening->subjects.items); /* every way to name no run has failed before */
     const struct command *command = opening->invocation->command;
     struct request request = opening->options->request;
     struct subject *twice[] = {opening->subjects.items[0], opening->subjects.items[0]};

@@ -61,6 +61,8 @@ const struct option option_table[] = {
     {"at", "MOMENT", parse_moment, FIELD(request.selection.at),
      "peak|peak:allocated|peak:reserved|peak:gpu_used|end|oom, step:N, event:N or "
      "time:SECONDS (default: peak)"},
+    {"rank", "N", parse_ordinal, FIELD(request.selection.rank), "only this rank (default: all)",
+     .only_for = "check"},
     {"rank", "N", parse_ordinal, FIELD(request.selection.rank),
      "the rank (default: the first to die of an OOM, else the fullest)"},
     {"device", "N", parse_ordinal, FIELD(request.selection.device), "the process's CUDA device"},

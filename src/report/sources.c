@@ -1,7 +1,7 @@
 /* The `sources` table: which files were read, and what was left out. */
 #include "report/reports.h"
 
-enum { TERMINAL_ROWS = 24 };
+enum { TERMINAL_ROWS = 24 }; /* one screen */
 
 static const struct column columns[] = {
     {"run", NULL, COLUMN_TEXT, FOR_SCRIPTS},

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/rollup/profiled.h"
+#include "analysis/profiled.h"
 #include "base/text.h"
 #include "report/blocks.h"
 #include "report/labels.h"

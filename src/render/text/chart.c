@@ -6,7 +6,13 @@
 #include "render/series.h"
 #include "render/text/terminal.h"
 
-enum { HEIGHT = 16, MARGIN = 11, MOST_CHARTS = 8, TICK_SPACING = 18, MARK_LINES = 4 };
+enum {
+    HEIGHT = 16,       /* lines; with the axis and the legend, one screen */
+    MARGIN = 11,       /* columns, for "1023.9 MiB" and a space */
+    MOST_CHARTS = 8,   /* the GPUs of one node */
+    TICK_SPACING = 18, /* columns, which gives five labels at the usual width */
+    MARK_LINES = 4,    /* that marks may spread over where they would collide */
+};
 
 struct plot {
     struct terminal *terminal;

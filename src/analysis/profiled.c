@@ -1,4 +1,4 @@
-#include "analysis/rollup/profiled.h"
+#include "analysis/profiled.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
  * The profiler gives sizes as allocated, with their rounding, and neither segments nor whole
  * stacks, so no category is worked out. A block's stack is its operator and, where the trace has
  * Python functions, the user's innermost one, at the line where that is defined. */
-#ifndef ANALYSIS_ROLLUP_PROFILED_H
-#define ANALYSIS_ROLLUP_PROFILED_H
+#ifndef ANALYSIS_PROFILED_H
+#define ANALYSIS_PROFILED_H
 
 #include "analysis/rollup/rollup.h"
 #include "model/alignment.h"
