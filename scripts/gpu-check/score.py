@@ -11,6 +11,9 @@ from typing import Any
 
 # What these make for themselves, and no module holds, serves the exchange between ranks.
 EXCHANGES = ("torch/nn/parallel/distributed.py", "torch/distributed/fsdp/")
+# With these FSDP makes room for a layer's whole weights, also ahead of the layer's hooks.
+GATHERS = ("_alloc_storage", "alloc_storage")
+OF_NO_MODULE = ("workspace", "inputs")
 
 
 @dataclass
@@ -81,8 +84,10 @@ class Replay:
                 self.take(*notes.popleft()[1:])
             if entry["action"] == "alloc":
                 maker = self.running[-1] if self.running else self.node
-                file = next((frame["filename"] for frame in entry["frames"]), "")
-                blocks.append(Block(entry["size"], event, self.phase, maker, file))
+                frame = next(iter(entry["frames"]), {"filename": "", "name": ""})
+                blocks.append(Block(entry["size"], event, self.phase, maker, frame["filename"]))
+                if frame["name"] in GATHERS:
+                    blocks[-1].category = "parameters"
                 self.live[entry["addr"]] = blocks[-1]
             elif entry["action"] == "free_requested":
                 block = self.live.pop(entry["addr"])
@@ -118,17 +123,20 @@ def shares(blocks: list[Block], rows: list[Any], event: int) -> tuple[float, flo
     wrong: Counter[str] = Counter()
     for block in live:
         row = said[block.born]
-        category, module = row["category"].partition("/")[0], row.get("module")
+        category, module = row["category"].partition("/")[0], row["module"]
         if category != block.true_category():
             wrong[f"category {category} for {block.true_category()} ({row['rule']})"] += block.size
         module = None if module is None or module.startswith("(") else module
         if module and module[0].isupper() and "." not in module and "#" not in module:
             module = ""  # the model itself goes by its class
-        if module != block.true_module() and block.category not in ("workspace", "inputs"):
+        if module != block.true_module() and block.category not in OF_NO_MODULE:
             wrong[f"module {module} for {block.true_module()}"] += block.size
-    total = sum(block.size for block in live)
+    totals = {
+        "category": sum(block.size for block in live),
+        "module": sum(block.size for block in live if block.category not in OF_NO_MODULE),
+    }
     right = [
         1 - sum(size for mistake, size in wrong.items() if mistake.startswith(what)) / total
-        for what in ("category", "module")
+        for what, total in totals.items()
     ]
     return right[0], right[1], wrong
