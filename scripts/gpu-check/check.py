@@ -2,7 +2,7 @@
 """Tries `record` on a real GPU: check.py PROGRAM FOLDER [CHECK...]
 
 It needs an idle GPU of 80 GB, nvcc, PyTorch, torchvision and transformers, and takes about
-seven minutes. The recordings and the jobs' output stay in FOLDER.
+ten minutes. The recordings and the jobs' output stay in FOLDER.
 """
 
 from __future__ import annotations
@@ -227,8 +227,7 @@ class Checks:
         for key in ("allocated", "reserved", "compilations"):
             expect(key, job.reports(key), bare.reports(key))
         expect("what it printed", job.said(), bare.said())
-        expect("warnings", [line for line in job.output("err").splitlines() if "names" in line
-                            and "Error" in line], [])
+        expect("the recorder's failures", re.findall(r".*Error: .*", job.output("err")), [])
         pairs = zip(job.reports("losses")[0], bare.reports("losses")[0])
         expect("losses", [(a, b) for a, b in pairs if abs(a - b) > LOSS_TOLERANCE * abs(b)], [])
 
@@ -250,11 +249,13 @@ class Checks:
         return "; late: ".join(figures)
 
     def check_names(self) -> str:
-        pairs = {name: [self.start_named(name, side) for side in (True, False)] for name in NAMED_JOBS}
+        sides = (True, False)
+        pairs = {name: [self.start_named(name, side) for side in sides] for name in NAMED_JOBS}
         lines, has_failed = [], False
         for name, (job, bare) in pairs.items():
             try:
-                expect("status", [side.process.wait(2 * PATIENCE_S) for side in (job, bare)], [0, 0])
+                statuses = [side.process.wait(2 * PATIENCE_S) for side in (job, bare)]
+                expect("status", statuses, [0, 0])
                 self.unchanged(job, bare)
                 lines.append(f"\n  {name}: {self.scored(name, job)}")
             except (Failure, subprocess.SubprocessError) as failure:
@@ -270,7 +271,8 @@ class Checks:
         finder = self.record("names-path", command=words)
         finder.process.wait(PATIENCE_S)
         folder = finder.output("out").strip().split(os.pathsep)[0]
-        job = self.start("names-cost", [sys.executable, str(HERE / "named_jobs.py"), "cost", folder])
+        command = [sys.executable, str(HERE / "named_jobs.py"), "cost", folder]
+        job = self.start("names-cost", command)
         expect("status", job.process.wait(3 * PATIENCE_S), 0)
         costs = [(what, off, on / off - 1) for what, off, on, _ in job.reports("cost")]
         lines = "".join(f"\n  {what}: {off:.2f} ms, {more:+.1%}" for what, off, more in costs)

@@ -16,7 +16,7 @@ import torch
 import jobs
 import truth
 
-STEPS = 6  # the first three get names, and the rest have them carried over
+STEPS = 6  # the first two or three get names, and the rest have them carried over
 VOCABULARY = 16384
 losses: list[float] = []
 
@@ -238,8 +238,8 @@ def cost(recorder_folder: str, *chosen: str) -> None:
     from gpumem_recorder import session
 
     cases: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
-        (jobs.small_layers, 8, 7), (tokens_of_a_llama, 8, 7), (jobs.resnet50, 64, 3),
-        (jobs.gpt2, 4, 3),
+        (jobs.small_layers, 8, 9), (tokens_of_a_llama, 8, 9), (jobs.resnet50, 64, 3),
+        (jobs.gpt2, 8, 3),
     ]
     for build, batch_size, rounds in cases:
         if chosen and build.__name__ not in chosen:
@@ -287,7 +287,7 @@ if __name__ == "__main__":
             truth.install()
         JOBS[sys.argv[1]]()
         counters = sys.modules.get("torch._dynamo.utils")
-        compilations = {key: counters.counters[key] for key in ("frames", "stats")} if counters else {}
+        compilations = [counters.counters[key] for key in ("frames", "stats") if counters]
         jobs.report(losses=losses, compilations=compilations)
         jobs.report_peaks()
         truth.finish()

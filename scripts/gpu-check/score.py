@@ -86,7 +86,7 @@ class Replay:
                 maker = self.running[-1] if self.running else self.node
                 frame = next(iter(entry["frames"]), {"filename": "", "name": ""})
                 blocks.append(Block(entry["size"], event, self.phase, maker, frame["filename"]))
-                if frame["name"] in GATHERS:
+                if any(inner["name"] in GATHERS for inner in entry["frames"][:2]):
                     blocks[-1].category = "parameters"
                 self.live[entry["addr"]] = blocks[-1]
             elif entry["action"] == "free_requested":

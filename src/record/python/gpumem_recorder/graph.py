@@ -36,7 +36,7 @@ def operator_of(node_name: str) -> str:
 
 
 class BackwardPass:
-    """Made just before the pass, and closed after it. Keeps no node and no tensor."""
+    """Made just before the pass, and closed after it. Keeps no node, and no tensor but weights."""
 
     slots: dict[str, list[str]] = {}  # by node name
 
@@ -44,6 +44,7 @@ class BackwardPass:
         """`calls` says, from each of autograd's sequence numbers on, which module was running."""
         self.namer, self.journal, self.tree = namer, namer.journal, namer.tree
         self.handles: list[Any] = []
+        self.weights: list[tuple[Any, int, str]] = []  # with their owners
         self.has_begun = False
         starts = [call[0] for call in calls]
         nodes = sorted(nodes_of(outputs), key=lambda node: node._sequence_nr())
@@ -81,7 +82,8 @@ class BackwardPass:
     def label_tensor(self, tensor: Any, slot: str, op: str) -> None:
         whole = tensor if tensor._base is None else tensor._base
         if isinstance(whole, self.namer.torch.nn.Parameter):
-            if id(whole) not in self.tree.owners or whole is not tensor:  # FSDP swaps the memory
+            # FSDP swaps a weight's memory, or the weight itself.
+            if id(whole) not in self.tree.owners or hasattr(whole, "_is_flat_param"):
                 module, name = self.tree.owners.get(id(whole), (-1, ""))
                 self.journal.label(tensor, role_of(whole), module, name)
         else:
@@ -91,7 +93,16 @@ class BackwardPass:
     def follow_weight(self, node: Any) -> None:
         weight = node.variable
         owner = self.namer.owner_of_leaf(weight)
-        if owner and weight.grad is None and self.namer.follows_nodes:
+        if not owner:
+            return
+        self.weights.append((weight, *owner))
+        # A trainer that takes gradients away during the pass leaves hooks or notes on the weights.
+        is_managed = (
+            id(weight) not in self.tree.owners
+            or getattr(weight, "_post_accumulate_grad_hooks", None)
+            or len(vars(weight)) > 1
+        )
+        if is_managed and weight.grad is None and self.namer.follows_nodes:
             hook = functools.partial(self.before_accumulating, *owner, weight.stride())
             self.handles.append(node.register_prehook(hook))
 
@@ -122,3 +133,7 @@ class BackwardPass:
     def close(self) -> None:
         for handle in self.handles:
             handle.remove()
+        for weight, module, name in self.weights:
+            self.tree.label_gradients(weight, module, name)
+            self.namer.graded.add(id(weight))
+        self.weights = []

@@ -17,9 +17,9 @@ from .patches import Attribute, Patches
 
 SEPARATOR = "\x1f"  # after the job's own metadata
 KEPT = 200_000  # marks, and as many labels: those of the last few dozen named steps, in 60 MB
-# What a mark or label costs the job, with the hook around it; reading the counters is most of it.
-STAMP_COST_S = 4e-6
-COUNTER_COST_S = 20e-6
+# What a mark or label costs the job, with the hook around it, as measured on a slow host.
+STAMP_COST_S = 15e-6
+COUNTER_COST_S = 40e-6
 
 
 class Scope(NamedTuple):
@@ -87,10 +87,10 @@ class Journal:
             if part.is_cuda:
                 try:
                     storage = part.untyped_storage()
-                    place = part.get_device(), storage.data_ptr(), storage.nbytes()
-                    self.labels.append(
-                        (self.next_serial(), *place, role, module, name, op, part.shape, part.dtype)
-                    )
+                    self.labels.append((
+                        self.next_serial(), part.get_device(), storage.data_ptr(), storage.nbytes(),
+                        role, module, name, op, part.shape, part.dtype,
+                    ))
                 except (RuntimeError, NotImplementedError):
                     pass  # sparse, nested and batched tensors have no storage or no shape
 

@@ -94,13 +94,18 @@ class Namer:
         self.torch, self.patches, self.compiled = torch, patches, compiled
         self.optimizers = optimizers
         self.journal = open_journal(torch, patches)
-        self.tree = Tree(self.journal, lambda: self.journal.mark(self.thread.scope))
+        self.tree = Tree(self.journal, self.after_survey)
+        self.has_just_surveyed = False
         self.sampling = Sampling()
         self.thread = ThreadState()
         self.sequence_number = torch._C._autograd._get_sequence_nr
         self.no_overrides = torch._C.DisableTorchFunction  # the job's subclasses see nothing
         self.turn_serial = self.journal.next_serial()
         self.needs_survey = True
+        # What lasts is labelled again in a thorough turn, and the turn after one need not be.
+        self.is_thorough = self.follows_thorough_turn = False
+        self.state_counts: dict[int, int] = {}  # by optimizer, when it was last labelled
+        self.graded: set[int] = set()  # ids of the weights whose gradients this turn has labelled
         self.forward_threads: set[int] = set()  # that have added nodes to a graph in this turn
         self.borrowed: dict[int, tuple[int, str]] = {}  # as tree.owners, for FSDP's whole weights
         self.leaves: set[int] = set()  # ids of the tensors that backward passes have led to
@@ -115,7 +120,8 @@ class Namer:
             self.tree.notice(module)
         patches.precede(base, "__setstate__", self.tree.notice)  # a copy registers nothing
         for what in ("module", "parameter", "buffer"):
-            compiled.add(Hook(getattr(home, f"_global_{what}_registration_hooks"), self.tree.notice))
+            table = getattr(home, f"_global_{what}_registration_hooks")
+            compiled.add(Hook(table, self.tree.notice))
         diversion = Diversion(base._wrapped_call_impl, call_module, self)
         self.undiverted, self.calls = diversion.undiverted, Calls(diversion)
         compiled.add(self.calls)
@@ -144,7 +150,12 @@ class Namer:
         self.has_failed = True
         self.calls.pause()
 
+    def after_survey(self) -> None:
+        self.move_to(self.thread.scope)
+        self.has_just_surveyed = True
+
     def move_to(self, scope: Scope) -> None:
+        self.has_just_surveyed = False
         self.thread.scope = scope
         self.journal.mark(scope)
 
@@ -153,13 +164,17 @@ class Namer:
         sampling = self.sampling
         if sampling.ends_turn(kind, awaits_backward):
             serial = self.journal.next_serial()
+            self.follows_thorough_turn = sampling.is_naming and self.is_thorough
             sampling.next_turn((serial - self.turn_serial) * self.journal.cost_s)
             self.turn_serial, self.needs_survey = serial, True
         sampling.count(kind)
         if sampling.is_naming and self.needs_survey:
             self.needs_survey = False
             self.thread.calls, self.forward_threads, self.borrowed = [], set(), {}
-            self.tree.survey()
+            self.graded = set()
+            self.is_thorough = not self.follows_thorough_turn
+            if self.is_thorough and not self.has_just_surveyed:
+                self.tree.survey()
         return sampling.is_naming
 
     def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
@@ -337,11 +352,10 @@ class Namer:
         elif state:
             named, outer, is_nested = state
             try:
-                named.close()
+                with self.no_overrides():
+                    named.close()
                 if not is_nested:
                     self.backward_ends.append(self.journal.next_serial())
-                    with self.no_overrides():
-                        self.tree.survey()
                 if not self.patches.is_removed:
                     self.move_to(outer)
             except Exception as error:
@@ -354,13 +368,15 @@ class Namer:
             self.sampling.has_gone_backward = True
             with self.no_overrides():
                 if self.begin_pass(("step", id(optimizer)), False):
-                    self.label_optimizer(optimizer)
+                    has_grown = self.state_counts.get(id(optimizer)) != len(optimizer.state)
+                    self.state_counts[id(optimizer)] = len(optimizer.state)
+                    self.label_optimizer(optimizer, self.is_thorough or has_grown)
                     self.journal.mark(self.thread.scope)
             self.sampling.has_stepped = True
         except Exception as error:
             self.give_up(error)
 
-    def label_optimizer(self, optimizer: Any) -> None:
+    def label_optimizer(self, optimizer: Any, with_state: bool = True) -> None:
         label = self.journal.label
         for group in optimizer.param_groups:
             for weight in group["params"]:
@@ -373,11 +389,14 @@ class Namer:
                         label(weight, "master", -1, "master")
                     if weight.is_leaf and weight.grad is not None:
                         label(weight.grad, "gradient", -1, "grad")
-                for key, value in leaves(optimizer.state.get(weight), name, 2):
-                    label(value, "state", module, key)
+                elif id(weight) not in self.graded:  # as a shard, which backward does not lead to
+                    self.tree.label_gradients(weight, module, name)
+                for key, value in optimizer.state.get(weight, {}).items() if with_state else ():
+                    for part in value if isinstance(value, (list, tuple)) else (value,):
+                        label(part, "state", module, f"{name}.{key}" if name else str(key))
 
     def follow_workspaces(self) -> None:
-        """Lightning and Inductor have cuBLAS drop its workspaces, which then look like any block."""
+        """Lightning and Inductor have cuBLAS drop its workspaces, which hides them from rules."""
         original = getattr(self.torch._C, "_cuda_clearCublasWorkspaces", None)
 
         def clear() -> None:

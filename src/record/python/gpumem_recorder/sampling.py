@@ -1,6 +1,6 @@
 """Which of the job's passes get names.
 
-Naming a pass can take a third as long as its own Python does, so most go without, and the analyzer
+Naming a pass can take as long as its own Python does, so most go without, and the analyzer
 carries names over to them. Passes are named or left in whole turns: a turn runs from a model's call
 through the backward pass and the optimizer's step, until something in it comes again.
 """
@@ -10,11 +10,12 @@ from __future__ import annotations
 import time
 from typing import Hashable
 
-# Each kind of pass is named in this many turns before an optimizer's first step, and again after.
-# The second differs from the first by what is made once, and it has the peak of most jobs.
-FIRST_TURNS = 2
+# Each kind of pass is named once before an optimizer's first step, and once after, which is when
+# most jobs peak. So is the next turn, which differs by what is made once or accumulates, unless
+# names took more than this share of the last.
+CHEAP = 0.25
 # Of the time from then on. With the first turns, that keeps a hundred steps within 2%.
-SHARE = 0.01
+SHARE = 0.005
 # A cell of a recurrent net is called this often for one backward pass; so is a model without any.
 MOST_REPEATS = 16
 
@@ -26,7 +27,8 @@ class Sampling:
         self.turns: dict[Hashable, int] = {}  # by kind of pass
         self.calls: dict[Hashable, int] = {}  # likewise, in this turn
         self.has_gone_backward = False  # in this turn
-        self.rest_until = 0.0
+        self.began = self.rest_until = time.monotonic()
+        self.free_turns = 1
 
     def ends_turn(self, kind: Hashable, awaits_backward: bool) -> bool:
         calls = self.calls.get(kind, 0)
@@ -37,6 +39,8 @@ class Sampling:
         now = time.monotonic()
         if self.is_naming:
             self.rest_until = max(self.rest_until, now) + cost_s / SHARE
+            self.free_turns = 2 if cost_s < CHEAP * (now - self.began) else 1
+        self.began = now
         self.is_naming = now >= self.rest_until
         self.calls = {}
         self.has_gone_backward = False
@@ -46,5 +50,5 @@ class Sampling:
         if kind not in self.calls:
             key = kind, self.has_stepped
             self.turns[key] = self.turns.get(key, 0) + 1
-            self.is_naming |= self.turns[key] <= FIRST_TURNS
+            self.is_naming |= self.turns[key] <= self.free_turns
         self.calls[kind] = self.calls.get(kind, 0) + 1

@@ -32,7 +32,8 @@ class Entry:
 
 
 def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
-    return [item for item in vars(module).get(table, {}).items() if item[1] is not None]
+    found = vars(module).get(table)
+    return [item for item in found.items() if item[1] is not None] if found else []
 
 
 def children(module: Any) -> list[tuple[str, Any]]:
@@ -100,7 +101,8 @@ class Tree:
 
         A module that is held twice goes where it is met first.
         """
-        live = [found for found in (ref() for ref in list(self.known.values())) if found is not None]
+        modules = (reference() for reference in list(self.known.values()))
+        live = [module for module in modules if module is not None]
         held = {id(child) for module in live for _, child in children(module)}
         seen: set[int] = set()
         self.owners = {}
@@ -149,6 +151,9 @@ class Tree:
     def label_weight(self, weight: Any, module: int, name: str) -> None:
         self.owners[id(weight)] = module, name
         self.journal.label(weight, role_of(weight), module, name)
+        self.label_gradients(weight, module, name)
+
+    def label_gradients(self, weight: Any, module: int, name: str) -> None:
         # Megatron keeps the gradient in `main_grad`.
         for gradient in (weight.grad if weight.is_leaf else None, vars(weight).get("main_grad")):
             if gradient is not None:
