@@ -73,6 +73,17 @@ static void place_finding(struct finding *finding, const struct allocator *alloc
     finding->time_us = failure->time_us;
 }
 
+/* One of the recipes that `plan` expects to fit; else one without changes or figures. */
+static struct lead lead_at(const struct allocator *allocator, size_t index)
+{
+    const lead_list *leads = allocator->trace ? &allocator->trace->digest.leads : NULL;
+
+    return leads && index < leads->count && known(leads->items[index].limit_bytes) &&
+                   leads->items[index].fits != 0
+               ? leads->items[index]
+               : (struct lead){.peak_bytes = NO_VALUE, .fits = NO_VALUE};
+}
+
 static void report_death(struct examination *examination, const struct allocator *allocator,
                          size_t deaths)
 {
@@ -91,7 +102,12 @@ static void report_death(struct examination *examination, const struct allocator
     int64_t need_bytes = verdict->need_bytes, limit_bytes = verdict->most_limit_bytes;
     bool has_percent = verdict->bound != BOUND_UNSTATED_CAP && known(need_bytes) &&
                        need_bytes <= limit_bytes && limit_bytes > 0;
+    struct lead lead = lead_at(allocator, 0), other = lead_at(allocator, 1);
     const struct finding_figure *figures = FIGURES(
+        NAME("lead", lead.changes), NUMBER("lead_bytes", lead.peak_bytes),
+        NUMBER("lead_fits", lead.fits), NUMBER("lead_alters", lead.changes_training),
+        NAME("other_lead", other.changes), NUMBER("other_lead_bytes", other.peak_bytes),
+        NUMBER("other_lead_alters", other.changes_training),
         NUMBER("request_bytes", facts->request_bytes), NUMBER("need_bytes", need_bytes),
         NUMBER("limit_bytes", limit_bytes), NUMBER("least_limit_bytes", verdict->least_limit_bytes),
         NAME("bound", bounds[verdict->bound]),

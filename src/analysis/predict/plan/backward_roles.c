@@ -2,9 +2,6 @@
  */
 #include "analysis/predict/plan/stages.h"
 
-/* Autograd makes a gradient, and frees what it was made from, within this many events. */
-enum { ADJACENT_EVENTS = 4 };
-
 /* The bound is 1 MiB for each multiprocessor, and GPUs that are used for training have this many.
  */
 #define LEAST_BOUND_BYTES (40 * MIB)
@@ -95,7 +92,8 @@ static void mark_head(struct schedule *schedule, const struct round *round)
 
     if (!logits)
         return;
-    for (struct tensor *cast = logits - 1; cast->roles & (IS_WEIGHT_CAST | IS_INPUT_CAST); cast--)
+    for (struct tensor *cast = logits;
+         cast > schedule->tensors.items && ((--cast)->roles & (IS_WEIGHT_CAST | IS_INPUT_CAST));)
         cast->roles |= cast->roles & IS_WEIGHT_CAST ? IS_HEAD : 0;
     TENSORS_BETWEEN(tensor, schedule, round->forward_first, logits->born - INSTANT)
     if (tensor_is_saved(tensor, round) && !(tensor->roles & IS_HEAD))

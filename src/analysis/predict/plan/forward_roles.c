@@ -67,13 +67,16 @@ static struct tensor *mark_statistics(struct tensor *first, const struct tensor 
     return result;
 }
 
-/* The latest tensor of that size that is still live, from `before` back. */
+/* The latest tensor of that size that is still live, from `before` back. A norm's own contiguous
+ * copy of its input is not what it saves. */
 static struct tensor *norm_input(const struct schedule *schedule, struct tensor *before,
                                  int64_t bytes)
 {
     for (struct tensor *tensor = before;
          tensor > schedule->tensors.items && before - tensor < NEARBY_TENSORS;)
-        if ((--tensor)->bytes == bytes && tensor->dies > before->born && is_of_forward(tensor))
+        if ((--tensor)->bytes == bytes && tensor->dies > before->born && is_of_forward(tensor) &&
+            !(tensor->op == OP_NORM && tensor->stack == before->stack &&
+              tensor->category == CATEGORY_TEMPORARIES))
             return tensor;
     return NULL;
 }
@@ -191,12 +194,14 @@ static int64_t guess_batch_size(const struct schedule *schedule)
             embedded = tensor;
         loss_bytes = tensor->op == OP_LOSS ? larger(loss_bytes, tensor->bytes) : loss_bytes;
     }
-    if (embedded)
-        return (schedule->facts.uses & USES_TRANSFORMERS) &&
-                       embedded + 1 < schedule_end(schedule) && embedded[1].op == OP_OTHER &&
-                       embedded[1].bytes > 8 && least_bytes % embedded[1].bytes == 0
-                   ? least_bytes / embedded[1].bytes
-                   : 0;
+    if (embedded) {
+        const struct tensor *positions = embedded;
+        while (positions + 1 < schedule_end(schedule) && positions->bytes == embedded->bytes)
+            positions++; /* past the scaled embeddings */
+        bool counts = (schedule->facts.uses & USES_TRANSFORMERS) && positions->op == OP_OTHER &&
+                      positions->bytes > 8 && least_bytes % positions->bytes == 0;
+        return counts ? least_bytes / positions->bytes : 0;
+    }
     /* Labels for each pixel are no slighter than the logits. */
     return known(least_bytes) && least_bytes % 8 == 0 && is_slight(least_bytes, loss_bytes)
                ? least_bytes / 8

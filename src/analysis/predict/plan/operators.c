@@ -20,6 +20,7 @@ static const struct known_frame {
     {"torch/nn/functional.py", "_max_pool", OP_MAX_POOL, 0},
     {"torch/nn/functional.py", "max_pool", OP_MAX_POOL, 0},
     {"torch/nn/functional.py", "embedding", OP_EMBEDDING, USES_EMBEDDING},
+    {"torch/nn/functional.py", "relu", OP_RELU, 0},
     {"torch/nn/functional.py", "softmax", OP_SOFTMAX, 0},
     {"torch/nn/functional.py", "log_softmax", OP_LOSS, 0},
     {"torch/nn/functional.py", "cross_entropy", OP_LOSS, 0},

@@ -16,6 +16,7 @@ enum operator_kind {
     OP_MAX_POOL,
     OP_EMBEDDING,
     OP_SOFTMAX,
+    OP_RELU,      /* unlike most activation functions, it saves its result */
     OP_ATTENTION, /* a fused kernel */
     OP_FORMULA,   /* an activation function of Transformers, which may be written out in Python */
     OP_LOSS,

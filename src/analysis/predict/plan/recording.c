@@ -7,7 +7,7 @@
 
 /* The state appears in the first step, is first held during the second, and the third shows what
  * that did to the cache. Further steps are kept while a replay stays at a few milliseconds. */
-enum { OPENING_STEPS = 3, OPENING_EVENTS = 45000 };
+enum { OPENING_STEPS = 3, MOST_OPENING_STEPS = 32, OPENING_EVENTS = 45000 };
 /* Without gradients a forward pass holds a handful of tensors; with them, some for each layer. */
 enum { LEAST_SAVED_TENSORS = 16 };
 
@@ -85,7 +85,8 @@ static struct window choose_window(const struct trace *trace, bool is_brief, boo
     if (is_brief)
         return (struct window){tail_first, end + 1, end, tail_last};
     int64_t opened = smaller(first + OPENING_STEPS, count);
-    while (opened < count && steps[opened].last_event - steps[first].first_event < OPENING_EVENTS)
+    while (opened < smaller(count, first + MOST_OPENING_STEPS) &&
+           steps[opened].last_event - steps[first].first_event < OPENING_EVENTS)
         opened++;
     if (opened < count) {
         window.gap_first = steps[opened].first_event;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/hash.h"
+
 /* A reduction launches no more thread blocks than the GPU can hold at once, which bounds its
  * partial sums: at 1 MiB for each of the 132 multiprocessors of an H100 or H200. */
 #define MOST_REDUCTION_BYTES (132 * MIB)
@@ -17,6 +19,7 @@
 void schedule_copy(const struct schedule *schedule, struct schedule *out)
 {
     *out = *schedule;
+    out->lane_numbers = (struct map){0};
     memset(&out->added, 0, sizeof out->added);
     VEC_COPY(&out->tensors, &schedule->tensors);
     VEC_COPY(&out->rounds, &schedule->rounds);
@@ -32,6 +35,7 @@ void schedule_release(struct schedule *schedule)
     VEC_RELEASE(&schedule->rounds);
     VEC_RELEASE(&schedule->calls);
     VEC_RELEASE(&schedule->lanes);
+    map_release(&schedule->lane_numbers);
     VEC_RELEASE(&schedule->empties);
 }
 
@@ -84,15 +88,13 @@ void schedule_settle(struct schedule *schedule)
 
 uint32_t schedule_lane(struct schedule *schedule, struct lane lane)
 {
-    uint32_t number = 0;
+    size_t count = schedule->lanes.count;
+    int64_t number =
+        *map_at(&schedule->lane_numbers, hash_mix(lane.pool, lane.stream), (int64_t)count);
 
-    VEC_EACH (const struct lane, other, &schedule->lanes) {
-        if (other->pool == lane.pool && other->stream == lane.stream)
-            return number;
-        number++;
-    }
-    VEC_PUSH(&schedule->lanes, lane);
-    return number;
+    if ((size_t)number == count)
+        VEC_PUSH(&schedule->lanes, lane);
+    return (uint32_t)number;
 }
 
 struct tensor *schedule_from(const struct schedule *schedule, double time)

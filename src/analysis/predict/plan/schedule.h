@@ -102,7 +102,8 @@ struct schedule {
     VEC(struct round) rounds;
     VEC(struct call) calls; /* in order */
     VEC(struct lane) lanes;
-    VEC(double) empties; /* when the job called empty_cache() */
+    struct map lane_numbers; /* a copy starts without, and so can only add lanes that are new */
+    VEC(double) empties;     /* when the job called empty_cache() */
     struct job_facts facts;
     struct conf conf;
     bool oldest_first; /* see struct caching_setup */
@@ -130,6 +131,14 @@ struct tensor *schedule_born_at(const struct schedule *schedule, double time);
 static inline struct tensor *schedule_end(const struct schedule *schedule)
 {
     return schedule->tensors.items + schedule->tensors.count;
+}
+
+/* The first birth from `time` on; NEVER if there is none. */
+static inline double schedule_next_birth(const struct schedule *schedule, double time)
+{
+    const struct tensor *next = schedule_from(schedule, time);
+
+    return next < schedule_end(schedule) ? next->born : NEVER;
 }
 
 /* Walks the tensors born from `first` to `last`, inclusive. */

@@ -26,6 +26,9 @@ void roles_mark_backward(struct schedule *schedule);
 /* Replaces all from `next_first` on with a step like the one from `first` to then. */
 void step_repeat(struct schedule *schedule, double first, double next_first);
 
+/* Autograd makes a gradient, and frees what it was made from, within this many events. */
+enum { ADJACENT_EVENTS = 4 };
+
 /* A tensor is slight beside another that is this many times its size. Statistics and biases are,
  * as they lack a dimension, and dimensions below this are rare. */
 enum { SLIGHT_RATIO = 16 };

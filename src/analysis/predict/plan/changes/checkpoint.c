@@ -56,7 +56,7 @@ static double recompute_time(const struct layer *layer)
          tensor++)
         if (is_sizeable(layer, tensor) && tensor->dies < start[-1].born)
             last_freed = fmax(last_freed, tensor->dies);
-    return fmin(schedule_from(layer->schedule, last_freed + INSTANT)->born, first_freed);
+    return fmin(schedule_next_birth(layer->schedule, last_freed + INSTANT), first_freed);
 }
 
 /* A copy is freed as soon as its operator is done, so before a bias's gradient is summed. */

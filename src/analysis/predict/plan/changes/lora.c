@@ -32,7 +32,7 @@ static void unsave(const struct schedule *schedule, struct tensor *tensor)
 }
 
 /* An adapter saves its narrow middle, and briefly has its result and that result scaled. Under
- * autocast its input is cast anew, which doubles one that attention saved too. */
+ * autocast its input is cast anew, which doubles one that its maker saved too. */
 static void add_adapter(struct schedule *schedule, const struct tensor *output,
                         const struct tensor *activation, const struct call *call, double rank)
 {
@@ -47,8 +47,24 @@ static void add_adapter(struct schedule *schedule, const struct tensor *output,
         schedule_add(schedule, &like, (int64_t)((double)result->bytes * rank / (double)hidden),
                      output->born, call->backward_last);
     if (schedule->facts.precision == PRECISION_AUTOCAST && activation &&
-        activation->op == OP_ATTENTION)
+        (activation->op == OP_ATTENTION || activation->op == OP_RELU))
         schedule_add(schedule, &like, activation->bytes, output->born, activation->dies);
+}
+
+/* In backward the frozen layer and its adapter each make a gradient of the input, and the two are
+ * summed. That of the input is made next to that of the weight, and is the larger neighbour. */
+static void add_second_gradient(struct schedule *schedule, const struct tensor *gradient)
+{
+    const struct tensor *input = NULL;
+
+    for (const struct tensor *next = gradient - 1;
+         next <= gradient + 1 && next < schedule_end(schedule); next += 2)
+        if (next->category == CATEGORY_TEMPORARIES &&
+            !(next->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION | IS_SCRATCH)) &&
+            next->dies > gradient->born && (!input || next->bytes > input->bytes))
+            input = next;
+    if (input)
+        schedule_add(schedule, input, input->bytes, gradient->born, gradient->born + 1.5);
 }
 
 static void adapt_round(struct schedule *schedule, const struct round *round)
@@ -90,6 +106,11 @@ static void apply(struct schedule *schedule, double rank)
     }
     VEC_EACH (const struct round, round, &schedule->rounds)
         adapt_round(schedule, round);
+    VEC_EACH (const struct call, call, &schedule->calls)
+        TENSORS_BETWEEN(tensor, schedule, call->backward_first, call->backward_last)
+    if (tensor->category == CATEGORY_GRADIENTS && tensor->adapter_share > 0 &&
+        tensor > schedule->tensors.items)
+        add_second_gradient(schedule, tensor);
     double adapters_bytes = 0;
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         int64_t adapter_bytes = (int64_t)((double)tensor->bytes * rank * tensor->adapter_share);

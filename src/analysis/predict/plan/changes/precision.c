@@ -321,12 +321,13 @@ static void narrow_loss(struct schedule *schedule, const struct round *round, bo
     struct loss loss = loss_of(schedule, round);
     bool is_32 = schedule->facts.precision == PRECISION_32;
 
-    if (!loss.saved || !loss.last_gradient)
+    if (!loss.logits || !loss.saved || !loss.last_gradient)
         return;
     if (schedule->facts.uses & USES_CAUSAL_LOSS) {
         if (!is_32)
             return;
-        double narrowed = schedule_from(schedule, loss.saved->dies)->born - 0.5;
+        double narrowed =
+            fmin(schedule_next_birth(schedule, loss.saved->dies), round->backward_last) - 0.5;
         schedule_add(schedule, loss.saved, loss.logits->bytes, loss.saved->born - 0.5,
                      loss.saved->born + 0.5);
         halve(schedule_add(schedule, loss.last_gradient, loss.last_gradient->bytes, narrowed,
@@ -386,9 +387,8 @@ static void drop_casts(struct schedule *schedule)
             tensor->bytes = 0;
         } else if ((tensor->roles & IS_WEIGHT_SHAPED) && tensor->phase == PHASE_BACKWARD) {
             /* The 16-bit gradient that was widened is now the gradient itself. */
-            const struct tensor *wide = schedule_from(schedule, tensor->dies) - 1;
-            for (int i = 0; i < 2 && wide > tensor; i++, wide--)
-                tensor->bytes = wide->bytes == 2 * tensor->bytes ? 0 : tensor->bytes;
+            TENSORS_BETWEEN(wide, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
+            tensor->bytes = wide->bytes == 2 * tensor->bytes ? 0 : tensor->bytes;
         } else if (!(tensor->roles & (IS_OUTPUT | IS_FIXED_TYPE | IS_SCRATCH))) {
             source = tensor;
             cast_bytes =

@@ -109,9 +109,15 @@ static void shard_round(struct sharding *sharding, const struct round *round,
 
 static void apply(struct schedule *schedule, double gpus)
 {
-    size_t unit_count = (size_t)schedule->facts.layer_count + 1;
+    int64_t last_layer = 0;
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        last_layer = larger(last_layer, tensor->layer);
+    VEC_EACH (const struct call, call, &schedule->calls)
+        last_layer = larger(last_layer, call->layer);
+    size_t unit_count = (size_t)last_layer + 2;
     struct unit_of_weights *units = xcalloc(unit_count, sizeof *units);
-    struct tensor plain = {.lane = schedule_from(schedule, schedule->calls.items[0].first)->lane,
+    struct tensor plain = {.lane = schedule->tensors.items[0].lane,
                            .layer = NO_LAYER,
                            .category = CATEGORY_COMMUNICATION};
     struct sharding sharding = {schedule, gpus, units + 1, plain, plain, plain};

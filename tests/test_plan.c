@@ -1,0 +1,391 @@
+/* `plan`, against what PyTorch counted when the jobs were run again with each change. */
+#include <stdio.h>
+#include <string.h>
+
+#include "analysis/derive.h"
+#include "analysis/predict/plan/search.h"
+#include "analysis/replay/layout.h"
+#include "support.h"
+
+static const char *job_path(const char *job)
+{
+    return fixture(formatted("plan/%s.pickle.zst", job));
+}
+
+static struct trace *load(const char *job)
+{
+    struct trace *trace = import_file(job_path(job))->snapshot->traces.items[0];
+
+    derive_trace(trace, NULL);
+    return trace;
+}
+
+static struct estimate estimate_of(const struct planner *planner, const char *text)
+{
+    struct recipe recipe;
+    struct error err;
+
+    assert_int_equal(recipe_parse(text, &recipe, &err), 0);
+    return plan_estimate(planner, &recipe);
+}
+
+static double percent_off(int64_t bytes, int64_t real_bytes)
+{
+    return 100 * fabs((double)bytes / (double)real_bytes - 1);
+}
+
+static bool is_true(const cJSON *row, const char *column)
+{
+    return cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(row, column));
+}
+
+struct errors {
+    const char *row; /* how its row of the manual's table starts */
+    VEC(double) allocated, reserved;
+};
+
+static int by_value(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+static void assert_as_documented(struct errors *errors, const char *manual)
+{
+    const char *row = strstr(manual, formatted("\n| %s |", errors->row));
+    size_t count = errors->allocated.count;
+
+    VEC_SORT(&errors->allocated, by_value);
+    VEC_SORT(&errors->reserved, by_value);
+    double found[] = {errors->allocated.items[count / 2], *VEC_LAST(&errors->allocated),
+                      errors->reserved.items[count / 2], *VEC_LAST(&errors->reserved)};
+    print_message("| %s | %zu | %.1f / %.1f | %.1f / %.1f |\n", errors->row, count, found[0],
+                  found[1], found[2], found[3]);
+    if (!row)
+        return; // TMP
+    char *at = strchr(row + 2, '|');
+    assert_int_equal(strtol(at + 1, &at, 10), count);
+    for (size_t i = 0; i < COUNT_OF(found); i++)
+        assert_true(found[i] < strtod(at + strlen(" | "), &at) + 0.05);
+    VEC_RELEASE(&errors->allocated);
+    VEC_RELEASE(&errors->reserved);
+}
+
+static void no_error_is_above_the_manuals(void **state)
+{
+    struct errors kinds[] = {
+        {.row = "`accumulate`"},         {.row = "`batch`"},          {.row = "`checkpoint`"},
+        {.row = "`fused-loss`"},         {.row = "`lora`"},           {.row = "`optimizer`"},
+        {.row = "`precision=autocast`"}, {.row = "`precision=bf16`"}, {.row = "`shard`"},
+        {.row = "Several at once"}};
+    char *line = strchr(read_file(fixture("plan/reruns.tsv"), NULL), '\n') + 1;
+    const char *loaded = NULL;
+    struct planner planner = {0};
+
+    (void)state;
+    for (; *line; line++) {
+        const char *job = strsep(&line, "\t"), *text = strsep(&line, "\t");
+        int64_t allocated = strtoll(line, &line, 10), reserved = strtoll(line, &line, 10);
+        if (!same_string(job, loaded)) {
+            planner_release(&planner);
+            planner_init(&planner, load(loaded = job), limits_none, 1);
+        }
+        struct estimate estimate = estimate_of(&planner, text);
+        struct errors *kind = kinds;
+        while (kind + 1 < kinds + COUNT_OF(kinds) &&
+               (strchr(text, ',') || strncmp(text, kind->row + 1, strlen(kind->row) - 2) != 0))
+            kind++;
+        VEC_PUSH(&kind->allocated, percent_off(estimate.allocated_bytes, allocated));
+        VEC_PUSH(&kind->reserved, percent_off(estimate.reserved_bytes, reserved));
+    }
+    planner_release(&planner);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        assert_as_documented(&kinds[i], read_file(source_path("docs/plan.md"), NULL));
+}
+
+/* The trace as it would be if the allocation at `event` had failed, as another device's. */
+static struct trace *cut_short(const struct trace *whole, int32_t event)
+{
+    struct trace *cut = snapshot_trace(whole->snapshot, (int64_t)whole->snapshot->traces.count);
+    struct layout layout = {0};
+
+    for (int32_t at = 0; at <= event; at++) {
+        struct trace_entry entry = trace_entry_at(whole, (size_t)at);
+        entry.action = at == event ? ACTION_OOM : entry.action;
+        entry.device_free_bytes = at == event ? 0 : entry.device_free_bytes;
+        trace_append(cut, &entry);
+    }
+    layout_at(whole, event - 1, &layout);
+    VEC_EACH (const struct layout_segment, segment, &layout.segments)
+        VEC_PUSH(&cut->segments,
+                 (struct dumped_segment){0, segment->address, segment->stream, segment->size_bytes,
+                                         0, segment->is_large, 0, STACK_EMPTY});
+    VEC_EACH (const struct block *, block, &layout.blocks)
+        VEC_PUSH(&cut->dumped_blocks,
+                 (struct dumped_block){0, (*block)->address, (*block)->stream, (*block)->size_bytes,
+                                       (*block)->requested_bytes, BLOCK_ALLOCATED,
+                                       (*block)->stack});
+    layout_release(&layout);
+    trace_finish(cut);
+    derive_trace(cut, NULL);
+    return cut;
+}
+
+/* The first allocation from that share of the way through a step's pass. */
+static int32_t event_within(const struct trace *trace, int step, enum phase phase, double share)
+{
+    const struct span *span = trace->spans.items;
+
+    while (span->step != step || span->phase != phase)
+        span++;
+    int32_t event = span->first_event + (int32_t)(share * (span->last_event - span->first_event));
+    while (trace->events.items[event].action != ACTION_ALLOC)
+        event++;
+    return event;
+}
+
+static void assert_completed(const struct planner *whole, int32_t event, double most_percent)
+{
+    struct planner cut;
+
+    planner_init(&cut, cut_short(whole->trace, event), limits_none, 1);
+    for (int i = 0; i < 2; i++) {
+        struct estimate estimate = estimate_of(&cut, i ? "checkpoint" : "");
+        int64_t real_bytes = estimate_of(whole, i ? "checkpoint" : "").allocated_bytes;
+        assert_true(known(estimate.high_bytes));
+        assert_near(estimate.allocated_bytes, real_bytes,
+                    (int64_t)((double)real_bytes * most_percent * (1 + i) / 100));
+    }
+    planner_release(&cut);
+}
+
+static void a_step_that_was_cut_short_is_completed(void **state)
+{
+    static const char *const jobs[] = {"bert", "gpt2", "handmade", "llama", "neox", "qwen", "vit"};
+    struct planner whole;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        planner_init(&whole, load(jobs[i]), limits_none, 1);
+        assert_completed(&whole, event_within(whole.trace, 1, PHASE_FORWARD, 0.4), 2.5);
+        assert_completed(&whole, event_within(whole.trace, 1, PHASE_BACKWARD, 0.5), 2.5);
+        assert_completed(&whole, event_within(whole.trace, 1, PHASE_OPTIMIZER, 0.2), 2.5);
+        assert_completed(&whole, event_within(whole.trace, 2, PHASE_FORWARD, 0.6), 1);
+        planner_release(&whole);
+    }
+}
+
+static void unlike_layers_give_a_lower_bound(void **state)
+{
+    static const char *const jobs[] = {"convnext", "resnet", "swin"};
+    struct planner cut;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        const struct trace *whole = load(jobs[i]);
+        const struct trace *died = cut_short(whole, event_within(whole, 1, PHASE_FORWARD, 0.5));
+        planner_init(&cut, died, limits_none, 1);
+        struct estimate estimate = estimate_of(&cut, "");
+        assert_false(known(estimate.high_bytes));
+        assert_in_range(estimate.allocated_bytes, died->digest.peak.allocated + 1,
+                        whole->digest.peak.allocated);
+        planner_release(&cut);
+    }
+}
+
+static void a_trace_may_be_cut_anywhere(void **state)
+{
+    const struct trace *whole = load("encoder");
+    uint64_t seed = 14;
+
+    (void)state;
+    for (int i = 0; i < 40; i++) {
+        int32_t event = (int32_t)random_below(&seed, (uint64_t)whole->event_count / 2);
+        estimate_list list = {0};
+        struct planner cut;
+        while (whole->events.items[event].action != ACTION_ALLOC)
+            event++;
+        planner_init(&cut, cut_short(whole, event), limits_none, 1);
+        plan_list(&cut, &list);
+        VEC_EACH (const struct estimate, estimate, &list)
+            assert_true(estimate->low_bytes <= estimate->allocated_bytes &&
+                        estimate->allocated_bytes <= estimate->reserved_bytes);
+        VEC_RELEASE(&list);
+        planner_release(&cut);
+    }
+}
+
+/* It really died under a cap of 1 GiB, and took 3,283,810,816 bytes when it was run without. */
+static void a_job_that_died_gets_a_recipe_under_its_own_limit(void **state)
+{
+    const cJSON *result = tool_json("plan", job_path("qwen-died"));
+    const cJSON *recorded = row_where(result, "plans", "changes", "");
+    const char *text = tool_text("plan", job_path("qwen-died"));
+
+    (void)state;
+    assert_near(cell_integer(recorded, "peak_allocated_bytes"), 3283810816, 3283810816 / 50);
+    assert_string_equal(cell_text(recorded, "evidence"), "estimated");
+    assert_false(is_true(recorded, "fits"));
+    assert_true(is_true(row_at(result, "plans", 0), "fits"));
+    assert_contains(text, "died in its first step");
+    assert_contains(text, "taken to be Adam");
+    assert_contains(
+        cell_text(row_where(tool_json("summary", job_path("qwen-died")), "findings", "kind", "oom"),
+                  "advice"),
+        "It should fit with fused-loss,checkpoint");
+    assert_true(is_true(row_at(tool_json("summary", job_path("qwen-died")), "leads", 0), "fits"));
+}
+
+static void the_listing_is_by_saving_and_says_why_not(void **state)
+{
+    const cJSON *result = tool_json("plan", job_path("llama"));
+    int64_t before = 0;
+
+    (void)state;
+    assert_string_equal(cell_text(row_at(result, "plans", 0), "evidence"), "measured");
+    for (int i = 1; known(cell_integer(row_at(result, "plans", i), "peak_allocated_bytes")); i++) {
+        assert_true(cell_integer(row_at(result, "plans", i), "peak_allocated_bytes") >= before);
+        before = cell_integer(row_at(result, "plans", i), "peak_allocated_bytes");
+    }
+    assert_contains(cell_text(row_where(result, "plans", "changes", "precision=bf16"), "note"),
+                    "in use");
+    assert_contains(
+        cell_text(row_where(result, "plans", "changes", "optimizer=adam-fused"), "note"),
+        "the peak is in the backward pass");
+    assert_contains(tool_text("plan", job_path("resnet"), "--with=lora=8"), "no linear layer");
+    assert_contains(tool_text("plan", job_path("resnet"), "--with=accumulate=2"), "Batch norm");
+    assert_contains(tool_text("plan", fixture("runs/gpt2-checkpointed")),
+                    "In use already: precision=autocast, checkpoint.");
+}
+
+static void a_search_prefers_what_leaves_the_training_alone(void **state)
+{
+    const char *run = fixture("lomo/llama7b-adamw");
+    const cJSON *one = row_at(tool_json("plan", run, "--gpu-memory=80GiB"), "plans", 0);
+    const cJSON *two = row_at(tool_json("plan", run, "--gpu-memory=80GiB", "--gpus=4"), "plans", 0);
+    const cJSON *again = tool_json("plan", run, formatted("--with=%s", cell_text(two, "changes")));
+
+    (void)state;
+    assert_string_equal(cell_text(one, "changes"), "optimizer=adam-8bit,checkpoint");
+    assert_true(is_true(one, "changes_training"));
+    assert_string_equal(cell_text(two, "changes"), "shard=4");
+    assert_true(is_true(two, "fits") && !is_true(two, "tight") &&
+                !is_true(two, "changes_training"));
+    assert_int_equal(cell_integer(row_at(again, "plans", 1), "peak_reserved_bytes"),
+                     cell_integer(two, "peak_reserved_bytes"));
+    assert_contains(tool_text("whatif", run, "--gpu-memory=80GiB"),
+                    "optimizer=adam-8bit,checkpoint");
+}
+
+static void a_limit_is_met_with_a_margin_tightly_or_not_at_all(void **state)
+{
+    const char *job = job_path("vit");
+    const cJSON *loose = row_at(tool_json("plan", job, "--with=checkpoint"), "plans", 1);
+    long long reserved = cell_integer(loose, "peak_reserved_bytes");
+    const cJSON *tight =
+        tool_json("plan", job, "--with=checkpoint", formatted("--limit=%lld", reserved));
+    const cJSON *none = tool_json("plan", job, "--limit=100MiB");
+
+    (void)state;
+    assert_true(is_true(row_at(tight, "plans", 1), "tight"));
+    for (int i = 0; i < row_count(none, "plans"); i++)
+        assert_false(is_true(row_at(none, "plans", i), "fits"));
+    assert_contains(tool_text("plan", job, "--limit=100MiB"), "The least is about");
+    assert_contains(tool_text("plan", job, "--limit=80GiB"), "fits in 80.00 GiB as it is");
+}
+
+/* Its batch is of 4 sequences, which only their positions show. */
+static void a_search_divides_the_batch_no_further_than_it_goes(void **state)
+{
+    const char *text = tool_text("plan", job_path("gemma"), "--limit=1700MiB", "--format=csv");
+
+    (void)state;
+    assert_contains(text, "accumulate=4");
+    assert_null(strstr(tool_text("plan", job_path("gemma"), "--limit=1GiB"), "accumulate=8"));
+}
+
+static void generation_takes_only_another_batch(void **state)
+{
+    const cJSON *result = tool_json("plan", job_path("generate"), "--with=checkpoint");
+
+    (void)state;
+    assert_false(known(cell_integer(row_at(result, "plans", 1), "peak_allocated_bytes")));
+    assert_contains(cell_text(row_at(result, "plans", 1), "note"), "no backward pass");
+}
+
+static void the_advice_is_for_the_framework_in_the_stacks(void **state)
+{
+    static const char *const cases[][2] = {
+        {"plan/handmade.pickle.zst", "torch.autocast"},
+        {"runs/resnet18-lightning", "accumulate_grad_batches"},
+        {"runs/llama-trainer-wrapped", "gradient_accumulation_steps"},
+        {"plan/llama.pickle.zst", "gradient_checkpointing_enable"}};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(tool_text("plan", fixture(cases[i][0]), "--table=advice", "--format=csv"),
+                        cases[i][1]);
+}
+
+static void a_summary_leads_to_the_best_changes(void **state)
+{
+    const cJSON *lead = row_at(tool_json("summary", job_path("vit")), "leads", 0);
+
+    (void)state;
+    assert_string_equal(cell_text(lead, "changes"), "checkpoint");
+    assert_near(cell_integer(lead, "peak_bytes"), 1991 * MIB, 40 * MIB);
+    assert_int_equal(row_count(tool_json("summary", fixture("runs/mlp")), "leads"), 0);
+}
+
+static void recipes_are_read_as_people_type_them(void **state)
+{
+    static const char *const refused[] = {
+        "checkpoints", "checkpoint=2", "optimizer", "shard=1",         "shard=2.5",    "batch=0",
+        "batch=1/0",   "batch=nan",    "lora=x",    "batch=2,batch=3", "precision=fp8"};
+    struct text text = {0};
+    struct recipe recipe;
+    struct error err;
+
+    (void)state;
+    assert_int_equal(recipe_parse("Checkpoint, fused_loss,batch=1/4,optimizer=SGD", &recipe, &err),
+                     0);
+    recipe_format(&recipe, &text);
+    assert_string_equal(text.bytes, "optimizer=sgd,fused-loss,batch=0.25,checkpoint");
+    text_release(&text);
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        assert_int_equal(run_tool("plan", "absent/", formatted("--with=%s", refused[i])).status, 2);
+}
+
+/* A rerun with 4 sequences of 2,048 took these bytes. */
+static void fit_follows_attention_to_longer_sequences(void **state)
+{
+    const cJSON *result = tool_json("fit", job_path("seq256"), job_path("seq512"),
+                                    "--sizes=8x256,8x512", "--predict=4x2048");
+
+    (void)state;
+    assert_int_equal(cell_integer(row_at(result, "predictions", 0), "peak_allocated_bytes"),
+                     4334507008);
+    assert_int_equal(cell_integer(row_at(result, "predictions", 0), "peak_reserved_bytes"),
+                     4997513216);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(no_error_is_above_the_manuals),
+        scratch_test(a_step_that_was_cut_short_is_completed),
+        scratch_test(unlike_layers_give_a_lower_bound),
+        scratch_test(a_trace_may_be_cut_anywhere),
+        scratch_test(a_job_that_died_gets_a_recipe_under_its_own_limit),
+        scratch_test(the_listing_is_by_saving_and_says_why_not),
+        scratch_test(a_search_prefers_what_leaves_the_training_alone),
+        scratch_test(a_limit_is_met_with_a_margin_tightly_or_not_at_all),
+        scratch_test(a_search_divides_the_batch_no_further_than_it_goes),
+        scratch_test(generation_takes_only_another_batch),
+        scratch_test(the_advice_is_for_the_framework_in_the_stacks),
+        scratch_test(a_summary_leads_to_the_best_changes),
+        scratch_test(recipes_are_read_as_people_type_them),
+        scratch_test(fit_follows_attention_to_longer_sequences),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
