@@ -1,5 +1,5 @@
-/* `modules`, and the dimensions that rest on it, on real recordings without names. The counts of
- * layers and parameters are the models' published ones. */
+/* `modules`, and the dimensions and findings that rest on it, on real recordings without names. The
+ * counts of layers and parameters are the models' published ones. */
 #include "support.h"
 
 #include <string.h>
@@ -138,6 +138,60 @@ static void top_and_sql_agree_with_the_tree(void **state)
         INT64_C(8) * 512 * 50257 * 4, KIB);
 }
 
+static int64_t finding_bytes(const char *run, const char *kind)
+{
+    const cJSON *row;
+
+    cJSON_ArrayForEach (row, cJSON_GetObjectItem(tool_json("summary", fixture(run)), "findings"))
+        if (same_string(cell_text(row, "kind"), kind))
+            return cell_integer(row, "bytes");
+    return NO_VALUE;
+}
+
+static void findings_are_sized_by_the_models_arithmetic(void **state)
+{
+    (void)state;
+    /* The log-softmax and two gradients, in 32 bits. */
+    assert_int_equal(finding_bytes("runs/gpt2", "logits"), INT64_C(3) * 8 * 512 * 50257 * 4);
+    /* 32 layers of 8 x 32 heads, each with a 32-bit softmax and its 16-bit cast. */
+    assert_int_equal(finding_bytes("lomo/llama7b-sgd", "attention"),
+                     INT64_C(32) * 8 * 32 * 512 * 512 * 6);
+    /* A LLaMA of 506 million parameters, left beside the ViT that is trained. */
+    assert_near(finding_bytes("runs/stale-model", "unused_model"), INT64_C(506000000) * 4, MIB);
+}
+
+static void what_only_looks_alike_is_no_finding(void **state)
+{
+    (void)state;
+    assert_false(known(finding_bytes("runs/gpt2", "attention")));
+    assert_false(known(finding_bytes("runs/unet3d-batch4", "logits")));
+    assert_false(known(finding_bytes("runs/vit-ema-late-start", "unused_model")));
+    assert_false(known(finding_bytes("runs/llama-lora-late-start", "unused_model")));
+    assert_false(known(finding_bytes("runs/dcgan", "unused_model")));
+}
+
+/* Any --rules make a command label the whole history anew. */
+static void the_stored_peak_answers_as_the_whole_history_does(void **state)
+{
+    static const char *const commands[][2] = {
+        {"top", "--by=stack,module,op,rule,step,phase,size,stream,pool"},
+        {"modules", "--depth=all"},
+        {"diff", "leak"},
+    };
+
+    (void)state;
+    tool_text("ingest", RUN("resnet50-leak"), "--name=leak");
+    tool_text("ingest", RUN("gpt2-varied-cap13-expandable"), "--name=gpt2");
+    write_file("rules", "inputs = nowhere.py\n");
+    assert_int_equal(row_count(tool_json("query", "SELECT * FROM derived_excerpts"), "rows"), 2);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_string_equal(
+            tool_text(commands[i][0], "gpt2", commands[i][1], "--format=json"),
+            tool_text(commands[i][0], "gpt2", commands[i][1], "--format=json", "--rules=rules"));
+    tool_text("remove", "leak", "gpt2");
+    assert_int_equal(row_count(tool_json("query", "SELECT * FROM derived_peak_blocks"), "rows"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +200,9 @@ int main(void)
         scratch_test(what_stacks_cannot_tell_is_null_and_said),
         scratch_test(equal_layers_are_one_row_for_people),
         scratch_test(top_and_sql_agree_with_the_tree),
+        scratch_test(findings_are_sized_by_the_models_arithmetic),
+        scratch_test(what_only_looks_alike_is_no_finding),
+        scratch_test(the_stored_peak_answers_as_the_whole_history_does),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,8 +55,9 @@ static void add_table(struct listing *listing, bool is_folded, struct result *re
         {"output_shape", "output", COLUMN_TEXT, HIDE_IF_EMPTY},
         {"parameter_count", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
     };
-    struct table *table = result_add_table(result, is_folded ? "folded_modules" : "modules", NULL,
-                                           columns, COUNT_OF(columns));
+    struct table *table = result_add_table(
+        result, is_folded ? "folded_modules" : "modules",
+        is_folded ? "Requested memory by module" : "Every module", columns, COUNT_OF(columns));
 
     listing->table = table;
     listing->is_folded = is_folded;
