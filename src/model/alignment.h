@@ -47,6 +47,9 @@ struct allocator {
     /* At its OOM if it had one, else at its peak: context and foreign memory; other processes. */
     int64_t outside_allocator_bytes, other_processes_bytes;
     int64_t gpu_total_bytes, cap_bytes;
+    /* As `record` noted them: PyTorch's own peaks, and that the trace lost no event. */
+    struct counters stated_peak;
+    bool trace_is_complete;
     VEC(struct message_ref) messages;            /* in order */
     const struct device_process *device_process; /* what the ledger needs of it */
 };

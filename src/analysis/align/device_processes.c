@@ -131,6 +131,15 @@ static struct lookup sources_with_devices(const struct align_state *state)
     return sources;
 }
 
+/* What a manifest says of the allocator; else NO_VALUE. */
+static int64_t stated(const struct align_state *state, const struct process *process,
+                      const struct allocator *allocator, const char *key)
+{
+    return known(process->pid)
+               ? hosts_property(state, key, process->host, process->pid, allocator->device)
+               : NO_VALUE;
+}
+
 static void find_limits(const struct align_state *state, struct device_process *recorded)
 {
     struct allocator *allocator = &recorded->allocator;
@@ -145,9 +154,11 @@ static void find_limits(const struct align_state *state, struct device_process *
         if (known(message->allowed_bytes))
             allocator->cap_bytes = message->allowed_bytes;
     }
-    int64_t cap_bytes = known(process->pid) ? hosts_property(state, "cap_bytes", process->host,
-                                                             process->pid, allocator->device)
-                                            : NO_VALUE;
+    int64_t cap_bytes = stated(state, process, allocator, "cap_bytes");
+    allocator->stated_peak =
+        (struct counters){NO_VALUE, stated(state, process, allocator, "peak_allocated_bytes"),
+                          NO_VALUE, stated(state, process, allocator, "peak_reserved_bytes")};
+    allocator->trace_is_complete = stated(state, process, allocator, "trace_is_complete") == 1;
     if (cap_bytes > 0)
         allocator->cap_bytes = cap_bytes;
 }

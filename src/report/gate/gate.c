@@ -2,26 +2,13 @@
 
 #include "base/text.h"
 
-static const struct process_row *process_of(const struct alignment *alignment,
-                                            const struct allocator *allocator)
-{
-    VEC_EACH (const struct process_row, process, &alignment->processes)
-        if (same_string(process->process, allocator->process) &&
-            same_string(process->gpu, allocator->gpu))
-            return process;
-    return NULL;
-}
-
-/* The highest number that a manifest states under `key`; with `of`, for that process and device. */
-static int64_t stated(const struct log *log, const char *key, const struct process_row *of,
-                      int64_t device)
+/* The highest number that a manifest states under `key`. */
+static int64_t stated(const struct log *log, const char *key)
 {
     int64_t highest = NO_VALUE, number;
 
     VEC_EACH (const struct property, property, &log->properties)
-        if (same_string(property->key, key) && integer_parse(property->value, &number) &&
-            (!of || (property->pid == of->pid && property->device == device &&
-                     same_string(property->host, of->host))))
+        if (same_string(property->key, key) && integer_parse(property->value, &number))
             highest = larger(highest, number);
     return highest;
 }
@@ -34,8 +21,8 @@ struct ending gate_ending(const struct run *run)
     VEC_EACH (const struct source, source, &run->sources) {
         if (!same_string(source->kind, "manifest"))
             continue;
-        int64_t status = stated(&source->log, "exit_status", NULL, 0),
-                signal = stated(&source->log, "exit_signal", NULL, 0);
+        int64_t status = stated(&source->log, "exit_status"),
+                signal = stated(&source->log, "exit_signal");
 
         has_manifest = true;
         ending.is_open |= !known(status) && !known(signal);
@@ -67,21 +54,11 @@ static struct peak step_peak(const struct allocator *allocator, int64_t number, 
 
 /* A partial history may have missed the peak, unless `record` kept PyTorch's own counter, or says
  * that the trace has every event of the block of code that it was asked to record. */
-static struct peak allocator_peak(const struct subject *subject, const struct allocator *allocator,
-                                  enum metric metric)
+static struct peak allocator_peak(const struct allocator *allocator, enum metric metric)
 {
-    bool is_partial = allocator->history == HISTORY_PARTIAL;
-    const struct process_row *process =
-        is_partial ? process_of(&subject->alignment, allocator) : NULL;
-    const char *key = metric == METRIC_ALLOCATED ? "peak_allocated_bytes" : "peak_reserved_bytes";
-    int64_t bytes = counter(allocator->peak, metric), own = NO_VALUE;
-
-    VEC_EACH (const struct source, source, &subject->run.sources) {
-        if (process && metric != METRIC_REQUESTED)
-            own = larger(own, stated(&source->log, key, process, allocator->device));
-        if (process && stated(&source->log, "trace_is_complete", process, allocator->device) == 1)
-            is_partial = false;
-    }
+    bool is_partial = allocator->history == HISTORY_PARTIAL && !allocator->trace_is_complete;
+    int64_t bytes = counter(allocator->peak, metric);
+    int64_t own = is_partial ? counter(allocator->stated_peak, metric) : NO_VALUE;
     bool is_sure = known(bytes) && (!is_partial || known(own));
     return (struct peak){larger(larger(bytes, own), counter(allocator->end, metric)), allocator,
                          is_sure ? NULL : allocator};
@@ -117,7 +94,7 @@ struct peak gate_peak(const struct subject *subject, const struct selection *sel
             continue;
         struct peak own = selection->at.kind == WHEN_STEP
                               ? step_peak(allocator, selection->at.value, metric)
-                              : allocator_peak(subject, allocator, metric);
+                              : allocator_peak(allocator, metric);
         peak.doubtful = peak.doubtful ? peak.doubtful : own.doubtful;
         if (own.bytes > peak.bytes)
             peak = (struct peak){own.bytes, allocator, peak.doubtful};
