@@ -33,9 +33,9 @@ static void mark_reduction(const struct schedule *schedule, struct tensor *sums)
 static bool becomes_gradient(const struct schedule *schedule, const struct tensor *tensor,
                              int64_t bytes)
 {
-    TENSORS_BETWEEN(next, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
-    if (next > tensor && next->category == CATEGORY_GRADIENTS && next->bytes == bytes)
-        return true;
+    TENSORS_BETWEEN (next, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
+        if (next > tensor && next->category == CATEGORY_GRADIENTS && next->bytes == bytes)
+            return true;
     return false;
 }
 
@@ -72,8 +72,7 @@ static struct tensor *find_logits(const struct schedule *schedule, const struct 
 {
     struct tensor *output = NULL, *logits = NULL;
 
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_first)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_first) {
         if ((tensor->roles & IS_OUTPUT) && tensor->op == OP_LINEAR)
             output = tensor;
         else if (tensor->op == OP_LOSS && output && 4 * tensor->bytes >= 3 * output->bytes &&
@@ -95,19 +94,18 @@ static void mark_head(struct schedule *schedule, const struct round *round)
     for (struct tensor *cast = logits;
          cast > schedule->tensors.items && ((--cast)->roles & (IS_WEIGHT_CAST | IS_INPUT_CAST));)
         cast->roles |= cast->roles & IS_WEIGHT_CAST ? IS_HEAD : 0;
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, logits->born - INSTANT)
-    if (tensor_is_saved(tensor, round) && !(tensor->roles & IS_HEAD))
-        past_head = fmin(past_head, tensor->dies);
-    TENSORS_BETWEEN(tensor, schedule, logits->born, round->backward_last)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, logits->born - INSTANT)
+        if (tensor_is_saved(tensor, round) && !(tensor->roles & IS_HEAD))
+            past_head = fmin(past_head, tensor->dies);
+    TENSORS_BETWEEN (tensor, schedule, logits->born, round->backward_last) {
         bool is_gradient =
             tensor->category == CATEGORY_GRADIENTS || (tensor->roles & IS_WEIGHT_SHAPED);
         if (is_gradient && tensor->born < past_head && !head_bytes) {
             tensor->roles |= IS_HEAD;
             head_bytes = tensor->bytes;
             if (schedule->facts.precision == PRECISION_AUTOCAST) {
-                TENSORS_BETWEEN(wide, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
-                wide->roles |= wide->bytes == 2 * tensor->bytes ? IS_HEAD : 0;
+                TENSORS_BETWEEN (wide, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
+                    wide->roles |= wide->bytes == 2 * tensor->bytes ? IS_HEAD : 0;
                 head_bytes *= 2;
             }
         } else if (is_gradient) {

@@ -196,8 +196,7 @@ static double find_input(const struct schedule *schedule, const struct call *cal
     const struct tensor *result = schedule_born_at(schedule, call->result);
     double latest = NAN, alike = NAN;
 
-    TENSORS_BETWEEN(tensor, schedule, since, call->first - INSTANT)
-    {
+    TENSORS_BETWEEN (tensor, schedule, since, call->first - INSTANT) {
         if (!result || tensor->dies < call->first || is_slight(tensor->bytes, result->bytes) ||
             (tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)) ||
             (tensor->category != CATEGORY_ACTIVATIONS && tensor->category != CATEGORY_TEMPORARIES))
@@ -269,9 +268,9 @@ static bool lacks_second_step(const struct trace *trace, const struct schedule *
 {
     if (trace->digest.steps.count != 1 || !schedule->rounds.count)
         return false;
-    TENSORS_BETWEEN(tensor, schedule, schedule->rounds.items[0].forward_first, NEVER)
-    if (tensor->category == CATEGORY_OPTIMIZER_STATE)
-        return true;
+    TENSORS_BETWEEN (tensor, schedule, schedule->rounds.items[0].forward_first, NEVER)
+        if (tensor->category == CATEGORY_OPTIMIZER_STATE)
+            return true;
     return false;
 }
 

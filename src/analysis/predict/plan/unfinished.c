@@ -42,8 +42,8 @@ static int64_t deal_weights(struct schedule *schedule, const struct call *model)
     int64_t products = 0, layers = 0;
 
     weight_sizes(schedule, &sizes);
-    TENSORS_BETWEEN(tensor, schedule, model->first, model->last)
-    products += (tensor->roles & IS_OUTPUT) != 0;
+    TENSORS_BETWEEN (tensor, schedule, model->first, model->last)
+        products += (tensor->roles & IS_OUTPUT) != 0;
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         layers += is_matrix(tensor);
     while (layers >= (int64_t)schedule->calls.count && !can_deal(&sizes, layers, products))
@@ -67,14 +67,14 @@ static double add_layers(struct schedule *schedule, size_t model_index, int64_t 
     struct call model = schedule->calls.items[model_index], call = model;
     double length = schedule->calls.items[model_index + 1].first - model.first;
 
-    TENSORS_BETWEEN(tensor, schedule, model.first + length, NEVER)
-    tensor->bytes = is_of_pass(tensor) ? 0 : tensor->bytes;
+    TENSORS_BETWEEN (tensor, schedule, model.first + length, NEVER)
+        tensor->bytes = is_of_pass(tensor) ? 0 : tensor->bytes;
     for (schedule->calls.count = model_index + 1; (int64_t)schedule->calls.count < layers;) {
         double shift = call.first + length - model.first;
-        TENSORS_BETWEEN(tensor, schedule, model.first, model.first + length - INSTANT)
-        if (is_of_pass(tensor))
-            schedule_add(schedule, tensor, tensor->bytes, tensor->born + shift,
-                         tensor->dies + shift);
+        TENSORS_BETWEEN (tensor, schedule, model.first, model.first + length - INSTANT)
+            if (is_of_pass(tensor))
+                schedule_add(schedule, tensor, tensor->bytes, tensor->born + shift,
+                             tensor->dies + shift);
         call = (struct call){model.first + shift,  model.last + shift, -1,         -1, call.result,
                              model.result + shift, call.layer + 1,     model.round};
         VEC_PUSH(&schedule->calls, call);
@@ -120,9 +120,9 @@ static double add_loss(struct schedule *schedule, struct tensor like, double aft
     int64_t logits_bytes = elements * (facts->precision == PRECISION_32 ? 4 : 2);
     bool is_upcast = facts->precision != PRECISION_16 || (facts->uses & USES_TRANSFORMERS);
 
-    TENSORS_BETWEEN(tensor, schedule, after_layers, NEVER)
-    if (elements && is_of_pass(tensor) && 4 * tensor->bytes >= 3 * logits_bytes)
-        tensor->bytes = 0;
+    TENSORS_BETWEEN (tensor, schedule, after_layers, NEVER)
+        if (elements && is_of_pass(tensor) && 4 * tensor->bytes >= 3 * logits_bytes)
+            tensor->bytes = 0;
     like.op = OP_LINEAR;
     schedule_add(schedule, &like, logits_bytes, now + 1, now + 3)->roles = IS_OUTPUT;
     like.op = OP_LOSS;
@@ -359,9 +359,10 @@ static double growth_of(const struct schedule *schedule, double first, double ne
     const struct tensor *before = schedule_from(schedule, first);
     double before_bytes = 0, cut_bytes = 0;
 
-    TENSORS_BETWEEN(tensor, schedule, next_first, NEVER)
-    {
-        if (tensor->phase != PHASE_FORWARD || !(tensor->roles & IS_OUTPUT))
+    TENSORS_BETWEEN (tensor, schedule, next_first, NEVER) {
+        /* The very last may be a cast, made for a product that then failed. */
+        if (tensor->phase != PHASE_FORWARD || !(tensor->roles & IS_OUTPUT) ||
+            tensor + 1 == schedule_end(schedule))
             continue;
         while (before->born < next_first && !(before->roles & IS_OUTPUT))
             before++;
@@ -402,8 +403,7 @@ void step_repeat(struct schedule *schedule, double first, double next_first)
                                    call.input + shift, call.result + shift, call.layer,
                                    call.round + (uint32_t)repeated});
     }
-    TENSORS_BETWEEN(tensor, schedule, first, NEVER)
-    {
+    TENSORS_BETWEEN (tensor, schedule, first, NEVER) {
         bool is_made_once =
             tensor->dies == NEVER &&
             (tensor->category == CATEGORY_PARAMETERS ||

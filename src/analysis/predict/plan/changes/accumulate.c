@@ -45,8 +45,7 @@ static double death_in_later_part(const struct schedule *schedule, const struct 
 static void repeat_round(struct schedule *schedule, const struct round *round, int parts)
 {
     for (int part = 1; part < parts; part++) {
-        TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last + 0.5)
-        {
+        TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last + 0.5) {
             double dies = death_in_later_part(schedule, round, tensor);
             if (dies < round->backward_last + 1)
                 schedule_add(schedule, tensor, tensor->bytes,
@@ -63,9 +62,9 @@ static void repeat_round(struct schedule *schedule, const struct round *round, i
 
 static bool has_gradients_already(const struct schedule *schedule, const struct round *round)
 {
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last + 0.5)
-    if (tensor->category == CATEGORY_GRADIENTS)
-        return false;
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last + 0.5)
+        if (tensor->category == CATEGORY_GRADIENTS)
+            return false;
     return true;
 }
 

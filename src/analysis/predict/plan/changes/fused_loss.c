@@ -34,8 +34,9 @@ static double take_sum(struct schedule *schedule, const struct tensor *gradient)
 
     if (gradient->category == CATEGORY_GRADIENTS)
         return gradient->dies;
-    TENSORS_BETWEEN(tensor, schedule, gradient->born, gradient->dies)
-    sum = tensor->category == CATEGORY_GRADIENTS && tensor->bytes == gradient->bytes ? tensor : sum;
+    TENSORS_BETWEEN (tensor, schedule, gradient->born, gradient->dies)
+        sum = tensor->category == CATEGORY_GRADIENTS && tensor->bytes == gradient->bytes ? tensor
+                                                                                         : sum;
     if (!sum)
         return gradient->dies;
     sum->bytes = 0;
@@ -69,8 +70,7 @@ static void fuse(struct schedule *schedule, const struct round *round)
     struct tensor *gradient = NULL;
     const struct tensor *logits = NULL;
 
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
         logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
         if ((tensor->roles & IS_HEAD) && tensor->born >= round->backward_first)
             gradient = tensor;
@@ -87,8 +87,7 @@ static void fuse(struct schedule *schedule, const struct round *round)
     }
     add_chunk(schedule, logits, input, gradient ? gradient->bytes : 0);
     double end = logits->born + 0.5;
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
         if ((tensor->roles & IS_HEAD) && (tensor->roles & IS_WEIGHT_CAST))
             tensor->dies = end;
         else if (tensor->roles & (IS_LOGITS | IS_HEAD))

@@ -14,9 +14,10 @@ static enum obstacle obstacle(const struct schedule *schedule, double rank)
         return OBSTACLE_PARTITIONED;
     if (!schedule->calls.count || !schedule->facts.layer_weight_bytes)
         return OBSTACLE_NO_LAYERS;
-    TENSORS_BETWEEN(tensor, schedule, schedule->calls.items[0].first, schedule->calls.items[0].last)
-    if (tensor->op == OP_LINEAR)
-        return OBSTACLE_NONE;
+    TENSORS_BETWEEN (tensor, schedule, schedule->calls.items[0].first,
+                     schedule->calls.items[0].last)
+        if (tensor->op == OP_LINEAR)
+            return OBSTACLE_NONE;
     return OBSTACLE_NO_LINEAR_LAYERS;
 }
 
@@ -72,14 +73,13 @@ static void adapt_round(struct schedule *schedule, const struct round *round)
     struct tensor *activation = NULL; /* the latest */
     bool is_past_adapter = false;
 
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_first)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_first) {
         bool is_linear = (tensor->roles & IS_OUTPUT) && tensor->op == OP_LINEAR;
         /* Nothing before the first adapter needs a gradient. */
         if (is_linear && !is_past_adapter) {
-            TENSORS_BETWEEN(early, schedule, round->forward_first, tensor->born - INSTANT)
-            if (early != activation && tensor_is_saved(early, round))
-                unsave(schedule, early);
+            TENSORS_BETWEEN (early, schedule, round->forward_first, tensor->born - INSTANT)
+                if (early != activation && tensor_is_saved(early, round))
+                    unsave(schedule, early);
             is_past_adapter = true;
         }
         /* These were saved only for the gradients of the head's weight and of a norm's scale. */
@@ -96,8 +96,7 @@ static void apply(struct schedule *schedule, double rank)
 {
     VEC_EACH (const struct call, call, &schedule->calls) {
         const struct tensor *activation = NULL;
-        TENSORS_BETWEEN(tensor, schedule, call->first, call->last)
-        {
+        TENSORS_BETWEEN (tensor, schedule, call->first, call->last) {
             if ((tensor->roles & IS_OUTPUT) && tensor->op == OP_LINEAR)
                 add_adapter(schedule, tensor, activation, call, rank);
             if (!(tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
@@ -107,10 +106,10 @@ static void apply(struct schedule *schedule, double rank)
     VEC_EACH (const struct round, round, &schedule->rounds)
         adapt_round(schedule, round);
     VEC_EACH (const struct call, call, &schedule->calls)
-        TENSORS_BETWEEN(tensor, schedule, call->backward_first, call->backward_last)
-    if (tensor->category == CATEGORY_GRADIENTS && tensor->adapter_share > 0 &&
-        tensor > schedule->tensors.items)
-        add_second_gradient(schedule, tensor);
+        TENSORS_BETWEEN (tensor, schedule, call->backward_first, call->backward_last)
+            if (tensor->category == CATEGORY_GRADIENTS && tensor->adapter_share > 0 &&
+                tensor > schedule->tensors.items)
+                add_second_gradient(schedule, tensor);
     double adapters_bytes = 0;
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         int64_t adapter_bytes = (int64_t)((double)tensor->bytes * rank * tensor->adapter_share);

@@ -266,8 +266,7 @@ static void add_weight_casts(struct schedule *schedule)
                                 call->backward_last, 0);
     VEC_EACH (const struct round, round, &schedule->rounds) {
         const struct tensor *logits = NULL, *head = NULL;
-        TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
-        {
+        TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
             logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
             head = !head && (tensor->roles & IS_HEAD) ? tensor : head;
         }
@@ -298,8 +297,7 @@ static struct loss loss_of(const struct schedule *schedule, const struct round *
 {
     struct loss loss = {0};
 
-    TENSORS_BETWEEN(tensor, schedule, round->forward_first, round->backward_last)
-    {
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
         if (!(tensor->roles & IS_LOGITS))
             continue;
         if (tensor->born >= round->backward_first) {
@@ -337,9 +335,9 @@ static void narrow_loss(struct schedule *schedule, const struct round *round, bo
         return;
     }
     int64_t wide_bytes = loss.saved->bytes;
-    TENSORS_BETWEEN(tensor, schedule, loss.logits->born, loss.last_gradient->born)
-    if ((tensor->roles & IS_LOGITS) && (is_32 || tensor->bytes == wide_bytes))
-        halve(tensor);
+    TENSORS_BETWEEN (tensor, schedule, loss.logits->born, loss.last_gradient->born)
+        if ((tensor->roles & IS_LOGITS) && (is_32 || tensor->bytes == wide_bytes))
+            halve(tensor);
     if (!is_32) {
         loss.saved->bytes = 0;
     } else if (to_autocast) {
@@ -387,8 +385,8 @@ static void drop_casts(struct schedule *schedule)
             tensor->bytes = 0;
         } else if ((tensor->roles & IS_WEIGHT_SHAPED) && tensor->phase == PHASE_BACKWARD) {
             /* The 16-bit gradient that was widened is now the gradient itself. */
-            TENSORS_BETWEEN(wide, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
-            tensor->bytes = wide->bytes == 2 * tensor->bytes ? 0 : tensor->bytes;
+            TENSORS_BETWEEN (wide, schedule, tensor->dies - ADJACENT_EVENTS, tensor->dies)
+                tensor->bytes = wide->bytes == 2 * tensor->bytes ? 0 : tensor->bytes;
         } else if (!(tensor->roles & (IS_OUTPUT | IS_FIXED_TYPE | IS_SCRATCH))) {
             source = tensor;
             cast_bytes =

@@ -56,8 +56,7 @@ static void scatter(struct sharding *sharding, double first, double last, double
     double dies = time;
     int64_t bytes = 0;
 
-    TENSORS_BETWEEN(tensor, sharding->schedule, first, last)
-    {
+    TENSORS_BETWEEN (tensor, sharding->schedule, first, last) {
         if (tensor->category != CATEGORY_GRADIENTS || tensor->dies <= time)
             continue;
         bytes += tensor->bytes;
