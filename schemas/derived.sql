@@ -62,7 +62,7 @@ CREATE TABLE derived_peak_blocks (
     name_shape TEXT, name_dtype TEXT
 );
 
--- The long lists of a source's log once more, in the form that src/store/packed.c loads quickly.
+-- The lists of a source's log once more, in the form that src/store/packed.c loads quickly.
 
 CREATE TABLE derived_packed_rows (
     source_id INTEGER, list TEXT, last_row INTEGER, data BLOB,

@@ -30,3 +30,10 @@ ALTER TABLE fact_oom_messages ADD COLUMN form TEXT;
 ALTER TABLE fact_oom_messages ADD COLUMN program TEXT;
 ALTER TABLE fact_oom_messages ADD COLUMN place TEXT;
 ALTER TABLE fact_oom_messages ADD COLUMN platform TEXT;
+
+-- In a long log, a row of fact_gpu_samples or fact_process_samples stands for a series of samples,
+-- and the row with its id here says how each differs from it, the first by nothing. `changes` is a
+-- JSON list of [id, time in units of resolution_ns, poll, used MiB], and for a GPU also
+-- [..., utilization, free MiB].
+CREATE TABLE fact_gpu_series (id INTEGER PRIMARY KEY, changes TEXT);
+CREATE TABLE fact_process_series (id INTEGER PRIMARY KEY, changes TEXT);

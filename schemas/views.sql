@@ -1,5 +1,5 @@
 -- The views that `query` offers, column by column. Their names and columns are kept in every later
--- release, except for internal_traces. Sizes are in bytes, and no data is NULL.
+-- release, except for internal_*. Sizes are in bytes, and no data is NULL.
 
 CREATE VIEW internal_traces AS
 SELECT r.name AS run, a.process, a.rank, a.device, t.id, t.snapshot_id
@@ -239,7 +239,37 @@ CREATE VIEW settings AS SELECT
 FROM internal_traces t
 JOIN fact_settings g ON g.id BETWEEN t.snapshot_id << 32 AND (t.snapshot_id << 32) + 0xffffffff;
 
--- One row per reading of a GPU by nvidia-smi.
+CREATE VIEW internal_gpu_samples AS SELECT
+    m.clock,
+    m.time_ns + max(coalesce(m.resolution_ns, 1), 1) * coalesce(json_extract(e.value, '$[1]'), 0)
+        AS time_ns,
+    m.resolution_ns, m.zone_s, m.gpu,
+    m.poll + coalesce(json_extract(e.value, '$[2]'), 0) AS poll,
+    m.used_bytes + 1048576 * coalesce(json_extract(e.value, '$[3]'), 0) AS used_bytes,
+    m.total_bytes, m.reserved_bytes,
+    m.free_bytes + 1048576 * coalesce(json_extract(e.value, '$[5]'), 0) AS free_bytes,
+    m.utilization_percent + coalesce(json_extract(e.value, '$[4]'), 0) AS utilization_percent,
+    m.instance,
+    m.id AS row_id, m.id + coalesce(json_extract(e.value, '$[0]'), 0) AS id
+FROM fact_gpu_samples m
+LEFT JOIN fact_gpu_series c ON c.id = m.id
+LEFT JOIN json_each(c.changes) e;
+
+CREATE VIEW internal_process_samples AS SELECT
+    m.clock,
+    m.time_ns + max(coalesce(m.resolution_ns, 1), 1) * coalesce(json_extract(e.value, '$[1]'), 0)
+        AS time_ns,
+    m.resolution_ns, m.zone_s, m.gpu,
+    m.poll + coalesce(json_extract(e.value, '$[2]'), 0) AS poll,
+    m.pid,
+    m.used_bytes + 1048576 * coalesce(json_extract(e.value, '$[3]'), 0) AS used_bytes,
+    m.name, m.type,
+    m.id AS row_id, m.id + coalesce(json_extract(e.value, '$[0]'), 0) AS id
+FROM fact_process_samples m
+LEFT JOIN fact_process_series c ON c.id = m.id
+LEFT JOIN json_each(c.changes) e;
+
+-- One row per reading of a GPU by nvidia-smi or another monitor.
 CREATE VIEW gpu_samples AS SELECT
     r.name AS run, -- the run's name
     s.file, -- the file that has the record
@@ -255,7 +285,7 @@ CREATE VIEW gpu_samples AS SELECT
 FROM fact_runs r
 JOIN fact_sources s ON s.run_id = r.id
 LEFT JOIN derived_clocks c ON c.source_id = s.id
-JOIN fact_gpu_samples m ON m.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
+JOIN internal_gpu_samples m ON m.row_id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
 LEFT JOIN fact_gpus g ON g.id = (s.id << 32) + m.gpu;
 
 -- One row per reading of a process by nvidia-smi.
@@ -273,7 +303,7 @@ CREATE VIEW process_samples AS SELECT
 FROM fact_runs r
 JOIN fact_sources s ON s.run_id = r.id
 LEFT JOIN derived_clocks c ON c.source_id = s.id
-JOIN fact_process_samples m ON m.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
+JOIN internal_process_samples m ON m.row_id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff
 LEFT JOIN fact_gpus g ON g.id = (s.id << 32) + m.gpu
 WHERE m.pid IS NOT NULL;
 

@@ -162,7 +162,7 @@ static void a_packed_log_gives_what_its_rows_do(void **state)
         cell_integer(first_row("SELECT count(*) AS n FROM derived_packed_rows"), "n"), 0);
     change_store("UPDATE derived_packed_rows SET data = substr(data, 1, length(data) - 3)");
     assert_contains(run_tool("timeline").err, "is damaged");
-    change_store("DELETE FROM derived_packed_rows");
+    change_store("DELETE FROM derived_state");
     assert_string_equal(tool_text("timeline", "--format=json"), packed);
 }
 

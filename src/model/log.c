@@ -70,12 +70,14 @@ static void *as_missing(void *record, size_t end)
 
 struct gpu_sample *log_add_gpu_sample(struct log *log)
 {
-    return ADD_MISSING(&log->gpu_samples, struct gpu_sample, instance);
+    return as_missing(SAMPLES_PUSH(&log->gpu_samples, (struct gpu_sample){0}),
+                      offsetof(struct gpu_sample, instance));
 }
 
 struct process_sample *log_add_process_sample(struct log *log)
 {
-    return ADD_MISSING(&log->process_samples, struct process_sample, name);
+    return as_missing(SAMPLES_PUSH(&log->process_samples, (struct process_sample){0}),
+                      offsetof(struct process_sample, name));
 }
 
 struct cuda_event cuda_event_missing(void)
@@ -116,11 +118,15 @@ void log_add_property(struct log *log, struct property property)
 
 bool log_has_memory_data(const struct log *log)
 {
-    VEC_EACH (const struct gpu_sample, sample, &log->gpu_samples)
-        if (known(sample->used_bytes))
+    struct gpu_sample gpu;
+    struct process_sample process;
+
+    for (struct sample_walk walk = SAMPLES_WALK(&log->gpu_samples); samples_next(&walk, &gpu);)
+        if (known(gpu.used_bytes))
             return true;
-    VEC_EACH (const struct process_sample, sample, &log->process_samples)
-        if (known(sample->used_bytes))
+    for (struct sample_walk walk = SAMPLES_WALK(&log->process_samples);
+         samples_next(&walk, &process);)
+        if (known(process.used_bytes))
             return true;
     return log->cuda_events.count || log->readings.count || log->oom_messages.count;
 }
@@ -128,8 +134,8 @@ bool log_has_memory_data(const struct log *log)
 void log_release(struct log *log)
 {
     VEC_RELEASE(&log->gpus);
-    VEC_RELEASE(&log->gpu_samples);
-    VEC_RELEASE(&log->process_samples);
+    SAMPLES_RELEASE(&log->gpu_samples);
+    SAMPLES_RELEASE(&log->process_samples);
     VEC_RELEASE(&log->cuda_events);
     VEC_RELEASE(&log->ranges);
     VEC_RELEASE(&log->readings);

@@ -11,6 +11,7 @@
 #include "base/intern.h"
 #include "base/units.h"
 #include "model/category.h"
+#include "model/samples.h"
 
 enum clock_kind {
     STAMP_NONE,     /* no time; records are in order */
@@ -154,8 +155,8 @@ struct property {
 
 struct log {
     VEC(struct logged_gpu) gpus;
-    VEC(struct gpu_sample) gpu_samples;
-    VEC(struct process_sample) process_samples;
+    SAMPLE_LIST(struct gpu_sample) gpu_samples;
+    SAMPLE_LIST(struct process_sample) process_samples;
     VEC(struct cuda_event) cuda_events;
     VEC(struct logged_range) ranges;
     VEC(struct reading) readings;

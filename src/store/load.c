@@ -63,7 +63,8 @@ static void load_sources(struct rows *rows, unsigned parts, struct run *run)
         rows->owner = source->id;
         rows->strings = &source->log.strings;
         if (parts & RUN_LOGS && !source->skipped && !known(source->snapshot_id))
-            log_rows(rows, ROWS_LOAD_PACKED, &source->log);
+            log_rows(rows, rows->store->needs_deriving ? ROWS_LOAD : ROWS_LOAD_PACKED,
+                     &source->log);
     }
 }
 

@@ -1,28 +1,10 @@
 /* The rows of a source's log. */
 #include "store/rows.h"
 
-#define STAMP                                                                                      \
-    FIELD("clock", FIELD_INTEGER, time.clock), FIELD("time_ns", FIELD_INTEGER, time.ns),           \
-        FIELD("resolution_ns", FIELD_INTEGER, time.resolution_ns),                                 \
-        FIELD("zone_s", FIELD_INTEGER, time.zone_s)
-
 #define ROW struct logged_gpu
 static const struct row_type gpus =
     ROW_TYPE("fact_gpus", INTEGER(index), TEXT(uuid), TEXT(bus_id), TEXT(name), TEXT(host),
              INTEGER(total_bytes), INTEGER(pid), INTEGER(device));
-#undef ROW
-
-#define ROW struct gpu_sample
-static const struct row_type gpu_samples =
-    ROW_TYPE("fact_gpu_samples", STAMP, INTEGER(gpu), INTEGER(poll), INTEGER(used_bytes),
-             INTEGER(total_bytes), INTEGER(reserved_bytes), INTEGER(free_bytes),
-             INTEGER(utilization_percent), TEXT(instance));
-#undef ROW
-
-#define ROW struct process_sample
-static const struct row_type process_samples =
-    ROW_TYPE("fact_process_samples", STAMP, INTEGER(gpu), INTEGER(poll), INTEGER(pid),
-             INTEGER(used_bytes), TEXT(name), TEXT(type));
 #undef ROW
 
 #define ROW struct cuda_event
@@ -68,24 +50,14 @@ static const struct row_type properties =
     ROW_TYPE("fact_properties", TEXT(host), INTEGER(pid), INTEGER(device), TEXT(key), TEXT(value));
 #undef ROW
 
-static bool is_gpu(const struct log *log, int64_t gpu)
-{
-    return !known(gpu) || (uint64_t)gpu < log->gpus.count;
-}
-
 void log_rows(struct rows *rows, enum rows_verb verb, struct log *log)
 {
     ROWS_APPLY(rows, verb, &gpus, &log->gpus);
-    ROWS_APPLY(rows, verb, &gpu_samples, &log->gpu_samples);
-    ROWS_APPLY(rows, verb, &process_samples, &log->process_samples);
+    sample_rows(rows, verb, log);
     ROWS_APPLY(rows, verb, &cuda_events, &log->cuda_events);
     ROWS_APPLY(rows, verb, &ranges, &log->ranges);
     ROWS_APPLY(rows, verb, &readings, &log->readings);
     ROWS_APPLY(rows, verb, &oom_messages, &log->oom_messages);
     ROWS_APPLY(rows, verb, &oom_neighbours, &log->oom_neighbours);
     ROWS_APPLY(rows, verb, &properties, &log->properties);
-    VEC_EACH (const struct gpu_sample, sample, &log->gpu_samples)
-        rows_require(rows, is_gpu(log, sample->gpu));
-    VEC_EACH (const struct process_sample, sample, &log->process_samples)
-        rows_require(rows, is_gpu(log, sample->gpu));
 }

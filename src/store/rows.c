@@ -183,7 +183,13 @@ static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stm
 void rows_visit(struct rows *rows, const struct row_type *type,
                 void (*visit)(void *context, const void *item), void *context)
 {
-    sqlite3_stmt *statement = rows->rc == 0 ? select_statement(rows, type) : NULL;
+    rows_visit_statement(rows, type, rows->rc == 0 ? select_statement(rows, type) : NULL, visit,
+                         context);
+}
+
+void rows_visit_statement(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,
+                          void (*visit)(void *context, const void *item), void *context)
+{
     int status = SQLITE_DONE;
 
     if (!statement)
@@ -236,7 +242,7 @@ void rows_write(struct rows *rows, enum rows_verb verb, const struct row_type *t
     if (verb == ROWS_INSERT)
         rows_insert(rows, type, 0, items, count);
     else if (verb == ROWS_PACK)
-        packed_insert(rows, type, items, count);
+        packed_insert(rows, type, (struct sample_walk){NULL, items, count, .size = type->size});
     else
         rows_remove(rows, type);
 }
@@ -247,8 +253,7 @@ void *rows_load(struct rows *rows, enum rows_verb verb, const struct row_type *t
     struct collection all = {.size = type->size};
 
     free(old);
-    if (verb == ROWS_LOAD || !packed_visit(rows, type, collect, &all))
-        rows_visit(rows, type, collect, &all);
+    (verb == ROWS_LOAD ? rows_visit : packed_visit)(rows, type, collect, &all);
     *count = all.count;
     return all.items;
 }

@@ -24,6 +24,10 @@ struct field {
     {                                                                                              \
         column, kind, offsetof(ROW, member), sizeof(((ROW *)0)->member)                            \
     }
+#define STAMP                                                                                      \
+    FIELD("clock", FIELD_INTEGER, time.clock), FIELD("time_ns", FIELD_INTEGER, time.ns),           \
+        FIELD("resolution_ns", FIELD_INTEGER, time.resolution_ns),                                 \
+        FIELD("zone_s", FIELD_INTEGER, time.zone_s)
 /* These describe members of the struct that ROW is defined as. */
 #define INTEGER(member) FIELD(#member, FIELD_INTEGER, member)
 #define TEXT(member) FIELD(#member, FIELD_TEXT, member)
@@ -65,14 +69,16 @@ void rows_add(struct rows *rows, const struct row_type *type, const void *item, 
 /* Hands over one row at a time, in order; the item is valid during the call. */
 void rows_visit(struct rows *rows, const struct row_type *type,
                 void (*visit)(void *context, const void *item), void *context);
+/* The same for the rows of any statement that has the owner as its parameter. */
+void rows_visit_statement(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,
+                          void (*visit)(void *context, const void *item), void *context);
 void rows_remove(struct rows *rows, const struct row_type *type);
 /* Fails, as a damaged store, unless `sound`. */
 void rows_require(struct rows *rows, bool sound);
 
-/* packed.c, for lists that a source owns. Short ones are not packed, and visiting then gives false.
- */
-void packed_insert(struct rows *rows, const struct row_type *type, const void *items, size_t count);
-bool packed_visit(struct rows *rows, const struct row_type *type,
+/* packed.c, for lists that a source owns. */
+void packed_insert(struct rows *rows, const struct row_type *type, struct sample_walk items);
+void packed_visit(struct rows *rows, const struct row_type *type,
                   void (*visit)(void *context, const void *item), void *context);
 void packed_remove(struct rows *rows);
 
@@ -95,6 +101,7 @@ void *rows_load(struct rows *rows, enum rows_verb verb, const struct row_type *t
 
 /* The tables of each owner. */
 void log_rows(struct rows *rows, enum rows_verb verb, struct log *log);
+void sample_rows(struct rows *rows, enum rows_verb verb, struct log *log);
 void settings_rows(struct rows *rows, enum rows_verb verb, struct snapshot *snapshot);
 void stacks_rows(struct rows *rows, enum rows_verb verb, struct stacks *stacks);
 void names_rows(struct rows *rows, enum rows_verb verb, struct names *names);

@@ -59,48 +59,60 @@ static const struct point *add_sample(struct log_series *logged, const struct st
 static void gather_gpus(struct gatherer *gatherer, const struct log *log)
 {
     struct map has_own_figure = {0};
+    struct gpu_sample sample;
+    bool has_instances = false;
 
-    VEC_EACH (const struct gpu_sample, sample, &log->gpu_samples)
-        if (!sample->instance && known(sample->used_bytes))
-            map_at(&has_own_figure, sample->gpu, 1);
-    VEC_EACH (const struct gpu_sample, sample, &log->gpu_samples) {
-        /* In a container, a GPU that is divided may show its instances only. */
-        if (sample->instance && map_find(&has_own_figure, sample->gpu))
+    for (struct sample_walk walk = SAMPLES_WALK(&log->gpu_samples); samples_next(&walk, &sample);) {
+        has_instances |= sample.instance != NULL;
+        if (sample.instance)
             continue;
         struct log_series *logged =
-            series_for(gatherer, SERIES_OF_GPU, sample->gpu, NO_VALUE, &sample->time);
-        if (!sample->instance)
-            logged->total_bytes = larger(logged->total_bytes, sample->total_bytes);
-        if (!known(sample->used_bytes))
+            series_for(gatherer, SERIES_OF_GPU, sample.gpu, NO_VALUE, &sample.time);
+        logged->total_bytes = larger(logged->total_bytes, sample.total_bytes);
+        if (!known(sample.used_bytes))
             continue;
-        logged->of_instances = sample->instance != NULL;
-        add_sample(logged, &sample->time, sample->poll, sample->used_bytes, logged->of_instances);
+        if (!logged->series.points.count)
+            map_at(&has_own_figure, sample.gpu, 1);
+        add_sample(logged, &sample.time, sample.poll, sample.used_bytes, false);
+    }
+    /* In a container, a GPU that is divided may show its instances only. */
+    for (struct sample_walk walk = SAMPLES_WALK(&log->gpu_samples);
+         has_instances && samples_next(&walk, &sample);) {
+        if (!sample.instance || !known(sample.used_bytes) || map_find(&has_own_figure, sample.gpu))
+            continue;
+        struct log_series *logged =
+            series_for(gatherer, SERIES_OF_GPU, sample.gpu, NO_VALUE, &sample.time);
+        logged->of_instances = true;
+        add_sample(logged, &sample.time, sample.poll, sample.used_bytes, true);
     }
     map_release(&has_own_figure);
 }
 
 static void gather_processes(struct gatherer *gatherer, const struct log *log)
 {
-    VEC_EACH (const struct process_sample, sample, &log->process_samples) {
+    struct process_sample sample;
+
+    for (struct sample_walk walk = SAMPLES_WALK(&log->process_samples);
+         samples_next(&walk, &sample);) {
         struct log_series *listed =
-            series_for(gatherer, SERIES_OF_PROCESS_SUM, sample->gpu, NO_VALUE, &sample->time);
-        if (!known(sample->pid)) {
-            add_sample(listed, &sample->time, sample->poll, larger(sample->used_bytes, 0), true);
+            series_for(gatherer, SERIES_OF_PROCESS_SUM, sample.gpu, NO_VALUE, &sample.time);
+        if (!known(sample.pid)) {
+            add_sample(listed, &sample.time, sample.poll, larger(sample.used_bytes, 0), true);
             continue;
         }
         struct log_series *process =
-            series_for(gatherer, SERIES_OF_PROCESS, sample->gpu, sample->pid, &sample->time);
-        process->name = process->name ? process->name : sample->name;
-        process->type = process->type ? process->type : sample->type;
-        if (!known(sample->used_bytes))
+            series_for(gatherer, SERIES_OF_PROCESS, sample.gpu, sample.pid, &sample.time);
+        process->name = process->name ? process->name : sample.name;
+        process->type = process->type ? process->type : sample.type;
+        if (!known(sample.used_bytes))
             continue;
         int64_t time_ns =
-            add_sample(listed, &sample->time, sample->poll, sample->used_bytes, true)->time_ns;
+            add_sample(listed, &sample.time, sample.poll, sample.used_bytes, true)->time_ns;
         point_list *points = &process->series.points;
         if (points->count && VEC_LAST(points)->time_ns == time_ns)
-            VEC_LAST(points)->bytes += sample->used_bytes; /* on two instances of one GPU */
+            VEC_LAST(points)->bytes += sample.used_bytes; /* on two instances of one GPU */
         else
-            VEC_PUSH(points, (struct point){time_ns, sample->used_bytes});
+            VEC_PUSH(points, (struct point){time_ns, sample.used_bytes});
     }
 }
 

@@ -260,19 +260,14 @@ static void add_sample(const struct smi_row *row, int64_t gpu, int64_t poll, str
     const int64_t *bytes = row->bytes;
 
     if (row->of_process)
-        *log_add_process_sample(log) = (struct process_sample){
-            row->time.stamp,  gpu, poll, row->pid, bytes[SMI_USED], row->process_name,
-            row->process_type};
+        SAMPLES_PUSH(&log->process_samples,
+                     (struct process_sample){row->time.stamp, gpu, poll, row->pid, bytes[SMI_USED],
+                                             row->process_name, row->process_type});
     else
-        *log_add_gpu_sample(log) = (struct gpu_sample){row->time.stamp,
-                                                       gpu,
-                                                       poll,
-                                                       bytes[SMI_USED],
-                                                       bytes[SMI_TOTAL],
-                                                       bytes[SMI_RESERVED],
-                                                       bytes[SMI_FREE],
-                                                       row->utilization_percent,
-                                                       NULL};
+        SAMPLES_PUSH(&log->gpu_samples,
+                     (struct gpu_sample){row->time.stamp, gpu, poll, bytes[SMI_USED],
+                                         bytes[SMI_TOTAL], bytes[SMI_RESERVED], bytes[SMI_FREE],
+                                         row->utilization_percent, NULL});
 }
 
 /* A poll ends where a GPU or process comes again, at a header and at a pause. One GPU's processes
