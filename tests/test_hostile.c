@@ -13,6 +13,7 @@ static const struct {
 } samples[] = {
     {"pickle", "fixtures/runs/mlp/snapshot.pickle.zst"},
     {"json", "tests/fuzz/seeds/snapshot.json"},
+    {"json", "tests/fuzz/seeds/snapshot-names.json"},
     {"profiler", "tests/fuzz/seeds/trace.json"},
     {"profiler", "tests/fuzz/seeds/timeline.json"},
     {"profiler", "tests/fuzz/seeds/timeline-raw.json"},

@@ -82,8 +82,7 @@ static void names_can_be_turned_off(void **state)
 {
     (void)state;
     const char *job = python_job(MODEL "step(); print(repr(torch.metadata[0]))");
-    assert_string_equal(succeeded(record("--", "env", "GPUMEM_RECORD_NAMES=off", "python3", job)),
-                        "''\n");
+    assert_string_equal(succeeded(record("--names=off", "--", "python3", job)), "''\n");
     assert_string_equal(recorded_names("run/snapshot-*"), "");
 }
 

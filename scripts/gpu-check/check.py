@@ -224,7 +224,9 @@ class Checks:
         return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
     def unchanged(self, job: Job, bare: Job) -> None:
-        for key in ("allocated", "reserved", "compilations"):
+        # Under DDP, another thread frees blocks in its own time, which can move later ones.
+        placement = () if job.folder.name.endswith("ddp") else ("allocated", "reserved")
+        for key in ("requested", "compilations", *placement):
             expect(key, job.reports(key), bare.reports(key))
         expect("what it printed", job.said(), bare.said())
         expect("the recorder's failures", re.findall(r".*Error: .*", job.output("err")), [])

@@ -289,5 +289,6 @@ if __name__ == "__main__":
         counters = sys.modules.get("torch._dynamo.utils")
         compilations = [counters.counters[key] for key in ("frames", "stats") if counters]
         jobs.report(losses=losses, compilations=compilations)
+        jobs.report(requested=torch.cuda.memory_stats()["requested_bytes.all.peak"])
         jobs.report_peaks()
         truth.finish()

@@ -15,6 +15,8 @@ const struct option option_table[] = {
      "which events get a stack (default: alloc)", .fallback = "alloc"},
     {"stacks", "python|all", parse_choice, FIELD(record.stacks),
      "all adds C++ frames (default: python)", .fallback = "python"},
+    {"names", "on|off", parse_choice, FIELD(record.names),
+     "name modules, tensors and source lines (default: on)", .fallback = "on"},
     {"max-entries", "N", parse_count, FIELD(record.max_entries),
      "keep the last N events of each device", .least = 1, .fallback = "1000000"},
     {"dump-signal", "SIGNAL", parse_signal, FIELD(record.dump_signal),

@@ -52,7 +52,7 @@ static void add_python(struct environment *environment, struct session *session,
     /* An empty entry would stand for the working folder. */
     ASSIGN("PYTHONPATH=%s%s%s", folder, own && *own ? ":" : "", own ? own : "");
     ASSIGN("GPUMEM_RECORD_CONTEXT=%s", options->context);
-    ASSIGN("GPUMEM_RECORD_NAMES=%s", options->names ? options->names : "on");
+    ASSIGN("GPUMEM_RECORD_NAMES=%s", options->names);
     ASSIGN("GPUMEM_RECORD_STACKS=%s", options->stacks);
     ASSIGN("GPUMEM_RECORD_MAX_ENTRIES=%" PRId64, options->max_entries);
     ASSIGN("GPUMEM_RECORD_STEPS=%" PRId64, options->steps);

@@ -14,7 +14,7 @@ from typing import Hashable
 # most jobs peak. So is the next turn, which differs by what is made once or accumulates, unless
 # names took more than this share of the last.
 CHEAP = 0.25
-# Of the time from then on. With the first turns, that keeps a hundred steps within 2%.
+# Of the time from then on. With the first turns, that aims at 2% of a hundred steps.
 SHARE = 0.005
 # A cell of a recurrent net is called this often for one backward pass; so is a model without any.
 MOST_REPEATS = 16

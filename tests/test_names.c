@@ -1,0 +1,140 @@
+/* Names from `record`: reading them, keeping them, and the categories that they give. */
+#include <string.h>
+
+#include "base/text.h"
+#include "support.h"
+
+static int64_t table_cell(const char *run, const char *at, const char *column)
+{
+    return cell_integer(row_at(tool_json("table", run, at), "table", 0), column);
+}
+
+/* Step 2 has names of its own, and the last step has them carried over. */
+static void categories_are_those_that_the_job_saw(void **state)
+{
+    static const struct {
+        const char *run, *column;
+        int64_t bytes;
+    } answers[] = {
+        {"gpt2-named", "parameters_bytes", 60928000},
+        {"gpt2-named", "optimizer_state_bytes", 60928000},
+        {"gpt2-named", "activations_bytes", 450512900},
+        {"gpt2-named", "workspace_bytes", 68157440},
+        {"llama-flat-named", "parameters_bytes", 59254016},
+        {"llama-flat-named", "gradients_bytes", 177761280},
+        {"llama-flat-named", "optimizer_state_bytes", 355522560},
+        {"llama-flat-named", "activations_bytes", 335945796},
+    };
+
+    (void)state;
+    tool_text("ingest", fixture("runs/gpt2-named"), fixture("runs/llama-flat-named"));
+    for (size_t i = 0; i < COUNT_OF(answers); i++) {
+        assert_near(table_cell(answers[i].run, "--at=peak", answers[i].column), answers[i].bytes,
+                    8);
+        assert_near(table_cell(answers[i].run, "--at=step:6", answers[i].column), answers[i].bytes,
+                    8);
+    }
+}
+
+static void assert_attention_holds_its_bytes(const cJSON *modules)
+{
+    const cJSON *row = row_where(modules, "modules", "module", "transformer.h.2.attn");
+
+    assert_string_equal(cell_text(row, "type"), "GPT2Attention");
+    assert_int_equal(cell_integer(row, "parameters_bytes"), 1052672);
+    assert_int_equal(cell_integer(row, "optimizer_state_bytes"), 2105344);
+    assert_int_equal(cell_integer(row, "activations_bytes"), 34 * MIB);
+}
+
+static void names_survive_the_merging_of_stores(void **state)
+{
+    (void)state;
+    tool_text("ingest", fixture("runs/gpt2-named"), "--db=first.db");
+    tool_text("ingest", "first.db", "--db=second.db");
+    assert_attention_holds_its_bytes(
+        tool_json("modules", "gpt2-named", "--depth=all", "--db=second.db"));
+    assert_attention_holds_its_bytes(
+        tool_json("modules", "gpt2-named", "--depth=all", "--at=step:6", "--db=second.db"));
+    tool_text("remove", "gpt2-named", "--db=second.db");
+    const cJSON *left = tool_json("query", "--db=second.db",
+                                  "SELECT count(*) AS n FROM (SELECT id FROM fact_names UNION ALL "
+                                  "SELECT id FROM fact_modules UNION ALL SELECT id FROM "
+                                  "fact_block_names UNION ALL SELECT id FROM fact_source_lines)");
+    assert_int_equal(cell_integer(row_at(left, "rows", 0), "n"), 0);
+}
+
+static const char *seed_with(const char *from, const char *to)
+{
+    const char *text = read_file(source_path("tests/fuzz/seeds/snapshot-names.json"), NULL);
+    const char *at = strstr(text, from);
+
+    assert_non_null(at);
+    return formatted("%.*s%s%s", (int)(at - text), text, to, at + strlen(from));
+}
+
+static void older_and_traced_blocks_and_lines_are_read(void **state)
+{
+    (void)state;
+    const struct snapshot *snapshot =
+        import_file(source_path("tests/fuzz/seeds/snapshot-names.json"))->snapshot;
+    const struct names *names = &snapshot->names;
+    struct text described = {0};
+    int64_t sizes[1];
+
+    VEC_EACH (const struct block, block, &snapshot->traces.items[0]->blocks) {
+        assert_true(names_describe_tensor(names, names_get(names, block->name), &described));
+        text_puts(&described, ";");
+    }
+    assert_string_equal(described.bytes, "fc: saved by Relu;fc.weight;");
+    assert_string_equal(names_source_line(names, "train.py", 3), "return self.fc(x).relu()");
+    assert_null(names_source_line(names, "train.py", 4));
+    assert_int_equal(shape_sizes("[8, 512], [3]", sizes, 1), 2);
+    assert_int_equal(sizes[0], 8);
+    assert_int_equal(shape_sizes("[]", sizes, 1), 0);
+    text_release(&described);
+}
+
+static void damaged_names_get_an_error_that_says_where(void **state)
+{
+    static const char *const cases[][3] = {
+        {"\"gpumem_name\":2", "\"gpumem_name\":3", "the name 3 of only 2"},
+        {"\"gpumem_name\":1", "\"gpumem_name\":\"x\"", "'gpumem_name' is not a whole number"},
+        {"[-1,\"\",\"Net\"", "[1,\"\",\"Net\"", "no tree"},
+        {"[1,\"saved\"", "[2,\"saved\"", "a module that is not there"},
+        {"\"Relu\",", "", "row 1 of 'names'"},
+        {"\"Linear\"", "7", "row 1 of 'modules': item 2"},
+        {"\"version\":1,", "", "'version'"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *text = seed_with(cases[i][0], cases[i][1]);
+        struct error err = {0};
+        assert_null(import_bytes(text, strlen(text), NULL, &err));
+        assert_contains(err.message, cases[i][2]);
+    }
+}
+
+static void names_of_a_later_release_are_left_out_with_a_note(void **state)
+{
+    const char *text = seed_with("\"version\":1", "\"version\":2");
+    struct error err = {0};
+    const struct recording *recording = import_bytes(text, strlen(text), NULL, &err);
+
+    (void)state;
+    assert_contains(recording->source.note, "later release");
+    assert_int_equal(recording->snapshot->traces.items[0]->blocks.items[0].name, NAME_NONE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(categories_are_those_that_the_job_saw),
+        scratch_test(names_survive_the_merging_of_stores),
+        scratch_test(older_and_traced_blocks_and_lines_are_read),
+        scratch_test(damaged_names_get_an_error_that_says_where),
+        scratch_test(names_of_a_later_release_are_left_out_with_a_note),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
