@@ -17,8 +17,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* The fingerprint hashes whole chunks, so this size is part of the store format. */
+/* The fingerprint hashes whole chunks, so this size is part of the store format. A fuzzer's
+ * inputs are short, and it would spend its time on preparing such large buffers. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { CHUNK_BYTES = 1 << 10 };
+#else
 enum { CHUNK_BYTES = 128 << 10 };
+#endif
 
 struct stream_state {
     int fd; /* -1 for a buffer */

@@ -1,5 +1,4 @@
-/* libFuzzer's entry points. The environment variable GPUMEM_FUZZ_TARGET names the target, and
- * GPUMEM_FUZZ_ONLY_PARSE stops it after its reader. */
+/* libFuzzer's entry points. The environment variable GPUMEM_FUZZ_TARGET names the target. */
 #include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -21,7 +20,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         fputs("set GPUMEM_FUZZ_TARGET to a name in tests/fuzz/targets.c\n", stderr);
         _Exit(2);
     }
-    fuzz_only_parses = getenv("GPUMEM_FUZZ_ONLY_PARSE");
     target->run(bytes, length);
     return 0;
 }

@@ -13,7 +13,12 @@
 
 enum { MAX_FILES = 8 };
 
-bool fuzz_only_parses;
+/* Leaves out the analysis and the reports, which take a hundred times as long as a reader. As a
+ * constant it keeps them out of the program, where libFuzzer would scan their counters each time.
+ */
+#ifndef ONLY_PARSE
+#define ONLY_PARSE 0
+#endif
 
 static bool is_result(int rc, const struct error *err)
 {
@@ -60,7 +65,7 @@ static bool add_file(struct run *run, const struct importer *importer, const voi
         struct snapshot *snapshot = recording.snapshot;
         snapshot->id = recording.source.snapshot_id = recording.source.id;
         snapshot->file = intern_string(&snapshot->strings, name);
-        for (size_t i = 0; !fuzz_only_parses && i < snapshot->traces.count; i++)
+        for (size_t i = 0; !ONLY_PARSE && i < snapshot->traces.count; i++)
             derive_trace(snapshot->traces.items[i], NULL);
         VEC_PUSH(&run->snapshots, snapshot);
     }
@@ -79,14 +84,16 @@ static void print_to_nowhere(const struct result *result)
 }
 
 /* Every history is in memory, so the reports never ask for the store. */
-static void report_on(struct subject *subject)
+static void report_on(struct subject *subject, struct request request)
 {
     static report_builder *const builders[] = {report_summary, report_timeline, report_table,
-                                               report_top, report_whatif};
+                                               report_top,     report_modules,  report_whatif,
+                                               report_plan};
     const struct selection all = {.rank = NO_VALUE, .device = NO_VALUE};
-    const struct request request = {
-        .subjects = &subject, .subject_count = 1, .selection = all, .second_selection = all};
 
+    request.subjects = &subject;
+    request.subject_count = 1;
+    request.selection = request.second_selection = all;
     for (size_t i = 0; i < COUNT_OF(builders); i++) {
         struct result result = {.command = "fuzzed"};
         struct error err = {0};
@@ -98,16 +105,16 @@ static void report_on(struct subject *subject)
 }
 
 /* Releases the subject. */
-static bool analyse(struct subject *subject)
+static bool analyse(struct subject *subject, struct request request)
 {
     bool has_files = subject->run.sources.count;
     struct error err = {0};
 
     subject->run.name = "fuzzed";
-    if (has_files && !fuzz_only_parses &&
+    if (has_files && !ONLY_PARSE &&
         is_result(align_run(&subject->run, &subject->alignment, &err), &err)) {
         ledger_fill_allocators(&subject->alignment);
-        report_on(subject);
+        report_on(subject, request);
     }
     alignment_release(&subject->alignment);
     run_release(&subject->run);
@@ -122,7 +129,7 @@ static bool one_file(const struct importer *first, const struct importer *second
 
     if (!add_file(&subject.run, first, bytes, length) && second)
         add_file(&subject.run, second, bytes, length);
-    return analyse(&subject);
+    return analyse(&subject, (struct request){0});
 }
 
 static bool fuzz_pickle(const void *bytes, size_t length)
@@ -155,6 +162,45 @@ static bool fuzz_recorder(const void *bytes, size_t length)
     return one_file(&manifest_importer, &recorder_dump_importer, bytes, length);
 }
 
+/* The tables of names, in a snapshot that uses two of them. */
+static bool fuzz_names(const void *bytes, size_t length)
+{
+    struct text snapshot = {0};
+
+    text_puts(&snapshot, "{\"segments\":[],\"device_traces\":[[{\"action\":\"alloc\",\"addr\":512,"
+                         "\"size\":400,\"gpumem_name\":1},{\"action\":\"alloc\",\"addr\":1024,"
+                         "\"size\":80,\"gpumem_name\":2}]],\"gpumem_names\":");
+    text_append(&snapshot, bytes, length);
+    text_puts(&snapshot, "}");
+    bool accepted = fuzz_json(snapshot.bytes, snapshot.length);
+    text_release(&snapshot);
+    return accepted;
+}
+
+/* A line for --with, a line for --conf, and a pickle to try them on, or else to search a recipe
+ * for. */
+static bool fuzz_plan(const void *bytes, size_t length)
+{
+    struct arena arena = {0};
+    char *text = arena_strndup(&arena, bytes, length), *rest = text;
+    const char *with = strsep(&rest, "\n"), *conf = rest ? strsep(&rest, "\n") : "";
+    struct request request = {.limit_bytes = 64 * MIB, .gpus = 4};
+    struct asked_conf asked = {.text = conf};
+    struct subject subject = {0};
+    struct error err = {0};
+    struct recipe recipe;
+
+    request.recipes.items = &recipe;
+    request.recipes.count = is_result(recipe_parse(with, &recipe, &err), &err);
+    request.confs.items = &asked;
+    request.confs.count = is_result(conf_parse(conf, &asked.conf, &err), &err);
+    if (rest && !ONLY_PARSE)
+        add_file(&subject.run, &snapshot_pickle_importer, rest, length - (size_t)(rest - text));
+    bool accepted = analyse(&subject, request);
+    arena_release(&arena);
+    return accepted;
+}
+
 /* Several files of any format, so that there is something to join. */
 static bool fuzz_run(const void *bytes, size_t length)
 {
@@ -170,7 +216,7 @@ static bool fuzz_run(const void *bytes, size_t length)
             break;
         start = gap + strlen(FUZZ_NEXT_FILE);
     }
-    return analyse(&subject);
+    return analyse(&subject, (struct request){0});
 }
 
 static bool fuzz_rules(const void *bytes, size_t length)
@@ -213,6 +259,7 @@ const struct fuzz_target *fuzz_target_named(const char *name)
         {"pickle", fuzz_pickle}, {"json", fuzz_json},   {"profiler", fuzz_profiler},
         {"text", fuzz_text},     {"xml", fuzz_xml},     {"recorder", fuzz_recorder},
         {"run", fuzz_run},       {"rules", fuzz_rules}, {"published", fuzz_published},
+        {"names", fuzz_names},   {"plan", fuzz_plan},
     };
 
     for (size_t i = 0; i < COUNT_OF(targets); i++)

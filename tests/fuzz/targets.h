@@ -18,7 +18,4 @@ struct fuzz_target {
 /* NULL if there is none. */
 const struct fuzz_target *fuzz_target_named(const char *name);
 
-/* Leaves out the analysis and the reports, which take a hundred times as long as a reader. */
-extern bool fuzz_only_parses;
-
 #endif
