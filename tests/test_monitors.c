@@ -75,6 +75,10 @@ static void vllms_budget_is_found_in_each_wording(void **state)
         const cJSON *summary = tool_json("summary", "./server.log");
         assert_int_equal(ledger_bytes_of(summary, "parameters"), 15 * GIB);
         assert_int_equal(ledger_bytes_of(summary, "kv_cache"), gib(50.5));
+        const cJSON *finding = row_where(summary, "findings", "kind", "serving_budget");
+        assert_int_equal(cell_integer(finding, "bytes"), gib(50.5));
+        assert_contains(cell_text(finding, "message"), "85%");
+        assert_contains(cell_text(finding, "advice"), "--gpu-memory-utilization");
         assert_null(strstr(tool_text("summary", "./server.log"), "ran out of memory"));
     }
 }
