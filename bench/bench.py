@@ -134,6 +134,19 @@ def beside_pandas(bench: Bench) -> None:
         f"{pandas.seconds / ours.seconds:.1f}x", bench.command("summary {0}", [wanted]))
 
 
+def plan_search(bench: Bench) -> None:
+    heading("The search of `plan` on a stored run, beside the five replays of `whatif`", "Run",
+            "Limit", "`whatif`", "`plan`")
+    llama = Path(__file__).resolve().parent.parent / "fixtures" / "lomo" / "llama7b-adamw"
+    long_run = bench.input("pickle", 1_000_000)
+    for title, path, limits in (("LLaMA-7B", llama, ("80GiB", "40GiB", "8GiB")),
+                                (str(long_run), bench.path(long_run), ("4GiB", "2GiB", "512MiB"))):
+        bench.measure([bench.program, "ingest", path], fresh_store=True)
+        whatif = bench.command("whatif", [])
+        for limit in limits:
+            row(title, limit, whatif, bench.command(f"plan --limit={limit} --gpus=8", []))
+
+
 def ingest_growth(bench: Bench) -> None:
     heading("Ingest at two sizes", "Input", "Smaller", "Cost", "Larger", "Cost", "Bytes", "Time")
     for title, kind, size in (("pickle", "pickle", 10_000_000), ("JSON", "json", 200_000),
@@ -189,7 +202,8 @@ def peak_beside_ingest(bench: Bench) -> None:
 
 
 PARTS = {"python": beside_python, "pandas": beside_pandas,
-         "ingest": ingest_growth, "commands": command_growth, "peak": peak_beside_ingest}
+         "ingest": ingest_growth, "commands": command_growth,
+         "plan": plan_search, "peak": peak_beside_ingest}
 
 
 def main() -> None:
