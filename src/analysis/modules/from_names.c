@@ -21,7 +21,7 @@ void modules_from_names(struct module_search *search)
             known(named->parent) ? &names->modules.items[named->parent] : NULL;
         uint32_t parent = outer ? numbers[named->parent] : NO_MODULE;
         struct module module = {named->path,
-                                outer ? named->name : named->path,
+                                outer && named->name ? named->name : named->path,
                                 .type = named->type,
                                 .parent = parent,
                                 .parameter_count = named->parameter_count,

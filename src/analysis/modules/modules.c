@@ -115,7 +115,7 @@ static void add_patterns(struct modules *modules)
         const struct module *parent = &modules->list.items[module->parent];
         size_t stem = label_stem(module->name);
         module->pattern = module->name;
-        if (known(module->layer) && stem && module->name[stem])
+        if (known(module->layer) && module->name[stem])
             module->pattern = arena_printf(&modules->arena, "%.*s*", (int)stem, module->name);
         else if (parent->pattern != parent->name && starts_with(module->name, parent->name))
             module->pattern = arena_printf(&modules->arena, "%s%s", parent->pattern,
