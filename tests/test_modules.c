@@ -1,4 +1,4 @@
-/* `modules`, and the dimensions and findings that rest on it, on real recordings without names. The
+/* `modules`, and the dimensions and findings that rest on it, on real recordings. The
  * counts of layers and parameters are the models' published ones. */
 #include "support.h"
 
@@ -170,6 +170,50 @@ static void what_only_looks_alike_is_no_finding(void **state)
     assert_false(known(finding_bytes("runs/dcgan", "unused_model")));
 }
 
+/* A GPT-2 of 4 layers, 256 wide with 8 heads, on 8 x 256 tokens; and a copy that is never called.
+ */
+static void recorded_names_reach_every_report(void **state)
+{
+    const char *run = RUN("gpt2-named");
+    const cJSON *tree = tool_json("modules", run);
+    const cJSON *fc = row_where(tree, "modules", "module", "transformer.h.2.mlp.c_fc");
+    const cJSON *tensors = tool_json("top", run, "--by=pattern,op,tensor");
+
+    (void)state;
+    assert_int_equal(count_layers(tree), 4);
+    assert_int_equal(cell_integer(row_where(tree, "modules", "module", "transformer.h.2"), "layer"),
+                     2);
+    assert_int_equal(cell_integer(fc, "parameter_count"), 257 * 1024);
+    assert_int_equal(cell_integer(fc, "optimizer_state_bytes"), 257 * 1024 * 8);
+    assert_string_equal(cell_text(fc, "output_shape"), "[8, 256, 1024]");
+    assert_string_equal(
+        cell_text(row_where(tree, "folded_modules", "module", "h.0-3, 4 times"), "type"),
+        "GPT2Block");
+    assert_int_equal(
+        cell_integer(row_where(tensors, "top", "name", "saved by Softmax [8, 8, 256, 256] float32"),
+                     "bytes"),
+        4 * 8 * 8 * 256 * 256 * 4);
+    assert_contains(tool_text("allocations", run, "--format=csv"),
+                    ",(transformer.h.*.mlp.c_fc.weight.grad),");
+    /* The softmax in 32 bits, its dropout in 16, and the mask. */
+    assert_int_equal(finding_bytes("runs/gpt2-named", "attention"), 4 * 8 * 8 * 256 * 256 * 7);
+    assert_int_equal(finding_bytes("runs/gpt2-named", "unused_model"), 7616000 * 4);
+}
+
+static void a_diff_goes_by_module_only_if_both_sides_have_names(void **state)
+{
+    const cJSON *both = tool_json("diff", RUN("gpt2-named"), RUN("llama-flat-named")), *row;
+    int64_t sum = 0;
+
+    (void)state;
+    cJSON_ArrayForEach (row, cJSON_GetObjectItem(both, "module_changes"))
+        sum += cell_integer(row, "delta_bytes");
+    assert_int_equal(sum,
+                     cell_integer(row_where(both, "totals", "metric", "requested"), "delta_bytes"));
+    assert_int_equal(row_count(tool_json("diff", RUN("gpt2-named"), RUN("gpt2")), "module_changes"),
+                     0);
+}
+
 /* Any --rules make a command label the whole history anew. */
 static void the_stored_peak_answers_as_the_whole_history_does(void **state)
 {
@@ -202,6 +246,8 @@ int main(void)
         scratch_test(top_and_sql_agree_with_the_tree),
         scratch_test(findings_are_sized_by_the_models_arithmetic),
         scratch_test(what_only_looks_alike_is_no_finding),
+        scratch_test(recorded_names_reach_every_report),
+        scratch_test(a_diff_goes_by_module_only_if_both_sides_have_names),
         scratch_test(the_stored_peak_answers_as_the_whole_history_does),
     };
 

@@ -74,6 +74,8 @@ static void add_table(struct listing *listing, bool is_folded, struct result *re
                      (struct column){"total_bytes", NULL, COLUMN_BYTES, IS_TOTAL | IS_SUMMED});
     for (size_t i = 0; i < COUNT_OF(details); i++)
         table_add_column(table, details[i]);
+    if (!is_folded)
+        table_add_column(table, (struct column){"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW});
     table->layout = is_folded ? LAYOUT_TREE : LAYOUT_NONE;
 }
 
@@ -115,6 +117,7 @@ static void put_modules(const struct listing *listing, const struct branch *pare
         table_put(listing->table, branch->first->name, parent->first ? parent->first->name : NULL,
                   branch->first->layer);
         put_figures(listing, branch, depth);
+        table_put_integer(listing->table, true);
         if (depth + 1 != listing->request->depth)
             put_modules(listing, branch, depth + 1);
     }
