@@ -134,6 +134,7 @@ class Schemas(unittest.TestCase):
         self.check("check", "resnet50", "--max=1TiB", "--fail-on=leak")
         self.check("diff", "gpt2", "gpt2-checkpointed", "--fail-above=0")
         self.check("table", "--columns=parameters", f"--against={FIXTURES}/lomo-table1.csv")
+        self.check("diff", "gpt2-named", "llama-flat-named")
         self.check("allocations", "resnet50-late-start")
         self.check("whatif", "resnet50-oom")
         self.check("plan", "gpt2", "--limit=4GiB")
