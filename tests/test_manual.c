@@ -35,7 +35,7 @@ static const char *after_figure(const char *output, const char *figure, const ch
         if (same_string(found, figure))
             return cursor;
     fail_msg("%s: %s is not in\n%s", where, figure, output);
-    return NULL;
+    return output;
 }
 
 /* `example` is a command and its excerpt, whose figures must come in the output's order. */
