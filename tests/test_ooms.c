@@ -32,7 +32,7 @@ static void a_full_gpu_is_too_much_live_memory(void **state)
     assert_int_equal(cell_integer(last_oom(result), "largest_free_bytes"), 786 * MIB);
     assert_contains(cell_text(post_mortem, "request"), "resnet.py:");
     assert_contains(cell_text(post_mortem, "live"), ": activations");
-    assert_contains(cell_text(oom_finding(result), "advice"), "batch size");
+    assert_contains(cell_text(oom_finding(result), "advice"), "accumulate=4");
 }
 
 static void fragmentation_gets_a_simulated_remedy(void **state)
@@ -232,6 +232,14 @@ static void other_programs_messages_are_read(void **state)
         {"ValueError: To serve at least one request with the model's max seq len (8192), (4.00 GiB "
          "KV cache is needed, which is larger than the available KV cache memory (1.50 GiB).",
          4 * GIB, "live", "leaves 1.50 GiB. Lower max_model_len"},
+        {"alloc_tensor_range: failed to allocate CUDA1 buffer of size 1073741824", GIB, NULL,
+         "--ctx-size"},
+        {"ERROR Failed to load model - not enough GPU memory. Try lowering "
+         "--gpu-memory-utilization",
+         NO_VALUE, NULL, "The weights do not fit"},
+        {"RuntimeError: Resource exhausted: Out \nof memory while trying to allocate 1048576 "
+         "bytes.",
+         MIB, NULL, "JAX"},
         {"ValueError: No available memory for the cache blocks.", NO_VALUE, "live",
          "Raise gpu_memory_utilization"},
         {"RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED at "

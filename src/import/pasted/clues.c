@@ -16,15 +16,20 @@ static const struct clue {
 } table[] = {
     {{.program = "vllm"},
      {"-packages/vllm/", "/vllm/v1/", "/vllm/worker/", "/vllm/model_executor/", "(vllmworker",
-      "(vllmworkerprocess", "(enginecore", "(enginecore_", "multiproc_executor.py:",
-      "worker_base.py:", "gpu_model_runner.py:", "gpu_memory_utilization"}},
-    {{.program = "sglang"}, {"/sglang/srt/", "mem_fraction_static", "scheduler hit an exception"}},
+      "(vllmworkerprocess", "(enginecore", "(enginecore_",
+      "multiproc_executor.py:", "worker_base.py:", "gpu_model_runner.py:", "gpu_memory_utilization",
+      "--gpu-memory-utilization"}},
+    {{.program = "sglang"},
+     {"/sglang/srt/", "mem_fraction_static", "scheduler hit an exception", "--mem-fraction-static",
+      "capture cuda graph failed"}},
     {{.program = "comfyui"},
      {"comfyui", "comfyui_", "/comfy/", "got an oom, unloading", "error occurred when executing"}},
     {{.program = "webui"}, {"stable-diffusion-webui", "/modules/call_queue.py"}},
     {{.program = "diffusers"}, {"/diffusers/pipelines/"}},
     {{.program = "ollama"}, {"/ollama/", "llama runner process"}},
-    {{.program = "llama_cpp"}, {"ggml_", "/ggml-cuda", "llama_model_load"}},
+    {{.program = "llama_cpp"},
+     {"ggml_", "/ggml-cuda", "llama_model_load", "alloc_tensor_range",
+      "error loading model: unable"}},
     {{.program = "jax"}, {"jaxlib", "/jax/_src/", "jaxruntimeerror"}},
     {{.program = "tensorflow"},
      {"/tensorflow/python/", "tensorflow/core/", "resourceexhaustederror"}},
@@ -89,7 +94,7 @@ static void drop_class(char *line)
     name += strlen(", in ");
     const char *dot = memrchr(name, '.', strcspn(name, " ("));
     if (dot)
-        memmove(name, dot + 1, strlen(dot));
+        memmove(name, dot + 1, strlen(dot + 1) + 1);
 }
 
 void clues_read(struct clues *clues, const char *line)

@@ -204,7 +204,7 @@ static void read_context(struct oom_reader *reader, const struct line *line,
                                          &reader->source->log.strings, &pending->clues);
     const char *place = pending->clues.place; /* only a frame tells that */
     clues_read(&pending->clues, line->text);
-    pending->clues.place = place;
+    pending->clues.place = strstr(line->text, "Failed to load model") ? "weights" : place;
     if (!reader->around.program)
         traceback_read_clues(&reader->traceback,
                              smaller(CLUE_LINES, line->number - reader->last_line),

@@ -24,9 +24,13 @@ static const struct oom_form forms[] = {
      NULL},
     {"vllm_kv_cache", "is larger than the maximum number of tokens that can be stored in KV", NULL},
     {"vllm_no_cache", "No available memory for the cache blocks", NULL},
+    {"library", "Failed to load model - not enough GPU memory", NULL},
     {"vllm_warm_up", "out of memory occurred when warming up", NULL},
     {"sglang_no_cache", "Not enough memory. Please try to increase --mem-fraction-static", NULL},
     {"ggml", "allocating %r on device %d: cudaMalloc failed", NULL},
+    {"ggml", "failed to allocate CUDA%d buffer of size %r", NULL},
+    {"ggml", "failed to allocate ROCm%d buffer of size %r", NULL},
+    {"ggml", "unable to allocate CUDA%d buffer", NULL},
     {"ggml", "Device memory allocation of size %r failed", NULL},
 
     {"cupy", "OutOfMemoryError: Out of memory allocating %r", NULL},
@@ -49,6 +53,8 @@ static const struct oom_form forms[] = {
     {"cuda", "cudaErrorMemoryAllocation", NULL},
     {"cuda", "hipErrorOutOfMemory", NULL},
     {"library", "CUDA failed with error out of memory", NULL},
+    {"library", "OUT_OF_DEVICE_MEMORY", NULL},
+    {"library", "ErrorOutOfDeviceMemory", NULL},
     {"cuda", "Cuda Runtime (out of memory", NULL},
     {"cuda", "Error out of memory at line", NULL},
 
@@ -76,7 +82,7 @@ static const char *read_size(const char *text, int64_t *bytes)
     digits[count] = '\0';
     const char *unit = text + strspn(text, *text == '/' ? "/0123456789. " : " ");
     size_t length = strspn(unit, "BGKMTbeikstyg");
-    int64_t unit_bytes = logged_unit_bytes(unit, length);
+    int64_t unit_bytes = isalpha((unsigned char)unit[length]) ? 0 : logged_unit_bytes(unit, length);
 
     *bytes = size_of(strtod(digits, NULL), unit_bytes ? unit_bytes : 1);
     return !count ? NULL : unit_bytes && *text != '/' ? unit + length : text;
