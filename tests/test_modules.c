@@ -168,6 +168,10 @@ static void what_only_looks_alike_is_no_finding(void **state)
     assert_false(known(finding_bytes("runs/vit-ema-late-start", "unused_model")));
     assert_false(known(finding_bytes("runs/llama-lora-late-start", "unused_model")));
     assert_false(known(finding_bytes("runs/dcgan", "unused_model")));
+    /* But a gate must not pass on a recording that could not show one. */
+    assert_int_equal(run_tool("check", RUN("resnet50-no-history"), "--fail-on=logits").status, 1);
+    assert_int_equal(run_tool("check", RUN("gpt2"), "--fail-on=logits").status, 3);
+    assert_int_equal(run_tool("check", RUN("gpt2"), "--fail-on=attention,unused_model").status, 0);
 }
 
 /* A GPT-2 of 4 layers, 256 wide with 8 heads, on 8 x 256 tokens; and a copy that is never called.

@@ -217,9 +217,10 @@ static void place_by_repetition(const struct module_search *search, enum categor
     struct repetition found = find_repetition(&weights, count);
 
     /* If the layers have much of their own already, these are the weights of another model. */
-    for (size_t i = 0;
-         found.bytes * (int64_t)count > 10 * trained_bytes && i < found.period * count; i++)
-        search->modules->of_block[weights.items[found.first + i].block] = layers[i / found.period];
+    if (weights.count && found.bytes * (int64_t)count > 10 * trained_bytes)
+        for (size_t i = 0; i < found.period * count; i++)
+            search->modules->of_block[weights.items[found.first + i].block] =
+                layers[i / found.period];
     VEC_RELEASE(&weights);
 }
 
