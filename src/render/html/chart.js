@@ -185,7 +185,8 @@ class Chart {
       y: {pixelsPerLabel: 32, axisLabelFormatter: value => `${number(value)} ${unit.name}`,
           axisLabelWidth: LETTER_WIDTH * Math.max(7, 4 + view.valueRange[1].toFixed().length)},
     };
-    if (this.graph) return this.graph.updateOptions(isNew ? {...options, file: this.rows()} : options);
+    if (this.graph && isNew) options.file = this.rows();
+    if (this.graph) return this.graph.updateOptions(options);
     this.graph = new Dygraph(this.canvases, this.rows(), {
       ...options,
       labels: ["x", ...this.lines.map((_, i) => `line${i}`)], /* dygraphs takes them for markup */
