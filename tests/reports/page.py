@@ -59,9 +59,12 @@ class PageTest(ToolTest):
         self.open("report", RUNS / "gpt2")
         browser = self.browser
         peak = self.json("table", RUNS / "gpt2")["table"][0]["total_bytes"]
-        drawn = browser.value(f"""Math.max(...Array.from(
-            {{length: {GRAPH}.numRows()}}, (_, row) => {GRAPH}.getValue(row, 1)))""")
-        self.assertEqual(drawn * 2**30, peak)
+        self.assertEqual(self.readout("all categories"), f"{peak / 2**30:.2f} GiB")
+        top = browser.value("""{ const canvas = document.querySelector(".plot canvas");
+            const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            new Uint32Array(data.buffer).indexOf(0xff005ed5) / canvas.width }""")  # temporaries
+        self.assertAlmostEqual(browser.value(f"{GRAPH}.toDataYCoord({int(top)})"), peak / 2**30,
+                               delta=0.15)
         self.assertIn("Permission is hereby granted", self.texts("footer pre")[0])
 
         whole, box = browser.value(f"{GRAPH}.xAxisRange()"), browser.box(".plot")

@@ -20,7 +20,7 @@ const MOST_REFUSED = 1.3; /* times the highest curve; cuDNN asks for whole GPUs,
 function unpack({first, values}, count) {
   const sums = new Array(count).fill(null);
   let sum = 0;
-  values.forEach((change, i) => { sums[first + i] = sum += change; });
+  for (let i = 0; i < values.length; i++) sums[first + i] = sum += values[i];
   return sums;
 }
 
@@ -37,9 +37,13 @@ class Chart {
     this.times = unpack(data.x, count).map(x => isTimed ? x / 1e6 : x);
     this.events = data.events && unpack(data.events, count);
     this.parts = curves.filter(curve => curve.kind === "part");
-    this.totals = this.times.map((_, i) => this.parts.every(part => part.bytes[i] === null)
-      ? null : this.parts.reduce((sum, part) => sum + part.bytes[i], 0));
+    this.totals = new Array(count).fill(null);
+    for (const {first, values, bytes} of this.parts) {
+      for (let i = first; i < first + values.length; i++) this.totals[i] += bytes[i];
+    }
     this.lines = curves.filter(curve => curve.kind !== "part");
+    this.strokes = [...this.lines]; /* what dygraphs draws; it needs one, though that be empty */
+    if (!this.strokes.length) this.strokes.push({bytes: this.totals.map(() => null)});
     if (this.parts.length) this.lines.unshift({name: "all categories", bytes: this.totals});
     const known = this.lines[0].bytes.map(bytes => bytes !== null);
     this.traced = [known.indexOf(true), known.lastIndexOf(true)];
@@ -160,14 +164,17 @@ class Chart {
     }
   }
 
-  /* A line gets only the points at which it changes: dashes and thin strokes need the length. */
+  /* A line gets only the points at which it changes, which is quick, and leaves dashes the length
+   * that they need. */
   rows() {
     const [first, last] = this.range, rows = [];
     for (let i = first; i <= last; i++) {
-      rows.push([this.x[i], ...this.lines.map(({bytes}) => {
-        const repeats = i > first && i < last && bytes[i] === bytes[i - 1] && bytes[i + 1] !== null;
-        return bytes[i] === null || repeats ? null : bytes[i] / this.unit.bytes;
-      })]);
+      const isEnd = i === first || i === last;
+      const changes = ({bytes}) => bytes[i] !== null &&
+        (isEnd || bytes[i] !== bytes[i - 1] || bytes[i + 1] === null);
+      if (!isEnd && !this.strokes.some(changes)) continue;
+      rows.push([this.x[i], ...this.strokes.map(
+        line => changes(line) ? line.bytes[i] / this.unit.bytes : null)]);
     }
     return rows;
   }
@@ -175,7 +182,7 @@ class Chart {
   /* `view` is dygraphs' dateWindow and valueRange, the latter in `unit`. */
   draw(view, unit, axisText) {
     const number = value => String(Number(value.toPrecision(12)));
-    const options = {...view, visibility: this.lines.map(line => !line.hidden)};
+    const options = {...view, visibility: this.strokes.map(line => !line.hidden)};
     const isNew = this.drawnX !== this.x;
     this.drawnX = this.x;
     this.unit = unit;
@@ -189,16 +196,16 @@ class Chart {
     if (this.graph) return this.graph.updateOptions(options);
     this.graph = new Dygraph(this.canvases, this.rows(), {
       ...options,
-      labels: ["x", ...this.lines.map((_, i) => `line${i}`)], /* dygraphs takes them for markup */
-      series: Object.fromEntries(this.lines.map((line, i) => [`line${i}`, {
+      labels: ["x", ...this.strokes.map((_, i) => `line${i}`)], /* dygraphs takes them as markup */
+      series: Object.fromEntries(this.strokes.map((line, i) => [`line${i}`, {
         color: line.colour,
-        strokeWidth: line.kind ? 1.6 : 0,
         strokePattern: line.kind === "limit" ? [7, 3] : null,
-        drawPoints: Boolean(line.kind) && line.kind !== "limit" && this.x.length < 50,
+        drawPoints: line.kind === "line" && this.x.length < 50,
       }])),
       legend: "never",
       interactionModel: {},
       stepPlot: true,
+      strokeWidth: 1.6,
       connectSeparatedPoints: true,
       pointSize: 2.5,
       xRangePad: 4,

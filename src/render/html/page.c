@@ -31,6 +31,12 @@ void page_sentence(struct page *page, const char *before, const char *words, con
     text_release(&piece);
 }
 
+/* Text leaves it out, and it is too long to read before the tables that text shows. */
+static bool is_appendix(const struct table *table)
+{
+    return table->layout == LAYOUT_NONE && table_row_count(table) > UNFOLDED_ROWS;
+}
+
 static void put_table(struct page *page, const struct result *result, const struct table *table)
 {
     static void (*const writers[])(struct page *, const struct view *) = {
@@ -45,12 +51,13 @@ static void put_table(struct page *page, const struct result *result, const stru
     const char *title =
         table->title; /* a unit stands in the columns, where a copy takes it along */
     /* What text cuts short would take long to lay out, and many pages to print. */
-    bool folded =
-        table->terminal_rows && view.rows > UNFOLDED_ROWS && table != result->tables.items[0];
+    bool folded = is_appendix(table) ? !page->options->only_table
+                                     : table->terminal_rows && view.rows > UNFOLDED_ROWS &&
+                                           table != result->tables.items[0];
     if (title && !same_string(title, result->title))
         page_words(page, "<h3>", title, "</h3>\n");
     if (folded)
-        fprintf(page->out, "<details class=rows><summary>%zu rows</summary>", view.rows);
+        fprintf(page->out, "<details class=rows><summary>All %zu rows</summary>", view.rows);
     (writers[table->layout] ? writers[table->layout] : page_grid)(page, &view);
     if (folded)
         fputs("</details>\n", page->out);
@@ -68,9 +75,11 @@ static void put_result(struct page *page, const struct result *result,
                       "</p>\n");
     if (compared)
         page_compare(page, compared);
-    VEC_EACH (struct table *const, table, &result->tables)
-        if (render_admits(page->options, *table) && view_has_rows(*table))
-            put_table(page, result, *table);
+    for (int appendix = 0; appendix < 2; appendix++)
+        VEC_EACH_POINTER (struct table, table, &result->tables)
+            if (is_appendix(table) == appendix && render_admits(page->options, table) &&
+                view_has_rows(table))
+                put_table(page, result, table);
     for (const char **note = view_notes(&page->arena, &result->notes, page->options); *note; note++)
         page_sentence(page, "<p class=note>", *note, "</p>\n");
 }

@@ -7,6 +7,11 @@
 
 enum { MOST_ROWS = 2000, UNSCROLLED_ROWS = 60, DEEPEST_INDENT = 12, UNBROKEN_BYTES = 36 };
 
+static int indent_of(const struct view *view, size_t row)
+{
+    return (int)smaller((int64_t)view_depth(view, row), DEEPEST_INDENT);
+}
+
 static double sum_of_parts(const struct view *view, size_t row)
 {
     double sum = 0;
@@ -20,7 +25,7 @@ static double sum_of_parts(const struct view *view, size_t row)
 static void put_stack(struct page *page, const struct view *view, size_t row, double largest)
 {
     /* The rank or device after a run's name tells its rows apart. */
-    fputs("<span>", page->out);
+    fprintf(page->out, "<span style=--depth:%d>", indent_of(view, row));
     for (const struct view_column *column = view->columns.items; !column_is_size(column->about);
          column++) {
         if (column > view->columns.items || view_is_figure(column))
@@ -93,7 +98,7 @@ static void put_row(struct page *page, const struct view *view, size_t row)
                                               : "<td",
               out);
         if (depth && column == view->columns.items)
-            fprintf(out, " style=--depth:%d", (int)smaller((int64_t)depth, DEEPEST_INDENT));
+            fprintf(out, " style=--depth:%d", indent_of(view, row));
         page_words(page, ">", cell, "");
         if (view_has_bar(view, column))
             put_bar(page, view, row, column);

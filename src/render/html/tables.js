@@ -12,7 +12,8 @@ function nameCells(table) {
 }
 
 function fitTables() {
-  const grids = Array.from(document.querySelectorAll(".grid"));
+  /* To measure a folded table would lay it out. */
+  const grids = Array.from(document.querySelectorAll(".grid:not(details:not([open]) *)"));
   const tooWide = () => grids.filter(grid => grid.scrollWidth > grid.clientWidth);
   grids.forEach(grid => grid.classList.remove("tight", "tighter", "cards"));
   for (const step of ["tight", "tighter"]) tooWide().forEach(grid => grid.classList.add(step));
