@@ -166,6 +166,8 @@ class PageTest(ToolTest):
 
     def test_no_table_is_cut_off_on_a_phone(self):
         self.open("report", RUNS / "gpt2", RUNS / "resnet50-oom", is_phone=True)
+        self.browser.value("document.querySelectorAll('.rows').forEach(rows => rows.open = true)")
+        self.browser.settle()
         self.assertEqual(self.browser.value("""Array.from(document.querySelectorAll("td"))
             .filter(cell => cell.getBoundingClientRect().right > 390).length"""), 0)
         self.assertEqual(self.browser.value("innerWidth"), 390)

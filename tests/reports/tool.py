@@ -13,7 +13,7 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAM = os.path.abspath(os.environ.get("GPUMEM_TEST_PROGRAM", "gpumem-analyze"))
 # What a reader without a command line cannot act on.
-OUR_WORDS = r"(?<![\w-])--[a-z]|[`'](?:gpumem-analyze|summary|top|allocations)\b"
+OUR_WORDS = r"(?<![\w-])(?<!torchrun )--[a-z]|[`'](?:gpumem-analyze|summary|top|allocations)\b"
 RUNS = SOURCE / "fixtures" / "runs"
 AWKWARD = "=1+1</script><!--<b id=injected>\"'&amp;<r>"
 
