@@ -2,10 +2,8 @@
 
 #include "analysis/findings/failures.h"
 
-enum {
-    NEAR_CAP_PERCENT = 50,    /* a cap further off would flatten the chart, and explain nothing */
-    GRAVE_WASTE_PERCENT = 25, /* of the peak; less seldom decides whether a job fits */
-};
+/* A cap further off would flatten the chart, and explain nothing. */
+enum { NEAR_CAP_PERCENT = 50 };
 
 struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result)
 {
@@ -29,15 +27,9 @@ struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *
                             result_printf(result, "its cap of %s", SIZE_TEXT(bytes))};
 }
 
-/* The lead sentence gives the shares of the cache and of others anyway, so only waste among the
- * tensors counts. A graph that nobody uses is a bug, whatever its size. */
-bool alarms_is_grave(const struct finding *finding, const struct allocator *allocator)
+/* Healthy jobs have waste too, but a graph that nobody uses is a bug. */
+bool alarms_is_grave(const struct finding *finding)
 {
-    const struct detector *detector = &detectors[finding->kind];
-
-    if (detector->gravity == GRAVITY_DANGER || finding->kind == FINDING_UNUSED_GRAPH)
-        return true;
-    return detector->gravity == GRAVITY_WASTE && detector->calls == PER_TRACE && allocator &&
-           known(allocator->peak.allocated) &&
-           finding->bytes >= allocator->peak.allocated / 100 * GRAVE_WASTE_PERCENT;
+    return detectors[finding->kind].gravity == GRAVITY_DANGER ||
+           finding->kind == FINDING_UNUSED_GRAPH;
 }

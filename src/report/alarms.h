@@ -16,6 +16,6 @@ struct ceiling {
 struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result);
 
 /* Whether a reader must hear of it first. A fatal OOM is not: it has its own words and mark. */
-bool alarms_is_grave(const struct finding *finding, const struct allocator *allocator);
+bool alarms_is_grave(const struct finding *finding);
 
 #endif

@@ -105,7 +105,7 @@ static const char *finding_at(const struct sheets *sheets, int64_t event)
 
     if (known(event))
         VEC_EACH (const struct finding, finding, &allocator->trace->digest.findings)
-            if (finding->event == event && alarms_is_grave(finding, allocator))
+            if (finding->event == event && alarms_is_grave(finding))
                 return finding_words(finding, "title", sheets->timeline->result);
     return NULL;
 }

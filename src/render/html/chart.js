@@ -247,7 +247,7 @@ class Chart {
       const at = pixel(point), bytes = this.refused.get(point);
       if (!(at >= 0 && at <= area.w)) continue;
       const mark = add(this.labels, "div", name === "peak" ? "mark" : "mark alarm");
-      const foot = name === "peak" ? this.lines[0].bytes[point] : 0; /* or it hides a spike */
+      const foot = name === "OOM" ? 0 : this.lines[0].bytes[point]; /* or it hides a spike */
       Object.assign(mark.style, {left: `${area.x + at}px`, height: `${height(foot)}px`});
       const isRefused = bytes !== undefined && name === "OOM";
       const label = isRefused ? `OOM: ${sizeText(bytes)} refused` : name;

@@ -174,8 +174,7 @@ static const char *alarm_words(const struct subject *subject, const struct selec
     struct text text = {0};
 
     VEC_EACH (const struct finding, finding, &diagnosis.findings)
-        if (alarms_is_grave(finding, allocator) &&
-            !(died && finding->kind == FINDING_OOM_SURVIVED) &&
+        if (alarms_is_grave(finding) && !(died && finding->kind == FINDING_OOM_SURVIVED) &&
             finding == diagnosis_finding(&diagnosis, finding->kind))
             titles[count++] = finding_words(finding, "title", result);
     diagnosis_release(&diagnosis);
