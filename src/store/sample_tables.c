@@ -47,7 +47,7 @@ struct divided {
 struct series {
     union sample first;
     int64_t position, figures[MAX_FIGURES]; /* of the first */
-    VEC(char) changes;
+    struct text changes;
 };
 
 /* Leaves the remainder in place. */
@@ -96,11 +96,9 @@ static void add_change(struct series *series, int64_t position, const int64_t *f
                        size_t count)
 {
     enum { NUMBER_BYTES = 21, PUNCTUATION_BYTES = 4 };
+    char change[(MAX_FIGURES + 1) * NUMBER_BYTES + PUNCTUATION_BYTES], *at = change;
 
-    VEC_RESERVE(&series->changes,
-                series->changes.count + (count + 1) * NUMBER_BYTES + PUNCTUATION_BYTES);
-    char *at = series->changes.items + series->changes.count;
-    *at++ = series->changes.count ? ',' : '[';
+    *at++ = series->changes.length ? ',' : '[';
     *at++ = '[';
     at = put_number(at, position - series->position);
     for (size_t i = 0; i < count; i++) {
@@ -108,7 +106,7 @@ static void add_change(struct series *series, int64_t position, const int64_t *f
         at = put_number(at, (int64_t)((uint64_t)figures[i] - (uint64_t)series->figures[i]));
     }
     *at++ = ']';
-    series->changes.count = (size_t)(at - series->changes.items);
+    text_append(&series->changes, change, (size_t)(at - change));
 }
 
 /* False if the walk ended. */
@@ -130,13 +128,12 @@ static bool insert_stretch(struct rows *rows, struct sample_walk *walk, int64_t 
         add_change(&all.items[at], position, divided.figures, count);
     }
     VEC_EACH (struct series, series, &all) {
-        VEC_PUSH(&series->changes, ']');
-        VEC_PUSH(&series->changes, '\0');
+        text_puts(&series->changes, "]");
         rows_insert(rows, of_gpu ? &gpu_samples : &process_samples, (size_t)series->position,
                     &series->first, 1);
         rows_insert(rows, of_gpu ? &gpu_series : &process_series, (size_t)series->position,
-                    &(struct series_row){series->changes.items}, 1);
-        VEC_RELEASE(&series->changes);
+                    &(struct series_row){series->changes.bytes}, 1);
+        text_release(&series->changes);
     }
     VEC_RELEASE(&all);
     intern_release(&keys);
