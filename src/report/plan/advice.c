@@ -1,6 +1,8 @@
 /* How to make each change, and what it costs. In these sentences, "{}" is the change's number. */
 #include <string.h>
 
+#include "analysis/predict/allocator/conf.h"
+#include "analysis/predict/remedy.h"
 #include "report/plan/plan.h"
 
 /* The first that the job uses, and that has a sentence, gives the advice. */
@@ -36,15 +38,15 @@ static const struct advice {
     {CHANGE_fused_loss,
      NULL,
      "It needs the liger-kernel package, and the model no longer returns logits.",
-     {[TRAINER] = "TrainingArguments(use_liger_kernel=True)",
-      [PLAIN] = "loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden, labels), in place "
-                "of the head and cross_entropy"}},
+     {[TRAINER] = "TrainingArguments(use_liger_kernel=True), if Liger supports the model",
+      [PLAIN] = "loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden.flatten(0, -2), "
+                "labels.flatten(), head.bias), in place of the head and cross_entropy"}},
     {CHANGE_shard,
      NULL,
      "It takes {} GPUs, each with this batch, which exchange the weights in every pass. NCCL's "
      "buffers come on top.",
-     {[TRAINER] = "TrainingArguments(fsdp=\"full_shard auto_wrap\"), under torchrun "
-                  "--nproc-per-node={}",
+     {[TRAINER] = "TrainingArguments(fsdp=True), under torchrun --nproc-per-node={}; in "
+                  "older Transformers, fsdp=\"full_shard auto_wrap\"",
       [LIGHTNING] = "Trainer(devices={}, strategy=FSDPStrategy(auto_wrap_policy={YourLayer}))",
       [DEEPSPEED] = "\"zero_optimization\": {\"stage\": 3}, on {} GPUs",
       [PLAIN] = "torch.distributed.fsdp.fully_shard() on each layer and then the model, under "
@@ -82,7 +84,8 @@ static const struct advice {
      "bf16",
      "The weights and their state are rounded too, so small updates are lost.",
      {[LIGHTNING] = "Trainer(precision=\"bf16-true\")",
-      [TRANSFORMERS] = "from_pretrained(..., dtype=torch.bfloat16), without mixed precision",
+      [TRANSFORMERS] = "from_pretrained(..., dtype=torch.bfloat16), without mixed precision; "
+                       "in older Transformers, torch_dtype=",
       [PLAIN] = "model.to(torch.bfloat16), the same for its inputs, and no autocast"}},
     {CHANGE_lora,
      NULL,
@@ -98,7 +101,7 @@ static const struct advice {
     {CHANGE_allocator,
      "expandable",
      "It needs PyTorch 2.1 or later, on Linux.",
-     {[PLAIN] = "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"}},
+     {[PLAIN] = EXPANDABLE_CONF}},
 };
 
 static const char *const obstacles[OBSTACLE_COUNT] = {
@@ -140,14 +143,18 @@ static const char *fill(const char *sentence, double value, const char *more, st
     return result_take(result, &text);
 }
 
-const char *advice_how(const struct job_facts *facts, enum change_kind kind, double value,
+const char *advice_how(const struct planner *planner, enum change_kind kind, double value,
                        struct result *result)
 {
+    const struct job_facts *facts = &planner->schedule.facts;
     const struct advice *row = advice_for(kind, value);
     enum framework framework = 0;
 
     while (framework < PLAIN && !((facts->uses & shown_by[framework]) && row->how[framework]))
         framework++;
+    if (kind == CHANGE_allocator)
+        return result_printf(result, "export %s=%s", conf_variable(planner->trace->snapshot),
+                             row->how[framework]);
     return fill(row->how[framework], value, "", result);
 }
 

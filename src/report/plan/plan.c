@@ -228,7 +228,7 @@ static void add_advice(const struct plan *plan, size_t shown)
             double value = estimate->recipe.values[kind];
             const char *name = value ? change_words(plan, kind, value) : NULL;
             if (name && !estimate->obstacles[kind] && !(*map_at(&told, (uintptr_t)name, 0))++)
-                table_put(table, name, advice_how(facts, kind, value, plan->result),
+                table_put(table, name, advice_how(&plan->planner, kind, value, plan->result),
                           advice_cost(facts, kind, value, plan->result), !is_shown);
         }
     }

@@ -8,7 +8,7 @@
 /* The strings belong to the result. */
 
 /* A line of code or a setting, for the framework that the job's stacks show. */
-const char *advice_how(const struct job_facts *facts, enum change_kind kind, double value,
+const char *advice_how(const struct planner *planner, enum change_kind kind, double value,
                        struct result *result);
 const char *advice_cost(const struct job_facts *facts, enum change_kind kind, double value,
                         struct result *result);
