@@ -121,7 +121,7 @@ static bool insert_stretch(struct rows *rows, struct sample_walk *walk, int64_t 
         struct divided divided = {.shared = sample};
         size_t count = divide(&divided, of_gpu),
                at = intern_bytes(&keys, &divided.shared, walk->size);
-        if (at == all.count) {
+        if (at >= all.count) {
             VEC_PUSH(&all, (struct series){sample, .position = position});
             memcpy(all.items[at].figures, divided.figures, sizeof divided.figures);
         }
