@@ -336,6 +336,17 @@ static void a_summary_leads_to_the_best_changes(void **state)
     assert_int_equal(row_count(tool_json("summary", fixture("runs/mlp")), "leads"), 0);
 }
 
+static void a_fault_comes_before_any_change(void **state)
+{
+    const char *leaking = fixture("runs/resnet50-leak");
+
+    (void)state;
+    assert_contains(tool_text("plan", leaking, "--limit=3GiB"), "leaks 36.75 MiB a step");
+    assert_contains(tool_text("whatif", leaking), "leaks 36.75 MiB a step");
+    assert_int_equal(
+        row_count(tool_json("summary", fixture("runs/resnet50-eval-with-grad")), "leads"), 0);
+}
+
 static void recipes_are_read_as_people_type_them(void **state)
 {
     static const char *const refused[] = {
@@ -383,6 +394,7 @@ int main(void)
         scratch_test(generation_takes_only_another_batch),
         scratch_test(the_advice_is_for_the_framework_in_the_stacks),
         scratch_test(a_summary_leads_to_the_best_changes),
+        scratch_test(a_fault_comes_before_any_change),
         scratch_test(recipes_are_read_as_people_type_them),
         scratch_test(fit_follows_attention_to_longer_sequences),
     };

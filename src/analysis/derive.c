@@ -105,6 +105,9 @@ static void find_leads(struct trace *trace)
 {
     struct digest *digest = &trace->digest;
 
+    /* A fault is to be mended before the training is changed. */
+    if (digest_finding(digest, FINDING_LEAK) || digest_finding(digest, FINDING_UNUSED_GRAPH))
+        return;
     if (!digest->ooms.count || !VEC_LAST(&digest->ooms)->fatal) {
         leads_to_savings(trace, &digest->arena, &digest->leads);
     } else if (digest->steps.count) {

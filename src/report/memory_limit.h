@@ -22,4 +22,7 @@ int memory_limit_resolve(const struct request *request, const struct allocator *
 int memory_limit_select(struct subject *subject, const struct selection *selection,
                         const struct allocator **out, struct error *err);
 
+/* Warns of a leak or an unused graph, which no replay of the recorded steps accounts for. */
+void memory_limit_warn_of_faults(const struct trace *trace, struct result *result);
+
 #endif

@@ -239,6 +239,7 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
         if (!whatif->scenarios.items[0].result.survived)
             lead_to_plan(whatif);
     }
+    memory_limit_warn_of_faults(whatif->trace, whatif->result);
     add_table(whatif);
     return 0;
 }

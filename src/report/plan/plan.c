@@ -340,6 +340,7 @@ int report_plan(const struct request *request, struct result *result, struct err
         VEC_PUSH(&plan.estimates, plan.recorded);
         list_changes(&plan);
     }
+    memory_limit_warn_of_faults(allocator->trace, result);
     add_plans(&plan);
     add_advice(&plan, request->recipes.count ? request->recipes.count
                       : plan.is_listing      ? ADVISED_CHANGES

@@ -178,7 +178,7 @@ static void add_rounds(const struct trace *trace, const struct window *window,
         schedule->facts.is_checkpointed |= span->phase == PHASE_RECOMPUTE;
         if (span->phase == PHASE_FORWARD && isnan(forward_first)) {
             forward_first = span->first_event;
-        } else if (is_backward && span->pass == backward_pass) {
+        } else if (is_backward && schedule->rounds.count && span->pass == backward_pass) {
             VEC_LAST(&schedule->rounds)->backward_last = span->last_event;
         } else if (is_backward && !isnan(forward_first)) {
             VEC_PUSH(&schedule->rounds, (struct round){forward_first, span->first_event,
