@@ -123,8 +123,9 @@ static void top_and_sql_agree_with_the_tree(void **state)
     tool_text("ingest", RUN("gpt2"), "--name=gpt2");
     const cJSON *layer = layer_row(tool_json("modules", "gpt2", "--at=end"), 5);
     const cJSON *top = tool_json("top", "gpt2", "--at=end", "--by=layer", "--rows=all");
-    const cJSON *sql = tool_json("query", "SELECT sum(requested_bytes) AS bytes FROM allocations "
-                                          "WHERE layer = 5 AND free_event IS NULL");
+    const char *query = "SELECT sum(requested_bytes) AS bytes FROM allocations "
+                        "WHERE layer = 5 AND free_event IS NULL";
+    const cJSON *sql = tool_json("query", query);
 
     (void)state;
     assert_int_equal(cell_integer(row_where(top, "top", "name", "layer 5"), "bytes"),
