@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from bisect import bisect_right
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Iterator
 
 from .journal import Scope
@@ -20,8 +21,9 @@ VIEWS = {"T", "Transpose", "Permute", "Alias", "Squeeze", "Unsqueeze"}
 
 def nodes_of(outputs: Any) -> Iterator[Any]:
     roots = outputs if isinstance(outputs, (tuple, list)) else [outputs]
+    waiting: list[Any]
     waiting = [getattr(root, "grad_fn", None) or getattr(root, "node", None) for root in roots]
-    seen = {None}
+    seen: set[Any] = {None}
     while waiting:
         node = waiting.pop()
         if node not in seen:
@@ -47,7 +49,7 @@ class BackwardPass:
         self.weights: list[tuple[Any, int, str]] = []  # with their owners
         self.has_begun = False
         starts = [call[0] for call in calls]
-        nodes = sorted(nodes_of(outputs), key=lambda node: node._sequence_nr())
+        nodes = sorted(nodes_of(outputs), key=methodcaller("_sequence_nr"))
         for node in nodes:
             node_name = node.name()
             op = operator_of(node_name)

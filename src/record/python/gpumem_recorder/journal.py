@@ -20,6 +20,8 @@ KEPT = 200_000  # marks, and as many labels: those of the last few dozen named s
 # What a mark or label costs the job, with the hook around it, as measured on a slow host.
 STAMP_COST_S = 15e-6
 COUNTER_COST_S = 40e-6
+# Shared by the recordings of a process, as an idle thread may keep the stamp of an earlier one.
+SERIALS = itertools.count(1)
 
 
 class Scope(NamedTuple):
@@ -48,15 +50,13 @@ class Label(NamedTuple):
 class Journal:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
+        self.next_serial = SERIALS.__next__
         self.tensor_type = torch.Tensor
         self.plain_types = (torch.Tensor, torch.nn.Parameter)
         self.marks: deque[tuple[Any, ...]] = deque(maxlen=KEPT)  # serial and scope first
         self.labels: deque[tuple[Any, ...]] = deque(maxlen=KEPT)  # as Label, which is slow to make
         self.cost_s = COUNTER_COST_S
         self.dump_serial = 0  # labels from this on were made for the dump
-
-    # Shared by the recordings of a process, as an idle thread may keep the stamp of an earlier one.
-    next_serial = itertools.count(1).__next__
 
     def mark(self, scope: Scope) -> None:
         device = self.torch._C._cuda_getDevice()

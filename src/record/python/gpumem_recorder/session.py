@@ -83,7 +83,7 @@ class Session:
         # A plain RuntimeError cannot be hooked like that. Without sys.monitoring it is seen as it
         # leaves a module or a backward pass, or else at exit.
         self.patches.untraced += [Session.on_raise, is_hidden_oom]
-        monitoring = getattr(sys, "monitoring", None)
+        monitoring: Any = getattr(sys, "monitoring", None)
         if monitoring and monitoring.get_tool(MONITORING_TOOL) is None:
             monitoring.use_tool_id(MONITORING_TOOL, "gpumem-analyze")
             self.patches.on_removal(lambda: monitoring.free_tool_id(MONITORING_TOOL))
