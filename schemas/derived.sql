@@ -16,7 +16,7 @@ CREATE TABLE derived_moments (
     event INTEGER, time_us INTEGER, step INTEGER, phase INTEGER, bytes_requested INTEGER,
     bytes_allocated INTEGER, bytes_active INTEGER, bytes_reserved INTEGER, releasable_bytes INTEGER,
     fragmented_bytes INTEGER, private_pool_bytes INTEGER, largest_free_bytes INTEGER,
-    weak_bytes INTEGER, category_bytes TEXT, pending_bytes TEXT
+    weak_bytes INTEGER, measured_categories INTEGER, category_bytes TEXT, pending_bytes TEXT
 );
 CREATE TABLE derived_steps (
     id INTEGER PRIMARY KEY,

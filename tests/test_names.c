@@ -126,6 +126,21 @@ static void names_of_a_later_release_are_left_out_with_a_note(void **state)
     assert_int_equal(recording->snapshot->traces.items[0]->blocks.items[0].name, NAME_NONE);
 }
 
+static void a_named_category_is_measured_in_the_ledger(void **state)
+{
+    const char *run = fixture("runs/llama-flat-named");
+    const cJSON *named = tool_json("summary", run);
+    const cJSON *carried = tool_json("summary", run, "--at=step:6");
+
+    (void)state;
+    assert_string_equal(cell_text(row_where(named, "ledger", "item", "gradients"), "evidence"),
+                        "measured");
+    assert_string_equal(cell_text(row_where(named, "ledger", "item", "activations"), "evidence"),
+                        "measured");
+    assert_string_equal(cell_text(row_where(carried, "ledger", "item", "activations"), "evidence"),
+                        "derived");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +149,7 @@ int main(void)
         scratch_test(older_and_traced_blocks_and_lines_are_read),
         scratch_test(damaged_names_get_an_error_that_says_where),
         scratch_test(names_of_a_later_release_are_left_out_with_a_note),
+        scratch_test(a_named_category_is_measured_in_the_ledger),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,8 +23,9 @@ struct moment {
     struct counters bytes;
     /* These three divide reserved - active. */
     int64_t releasable_bytes, fragmented_bytes, private_pool_bytes;
-    int64_t largest_free_bytes; /* in one piece, outside private pools */
-    int64_t weak_bytes;         /* requested bytes whose category rests on weak evidence */
+    int64_t largest_free_bytes;  /* in one piece, outside private pools */
+    int64_t weak_bytes;          /* requested bytes whose category rests on weak evidence */
+    int64_t measured_categories; /* a bit for each whose bytes the job itself named */
     /* These divide the requested bytes; NO_VALUE for what the recording cannot reveal. */
     int64_t category_bytes[MAX_CATEGORIES];
     /* The part of each that is no longer allocated, as its free is pending. */

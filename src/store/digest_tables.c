@@ -14,7 +14,7 @@ static const struct row_type moments =
     ROW_TYPE("derived_moments", INTEGER(event), INTEGER(time_us), INTEGER(step), INTEGER(phase),
              COUNTERS(bytes), INTEGER(releasable_bytes), INTEGER(fragmented_bytes),
              INTEGER(private_pool_bytes), INTEGER(largest_free_bytes), INTEGER(weak_bytes),
-             LIST(category_bytes), LIST(pending_bytes));
+             INTEGER(measured_categories), LIST(category_bytes), LIST(pending_bytes));
 #undef ROW
 
 #define ROW struct step

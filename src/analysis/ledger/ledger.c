@@ -76,7 +76,9 @@ static void add_categories(struct branch branch, const struct moment *moment, in
         int64_t bytes = allocated_in(moment, category);
         if (category >= BUILTIN_CATEGORIES && bytes <= 0)
             continue;
-        branch_add(branch, ITEM_CATEGORY, bytes >= 0 ? bytes : NO_VALUE, evidence);
+        branch_add(branch, ITEM_CATEGORY, bytes >= 0 ? bytes : NO_VALUE,
+                   moment->measured_categories & (INT64_C(1) << category) ? EVIDENCE_MEASURED
+                                                                          : evidence);
         VEC_LAST(&branch.ledger->rows)->category = category;
     }
     branch_add(branch, ITEM_ROUNDING, allocated - sum, EVIDENCE_DERIVED);

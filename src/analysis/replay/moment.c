@@ -71,6 +71,33 @@ int64_t moment_event_at_time(const struct trace *trace, int64_t time_us)
     return (int64_t)later - 1;
 }
 
+/* By its role or, for a temporary, by having none in a pass that the recorder watched. */
+static bool is_measured(const struct trace *trace, const struct block *block)
+{
+    if (!block->name || block->name_is_carried)
+        return false;
+    const struct name *name = names_get(&trace->snapshot->names, block->name);
+    enum category category = role_category((enum role)name->role);
+
+    return block->category == (category == CATEGORY_UNKNOWN ? CATEGORY_TEMPORARIES : category);
+}
+
+static void find_measured(const struct trace *trace, const struct layout *layout,
+                          struct moment *moment)
+{
+    enum { STRAY_SHARE = 1000 }; /* a few scalars, such as the loss, have no name */
+    int64_t measured[MAX_CATEGORIES] = {0};
+
+    VEC_EACH (const struct block *const, each, &layout->blocks)
+        measured[(*each)->category] += is_measured(trace, *each) ? (*each)->requested_bytes : 0;
+    moment->measured_categories = 0;
+    for (int category = 0; category < MAX_CATEGORIES; category++) {
+        int64_t bytes = moment->category_bytes[category];
+        if (measured[category] && bytes - measured[category] <= bytes / STRAY_SHARE)
+            moment->measured_categories |= INT64_C(1) << category;
+    }
+}
+
 static void count_blocks(const struct trace *trace, const struct layout *layout,
                          struct moment *moment)
 {
@@ -90,6 +117,7 @@ static void count_blocks(const struct trace *trace, const struct layout *layout,
         else
             moment->pending_bytes[block->category] += block->requested_bytes;
     }
+    find_measured(trace, layout, moment);
 }
 
 /* Leaves the parts missing where a contradictory file keeps them from adding up. */
