@@ -224,17 +224,18 @@ static void add_calls(const struct trace *trace, const struct window *window, do
                            call.backward_first <= schedule->rounds.items[round].backward_last;
         if (!keeps(window, found->first_event) || (!is_in_round && call.first < open_from))
             continue;
-        const struct call *before = schedule->calls.count ? VEC_LAST(&schedule->calls) : NULL;
-        double since = before && before->round == round ? before->first
+        bool follows = schedule->calls.count && VEC_LAST(&schedule->calls)->round == round;
+        struct call before = follows ? *VEC_LAST(&schedule->calls) : call;
+        double since = follows       ? before.first
                        : is_in_round ? schedule->rounds.items[round].forward_first
                                      : open_from;
         call.round = (uint32_t)round;
         if (found->result >= 0)
             call.result = trace->blocks.items[found->result].alloc_event;
-        call.input = before && before->round == round && !isnan(before->result) &&
-                             schedule_from(schedule, before->last + INSTANT) ==
+        call.input = follows && !isnan(before.result) &&
+                             schedule_from(schedule, before.last + INSTANT) ==
                                  schedule_from(schedule, call.first)
-                         ? before->result
+                         ? before.result
                          : find_input(schedule, &call, since);
         VEC_PUSH(&schedule->calls, call);
     }
