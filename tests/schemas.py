@@ -112,8 +112,7 @@ class Schemas(unittest.TestCase):
         for command in ("table", "timeline"):
             text = self.tool(command, FIXTURES / "runs/mlp", "--rules=rules", "--format=json")
             self.assertIn('"mine_bytes"', text)
-            schema = inlined(SCHEMAS[f"{command}.schema.json"])
-            jsonschema.validate(thinned(json.loads(text)), schema)
+            jsonschema.validate(thinned(json.loads(text)), SCHEMAS[f"{command}.schema.json"])
 
     def test_outputs_and_schemas_agree(self):
         (self.scratch / "pasted.txt").write_text(PASTED)
