@@ -333,6 +333,9 @@ static void put_table(void *context, const struct view *view)
     struct paper *paper = context;
     struct floats floats = {paper->out, view, .label = paper->options.label};
 
+    /* A chart's thousands of rows would be hundreds of floats. */
+    if (view->table->layout == LAYOUT_SERIES && !paper->options.only_table)
+        return;
     if (view->table->layout == LAYOUT_PROSE &&
         (!paper->options.no_notes || paper->options.only_table)) {
         fputs("\\begin{sloppypar}\n", paper->out);
