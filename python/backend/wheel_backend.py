@@ -39,7 +39,9 @@ Description-Content-Type: text/markdown
 def configure(build: Path) -> None:
     if not (SOURCE / "configure").exists():
         subprocess.run(["autoreconf", "--install"], cwd=SOURCE, check=True)
-    flags = shlex.split(os.environ.get("GPUMEM_CONFIGURE_FLAGS", ""))
+    # The recorder cannot go to lib/, which `pip install --target` leaves out.
+    flags = ["--libdir=${exec_prefix}/libexec"]
+    flags += shlex.split(os.environ.get("GPUMEM_CONFIGURE_FLAGS", ""))
     subprocess.run([str(SOURCE / "configure"), "--quiet", *flags], cwd=build, check=True)
 
 
