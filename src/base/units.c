@@ -117,8 +117,12 @@ int64_t size_round_up(int64_t bytes)
 
 struct size_text size_format(int64_t bytes)
 {
+    return size_format_in(bytes, unit_shown(bytes));
+}
+
+struct size_text size_format_in(int64_t bytes, const struct unit *unit)
+{
     struct size_text size = {"-"};
-    const struct unit *unit = unit_shown(bytes);
 
     if (known(bytes))
         snprintf(size.text, sizeof size.text, "%.*f %s", decimals_of(bytes, unit),

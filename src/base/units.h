@@ -81,6 +81,7 @@ struct size_text {
 void size_set_unit(const struct unit *unit);
 /* "1.53 GiB", "512 B", or "-" for NO_VALUE. */
 struct size_text size_format(int64_t bytes);
+struct size_text size_format_in(int64_t bytes, const struct unit *unit);
 /* For use as an argument: the string lives until the end of the full expression. */
 #define SIZE_TEXT(bytes) (size_format(bytes).text)
 

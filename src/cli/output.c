@@ -194,8 +194,7 @@ int answer(struct invocation *invocation, struct error *err)
     if (output_choose(invocation, &output, err) < 0)
         return -1;
     invocation->options.request.for_flame_graph = output.format->write == render_folded;
-    /* Not in what an ingest stores, nor in the names and messages that scripts read. */
-    if (command->build && output.format->write != render_json && output.format->write != render_csv)
+    if (command->build) /* not what an ingest stores */
         size_set_unit(invocation->options.unit);
     invocation->result.command = command->name;
     if ((command->build ? answer_from_runs : command->act)(invocation, err) < 0)

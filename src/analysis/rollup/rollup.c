@@ -195,11 +195,13 @@ static void by_rule(struct walk *walk, const struct block *block)
 static void by_size(struct walk *walk, const struct block *block)
 {
     int64_t bytes = block->requested_bytes;
+    /* Scripts read this name, so --units does not change it. */
+    struct size_text size = size_format_in(bytes, unit_for(bytes));
 
     if (bytes < KIB)
-        descend(walk, nowhere, "%s", SIZE_TEXT(bytes));
+        descend(walk, nowhere, "%s", size.text);
     else
-        descend(walk, nowhere, "%s (%" PRId64 " B)", SIZE_TEXT(bytes), bytes);
+        descend(walk, nowhere, "%s (%" PRId64 " B)", size.text, bytes);
 }
 
 static void by_stream(struct walk *walk, const struct block *block)
