@@ -130,6 +130,7 @@ class Schemas(unittest.TestCase):
                 self.check("whatif", run["run"], "--conf=")
                 self.check("plan", run["run"], "--with=checkpoint,precision=bf16")
         self.check("table", "--per-rank")
+        self.check("modules", "ddp-two-ranks", "--at=end")
         self.check("trend")
         self.check("check", "resnet50", "--max=1TiB", "--fail-on=leak")
         self.check("diff", "gpt2", "gpt2-checkpointed", "--fail-above=0")

@@ -68,7 +68,9 @@ void comparison_blame_module(const struct comparison *comparison, int64_t whole,
                 longest = length;
             }
     }
-    if (blamed)
+    if (blamed && strncmp(blamed, "*", longest) == 0) /* the model is itself the list of layers */
+        text_puts(sentence, ", in the repeated layers");
+    else if (blamed)
         text_printf(sentence, ", in %.*s", (int)longest, blamed);
     VEC_RELEASE(&changes);
 }
