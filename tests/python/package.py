@@ -148,6 +148,8 @@ class Recording(InScratch):
                 torch.allocate(), torch.allocate()
             runs.append(run)
         self.assertTrue(runs[0].check(max="6MiB"))
+        kinds = [{row["kind"] for row in run.summary()["findings"]} for run in runs]
+        self.assertEqual(["partial_history" in each for each in kinds], [False, True])
         self.assertRaisesRegex(gpumem.Error, "cannot decide", runs[1].check, max="1GiB")
 
     def test_an_oom_is_dumped_and_raised(self):

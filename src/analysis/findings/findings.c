@@ -147,7 +147,9 @@ static void examine_allocators(struct examination *examination)
     VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators) {
         if (!ranks_admit(examination->rank, examination->device, allocator))
             continue;
-        if (allocator->trace)
+        /* A recorded block of code starts late on purpose. */
+        if (allocator->trace &&
+            !(examination->kind == FINDING_PARTIAL_HISTORY && allocator->trace_is_complete))
             VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
                 if (kept->kind == examination->kind)
                     finding_set_owner(VEC_PUSH(findings, *kept), allocator);
