@@ -153,6 +153,17 @@ static void a_long_damaged_file_that_is_skipped_leaves_no_blocks(void **state)
     assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_blocks"), "n"), 14);
 }
 
+/* Without the index, each step would read every block. */
+static void steps_find_their_allocations_by_an_index(void **state)
+{
+    (void)state;
+    tool_text("ingest", fixture("runs/mlp"));
+    assert_contains(tool_text("query", "--format=csv",
+                              "EXPLAIN QUERY PLAN SELECT count(*) FROM steps "
+                              "JOIN allocations USING (run, process, device, step)"),
+                    "derived_stretches_by_step (step=?");
+}
+
 static void a_packed_log_gives_what_its_rows_do(void **state)
 {
     (void)state;
@@ -187,23 +198,22 @@ static void a_query_only_reads(void **state)
         "a,a:2,c,d\n1,1.5,,ff\n");
 }
 
-/* The store was made by release 1.0.0, and format1-views.csv is what that said of it. Neither ever
- * changes. */
-static void a_store_of_format_1_opens_whole(void **state)
+/* The store was made by the first release of its format, and formatN-views.csv is what that said of
+ * it. Neither ever changes. */
+static void assert_opens_whole(int format, int view_count)
 {
     char *rest, *view;
     int views = 0;
 
-    (void)state;
-    copy_file(fixture("stores/format1.db.zst"), "gpumem.db");
-    strtok_r(read_file(fixture("stores/format1-views.csv"), NULL), "\n", &rest);
+    copy_file(fixture(formatted("stores/format%d.db.zst", format)), "gpumem.db");
+    strtok_r(read_file(fixture(formatted("stores/format%d-views.csv", format)), NULL), "\n", &rest);
     for (; (view = strtok_r(NULL, ",", &rest)); views++) {
         int64_t rows = strtoll(strtok_r(NULL, ",", &rest), NULL, 10);
         const char *columns = strtok_r(NULL, "\n", &rest);
         const char *sql = formatted("SELECT count(*) AS n FROM (SELECT %s FROM %s)", columns, view);
         assert_int_equal(cell_integer(first_row(sql), "n"), rows);
     }
-    assert_int_equal(views, 16);
+    assert_int_equal(views, view_count);
     assert_string_equal(tool_text("allocations", "mlp", "--format=csv"),
                         tool_text("allocations", fixture("runs/mlp"), "--format=csv"));
     change_store("UPDATE derived_state SET analysis_version = 0");
@@ -211,6 +221,22 @@ static void a_store_of_format_1_opens_whole(void **state)
                         tool_text("summary", fixture("runs/mlp"), "--format=csv"));
     succeeded(run_tool("ingest", fixture("runs/mlp"),
                        fixture("runs/linear"))); /* the files' hashes still match */
+}
+
+static void a_store_of_format_1_opens_whole(void **state)
+{
+    (void)state;
+    assert_opens_whole(1, 16);
+    /* The ingest has migrated it. */
+    assert_int_equal(cell_integer(first_row("PRAGMA user_version"), "user_version"), 2);
+}
+
+static void a_store_of_format_2_opens_whole(void **state)
+{
+    (void)state;
+    assert_opens_whole(2, 19);
+    assert_string_equal(tool_text("modules", "llama-flat-named", "--format=csv"),
+                        tool_text("modules", fixture("runs/llama-flat-named"), "--format=csv"));
 }
 
 static void rows_that_make_no_sense_are_a_damaged_store(void **state)
@@ -240,9 +266,11 @@ int main(void)
         scratch_test(the_allocations_view_has_each_blocks_labels),
         scratch_test(removing_a_run_leaves_no_row_of_it),
         scratch_test(a_long_damaged_file_that_is_skipped_leaves_no_blocks),
+        scratch_test(steps_find_their_allocations_by_an_index),
         scratch_test(a_packed_log_gives_what_its_rows_do),
         scratch_test(a_query_only_reads),
         scratch_test(a_store_of_format_1_opens_whole),
+        scratch_test(a_store_of_format_2_opens_whole),
         scratch_test(rows_that_make_no_sense_are_a_damaged_store),
     };
 
