@@ -124,12 +124,16 @@ def beside_python(bench: Bench) -> None:
 
 
 def beside_pandas(bench: Bench) -> None:
+    python = next((each for each in (sys.executable, "/usr/bin/python3") if not subprocess.run(
+        [each, "-c", "import pandas"], capture_output=True).returncode), None)
+    if not python:
+        sys.exit("pandas is missing; on Debian: apt-get install python3-pandas")
     wanted = bench.input("node", 7 * 24)
     path = bench.path(wanted)
     heading("A node's log of eight GPUs, beside pandas merely reading it", "Input", "File",
             "`read_csv`", "`ingest`", "Faster", "`summary`")
     read = "import os, sys, pandas\nkept = pandas.read_csv(sys.argv[1])\nos._exit(0)"
-    pandas, ours = bench.measure([sys.executable, "-c", read, path]), bench.ingest(wanted)
+    pandas, ours = bench.measure([python, "-c", read, path]), bench.ingest(wanted)
     row(wanted, f"{path.stat().st_size / MIB:.0f} MiB", pandas, ours,
         f"{pandas.seconds / ours.seconds:.1f}x", bench.command("summary {0}", [wanted]))
 
@@ -201,9 +205,28 @@ def peak_beside_ingest(bench: Bench) -> None:
             f"{cost.seconds / ingest.seconds:.0%}")
 
 
+def store_growth(bench: Bench) -> None:
+    heading("A store at two sizes", "Command", "Smaller", "Cost", "Larger", "Cost")
+    join = ("SELECT step, sum(requested_bytes) FROM steps "
+            "JOIN allocations USING (run, process, device, step) GROUP BY step")
+    cells: list[object] = []
+    for wanted in (bench.input("pickle", 100_000), bench.input("pickle", 1_000_000)):
+        bench.keep([wanted])
+        cells += wanted, bench.measure([bench.program, "query", join])
+    row("`steps` joined to `allocations`", *cells)
+    files, cells = [bench.path(bench.input("node", 1)), bench.path(bench.input("pickle", 1000))], []
+    bench.empty_store()
+    for count in range(1, 5 * GROWTH + 1):
+        subprocess.run([bench.program, "ingest", f"--db={bench.store}", f"--name={count}", *files],
+                       stdout=subprocess.DEVNULL, check=True)
+        if count in (5, 5 * GROWTH):
+            cells += f"{count} runs", bench.command("table", [])
+    row("`table`, each run with an hour's log", *cells)
+
+
 PARTS = {"python": beside_python, "pandas": beside_pandas,
          "ingest": ingest_growth, "commands": command_growth,
-         "plan": plan_search, "peak": peak_beside_ingest}
+         "plan": plan_search, "peak": peak_beside_ingest, "store": store_growth}
 
 
 def main() -> None:
