@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-void arc4random_buf(void *buffer, size_t length);
+void arc4random_buf(void *buf, size_t size);
 
-void arc4random_buf(void *buffer, size_t length)
+void arc4random_buf(void *buf, size_t size)
 {
     /* Requests of up to 256 bytes are served whole or not at all. */
-    while (getrandom(buffer, length, 0) < 0)
+    while (getrandom(buf, size, 0) < 0)
         if (errno != EINTR)
             abort();
 }

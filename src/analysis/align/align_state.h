@@ -268,29 +268,29 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
                        int64_t pid, int64_t device);
 
 /* device_processes.c: the last OOM message with figures, a fatal one if any; NULL if none. */
-const struct message_ref *device_process_message(const struct device_process *device_process);
+const struct message_ref *device_process_message(const struct device_process *recorded);
 /* Moves all its curves. */
-void device_process_shift(struct device_process *device_process, int64_t shift_ns);
+void device_process_shift(struct device_process *recorded, int64_t shift_ns);
 
 /* moments.c: a moment's time on its device process's clock; NO_VALUE if it has none. */
-int64_t moment_time_ns(const struct device_process *device_process, const struct moment *moment);
+int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment);
 /* The time that WHEN_TIME names on a clock. */
 int moment_time_from_start(const struct align_state *state, int64_t clock, struct when when,
                            int64_t *time_ns, struct error *err);
 /* When the GPU was fullest while the device process was recorded; NO_VALUE without a sample. */
-int64_t moment_fullest_gpu(const struct device_process *device_process);
+int64_t moment_fullest_gpu(const struct device_process *recorded);
 /* For a time on the profiler's own clock, from 1; NO_VALUE outside its steps. */
-int64_t moment_profiler_step(const struct device_process *device_process, int64_t time_ns);
+int64_t moment_profiler_step(const struct device_process *recorded, int64_t time_ns);
 
 /* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
-void readings_add(struct device_process *device_process, const reading_list *added,
+void readings_add(struct device_process *recorded, const reading_list *added,
                   const struct log *log);
 struct counters reading_counters(const struct reading *reading);
 struct counters readings_peak(const reading_list *readings);
 /* Those of the kind that tells most; perhaps none. */
-const reading_list *device_process_readings(const struct device_process *device_process);
+const reading_list *device_process_readings(const struct device_process *recorded);
 /* Whether its OOM message shows more than its summaries' peak, and so came after them. */
-bool device_process_message_is_highest(const struct device_process *device_process);
+bool device_process_message_is_highest(const struct device_process *recorded);
 
 static inline const struct oom_message *message_of(const struct message_ref *ref)
 {

@@ -22,10 +22,10 @@ void gpu_lookups_release(struct gpu_lookups *gpus);
 
 /* Fails if --gpu-map names no GPU, or several. */
 int constraints_find(const struct align_state *state, const struct gpu_lookups *gpus,
-                     const struct device_process *device_process, struct constraints *constraints,
+                     const struct device_process *recorded, struct constraints *constraints,
                      struct error *err);
 /* Whether the device process may be on the GPU. */
-bool constraints_allow(const struct align_state *state, const struct device_process *device_process,
+bool constraints_allow(const struct align_state *state, const struct device_process *recorded,
                        const struct constraints *constraints, const struct gpu *gpu);
 
 #endif

@@ -35,10 +35,9 @@ struct surroundings {
 };
 
 /* `time_ns` may be NO_VALUE. */
-struct surroundings surroundings_of(const struct device_process *device_process, int64_t time_ns);
+struct surroundings surroundings_of(const struct device_process *recorded, int64_t time_ns);
 /* Whether `peer` is another recorded process that `others` leaves out. */
-bool surroundings_has_peer(const struct surroundings *around,
-                           const struct device_process *device_process,
+bool surroundings_has_peer(const struct surroundings *around, const struct device_process *recorded,
                            const struct device_process *peer);
 
 /* quiet.c: what the series shows beyond all that the device processes hold, at the quiet sample
@@ -50,8 +49,8 @@ struct figure quiet_excess(const struct series *series,
 int64_t quiet_baseline(const struct series *series, struct device_process *const *device_processes,
                        size_t count);
 /* message.c: fills `around` from an OOM message. */
-void surroundings_from_message(const struct device_process *device_process,
-                               const struct message_ref *ref, struct surroundings *around);
+void surroundings_from_message(const struct device_process *recorded, const struct message_ref *ref,
+                               struct surroundings *around);
 
 static inline void other_processes_add(struct other_processes *other, int64_t pid, int64_t bytes,
                                        const char *program)
