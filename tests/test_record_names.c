@@ -78,6 +78,21 @@ static void periodic_dumps_keep_their_names(void **state)
     assert_int_equal(saved, 2);
 }
 
+/* On the job's own clock, where a pass takes 0.1 ms and a second goes by before the first. */
+static void costly_passes_are_sampled_but_new_kinds_are_named(void **state)
+{
+    (void)state;
+    const char *job = python_job(
+        "now = [1]; time.monotonic = lambda: now[0]\n" MODEL "def named(wait=1e-4):\n"
+        "    now[0] += wait; stamp = torch.metadata[0]; model(input=torch.Tensor(5, 10))\n"
+        "    print(int(torch.metadata[0] != stamp), end='')\n"
+        "torch.is_grad_enabled = lambda: False\n"
+        "named(1); named(); named(); named()\n"
+        "model.training = False; named(); named(); named()\n"
+        "named(10); named()");
+    assert_string_equal(succeeded(record("--", "python3", job)), "100010010");
+}
+
 static void names_can_be_turned_off(void **state)
 {
     (void)state;
@@ -157,6 +172,7 @@ int main(void)
         record_test(an_allocator_without_metadata_gives_fewer_names),
         record_test(a_wrapped_trace_names_what_lasts),
         record_test(periodic_dumps_keep_their_names),
+        record_test(costly_passes_are_sampled_but_new_kinds_are_named),
         record_test(names_can_be_turned_off),
         record_test(the_job_sees_no_mark_frame_or_kept_tensor),
         record_test(compiled_code_meets_no_hook_and_its_steps_count),

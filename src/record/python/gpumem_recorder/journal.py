@@ -18,8 +18,8 @@ from .patches import Attribute, Patches
 SEPARATOR = "\x1f"  # after the job's own metadata
 KEPT = 200_000  # marks, and as many labels: those of the last few dozen named steps, in 60 MB
 # What a mark or label costs the job, with the hook around it, as measured on a slow host.
-STAMP_COST_S = 15e-6
-COUNTER_COST_S = 40e-6
+STAMP_COST_S = 25e-6
+COUNTER_COST_S = 50e-6
 # Shared by the recordings of a process, as an idle thread may keep the stamp of an earlier one.
 SERIALS = itertools.count(1)
 

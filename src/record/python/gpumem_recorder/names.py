@@ -2,6 +2,9 @@
 
 Nothing here may allocate on the GPU, keep a tensor alive, print, or raise into the job: after a
 failure there is a warning in the manifest, and no further names.
+
+A pass without names runs its hooks once, from cold caches, where each call into PyTorch costs
+microseconds. So they decide first, and ask PyTorch as little as they can until then.
 """
 
 from __future__ import annotations
@@ -11,7 +14,8 @@ import os
 import sys
 import threading
 import weakref
-from typing import Any, Callable, Iterator
+from itertools import islice
+from typing import Any, Callable, Iterable, Iterator
 
 from .compiler import CompiledCode
 from .graph import BackwardPass
@@ -53,6 +57,12 @@ def leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def items_of(value: Any) -> Iterable[Any]:
+    if isinstance(value, (list, tuple)):
+        return value[:MOST_ITEMS]
+    return islice(dict.values(value), MOST_ITEMS) if isinstance(value, dict) else ()
+
+
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.scope = OUTSIDE
@@ -83,8 +93,8 @@ class Calls(Patch):
 
     def resume(self) -> None:
         self.pauses.pop()
-        if self.is_applied:
-            self.apply()
+        if self.is_applied and not self.pauses:
+            self.diversion.apply()
 
 
 class Namer:
@@ -174,12 +184,25 @@ class Namer:
             self.graded = set()
             self.is_thorough = not self.follows_thorough_turn
             if self.is_thorough and not self.has_just_surveyed:
-                self.tree.survey()
+                with self.no_overrides():
+                    self.tree.survey()
         return sampling.is_naming
+
+    def is_routine(self, module: Any) -> bool:
+        """Counts the call of a model, if the sample is sure to leave it out too."""
+        entry = self.tree.placed.get(id(module))
+        if not entry or not entry.parameter_count or self.thread.scope.phase:
+            return False
+        has_grad = self.torch.is_grad_enabled()
+        self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
+        return self.sampling.skips((entry.number, has_grad, module.training), has_grad)
 
     def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
         """Returns what `leave` needs: None if nothing, and the calls if it paused them."""
         try:
+            if not self.sampling.is_naming and self.is_routine(module):
+                self.calls.pause()
+                return self.calls
             thread = self.thread
             outer = thread.scope
             with self.no_overrides():
@@ -245,8 +268,12 @@ class Namer:
         plain = self.journal.plain_types
         if type(value) in plain:
             return [] if value.is_nested else [value]
-        found = [item for _, item in leaves(value, "", 2) if type(item) in plain]
-        return [tensor for tensor in found[:MOST_SHAPES] if not tensor.is_nested]
+        found = []
+        for outer in items_of(value):
+            for item in (outer,) if type(outer) in plain else items_of(outer):
+                if type(item) in plain and not item.is_nested:
+                    found.append(item)
+        return found[:MOST_SHAPES]
 
     def describe_call(self, entry: Entry, arguments: Any, keywords: Any, result: Any) -> None:
         outputs = self.tensors_in(result)
@@ -275,6 +302,7 @@ class Namer:
     def label_cache(self, value: Any, name: str, depth: int) -> None:
         if isinstance(value, self.journal.tensor_type):
             self.journal.label(value, "cache", -1, name)
+            self.sampling.has_cache = True
         elif depth and isinstance(value, (list, tuple)):
             for item in value[:MOST_ITEMS]:
                 self.label_cache(item, name, depth - 1)
@@ -308,13 +336,13 @@ class Namer:
         try:
             outer = self.thread.scope
             is_nested = self.torch._C._current_graph_task_id() >= 0  # a reentrant checkpoint's
+            if not outer.phase and not is_nested:
+                is_named = self.begin_pass("backward", False)
+                self.sampling.has_gone_backward = True
+                if not is_named:
+                    self.calls.pause()
+                    return self.calls
             with self.no_overrides():
-                if not outer.phase and not is_nested:
-                    is_named = self.begin_pass("backward", False)
-                    self.sampling.has_gone_backward = True
-                    if not is_named:
-                        self.calls.pause()
-                        return self.calls
                 compiler = sys.modules.get("torch._dynamo.compiled_autograd")
                 is_traced = getattr(compiler, "compiled_autograd_enabled", False)
                 self.follows_nodes = self.can_hook_nodes and not is_traced
@@ -366,8 +394,8 @@ class Namer:
             return
         try:
             self.sampling.has_gone_backward = True
-            with self.no_overrides():
-                if self.begin_pass(("step", id(optimizer)), False):
+            if self.begin_pass(("step", id(optimizer)), False):
+                with self.no_overrides():
                     has_grown = self.state_counts.get(id(optimizer)) != len(optimizer.state)
                     self.state_counts[id(optimizer)] = len(optimizer.state)
                     self.label_optimizer(optimizer, self.is_thorough or has_grown)

@@ -48,9 +48,13 @@ class Optimizers:
         return [found for found in self.known.values() if "param_groups" in vars(found)]
 
     def after_step(self, optimizer: Any) -> None:
-        with self.manifest.warning_on_failure("cannot follow an optimizer's step"):
-            self.notice(optimizer)
+        try:  # cheaper than `with`, which every step would pay for
+            if id(optimizer) not in self.known:
+                self.notice(optimizer)
             self.on_step(optimizer)
+        except Exception:
+            with self.manifest.warning_on_failure("cannot follow an optimizer's step"):
+                raise
 
     @staticmethod
     def version(optimizer: Any) -> int:

@@ -12,8 +12,9 @@ from typing import Hashable
 
 # Each kind of pass is named once before an optimizer's first step, and once after, which is when
 # most jobs peak. So is the next turn, which differs by what is made once or accumulates, unless
-# names took more than this share of the last.
+# names took more than this share of the last. After a prompt, which leaves a cache, it always is.
 CHEAP = 0.25
+MOST_FREE_TURNS = 2
 # Of the time from then on. With the first turns, that aims at 2% of a hundred steps.
 SHARE = 0.005
 # A cell of a recurrent net is called this often for one backward pass; so is a model without any.
@@ -27,27 +28,40 @@ class Sampling:
         self.turns: dict[Hashable, int] = {}  # by kind of pass
         self.calls: dict[Hashable, int] = {}  # likewise, in this turn
         self.has_gone_backward = False  # in this turn
-        self.began = self.rest_until = time.monotonic()
+        self.has_cache = False  # likewise
+        self.began = self.rest_until = 0.0  # the first turn begins with its first pass
         self.free_turns = 1
 
     def ends_turn(self, kind: Hashable, awaits_backward: bool) -> bool:
         calls = self.calls.get(kind, 0)
         return calls >= (MOST_REPEATS if awaits_backward and not self.has_gone_backward else 1)
 
+    def skips(self, kind: Hashable, awaits_backward: bool) -> bool:
+        """Counts a pass that is sure to get no names, in a turn without. False if it may."""
+        now = time.monotonic()
+        if now >= self.rest_until or self.turns.get((kind, self.has_stepped), 0) < MOST_FREE_TURNS:
+            return False
+        if self.ends_turn(kind, awaits_backward):
+            self.began, self.calls, self.has_gone_backward = now, {}, False
+        self.calls[kind] = self.calls.get(kind, 0) + 1
+        return True
+
     def next_turn(self, cost_s: float) -> None:
         """`cost_s` is what names have cost since the last call."""
         now = time.monotonic()
         if self.is_naming:
             self.rest_until = max(self.rest_until, now) + cost_s / SHARE
-            self.free_turns = 2 if cost_s < CHEAP * (now - self.began) else 1
+            is_cheap = cost_s < CHEAP * (now - self.began)
+            self.free_turns = MOST_FREE_TURNS if is_cheap or self.has_cache else 1
         self.began = now
         self.is_naming = now >= self.rest_until
         self.calls = {}
-        self.has_gone_backward = False
+        self.has_gone_backward = self.has_cache = False
 
     def count(self, kind: Hashable) -> None:
         """A pass of a new kind is named even in a turn that began without."""
         if kind not in self.calls:
+            self.began = self.began or time.monotonic()
             key = kind, self.has_stepped
             self.turns[key] = self.turns.get(key, 0) + 1
             self.is_naming |= self.turns[key] <= self.free_turns
