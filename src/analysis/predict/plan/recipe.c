@@ -151,6 +151,14 @@ void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *
     }
 }
 
+bool recipe_equals(const struct recipe *a, const struct recipe *b)
+{
+    for (int kind = 0; kind < CHANGE_COUNT; kind++)
+        if (a->values[kind] != b->values[kind])
+            return false;
+    return true;
+}
+
 int recipe_count(const struct recipe *recipe)
 {
     int count = 0;

@@ -74,6 +74,7 @@ const struct variant *change_variant(enum change_kind kind, double value);
 int change_variant_count(enum change_kind kind);
 bool recipe_changes_training(const struct recipe *recipe);
 
+bool recipe_equals(const struct recipe *a, const struct recipe *b);
 int recipe_count(const struct recipe *recipe);
 /* One change by itself, at its usual number, or at its mildest if the batch is too small for that.
  */

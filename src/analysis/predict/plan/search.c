@@ -364,7 +364,7 @@ static void add_least(struct search *search, unsigned altering_sets)
     }
     recipe_drop_idle(&least, brief);
     VEC_EACH (const struct estimate, found, search->found)
-        if (memcmp(&found->recipe, &least, sizeof least) == 0)
+        if (recipe_equals(&found->recipe, &least))
             return;
     VEC_PUSH(search->found, plan_estimate(search->planner, &least));
 }
