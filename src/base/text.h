@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct text {
     char *bytes; /* NUL-terminated once anything was appended */
@@ -23,6 +24,16 @@ void text_append_clean(struct text *text, const char *string, bool keep_controls
 const char *text_string(const struct text *text);
 void text_clear(struct text *text);
 void text_release(struct text *text);
+
+/* Writes the digits so that they end at `end`, and returns their start. For millions of numbers,
+ * where printf would take most of the time. */
+static inline char *digits_before(char *end, uint64_t value, unsigned base)
+{
+    do
+        *--end = "0123456789abcdef"[value % base];
+    while (value /= base);
+    return end;
+}
 
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);

@@ -44,15 +44,6 @@ void writer_string(struct writer *writer, const char *string)
     append(writer, spelling->bytes, spelling->length);
 }
 
-/* printf would take most of the time of a large table. */
-static inline char *digits_before(char *end, uint64_t value, unsigned base)
-{
-    do
-        *--end = "0123456789abcdef"[value % base];
-    while (value /= base);
-    return end;
-}
-
 static void put_integer(struct writer *writer, int64_t value)
 {
     char buffer[24], *end = buffer + sizeof buffer;

@@ -60,17 +60,28 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
 /* Missing figures at the end are left off. */
 static void bind_list(sqlite3_stmt *statement, int parameter, const int64_t *numbers, size_t count)
 {
-    sqlite3_str *list = sqlite3_str_new(NULL); /* several times faster than printf */
+    enum { LONGEST_ITEM = sizeof ",-9223372036854775807" };
 
     while (count && !known(numbers[count - 1]))
         count--;
-    for (size_t i = 0; i < count; i++)
-        sqlite3_str_appendf(list, known(numbers[i]) ? "%c%lld" : "%cnull", i ? ',' : '[',
-                            (long long)numbers[i]);
-    sqlite3_str_appendall(list, count ? "]" : "");
-    char *text = sqlite3_str_finish(list);
-
-    sqlite3_bind_text(statement, parameter, count ? memory_check(text) : text, -1, sqlite3_free);
+    if (!count) {
+        sqlite3_bind_null(statement, parameter);
+        return;
+    }
+    char *list = xreallocarray(NULL, count + 1, LONGEST_ITEM), *end = list + count * LONGEST_ITEM;
+    char *at = end;
+    *at = ']';
+    for (size_t i = count; i-- > 0;) { /* digits come last to first, so the list does too */
+        if (!known(numbers[i]))
+            at = memcpy(at - strlen("null"), (const char[]){'n', 'u', 'l', 'l'}, strlen("null"));
+        else
+            at = digits_before(at, (uint64_t)llabs(numbers[i]), 10);
+        if (known(numbers[i]) && numbers[i] < 0)
+            *--at = '-';
+        *--at = i ? ',' : '[';
+    }
+    int length = (int)(end + 1 - at);
+    sqlite3_bind_text(statement, parameter, memmove(list, at, (size_t)length), length, free);
 }
 
 static void parse_list(const char *list, int64_t *numbers, size_t count)
