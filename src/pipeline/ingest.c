@@ -203,7 +203,7 @@ static int take_files(struct ingest *ingest)
                      .stored_is_current = same_string(entry->read_with, ingest->read_with),
                  });
     }
-    struct readers *readers = readers_start(tasks.items, tasks.count, options->jobs,
+    struct readers *readers = readers_start(tasks.items, tasks.count, (int)options->jobs,
                                             options->smi_columns, options->progress);
     for (size_t i = 0; i < tasks.count && (rc = take_file(ingest, readers, &tasks.items[i])) == 0;
          i++)

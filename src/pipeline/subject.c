@@ -68,8 +68,8 @@ bool selection_admits(const struct selection *selection, const struct allocator 
     return ranks_admit(selection->rank, selection->device, allocator);
 }
 
-static int explain_choices(const struct subject *subject, const struct selection *selection,
-                           struct error *err)
+static void explain_choices(const struct subject *subject, const struct selection *selection,
+                            struct error *err)
 {
     const struct alignment *alignment = &subject->alignment;
     struct text asked = {0}, present = {0};
@@ -85,21 +85,22 @@ static int explain_choices(const struct subject *subject, const struct selection
             text_printf(&present, "rank %" PRId64 " on ", allocator->rank);
         text_printf(&present, "device %" PRId64, larger(allocator->device, 0));
     }
-    error_set(err, "run '%s' has nothing for%s; it has %s%s", subject->run.name,
-              text_string(&asked),
-              present.length ? present.bytes : "no figures of PyTorch's allocator",
-              alignment->allocators.count > MOST_LISTED ? " and more" : "");
+    error_describe(err, ERROR_FAILURE, "run '%s' has nothing for%s; it has %s%s", subject->run.name,
+                   text_string(&asked),
+                   present.length ? present.bytes : "no figures of PyTorch's allocator",
+                   alignment->allocators.count > MOST_LISTED ? " and more" : "");
     text_release(&asked);
     text_release(&present);
-    return -1;
 }
 
 int subject_select(const struct subject *subject, const struct selection *selection,
                    const struct allocator **out, struct error *err)
 {
     *out = ranks_choose(&subject->alignment, selection->rank, selection->device, false);
-    if (!*out && (known(selection->rank) || known(selection->device)))
-        return explain_choices(subject, selection, err);
+    if (!*out && (known(selection->rank) || known(selection->device))) {
+        explain_choices(subject, selection, err);
+        return -1;
+    }
     return 0;
 }
 
@@ -109,8 +110,10 @@ int subject_select_trace(const struct subject *subject, const struct selection *
     *out = ranks_choose(&subject->alignment, selection->rank, selection->device, true);
     if (*out)
         return 0;
-    if (subject->run.snapshots.count)
-        return explain_choices(subject, selection, err);
+    if (subject->run.snapshots.count) {
+        explain_choices(subject, selection, err);
+        return -1;
+    }
     return error_set(err,
                      "run '%s' has no PyTorch snapshot, which this needs; record one with "
                      "'gpumem-analyze record -o run/ -- python train.py'",
