@@ -1,4 +1,5 @@
 /* `fit`: the peak at batch sizes that were not run, and the largest that fits. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "analysis/predict/remedy.h"
@@ -106,6 +107,7 @@ static int open_runs(struct fit *fit, const struct request *request, struct erro
                              "an OOM cut '%s' short of its peak; record two batch sizes that fit",
                              run.name);
     }
+    assert(fit->runs.count); /* the command takes two runs or more */
     VEC_EACH (const struct sized_run, run, &fit->runs)
         fit->outside_bytes = larger(fit->outside_bytes, run->allocator->outside_allocator_bytes);
     VEC_SORT(&fit->runs, compare_runs);

@@ -164,13 +164,13 @@ static void add_tables(struct book *book, const struct result *result)
 {
     const struct render_options *options = book->options;
 
-    VEC_EACH (struct table *const, table, &result->tables) {
-        enum table_layout layout = (*table)->layout;
+    VEC_EACH_POINTER (struct table, table, &result->tables) {
+        enum table_layout layout = table->layout;
         /* That there are no findings is worth a sheet. */
-        bool wanted = table_row_count(*table) || same_string((*table)->name, "findings") ||
-                      (!result->title && table == result->tables.items);
-        if (options->only_table ? render_admits(options, *table) : wanted && layout <= LAYOUT_NONE)
-            add_table(book, result, *table);
+        bool wanted = table_row_count(table) || same_string(table->name, "findings") ||
+                      (!result->title && table == result->tables.items[0]);
+        if (options->only_table ? render_admits(options, table) : wanted && layout <= LAYOUT_NONE)
+            add_table(book, result, table);
     }
     VEC_EACH (struct result *const, part, &result->parts)
         add_tables(book, *part);

@@ -22,35 +22,35 @@ static const struct advice {
      "Each layer's forward pass runs twice.",
      {[TRAINER] = "TrainingArguments(gradient_checkpointing=True)",
       [TRANSFORMERS] = "model.gradient_checkpointing_enable()",
-      [PLAIN] = "For each layer: x = torch.utils.checkpoint.checkpoint(layer, x, "
-                "use_reentrant=False)"}},
+      [PLAIN] = ("For each layer: x = torch.utils.checkpoint.checkpoint(layer, x, "
+                 "use_reentrant=False)")}},
     {CHANGE_accumulate,
      NULL,
      "Smaller parts may keep the GPU less busy. The batch must have {} samples or more.",
-     {[TRAINER] = "Divide per_device_train_batch_size by {}, and multiply "
-                  "gradient_accumulation_steps by it.",
-      [LIGHTNING] = "Divide the loader's batch_size by {}, and multiply "
-                    "Trainer(accumulate_grad_batches=) by it.",
-      [DEEPSPEED] = "Divide \"train_micro_batch_size_per_gpu\" by {}, and multiply "
-                    "\"gradient_accumulation_steps\" by it.",
-      [PLAIN] = "Load the batch in {} parts; call (loss / {}).backward() on each, and then step "
-                "once."}},
+     {[TRAINER] = ("Divide per_device_train_batch_size by {}, and multiply "
+                   "gradient_accumulation_steps by it."),
+      [LIGHTNING] = ("Divide the loader's batch_size by {}, and multiply "
+                     "Trainer(accumulate_grad_batches=) by it."),
+      [DEEPSPEED] = ("Divide \"train_micro_batch_size_per_gpu\" by {}, and multiply "
+                     "\"gradient_accumulation_steps\" by it."),
+      [PLAIN] = ("Load the batch in {} parts; call (loss / {}).backward() on each, and then step "
+                 "once.")}},
     {CHANGE_fused_loss,
      NULL,
      "It needs the liger-kernel package, and the model no longer returns logits.",
      {[TRAINER] = "TrainingArguments(use_liger_kernel=True), if Liger supports the model",
-      [PLAIN] = "loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden.flatten(0, -2), "
-                "labels.flatten(), head.bias), in place of the head and cross_entropy"}},
+      [PLAIN] = ("loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden.flatten(0, -2), "
+                 "labels.flatten(), head.bias), in place of the head and cross_entropy")}},
     {CHANGE_shard,
      NULL,
      "It takes {} GPUs, each with this batch, which exchange the weights in every pass. NCCL's "
      "buffers come on top.",
-     {[TRAINER] = "TrainingArguments(fsdp=True), under torchrun --nproc-per-node={}; in "
-                  "older Transformers, fsdp=\"full_shard auto_wrap\"",
+     {[TRAINER] = ("TrainingArguments(fsdp=True), under torchrun --nproc-per-node={}; in "
+                   "older Transformers, fsdp=\"full_shard auto_wrap\""),
       [LIGHTNING] = "Trainer(devices={}, strategy=FSDPStrategy(auto_wrap_policy={YourLayer}))",
       [DEEPSPEED] = "\"zero_optimization\": {\"stage\": 3}, on {} GPUs",
-      [PLAIN] = "torch.distributed.fsdp.fully_shard() on each layer and then the model, under "
-                "torchrun --nproc-per-node={}"}},
+      [PLAIN] = ("torch.distributed.fsdp.fully_shard() on each layer and then the model, under "
+                 "torchrun --nproc-per-node={}")}},
     {CHANGE_optimizer,
      "adam-fused",
      "None: it is the same update in one kernel.",
@@ -84,14 +84,14 @@ static const struct advice {
      "bf16",
      "The weights and their state are rounded too, so small updates are lost.",
      {[LIGHTNING] = "Trainer(precision=\"bf16-true\")",
-      [TRANSFORMERS] = "from_pretrained(..., dtype=torch.bfloat16), without mixed precision; "
-                       "in older Transformers, torch_dtype=",
+      [TRANSFORMERS] = ("from_pretrained(..., dtype=torch.bfloat16), without mixed precision; "
+                        "in older Transformers, torch_dtype="),
       [PLAIN] = "model.to(torch.bfloat16), the same for its inputs, and no autocast"}},
     {CHANGE_lora,
      NULL,
      "Only the adapters learn, so it suits fine-tuning and not training from scratch.",
-     {[PLAIN] = "peft.get_peft_model(model, peft.LoraConfig(r={}, target_modules=\"all-linear\"), "
-                "autocast_adapter_dtype=False)"}},
+     {[PLAIN] = ("peft.get_peft_model(model, peft.LoraConfig(r={}, target_modules=\"all-linear\"), "
+                 "autocast_adapter_dtype=False)")}},
     {CHANGE_batch,
      NULL,
      "The GPU may be less busy.",
