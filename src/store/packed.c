@@ -3,6 +3,7 @@
  *
  * Each number is a varint of its difference from the row before. Each text is a byte that says
  * whether it is the same, NULL, or follows with its NUL. */
+#include <assert.h>
 #include <string.h>
 
 #include "base/varint.h"
@@ -19,6 +20,7 @@ static void pack_row(byte_list *blob, const struct row_type *type, const char *i
     size_t room = type->size / sizeof(uint64_t) * VARINT_MAX_BYTES;
 
     VEC_RESERVE(blob, blob->count + room);
+    assert(blob->items);
     unsigned char *at = blob->items + blob->count;
     for (const struct field *field = type->fields; field->column; field++) {
         const void *member = item + field->offset, *earlier = before + field->offset;
