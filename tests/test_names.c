@@ -57,9 +57,9 @@ static void names_survive_the_merging_of_stores(void **state)
         tool_json("modules", "gpt2-named", "--depth=all", "--at=step:6", "--db=second.db"));
     tool_text("remove", "gpt2-named", "--db=second.db");
     const cJSON *left = tool_json("query", "--db=second.db",
-                                  "SELECT count(*) AS n FROM (SELECT id FROM fact_names UNION ALL "
-                                  "SELECT id FROM fact_modules UNION ALL SELECT id FROM "
-                                  "fact_block_names UNION ALL SELECT id FROM fact_source_lines)");
+                                  ("SELECT count(*) AS n FROM (SELECT id FROM fact_names UNION ALL "
+                                   "SELECT id FROM fact_modules UNION ALL SELECT id FROM "
+                                   "fact_block_names UNION ALL SELECT id FROM fact_source_lines)"));
     assert_int_equal(cell_integer(row_at(left, "rows", 0), "n"), 0);
 }
 

@@ -54,6 +54,10 @@ static void assert_as_documented(struct errors *errors, const char *manual)
     const char *row = strstr(manual, formatted("\n| %s |", errors->row));
     size_t count = errors->allocated.count;
 
+    if (!errors->allocated.items || !errors->reserved.items) {
+        fail_msg("no rerun has %s", errors->row);
+        return;
+    }
     VEC_SORT(&errors->allocated, by_value);
     VEC_SORT(&errors->reserved, by_value);
     double found[] = {errors->allocated.items[count / 2], *VEC_LAST(&errors->allocated),

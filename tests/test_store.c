@@ -159,8 +159,8 @@ static void steps_find_their_allocations_by_an_index(void **state)
     (void)state;
     tool_text("ingest", fixture("runs/mlp"));
     assert_contains(tool_text("query", "--format=csv",
-                              "EXPLAIN QUERY PLAN SELECT count(*) FROM steps "
-                              "JOIN allocations USING (run, process, device, step)"),
+                              ("EXPLAIN QUERY PLAN SELECT count(*) FROM steps "
+                               "JOIN allocations USING (run, process, device, step)")),
                     "derived_stretches_by_step (step=?");
 }
 

@@ -30,11 +30,11 @@ static void a_spike_is_drawn_as_long_as_it_lasted(void **state)
             figures[i] = i == start       ? SPIKE
                          : i == start + 1 ? (SPIKE + LEVEL) / 2 - 20
                                           : LEVEL + (int64_t)random_below(&seed, 10);
-            lasted += i && figures[i - 1] > 1.5 * LEVEL ? xs[i] - xs[i - 1] : 0;
+            lasted += i && 2 * figures[i - 1] > 3 * LEVEL ? xs[i] - xs[i - 1] : 0;
         }
         struct thinning thinning = thinned(600);
         for (const int64_t *at = thinning.kept.items; at < VEC_LAST(&thinning.kept); at++)
-            drawn += figures[*at] > 1.5 * LEVEL ? xs[at[1]] - xs[*at] : 0;
+            drawn += 2 * figures[*at] > 3 * LEVEL ? xs[at[1]] - xs[*at] : 0;
         VEC_RELEASE(&thinning.kept);
         assert_int_equal(drawn, lasted);
     }
