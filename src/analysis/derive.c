@@ -8,8 +8,9 @@
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 
-static void label_history(struct trace *trace, const struct user_rules *rules)
+void derive_labels(struct trace *trace, const struct user_rules *rules)
 {
+    digest_release(&trace->digest);
     trace->spans.count = 0;
     for (int category = category_count(rules); category < MAX_CATEGORIES; category++)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
@@ -118,7 +119,7 @@ static void find_leads(struct trace *trace)
     }
 }
 
-void derive_trace(struct trace *trace, const struct user_rules *rules)
+void derive_digest(struct trace *trace, const struct user_rules *rules)
 {
     struct moment *moments = trace->digest.moments;
     int64_t events[NAMED_MOMENTS] = {
@@ -129,8 +130,6 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
         [MOMENT_OOM] = NO_VALUE,
     };
 
-    digest_release(&trace->digest);
-    label_history(trace, rules);
     find_peaks(trace, events);
     for (int i = 0; i < NAMED_MOMENTS; i++) {
         if (i && events[i] == events[i - 1])
@@ -142,12 +141,18 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
     find_leads(trace);
 }
 
+void derive_trace(struct trace *trace, const struct user_rules *rules)
+{
+    derive_labels(trace, rules);
+    derive_digest(trace, rules);
+}
+
 void derive_history(struct trace *trace, const struct user_rules *rules)
 {
     struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
 
     trace->digest = (struct digest){0};
-    label_history(trace, rules);
+    derive_labels(trace, rules);
     digest_release(&trace->digest);
     trace->digest = current;
 }

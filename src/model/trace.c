@@ -22,16 +22,31 @@ static void end_unseen(struct block *block, int32_t event)
         block->free_event = event;
 }
 
+/* The live block at the entry's address. Most frees complete at once, which needs no search. */
+static bool find_live(const struct trace *trace, const struct trace_entry *entry, uint32_t *index)
+{
+    const struct event *last = trace->events.count ? VEC_LAST(&trace->events) : NULL;
+
+    if (last && last->action == ACTION_FREE_REQUESTED && entry->action == ACTION_FREE_COMPLETED &&
+        trace->blocks.items[last->index].address == entry->address &&
+        trace->blocks.items[last->index].done_event == EVENT_NEVER) {
+        *index = last->index;
+        return true;
+    }
+    const int64_t *found = map_find(&trace->live, entry->address);
+    *index = found ? (uint32_t)*found : 0;
+    return found;
+}
+
 static uint32_t pair_with_block(struct trace *trace, const struct trace_entry *entry, int32_t event)
 {
-    const int64_t *found = map_find(&trace->live, entry->address);
-    uint32_t index = found ? (uint32_t)*found : 0;
-    bool is_alloc = entry->action == ACTION_ALLOC;
+    uint32_t index;
+    bool found = find_live(trace, entry, &index), is_alloc = entry->action == ACTION_ALLOC;
 
     if (found && (is_alloc || (entry->action == ACTION_FREE_REQUESTED &&
                                trace->blocks.items[index].free_event != EVENT_NEVER))) {
         end_unseen(&trace->blocks.items[index], event);
-        found = NULL;
+        found = false;
     }
     if (!found)
         index = add_block(trace, (struct block){

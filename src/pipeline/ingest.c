@@ -182,8 +182,14 @@ static int take_file(struct ingest *ingest, struct readers *readers, struct task
     if ((snapshot && add_snapshot(ingest, snapshot) < 0) ||
         add_source(ingest, source, snapshot) < 0)
         return -1;
+    if (!snapshot)
+        return 0;
+    readers_wait(readers, task, TASK_LABELLED);
+    if (store_add_names(ingest->store, snapshot, ingest->err) < 0 ||
+        stored_add_labels(ingest->store, snapshot, ingest->err) < 0)
+        return -1;
     readers_wait(readers, task, TASK_DERIVED);
-    return snapshot ? stored_add_derived(ingest->store, snapshot, ingest->err) : 0;
+    return store_add_digests(ingest->store, snapshot, ingest->err);
 }
 
 static int take_files(struct ingest *ingest)
@@ -217,10 +223,10 @@ static int copy_snapshot(struct ingest *ingest, struct store *from, struct snaps
 {
     int rc = stored_load_histories(from, snapshot, ingest->err);
 
-    if (rc == 0)
-        rc = add_snapshot(ingest, snapshot) < 0
-                 ? -1
-                 : stored_derive(ingest->store, snapshot, ingest->err);
+    if (rc == 0 && (add_snapshot(ingest, snapshot) < 0 ||
+                    store_add_names(ingest->store, snapshot, ingest->err) < 0 ||
+                    stored_derive(ingest->store, snapshot, ingest->err) < 0))
+        rc = -1;
     stored_drop_histories(snapshot);
     return rc;
 }

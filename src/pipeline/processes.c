@@ -36,7 +36,8 @@ static int replace_members(struct store *store, int64_t run_id, const snapshot_l
     VEC_EACH (struct snapshot *const, member, members)
         if (store_remove_snapshot(store, (*member)->id, err) < 0)
             return -1;
-    if (store_add_snapshot(store, run_id, merged, err) < 0)
+    if (store_add_snapshot(store, run_id, merged, err) < 0 ||
+        store_add_names(store, merged, err) < 0)
         return -1;
     VEC_EACH (struct snapshot *const, member, members)
         if (store_pass_sources(store, (*member)->id, merged->id, err) < 0)

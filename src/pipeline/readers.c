@@ -117,7 +117,10 @@ static void *work(void *context)
         struct snapshot *snapshot = task->recording.snapshot;
         reach(readers, task, TASK_READ);
         for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
-            derive_trace(snapshot->traces.items[i], NULL);
+            derive_labels(snapshot->traces.items[i], NULL);
+        reach(readers, task, TASK_LABELLED);
+        for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
+            derive_digest(snapshot->traces.items[i], NULL);
         reach(readers, task, TASK_DERIVED);
     }
     return NULL;

@@ -7,14 +7,15 @@
 #include "pipeline/inputs.h"
 #include "store/store.h"
 
-enum task_stage { TASK_WAITING, TASK_READ, TASK_DERIVED };
+enum task_stage { TASK_WAITING, TASK_READ, TASK_LABELLED, TASK_DERIVED };
 
 struct task {
     const struct input *input;
     int64_t stored_hash;    /* of the run's file of this name; else NO_VALUE */
     bool stored_is_current; /* it was read by this release, with these flags */
 
-    /* Valid from TASK_READ. The snapshot's derived fields are valid from TASK_DERIVED. */
+    /* Valid from TASK_READ, but for the snapshot's names and labels (TASK_LABELLED) and its digests
+     * (TASK_DERIVED). */
     struct recording recording;
     bool only_hashed; /* the hash alone settles it: unchanged, or to be refused */
     struct error *failure;

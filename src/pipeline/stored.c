@@ -24,13 +24,13 @@ void stored_drop_histories(struct snapshot *snapshot)
     names_init(&snapshot->names);
 }
 
-int stored_add_derived(struct store *store, const struct snapshot *snapshot, struct error *err)
+int stored_add_labels(struct store *store, const struct snapshot *snapshot, struct error *err)
 {
     int rc = 0;
 
     for (size_t i = 0; rc == 0 && i < snapshot->traces.count; i++) {
         struct labels labels = labels_of(snapshot->traces.items[i]);
-        rc = store_add_derived(store, snapshot->traces.items[i], &labels, err);
+        rc = store_add_labels(store, snapshot->traces.items[i], &labels, err);
         labels_release(&labels);
     }
     return rc;
@@ -40,7 +40,8 @@ int stored_derive(struct store *store, struct snapshot *snapshot, struct error *
 {
     VEC_EACH (struct trace *, trace, &snapshot->traces)
         derive_trace(*trace, NULL);
-    return stored_add_derived(store, snapshot, err);
+    return stored_add_labels(store, snapshot, err) < 0 ? -1
+                                                       : store_add_digests(store, snapshot, err);
 }
 
 int stored_align(struct store *store, const struct run *run, struct alignment *out,

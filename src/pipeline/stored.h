@@ -8,8 +8,8 @@
 int stored_load_histories(struct store *store, struct snapshot *snapshot, struct error *err);
 /* Also drops the stacks. */
 void stored_drop_histories(struct snapshot *snapshot);
-/* Stores what was derived from the loaded traces of a stored snapshot. */
-int stored_add_derived(struct store *store, const struct snapshot *snapshot, struct error *err);
+/* Stores the labels of the loaded traces of a stored snapshot. */
+int stored_add_labels(struct store *store, const struct snapshot *snapshot, struct error *err);
 /* Derives the loaded traces of a stored snapshot, and stores that. */
 int stored_derive(struct store *store, struct snapshot *snapshot, struct error *err);
 /* Aligns the loaded run's sources, and stores that. */

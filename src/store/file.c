@@ -78,6 +78,12 @@ int store_file_hold(struct store *store, struct error *err)
     return 0;
 }
 
+void store_file_start_syncing(const struct store *store)
+{
+    if (store->fd >= 0)
+        sync_file_range(store->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 void store_file_remove_if_empty(const struct store *store)
 {
     struct stat status;

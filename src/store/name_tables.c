@@ -54,8 +54,9 @@ void names_rows(struct rows *rows, enum rows_verb verb, struct names *names)
 void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace)
 {
     VEC(struct block_name) named = {0};
+    bool has_names = verb == ROWS_INSERT && names_count(&trace->snapshot->names) > 1;
 
-    for (size_t i = 0; verb == ROWS_INSERT && i < trace->blocks.count; i++)
+    for (size_t i = 0; has_names && i < trace->blocks.count; i++)
         if (trace->blocks.items[i].name && !trace->blocks.items[i].name_is_carried)
             VEC_PUSH(&named, (struct block_name){(int64_t)i, trace->blocks.items[i].name});
     ROWS_APPLY(rows, verb, &block_names, &named);

@@ -115,7 +115,7 @@ static sqlite3_stmt *blobs_statement(struct rows *rows)
         "SELECT data FROM derived_packed_rows WHERE source_id = ? AND list = ? ORDER BY last_row",
         "");
     if (statement)
-        VEC_PUSH(&rows->store->kept, (struct kept_statement){NULL, 0, statement});
+        VEC_PUSH(&rows->store->kept, (struct kept_statement){NULL, STATEMENT_SELECTS, statement});
     else
         rows->rc = -1;
     return statement;

@@ -5,8 +5,7 @@
 
 #include "base/text.h"
 
-/* A statement's parameters stay under 999, the limit before SQLite 3.32. */
-enum { BATCH_ROWS = 32, ROWS_WORTH_ASKING = 512 };
+enum { ROWS_WORTH_ASKING = 512 };
 
 static void append_columns(struct text *sql, const struct row_type *type)
 {
@@ -15,31 +14,32 @@ static void append_columns(struct text *sql, const struct row_type *type)
 }
 
 static sqlite3_stmt *kept_statement(const struct rows *rows, const struct row_type *type,
-                                    size_t inserted)
+                                    enum statement_kind kind)
 {
     VEC_EACH (const struct kept_statement, kept, &rows->store->kept)
-        if (kept->type == type && kept->inserted == inserted)
+        if (kept->type == type && kept->kind == kind)
             return kept->statement;
     return NULL;
 }
 
 /* Releases `sql`. */
-static sqlite3_stmt *keep_statement(struct rows *rows, const struct row_type *type, size_t inserted,
-                                    struct text *sql)
+static sqlite3_stmt *keep_statement(struct rows *rows, const struct row_type *type,
+                                    enum statement_kind kind, struct text *sql)
 {
     sqlite3_stmt *statement = sql_prepare(rows->store, rows->err, sql->bytes, "");
 
     text_release(sql);
     if (statement)
-        VEC_PUSH(&rows->store->kept, (struct kept_statement){type, inserted, statement});
+        VEC_PUSH(&rows->store->kept, (struct kept_statement){type, kind, statement});
     else
         rows->rc = -1;
     return statement;
 }
 
-static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *type, size_t count)
+static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *type,
+                                      enum statement_kind kind)
 {
-    sqlite3_stmt *statement = kept_statement(rows, type, count);
+    sqlite3_stmt *statement = kept_statement(rows, type, kind);
     struct text sql = {0};
 
     if (statement)
@@ -48,40 +48,11 @@ static sqlite3_stmt *insert_statement(struct rows *rows, const struct row_type *
     text_printf(&sql, "INSERT OR REPLACE INTO %s (%s,", type->table,
                 type->owner_column ? type->owner_column : "id");
     append_columns(&sql, type);
-    for (size_t row = 0; row < count; row++) {
-        text_puts(&sql, row ? "),(?" : ") VALUES (?");
-        for (const struct field *field = type->fields; field->column; field++)
-            text_puts(&sql, ",?");
-    }
-    text_puts(&sql, ")");
-    return keep_statement(rows, type, count, &sql);
-}
-
-/* Missing figures at the end are left off. */
-static void bind_list(sqlite3_stmt *statement, int parameter, const int64_t *numbers, size_t count)
-{
-    enum { LONGEST_ITEM = sizeof ",-9223372036854775807" };
-
-    while (count && !known(numbers[count - 1]))
-        count--;
-    if (!count) {
-        sqlite3_bind_null(statement, parameter);
-        return;
-    }
-    char *list = xreallocarray(NULL, count + 1, LONGEST_ITEM), *end = list + count * LONGEST_ITEM;
-    char *at = end;
-    *at = ']';
-    for (size_t i = count; i-- > 0;) { /* digits come last to first, so the list does too */
-        if (!known(numbers[i]))
-            at = memcpy(at - strlen("null"), (const char[]){'n', 'u', 'l', 'l'}, strlen("null"));
-        else
-            at = digits_before(at, (uint64_t)llabs(numbers[i]), 10);
-        if (known(numbers[i]) && numbers[i] < 0)
-            *--at = '-';
-        *--at = i ? ',' : '[';
-    }
-    int length = (int)(end + 1 - at);
-    sqlite3_bind_text(statement, parameter, memmove(list, at, (size_t)length), length, free);
+    text_puts(&sql, kind == STATEMENT_APPENDS ? ") SELECT NULL" : ") SELECT c0");
+    for (int column = 1; type->fields[column - 1].column; column++)
+        text_printf(&sql, ",c%d", column);
+    text_puts(&sql, " FROM given_rows");
+    return keep_statement(rows, type, kind, &sql);
 }
 
 static void parse_list(const char *list, int64_t *numbers, size_t count)
@@ -93,25 +64,6 @@ static void parse_list(const char *list, int64_t *numbers, size_t count)
             numbers[i] = NO_VALUE;
         list = list ? strchr(list, ',') : NULL;
     }
-}
-
-static inline void bind_integer(sqlite3_stmt *statement, int parameter, int64_t number)
-{
-    if (known(number))
-        sqlite3_bind_int64(statement, parameter, number);
-    else
-        sqlite3_bind_null(statement, parameter);
-}
-
-static inline void bind_field(sqlite3_stmt *statement, int parameter, const struct field *field,
-                              const void *member)
-{
-    if (field->kind == FIELD_TEXT)
-        sqlite3_bind_text(statement, parameter, *(const char *const *)member, -1, SQLITE_STATIC);
-    else if (field->kind == FIELD_LIST)
-        bind_list(statement, parameter, member, field->size / sizeof(int64_t));
-    else
-        bind_integer(statement, parameter, *(const int64_t *)member);
 }
 
 /* Whether a row without an id would get this one. SQLite then appends it without a search. */
@@ -131,24 +83,17 @@ void rows_insert(struct rows *rows, const struct row_type *type, size_t first, c
 {
     int64_t id =
         type->owner_column ? rows->owner : (int64_t)(((uint64_t)rows->owner << 32) + first);
-    bool appends = false;
+    bool appends = count >= ROWS_WORTH_ASKING && comes_next(rows, type, id);
+    enum statement_kind kind = appends ? STATEMENT_APPENDS : STATEMENT_INSERTS;
+    sqlite3_stmt *statement = count && rows->rc == 0 ? insert_statement(rows, type, kind) : NULL;
 
-    for (size_t done = 0; done < count && rows->rc == 0;) {
-        size_t batch = count - done >= BATCH_ROWS ? BATCH_ROWS : 1;
-        sqlite3_stmt *statement = insert_statement(rows, type, batch);
-        int parameter = 1;
-        if (done == BATCH_ROWS && count >= ROWS_WORTH_ASKING)
-            appends = comes_next(rows, type, id);
-        for (; statement && batch; batch--, done++, id++) {
-            const char *item = (const char *)items + done * type->size;
-            bind_integer(statement, parameter++, appends ? NO_VALUE : id);
-            for (const struct field *field = type->fields; field->column; field++)
-                bind_field(statement, parameter++, field, item + field->offset);
-        }
-        if (!statement || sqlite3_step(statement) != SQLITE_DONE)
-            rows->rc = statement ? sql_fail(rows->store, rows->err) : -1;
-        sqlite3_reset(statement);
-    }
+    if (!statement)
+        return;
+    rows->store->given = (struct given_rows){type, items, count, id};
+    if (sqlite3_step(statement) != SQLITE_DONE)
+        rows->rc = sql_fail(rows->store, rows->err);
+    sqlite3_reset(statement);
+    rows->store->given = (struct given_rows){0};
 }
 
 void rows_add(struct rows *rows, const struct row_type *type, const void *item, int64_t *id)
@@ -162,7 +107,7 @@ void rows_add(struct rows *rows, const struct row_type *type, const void *item, 
 
 static sqlite3_stmt *select_statement(struct rows *rows, const struct row_type *type)
 {
-    sqlite3_stmt *statement = kept_statement(rows, type, 0);
+    sqlite3_stmt *statement = kept_statement(rows, type, STATEMENT_SELECTS);
     struct text sql = {0};
 
     if (statement)
@@ -173,7 +118,7 @@ static sqlite3_stmt *select_statement(struct rows *rows, const struct row_type *
         text_printf(&sql, " FROM %s WHERE %s = ?", type->table, type->owner_column);
     else
         text_printf(&sql, " FROM %s" OF_OWNER, type->table);
-    return keep_statement(rows, type, 0, &sql);
+    return keep_statement(rows, type, STATEMENT_SELECTS, &sql);
 }
 
 static void read_row(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,

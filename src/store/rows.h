@@ -107,7 +107,7 @@ void stacks_rows(struct rows *rows, enum rows_verb verb, struct stacks *stacks);
 void names_rows(struct rows *rows, enum rows_verb verb, struct names *names);
 void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 void outline_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
-/* Inserting leaves out the blocks, which block_rows_insert adds. */
+/* Inserting leaves out the blocks and their names, which have their own times. */
 void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 void block_rows_insert(struct rows *rows, const struct trace *trace, size_t first, size_t end);
 /* Inserts the batch if it follows those before it, and notes it in `early`. */

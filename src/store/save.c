@@ -77,6 +77,7 @@ int store_add_early_blocks(struct store *store, const struct block_batch *batch,
     struct early_blocks *early = early_blocks_of(&rows, block_batch_device(batch));
 
     block_rows_insert_early(&rows, batch, early);
+    store_file_start_syncing(store);
     return rows.rc;
 }
 
@@ -105,6 +106,8 @@ static void add_trace(struct rows *rows, struct trace *trace)
                           "UPDATE fact_traces SET snapshot_id = ?, event_count = ? WHERE id = ?",
                           "iii", trace->snapshot->id, trace->event_count, trace->id);
     block_rows_insert(rows, trace, early->count, trace->blocks.count);
+    if (early->count)
+        store_file_start_syncing(rows->store);
     VEC_EACH (const size_t, index, &early->unfinished)
         block_rows_insert(rows, trace, *index, *index + 1);
     outline_rows(rows, ROWS_INSERT, trace);
@@ -120,21 +123,42 @@ int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *sna
     rows.owner = snapshot->id;
     settings_rows(&rows, ROWS_INSERT, snapshot);
     stacks_rows(&rows, ROWS_INSERT, &snapshot->stacks);
-    names_rows(&rows, ROWS_INSERT, &snapshot->names);
     for (size_t i = 0; i < snapshot->traces.count && rows.rc == 0; i++)
         add_trace(&rows, snapshot->traces.items[i]);
     store_forget_early_blocks(store);
     return rows.rc;
 }
 
-int store_add_derived(struct store *store, struct trace *trace, const struct labels *labels,
-                      struct error *err)
+int store_add_names(struct store *store, struct snapshot *snapshot, struct error *err)
+{
+    struct rows rows = {.store = store, .owner = snapshot->id, .err = err};
+
+    names_rows(&rows, ROWS_INSERT, &snapshot->names);
+    VEC_EACH_POINTER (struct trace, trace, &snapshot->traces) {
+        rows.owner = trace->id;
+        block_name_rows(&rows, ROWS_INSERT, trace);
+    }
+    return rows.rc;
+}
+
+int store_add_labels(struct store *store, const struct trace *trace, const struct labels *labels,
+                     struct error *err)
 {
     struct rows rows = {.store = store, .owner = trace->id, .err = err};
 
-    digest_rows(&rows, ROWS_INSERT, &trace->digest);
     label_rows(&rows, trace, labels);
-    excerpt_rows(&rows, ROWS_INSERT, trace);
+    return rows.rc;
+}
+
+int store_add_digests(struct store *store, const struct snapshot *snapshot, struct error *err)
+{
+    struct rows rows = {.store = store, .err = err};
+
+    VEC_EACH_POINTER (struct trace, trace, &snapshot->traces) {
+        rows.owner = trace->id;
+        digest_rows(&rows, ROWS_INSERT, &trace->digest);
+        excerpt_rows(&rows, ROWS_INSERT, trace);
+    }
     return rows.rc;
 }
 

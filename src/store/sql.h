@@ -8,10 +8,19 @@
 
 enum { STORE_APPLICATION_ID = 0x47504d41 /* "GPMA" */ };
 
+enum statement_kind { STATEMENT_SELECTS, STATEMENT_INSERTS, STATEMENT_APPENDS };
+
 struct kept_statement {
     const struct row_type *type;
-    size_t inserted; /* rows at once; 0 for the statement that selects */
+    enum statement_kind kind;
     sqlite3_stmt *statement;
+};
+
+struct given_rows {
+    const struct row_type *type;
+    const char *items;
+    size_t count;
+    int64_t id; /* of the first; the others count on */
 };
 
 /* The blocks of one device that were written before their snapshot was complete. */
@@ -30,6 +39,7 @@ struct store {
     void (*on_wait)(const char *path);
     VEC(struct kept_statement) kept;
     VEC(struct early_blocks) early;
+    struct given_rows given; /* only during an insertion */
 };
 
 /* Describes SQLite's last error; returns -1. */
@@ -62,10 +72,15 @@ const char *sql_text(sqlite3_stmt *statement, int column, struct intern *strings
 
 void store_forget_early_blocks(struct store *store);
 
+/* given_rows.c. Returns SQLite's status. */
+int given_rows_register(struct store *store);
+
 /* file.c */
 
 /* Opens and locks it; for a reader, `fd` stays -1 if it does not exist. */
 int store_file_hold(struct store *store, struct error *err);
+/* Has the system start on what is written so far, so that the commit waits for less. */
+void store_file_start_syncing(const struct store *store);
 void store_file_remove_if_empty(const struct store *store);
 /* Only once SQLite has closed it, as closing any descriptor drops SQLite's locks. */
 void store_file_let_go(struct store *store);

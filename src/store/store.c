@@ -55,7 +55,7 @@ static int connect_to(struct store *store, const char *path, int flags, struct e
     int status = sqlite3_open_v2(name.bytes, &store->db,
                                  SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | flags, NULL);
     text_release(&name);
-    if (status != SQLITE_OK)
+    if (status != SQLITE_OK || given_rows_register(store) != SQLITE_OK)
         return sql_fail(store, err);
     sqlite3_busy_handler(store->db, keep_waiting, store);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);

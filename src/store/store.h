@@ -61,20 +61,22 @@ int store_load_excerpt(struct store *store, struct trace *trace, struct error *e
 int store_save_run(struct store *store, struct run *run,
                    struct error *err); /* name and overrides */
 int store_add_source(struct store *store, int64_t run_id, struct source *source, struct error *err);
-/* Reads no derived field, so the snapshot may be derived meanwhile. */
+/* The first reads nothing that analysis changes, so the snapshot may be derived meanwhile. It
+ * leaves the names, to which analysis adds, for the second. */
 int store_add_snapshot(struct store *store, int64_t run_id, struct snapshot *snapshot,
                        struct error *err);
-/* Writing blocks takes as long as reading them, so it starts while their file is still being read,
- * which saves a sixth of an ingest (docs/speed.md). The reading thread copies some, and the store's
+int store_add_names(struct store *store, struct snapshot *snapshot, struct error *err);
+/* Writing blocks takes as long as reading them, so it starts while their file is still being read
+ * (docs/speed.md has the gain). The reading thread copies some, and the store's
  * thread adds the copy and frees it. The next store_add_snapshot takes them over, unless they are
  * discarded. */
 struct block_batch;
 struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count);
 int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err);
 int store_discard_early_blocks(struct store *store, struct error *err);
-/* The trace's digest, and its blocks' labels. */
-int store_add_derived(struct store *store, struct trace *trace, const struct labels *labels,
-                      struct error *err);
+int store_add_labels(struct store *store, const struct trace *trace, const struct labels *labels,
+                     struct error *err);
+int store_add_digests(struct store *store, const struct snapshot *snapshot, struct error *err);
 /* The derived copy of a log, which store_add_source also makes. */
 int store_pack_log(struct store *store, struct source *source, struct error *err);
 int store_replace_alignment(struct store *store, const struct alignment *alignment,

@@ -216,7 +216,8 @@ void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace)
         load_events(rows, trace);
     else if (verb == ROWS_REMOVE)
         rows_remove(rows, &blocks);
-    block_name_rows(rows, verb, trace);
+    if (verb != ROWS_INSERT)
+        block_name_rows(rows, verb, trace);
     ROWS_APPLY(rows, verb, &dumped_blocks, &trace->dumped_blocks);
     ROWS_APPLY(rows, verb, &annotations, &trace->annotations);
     ROWS_APPLY(rows, verb, &event_notes, &trace->notes);

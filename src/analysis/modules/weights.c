@@ -72,19 +72,30 @@ static weight_list list_gradients(const struct module_search *search)
     return gradients;
 }
 
-/* The category's blocks without a module, in order of birth. Those that were replaced before the
- * last one came, as by a cast of the model, are left out. */
-static weight_list list_unplaced(const struct module_search *search, enum category category)
+/* In order of birth. */
+static weight_list list_category(const struct trace *trace, enum category category)
+{
+    weight_list list = {0};
+
+    for (uint32_t i = 0; i < trace->blocks.count; i++)
+        if (trace->blocks.items[i].category == category)
+            VEC_PUSH(&list, (struct weight){trace->blocks.items[i].requested_bytes, i, i});
+    return list;
+}
+
+/* Those without a module. Any that were replaced before the last one came, as by a cast of the
+ * model, are left out. */
+static weight_list list_unplaced(const struct module_search *search, const weight_list *all)
 {
     const struct block *blocks = search->trace->blocks.items;
     weight_list list = {0};
     int64_t latest = EVENT_BEFORE;
     size_t kept = 0;
 
-    for (uint32_t i = 0; i < search->trace->blocks.count; i++)
-        if (blocks[i].category == category && !search->modules->of_block[i]) {
-            VEC_PUSH(&list, (struct weight){blocks[i].requested_bytes, i, i});
-            latest = larger(latest, blocks[i].alloc_event);
+    VEC_EACH (const struct weight, weight, all)
+        if (!search->modules->of_block[weight->block]) {
+            VEC_PUSH(&list, *weight);
+            latest = larger(latest, blocks[weight->block].alloc_event);
         }
     VEC_EACH (const struct weight, weight, &list)
         if (block_is_live(&blocks[weight->block], latest))
@@ -161,11 +172,10 @@ static void keep_trained_model(const struct module_search *search, weight_list *
     places_free(places);
 }
 
-static void place_by_gradients(const struct module_search *search, enum category category,
-                               const weight_list *gradients)
+static void place_by_gradients(const struct module_search *search, const weight_list *all,
+                               bool is_state, const weight_list *gradients)
 {
-    weight_list weights = list_unplaced(search, category);
-    bool is_state = category == CATEGORY_OPTIMIZER_STATE;
+    weight_list weights = list_unplaced(search, all);
     int64_t best = size_quarters[0], most = 0;
 
     VEC_SORT(&weights, by_size);
@@ -209,11 +219,11 @@ static struct repetition find_repetition(const weight_list *weights, size_t time
 }
 
 /* Frozen weights have no gradients, but equal layers make their weights in an equal order. */
-static void place_by_repetition(const struct module_search *search, enum category category,
+static void place_by_repetition(const struct module_search *search, const weight_list *all,
                                 const uint32_t *layers, int64_t trained_bytes)
 {
     size_t count = (size_t)search->modules->layer_count;
-    weight_list weights = list_unplaced(search, category);
+    weight_list weights = list_unplaced(search, all);
     struct repetition found = find_repetition(&weights, count);
 
     /* If the layers have much of their own already, these are the weights of another model. */
@@ -259,11 +269,13 @@ void modules_place_weights(struct module_search *search)
     uint32_t *layers = list_equal_layers(search);
 
     for (size_t i = 0; i < COUNT_OF(categories); i++) {
-        weight_list before = list_unplaced(search, categories[i]);
-        place_by_gradients(search, categories[i], &gradients);
+        weight_list all = list_category(search->trace, categories[i]);
+        weight_list before = list_unplaced(search, &all);
+        place_by_gradients(search, &all, categories[i] == CATEGORY_OPTIMIZER_STATE, &gradients);
         if (layers)
-            place_by_repetition(search, categories[i], layers, bytes_in_layers(search, &before));
+            place_by_repetition(search, &all, layers, bytes_in_layers(search, &before));
         VEC_RELEASE(&before);
+        VEC_RELEASE(&all);
     }
     VEC_RELEASE(&gradients);
     free(layers);

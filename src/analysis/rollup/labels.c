@@ -23,6 +23,7 @@ struct labels labels_of(const struct trace *trace)
     struct labels labels = {0};
     struct intern seen = {0};
 
+    VEC_RESERVE(&labels.of_block, trace->blocks.count);
     VEC_EACH (const struct block, block, &trace->blocks) {
         int64_t padding_bytes = block->size_bytes - block->requested_bytes;
         uint64_t key[] = {

@@ -39,7 +39,7 @@ bool builder_sees_snapshot(const char *head, size_t length)
     return memmem(head, length, "total_size", 10) && memmem(head, length, "address", 7);
 }
 
-int builder_spend(struct builder *builder, size_t bytes, struct error *err)
+inline int builder_spend(struct builder *builder, size_t bytes, struct error *err)
 {
     builder->spent += (int64_t)bytes;
     if (builder->spent > SPENDING_ALLOWANCE_BYTES &&
@@ -128,10 +128,6 @@ int builder_record_stack(struct builder *builder, struct value frames, struct va
 {
     const struct values *values = &builder->values;
 
-    if (frames.type == VALUE_STACK && cpp_frames.type == VALUE_NONE) {
-        *stack = (uint32_t)frames.as;
-        return 0;
-    }
     if (gather_frames(builder, cpp_frames, value_items(values, cpp_frames, VALUE_LIST), err) < 0 ||
         gather_frames(builder, frames, value_items(values, frames, VALUE_LIST), err) < 0)
         return -1;
@@ -194,26 +190,13 @@ static int add_note(struct builder *builder, struct trace *trace, struct value k
     return builder_spend(builder, lines.count, err);
 }
 
-static int read_entry(struct builder *builder, struct trace *trace, struct items members,
-                      struct trace_entry *entry, uint32_t *name, struct error *err)
+static int read_entry(struct builder *builder, struct trace *trace,
+                      const struct entry_fields *fields, struct trace_entry *entry, uint32_t *name,
+                      struct error *err)
 {
-    static const struct value absent;
-    const struct value *field[WORD_device_free - WORD_action + 1];
-#define FIELD(word) (*field[WORD_##word - WORD_action])
-
-    for (size_t i = 0; i < COUNT_OF(field); i++)
-        field[i] = &absent;
-    for (size_t i = 0; i + 1 < members.count; i += 2) {
-        const struct value *key = &members.values[i], *value = key + 1;
-        if (key->type != VALUE_STRING)
-            continue;
-        if (key->as >= WORD_action && key->as <= WORD_device_free)
-            field[key->as - WORD_action] = value;
-        else if (!value_is_word(*value, WORD_EMPTY) &&
-                 !value_is_word(*value, WORD_NOT_APPLICABLE) &&
-                 add_note(builder, trace, *key, *value, err) < 0)
-            return -1;
-    }
+#define FIELD(word)                                                                                \
+    ((struct value){fields->types[WORD_##word - WORD_action], 0,                                   \
+                    fields->as[WORD_##word - WORD_action]})
     if (FIELD(action).type != VALUE_STRING)
         return error_set(err, "'action' is missing");
     entry->action = FIELD(action).as < ACTION_OTHER ? (enum action)FIELD(action).as : ACTION_OTHER;
@@ -224,6 +207,7 @@ static int read_entry(struct builder *builder, struct trace *trace, struct items
     if (entry->action < ACTION_OOM &&
         (FIELD(addr).type != VALUE_INTEGER || FIELD(size).type == VALUE_NONE))
         return error_set(err, "'addr' or 'size' is missing");
+    entry->pool = NO_VALUE;
     entry->address = FIELD(addr).type == VALUE_INTEGER ? (uint64_t)FIELD(addr).as : 0;
     entry->stream = FIELD(stream).type == VALUE_INTEGER ? (uint64_t)FIELD(stream).as : 0;
     /* A request that failed can be absurdly large. */
@@ -235,13 +219,18 @@ static int read_entry(struct builder *builder, struct trace *trace, struct items
                        &entry->device_free_bytes, err) < 0 ||
         (FIELD(gpumem_name).type != VALUE_NONE &&
          builder_name_number(FIELD(gpumem_name), name, err) < 0) ||
-        builder_pool(builder, trace, FIELD(pool_id), &entry->pool, err) < 0)
+        (FIELD(pool_id).type != VALUE_NONE &&
+         builder_pool(builder, trace, FIELD(pool_id), &entry->pool, err) < 0))
         return -1;
+    if (FIELD(frames).type == VALUE_STACK && FIELD(cpp_frames).type == VALUE_NONE) {
+        entry->stack = (uint32_t)FIELD(frames).as;
+        return 0;
+    }
     return builder_record_stack(builder, FIELD(frames), FIELD(cpp_frames), &entry->stack, err);
 #undef FIELD
 }
 
-int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *err)
+inline int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *err)
 {
     builder->total_bytes += bytes;
     if (builder->total_bytes > MAX_TOTAL_BYTES)
@@ -249,8 +238,8 @@ int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *er
     return builder_spend(builder, 0, err);
 }
 
-int builder_append(struct builder *builder, struct trace *trace, const struct trace_entry *entry,
-                   struct error *err)
+inline int builder_append(struct builder *builder, struct trace *trace,
+                          const struct trace_entry *entry, struct error *err)
 {
     if (trace->event_count >= MAX_EVENTS)
         return error_set(err, "the trace is longer than the limit of %d events", MAX_EVENTS);
@@ -260,15 +249,20 @@ int builder_append(struct builder *builder, struct trace *trace, const struct tr
     return entry->action < ACTION_OOM ? builder_count_bytes(builder, entry->size_bytes, err) : 0;
 }
 
-int builder_entry(struct builder *builder, struct trace *trace, struct items members,
-                  struct error *err)
+static int fail_in_entry(const struct trace *trace, struct error *err)
+{
+    return error_prefix(err, "entry %" PRId64 " of device %" PRId64 "'s trace", trace->event_count,
+                        trace->device);
+}
+
+int builder_fields(struct builder *builder, struct trace *trace, const struct entry_fields *fields,
+                   struct error *err)
 {
     struct trace_entry entry;
     uint32_t name = NAME_NONE;
 
-    if (read_entry(builder, trace, members, &entry, &name, err) < 0)
-        return error_prefix(err, "entry %" PRId64 " of device %" PRId64 "'s trace",
-                            trace->event_count, trace->device);
+    if (read_entry(builder, trace, fields, &entry, &name, err) < 0)
+        return fail_in_entry(trace, err);
     if (builder_append(builder, trace, &entry, err) < 0)
         return -1;
     if (name && action_is_about_block(entry.action)) {
@@ -276,6 +270,20 @@ int builder_entry(struct builder *builder, struct trace *trace, struct items mem
         builder->has_names = true;
     }
     return 0;
+}
+
+int builder_entry(struct builder *builder, struct trace *trace, struct items members,
+                  struct error *err)
+{
+    struct entry_fields fields = {0};
+
+    for (size_t i = 0; i + 1 < members.count; i += 2) {
+        struct value key = members.values[i], value = members.values[i + 1];
+        if (key.type == VALUE_STRING && !entry_fields_take(&fields, key, value) &&
+            add_note(builder, trace, key, value, err) < 0)
+            return fail_in_entry(trace, err);
+    }
+    return builder_fields(builder, trace, &fields, err);
 }
 
 int builder_advise(struct error *err)

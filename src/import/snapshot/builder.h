@@ -48,9 +48,31 @@ int builder_trace(struct builder *builder, int64_t device, struct trace **trace,
 int builder_count_bytes(struct builder *builder, int64_t bytes, struct error *err);
 int builder_append(struct builder *builder, struct trace *trace, const struct trace_entry *entry,
                    struct error *err);
-/* Appends one entry of `device_traces`. */
+
+enum { ENTRY_FIELDS = WORD_device_free - WORD_action + 1 };
+
+/* The members of an entry of `device_traces` that have a meaning here; VALUE_NONE if absent. */
+struct entry_fields {
+    uint8_t types[ENTRY_FIELDS]; /* apart, so that only these need clearing for each entry */
+    int64_t as[ENTRY_FIELDS];
+};
+
+/* False for a member that says something else, which only builder_entry keeps. */
+static inline bool entry_fields_take(struct entry_fields *fields, struct value key,
+                                     struct value value)
+{
+    if (key.as < WORD_action || key.as > WORD_device_free)
+        return value_is_word(value, WORD_EMPTY) || value_is_word(value, WORD_NOT_APPLICABLE);
+    fields->types[key.as - WORD_action] = (uint8_t)value.type;
+    fields->as[key.as - WORD_action] = value.as;
+    return true;
+}
+
+/* Each appends one entry. */
 int builder_entry(struct builder *builder, struct trace *trace, struct items members,
                   struct error *err);
+int builder_fields(struct builder *builder, struct trace *trace, const struct entry_fields *fields,
+                   struct error *err);
 
 /* recorded_names.c */
 /* A record's `gpumem_name`; NAME_NONE if it has none. */

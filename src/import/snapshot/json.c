@@ -6,15 +6,14 @@
 
 #include "base/hash.h"
 #include "import/json_scan.h"
-#include "import/snapshot/builder.h"
-
-enum { FRAMES_LOOKAHEAD_BYTES = 32 << 10 };
+#include "import/snapshot/json_entries.h"
 
 struct reader {
     struct builder builder;
     struct json_scan scan;
-    struct map stack_of_text;
-    value_list members; /* of the trace entry being read */
+    struct json_memory memory;
+    value_list members;         /* of the trace entry being read */
+    struct entry_fields fields; /* likewise */
     struct text string;
     struct error *err;
     bool failed; /* `err` says why, and the scan is stopped */
@@ -71,19 +70,10 @@ static uint32_t parse_frames(struct reader *reader, struct json_span raw)
 
 static struct value read_frames(struct reader *reader)
 {
-    struct stream *stream = reader->scan.stream;
-    size_t available = stream_fill(stream, FRAMES_LOOKAHEAD_BYTES);
-    const unsigned char *bracket = memchr(stream->cursor, ']', available);
-    size_t length = bracket ? (size_t)(bracket + 1 - stream->cursor) : 0;
-    /* If the text up to the first bracket was a whole list before, it is one now. */
-    const int64_t *seen = map_find(&reader->stack_of_text, hash_bytes(0, stream->cursor, length));
-
-    if (seen && length) {
-        stream->cursor += length;
-        return (struct value){VALUE_STACK, 0, *seen};
-    }
     struct json_span raw = json_raw(&reader->scan);
-    int64_t *stack = map_at(&reader->stack_of_text, hash_bytes(0, raw.bytes, raw.length), -1);
+    int64_t *stack =
+        map_at(&reader->memory.stack_of_text, hash_bytes(0, raw.bytes, raw.length), -1);
+
     if (*stack < 0)
         *stack = parse_frames(reader, raw);
     return (struct value){VALUE_STACK, 0, *stack};
@@ -130,24 +120,34 @@ static void read_members(struct reader *reader, value_list *members)
     }
 }
 
+static int read_entry(struct reader *reader, struct trace *trace)
+{
+    struct builder *builder = &reader->builder;
+    value_list *members = &reader->members;
+
+    if (json_peek(&reader->scan) &&
+        json_sweep_entry(reader->scan.stream, &builder->values, &reader->memory, &reader->fields))
+        return builder_fields(builder, trace, &reader->fields, reader->err);
+    members->count = 0;
+    read_members(reader, members);
+    return reader->scan.fault
+               ? -1
+               : builder_entry(builder, trace, (struct items){members->items, members->count},
+                               reader->err);
+}
+
 static struct value read_traces(struct reader *reader)
 {
     struct json_scan *scan = &reader->scan;
-    value_list *members = &reader->members;
 
     json_open(scan, '[');
     for (int64_t device = 0; json_element(scan); device++) {
         struct trace *trace = NULL;
         json_open(scan, '[');
-        while (json_element(scan)) {
-            members->count = 0;
-            read_members(reader, members);
-            if (scan->fault ||
-                (!trace && builder_trace(&reader->builder, device, &trace, reader->err) < 0) ||
-                builder_entry(&reader->builder, trace,
-                              (struct items){members->items, members->count}, reader->err) < 0)
+        while (json_element(scan))
+            if ((!trace && builder_trace(&reader->builder, device, &trace, reader->err) < 0) ||
+                read_entry(reader, trace) < 0)
                 stop(reader);
-        }
     }
     return (struct value){VALUE_TRACES, 0, 0};
 }
@@ -201,7 +201,7 @@ static int read_json(struct stream *stream, const struct import_options *options
     else if ((rc = json_check(&reader.scan, err)) == 0)
         rc = builder_finish(&reader.builder, root, out, err);
     builder_release(&reader.builder);
-    map_release(&reader.stack_of_text);
+    map_release(&reader.memory.stack_of_text);
     VEC_RELEASE(&reader.members);
     text_release(&reader.string);
     return rc < 0 ? builder_advise(err) : 0;

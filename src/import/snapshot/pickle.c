@@ -7,9 +7,7 @@
 #include "import/snapshot/pickle_opcodes.h"
 
 enum {
-    MEMO_MAX_SKIP = 256,  /* writers number the memo in order */
-    LOOKAHEAD_BYTES = 16, /* an opcode and its fixed argument */
-    MAX_QUICK_DEPTH = 256,
+    MEMO_MAX_SKIP = 256, /* writers number the memo in order */
     SHORTEST_TELLING_BYTES = 160,
 };
 
@@ -75,84 +73,11 @@ static inline uint64_t little_endian(const unsigned char *bytes, size_t length)
     return number;
 }
 
-/* Most of a snapshot is lists of frames seen before. This reads one that follows a MARK in a single
- * sweep and returns its end, or returns NULL with nothing changed. */
-static const unsigned char *sweep_frames(struct machine *machine, const unsigned char *at)
-{
-    const unsigned char *last = machine->stream->limit - sizeof(uint32_t) - 1;
-    const uint64_t *memo = machine->memo.items;
-    uint32_t frames[MAX_QUICK_DEPTH];
-
-    for (size_t depth = 0; depth < MAX_QUICK_DEPTH && at < last; depth++) {
-        if (*at == OP_APPENDS) {
-            become(machine, VEC_LAST(&machine->stack), VALUE_STACK,
-                   stacks_add(&machine->builder.snapshot->stacks, frames, depth));
-            return at + 1;
-        }
-        bool is_long = *at == OP_LONG_BINGET;
-        size_t index = is_long ? read_uint32(at + 1) : at[1];
-        if ((!is_long && *at != OP_BINGET) || index >= machine->memo.count ||
-            memo[index] % (1 << MEMO_TYPE_BITS) != VALUE_FRAME)
-            break;
-        frames[depth] = (uint32_t)(memo[index] >> MEMO_TYPE_BITS);
-        at += is_long ? 5 : 2;
-    }
-    return NULL;
-}
-
-/* Most of the rest is keys seen before, and numbers. This pushes a run of those with the cursor and
- * the stack in registers, and stops at any other opcode. */
-static void sweep_scalars(struct machine *machine)
-{
-    const unsigned char *at = machine->stream->cursor,
-                        *last = machine->stream->limit - LOOKAHEAD_BYTES;
-    const uint64_t *memo = machine->memo.items;
-    size_t memo_count = machine->memo.count;
-
-    VEC_RESERVE(&machine->stack, machine->stack.count + MAX_QUICK_DEPTH);
-    struct value *first = machine->stack.items + machine->stack.count, *next = first;
-    for (; next < first + MAX_QUICK_DEPTH && at < last; next++) {
-        if (*at == OP_LONG_BINGET || *at == OP_BINGET) {
-            size_t index = *at == OP_BINGET ? at[1] : read_uint32(at + 1);
-            if (index >= memo_count || memo[index] % (1 << MEMO_TYPE_BITS) != VALUE_STRING)
-                break;
-            *next = memo_value(memo[index], index);
-            at += *at == OP_BINGET ? 2 : 5;
-        } else if (*at == OP_LONG1 && at[1] >= 1 && at[1] <= 7) {
-            int unused_bits = 64 - 8 * at[1];
-            uint64_t bits = (read_uint32(at + 2) | (uint64_t)read_uint32(at + 6) << 32)
-                            << unused_bits;
-            *next = (struct value){VALUE_INTEGER, 0, (int64_t)bits >> unused_bits};
-            at += 2 + at[1];
-        } else if (*at == OP_BININT) {
-            *next = (struct value){VALUE_INTEGER, 0, (int32_t)read_uint32(at + 1)};
-            at += 5;
-        } else if (*at == OP_BININT1) {
-            *next = (struct value){VALUE_INTEGER, 0, at[1]};
-            at += 2;
-        } else {
-            break;
-        }
-    }
-    machine->stack.count += (size_t)(next - first);
-    machine->stream->cursor = at;
-}
-
 static int mark(struct machine *machine)
 {
-    struct value list = top(machine);
-    const unsigned char *end = list.type == VALUE_STACK && list.as == STACK_EMPTY
-                                   ? sweep_frames(machine, machine->stream->cursor)
-                                   : NULL;
-
-    if (end) {
-        machine->stream->cursor = end;
-        return 0;
-    }
     if (machine->mark_count == MAX_NESTING)
         return error_set(machine->err, "the pickle is nested more than %d deep", MAX_NESTING);
     machine->marks[++machine->mark_count] = machine->stack.count;
-    sweep_scalars(machine);
     return 0;
 }
 
@@ -209,25 +134,6 @@ static int refuse(struct machine *machine, unsigned char opcode)
                      "the pickle is damaged or holds more than plain data (opcode 0x%02x)", opcode);
 }
 
-/* A new string or container is nearly always memoized next, and a container then filled. Going
- * straight on spares the CPU a jump that it predicts badly. The window ends in a NUL. */
-static inline int go_on_with_new(struct machine *machine)
-{
-    struct stream *stream = machine->stream;
-
-    if (*stream->cursor != OP_MEMOIZE)
-        return 0;
-    stream->cursor++;
-    if (memoize(machine, machine->memo.count) < 0)
-        return -1;
-    if (*stream->cursor != OP_MARK) {
-        sweep_scalars(machine);
-        return 0;
-    }
-    stream->cursor++;
-    return mark(machine);
-}
-
 /* `argument` is the opcode's fixed argument, which the cursor has passed. */
 static inline int execute(struct machine *machine, unsigned char opcode,
                           const unsigned char *argument)
@@ -268,17 +174,14 @@ static inline int execute(struct machine *machine, unsigned char opcode,
     case OP_BINSTRING:
     case OP_BINBYTES:
     case OP_BINUNICODE8:
-        return read_string(machine, little_endian(argument, argument_bytes[opcode])) < 0
-                   ? -1
-                   : go_on_with_new(machine);
+        return read_string(machine, little_endian(argument, argument_bytes[opcode]));
     case OP_LONG1:
         return read_long(machine, *argument);
     case OP_EMPTY_DICT:
-        pickle_open_dict(machine);
-        return go_on_with_new(machine);
+        return pickle_open_dict(machine);
     case OP_EMPTY_LIST:
         pickle_open_list(machine);
-        return go_on_with_new(machine);
+        return 0;
     case OP_BININT:
         push(machine, VALUE_INTEGER, (int32_t)read_uint32(argument));
         return 0;

@@ -82,16 +82,21 @@ void pickle_open_list(struct machine *machine)
         push(machine, VALUE_LIST, value_new_container(&machine->builder.values, VALUE_LIST).as);
 }
 
-void pickle_open_dict(struct machine *machine)
+int pickle_open_dict(struct machine *machine)
 {
     int64_t device = receiving_device(machine);
+    int swept =
+        machine->trace && machine->trace->device == device ? pickle_sweep_entries(machine) : 0;
 
+    if (swept)
+        return swept < 0 ? -1 : 0;
     if (device >= 0)
         push(machine, VALUE_OPEN_ENTRY, device);
     else if (top(machine).type == VALUE_STACK || under_mark(machine).type == VALUE_STACK)
         push(machine, VALUE_OPEN_FRAME, 0);
     else
         push(machine, VALUE_DICT, value_new_container(&machine->builder.values, VALUE_DICT).as);
+    return 0;
 }
 
 int pickle_set_items(struct machine *machine, struct items items)
@@ -102,8 +107,7 @@ int pickle_set_items(struct machine *machine, struct items items)
     if (dict->type == VALUE_OPEN_ENTRY) {
         if (select_trace(machine, dict->as) < 0)
             return -1;
-        become(machine, dict, VALUE_ENTRY,
-               machine->trace->event_count * SNAPSHOT_MAX_DEVICES + dict->as);
+        become(machine, dict, VALUE_ENTRY, entry_number(machine->trace));
         return builder_entry(&machine->builder, machine->trace, items, machine->err);
     }
     if (dict->type == VALUE_OPEN_FRAME)

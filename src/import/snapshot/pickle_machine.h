@@ -13,6 +13,7 @@ enum {
 };
 
 enum { MEMO_TYPE_BITS = 4, MAX_NESTING = 200 };
+enum { LOOKAHEAD_BYTES = 16 }; /* an opcode and its fixed argument */
 
 _Static_assert(VALUE_BOXED < 1 << MEMO_TYPE_BITS, "a memo slot must hold any type");
 
@@ -79,9 +80,18 @@ static inline void become(struct machine *machine, struct value *value, uint32_t
 /* Pushes a value from the memo that is neither a string nor a frame. */
 int pickle_recall_rare(struct machine *machine, struct value value);
 void pickle_open_list(struct machine *machine);
-void pickle_open_dict(struct machine *machine);
+int pickle_open_dict(struct machine *machine);
 int pickle_set_items(struct machine *machine, struct items items);
 int pickle_append(struct machine *machine, struct items items);
 int pickle_make_tuple(struct machine *machine, struct items items);
+
+/* pickle_entries.c. With the cursor just past an EMPTY_DICT that begins an entry of the machine's
+ * trace, reads and pushes whole entries for as long as they are plain. Returns how many, or -1. */
+int pickle_sweep_entries(struct machine *machine);
+
+static inline int64_t entry_number(const struct trace *trace)
+{
+    return trace->event_count * SNAPSHOT_MAX_DEVICES + trace->device;
+}
 
 #endif
