@@ -37,3 +37,24 @@ ALTER TABLE fact_oom_messages ADD COLUMN platform TEXT;
 -- [..., utilization, free MiB].
 CREATE TABLE fact_gpu_series (id INTEGER PRIMARY KEY, changes TEXT);
 CREATE TABLE fact_process_series (id INTEGER PRIMARY KEY, changes TEXT);
+
+-- Each step makes much the same blocks as the last, so what repeats is written once, as a kind. That
+-- halves the work of writing a block. `kind` is a position in its table, and the two counts of
+-- events start from `alloc_event`. The rest means what it did in fact_blocks.
+CREATE TABLE fact_block_kinds (
+    id INTEGER PRIMARY KEY,
+    stream INTEGER, pool INTEGER, requested_bytes INTEGER, alloc_stack INTEGER, free_stack INTEGER,
+    done_stack INTEGER, events_to_free INTEGER, events_to_done INTEGER
+);
+CREATE TABLE fact_allocations (
+    id INTEGER PRIMARY KEY,
+    kind INTEGER, address INTEGER, alloc_event INTEGER, alloc_us INTEGER, free_us INTEGER,
+    done_us INTEGER
+);
+INSERT INTO fact_block_kinds
+SELECT id, stream, pool, requested_bytes, alloc_stack, free_stack, done_stack,
+    free_event - alloc_event, done_event - alloc_event
+FROM fact_blocks;
+INSERT INTO fact_allocations
+SELECT id, id & 0xffffffff, address, alloc_event, alloc_us, free_us, done_us FROM fact_blocks;
+DROP TABLE fact_blocks;

@@ -119,16 +119,16 @@ CREATE VIEW allocations AS SELECT
     t.rank, -- if known
     t.device, -- its CUDA ordinal
     b.alloc_event, -- a position in the trace; -1 if older than it
-    b.free_event, -- where the tensor was released; null if never
-    b.done_event AS free_completed_event, -- where the block became reusable
+    b.alloc_event + k.events_to_free AS free_event, -- where the tensor was released; null if never
+    b.alloc_event + k.events_to_done AS free_completed_event, -- where the block became reusable
     b.alloc_us, -- since the Unix epoch
     b.free_us, -- likewise
     b.done_us AS free_completed_us, -- likewise
     printf('0x%x', b.address) AS address, -- in hexadecimal
-    printf('0x%x', b.stream) AS stream, -- the raw handle; 0x0 is the default stream
+    printf('0x%x', k.stream) AS stream, -- the raw handle; 0x0 is the default stream
     p.first || ',' || p.second AS pool, -- 0,0 is the default pool
-    b.requested_bytes, -- what the tensor asked for
-    b.requested_bytes + l.padding_bytes AS size_bytes, -- what memory_allocated() counts
+    k.requested_bytes, -- what the tensor asked for
+    k.requested_bytes + l.padding_bytes AS size_bytes, -- what memory_allocated() counts
     l.category, -- without any finer name
     l.detail, -- the finer name, such as backward for temporaries
     l.rule, -- the rule that gave the category
@@ -136,9 +136,9 @@ CREATE VIEW allocations AS SELECT
     d.step, -- of its birth
     l.phase, -- of its birth
     l.line, -- the user's or the model's line that made it
-    (t.snapshot_id << 32) + b.alloc_stack AS stack, -- as in stacks
-    (t.snapshot_id << 32) + b.free_stack AS free_stack, -- likewise
-    (t.snapshot_id << 32) + b.done_stack AS free_completed_stack, -- likewise
+    (t.snapshot_id << 32) + k.alloc_stack AS stack, -- as in stacks
+    (t.snapshot_id << 32) + k.free_stack AS free_stack, -- likewise
+    (t.snapshot_id << 32) + k.done_stack AS free_completed_stack, -- likewise
     l.module, -- as the command modules names it
     l.layer, -- the repeated layer that the module is in, from 0
     l.op, -- the operator that saved it, or else made it
@@ -148,7 +148,8 @@ CREATE VIEW allocations AS SELECT
 FROM internal_traces t
 CROSS JOIN derived_stretches d ON d.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
 CROSS JOIN json_each(d.labels) j
-CROSS JOIN fact_blocks b ON b.id = d.id + j.key
+CROSS JOIN fact_allocations b ON b.id = d.id + j.key
+LEFT JOIN fact_block_kinds k ON k.id = (t.id << 32) + b.kind
 LEFT JOIN derived_labels l ON l.id = (t.id << 32) + j.value
 LEFT JOIN fact_pools p ON p.id = (t.id << 32) + l.pool;
 

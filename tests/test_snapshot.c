@@ -39,7 +39,8 @@ static void assert_same_events(const struct trace *a, const struct trace *b)
     for (size_t event = 0; event < a->events.count; event++) {
         struct trace_entry x = trace_entry_at(a, event), y = trace_entry_at(b, event);
         assert_true(x.action == y.action && x.address == y.address &&
-                    x.size_bytes == y.size_bytes && x.time_us == y.time_us && x.stream == y.stream);
+                    x.size_bytes == y.size_bytes && x.time_us == y.time_us &&
+                    x.stream == y.stream && x.pool == y.pool);
         assert_same_stack(a, x.stack, b, y.stack);
     }
 }
@@ -71,6 +72,37 @@ static void every_encoding_gives_the_same_trace(void **state)
         assert_int_equal(read->settings.count, original->settings.count);
         assert_string_equal(snapshot_setting(read, "max_split_size"), "-1");
         assert_string_equal(snapshot_setting(read, "expandable_segments"), "False");
+    }
+}
+
+/* Protocol 2 is never swept, so it says what the sweeps must find. */
+static void entries_of_every_form_are_swept_as_they_are_read(void **state)
+{
+    static const char *const swept[] = {"p4", "json", "indented"};
+
+    (void)state;
+    with_python(
+        "import random; random.seed(1); pick = random.choice\n"
+        "old, new = s['device_traces'][0], []\n"
+        "def number(bits): return random.getrandbits(pick(bits))\n"
+        "for i in range(6000):\n"
+        "    frames = pick(old)['frames']\n"
+        "    e = dict(action=pick(['alloc', 'free_requested', 'free_completed']),\n"
+        "             addr=number([8, 47, 47, 47, 64]), size=number([8, 16, 31, 31, 33]),\n"
+        "             stream=pick([0, 0, 0, number([32, 56])]), time_us=i << pick([0, 39, 39]),\n"
+        "             compile_context=''.join(pick([['N/', 'A']] * 30 + [['x', '\"']])),\n"
+        "             frames=pick([frames, list(frames), frames[:1], []]))\n"
+        "    if i > 3000: e['pool_id'] = (0, i % 3)\n"
+        "    new.append(dict(sorted(e.items())) if i % 50 == 0 else e)\n"
+        "s['device_traces'][0] = new\n"
+        "save(pickle.dumps(s, 2)); open('p4', 'wb').write(pickle.dumps(s, 4))\n"
+        "json.dump(s, open('json', 'w')); json.dump(s, open('indented', 'w'), indent=1)");
+    const struct trace *read = import_file("out")->snapshot->traces.items[0];
+    assert_int_equal(read->event_count, 6000);
+    for (size_t i = 0; i < COUNT_OF(swept); i++) {
+        const struct trace *trace = import_file(swept[i])->snapshot->traces.items[0];
+        assert_same_events(read, trace);
+        assert_int_equal(trace->notes.count, read->notes.count);
     }
 }
 
@@ -256,6 +288,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_encoding_gives_the_same_trace),
+        scratch_test(entries_of_every_form_are_swept_as_they_are_read),
         scratch_test(a_trace_belongs_to_the_device_of_its_position),
         scratch_test(the_oldest_layout_is_a_bare_list_with_histories),
         scratch_test(the_newest_layout_keeps_pools_notes_and_high_addresses),

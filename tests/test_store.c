@@ -150,7 +150,8 @@ static void a_long_damaged_file_that_is_skipped_leaves_no_blocks(void **state)
     copy_file(fixture("runs/linear/snapshot.pickle.zst"), "run/rank1.pickle");
     tool_text("ingest", "run/", "--skip-damaged");
     assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_traces"), "n"), 1);
-    assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_blocks"), "n"), 14);
+    assert_int_equal(cell_integer(first_row("SELECT count(*) AS n FROM fact_allocations"), "n"),
+                     14);
 }
 
 /* Without the index, each step would read every block. */
@@ -242,9 +243,10 @@ static void a_store_of_format_2_opens_whole(void **state)
 static void rows_that_make_no_sense_are_a_damaged_store(void **state)
 {
     static const char *const changes[] = {
-        "DELETE FROM fact_blocks WHERE alloc_event = 1",
-        "UPDATE fact_blocks SET alloc_stack = 99999",
-        "UPDATE fact_blocks SET done_event = 99999",
+        "DELETE FROM fact_allocations WHERE alloc_event = 1",
+        "UPDATE fact_block_kinds SET alloc_stack = 99999",
+        "UPDATE fact_block_kinds SET events_to_done = 99999",
+        "UPDATE fact_allocations SET kind = 99999",
         "UPDATE fact_stacks SET frames = '[99999]'",
     };
 

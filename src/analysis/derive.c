@@ -7,16 +7,40 @@
 #include "analysis/predict/plan/leads.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
+#include "base/parallel.h"
+
+struct labelling {
+    struct trace *trace;
+    const struct user_rules *rules;
+};
+
+static void *size_blocks(void *trace)
+{
+    replay_size_blocks(trace);
+    return NULL;
+}
+
+/* Categories and modules go by what was requested, so they need not wait for the sizes. */
+static void *label_blocks(void *argument)
+{
+    const struct labelling *labelling = argument;
+
+    categorise_trace(labelling->trace, labelling->rules);
+    modules_derive(labelling->trace);
+    return NULL;
+}
 
 void derive_labels(struct trace *trace, const struct user_rules *rules)
 {
+    const struct job jobs[] = {{size_blocks, trace},
+                               {label_blocks, &(struct labelling){trace, rules}}};
+
     digest_release(&trace->digest);
     trace->spans.count = 0;
     for (int category = category_count(rules); category < MAX_CATEGORIES; category++)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
-    replay_derive(trace);
-    categorise_trace(trace, rules);
-    modules_derive(trace);
+    replay_describe(trace);
+    parallel_run(jobs, COUNT_OF(jobs));
 }
 
 static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)

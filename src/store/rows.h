@@ -109,10 +109,15 @@ void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace
 void outline_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
 /* Inserting leaves out the blocks and their names, which have their own times. */
 void history_rows(struct rows *rows, enum rows_verb verb, struct trace *trace);
-void block_rows_insert(struct rows *rows, const struct trace *trace, size_t first, size_t end);
-/* Inserts the batch if it follows those before it, and notes it in `early`. */
-void block_rows_insert_early(struct rows *rows, const struct block_batch *batch,
-                             struct early_blocks *early);
+/* Inserts the batch if it follows those before it. */
+void block_rows_insert_early(struct rows *rows, struct block_batch *batch,
+                             struct written_blocks *written);
+void block_rows_insert_rest(struct rows *rows, const struct trace *trace,
+                            struct written_blocks *written);
+/* Also makes the events, so it needs the outline and the stacks. */
+void block_rows_load(struct rows *rows, struct trace *trace);
+void block_rows_remove(struct rows *rows);
+bool rows_is_stack(const struct trace *trace, int64_t stack);
 int64_t block_batch_device(const struct block_batch *batch);
 void digest_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);
 void diagnosis_rows(struct rows *rows, enum rows_verb verb, struct digest *digest);

@@ -54,37 +54,38 @@ int store_pack_log(struct store *store, struct source *source, struct error *err
 }
 
 /* Early blocks belong to a trace of the snapshot 0, which no commit ever sees. */
-static struct early_blocks *early_blocks_of(struct rows *rows, int64_t device)
+static struct written_blocks *early_blocks_of(struct rows *rows, int64_t device)
 {
     struct store *store = rows->store;
-    struct early_blocks *found = NULL;
+    struct written_blocks *found = NULL;
 
-    VEC_EACH (struct early_blocks, early, &store->early)
+    VEC_EACH (struct written_blocks, early, &store->early)
         found = early->device == device ? early : found;
     if (!found) {
         struct trace blank = {.device = device};
         rows->owner = 0;
         rows_add(rows, &trace_type, &blank, &blank.id);
-        found = VEC_PUSH(&store->early, (struct early_blocks){device, .trace_id = blank.id});
+        found = VEC_PUSH(&store->early, (struct written_blocks){device, .trace_id = blank.id});
     }
     rows->owner = found->trace_id;
     return found;
 }
 
-int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err)
+int store_add_early_blocks(struct store *store, struct block_batch *batch, struct error *err)
 {
     struct rows rows = {.store = store, .err = err};
-    struct early_blocks *early = early_blocks_of(&rows, block_batch_device(batch));
+    struct written_blocks *early = early_blocks_of(&rows, block_batch_device(batch));
 
     block_rows_insert_early(&rows, batch, early);
-    store_file_start_syncing(store);
     return rows.rc;
 }
 
 void store_forget_early_blocks(struct store *store)
 {
-    VEC_EACH (struct early_blocks, early, &store->early)
+    VEC_EACH (struct written_blocks, early, &store->early) {
         VEC_RELEASE(&early->unfinished);
+        intern_release(&early->kinds);
+    }
     VEC_RELEASE(&store->early);
 }
 
@@ -98,18 +99,14 @@ int store_discard_early_blocks(struct store *store, struct error *err)
 
 static void add_trace(struct rows *rows, struct trace *trace)
 {
-    const struct early_blocks *early = early_blocks_of(rows, trace->device);
+    struct written_blocks *early = early_blocks_of(rows, trace->device);
 
     trace->id = early->trace_id;
     if (rows->rc == 0)
         rows->rc = sql_do(rows->store, rows->err,
                           "UPDATE fact_traces SET snapshot_id = ?, event_count = ? WHERE id = ?",
                           "iii", trace->snapshot->id, trace->event_count, trace->id);
-    block_rows_insert(rows, trace, early->count, trace->blocks.count);
-    if (early->count)
-        store_file_start_syncing(rows->store);
-    VEC_EACH (const size_t, index, &early->unfinished)
-        block_rows_insert(rows, trace, *index, *index + 1);
+    block_rows_insert_rest(rows, trace, early);
     outline_rows(rows, ROWS_INSERT, trace);
     history_rows(rows, ROWS_INSERT, trace);
 }

@@ -23,11 +23,12 @@ struct given_rows {
     int64_t id; /* of the first; the others count on */
 };
 
-/* The blocks of one device that were written before their snapshot was complete. */
-struct early_blocks {
+/* What has been written of one device's blocks, until their snapshot is complete. */
+struct written_blocks {
     int64_t device, trace_id;
     size_t count;
     VEC(size_t) unfinished; /* they were still live, and must be written again */
+    struct intern kinds;
 };
 
 struct store {
@@ -38,7 +39,7 @@ struct store {
     bool needs_deriving, is_writing;
     void (*on_wait)(const char *path);
     VEC(struct kept_statement) kept;
-    VEC(struct early_blocks) early;
+    VEC(struct written_blocks) early;
     struct given_rows given; /* only during an insertion */
 };
 

@@ -72,7 +72,7 @@ int store_add_names(struct store *store, struct snapshot *snapshot, struct error
  * discarded. */
 struct block_batch;
 struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count);
-int store_add_early_blocks(struct store *store, const struct block_batch *batch, struct error *err);
+int store_add_early_blocks(struct store *store, struct block_batch *batch, struct error *err);
 int store_discard_early_blocks(struct store *store, struct error *err);
 int store_add_labels(struct store *store, const struct trace *trace, const struct labels *labels,
                      struct error *err);

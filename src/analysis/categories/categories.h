@@ -4,7 +4,7 @@
 
 #include "model/snapshot.h"
 
-/* Needs replay_derive. Sets each block's category, rule, weak, phase and step, and the trace's
+/* Needs replay_describe. Sets each block's category, rule, weak, phase and step, and the trace's
  * spans. In the digest it adds the steps (number, first_event and last_event only; in order, not
  * overlapping) and the caveats, and sets category_peak_bytes to NO_VALUE for each category that the
  * recording cannot reveal; no block has such a category. `rules` may be NULL. */

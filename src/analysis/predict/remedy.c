@@ -1,6 +1,6 @@
 #include "analysis/predict/remedy.h"
 
-#include <pthread.h>
+#include "base/parallel.h"
 
 static const char *const candidates[] = {
     EXPANDABLE_CONF,
@@ -11,8 +11,8 @@ static const char *const candidates[] = {
     "garbage_collection_threshold:0.8",
 };
 
-/* The later candidates seldom win, so findings skip them. There is a thread for each candidate. */
-enum { LIKELY_CANDIDATES = 4, MOST_THREADS = COUNT_OF(candidates) + 1 };
+/* The later candidates seldom win, so findings skip them. */
+enum { LIKELY_CANDIDATES = 4 };
 
 void remedy_list(const struct workload *workload, const struct conf *in_use, struct limits limits,
                  scenario_list *out)
@@ -51,17 +51,12 @@ static void *play(void *argument)
 /* Each takes several replays, and they share only the workload, which none changes. */
 void remedy_play(scenario_list *scenarios)
 {
-    pthread_t threads[MOST_THREADS];
-    size_t running = 0;
+    VEC(struct job) jobs = {0};
 
-    VEC_EACH (struct scenario, scenario, scenarios) {
-        if (running < MOST_THREADS && pthread_create(&threads[running], NULL, play, scenario) == 0)
-            running++;
-        else
-            play(scenario);
-    }
-    while (running)
-        pthread_join(threads[--running], NULL);
+    VEC_EACH (struct scenario, scenario, scenarios)
+        VEC_PUSH(&jobs, (struct job){play, scenario});
+    parallel_run(jobs.items, jobs.count);
+    VEC_RELEASE(&jobs);
 }
 
 static int64_t need_of(const struct scenario *scenario)

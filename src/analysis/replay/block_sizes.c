@@ -128,7 +128,7 @@ static int64_t take_recorded_sizes(struct trace *trace)
     return missing;
 }
 
-static void describe_trace(struct trace *trace)
+void replay_describe(struct trace *trace)
 {
     struct digest *digest = &trace->digest;
     bool has_older = trace->gaps.count > 0;
@@ -152,7 +152,7 @@ static void describe_trace(struct trace *trace)
     digest->end_us = trace->events.count ? VEC_LAST(&trace->events)->time_us : NO_VALUE;
 }
 
-void replay_derive(struct trace *trace)
+void replay_size_blocks(struct trace *trace)
 {
     struct walk walk = {.trace = trace, .sizing = snapshot_sizing(trace->snapshot)};
     struct reserved_range *made = xcalloc(trace->segment_events.count, sizeof *made);
@@ -169,7 +169,6 @@ void replay_derive(struct trace *trace)
             reserved_remove(&walk.reserved, made[event->index]);
     }
     int64_t missing = take_recorded_sizes(trace);
-    describe_trace(trace);
     if (!segments_agree || walk.strays || missing)
         trace->digest.contradiction = !segments_agree ? "segments"
                                       : walk.strays   ? "stray_blocks"

@@ -21,7 +21,7 @@ struct layout {
 };
 
 /* Just after `event`; -1 gives the state that the trace starts from. Needs the history and
- * replay_derive, and takes time in proportion to the number of blocks. */
+ * replay_size_blocks, and takes time in proportion to the number of blocks. */
 void layout_at(const struct trace *trace, int64_t event, struct layout *out);
 void layout_release(struct layout *layout);
 

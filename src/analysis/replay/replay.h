@@ -4,9 +4,10 @@
 
 #include "model/snapshot.h"
 
-/* Derives each block's size and pool, and the digest's history, times, start_reserved_bytes and
- * contradiction. Everything below needs it done. */
-void replay_derive(struct trace *trace);
+/* Derives the digest's history, times and start_reserved_bytes. */
+void replay_describe(struct trace *trace);
+/* Derives each block's size and pool, and the digest's contradiction. A walk needs both done. */
+void replay_size_blocks(struct trace *trace);
 
 /* A walk through a trace:
  *

@@ -57,11 +57,16 @@ struct entry_fields {
     int64_t as[ENTRY_FIELDS];
 };
 
+static inline bool entry_has_field(struct value key)
+{
+    return key.as >= WORD_action && key.as <= WORD_device_free;
+}
+
 /* False for a member that says something else, which only builder_entry keeps. */
 static inline bool entry_fields_take(struct entry_fields *fields, struct value key,
                                      struct value value)
 {
-    if (key.as < WORD_action || key.as > WORD_device_free)
+    if (!entry_has_field(key))
         return value_is_word(value, WORD_EMPTY) || value_is_word(value, WORD_NOT_APPLICABLE);
     fields->types[key.as - WORD_action] = (uint8_t)value.type;
     fields->as[key.as - WORD_action] = value.as;
