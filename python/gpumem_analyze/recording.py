@@ -18,19 +18,20 @@ from typing import Any, Iterator
 from . import program
 from .commands import Run
 
-SETTING = "GPUMEM_RECORD_"
 WAIT = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
 ONLY_FOR_COMMANDS = ("dump_signal",)
 
 
-def load_recorder(environment: dict[str, str]) -> Any:
-    """From the folder that `record` put first in its job's PYTHONPATH."""
+def start_recorder(torch: Any, environment: dict[str, str]) -> Any:
+    """It lies in the folder that `record` put first in its job's PYTHONPATH."""
     folder = environment["PYTHONPATH"].partition(os.pathsep)[0]
     sys.path.insert(0, folder)
     try:
-        return importlib.import_module("gpumem_recorder.session")
+        recorder = importlib.import_module("gpumem_recorder")
+        session = importlib.import_module("gpumem_recorder.session")
     finally:
         sys.path.remove(folder)
+    return session.start(torch, recorder.settings_in(environment))
 
 
 @contextmanager
@@ -74,13 +75,8 @@ def record(folder: str | os.PathLike[str], **options: object) -> Iterator[Run]:
         raise program.UsageError(f"'{name}' is only for a job that `gpumem-analyze record` starts")
     path = os.path.abspath(folder)
     with supervised(path, options) as environment:
-        settings = {
-            name[len(SETTING):].lower(): value
-            for name, value in environment.items()
-            if name.startswith(SETTING)
-        }
         try:
-            session = load_recorder(environment).start(torch, settings)
+            session = start_recorder(torch, environment)
         except RuntimeError as error:
             raise program.Error(str(error)) from None
         try:

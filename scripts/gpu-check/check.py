@@ -276,9 +276,13 @@ class Checks:
         command = [sys.executable, str(HERE / "named_jobs.py"), "cost", folder]
         job = self.start("names-cost", command)
         expect("status", job.process.wait(3 * PATIENCE_S), 0)
-        costs = [(what, off, on / off - 1) for what, off, on, _ in job.reports("cost")]
-        lines = "".join(f"\n  {what}: {off:.2f} ms, {more:+.1%}" for what, off, more in costs)
-        if max(cost[2] for cost in costs) > NAMES_COST:
+        costs = job.reports("cost")
+        lines = "".join(
+            f"\n  {cost['job']}: {cost['step_ms']:.2f} ms, {cost['share']:+.1%}, in pairs of rounds "
+            f"from {min(cost['shares']):+.1%} to {max(cost['shares']):+.1%}"
+            for cost in costs
+        )
+        if max(cost["share"] for cost in costs) > NAMES_COST:
             raise Failure(lines)
         return lines
 

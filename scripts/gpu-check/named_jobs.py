@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
 import time
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Callable
 
 import torch
@@ -232,37 +234,83 @@ def tokens_of_a_llama(_: int) -> Callable[[], object]:
     return torch.no_grad()(lambda: model(prompt).logits.sum().item())  # type: ignore[no-any-return]
 
 
-def cost(recorder_folder: str, *chosen: str) -> None:
-    """Times a hundred steps of a fresh recording with names and without, in turn."""
-    sys.path.insert(0, recorder_folder)
-    from gpumem_recorder import session
+# What builds a step, its batch size, and the pairs of rounds.
+COST_CASES: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
+    (jobs.small_layers, 8, 8), (tokens_of_a_llama, 8, 8), (jobs.resnet50, 64, 1), (jobs.gpt2, 8, 1),
+]
 
-    cases: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
-        (jobs.small_layers, 8, 9), (tokens_of_a_llama, 8, 9), (jobs.resnet50, 64, 3),
-        (jobs.gpt2, 8, 3),
-    ]
-    for build, batch_size, rounds in cases:
+
+def cost(recorder_folder: str, *chosen: str) -> None:
+    """Times the first hundred steps of recordings with names and without.
+
+    A host's speed drifts by a tenth within seconds, which would drown the difference. So two
+    processes take their steps in turn, one with names, and change roles for the next round.
+    """
+    sys.path.insert(0, recorder_folder)
+    from gpumem_recorder import sampling, session
+
+    ends = multiprocessing.Pipe()
+    is_first = os.fork() != 0
+    other = ends[is_first]
+    ends[not is_first].close()
+    worked_s = 1.0
+    began = time.perf_counter()
+
+    def in_turn(work: Callable[[], object]) -> float:
+        nonlocal worked_s, began
+        if not is_first:
+            other.recv()
+        began = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - began
+        worked_s += seconds
+        other.send(None)
+        if is_first:
+            other.recv()
+        return seconds
+
+    # The recorder rations names by time, and must not count the other process's as its own.
+    sampling.time = SimpleNamespace(monotonic=lambda: worked_s + time.perf_counter() - began)
+
+    def time_round(step: Callable[[], object], has_names: bool) -> list[float]:
+        recording = session.start(torch, {
+            "manifest": os.path.join(os.devnull, "manifest"),  # so that nothing is written
+            "names": "on" if has_names else "off", "steps": "0", "context": "alloc",
+            "stacks": "python", "max_entries": "1000000", "dump_signal": "0",
+        })
+        in_turn(int)
+        times = [in_turn(step) for _ in range(100)]
+        recording.recorder.job_history = False
+        recording.stop()
+        return times
+
+    for build, batch_size, pairs in COST_CASES:
         if chosen and build.__name__ not in chosen:
             continue
-        step, times = build(batch_size), dict[str, list[float]](on=[], off=[])
+        step = build(batch_size)
         for _ in range(5):
             step()
-        for names in ["off", "on", "on", "off"] * rounds:
-            if len(times[names]) < rounds:
-                # There is no such folder, so nothing is written.
-                recording = session.start(torch, {
-                    "manifest": os.path.join(os.devnull, "manifest"), "names": names, "steps": "0",
-                    "context": "alloc", "stacks": "python", "max_entries": "1000000",
-                    "dump_signal": "0",
-                })
-                began = time.perf_counter()
-                for _ in range(100):
-                    step()
-                times[names].append((time.perf_counter() - began) * 10)
-                recording.recorder.job_history = False
-                recording.stop()
-        medians = [statistics.median(times[names]) for names in ("off", "on")]
-        jobs.report(cost=[f"{build.__name__}, batch {batch_size}", *medians, times])
+        own = [time_round(step, number % 2 == is_first) for number in range(2 * pairs)]
+        if not is_first:
+            other.send(own)
+            continue
+        others = other.recv()
+        on, off = ([pair[(number + side) % 2] for number, pair in enumerate(zip(own, others))]
+                   for side in (1, 0))
+        report_cost(f"{build.__name__}, batch {batch_size}", on, off)
+    if not is_first:
+        os._exit(0)
+
+
+def report_cost(what: str, on: list[list[float]], off: list[list[float]]) -> None:
+    """A pair of rounds has each process in each role."""
+    shares = [sum(on[i] + on[i + 1]) / sum(off[i] + off[i + 1]) - 1 for i in range(0, len(on), 2)]
+    by_step = [statistics.median(a[i] / b[i] - 1 for a, b in zip(on, off)) for i in range(100)]
+    jobs.report(cost={
+        "job": what, "step_ms": statistics.median(map(sum, off)) * 10,
+        "share": statistics.mean(shares), "shares": shares,
+        "first_steps": by_step[:4], "later_steps": statistics.median(by_step[4:]),
+    })
 
 
 JOBS: dict[str, Callable[[], None]] = {

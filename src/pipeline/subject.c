@@ -51,8 +51,8 @@ void subject_drop_samples(struct subject *subject)
 {
     alignment_drop_samples(&subject->alignment);
     VEC_EACH (struct source, source, &subject->run.sources) {
-        VEC_RELEASE(&source->log.gpu_samples);
-        VEC_RELEASE(&source->log.process_samples);
+        SAMPLES_RELEASE(&source->log.gpu_samples);
+        SAMPLES_RELEASE(&source->log.process_samples);
         VEC_RELEASE(&source->log.cuda_events);
     }
 }

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, Callable, Sequence
+    from typing import Any, Callable, Mapping, Sequence
 
 
 class ImportWatcher:
@@ -79,14 +79,19 @@ def offer_own_cupti() -> None:
             continue
 
 
+def settings_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """The GPUMEM_RECORD_ variables that `record` sets, by the rest of their names in lower case."""
+    prefix = "GPUMEM_RECORD_"
+    return {
+        name[len(prefix):].lower(): value
+        for name, value in environment.items()
+        if name.startswith(prefix)
+    }
+
+
 def install() -> None:
     offer_own_cupti()
-    # Read now: the job may clear its environment.
-    settings = {
-        name[len("GPUMEM_RECORD_"):].lower(): value
-        for name, value in os.environ.items()
-        if name.startswith("GPUMEM_RECORD_")
-    }
+    settings = settings_in(os.environ)  # now, as the job may clear its environment
 
     def attach(torch: ModuleType) -> None:
         from .session import WholeProcess

@@ -155,8 +155,8 @@ class WholeProcess(Session):
 
 
 def start(torch: Any, settings: dict[str, str]) -> Session:
-    """`settings` are the GPUMEM_RECORD_ variables that `record` sets, by the rest of their names in
-    lower case. Raises RuntimeError if this process is being recorded already."""
+    """`settings` are as `settings_in` gives them. Raises RuntimeError if this process is being
+    recorded already."""
     with suppress(AttributeError):
         if Patches.is_ours(torch._C._cuda_record_memory_history):
             raise RuntimeError("this process is being recorded already; stop that recording first")
