@@ -278,7 +278,7 @@ class Checks:
         expect("status", job.process.wait(3 * PATIENCE_S), 0)
         costs = job.reports("cost")
         lines = "".join(
-            f"\n  {cost['job']}: {cost['step_ms']:.2f} ms, {cost['share']:+.1%}, in pairs of rounds "
+            f"\n  {cost['job']}: {cost['step_ms']:.2f} ms, {cost['share']:+.1%}, pairs of rounds "
             f"from {min(cost['shares']):+.1%} to {max(cost['shares']):+.1%}"
             for cost in costs
         )

@@ -230,13 +230,31 @@ def older() -> None:
 
 def tokens_of_a_llama(_: int) -> Callable[[], object]:
     """Each step is one token, and all its time goes into calling modules."""
-    model, prompt = llama(dtype=torch.bfloat16).eval(), batch(1)
-    return torch.no_grad()(lambda: model(prompt).logits.sum().item())  # type: ignore[no-any-return]
+    import transformers
+
+    model, tokens = llama(dtype=torch.bfloat16).eval(), batch(1)
+    caches = [transformers.DynamicCache()]
+
+    def step() -> object:
+        if caches[0].get_seq_length() == 100:
+            caches[0] = transformers.DynamicCache()
+        with torch.no_grad():
+            logits = model(tokens, past_key_values=caches[0], use_cache=True).logits
+        return logits.argmax(-1).tolist()
+
+    return step
+
+
+def small_gpt2(_: int) -> Callable[[], object]:
+    """The plain loop's model, for which the GPU waits on Python."""
+    model, tokens = gpt2(), batch()
+    return jobs.trainer(model, lambda: model(input_ids=tokens, labels=tokens).loss)
 
 
 # What builds a step, its batch size, and the pairs of rounds.
 COST_CASES: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
-    (jobs.small_layers, 8, 8), (tokens_of_a_llama, 8, 8), (jobs.resnet50, 64, 1), (jobs.gpt2, 8, 1),
+    (jobs.small_layers, 8, 7), (tokens_of_a_llama, 8, 7), (small_gpt2, 8, 4),
+    (jobs.resnet50, 64, 1), (jobs.gpt2, 8, 1),
 ]
 
 

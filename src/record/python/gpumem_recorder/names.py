@@ -24,7 +24,7 @@ from .optimizers import Optimizers, instances
 from .patches import Attribute, Diversion, Hook, Patch, Patches, hide_own_frames
 from .resolve import add_names, remove_traces
 from .sampling import Sampling
-from .tree import Entry, Tree, own_tensors, role_of
+from .tree import Entry, Tree, role_of
 
 MOST_SHAPES = 4  # of a module's inputs, and of its outputs
 MOST_ITEMS = 512  # of one list or dict; enough for a cache with an item for each layer
@@ -35,16 +35,20 @@ def call_module(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Stands in for Module.__call__. Global forward hooks would change the job's stacks, show no
     keyword arguments, and make PyTorch warn about torch.compile."""
     namer: Any = "the diversion's target"
-    call = namer.enter(module, arguments, keywords)
+    call = None
     result = None
     try:
+        if namer.is_routine(module):
+            return namer.calls.run_paused(namer.undiverted, (module, *arguments), keywords)
+        call = namer.enter(module, arguments, keywords)
         result = namer.undiverted(module, *arguments, **keywords)
         return result
     except BaseException as error:
         namer.pass_on(error)
         raise
     finally:
-        namer.leave(call, arguments, keywords, result)
+        if call:
+            namer.leave(call, arguments, keywords, result)
 
 
 def leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -95,6 +99,18 @@ class Calls(Patch):
         self.pauses.pop()
         if self.is_applied and not self.pauses:
             self.diversion.apply()
+
+    def run_paused(self, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+        """As between `pause` and `resume`, in the fewest calls: every step pays for each."""
+        diversion, pauses = self.diversion, self.pauses
+        pauses.append(None)
+        diversion.method.__code__ = diversion.original
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            pauses.pop()
+            if self.is_applied and not pauses:
+                diversion.method.__code__ = diversion.code
 
 
 class Namer:
@@ -190,8 +206,8 @@ class Namer:
 
     def is_routine(self, module: Any) -> bool:
         """Counts the call of a model, if the sample is sure to leave it out too."""
-        entry = self.tree.placed.get(id(module))
-        if not entry or not entry.parameter_count or self.thread.scope.phase:
+        entry = None if self.sampling.is_naming else self.tree.placed.get(id(module))
+        if not entry or not entry.parameter_count:
             return False
         has_grad = self.torch.is_grad_enabled()
         self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
@@ -200,14 +216,11 @@ class Namer:
     def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
         """Returns what `leave` needs: None if nothing, and the calls if it paused them."""
         try:
-            if not self.sampling.is_naming and self.is_routine(module):
-                self.calls.pause()
-                return self.calls
             thread = self.thread
             outer = thread.scope
             with self.no_overrides():
                 if outer.phase or self.torch._C._current_graph_task_id() >= 0:
-                    entry = self.tree.find(module, outer.module)
+                    entry = self.tree.placed.get(id(module)) or self.tree.find(module, outer.module)
                     phase = "forward" if outer.phase == "forward" else "recompute"
                 elif self.torch._C._get_tracing_state() or "_is_replica" in vars(module):
                     return None  # torch.jit would record our questions; DataParallel's copies pass
@@ -228,9 +241,9 @@ class Namer:
 
     def move_into(self, scope: Scope, reference: Any) -> None:
         thread = self.thread
-        thread.reference = reference
+        thread.reference, thread.scope, self.has_just_surveyed = reference, scope, False
         thread.calls.append((self.sequence_number(), reference, scope.module))
-        self.move_to(scope)
+        self.journal.mark(scope)
 
     def begin_forward(self, module: Any, entry: Entry, arguments: Any, keywords: Any) -> bool:
         if not entry.parameter_count and not entry.parent:  # a loss, or a transform of the data
@@ -252,7 +265,7 @@ class Namer:
     def leave(self, call: Any, arguments: Any, keywords: Any, result: Any) -> None:
         if call is self.calls:
             self.calls.resume()
-        elif call and not self.patches.is_removed:
+        elif not self.patches.is_removed:
             entry, outer, reference = call
             try:
                 with self.no_overrides():
@@ -270,10 +283,11 @@ class Namer:
             return [] if value.is_nested else [value]
         found = []
         for outer in items_of(value):
-            for item in (outer,) if type(outer) in plain else items_of(outer):
-                if type(item) in plain and not item.is_nested:
-                    found.append(item)
-        return found[:MOST_SHAPES]
+            if type(outer) in plain:
+                found.append(outer)
+            elif outer is not None:
+                found += [item for item in items_of(outer) if type(item) in plain]
+        return [tensor for tensor in found[:MOST_SHAPES] if not tensor.is_nested]
 
     def describe_call(self, entry: Entry, arguments: Any, keywords: Any, result: Any) -> None:
         outputs = self.tensors_in(result)
@@ -289,8 +303,9 @@ class Namer:
 
     def label_borrowed(self, module: Any, number: int) -> None:
         """FSDP and offloading lend a module its weights only while it runs."""
-        for name, weight in own_tensors(module, "_parameters") if module is not None else ():
-            if id(weight) not in self.tree.owners:
+        weights = vars(module).get("_parameters") if module is not None else None
+        for name, weight in tuple(weights.items()) if weights else ():
+            if id(weight) not in self.tree.owners and weight is not None:
                 self.borrowed[id(weight)] = number, name
                 self.journal.label(weight, role_of(weight), number, name)
 
@@ -318,14 +333,19 @@ class Namer:
 
         @functools.wraps(original)
         def run_backward(*arguments: Any, **keywords: Any) -> Any:
-            state = self.begin_backward(arguments, keywords)
+            state = None
             try:
+                if not self.calls.pauses and self.sampling.skips("backward", False):
+                    self.sampling.has_gone_backward = True
+                    return self.calls.run_paused(original, arguments, keywords)
+                state = self.begin_backward(arguments, keywords)
                 return original(*arguments, **keywords)
             except BaseException as error:
                 self.pass_on(error)
                 raise
             finally:
-                self.end_backward(state)
+                if state:
+                    self.end_backward(state)
 
         self.compiled.add(Attribute(autograd, name, run_backward))
 
@@ -377,7 +397,7 @@ class Namer:
     def end_backward(self, state: Any) -> None:
         if state is self.calls:
             self.calls.resume()
-        elif state:
+        else:
             named, outer, is_nested = state
             try:
                 with self.no_overrides():
@@ -390,17 +410,18 @@ class Namer:
                 self.give_up(error)
 
     def after_step(self, optimizer: Any) -> None:
-        if self.has_failed:
+        kind = "step", id(optimizer)
+        self.sampling.has_gone_backward = True
+        if self.has_failed or self.sampling.skips(kind, False):
             return
         try:
-            self.sampling.has_gone_backward = True
-            if self.begin_pass(("step", id(optimizer)), False):
+            if self.begin_pass(kind, False):
                 with self.no_overrides():
                     has_grown = self.state_counts.get(id(optimizer)) != len(optimizer.state)
                     self.state_counts[id(optimizer)] = len(optimizer.state)
                     self.label_optimizer(optimizer, self.is_thorough or has_grown)
                     self.journal.mark(self.thread.scope)
-            self.sampling.has_stepped = True
+            self.sampling.note_step()
         except Exception as error:
             self.give_up(error)
 

@@ -26,6 +26,7 @@ class Sampling:
         self.is_naming = False
         self.has_stepped = False
         self.turns: dict[Hashable, int] = {}  # by kind of pass
+        self.routine: set[Hashable] = set()  # the kinds that have had their free turns
         self.calls: dict[Hashable, int] = {}  # likewise, in this turn
         self.has_gone_backward = False  # in this turn
         self.has_cache = False  # likewise
@@ -39,12 +40,19 @@ class Sampling:
     def skips(self, kind: Hashable, awaits_backward: bool) -> bool:
         """Counts a pass that is sure to get no names, in a turn without. False if it may."""
         now = time.monotonic()
-        if now >= self.rest_until or self.turns.get((kind, self.has_stepped), 0) < MOST_FREE_TURNS:
+        if self.is_naming or now >= self.rest_until or kind not in self.routine:
             return False
-        if self.ends_turn(kind, awaits_backward):
-            self.began, self.calls, self.has_gone_backward = now, {}, False
-        self.calls[kind] = self.calls.get(kind, 0) + 1
+        if kind not in self.calls:
+            self.calls[kind] = 1
+        elif self.has_gone_backward or self.ends_turn(kind, awaits_backward):
+            self.began, self.calls, self.has_gone_backward = now, {kind: 1}, False
+        else:
+            self.calls[kind] += 1
         return True
+
+    def note_step(self) -> None:
+        if not self.has_stepped:
+            self.has_stepped, self.routine = True, set()
 
     def next_turn(self, cost_s: float) -> None:
         """`cost_s` is what names have cost since the last call."""
@@ -65,4 +73,6 @@ class Sampling:
             key = kind, self.has_stepped
             self.turns[key] = self.turns.get(key, 0) + 1
             self.is_naming |= self.turns[key] <= self.free_turns
+            if self.turns[key] >= MOST_FREE_TURNS:
+                self.routine.add(kind)
         self.calls[kind] = self.calls.get(kind, 0) + 1
