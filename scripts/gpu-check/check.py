@@ -224,9 +224,7 @@ class Checks:
         return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
     def unchanged(self, job: Job, bare: Job) -> None:
-        # Under DDP, another thread frees blocks in its own time, which can move later ones.
-        placement = () if job.folder.name.endswith("ddp") else ("allocated", "reserved")
-        for key in ("requested", "compilations", *placement):
+        for key in ("requested", "allocated", "reserved", "compilations"):
             expect(key, job.reports(key), bare.reports(key))
         expect("what it printed", job.said(), bare.said())
         expect("the recorder's failures", re.findall(r".*Error: .*", job.output("err")), [])

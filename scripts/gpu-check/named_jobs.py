@@ -254,7 +254,7 @@ def small_gpt2(_: int) -> Callable[[], object]:
 # What builds a step, its batch size, and the pairs of rounds.
 COST_CASES: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
     (jobs.small_layers, 8, 7), (tokens_of_a_llama, 8, 7), (small_gpt2, 8, 4),
-    (jobs.resnet50, 64, 1), (jobs.gpt2, 8, 1),
+    (jobs.resnet50, 64, 1),
 ]
 
 
@@ -325,8 +325,8 @@ def report_cost(what: str, on: list[list[float]], off: list[list[float]]) -> Non
     shares = [sum(on[i] + on[i + 1]) / sum(off[i] + off[i + 1]) - 1 for i in range(0, len(on), 2)]
     by_step = [statistics.median(a[i] / b[i] - 1 for a, b in zip(on, off)) for i in range(100)]
     jobs.report(cost={
-        "job": what, "step_ms": statistics.median(map(sum, off)) * 10,
-        "share": statistics.mean(shares), "shares": shares,
+        "job": what, "step_ms": statistics.median(sum(times) for times in off) * 10,
+        "share": statistics.median(shares), "shares": shares,
         "first_steps": by_step[:4], "later_steps": statistics.median(by_step[4:]),
     })
 

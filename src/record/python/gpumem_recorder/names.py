@@ -21,7 +21,7 @@ from .compiler import CompiledCode
 from .graph import BackwardPass
 from .journal import DROPPING_WORKSPACES, OUTSIDE, Scope, StampingJournal, open_journal
 from .optimizers import Optimizers, instances
-from .patches import Attribute, Diversion, Hook, Patch, Patches, hide_own_frames
+from .patches import Attribute, Diversion, Hook, Patches, hide_own_frames
 from .resolve import add_names, remove_traces
 from .sampling import Sampling
 from .tree import Entry, Tree, role_of
@@ -35,11 +35,8 @@ def call_module(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Stands in for Module.__call__. Global forward hooks would change the job's stacks, show no
     keyword arguments, and make PyTorch warn about torch.compile."""
     namer: Any = "the diversion's target"
-    call = None
-    result = None
+    call = result = None
     try:
-        if namer.is_routine(module):
-            return namer.calls.run_paused(namer.undiverted, (module, *arguments), keywords)
         call = namer.enter(module, arguments, keywords)
         result = namer.undiverted(module, *arguments, **keywords)
         return result
@@ -47,7 +44,9 @@ def call_module(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
         namer.pass_on(error)
         raise
     finally:
-        if call:
+        if call is namer.calls:
+            call.resume()
+        elif call:
             namer.leave(call, arguments, keywords, result)
 
 
@@ -74,43 +73,32 @@ class ThreadState(threading.local):
         self.calls: list[tuple[int, Any, int]] = []  # as BackwardPass takes them
 
 
-class Calls(Patch):
+class Calls(Diversion):
     """The diversion of modules' calls, which is also off during a pass without names."""
 
-    def __init__(self, diversion: Diversion) -> None:
-        self.diversion = diversion
+    def __init__(self, method: Any, target: object) -> None:
+        super().__init__(method, call_module, target)
         self.is_applied = False
         self.pauses: list[None] = []  # a counter that threads can share
 
     def apply(self) -> None:
         self.is_applied = True
         if not self.pauses:
-            self.diversion.apply()
+            super().apply()
 
     def revert(self) -> None:
         self.is_applied = False
-        self.diversion.revert()
+        super().revert()
 
-    def pause(self) -> None:
+    def pause(self) -> Calls:
         self.pauses.append(None)
-        self.diversion.revert()
+        self.method.__code__ = self.original
+        return self
 
     def resume(self) -> None:
         self.pauses.pop()
         if self.is_applied and not self.pauses:
-            self.diversion.apply()
-
-    def run_paused(self, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-        """As between `pause` and `resume`, in the fewest calls: every step pays for each."""
-        diversion, pauses = self.diversion, self.pauses
-        pauses.append(None)
-        diversion.method.__code__ = diversion.original
-        try:
-            return function(*arguments, **keywords)
-        finally:
-            pauses.pop()
-            if self.is_applied and not pauses:
-                diversion.method.__code__ = diversion.code
+            self.method.__code__ = self.code
 
 
 class Namer:
@@ -148,8 +136,8 @@ class Namer:
         for what in ("module", "parameter", "buffer"):
             table = getattr(home, f"_global_{what}_registration_hooks")
             compiled.add(Hook(table, self.tree.notice))
-        diversion = Diversion(base._wrapped_call_impl, call_module, self)
-        self.undiverted, self.calls = diversion.undiverted, Calls(diversion)
+        self.calls = Calls(base._wrapped_call_impl, self)
+        self.undiverted = self.calls.undiverted
         compiled.add(self.calls)
         self.follow_backward()
         self.follow_workspaces()
@@ -204,18 +192,16 @@ class Namer:
                     self.tree.survey()
         return sampling.is_naming
 
-    def is_routine(self, module: Any) -> bool:
-        """Counts the call of a model, if the sample is sure to leave it out too."""
-        entry = None if self.sampling.is_naming else self.tree.placed.get(id(module))
-        if not entry or not entry.parameter_count:
-            return False
-        has_grad = self.torch.is_grad_enabled()
-        self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
-        return self.sampling.skips((entry.number, has_grad, module.training), has_grad)
-
     def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
         """Returns what `leave` needs: None if nothing, and the calls if it paused them."""
         try:
+            sampling = self.sampling
+            entry = None if sampling.is_naming else self.tree.placed.get(id(module))
+            if entry:
+                has_grad = self.torch.is_grad_enabled()
+                if sampling.skips((entry.number, has_grad, module.training), has_grad):
+                    self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
+                    return self.calls.pause()
             thread = self.thread
             outer = thread.scope
             with self.no_overrides():
@@ -228,8 +214,7 @@ class Namer:
                     entry, phase = self.tree.find(module, -1), "forward"
                     entry.is_called = True
                     if not self.begin_forward(module, entry, arguments, keywords):
-                        self.calls.pause()
-                        return self.calls
+                        return self.calls.pause()
                 entry.is_called = True
                 self.label_borrowed(module, entry.number)
             call = entry, outer, thread.reference
@@ -263,9 +248,7 @@ class Namer:
         return True
 
     def leave(self, call: Any, arguments: Any, keywords: Any, result: Any) -> None:
-        if call is self.calls:
-            self.calls.resume()
-        elif not self.patches.is_removed:
+        if not self.patches.is_removed:
             entry, outer, reference = call
             try:
                 with self.no_overrides():
@@ -333,18 +316,16 @@ class Namer:
 
         @functools.wraps(original)
         def run_backward(*arguments: Any, **keywords: Any) -> Any:
-            state = None
+            state = self.begin_backward(arguments, keywords)
             try:
-                if not self.calls.pauses and self.sampling.skips("backward", False):
-                    self.sampling.has_gone_backward = True
-                    return self.calls.run_paused(original, arguments, keywords)
-                state = self.begin_backward(arguments, keywords)
                 return original(*arguments, **keywords)
             except BaseException as error:
                 self.pass_on(error)
                 raise
             finally:
-                if state:
+                if state is self.calls:
+                    self.calls.resume()
+                elif state:
                     self.end_backward(state)
 
         self.compiled.add(Attribute(autograd, name, run_backward))
@@ -353,6 +334,9 @@ class Namer:
         """Returns what `end_backward` needs, as `enter` does."""
         if self.has_failed or self.calls.pauses or self.patches.is_removed or not arguments:
             return None
+        if self.sampling.skips("backward", False):
+            self.sampling.has_gone_backward = True
+            return self.calls.pause()
         try:
             outer = self.thread.scope
             is_nested = self.torch._C._current_graph_task_id() >= 0  # a reentrant checkpoint's
@@ -360,8 +344,7 @@ class Namer:
                 is_named = self.begin_pass("backward", False)
                 self.sampling.has_gone_backward = True
                 if not is_named:
-                    self.calls.pause()
-                    return self.calls
+                    return self.calls.pause()
             with self.no_overrides():
                 compiler = sys.modules.get("torch._dynamo.compiled_autograd")
                 is_traced = getattr(compiler, "compiled_autograd_enabled", False)
@@ -395,19 +378,16 @@ class Namer:
             self.torch.autograd.Variable._execution_engine.queue_callback(leave)
 
     def end_backward(self, state: Any) -> None:
-        if state is self.calls:
-            self.calls.resume()
-        else:
-            named, outer, is_nested = state
-            try:
-                with self.no_overrides():
-                    named.close()
-                if not is_nested:
-                    self.backward_ends.append(self.journal.next_serial())
-                if not self.patches.is_removed:
-                    self.move_to(outer)
-            except Exception as error:
-                self.give_up(error)
+        named, outer, is_nested = state
+        try:
+            with self.no_overrides():
+                named.close()
+            if not is_nested:
+                self.backward_ends.append(self.journal.next_serial())
+            if not self.patches.is_removed:
+                self.move_to(outer)
+        except Exception as error:
+            self.give_up(error)
 
     def after_step(self, optimizer: Any) -> None:
         kind = "step", id(optimizer)

@@ -44,7 +44,7 @@ class Sampling:
             return False
         if kind not in self.calls:
             self.calls[kind] = 1
-        elif self.has_gone_backward or self.ends_turn(kind, awaits_backward):
+        elif self.has_gone_backward or not awaits_backward or self.ends_turn(kind, True):
             self.began, self.calls, self.has_gone_backward = now, {kind: 1}, False
         else:
             self.calls[kind] += 1
