@@ -20,7 +20,7 @@ uint32_t module_add(struct module_search *search, struct module module, struct o
 static void list_forward_passes(struct module_search *search)
 {
     const struct trace *trace = search->trace;
-    const struct span *span = trace->spans.items, *end = span + trace->spans.count;
+    const struct span *span = trace->spans.items;
 
     for (uint32_t i = 0; span && i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
@@ -35,7 +35,7 @@ static void list_forward_passes(struct module_search *search)
         struct forward_pass *pass = VEC_LAST(&search->passes);
         pass->end = search->made.count;
         pass->last_event = span->last_event;
-        pass->leads_to_backward = span + 1 < end && span[1].phase == PHASE_BACKWARD;
+        pass->leads_to_backward = span < VEC_LAST(&trace->spans) && span[1].phase == PHASE_BACKWARD;
     }
 }
 
