@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <sqlite3.h>
 
+#include "pipeline/pipeline.h"
+#include "pipeline/subject.h"
 #include "text_support.h"
 
 #define SECOND_NS INT64_C(1000000000)
@@ -133,10 +135,29 @@ static void a_later_release_derives_the_same_from_the_facts(void **state)
         0);
 }
 
+static void a_run_that_drops_its_samples_keeps_no_packed_ones(void **state)
+{
+    struct subject subject = {0};
+    struct error err;
+
+    (void)state;
+    write_file("node.csv", long_log("index, ", "$, "));
+    tool_text("ingest", "node.csv", "--name=run");
+    assert_int_equal(pipeline_open_store("gpumem.db", STORE_READ, NULL, &subject.store, &err), 0);
+    assert_int_equal(subject_open(&subject, "run", &(struct overrides){0}, &err), 0);
+    const struct packed_samples *packed = &subject.run.sources.items[0].log.gpu_samples.earlier;
+    assert_true(packed->bytes.capacity > 0);
+    subject_drop_samples(&subject);
+    assert_int_equal(packed->bytes.capacity, 0);
+    subject_close(&subject);
+    store_close(subject.store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_sample_is_read_whether_or_not_rows_name_their_gpu),
+        scratch_test(a_run_that_drops_its_samples_keeps_no_packed_ones),
         scratch_test(the_views_have_every_sample_in_any_client),
         scratch_test(a_later_release_derives_the_same_from_the_facts),
     };
