@@ -9,7 +9,7 @@ CREATE TABLE derived_digests (
     id INTEGER PRIMARY KEY,
     history INTEGER, start_us INTEGER, end_us INTEGER, start_reserved_bytes INTEGER,
     peak_requested INTEGER, peak_allocated INTEGER, peak_active INTEGER, peak_reserved INTEGER,
-    category_peak_bytes TEXT, contradiction TEXT
+    category_peak_bytes TEXT, contradiction TEXT, undecided_findings INTEGER
 );
 CREATE TABLE derived_moments (
     id INTEGER PRIMARY KEY,

@@ -112,6 +112,10 @@ static void what_the_recording_cannot_decide_is_an_error(void **state)
 
     (void)state;
     assert_undecided(run_tool("check", run("resnet50-no-history"), "--fail-on=leak"), "4 steps");
+    assert_undecided(run_tool("check", run("roberta-no-stacks"), "--fail-on=logits"), "stacks");
+    assert_undecided(run_tool("check", run("gpt2-cuda-graphs"), "--fail-on=attention"), "compiled");
+    assert_undecided(run_tool("check", run("dcgan"), "--fail-on=unused_model"), "one model");
+    tool_text("check", run("resnet50"), "--fail-on=attention,logits");
     assert_undecided(run_tool("check", log, "--max=1TiB"), "no peak of allocated memory");
     assert_undecided(run_tool("check", log, "--fail-on=oom"), "cannot decide");
     tool_text("check", log, "--max=9GiB", "--metric=gpu_used");

@@ -89,6 +89,7 @@ struct digest {
     VEC(struct step) steps;
     VEC(struct oom) ooms;
     finding_list findings;
+    int64_t undecided_findings; /* a bit for each kind that this trace could not have shown */
     lead_list leads;
     VEC(struct caveat) caveats;
     /* Where the trace and the final state disagree: "segments", "stray_blocks" or "lost_blocks". */

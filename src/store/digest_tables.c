@@ -4,9 +4,10 @@
 #include "store/rows.h"
 
 #define ROW struct digest
-static const struct row_type digests = ROW_TYPE(
-    "derived_digests", INTEGER(history), INTEGER(start_us), INTEGER(end_us),
-    INTEGER(start_reserved_bytes), COUNTERS(peak), LIST(category_peak_bytes), TEXT(contradiction));
+static const struct row_type digests =
+    ROW_TYPE("derived_digests", INTEGER(history), INTEGER(start_us), INTEGER(end_us),
+             INTEGER(start_reserved_bytes), COUNTERS(peak), LIST(category_peak_bytes),
+             TEXT(contradiction), INTEGER(undecided_findings));
 #undef ROW
 
 #define ROW struct moment

@@ -64,6 +64,7 @@ void detect_attention(struct examination *examination)
     const struct block *first = NULL, *matrix = NULL;
     int64_t bytes = 0, count = 0;
 
+    examination_needs_modules(examination);
     VEC_EACH (const struct block, block, &trace->blocks) {
         if (!block_is_live(block, peak->event))
             continue;

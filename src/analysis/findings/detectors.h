@@ -46,6 +46,10 @@ void finding_set_owner(struct finding *finding, const struct allocator *allocato
 
 /* PER_TRACE. The first fills the digest's OOMs, before any detector runs. */
 void examination_list_ooms(struct examination *examination);
+/* Notes that finding nothing means nothing here. The second does so if the calls
+ * of modules cannot be seen, as in compiled code or without stacks. */
+void examination_cannot_tell(struct examination *examination);
+void examination_needs_modules(struct examination *examination);
 struct places *examination_places(struct examination *examination);
 /* The text of a line of the user's, if `record` kept it; else NULL. `place` may be NULL. */
 const char *examination_source_line(const struct examination *examination,

@@ -13,6 +13,19 @@ const struct detector detectors[] = {
 #undef FINDING
 };
 
+void examination_cannot_tell(struct examination *examination)
+{
+    examination->trace->digest.undecided_findings |= INT64_C(1) << examination->kind;
+}
+
+void examination_needs_modules(struct examination *examination)
+{
+    enum layers_caveat caveat = examination->trace->modules.caveat;
+
+    if (caveat == LAYERS_COMPILED || caveat == LAYERS_NO_MODULES)
+        examination_cannot_tell(examination);
+}
+
 struct places *examination_places(struct examination *examination)
 {
     if (!examination->places)
@@ -109,6 +122,8 @@ bool findings_can_decide(enum finding_kind kind, const struct alignment *alignme
         const struct trace *trace = allocator->trace;
         size_t steps = trace ? trace->digest.steps.count : 0;
 
+        if (trace && (trace->digest.undecided_findings & INT64_C(1) << kind))
+            return false;
         has |= trace ? HAS_SNAPSHOT : 0;
         has |= allocator->history != HISTORY_NONE || allocator->messages.count ? HAS_FAILURES : 0;
         has |= (steps ? HAS_PASSES : 0) | (steps > LEAK_STEPS ? HAS_STEPS : 0);

@@ -59,6 +59,7 @@ void detect_logits(struct examination *examination)
     const struct span *span = span_at_event(trace, peak->event);
     int64_t bytes = 0, copies = 0;
 
+    examination_needs_modules(examination);
     while (span && span > trace->spans.items && span->phase != PHASE_FORWARD)
         span--;
     if (!span || span->phase != PHASE_FORWARD)

@@ -129,8 +129,11 @@ void detect_unused_model(struct examination *examination)
     const struct trace *trace = examination->trace;
     int64_t peak = trace->digest.moments[MOMENT_PEAK].event;
 
+    examination_needs_modules(examination);
     if (trace->modules.are_recorded)
         detect_by_names(examination, peak);
     else if (only_trains_one_model(trace))
         detect_by_stacks(examination, peak);
+    else
+        examination_cannot_tell(examination);
 }
