@@ -52,12 +52,17 @@ static struct outcome ingest_with_fault(const char *kind, long turn)
                   "ingest", "new/", "--name=run", "--replace", "--db=store/s.db", NULL});
 }
 
+/* Not by read_file, which would keep thousands of copies of the store. */
 static bool has_bytes(const char *path, const char *bytes, size_t length)
 {
-    size_t found;
-    const char *content = read_file(path, &found);
+    FILE *file = fopen(path, "rb");
+    char *content = xcalloc(length + 1, 1);
 
-    return found == length && memcmp(content, bytes, length) == 0;
+    assert_non_null(file);
+    bool is_same = fread(content, 1, length + 1, file) == length && !memcmp(content, bytes, length);
+    fclose(file);
+    free(content);
+    return is_same;
 }
 
 static const char *stored_facts(void)
