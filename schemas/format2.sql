@@ -43,18 +43,17 @@ CREATE TABLE fact_process_series (id INTEGER PRIMARY KEY, changes TEXT);
 -- events start from `alloc_event`. The rest means what it did in fact_blocks.
 CREATE TABLE fact_block_kinds (
     id INTEGER PRIMARY KEY,
-    stream INTEGER, pool INTEGER, requested_bytes INTEGER, alloc_stack INTEGER, free_stack INTEGER,
-    done_stack INTEGER, events_to_free INTEGER, events_to_done INTEGER
+    address INTEGER, stream INTEGER, pool INTEGER, requested_bytes INTEGER, alloc_stack INTEGER,
+    free_stack INTEGER, done_stack INTEGER, events_to_free INTEGER, events_to_done INTEGER
 );
 CREATE TABLE fact_allocations (
     id INTEGER PRIMARY KEY,
-    kind INTEGER, address INTEGER, alloc_event INTEGER, alloc_us INTEGER, free_us INTEGER,
-    done_us INTEGER
+    kind INTEGER, alloc_event INTEGER, alloc_us INTEGER, free_us INTEGER, done_us INTEGER
 );
 INSERT INTO fact_block_kinds
-SELECT id, stream, pool, requested_bytes, alloc_stack, free_stack, done_stack,
+SELECT id, address, stream, pool, requested_bytes, alloc_stack, free_stack, done_stack,
     free_event - alloc_event, done_event - alloc_event
 FROM fact_blocks;
 INSERT INTO fact_allocations
-SELECT id, id & 0xffffffff, address, alloc_event, alloc_us, free_us, done_us FROM fact_blocks;
+SELECT id, id & 0xffffffff, alloc_event, alloc_us, free_us, done_us FROM fact_blocks;
 DROP TABLE fact_blocks;

@@ -124,7 +124,7 @@ CREATE VIEW allocations AS SELECT
     b.alloc_us, -- since the Unix epoch
     b.free_us, -- likewise
     b.done_us AS free_completed_us, -- likewise
-    printf('0x%x', b.address) AS address, -- in hexadecimal
+    printf('0x%x', k.address) AS address, -- in hexadecimal
     printf('0x%x', k.stream) AS stream, -- the raw handle; 0x0 is the default stream
     p.first || ',' || p.second AS pool, -- 0,0 is the default pool
     k.requested_bytes, -- what the tensor asked for

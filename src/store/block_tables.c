@@ -6,29 +6,28 @@ enum { BLOCKS_AT_ONCE = 8192, ACTION_UNFILLED = 15 };
 
 /* What a block shares with the same block of other steps. */
 struct block_kind {
-    uint64_t stream;
+    uint64_t address, stream;
     int64_t pool, requested_bytes, alloc_stack, free_stack, done_stack;
     int64_t events_to_free, events_to_done; /* from the allocation; NO_VALUE if it never came */
 };
 
 struct block_row {
     int64_t kind_number;
-    uint64_t address;
     int64_t alloc_event, alloc_us, free_us, done_us;
     struct block_kind kind; /* only on the way into the store */
 };
 
 #define ROW struct block_kind
 static const struct row_type kinds =
-    ROW_TYPE("fact_block_kinds", INTEGER(stream), INTEGER(pool), INTEGER(requested_bytes),
-             INTEGER(alloc_stack), INTEGER(free_stack), INTEGER(done_stack),
-             INTEGER(events_to_free), INTEGER(events_to_done));
+    ROW_TYPE("fact_block_kinds", INTEGER(address), INTEGER(stream), INTEGER(pool),
+             INTEGER(requested_bytes), INTEGER(alloc_stack), INTEGER(free_stack),
+             INTEGER(done_stack), INTEGER(events_to_free), INTEGER(events_to_done));
 #undef ROW
 
 #define ROW struct block_row
 static const struct row_type blocks =
-    ROW_TYPE("fact_allocations", FIELD("kind", FIELD_INTEGER, kind_number), INTEGER(address),
-             INTEGER(alloc_event), INTEGER(alloc_us), INTEGER(free_us), INTEGER(done_us));
+    ROW_TYPE("fact_allocations", FIELD("kind", FIELD_INTEGER, kind_number), INTEGER(alloc_event),
+             INTEGER(alloc_us), INTEGER(free_us), INTEGER(done_us));
 #undef ROW
 
 struct happening {
@@ -65,12 +64,12 @@ static struct block_row row_of(const struct trace *trace, size_t index)
     struct happening done = happening_of(trace, index, block->done_event, ACTION_FREE_COMPLETED);
 
     return (struct block_row){0,
-                              block->address,
                               alloc.event,
                               alloc.time_us,
                               freed.time_us,
                               done.time_us,
-                              {block->stream, block->pool_recorded ? block->pool : NO_VALUE,
+                              {block->address, block->stream,
+                               block->pool_recorded ? block->pool : NO_VALUE,
                                block->requested_bytes, block->stack, freed.stack, done.stack,
                                events_between(alloc, freed), events_between(alloc, done)}};
 }
@@ -190,7 +189,7 @@ static void load_block(void *context, const void *item)
     struct happening done = {event_after(alloc.event, kind->events_to_done), row->done_us,
                              kind->done_stack};
     struct block block = {
-        .address = row->address,
+        .address = kind->address,
         .stream = kind->stream,
         .requested_bytes = kind->requested_bytes,
         .stack = (uint32_t)alloc.stack,

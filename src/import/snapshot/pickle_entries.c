@@ -25,6 +25,7 @@ struct opening {
     size_t length, number_count, memo_count;
     struct entry_fields fields;
     struct number numbers[MOST_PARTS];
+    size_t blank_offset; /* of the memo's index of an "N/A", which a copied entry recalls; else 0 */
     uint64_t memo[MOST_PARTS]; /* what it memoizes after the entry itself */
 };
 
@@ -160,7 +161,11 @@ static bool extend(struct opening *opening, const unsigned char *start, const un
     entry_fields_take(&opening->fields, key, value);
     if (is_memoized)
         opening->memo[opening->memo_count++] = memo_slot(value);
-    if (value.type == VALUE_INTEGER) {
+    if (*at == OP_LONG_BINGET && !entry_has_field(key) &&
+        value_is_word(value, WORD_NOT_APPLICABLE) && !opening->blank_offset) {
+        opening->blank_offset = (size_t)(at + 1 - start);
+        memset(mask + opening->blank_offset, 0, sizeof(uint32_t));
+    } else if (value.type == VALUE_INTEGER) {
         struct number number = number_form(at);
         number.offset += (uint8_t)(at - start);
         number.field = (uint8_t)(key.as - WORD_action);
@@ -190,6 +195,12 @@ static inline bool read_known_opening(struct sweep *sweep, struct entry_fields *
         opening++; /* the first two words hold the action, which tells most apart */
     if (opening == end)
         return false;
+    if (opening->blank_offset) {
+        size_t index = read_uint32(start + opening->blank_offset);
+        if (index >= sweep->memo_count ||
+            !value_is_word(memo_value(sweep->memo[index], index), WORD_NOT_APPLICABLE))
+            return false;
+    }
     *fields = opening->fields;
     for (size_t i = 0; i < opening->number_count; i++)
         fields->as[opening->numbers[i].field] = number_at(start, opening->numbers[i]);
