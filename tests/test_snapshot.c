@@ -94,11 +94,11 @@ static void entries_of_every_form_are_swept_as_they_are_read(void **state)
         "             frames=pick([frames, list(frames), frames[:1], []]))\n"
         "    if i > 3000: e['pool_id'] = (0, i % 3)\n"
         "    new.append(dict(sorted(e.items())) if i % 50 == 0 else e)\n"
-        "s['device_traces'][0] = new\n"
+        "s['device_traces'][0] = new + [dict(e) for e in new]\n"
         "save(pickle.dumps(s, 2)); open('p4', 'wb').write(pickle.dumps(s, 4))\n"
         "json.dump(s, open('json', 'w')); json.dump(s, open('indented', 'w'), indent=1)");
     const struct trace *read = import_file("out")->snapshot->traces.items[0];
-    assert_int_equal(read->event_count, 6000);
+    assert_int_equal(read->event_count, 12000);
     for (size_t i = 0; i < COUNT_OF(swept); i++) {
         const struct trace *trace = import_file(swept[i])->snapshot->traces.items[0];
         assert_same_events(read, trace);
