@@ -7,11 +7,11 @@
 #include "analysis/predict/plan/leads.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
-#include "base/parallel.h"
 
-struct labelling {
+struct deriving {
     struct trace *trace;
     const struct user_rules *rules;
+    const struct job *when_labelled;
 };
 
 static void *size_blocks(void *trace)
@@ -20,27 +20,34 @@ static void *size_blocks(void *trace)
     return NULL;
 }
 
-/* Categories and modules go by what was requested, so they need not wait for the sizes. */
-static void *label_blocks(void *argument)
+static void *categorise(void *argument)
 {
-    const struct labelling *labelling = argument;
+    const struct deriving *deriving = argument;
 
-    categorise_trace(labelling->trace, labelling->rules);
-    modules_derive(labelling->trace);
+    categorise_trace(deriving->trace, deriving->rules);
     return NULL;
 }
 
-void derive_labels(struct trace *trace, const struct user_rules *rules)
+/* Categories go by what was requested, so they need not wait for the sizes. */
+static void size_and_categorise(struct deriving *deriving)
 {
-    const struct job jobs[] = {{size_blocks, trace},
-                               {label_blocks, &(struct labelling){trace, rules}}};
+    struct trace *trace = deriving->trace;
+    const struct job jobs[] = {{size_blocks, trace}, {categorise, deriving}};
 
-    digest_release(&trace->digest);
     trace->spans.count = 0;
-    for (int category = category_count(rules); category < MAX_CATEGORIES; category++)
+    for (int category = category_count(deriving->rules); category < MAX_CATEGORIES; category++)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
     replay_describe(trace);
     parallel_run(jobs, COUNT_OF(jobs));
+}
+
+static void *find_modules(void *argument)
+{
+    const struct deriving *deriving = argument;
+    const struct job *then = deriving->when_labelled;
+
+    modules_derive(deriving->trace);
+    return then ? then->run(then->argument) : NULL;
 }
 
 static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)
@@ -143,8 +150,9 @@ static void find_leads(struct trace *trace)
     }
 }
 
-void derive_digest(struct trace *trace, const struct user_rules *rules)
+static void *find_moments(void *argument)
 {
+    struct trace *trace = argument;
     struct moment *moments = trace->digest.moments;
     int64_t events[NAMED_MOMENTS] = {
         [MOMENT_PEAK] = EVENT_BEFORE,
@@ -161,14 +169,25 @@ void derive_digest(struct trace *trace, const struct user_rules *rules)
         else
             moments[i] = known(events[i]) ? moment_at_event(trace, events[i]) : moment_missing();
     }
+    return NULL;
+}
+
+void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
+                           const struct job *when_labelled)
+{
+    struct deriving deriving = {trace, rules, when_labelled};
+    const struct job jobs[] = {{find_moments, trace}, {find_modules, &deriving}};
+
+    digest_release(&trace->digest);
+    size_and_categorise(&deriving);
+    parallel_run(jobs, COUNT_OF(jobs));
     diagnose_trace(trace, rules);
     find_leads(trace);
 }
 
 void derive_trace(struct trace *trace, const struct user_rules *rules)
 {
-    derive_labels(trace, rules);
-    derive_digest(trace, rules);
+    derive_trace_and_tell(trace, rules, NULL);
 }
 
 void derive_history(struct trace *trace, const struct user_rules *rules)
@@ -176,7 +195,8 @@ void derive_history(struct trace *trace, const struct user_rules *rules)
     struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
 
     trace->digest = (struct digest){0};
-    derive_labels(trace, rules);
+    size_and_categorise(&(struct deriving){trace, rules, NULL});
+    modules_derive(trace);
     digest_release(&trace->digest);
     trace->digest = current;
 }

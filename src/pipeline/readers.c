@@ -97,6 +97,14 @@ static void reach(struct readers *readers, struct task *task, enum task_stage st
     pthread_mutex_unlock(&readers->lock);
 }
 
+static void *reach_labelled(void *argument)
+{
+    struct task *task = argument;
+
+    reach(task->readers, task, TASK_LABELLED);
+    return NULL;
+}
+
 static struct task *next_task(struct readers *readers)
 {
     pthread_mutex_lock(&readers->lock);
@@ -116,11 +124,10 @@ static void *work(void *context)
         read_task(readers, task);
         struct snapshot *snapshot = task->recording.snapshot;
         reach(readers, task, TASK_READ);
+        const struct job tell = {reach_labelled, task};
         for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
-            derive_labels(snapshot->traces.items[i], NULL);
-        reach(readers, task, TASK_LABELLED);
-        for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
-            derive_digest(snapshot->traces.items[i], NULL);
+            derive_trace_and_tell(snapshot->traces.items[i], NULL,
+                                  i + 1 == snapshot->traces.count ? &tell : NULL);
         reach(readers, task, TASK_DERIVED);
     }
     return NULL;

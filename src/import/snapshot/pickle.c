@@ -23,10 +23,12 @@ static inline int memoize(struct machine *machine, size_t index)
     }
     while (machine->memo.count < index)
         VEC_PUSH(&machine->memo, 0);
-    if (index == machine->memo.count)
+    if (index == machine->memo.count) {
         VEC_PUSH(&machine->memo, memo_slot(kept));
-    else
+    } else {
         machine->memo.items[index] = memo_slot(kept);
+        pickle_forget_lists(machine);
+    }
     value->memo = (uint32_t)index + 1;
     return 0;
 }
@@ -247,6 +249,7 @@ static int read_pickle(struct stream *stream, const struct import_options *optio
     builder_init(&machine.builder, stream, options);
     int rc = run(&machine);
     VEC_RELEASE(&machine.memo);
+    pickle_forget_lists(&machine);
     if (rc < 0)
         error_prefix(err, "at byte %" PRId64, stream_offset(stream));
     else

@@ -20,8 +20,8 @@ struct number {
 };
 
 struct opening {
-    uint64_t bytes[OPENING_WORDS],
-        mask[OPENING_WORDS]; /* the mask hides numbers, and what follows */
+    uint64_t bytes[OPENING_WORDS];
+    uint64_t mask[OPENING_WORDS]; /* hides the numbers, and what follows */
     size_t length, number_count, memo_count;
     struct entry_fields fields;
     struct number numbers[MOST_PARTS];
@@ -35,6 +35,7 @@ struct sweep {
     size_t memo_count, memo_room;
     struct opening *openings; /* they hold for one call only, as the machine may change the memo */
     size_t opening_count;
+    struct known_lists *known;
 };
 
 static inline bool skip(struct sweep *sweep, unsigned char opcode)
@@ -65,23 +66,60 @@ static inline struct value recall(struct sweep *sweep)
     return index < sweep->memo_count ? memo_value(sweep->memo[index], index) : (struct value){0};
 }
 
-static inline bool read_frames(struct sweep *sweep, struct stacks *stacks, struct value *stack)
+void pickle_forget_lists(struct machine *machine)
 {
+    intern_release(&machine->known.texts);
+    VEC_RELEASE(&machine->known.lists);
+    machine->known.last = 0;
+}
+
+/* These two read from just after a MARK to past the APPENDS, and make it the last known list. */
+static inline bool read_expected_list(struct sweep *sweep)
+{
+    struct known_lists *known = sweep->known;
+
+    if (!known->lists.count)
+        return false;
+    uint32_t next = known->lists.items[known->last].next;
+    const struct interned *text = &known->texts.entries.items[next];
+    if (text->length > sweep->last - sweep->at || memcmp(sweep->at, text->bytes, text->length) != 0)
+        return false;
+    sweep->at += text->length;
+    known->last = next;
+    return true;
+}
+
+static inline bool read_list(struct sweep *sweep, struct stacks *stacks)
+{
+    struct known_lists *known = sweep->known;
+    const unsigned char *start = sweep->at;
     uint32_t frames[MOST_FRAMES];
     size_t depth = 0;
 
-    *stack = (struct value){VALUE_STACK, 0, STACK_EMPTY};
-    if (!memoize(sweep, *stack))
-        return false;
-    if (!skip(sweep, OP_MARK))
-        return true;
     while (!skip(sweep, OP_APPENDS)) {
         struct value frame = recall(sweep);
         if (frame.type != VALUE_FRAME || depth == MOST_FRAMES || sweep->at >= sweep->last)
             return false;
         frames[depth++] = (uint32_t)frame.as;
     }
-    stack->as = stacks_add(stacks, frames, depth);
+    uint32_t number = intern_bytes(&known->texts, start, (size_t)(sweep->at - start));
+    if (number == known->lists.count)
+        VEC_PUSH(&known->lists, (struct known_list){stacks_add(stacks, frames, depth), number});
+    known->lists.items[known->last].next = number;
+    known->last = number;
+    return true;
+}
+
+static inline bool read_frames(struct sweep *sweep, struct stacks *stacks, struct value *stack)
+{
+    *stack = (struct value){VALUE_STACK, 0, STACK_EMPTY};
+    if (!memoize(sweep, *stack))
+        return false;
+    if (!skip(sweep, OP_MARK))
+        return true;
+    if (!read_expected_list(sweep) && !read_list(sweep, stacks))
+        return false;
+    stack->as = sweep->known->lists.items[sweep->known->last].stack;
     sweep->memo[sweep->memo_count - 1] = memo_slot(*stack);
     return true;
 }
@@ -191,8 +229,8 @@ static inline bool read_known_opening(struct sweep *sweep, struct entry_fields *
     const unsigned char *start = sweep->at;
     const struct opening *opening = sweep->openings, *end = opening + sweep->opening_count;
 
-    while (opening < end && (differs(opening, start, 2) || differs(opening, start, OPENING_WORDS)))
-        opening++; /* the first two words hold the action, which tells most apart */
+    while (opening < end && (differs(opening, start, 1) || differs(opening, start, OPENING_WORDS)))
+        opening++; /* the first word holds the action, which tells most apart */
     if (opening == end)
         return false;
     if (opening->blank_offset) {
@@ -244,8 +282,10 @@ int pickle_sweep_entries(struct machine *machine)
 {
     struct stream *stream = machine->stream;
     struct opening openings[MOST_OPENINGS];
-    struct sweep sweep = {
-        .at = stream->cursor, .last = stream->limit - LOOKAHEAD_BYTES, .openings = openings};
+    struct sweep sweep = {.at = stream->cursor,
+                          .last = stream->limit - LOOKAHEAD_BYTES,
+                          .openings = openings,
+                          .known = &machine->known};
     struct entry_fields fields = {0};
     int count = 0;
 

@@ -17,6 +17,18 @@ enum { LOOKAHEAD_BYTES = 16 }; /* an opcode and its fixed argument */
 
 _Static_assert(VALUE_BOXED < 1 << MEMO_TYPE_BITS, "a memo slot must hold any type");
 
+struct known_list {
+    uint32_t stack, next;
+};
+
+/* The lists of frames that were swept, as written. Each step writes the same ones in the same
+ * order, so the next is tried first as the one that followed the last before. */
+struct known_lists {
+    struct intern texts;
+    VEC(struct known_list) lists; /* by the texts' numbers */
+    uint32_t last;
+};
+
 struct machine {
     struct builder builder;
     struct stream *stream;
@@ -26,6 +38,7 @@ struct machine {
     VEC(uint64_t) memo;  /* `as`, then the type in the low bits */
     struct trace *trace; /* the last one used */
     int64_t devices;
+    struct known_lists known;
     struct error *err;
 };
 
@@ -88,6 +101,9 @@ int pickle_make_tuple(struct machine *machine, struct items items);
 /* pickle_entries.c. With the cursor just past an EMPTY_DICT that begins an entry of the machine's
  * trace, reads and pushes whole entries for as long as they are plain. Returns how many, or -1. */
 int pickle_sweep_entries(struct machine *machine);
+
+/* Due at the end, and whenever a slot of the memo is given another value. */
+void pickle_forget_lists(struct machine *machine);
 
 static inline int64_t entry_number(const struct trace *trace)
 {
