@@ -94,9 +94,11 @@ static void insert_batch(struct rows *rows, struct block_batch *batch,
 {
     size_t first_kind = written->kinds.entries.count;
     VEC(struct block_kind) new_kinds = {0};
+    uint32_t number = 0;
 
     for (struct block_row *row = batch->rows; row < batch->rows + batch->count; row++) {
-        row->kind_number = intern_bytes(&written->kinds, &row->kind, sizeof row->kind);
+        row->kind_number = number =
+            intern_after(&written->kinds, number, &row->kind, sizeof row->kind);
         if ((size_t)row->kind_number == first_kind + new_kinds.count)
             VEC_PUSH(&new_kinds, row->kind);
     }

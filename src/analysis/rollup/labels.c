@@ -22,6 +22,7 @@ struct labels labels_of(const struct trace *trace)
     struct places *places = places_new(trace, NULL);
     struct labels labels = {0};
     struct intern seen = {0};
+    uint32_t number = 0;
 
     VEC_RESERVE(&labels.of_block, trace->blocks.count);
     VEC_EACH (const struct block, block, &trace->blocks) {
@@ -32,7 +33,7 @@ struct labels labels_of(const struct trace *trace)
                 (uint64_t)block->category << 8 | (uint64_t)block->phase << 1 | block->weak,
             (uint64_t)block->name << 32 | block_module(trace, block),
         };
-        uint32_t number = intern_bytes(&seen, key, sizeof key);
+        number = intern_after(&seen, number, key, sizeof key);
         VEC_PUSH(&labels.of_block, number);
         if (number < labels.distinct.count)
             continue;
