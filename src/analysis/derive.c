@@ -11,7 +11,7 @@
 struct deriving {
     struct trace *trace;
     const struct user_rules *rules;
-    const struct job *when_labelled;
+    const struct parallel_call *when_labelled;
 };
 
 static void *size_blocks(void *trace)
@@ -32,19 +32,19 @@ static void *categorise(void *argument)
 static void size_and_categorise(struct deriving *deriving)
 {
     struct trace *trace = deriving->trace;
-    const struct job jobs[] = {{size_blocks, trace}, {categorise, deriving}};
+    const struct parallel_call calls[] = {{size_blocks, trace}, {categorise, deriving}};
 
     trace->spans.count = 0;
     for (int category = category_count(deriving->rules); category < MAX_CATEGORIES; category++)
         trace->digest.category_peak_bytes[category] = NO_VALUE;
     replay_describe(trace);
-    parallel_run(jobs, COUNT_OF(jobs));
+    parallel_run(calls, COUNT_OF(calls));
 }
 
 static void *find_modules(void *argument)
 {
     const struct deriving *deriving = argument;
-    const struct job *then = deriving->when_labelled;
+    const struct parallel_call *then = deriving->when_labelled;
 
     modules_derive(deriving->trace);
     return then ? then->run(then->argument) : NULL;
@@ -173,14 +173,14 @@ static void *find_moments(void *argument)
 }
 
 void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
-                           const struct job *when_labelled)
+                           const struct parallel_call *when_labelled)
 {
     struct deriving deriving = {trace, rules, when_labelled};
-    const struct job jobs[] = {{find_moments, trace}, {find_modules, &deriving}};
+    const struct parallel_call calls[] = {{find_moments, trace}, {find_modules, &deriving}};
 
     digest_release(&trace->digest);
     size_and_categorise(&deriving);
-    parallel_run(jobs, COUNT_OF(jobs));
+    parallel_run(calls, COUNT_OF(calls));
     diagnose_trace(trace, rules);
     find_leads(trace);
 }

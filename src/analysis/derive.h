@@ -12,7 +12,7 @@ void derive_trace(struct trace *trace, const struct user_rules *rules);
 /* The same, with a job (or NULL) to run as soon as only the digest is still being written, from
  * when others may read the labels. */
 void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
-                           const struct job *when_labelled);
+                           const struct parallel_call *when_labelled);
 /* The history's derived fields alone, for a trace whose digest is current. */
 void derive_history(struct trace *trace, const struct user_rules *rules);
 

@@ -4,12 +4,12 @@
 
 #include <stddef.h>
 
-struct job {
+struct parallel_call {
     void *(*run)(void *argument);
     void *argument;
 };
 
 /* Returns when all are done. The caller's thread does the last, and any that gets no thread. */
-void parallel_run(const struct job *jobs, size_t count);
+void parallel_run(const struct parallel_call *calls, size_t count);
 
 #endif

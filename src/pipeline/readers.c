@@ -124,7 +124,7 @@ static void *work(void *context)
         read_task(readers, task);
         struct snapshot *snapshot = task->recording.snapshot;
         reach(readers, task, TASK_READ);
-        const struct job tell = {reach_labelled, task};
+        const struct parallel_call tell = {reach_labelled, task};
         for (size_t i = 0; snapshot && i < snapshot->traces.count; i++)
             derive_trace_and_tell(snapshot->traces.items[i], NULL,
                                   i + 1 == snapshot->traces.count ? &tell : NULL);

@@ -51,12 +51,12 @@ static void *play(void *argument)
 /* Each takes several replays, and they share only the workload, which none changes. */
 void remedy_play(scenario_list *scenarios)
 {
-    VEC(struct job) jobs = {0};
+    VEC(struct parallel_call) calls = {0};
 
     VEC_EACH (struct scenario, scenario, scenarios)
-        VEC_PUSH(&jobs, (struct job){play, scenario});
-    parallel_run(jobs.items, jobs.count);
-    VEC_RELEASE(&jobs);
+        VEC_PUSH(&calls, (struct parallel_call){play, scenario});
+    parallel_run(calls.items, calls.count);
+    VEC_RELEASE(&calls);
 }
 
 static int64_t need_of(const struct scenario *scenario)
