@@ -218,6 +218,8 @@ static void other_programs_messages_are_read(void **state)
         {"XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate request for 3.00GiB "
          "(3221225472B) on device ordinal 1",
          3 * GIB, NULL, "jax.checkpoint"},
+        {"ResourceExhaustedError: failed to allocate memory [Op:Mul]", NO_VALUE, NULL,
+         "TensorFlow takes"},
         {"cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 1,048,576 bytes (allocated "
          "so far: 5,120 bytes).",
          MIB, NULL, "free_all_blocks"},
@@ -294,6 +296,35 @@ static void under_a_cap_the_neighbours_are_not_blamed(void **state)
     for (int i = 0; i < row_count(result, "findings"); i++)
         assert_string_not_equal(cell_text(row_at(result, "findings", i), "kind"),
                                 "other_processes");
+}
+
+static void fragmentation_under_a_cap_is_told_to_raise_it(void **state)
+{
+    const char *log =
+        message("1.00 GiB", "17.00 GiB", "6.00 GiB allowed; ", "4.00 GiB", "1.90 GiB");
+
+    (void)state;
+    assert_string_equal(cell_text(last_oom(summary_of(log)), "cause"), "fragmentation");
+    assert_contains(words_about(log), "raise set_per_process_memory_fraction(), if you may. Try ");
+}
+
+static void a_fragmented_image_generator_gets_the_setting_and_its_own_advice(void **state)
+{
+    const char *log = formatted("!!! ComfyUI !!! %s",
+                                message("4.00 GiB", "1.00 GiB", "", "12.00 GiB", "10.50 GiB"));
+
+    (void)state;
+    assert_contains(words_about(log), "expandable_segments:True. Failing that: Lower the resol");
+}
+
+static void an_amd_gpu_is_watched_with_its_own_monitor(void **state)
+{
+    const char *crowded = message("2.00 GiB", "100.00 MiB", "", "8.00 GiB", "10.00 MiB");
+    const char *log = formatted("torch.OutOfMemoryError: HIP%s", strstr(crowded, " out of"));
+
+    (void)state;
+    assert_contains(words_about(crowded), "Find its holder with nvidia-smi:");
+    assert_contains(words_about(log), "Find its holder with rocm-smi:");
 }
 
 static void pytorchs_warning_is_a_death_only_with_its_error(void **state)
@@ -398,6 +429,9 @@ int main(void)
         scratch_test(other_programs_messages_are_read),
         scratch_test(a_gpu_with_room_gets_no_cause_and_no_cap),
         scratch_test(under_a_cap_the_neighbours_are_not_blamed),
+        scratch_test(fragmentation_under_a_cap_is_told_to_raise_it),
+        scratch_test(a_fragmented_image_generator_gets_the_setting_and_its_own_advice),
+        scratch_test(an_amd_gpu_is_watched_with_its_own_monitor),
         scratch_test(pytorchs_warning_is_a_death_only_with_its_error),
         scratch_test(the_hosts_memory_is_refused_by_name),
         scratch_test(many_ranks_share_one_finding),

@@ -40,6 +40,7 @@ static const struct oom_form forms[] = {
     {"xla", "Failed to allocate request for %r?*device ordinal %d", NULL},
     {"xla", "Allocator (GPU_%d_bfc) ran out of memory trying to allocate %r", NULL},
     {"xla", "OOM when allocating tensor*by allocator GPU_%d", NULL},
+    {"xla", "failed to allocate memory [Op:", NULL},
     {"xla_pool", "failed to allocate *(%r) from device: *OUT_OF_MEMORY", NULL},
     {"library", "Cannot allocate %r memory on GPU %d?*available memory is only %f", NULL},
     {"library", "Failed to allocate memory for requested buffer of size %r", NULL},
