@@ -553,6 +553,39 @@ static void workspaces_may_be_rocms_and_be_freed_at_the_end(void **state)
     assert_category(small, CATEGORY_WORKSPACE);
 }
 
+static size_t make_older_at(int64_t bytes, const char *stack)
+{
+    size_t id = make_older(bytes, 1);
+
+    trace->blocks.items[id].stack = stack_of(stack);
+    return id;
+}
+
+static void older_workspaces_share_a_stack_without_any_pass(void **state)
+{
+    size_t large = make_older_at(32 * MIB, FORWARD), small = make_older_at(MIB, FORWARD);
+    size_t of_autograd = make_older(32 * MIB, 1), output = make_older_at(32 * MIB, MODEL MAIN(20));
+
+    (void)state;
+    make_older_at(1000, SETUP);
+    attribute_late();
+    assert_category(large, CATEGORY_WORKSPACE);
+    assert_category(small, CATEGORY_WORKSPACE);
+    assert_category(of_autograd, CATEGORY_WORKSPACE);
+    assert_category(output, CATEGORY_ACTIVATIONS);
+}
+
+static void older_activations_of_a_workspaces_size_are_no_pair(void **state)
+{
+    (void)state;
+    for (int layer = 0; layer < 3; layer++) {
+        make_older_at(32 * MIB, FORWARD);
+        make_older_at(MIB, FORWARD);
+    }
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_ACTIVATIONS), 99 * MIB);
+}
+
 static void older_state_that_a_step_replaces_is_no_scratch(void **state)
 {
     (void)state;
@@ -747,6 +780,8 @@ int main(void)
         trace_test(an_older_cache_has_a_size_unlike_the_weights),
         trace_test(moving_a_model_moves_its_gradients_and_buffers),
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
+        trace_test(older_workspaces_share_a_stack_without_any_pass),
+        trace_test(older_activations_of_a_workspaces_size_are_no_pair),
         trace_test(older_state_that_a_step_replaces_is_no_scratch),
         trace_test(a_jobs_own_cache_is_kept_by_each_layer),
         trace_test(layers_that_a_script_calls_make_one_pass),

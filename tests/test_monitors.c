@@ -131,12 +131,21 @@ static void gpustat_and_rocm_smi_are_read(void **state)
     assert_int_equal(log->gpus.items[0].index, 1);
     assert_int_equal(log->gpu_samples.items[0].used_bytes, 30500 * MIB);
     assert_int_equal(log->gpu_samples.items[0].total_bytes, 46068 * MIB);
+    log = log_of("[0] Tesla T4 | 40'C,  ?? %,  30 %  (E:   0 %  D:   0 %) |   103 / 15360 MB | "
+                 "ann/77(?M)\n");
+    assert_int_equal(log->gpu_samples.items[0].used_bytes, 103 * MIB);
+    assert_int_equal(log->gpu_samples.items[0].total_bytes, 15360 * MIB);
     log = log_of("GPU[2]\t\t: VRAM Total Memory (B): 68702699520\n"
                  "GPU[2]\t\t: VRAM Total Used Memory (B): 11018240\n"
                  "GPU[2]\t\t: VIS_VRAM Total Used Memory (B): 5\n");
     assert_int_equal(log->gpu_samples.count, 1);
     assert_int_equal(log->gpu_samples.items[0].used_bytes, 11018240);
     assert_int_equal(log->gpu_samples.items[0].total_bytes, 68702699520);
+    log = log_of("GPU[0] \t\t: vram Total Used Memory (B): 4096\n"
+                 "GPU[0] \t\t: vis_vram Total Used Memory (B): 5\n"
+                 "GPU[0] \t\t: gtt Total Used Memory (B): 6\n");
+    assert_int_equal(log->gpu_samples.count, 1);
+    assert_int_equal(log->gpu_samples.items[0].used_bytes, 4096);
 }
 
 static void what_is_not_read_is_refused_by_name(void **state)

@@ -102,6 +102,33 @@ static struct block *partner_of(const struct search *search, struct block *block
                : NULL;
 }
 
+static uint64_t older_key(const struct block *block, bool is_lt)
+{
+    return (uint64_t)block->stack * 2 + is_lt;
+}
+
+/* The order of blocks from before the trace is lost, but such a pair shares its stack. Where that
+ * stack has left more of either size, activations are among them and the sizes decide nothing. */
+static void label_older_pairs(struct search *search)
+{
+    struct map counts = {0};
+    block_list older = {0};
+
+    VEC_EACH (struct block, block, &search->labeller->trace->blocks)
+        if (block->alloc_event == EVENT_BEFORE && may_be_workspace(search, block) &&
+            lifetime_of(search->labeller, block).born == PHASE_FORWARD) {
+            ++*map_at(&counts, older_key(block, is_lt_size(block)), 0);
+            VEC_PUSH(&older, block);
+        }
+    VEC_EACH (struct block *, item, &older)
+        if (*map_at(&counts, older_key(*item, false), 0) == 1 &&
+            *map_at(&counts, older_key(*item, true), 0) == 1 &&
+            claim(&search->claimed, *item, THREAD_MAIN, 1))
+            rule_label(*item, &rule_workspace_size);
+    VEC_RELEASE(&older);
+    map_release(&counts);
+}
+
 /* Lasting says little of a block that nothing has had occasion to free. */
 static bool has_proved_lasting(const struct lifetime *lifetime)
 {
@@ -122,6 +149,7 @@ static void search_traced(struct labeller *labeller)
 {
     struct search search = search_start(labeller);
 
+    label_older_pairs(&search);
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
         if (!may_be_workspace(&search, block))
             continue;
@@ -163,8 +191,7 @@ static void search_remaining(struct labeller *labeller)
     VEC_EACH (struct block *, item, &labeller->unlabelled)
         candidates += may_be_workspace(&search, *item);
     /* Without passes no weights have been matched, and many such blocks are more likely those. */
-    if (!candidates ||
-        (!passes->list.count && (candidates > threads + 1 || !labeller->trace->events.count)))
+    if (!candidates || (!passes->list.count && candidates > threads + 1))
         return;
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         if (block->category == CATEGORY_WORKSPACE && stays(&search, block)) {
@@ -173,7 +200,9 @@ static void search_remaining(struct labeller *labeller)
             has_hopper |= block->requested_bytes == HOPPER_BYTES;
         }
     }
-    for (size_t i = labeller->unlabelled.count; i-- > 0;) {
+    /* Without a history, only another workspace shows that the job has multiplied matrices. */
+    bool may_have_any = labeller->trace->events.count || has_usual || has_hopper;
+    for (size_t i = labeller->unlabelled.count; may_have_any && i-- > 0;) {
         struct block *block = labeller->unlabelled.items[i];
         int most = is_lt_size(block) || (passes->list.count && !passes->has_backward) ? 1 : threads;
         bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
