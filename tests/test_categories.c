@@ -586,6 +586,52 @@ static void older_activations_of_a_workspaces_size_are_no_pair(void **state)
     assert_int_equal(bytes_of(CATEGORY_ACTIVATIONS), 99 * MIB);
 }
 
+static void autograd_has_a_workspace_in_a_trace_of_one_optimizer_step(void **state)
+{
+    size_t of_autograd = make_older(32 * MIB, 1);
+
+    (void)state;
+    make_older_at(32 * MIB, FORWARD);
+    make_older_at(MIB, FORWARD);
+    make_older_at(1000, SETUP);
+    make_older_at(1000, STEP);
+    drop(make(1000, STEP), STEP);
+    attribute_late();
+    assert_category(of_autograd, CATEGORY_WORKSPACE);
+}
+
+static void an_older_copy_that_python_made_is_no_gradient(void **state)
+{
+    (void)state;
+    for (int64_t bytes = 1000; bytes <= 4000; bytes += 1000) {
+        make_older_at(bytes, SETUP);
+        make_older_at(bytes, "/job/average.py:3:copy_weights " MAIN(11));
+        make_older_at(bytes, STEP);
+        make_older_at(bytes, STEP);
+    }
+    drop(make(1000, STEP), STEP);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_GRADIENTS), 0);
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 20000);
+}
+
+static void a_function_that_a_gradient_applies_is_not_recomputed(void **state)
+{
+#define IN_FUNCTION LIB "torch/autograd/function.py:5:apply "
+#define REDUCE "/job/ops.py:3:forward " IN_FUNCTION
+    size_t saved = make(5000, FORWARD), root = begin_backward();
+    size_t reduced = make(1000, REDUCE "/job/ops.py:9:backward " IN_FUNCTION);
+    size_t again = make(700, REDUCE MODEL "/job/ops.py:20:backward " IN_FUNCTION);
+
+    (void)state;
+    drop(again, AUTOGRAD);
+    drop(saved, AUTOGRAD);
+    end_backward(root);
+    attribute();
+    assert_int_equal(trace->blocks.items[reduced].phase, PHASE_BACKWARD);
+    assert_int_equal(trace->blocks.items[again].phase, PHASE_RECOMPUTE);
+}
+
 static void older_state_that_a_step_replaces_is_no_scratch(void **state)
 {
     (void)state;
@@ -782,6 +828,9 @@ int main(void)
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
         trace_test(older_workspaces_share_a_stack_without_any_pass),
         trace_test(older_activations_of_a_workspaces_size_are_no_pair),
+        trace_test(autograd_has_a_workspace_in_a_trace_of_one_optimizer_step),
+        trace_test(an_older_copy_that_python_made_is_no_gradient),
+        trace_test(a_function_that_a_gradient_applies_is_not_recomputed),
         trace_test(older_state_that_a_step_replaces_is_no_scratch),
         trace_test(a_jobs_own_cache_is_kept_by_each_layer),
         trace_test(layers_that_a_script_calls_make_one_pass),

@@ -186,6 +186,7 @@ static void search_remaining(struct labeller *labeller)
     struct search search = search_start(labeller);
     int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2; /* main, autograd, a replica's */
     bool has_usual = false, has_hopper = false;
+    bool may_train = passes->has_backward || !passes->list.count; /* so autograd has one too */
     int candidates = 0;
 
     VEC_EACH (struct block *, item, &labeller->unlabelled)
@@ -194,6 +195,8 @@ static void search_remaining(struct labeller *labeller)
     if (!candidates || (!passes->list.count && candidates > threads + 1))
         return;
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
+        may_train |=
+            block->category == CATEGORY_GRADIENTS || block->category == CATEGORY_OPTIMIZER_STATE;
         if (block->category == CATEGORY_WORKSPACE && stays(&search, block)) {
             claim(&search.claimed, block, THREAD_MAIN, INT32_MAX);
             has_usual |= block->requested_bytes == USUAL_BYTES;
@@ -204,7 +207,7 @@ static void search_remaining(struct labeller *labeller)
     bool may_have_any = labeller->trace->events.count || has_usual || has_hopper;
     for (size_t i = labeller->unlabelled.count; may_have_any && i-- > 0;) {
         struct block *block = labeller->unlabelled.items[i];
-        int most = is_lt_size(block) || (passes->list.count && !passes->has_backward) ? 1 : threads;
+        int most = is_lt_size(block) || !may_train ? 1 : threads;
         bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
         if (!may_be_workspace(&search, block) ||
             (has_usual && block->requested_bytes == HOPPER_BYTES) ||

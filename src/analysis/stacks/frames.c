@@ -93,11 +93,30 @@ static bool is_lone_layer(const struct classifier *classifier, struct stack stac
     return modules == 1 && layers == 1;
 }
 
+/* The innermost frame that runs a model's code. The `forward` of an autograd Function does not: a
+ * gradient's formula may apply one, as those of DataParallel and of collectives do. */
+static size_t innermost_rerun(const struct classifier *classifier, struct stack stack)
+{
+    size_t found = NOWHERE;
+
+    for (size_t i = 0; i < stack.depth; i++) {
+        uint32_t traits = classifier->frames[stack.frames[i]].traits;
+        if (!(traits & TRAIT_PYTHON))
+            continue;
+        if (traits & TRAIT_RECOMPUTE)
+            return found == NOWHERE ? i : found;
+        if (found != NOWHERE && !(traits & TRAIT_AUTOGRAD_ROOT))
+            break;
+        found = traits & TRAIT_MODULE_CALL ? i : NOWHERE;
+    }
+    return found;
+}
+
 static enum phase phase_in_backward(const struct classifier *classifier, struct stack stack,
                                     uint32_t traits)
 {
     size_t inner = innermost(classifier, stack, TRAIT_BACKWARD_CALL | TRAIT_COMPILED_BACKWARD);
-    size_t again = innermost(classifier, stack, TRAIT_RECOMPUTE | TRAIT_MODULE_CALL);
+    size_t again = innermost_rerun(classifier, stack);
 
     if ((traits & TRAIT_COMPILED_BACKWARD) && !(traits & TRAIT_RECOMPUTE))
         return PHASE_BACKWARD;

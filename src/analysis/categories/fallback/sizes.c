@@ -133,7 +133,10 @@ static bool take_copy(struct matcher *matcher, const block_list *group,
 
     VEC_EACH (struct block *, item, group) {
         int64_t bytes = (*item)->requested_bytes * 2 / halves;
-        if (block_is_unlabelled(*item) &&
+        /* Autograd leaves no Python frame on a gradient; an average of the weights has some. */
+        bool is_excluded = rule == &rule_gradient_sizes &&
+                           (matcher->labeller->passes->facts[(*item)->stack].traits & TRAIT_PYTHON);
+        if (block_is_unlabelled(*item) && !is_excluded &&
             size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
             VEC_PUSH(&chosen, *item);
             found_bytes += bytes;
