@@ -325,6 +325,11 @@ static void an_amd_gpu_is_watched_with_its_own_monitor(void **state)
     (void)state;
     assert_contains(words_about(crowded), "Find its holder with nvidia-smi:");
     assert_contains(words_about(log), "Find its holder with rocm-smi:");
+    write_file("amd.log", log);
+    assert_contains(tool_text("summary", "amd.log"), "what rocm-smi shows");
+    assert_null(strstr(tool_text("summary", "amd.log"), "nvidia-smi"));
+    write_file("rocm.txt", "GPU[0]\t\t: VRAM Total Used Memory (B): 11018240\n");
+    assert_contains(tool_text("summary", "rocm.txt"), "what rocm-smi shows");
 }
 
 static void pytorchs_warning_is_a_death_only_with_its_error(void **state)

@@ -1,5 +1,8 @@
 #include "analysis/findings/failures.h"
 
+#include <string.h>
+
+#include "analysis/predict/allocator/conf.h"
 #include "base/text.h"
 
 /* How many of the trace's OOMs a message is compared with, back from the last match. It keeps
@@ -266,4 +269,20 @@ struct limits failures_limits(const struct allocator *allocator)
         limits.device_bytes = larger(room_bytes, allocator->peak.reserved);
     }
     return limits;
+}
+
+const char *failure_text(const struct failure *failure)
+{
+    return failure->message && failure->message->text ? failure->message->text : "";
+}
+
+const char *failures_conf_variable(const struct allocator *allocator)
+{
+    struct failure last = failures_last(allocator);
+
+    if (strstr(failure_text(&last), "HIP "))
+        return HIP_CONF_VARIABLE;
+    if (strstr(failure_text(&last), "XPU "))
+        return "PYTORCH_ALLOC_CONF";
+    return conf_variable(allocator->trace ? allocator->trace->snapshot : NULL);
 }

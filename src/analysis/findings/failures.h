@@ -29,4 +29,9 @@ void failures_add_rows(const struct allocator *allocator, struct diagnosis *diag
 /* The limits that the job ran under, as far as its logs and OOMs show them. */
 struct limits failures_limits(const struct allocator *allocator);
 
+/* Its message as the job printed it; empty if there is none. */
+const char *failure_text(const struct failure *failure);
+/* The variable that sets the job's allocator, which also tells the maker of its GPU. */
+const char *failures_conf_variable(const struct allocator *allocator);
+
 #endif

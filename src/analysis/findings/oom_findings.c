@@ -45,11 +45,6 @@ static const char *property_of(const struct run *run, const char *key)
     return "";
 }
 
-static const char *text_of(const struct failure *failure)
-{
-    return failure->message && failure->message->text ? failure->message->text : "";
-}
-
 /* Whether expandable segments are on, or could be. PyTorch's wording changed with 2.1, which also
  * brought them; its builds for ROCm got them much later. */
 static const char *expandable_state(const struct failure *failure, const char *in_use)
@@ -60,9 +55,9 @@ static const char *expandable_state(const struct failure *failure, const char *i
         return "unsupported";
     if (strstr(in_use, EXPANDABLE_CONF))
         return "on";
-    return strstr(text_of(failure), "already allocated") ? "too_old"
-           : strstr(text_of(failure), "HIP ")            ? "rocm"
-                                                         : "off";
+    return strstr(failure_text(failure), "already allocated") ? "too_old"
+           : strstr(failure_text(failure), "HIP ")            ? "rocm"
+                                                              : "off";
 }
 
 static void place_finding(struct finding *finding, const struct allocator *allocator,
@@ -93,7 +88,7 @@ static void report_death(struct examination *examination, const struct allocator
     const struct oom_facts *facts = &failure.facts;
     const struct verdict *verdict = &failure.verdict;
     const struct snapshot *snapshot = allocator->trace ? allocator->trace->snapshot : NULL;
-    const char *cause = verdict_cause_name(verdict->cause), *text = text_of(&failure);
+    const char *cause = verdict_cause_name(verdict->cause);
     const char *in_use = snapshot && snapshot_allocator_conf(snapshot)
                              ? snapshot_allocator_conf(snapshot)
                              : property_of(examination->alignment->run, "allocator_conf");
@@ -126,9 +121,7 @@ static void report_death(struct examination *examination, const struct allocator
         NAME("line", failure.line), NUMBER("deaths", deaths),
         NUMBER("has_trace", allocator->trace != NULL),
         NUMBER("in_allocator", failure.message ? failure.message->in_allocator > 0 : NO_VALUE),
-        NAME("conf_variable", strstr(text, "HIP ")   ? HIP_CONF_VARIABLE
-                              : strstr(text, "XPU ") ? "PYTORCH_ALLOC_CONF"
-                                                     : conf_variable(snapshot)),
+        NAME("conf_variable", failures_conf_variable(allocator)),
         NAME("expandable", expandable_state(&failure, in_use)),
         NAME("conf",
              tested ? tested : conf_replace_placement(examination->arena, in_use, EXPANDABLE_CONF)),

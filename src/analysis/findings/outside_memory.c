@@ -18,9 +18,11 @@ void detect_other_processes(struct examination *examination)
     int64_t whole = larger(ledger_bytes(ledger, ITEM_GPU_USED),
                            known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
+    const char *variable = NULL;
 
     /* A job that met its own cap lost nothing to them. */
     if (ledger->focus.allocator) {
+        variable = failures_conf_variable(ledger->focus.allocator);
         struct failure last = failures_last(ledger->focus.allocator);
         if (last.verdict.bound == BOUND_CAP && last.facts.free_bytes >= last.facts.segment_bytes)
             return;
@@ -28,8 +30,8 @@ void detect_other_processes(struct examination *examination)
     if (examination->focus && is_much(ledger, others, whole))
         examination_report(
             examination, ledger->other_count > 0 ? "listed" : "estimated", others,
-            FIGURES(NAME("gpu", ledger->gpu), NUMBER("count", ledger->other_count),
-                    NUMBER("pid", ledger->largest_other_pid),
+            FIGURES(NAME("gpu", ledger->gpu), NAME("conf_variable", variable),
+                    NUMBER("count", ledger->other_count), NUMBER("pid", ledger->largest_other_pid),
                     NAME("program", ledger->largest_other_program
                                         ? ledger_program_name(ledger->largest_other_program)
                                         : NULL),
@@ -37,7 +39,8 @@ void detect_other_processes(struct examination *examination)
     else if (unlisted >= NOTABLE_BYTES && is_much(ledger, unlisted, whole))
         examination_report(examination, "unlisted", unlisted, FIGURES(NAME("gpu", ledger->gpu)));
     else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
-        examination_report(examination, "unexplained", unexplained, NULL);
+        examination_report(examination, "unexplained", unexplained,
+                           FIGURES(NAME("conf_variable", variable)));
 }
 
 void detect_foreign(struct examination *examination)

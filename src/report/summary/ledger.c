@@ -1,4 +1,8 @@
 /* The `ledger` table, with each row worded for people. */
+#include <string.h>
+
+#include "analysis/findings/failures.h"
+#include "analysis/predict/allocator/conf.h"
 #include "base/text.h"
 #include "report/summary/summary.h"
 
@@ -44,6 +48,14 @@ static bool has_peers(const struct ledger *ledger)
     return false;
 }
 
+static bool is_of_amd(const struct subject *subject, const struct allocator *allocator)
+{
+    VEC_EACH (const struct source, source, &subject->run.sources)
+        if (source->kind && strstr(source->kind, "rocm-smi"))
+            return true;
+    return allocator && same_string(failures_conf_variable(allocator), HIP_CONF_VARIABLE);
+}
+
 static struct wording word(const struct subject *subject, const struct ledger *ledger,
                            const struct ledger_row *row, bool among_several, struct result *result)
 {
@@ -55,6 +67,8 @@ static struct wording word(const struct subject *subject, const struct ledger *l
         wording.label = category_words(ledger_item_name(row, subject->rules));
         wording.meaning = row->category == CATEGORY_WORKSPACE ? "cuBLAS's scratch memory" : NULL;
     } else if (row->item == ITEM_GPU_USED) {
+        if (is_of_amd(subject, allocator))
+            wording.meaning = "what rocm-smi shows";
         if (!starts_with(ledger->gpu, "cuda:") || among_several)
             wording.label = result_printf(result, "%s in use", ledger->gpu);
     } else if (row->item == ITEM_PROCESS) {
