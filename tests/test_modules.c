@@ -99,7 +99,9 @@ static void what_stacks_cannot_tell_is_null_and_said(void **state)
     assert_false(known(cell_integer(mlp, "parameters_bytes")));
     assert_contains(tool_text("modules", RUN("gpt2-cuda-graphs")), "The model is compiled");
     assert_contains(tool_text("modules", RUN("resnet50-oom")), "later layers are missing");
-    assert_contains(tool_text("modules", fixture("runs/resnet18-data-parallel")), "uncertain");
+    assert_contains(tool_text("modules", RUN("resnet18-data-parallel")), "uncertain");
+    assert_contains(tool_text("modules", RUN("resnet18-data-parallel")), ", the repeated layers");
+    assert_contains(tool_text("modules", RUN("mlp-cpp-stacks"), "--depth=all"), "#2 relu");
 }
 
 static void equal_layers_are_one_row_for_people(void **state)

@@ -84,7 +84,6 @@ static const char *type_of(struct call_paths *paths, struct stack stack, size_t 
                            enum module_sort sort)
 {
     const struct frame *frame = stacks_frame(paths->stacks, stack.frames[position]);
-    const struct frame *inner = stacks_frame(paths->stacks, stack.frames[position - !!position]);
     const char *file = short_file(paths, frame);
 
     if (sort == SORT_SEQUENTIAL)
@@ -93,7 +92,10 @@ static const char *type_of(struct call_paths *paths, struct stack stack, size_t 
         text_printf(&paths->scratch, ":%" PRId64, frame->line);
         return intern_string(&paths->strings, path_base(paths->scratch.bytes));
     }
-    if (same_string(short_file(paths, inner), "torch/nn/functional.py"))
+    const struct frame *inner = NULL;
+    while (position && (!inner || !frame_is_python(inner)))
+        inner = stacks_frame(paths->stacks, stack.frames[--position]);
+    if (inner && same_string(short_file(paths, inner), "torch/nn/functional.py"))
         return inner->function;
     file = path_base(short_file(paths, frame));
     return intern_span(&paths->strings, file, strcspn(file, "."));

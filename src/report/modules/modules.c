@@ -192,6 +192,8 @@ static void add_headline(const struct listing *listing, const struct allocator *
                 SIZE_TEXT(all), blocks_moment_text(request, allocator, listing->moment, result));
     if (!count)
         text_printf(&sentence, "modules hold %s", SIZE_TEXT(all - listing->tree.branches->bytes));
+    else if (listing->modules->caveat == LAYERS_VARY)
+        text_printf(&sentence, "the repeated layers hold %s", SIZE_TEXT(in_layers));
     else if (most - least <= most / 10)
         text_printf(&sentence, "%" PRId64 " repeated layers hold %s, about %s each", count,
                     SIZE_TEXT(in_layers), SIZE_TEXT(in_layers / count));
