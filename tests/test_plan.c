@@ -261,6 +261,56 @@ static void the_listing_is_by_saving_and_says_why_not(void **state)
                     "In use already: precision=autocast, checkpoint.");
 }
 
+static void cpp_frames_change_no_prediction(void **state)
+{
+    (void)state;
+    assert_string_equal(
+        tool_text("plan", fixture("runs/gpt2-cpp-stacks"), "--format=csv"),
+        tool_text("plan", fixture("runs/gpt2/snapshot.pickle.zst"), "--format=csv"));
+}
+
+static void only_what_the_job_uses_is_said_to_be_in_use(void **state)
+{
+    const char *replicated = tool_text("plan", fixture("runs/resnet18-data-parallel"));
+    const cJSON *replacing = tool_json("plan", fixture("runs/alexnet-own-momentum"));
+
+    (void)state;
+    assert_null(strstr(replicated, "In use"));
+    assert_contains(replicated, "their numbers are uncertain");
+    assert_contains(
+        cell_text(row_where(replacing, "plans", "changes", "optimizer=adam-8bit"), "note"),
+        "no more optimizer state");
+    assert_contains(
+        cell_text(row_where(replacing, "plans", "changes", "optimizer=momentum"), "note"),
+        "no more optimizer state");
+    assert_contains(tool_text("plan", fixture("runs/resnet50")), "autocast, optimizer=momentum.");
+}
+
+/* The result is half as large as the weight, as a 16-bit copy of that would be. */
+static void a_products_scratch_space_is_not_its_result(void **state)
+{
+    enum { WEIGHT, RESULT, SCRATCH, WORKSPACE, LATER };
+    const int64_t sizes[] = {400 * MIB, 200 * MIB, MIB, 8 * MIB + 128 * KIB, 512};
+    const int blocks[] = {WEIGHT, RESULT, SCRATCH, WORKSPACE, SCRATCH, LATER};
+    const char *events = "";
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        int block = blocks[i];
+        events = formatted(
+            "%s%s{\"action\":\"%s\",\"addr\":%d000000000,\"size\":%lld,\"stream\":0,\"frames\":[{"
+            "\"filename\":\"/env/torch/nn/modules/%s.py\",\"name\":\"%s\",\"line\":1}]}",
+            events, i ? "," : "", block < (int)i - 1 ? "free_completed" : "alloc", block + 1,
+            (long long)sizes[block], block == LATER ? "loss" : "linear",
+            block == WEIGHT ? "__init__" : "forward");
+    }
+    write_file("linear.json", formatted("{\"segments\":[],\"device_traces\":[[%s]]}", events));
+    const cJSON *result = tool_json("plan", "linear.json", "--with=batch=0.5");
+    assert_near(
+        cell_integer(row_where(result, "plans", "changes", "batch=0.5"), "peak_allocated_bytes"),
+        509 * MIB, MIB);
+}
+
 static void a_search_prefers_what_leaves_the_training_alone(void **state)
 {
     const char *run = fixture("lomo/llama7b-adamw");
@@ -392,6 +442,9 @@ int main(void)
         scratch_test(a_trace_may_be_cut_anywhere),
         scratch_test(a_job_that_died_gets_a_recipe_under_its_own_limit),
         scratch_test(the_listing_is_by_saving_and_says_why_not),
+        scratch_test(cpp_frames_change_no_prediction),
+        scratch_test(only_what_the_job_uses_is_said_to_be_in_use),
+        scratch_test(a_products_scratch_space_is_not_its_result),
         scratch_test(a_search_prefers_what_leaves_the_training_alone),
         scratch_test(a_limit_is_met_with_a_margin_tightly_or_not_at_all),
         scratch_test(a_search_divides_the_batch_no_further_than_it_goes),

@@ -1,6 +1,7 @@
 /* What `plan` took for granted: each thing that the reader can check and a recording cannot. */
 #include <inttypes.h>
 
+#include "report/caveats.h"
 #include "report/plan/plan.h"
 
 static bool is_estimated(const estimate_list *estimates, enum change_kind kind)
@@ -49,6 +50,8 @@ static void note_layers(const struct planner *planner, struct table *table)
         table_add_note(table, "The layers are taken to be the %" PRId64 " calls like %s (%s).",
                        planner->schedule.facts.layer_count, module->name, module->type)
             ->hint = "`modules` lists them.";
+        if (modules->caveat == LAYERS_VARY)
+            table_add_note(table, "%s", layers_caveat_text(modules->caveat));
         return;
     }
 }

@@ -195,10 +195,14 @@ static void find_optimizer(struct schedule *schedule, const struct round *last)
 {
     struct job_facts *facts = &schedule->facts;
     int64_t state_bytes = 0, update_bytes = 0;
+    /* An optimizer may replace its state in each step, so only what one pass sees of it counts. */
+    const struct round *final = VEC_LAST(&schedule->rounds);
 
     VEC_EACH (const struct tensor, tensor, &schedule->tensors) {
         bool outlives = tensor->dies > last->backward_last;
-        state_bytes += tensor->category == CATEGORY_OPTIMIZER_STATE && outlives ? tensor->bytes : 0;
+        if (tensor->category == CATEGORY_OPTIMIZER_STATE && tensor->dies > final->backward_last &&
+            (final == last || tensor->born <= final->backward_last))
+            state_bytes += tensor->bytes;
         update_bytes += tensor_is_of_update(tensor) ? tensor->bytes : 0;
         if (tensor->category == CATEGORY_GRADIENTS && outlives &&
             tensor->born <= last->backward_last)

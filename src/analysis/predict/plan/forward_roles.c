@@ -155,7 +155,8 @@ static void mark_call(struct schedule *schedule, struct tensor *first, struct te
         for (result = first - 1; result > schedule->tensors.items &&
                                  first - result < NEARBY_TENSORS && !(result->roles & IS_OUTPUT);)
             result--;
-        evidence->is_narrow |= (result->roles & IS_OUTPUT) && first->bytes == 2 * result->bytes;
+        evidence->is_narrow |= (result->roles & IS_OUTPUT) && first->bytes == 2 * result->bytes &&
+                               !(schedule->facts.uses & USES_REPLICAS);
         break;
     default:
         break;
@@ -216,7 +217,11 @@ void roles_mark_forward(struct schedule *schedule, const struct operators *opera
 
     weight_sizes(schedule, &weights);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
-        if (tensor + 1 < schedule_end(schedule) && tensor->dies <= tensor[1].born)
+        /* A thread's first product makes its workspace while it still holds its scratch space. */
+        const struct tensor *next = tensor + 1;
+        while (next < schedule_end(schedule) && next->category == CATEGORY_WORKSPACE)
+            next++;
+        if (next < schedule_end(schedule) && tensor->dies <= next->born)
             tensor->roles |= IS_SCRATCH;
         if (tensor->category == CATEGORY_INPUTS && takes_ids)
             tensor->roles |= IS_FIXED_TYPE;

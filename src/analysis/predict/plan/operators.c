@@ -1,6 +1,8 @@
 #include "analysis/predict/plan/operators.h"
 
 #include "analysis/stacks/frames.h"
+#include "base/hash.h"
+#include "base/map.h"
 
 static const struct known_frame {
     const char *file, *function; /* how each starts */
@@ -42,6 +44,7 @@ static const struct known_frame {
     {"megatron/", "", OP_OTHER, USES_PARTITIONS},
     {"torch/distributed/fsdp/", "", OP_OTHER, USES_SHARDING | USES_PARTITIONS},
     {"torch/distributed/_composable/fsdp/", "", OP_OTHER, USES_SHARDING | USES_PARTITIONS},
+    {"torch/nn/parallel/parallel_apply.py", "", OP_OTHER, USES_REPLICAS},
     {"peft/tuners/", "", OP_OTHER, USES_ADAPTERS},
     {"liger_kernel/ops/fused_linear_", "", OP_OTHER, USES_FUSED_LOSS},
     {"cut_cross_entropy/", "", OP_OTHER, USES_FUSED_LOSS},
@@ -55,14 +58,32 @@ static const struct known_frame {
     {"torch/_inductor/", "", OP_OTHER, USES_COMPILER},
 };
 
+static uint32_t *find_python_stacks(const struct stacks *stacks, const bool *is_python)
+{
+    uint32_t *found = xcalloc(stacks_count(stacks) + 1, sizeof *found);
+    struct map first = {0};
+
+    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
+        struct stack stack = stacks_get(stacks, number);
+        uint64_t hash = 0;
+        for (size_t i = 0; i < stack.depth; i++)
+            hash = is_python[stack.frames[i]] ? hash_mix(hash, stack.frames[i]) : hash;
+        found[number] = (uint32_t)*map_at(&first, hash, number);
+    }
+    map_release(&first);
+    return found;
+}
+
 void operators_init(struct operators *operators, const struct stacks *stacks)
 {
+    bool *is_python = xcalloc(stacks_frame_count(stacks) + 1, sizeof *is_python);
     struct text scratch = {0};
 
-    *operators = (struct operators){stacks, xcalloc(stacks_frame_count(stacks) + 1, 1), 0};
+    *operators = (struct operators){stacks, .of_frame = xcalloc(stacks_frame_count(stacks) + 1, 1)};
     for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
         const struct frame *frame = stacks_frame(stacks, number);
-        if (!frame_is_python(frame))
+        is_python[number] = frame_is_python(frame);
+        if (!is_python[number])
             continue;
         const char *file = source_path_short(source_path_clean(frame->file, &scratch));
         for (const struct known_frame *row = known_frames;
@@ -74,13 +95,16 @@ void operators_init(struct operators *operators, const struct stacks *stacks)
                 operators->of_frame[number] = (uint8_t)row->op;
         }
     }
+    operators->python_stack = find_python_stacks(stacks, is_python);
+    free(is_python);
     text_release(&scratch);
 }
 
 void operators_release(struct operators *operators)
 {
     free(operators->of_frame);
-    operators->of_frame = NULL;
+    free(operators->python_stack);
+    *operators = (struct operators){0};
 }
 
 enum operator_kind operator_of(const struct operators *operators, uint32_t stack)

@@ -40,12 +40,16 @@ enum library_use {
     USES_BATCH_NORM = 1 << 14,
     USES_EMBEDDING = 1 << 15,
     USES_CONVOLUTION = 1 << 16,
+    USES_REPLICAS = 1 << 17, /* DataParallel, whose loss is of all replicas' outputs together */
 };
 
 struct operators {
     const struct stacks *stacks;
     uint8_t *of_frame; /* enum operator_kind */
     uint32_t uses;     /* enum library_use, of all frames together */
+    /* By stack: the first with the same Python frames. One call of an operator makes its casts, its
+     * result and its workspace under different C++ frames. */
+    uint32_t *python_stack;
 };
 
 void operators_init(struct operators *operators, const struct stacks *stacks);

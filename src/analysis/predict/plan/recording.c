@@ -127,7 +127,7 @@ static void add_block(const struct trace *trace, const struct block *block, doub
                       const struct operators *operators, struct schedule *schedule)
 {
     struct tensor tensor = {
-        .stack = block->stack,
+        .stack = operators->python_stack[block->stack],
         .lane = schedule_lane(schedule, (struct lane){block->pool, block->stream}),
         .layer = NO_LAYER,
         .category = block->category < BUILTIN_CATEGORIES ? block->category : CATEGORY_UNKNOWN,

@@ -21,9 +21,11 @@ static enum obstacle obstacle(const struct schedule *schedule, double value)
         return value == ADAM_8BIT ? OBSTACLE_IN_USE : OBSTACLE_LESS_STATE;
     if (facts->optimizer != wanted)
         return facts->optimizer < wanted ? OBSTACLE_LESS_STATE : OBSTACLE_NONE;
-    return value == ADAM_8BIT || (value == ADAM_FUSED && !facts->updates_in_place)
-               ? OBSTACLE_NONE
-               : OBSTACLE_IN_USE;
+    if (value == ADAM_8BIT || (value == ADAM_FUSED && !facts->updates_in_place))
+        return OBSTACLE_NONE;
+    /* Other optimizers keep as much, so only the stacks can say that it is this one. */
+    return facts->uses & (value == ADAM_FUSED ? USES_ADAM : USES_SGD) ? OBSTACLE_IN_USE
+                                                                      : OBSTACLE_LESS_STATE;
 }
 
 static int64_t quantised_bytes(int64_t elements)
