@@ -251,7 +251,7 @@ static void the_listing_is_by_saving_and_says_why_not(void **state)
         before = cell_integer(row_at(result, "plans", i), "peak_allocated_bytes");
     }
     assert_contains(cell_text(row_where(result, "plans", "changes", "precision=bf16"), "note"),
-                    "in use");
+                    "bf16 or fp16 is in use");
     assert_contains(
         cell_text(row_where(result, "plans", "changes", "optimizer=adam-fused"), "note"),
         "the peak is in the backward pass");

@@ -105,6 +105,7 @@ static const struct advice {
 };
 
 static const char *const obstacles[OBSTACLE_COUNT] = {
+    [OBSTACLE_SAME_WIDTH] = "bf16 or fp16 is in use already",
     [OBSTACLE_IN_USE] = "it is in use already",
     [OBSTACLE_NO_PASSES] = "the recording has no forward pass",
     [OBSTACLE_NO_TRAINING] = "the recording has no backward pass",

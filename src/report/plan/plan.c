@@ -168,7 +168,7 @@ static void add_row(const struct plan *plan, const struct estimate *estimate, st
 /* One note for each reason, with the changes that it rules out. */
 static void note_obstacles(const struct plan *plan, struct table *table)
 {
-    for (enum obstacle obstacle = OBSTACLE_IN_USE; obstacle < OBSTACLE_COUNT; obstacle++) {
+    for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++) {
         struct text names = {0};
         VEC_EACH (const struct estimate, estimate, &plan->estimates) {
             enum change_kind kind = blocked_change(estimate);

@@ -11,9 +11,10 @@ enum change_kind {
     CHANGE_COUNT
 };
 
-/* Why a change is not made. Only OBSTACLE_IN_USE leaves the rest of a recipe with figures. */
+/* Why a change is not made. Those up to OBSTACLE_IN_USE leave the rest of a recipe with figures. */
 enum obstacle {
     OBSTACLE_NONE,
+    OBSTACLE_SAME_WIDTH, /* sizes cannot tell bf16 from fp16 */
     OBSTACLE_IN_USE,
     OBSTACLE_NO_PASSES,
     OBSTACLE_NO_TRAINING,

@@ -24,12 +24,12 @@ struct conversion {
 
 static enum obstacle obstacle(const struct schedule *schedule, double value)
 {
-    enum precision wanted = value == BF16 ? PRECISION_16 : PRECISION_AUTOCAST;
-
     if (obstacle_to_operators(schedule))
         return obstacle_to_operators(schedule);
-    if (schedule->facts.precision >= wanted)
-        return schedule->facts.precision == wanted ? OBSTACLE_IN_USE : OBSTACLE_NARROWER;
+    if (schedule->facts.precision == PRECISION_16)
+        return value == BF16 ? OBSTACLE_SAME_WIDTH : OBSTACLE_NARROWER;
+    if (schedule->facts.precision == PRECISION_AUTOCAST && value == AUTOCAST)
+        return OBSTACLE_IN_USE;
     return schedule->facts.uses & USES_PARTITIONS ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
 }
 
