@@ -1,7 +1,7 @@
 # One flat build. Each folder lists its own sources and tests in a Makemodule.am.
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_builddir)/src $(DEPS_CFLAGS) \
-	$(CMOCKA_CFLAGS)
+	-I$(top_srcdir)/tests/support $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 
 bin_PROGRAMS = gpumem-analyze
@@ -22,18 +22,21 @@ EMBED = $(SHELL) $(top_srcdir)/scripts/embed
 
 # The tests link with this, which is what LDADD means for a program without its own.
 check_LIBRARIES = tests/libsupport.a
-tests_libsupport_a_SOURCES = tests/support.c tests/support.h tests/dump_writer.c tests/dump_writer.h
+tests_libsupport_a_SOURCES = tests/support/support.c tests/support/support.h \
+	tests/support/dump_writer.c tests/support/dump_writer.h tests/support/text_support.h
 LDADD = tests/libsupport.a libgpumem.a $(DEPS_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS =
 dist_check_SCRIPTS =
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = $(top_srcdir)/tests/support/run-python
 AM_TESTS_ENVIRONMENT = export GPUMEM_TEST_SOURCE='$(abs_top_srcdir)' \
 	GPUMEM_TEST_PROGRAM='$(abs_top_builddir)/gpumem-analyze$(EXEEXT)';
 
 if !HAVE_CMOCKA
 needs-cmocka:
 	@echo "the tests need cmocka; on Debian: apt-get install libcmocka-dev" >&2; exit 1
-tests/support.$(OBJEXT): needs-cmocka
+tests/support/support.$(OBJEXT): needs-cmocka
 endif
 
 include src/base/Makemodule.am

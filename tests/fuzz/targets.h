@@ -1,5 +1,5 @@
 /* What is fuzzed: each of our parsers, and the analysis of whatever it accepts. libFuzzer calls
- * these through main.c, and tests/test_hostile.c calls them directly. */
+ * these through main.c, and tests/fuzz/test_hostile.c calls them directly. */
 #ifndef TESTS_FUZZ_TARGETS_H
 #define TESTS_FUZZ_TARGETS_H
 

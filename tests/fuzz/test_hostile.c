@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "fuzz/targets.h"
 #include "support.h"
+#include "targets.h"
 
 enum { ROUNDS = 60, MOST_EDITS = 4 };
 

@@ -34,5 +34,6 @@ class FirefoxTest(ToolTest):
 
 if __name__ == "__main__":
     if not FIREFOX or not build_has_html():
+        print("skipped: needs Firefox, and a build with dygraphs")
         sys.exit(77)
     unittest.main()

@@ -1,3 +1,4 @@
+# needs: jsonschema
 """Real outputs for every fixture against the JSON Schemas, in both directions.
 
 The schemas admit further columns, so that they stay true of later releases. Here none is admitted,

@@ -1,4 +1,4 @@
-/* What tests/faults.c and the tests that use it agree on. */
+/* What tests/store/faults.c and the tests that use it agree on. */
 #ifndef TESTS_FAULTS_H
 #define TESTS_FAULTS_H
 

@@ -235,7 +235,7 @@ static void latex_compiles(void **state)
 
     (void)state;
     if (run_program(NULL, (const char *const[]){"sh", "-c", "kpsewhich booktabs.sty", NULL}).status)
-        skip();
+        skip_for("needs LaTeX with booktabs");
     add_every_type(&result);
     add_tree(&result);
     add_spike(&result);

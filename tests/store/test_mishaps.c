@@ -1,5 +1,5 @@
 /* Whatever happens around an ingest, nothing is lost. The mishaps are placed by counting writes
- * and allocations, not by timing (tests/faults.c). Later ones are sampled, unless
+ * and allocations, not by timing (tests/store/faults.c). Later ones are sampled, unless
  * $GPUMEM_TEST_EVERY_FAULT is set. */
 #include <errno.h>
 #include <fcntl.h>
@@ -140,7 +140,7 @@ static void a_failed_allocation_at_any_point_is_rolled_back(void **state)
 {
     (void)state;
     if (!CAN_FAIL_ALLOCATIONS)
-        skip();
+        skip_for("needs glibc's allocator, which sanitizers replace");
     ingest_with_each_fault("memory", false, 1, " memory", 64);
 }
 

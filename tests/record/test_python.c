@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "record/support.h"
+#include "record_support.h"
 
 #define ONE "segment_alloc alloc"
 #define SNAPSHOT "run/snapshot-*.pickle"

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "../support.h"
+#include "support.h"
 
 #define record_test(test) cmocka_unit_test_setup_teardown(test, record_setup, scratch_teardown)
 int record_setup(void **state);

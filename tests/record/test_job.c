@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "record/support.h"
+#include "record_support.h"
 
 static void assert_died_of(int status, int number)
 {
@@ -98,7 +98,7 @@ static void one_ctrl_c_arrives_once(void **state)
 
     (void)state;
     if (terminal < 0 || unlockpt(terminal) < 0)
-        skip();
+        skip_for("needs a pseudo-terminal");
     assert_interrupt_arrives_once(terminal);
     close(terminal);
 }

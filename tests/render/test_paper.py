@@ -63,5 +63,6 @@ class PaperTest(ToolTest):
 if __name__ == "__main__":
     if not shutil.which("kpsewhich") or subprocess.run(
             ["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
+        print("skipped: needs LaTeX with booktabs")
         sys.exit(77)
     unittest.main()

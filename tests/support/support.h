@@ -20,6 +20,9 @@
 int scratch_setup(void **state);
 int scratch_teardown(void **state);
 
+/* scripts/test repeats the reason. */
+#define skip_for(reason) (print_message("skipped: %s\n", reason), skip())
+
 const char *formatted(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Absolute paths: source_path("README.md"), fixture("runs/mlp"). */
 const char *source_path(const char *relative);

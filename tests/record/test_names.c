@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "record/support.h"
+#include "record_support.h"
 
 #define MODEL                                                                                      \
     "class Net(torch.nn.Module): pass\n"                                                           \

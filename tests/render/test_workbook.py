@@ -1,3 +1,4 @@
+# needs: openpyxl
 """Workbooks, as openpyxl reads them."""
 
 import re

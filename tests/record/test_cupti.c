@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "record/host.h"
-#include "record/support.h"
+#include "record_support.h"
 
 #define DUMP "run/cupti-*.log"
 

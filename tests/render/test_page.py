@@ -299,5 +299,6 @@ class PageTest(ToolTest):
 
 if __name__ == "__main__":
     if not CHROMIUM or not build_has_html():
+        print("skipped: needs Chromium, and a build with dygraphs")
         sys.exit(77)
     unittest.main()

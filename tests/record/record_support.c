@@ -1,4 +1,4 @@
-#include "support.h"
+#include "record_support.h"
 
 #include <fcntl.h>
 #include <glob.h>

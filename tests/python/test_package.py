@@ -1,3 +1,4 @@
+# needs: ipykernel, nbclient, pandas
 """The Python package over the real program, with stand-ins for PyTorch and nvidia-smi."""
 
 import html
