@@ -25,7 +25,17 @@ def ask(
     options: dict[str, object],
     kind: type[Result] = Result,
 ) -> Result:
-    return kind(command, program.spell(options), [operand(source) for source in sources])
+    """The tables always come as JSON, so `output` and `format` are left to `save`."""
+    options = dict(options)
+    output, format = options.pop("output", None), options.pop("format", None)
+    if kind is Receipt and (output or format):
+        raise program.UsageError(f"the result of '{command}' has only its tables")
+    if format and not output:
+        raise program.UsageError("'format' needs 'output'; for a text, call the result's render()")
+    result = kind(command, program.spell(options), [operand(source) for source in sources])
+    if output:
+        result.save(str(output), format=format)
+    return result
 
 
 class Run:

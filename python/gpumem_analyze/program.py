@@ -43,6 +43,15 @@ def locate() -> str:
     raise Error(f"cannot find the program '{NAME}'; install again, or name it in GPUMEM_PROGRAM")
 
 
+def join(option: str, items: list[str]) -> str:
+    """A row's name may hold commas, so those are ended by semicolons."""
+    if option != "row-names":
+        return ",".join(items)
+    if any(";" in item for item in items):
+        raise UsageError("a name in 'row_names' cannot hold a semicolon")
+    return "".join(f"{item};" for item in items)
+
+
 def spell(options: Mapping[str, object]) -> list[str]:
     """`gpu_memory="80GiB"` is `--gpu-memory=80GiB`, and `with_` is `--with`."""
     words = []
@@ -54,7 +63,7 @@ def spell(options: Mapping[str, object]) -> list[str]:
             words.append(f"--{name}")
         elif isinstance(value, Iterable) and not isinstance(value, str):
             items = [str(item) for item in value]
-            values = items if name in REPEATED_OPTIONS else [",".join(items)]
+            values = items if name in REPEATED_OPTIONS else [join(name, items)]
             words += [f"--{name}={each}" for each in values]
         elif value is not None and value is not False:
             words.append(f"--{name}={value}")

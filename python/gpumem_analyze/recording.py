@@ -2,7 +2,8 @@
 
 `gpumem-analyze record` does all that it does for a job: it claims the folder, checks the options
 and runs nvidia-smi. But its job is a child that only tells us the environment that it was given,
-and waits. With that, this process starts the recorder in itself.
+and waits. With that, this process starts the recorder in itself. The child then ends as the block
+did, so the manifest says whether the work died.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -18,7 +20,9 @@ from typing import Any, Iterator
 from . import program
 from .commands import Run
 
-WAIT = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os.read(0, 1)"
+# It exits with the status that it is sent, and with 1 if this process is killed.
+WAIT = "import json, os; print(json.dumps(dict(os.environ)), flush=True); os._exit(int(input()))"
+INTERRUPTED = 128 + signal.SIGINT  # as a shell reports it
 ONLY_FOR_COMMANDS = ("dump_signal",)
 
 
@@ -32,6 +36,13 @@ def start_recorder(torch: Any, environment: dict[str, str]) -> Any:
     finally:
         sys.path.remove(folder)
     return session.start(torch, recorder.settings_in(environment))
+
+
+def exit_status(error: BaseException) -> int:
+    """Of a script that ends with this exception."""
+    if isinstance(error, SystemExit) and isinstance(error.code, (int, type(None))):
+        return (error.code or 0) % 256
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
 
 
 @contextmanager
@@ -49,12 +60,15 @@ def supervised(folder: str, options: dict[str, object]) -> Iterator[dict[str, st
         start_new_session=True,
     )
     assert supervisor.stdout
+    status = 0
     try:
         if told := supervisor.stdout.readline():
             yield json.loads(told)
+    except BaseException as error:
+        status = exit_status(error)
+        raise
     finally:
-        # A byte, as a forked data loader may keep the pipe from closing.
-        said = supervisor.communicate("\n")[1]
+        said = supervisor.communicate(f"{status}\n")[1]
     if not told:
         raise program.failure(supervisor.returncode, said)
     # Its last line counts the files, and CUPTI cannot join a process that has already started.
@@ -66,8 +80,8 @@ def supervised(folder: str, options: dict[str, object]) -> Iterator[dict[str, st
 def record(folder: str | os.PathLike[str], **options: object) -> Iterator[Run]:
     """Records the block into a new or empty folder, and gives the `Run` to ask once it has ended.
 
-    The snapshot is written however the block ends, an OOM included. Keywords are the options of
-    `gpumem-analyze record`, such as `steps=3` or `names="off"`.
+    The snapshot is written however the block ends, an OOM included, and a block that raises is a
+    job that died. Keywords are the options of `gpumem-analyze record`, such as `steps=3`.
     """
     import torch
 

@@ -75,6 +75,21 @@ class Asking(InScratch):
         changes = ["checkpoint,optimizer=sgd", "accumulate=2"]
         self.assertEqual(run.plan(with_=changes)["plans"][-1]["changes"], changes[-1])
 
+    def test_a_rows_name_may_hold_commas(self):
+        run = gpumem.Run(RUNS / "linear")
+        self.assertEqual(run.table(row_names=["a, b"])["table"][0]["run"], "a, b")
+        rows = run.table(RUNS / "mlp", row_names=["a, b", "c"])["table"]
+        self.assertEqual([row["run"] for row in rows], ["a, b", "c"])
+        self.assertRaises(gpumem.UsageError, run.table, row_names=["a; b"])
+
+    def test_an_output_is_written_and_the_tables_still_come(self):
+        run = gpumem.Run(RUNS / "linear")
+        self.assertTrue(run.summary(output=Path("summary.html"))["ledger"])
+        self.assertIn("<html", Path("summary.html").read_text())
+        run.table(output="table.txt", format="csv")
+        self.assertRegex(Path("table.txt").read_text(), "^run,")
+        self.assertRaises(gpumem.UsageError, run.ingest, output="sources.csv")
+
     def test_errors_carry_the_programs_message(self):
         with self.assertRaisesRegex(gpumem.Error, "^cannot read 'nowhere/'") as caught:
             gpumem.Run("nowhere/").summary()
@@ -158,6 +173,16 @@ class Recording(InScratch):
             torch.allocate()
             torch.run_out()
         self.assertEqual([row["fatal"] for row in run.summary()["ooms"]], [True])
+
+    def test_a_block_that_raises_or_is_interrupted_has_died(self):
+        endings = [ValueError(), KeyboardInterrupt(), SystemExit(2), SystemExit("no"), SystemExit()]
+        verdicts = []
+        for number, ending in enumerate(endings):
+            with self.assertRaises(type(ending)), gpumem.record(f"run{number}") as run:
+                torch.allocate()
+                raise ending
+            verdicts.append(run.check(max="1GiB").passed)
+        self.assertEqual(verdicts, [False, False, False, False, True])
 
     def test_a_used_folder_or_a_wrong_option_is_refused_before_the_block(self):
         with gpumem.record("run"):
