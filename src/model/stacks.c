@@ -1,5 +1,9 @@
 #include "model/stacks.h"
 
+#include <string.h>
+
+#include "base/secrets.h"
+
 void stacks_init(struct stacks *stacks)
 {
     *stacks = (struct stacks){0};
@@ -19,7 +23,12 @@ uint32_t stacks_add_frame(struct stacks *stacks, struct frame frame)
     frame.function = intern_string(&stacks->strings, frame.function ? frame.function : "");
     frame.fx_node = intern_string(&stacks->strings, frame.fx_node);
     frame.fx_op = intern_string(&stacks->strings, frame.fx_op);
-    frame.fx_trace = intern_string(&stacks->strings, frame.fx_trace);
+    if (frame.fx_trace) { /* it quotes lines of source code */
+        char *masked = xcalloc(SECRETS_ROOM(strlen(frame.fx_trace)), 1);
+        secrets_mask_source(frame.fx_trace, masked);
+        frame.fx_trace = intern_string(&stacks->strings, masked);
+        free(masked);
+    }
     return intern_bytes(&stacks->frames, &frame, sizeof frame);
 }
 

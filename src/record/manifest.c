@@ -9,6 +9,7 @@
 
 #include <cJSON.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 /* A node that stopped touching its manifest was killed. The margin is for clocks and caches. */
@@ -59,9 +60,15 @@ static cJSON *command_array(const struct session *session)
 {
     cJSON *words = memory_check(cJSON_CreateArray());
     struct text clean = {0};
+    const char *previous = "";
 
-    for (char *const *word = session->options->command; *word; word++, text_clear(&clean)) {
-        text_append_clean(&clean, *word, true);
+    for (char *const *word = session->options->command; *word; previous = *word++) {
+        char *masked = xcalloc(SECRETS_ROOM(strlen(*word)), 1);
+
+        secrets_mask_word(previous, *word, masked);
+        text_clear(&clean);
+        text_append_clean(&clean, masked, true);
+        free(masked);
         cJSON_AddItemToArray(words, cJSON_CreateString(text_string(&clean)));
     }
     text_release(&clean);

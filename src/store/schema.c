@@ -1,6 +1,8 @@
 /* The store's format: recognising it, making it, and migrating it. */
 #include <inttypes.h>
+#include <string.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "store/sql.h"
 
@@ -12,13 +14,17 @@ static const unsigned char format2_sql[] = {
 #include "store/format2_sql.inc"
 };
 
+static const unsigned char format3_sql[] = {
+#include "store/format3_sql.inc"
+};
+
 static const unsigned char derived_sql[] = {
 #include "store/derived_sql.inc"
 };
 
 /* Entry N takes the facts from format N to N + 1, and a new store runs them all. Released entries
  * never change: a new format is a new entry, and a store of it a new fixture. */
-static const unsigned char *const migrations[] = {facts_sql, format2_sql};
+static const unsigned char *const migrations[] = {facts_sql, format2_sql, format3_sql};
 
 enum { STORE_FORMAT = COUNT_OF(migrations) };
 
@@ -89,13 +95,47 @@ static int drop_derived(struct store *store, struct error *err)
     return rc;
 }
 
+struct masker {
+    const char *name;
+    void (*mask)(const char *text, char *out);
+};
+
+static void mask_value(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const struct masker *masker = sqlite3_user_data(context);
+
+    (void)count;
+    if (sqlite3_value_type(values[0]) == SQLITE_NULL)
+        return;
+    const char *text = memory_check((void *)sqlite3_value_text(values[0]));
+    char *masked = xcalloc(SECRETS_ROOM(strlen(text)), 1);
+    masker->mask(text, masked);
+    sqlite3_result_text(context, masked, -1, free);
+}
+
+/* The SQL functions that migrations call. */
+static int add_functions(struct store *store, struct error *err)
+{
+    static const struct masker maskers[] = {{"mask_command", secrets_mask_command},
+                                            {"mask_source", secrets_mask_source}};
+
+    for (size_t i = 0; i < COUNT_OF(maskers); i++)
+        if (sqlite3_create_function(store->db, maskers[i].name, 1, SQLITE_UTF8, (void *)&maskers[i],
+                                    mask_value, NULL, NULL) != SQLITE_OK)
+            return sql_fail(store, err);
+    return 0;
+}
+
 int schema_update(struct store *store, struct error *err)
 {
     char stamp[96];
     int64_t format;
 
     if (sql_value(store, &format, err, "PRAGMA user_version", "") < 0 ||
-        drop_derived(store, err) < 0)
+        /* What a migration masks must not stay in the file's free pages. */
+        (format && format < STORE_FORMAT &&
+         sql_script(store, "PRAGMA secure_delete = ON", err) < 0) ||
+        add_functions(store, err) < 0 || drop_derived(store, err) < 0)
         return -1;
     for (; format < STORE_FORMAT; format++)
         if (sql_script(store, (const char *)migrations[format], err) < 0)

@@ -28,6 +28,21 @@ static void dumps_at_exit_and_describes_the_process(void **state)
     assert_int_equal(count_files("run/*") + count_files("run/.??*"), 4);
 }
 
+static void the_highest_peak_outlasts_the_jobs_resets(void **state)
+{
+    (void)state;
+    const char *job = python_job(
+        "for count in (1, 10, 1, 2):\n"
+        "    for _ in range(count): torch.allocate()\n"
+        "    print(torch._C._cuda_memoryStats(0)['allocated_bytes']['all']['peak'] >> 21)\n"
+        "    torch.free_all(); torch._C._cuda_resetPeakMemoryStats(0)\n"
+        "    torch._C._cuda_resetAccumulatedMemoryStats(0)");
+    assert_string_equal(succeeded(record("--max-entries=5", "--", "python3", job)),
+                        "1\n10\n1\n2\n");
+    assert_string_equal(manifest_fact("peak_allocated_bytes"), "20971520");
+    assert_int_equal(run_tool("check", "run/", "--max=4MiB").status, 3);
+}
+
 static void options_replace_the_defaults(void **state)
 {
     (void)state;
@@ -271,6 +286,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         record_test(dumps_at_exit_and_describes_the_process),
+        record_test(the_highest_peak_outlasts_the_jobs_resets),
         record_test(options_replace_the_defaults),
         record_test(each_rank_under_a_wrapper_has_its_snapshot),
         record_test(launchers_and_loader_workers_leave_nothing),

@@ -229,7 +229,7 @@ static void a_store_of_format_1_opens_whole(void **state)
     (void)state;
     assert_opens_whole(1, 16);
     /* The ingest has migrated it. */
-    assert_int_equal(cell_integer(first_row("PRAGMA user_version"), "user_version"), 2);
+    assert_int_equal(cell_integer(first_row("PRAGMA user_version"), "user_version"), 3);
 }
 
 static void a_store_of_format_2_opens_whole(void **state)

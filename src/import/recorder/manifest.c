@@ -6,6 +6,7 @@
 
 #include <cJSON.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "import/import.h"
 
@@ -66,22 +67,37 @@ static void state(struct reader *reader, struct property subject, const char *ke
     log->properties.items[index].value = value;
 }
 
-/* As one would type it. */
+/* As one would type it, but a mask needs no quotes. */
+static void append_word(struct text *command, const char *word)
+{
+    const char *quote = !*word || strpbrk(word, " \t\n\"'\\$`&|;<>()?[]{}#~!") ||
+                                (strchr(word, '*') && !strstr(word, "***"))
+                            ? "'"
+                            : "";
+
+    text_printf(command, "%s%s", command->length ? " " : "", quote);
+    for (; *word; word++)
+        text_append(command, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    text_puts(command, quote);
+}
+
+/* Releases up to 1.1.0 wrote secrets down. */
 static void state_command(struct reader *reader, struct property subject, const cJSON *words)
 {
     struct text command = {0};
     const cJSON *element;
+    const char *previous = "";
 
     cJSON_ArrayForEach (element, words) {
         const char *word = cJSON_GetStringValue(element);
 
         if (!word)
             continue;
-        const char *quote = !*word || strpbrk(word, " \t\n\"'\\$`&|;<>()*?[]{}#~!") ? "'" : "";
-        text_printf(&command, "%s%s", command.length ? " " : "", quote);
-        for (; *word; word++)
-            text_append(&command, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-        text_puts(&command, quote);
+        char *masked = xcalloc(SECRETS_ROOM(strlen(word)), 1);
+        secrets_mask_word(previous, word, masked);
+        append_word(&command, masked);
+        free(masked);
+        previous = word;
     }
     state(reader, subject, "command", command.bytes);
     text_release(&command);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/secrets.h"
 #include "import/snapshot/builder.h"
 
 enum { NAMES_VERSION = 1, MAX_ROWS = 1 << 22, MAX_CELLS = 7 };
@@ -70,10 +71,18 @@ static void add_name(struct names *names, const struct row *row, number_list *nu
     VEC_PUSH(numbers, number);
 }
 
+/* Releases up to 1.1.0 wrote secrets down. */
 static void add_line(struct names *names, const struct row *row, number_list *numbers)
 {
+    char masked[SECRETS_ROOM(NAMES_MAX_TEXT_BYTES)];
+    struct source_line line = {row->texts[0], row->numbers[1], NULL};
+
     (void)numbers;
-    VEC_PUSH(&names->lines, (struct source_line){row->texts[0], row->numbers[1], row->texts[2]});
+    if (row->texts[2]) {
+        secrets_mask_source(row->texts[2], masked);
+        line.text = intern_string(&names->strings, masked);
+    }
+    VEC_PUSH(&names->lines, line);
 }
 
 static const struct {

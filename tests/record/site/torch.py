@@ -15,7 +15,7 @@ SEGMENT = 2 << 20
 history = None
 events = []
 live = []
-counts = {"allocation.all.allocated": 0, "num_ooms": 0}
+counts = dict.fromkeys(("made", "allocated", "freed", "num_ooms", "peak"), 0)
 queued = []
 sizes = {}
 optimizers = {}
@@ -50,9 +50,11 @@ def init():
 
 def allocate(size=SEGMENT):
     init()
-    counts["allocation.all.allocated"] += 1
-    address = (1 << 40) + counts["allocation.all.allocated"] * SEGMENT
+    counts["made"] += 1
+    counts["allocated"] += 1
+    address = (1 << 40) + counts["made"] * SEGMENT
     live.append(address)
+    counts["peak"] = max(counts["peak"], len(live))
     sizes[address] = size
     note("segment_alloc", addr=address, size=SEGMENT)
     note("alloc", addr=address, size=size)
@@ -61,6 +63,7 @@ def allocate(size=SEGMENT):
 
 def release(address):
     live.remove(address)
+    counts["freed"] += 1
     note("free_requested", addr=address, size=sizes[address])
     note("free_completed", addr=address, size=sizes[address])
     note("segment_free", addr=address, size=SEGMENT)
@@ -72,8 +75,9 @@ def free_all():
 
 
 def memory_counts(device):
-    allocated = counts["allocation.all.allocated"]
-    return {"allocation": {"all": {"allocated": allocated, "freed": allocated - len(live)}}}
+    size = {"all": {"current": len(live) * SEGMENT, "peak": counts["peak"] * SEGMENT}}
+    sizes = {"allocated_bytes": size, "reserved_bytes": size}
+    return {"allocation": {"all": dict(counts)}, "num_ooms": counts["num_ooms"], **sizes}
 
 
 def run_out(caught_by_cudnn=False):
@@ -117,6 +121,8 @@ _C = module(
     _cuda_setMemoryFraction=lambda *_: None,
     _cuda_memorySnapshot=snapshot,
     _cuda_memoryStats=memory_counts,
+    _cuda_resetPeakMemoryStats=lambda device: counts.update(peak=len(live)),
+    _cuda_resetAccumulatedMemoryStats=lambda device: counts.update(allocated=0, freed=0),
     _cuda_getDevice=lambda: 0,
     _cuda_getMemoryMetadata=lambda: metadata[0],
     _cuda_setMemoryMetadata=lambda text: metadata.__setitem__(0, text),
@@ -132,7 +138,6 @@ cuda = module(
     OutOfMemoryError=type("OutOfMemoryError", (RuntimeError,), {}),
     is_initialized=lambda: initialized,
     device_count=lambda: 1,
-    memory_stats=lambda device: dict(counts),
     get_device_properties=lambda device: types.SimpleNamespace(
         name="Stand-in GPU", total_memory=8 << 30, uuid="00112233-4455-6677-8899-aabbccddeeff"
     ),

@@ -6,10 +6,10 @@ import _thread
 import ctypes
 import os
 import signal
-from typing import Callable
+from typing import Callable, Iterable, Iterator
 
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-SIGNALS_LIBRARY = os.path.join(FOLDER, "libgpumem-signals.so")
+NATIVE_LIBRARY = os.path.join(FOLDER, "libgpumem-native.so")
 CUPTI_LIBRARY = os.path.join(FOLDER, "libgpumem-cupti.so")
 
 
@@ -18,6 +18,16 @@ def stop_cupti(reason: str) -> bool:
     if os.environ.get("CUDA_INJECTION64_PATH") != CUPTI_LIBRARY:
         return False
     return bool(ctypes.CDLL(CUPTI_LIBRARY).gpumem_cupti_stop(reason.encode()))
+
+
+def mask_secrets(lines: Iterable[str]) -> Iterator[str]:
+    """By src/base/secrets.c."""
+    mask = ctypes.PyDLL(NATIVE_LIBRARY).secrets_mask_source
+    for line in lines:
+        text = line.encode(errors="replace")
+        masked = ctypes.create_string_buffer(3 * len(text) + 1)
+        mask(text, masked)
+        yield masked.value.decode(errors="replace")
 
 
 class Signals:
@@ -30,8 +40,8 @@ class Signals:
         self, dump_signal: int, on_request: Callable[[], None], on_fatal: Callable[[], None]
     ) -> bool:
         """False if there is no dump signal, or the job has its own use for it."""
-        library = ctypes.PyDLL(SIGNALS_LIBRARY)
-        wait = ctypes.CDLL(SIGNALS_LIBRARY).gpumem_signals_wait
+        library = ctypes.PyDLL(NATIVE_LIBRARY)
+        wait = ctypes.CDLL(NATIVE_LIBRARY).gpumem_signals_wait
 
         def serve() -> None:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from . import native
+from .counters import Counters, Reading
 from .manifest import Manifest, host_name, start_ticks
 
 ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
@@ -26,10 +27,6 @@ RANK_VARIABLES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
-PEAKS = {
-    "peak_allocated_bytes": "allocated_bytes.all.peak",
-    "peak_reserved_bytes": "reserved_bytes.all.peak",
-}
 # A job that survives OOM after OOM works this many times as long as it waits for their dumps.
 OOM_REST_FACTOR = 20
 
@@ -47,10 +44,13 @@ def allocator_conf() -> str | None:
 
 
 class Recorder:
-    def __init__(self, torch: Any, settings: dict[str, str], manifest: Manifest) -> None:
+    def __init__(
+        self, torch: Any, settings: dict[str, str], manifest: Manifest, counters: Counters
+    ) -> None:
         self.torch = torch
         self.settings = settings
         self.manifest = manifest
+        self.counters = counters
         self.folder = os.path.dirname(manifest.path)
         self.signals = native.Signals()
         self.lock = threading.RLock()  # held while dumping
@@ -64,7 +64,6 @@ class Recorder:
         self.last_file: str | None = None
         self.progress_at_oom: list[tuple[int, int]] | None = None
         self.next_oom_dump = 0.0
-        self.earlier_peaks: dict[tuple[int, str], int] = {}  # by device and statistic
         self.take_snapshot: Callable[[], Any] = lambda: torch.cuda.memory._snapshot()
 
     def is_recording(self) -> bool:
@@ -117,10 +116,9 @@ class Recorder:
             return
         if getattr(self.torch._C, "_cuda_isHistoryEnabled", bool)():
             self.on_history_call(True)
-        for device in range(cuda.device_count()):
-            stats = cuda.memory_stats(device)
-            self.earlier_peaks.update(((device, key), stats.get(key, 0)) for key in PEAKS.values())
-            if stats.get("allocation.all.allocated"):  # asking may make a context
+        self.counters.note_earlier_work()
+        for device, reading in self.counters.before_recording.items():
+            if reading.allocations:  # asking may make a context
                 fraction = getattr(cuda, "get_per_process_memory_fraction", lambda _: 1)(device)
                 if fraction < 1:
                     self.on_memory_fraction(fraction, device)
@@ -204,9 +202,8 @@ class Recorder:
     def dump_if_useful(self, reason: str) -> None:
         if self.job_history is False:
             return  # the dump made before the job erased its history says more
-        cuda = self.torch.cuda
-        stats = [cuda.memory_stats(device) for device in range(cuda.device_count())]
-        progress = [(s.get("allocation.all.allocated", 0), s.get("num_ooms", 0)) for s in stats]
+        readings = self.counters.read_all()
+        progress = [(reading.allocations, reading.ooms) for reading in readings]
         used = [device for device, counts in enumerate(progress) if any(counts)]
         if not used or (progress == self.progress_at_oom and reason != "request"):
             return  # since the dump at the OOM, tensors were only unwound
@@ -216,7 +213,7 @@ class Recorder:
             self.progress_at_oom = progress
         for device in used:
             is_complete = device < len(traces) and len(traces[device]) < most
-            self.describe_device(device, stats[device], is_complete)
+            self.describe_device(device, readings[device], is_complete)
 
     def write_snapshot(self, reason: str) -> Any:
         """A dump on request gets a file of its own. Any other replaces the one before it."""
@@ -244,7 +241,7 @@ class Recorder:
             self.last_file = name
         return snapshot
 
-    def describe_device(self, device: int, stats: dict[str, int], is_complete: bool) -> None:
+    def describe_device(self, device: int, reading: Reading, is_complete: bool) -> None:
         properties = self.torch.cuda.get_device_properties(device)
         fraction = self.fractions.get(device)
         setting = re.search(r"per_process_memory_fraction\s*:\s*([\d.]+)", allocator_conf() or "")
@@ -258,9 +255,5 @@ class Recorder:
             total_bytes=properties.total_memory,
             cap_bytes=None if fraction is None else int(fraction * properties.total_memory),
             trace_is_complete=int(is_complete),
-            **{  # a peak from before the recording is none of its own
-                member: stats[key]
-                for member, key in PEAKS.items()
-                if stats.get(key, 0) > self.earlier_peaks.get((device, key), 0)
-            },
+            **self.counters.own_peaks(device, reading),
         )

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .compiler import CompiledCode
+from .counters import Counters
 from .manifest import Manifest
 from .names import Namer
 from .optimizers import Optimizers
@@ -42,7 +43,8 @@ class Session:
         self.wants_names = settings.get("names") != "off"
         self.manifest = Manifest(settings["manifest"])
         self.patches = Patches(self.manifest)
-        self.recorder = recorder = Recorder(torch, settings, self.manifest)
+        self.counters = Counters(torch, self.patches)
+        self.recorder = recorder = Recorder(torch, settings, self.manifest, self.counters)
         self.namer: Namer | None = None
         self.steps: dict[int, int] = {}  # by optimizer
         self.last_hidden_oom: int | None = None

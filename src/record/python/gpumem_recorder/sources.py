@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from .manifest import start_ticks
+from .native import mask_secrets
 
 LIBRARY = re.compile(r"/(site|dist)-packages/|/lib/python[\d.]+t?/|/torchinductor_")
 MOST_LINES = 20_000
@@ -39,6 +40,6 @@ def source_lines(frames: list[dict[str, Any]], most_characters: int) -> list[lis
         and not LIBRARY.search(file)
         and is_as_it_ran(file, started_s)
     }
-    texts = ((*place, linecache.getline(*place).strip()) for place in places if place[0] in files)
-    rows = [[file, line, text[:most_characters]] for file, line, text in texts if text]
-    return rows[:MOST_LINES]
+    places = [place for place in places if place[0] in files][:MOST_LINES]
+    texts = mask_secrets(linecache.getline(*place).strip() for place in places)
+    return [[*place, text[:most_characters]] for place, text in zip(places, texts) if text]
