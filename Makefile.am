@@ -44,10 +44,7 @@ include src/model/Makemodule.am
 include src/import/Makemodule.am
 include src/analysis/Makemodule.am
 include src/analysis/replay/Makemodule.am
-include src/analysis/stacks/Makemodule.am
-include src/analysis/phases/Makemodule.am
-include src/analysis/categories/Makemodule.am
-include src/analysis/modules/Makemodule.am
+include src/analysis/describe/Makemodule.am
 include src/analysis/rollup/Makemodule.am
 include src/analysis/align/Makemodule.am
 include src/analysis/ledger/Makemodule.am

@@ -1,9 +1,8 @@
 #include "analysis/derive.h"
 
-#include "analysis/categories/categories.h"
+#include "analysis/describe/describe.h"
 #include "analysis/findings/findings.h"
 #include "analysis/findings/verdict.h"
-#include "analysis/modules/modules.h"
 #include "analysis/predict/plan/leads.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
@@ -12,6 +11,7 @@ struct deriving {
     struct trace *trace;
     const struct user_rules *rules;
     const struct parallel_call *when_labelled;
+    struct describer *describer;
 };
 
 static void *size_blocks(void *trace)
@@ -22,9 +22,9 @@ static void *size_blocks(void *trace)
 
 static void *categorise(void *argument)
 {
-    const struct deriving *deriving = argument;
+    struct deriving *deriving = argument;
 
-    categorise_trace(deriving->trace, deriving->rules);
+    deriving->describer = describe_blocks(deriving->trace, deriving->rules);
     return NULL;
 }
 
@@ -46,7 +46,7 @@ static void *find_modules(void *argument)
     const struct deriving *deriving = argument;
     const struct parallel_call *then = deriving->when_labelled;
 
-    modules_derive(deriving->trace);
+    describe_modules(deriving->describer);
     return then ? then->run(then->argument) : NULL;
 }
 
@@ -175,12 +175,13 @@ static void *find_moments(void *argument)
 void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
                            const struct parallel_call *when_labelled)
 {
-    struct deriving deriving = {trace, rules, when_labelled};
+    struct deriving deriving = {trace, rules, when_labelled, NULL};
     const struct parallel_call calls[] = {{find_moments, trace}, {find_modules, &deriving}};
 
     digest_release(&trace->digest);
     size_and_categorise(&deriving);
     parallel_run(calls, COUNT_OF(calls));
+    describe_job(deriving.describer);
     diagnose_trace(trace, rules);
     find_leads(trace);
 }
@@ -193,10 +194,12 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
 void derive_history(struct trace *trace, const struct user_rules *rules)
 {
     struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
+    struct deriving deriving = {trace, rules, NULL, NULL};
 
     trace->digest = (struct digest){0};
-    size_and_categorise(&(struct deriving){trace, rules, NULL});
-    modules_derive(trace);
+    size_and_categorise(&deriving);
+    describe_modules(deriving.describer);
     digest_release(&trace->digest);
     trace->digest = current;
+    describe_job(deriving.describer);
 }

@@ -1,5 +1,6 @@
 #include "analysis/profiled.h"
 
+#include "analysis/describe/describe.h"
 #include <string.h>
 
 #include "analysis/align/align_state.h"
@@ -106,6 +107,7 @@ struct rollup profiled_rollup(const struct allocator *allocator, const struct mo
         stack_of(&(struct reading){.operation = "(before the trace)"}, &snapshot->stacks, &arena);
     if (older.requested_bytes > 0)
         VEC_PUSH(&trace->blocks, older);
+    describe_excerpt(trace);
     struct rollup rollup = rollup_take(trace, event, NULL, dimensions, dimension_count);
 
     VEC_EACH_POINTER (struct rollup_node, node, &rollup.nodes)

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "model/trace.h"
 
 /* Of a parent's path in its children's, so that a deep tree of long names stays small. */
 enum { MAX_PREFIX_BYTES = 600 };
@@ -59,12 +58,6 @@ uint32_t names_add(struct names *names, struct name name)
     name.shape = intern_string(&names->strings, name.shape);
     name.dtype = intern_string(&names->strings, name.dtype);
     return intern_bytes(&names->list, &name, sizeof name);
-}
-
-void block_set_name(struct block *block, uint32_t name, bool is_carried)
-{
-    block->name = name & INT32_MAX;
-    block->name_is_carried = is_carried;
 }
 
 /* A walk of the modules. The lists of siblings are linked, with 0 for the end and so each module's
@@ -185,23 +178,6 @@ bool names_describe_tensor(const struct names *names, const struct name *name, s
     else
         text_printf(out, "%s%s%s", path, name->tensor[0] == '(' ? " " : ".", name->tensor);
     return true;
-}
-
-int shape_sizes(const char *shape, int64_t *sizes, int most)
-{
-    int count = 0;
-    char *end;
-
-    if (!shape || *shape != '[')
-        return -1;
-    for (; *shape == '[' || *shape == ','; shape = end, count++) {
-        int64_t size = strtoll(shape + 1, &end, 10);
-        if (end == shape + 1)
-            break;
-        if (count < most)
-            sizes[count] = size;
-    }
-    return count;
 }
 
 const char *names_source_line(const struct names *names, const char *file, int64_t line)

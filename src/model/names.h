@@ -98,9 +98,6 @@ static inline const struct name *names_get(const struct names *names, uint32_t n
     return (const void *)names->list.entries.items[number].bytes;
 }
 
-struct block;
-void block_set_name(struct block *block, uint32_t name, bool is_carried);
-
 /* NULL for ROLE_NONE. */
 const char *role_name(enum role role);
 /* CATEGORY_UNKNOWN for a role that decides none. */
@@ -109,9 +106,6 @@ enum category role_category(enum role role);
 /* Appends what people call the tensor: "transformer.h.3.mlp.c_fc.weight.grad", "input_ids",
  * "transformer.h.3.mlp.c_fc: saved by Gelu", "lm_head: output". False if there is no such name. */
 bool names_describe_tensor(const struct names *names, const struct name *name, struct text *out);
-
-/* The first `most` sizes of the first shape in the text. Returns how many it has; -1 for NULL. */
-int shape_sizes(const char *shape, int64_t *sizes, int most);
 
 /* The text of a line of the user's own code, as it was when the job ran; else NULL. */
 const char *names_source_line(const struct names *names, const char *file, int64_t line);

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "model/digest.h"
 #include "model/modules.h"
+#include "model/step.h"
 
 enum action {
     ACTION_ALLOC,
@@ -47,14 +48,13 @@ struct block {
     int32_t free_event;  /* free_requested; EVENT_BEFORE if it was pending when the trace began */
     int32_t done_event;  /* free_completed. Where a trace has one of the two, both name it */
     uint32_t stack;      /* of the allocation; for older blocks, from the final segments */
-    uint32_t name : 31;  /* into the snapshot's names */
-    uint32_t name_is_carried : 1; /* derived: it is that of the same block in another pass */
-    int32_t step;                 /* derived: the step of its birth, from 1; 0 outside any */
-    uint16_t pool;                /* into `pools`: recorded from PyTorch 2.12, else derived */
-    uint16_t rule;                /* derived: see analysis/categories/categories.h */
-    uint8_t category;             /* derived */
-    uint8_t phase;                /* derived: of its birth */
-    bool weak;                    /* derived: the category rests on weak evidence */
+    uint32_t name;       /* as recorded, into the snapshot's names; block_kind says more */
+    int32_t step;        /* derived: the step of its birth, from 1; 0 outside any */
+    uint16_t pool;       /* into `pools`: recorded from PyTorch 2.12, else derived */
+    uint16_t rule;       /* derived: see block_rule */
+    uint8_t category;    /* derived */
+    uint8_t phase;       /* derived: of its birth */
+    bool weak;           /* derived: the category rests on weak evidence */
     bool pool_recorded;
 };
 
@@ -132,8 +132,9 @@ struct trace {
     VEC(struct dumped_block) dumped_blocks; /* by dump, then address */
     VEC(struct annotation) annotations;
     VEC(struct event_note) notes;
-    VEC(struct span) spans; /* derived */
-    struct modules modules; /* derived */
+    VEC(struct span) spans;         /* derived */
+    struct modules modules;         /* derived */
+    struct description description; /* derived */
 
     struct map live; /* address to block, only while the trace is being built */
 };
@@ -176,6 +177,29 @@ static inline uint32_t block_module(const struct trace *trace, const struct bloc
 {
     return trace->modules.of_block ? trace->modules.of_block[block - trace->blocks.items]
                                    : NO_MODULE;
+}
+
+/* These three need the history described, and a block that is the trace's own. */
+static inline const struct tensor_kind *block_kind(const struct trace *trace,
+                                                   const struct block *block)
+{
+    const uint32_t *numbers = trace->description.kind_of_block;
+
+    return &trace->description.kinds
+                .items[numbers ? numbers[block - trace->blocks.items] : block->name];
+}
+
+static inline const struct stack_origin *block_origin(const struct trace *trace,
+                                                      const struct block *block)
+{
+    return &trace->description.origins.items[block->stack];
+}
+
+static inline const struct rule_info *block_rule(const struct trace *trace,
+                                                 const struct block *block)
+{
+    return &trace->description.rules
+                .items[smaller(block->rule, (int64_t)trace->description.rules.count - 1)];
 }
 
 /* Whether the block counts as requested and active just after `event`. */

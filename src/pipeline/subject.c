@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/derive.h"
+#include "analysis/describe/describe.h"
 #include "analysis/findings/ranks.h"
 #include "analysis/ledger/ledger.h"
 #include "base/text.h"
@@ -145,7 +146,10 @@ int subject_need_blocks(struct subject *subject, struct trace *trace, int64_t ev
         return subject_need_history(subject, trace, err);
     if (store_load_excerpt(subject->store, trace, err) < 0)
         return -1;
-    return trace->blocks.count ? 0 : subject_need_history(subject, trace, err);
+    if (!trace->blocks.count)
+        return subject_need_history(subject, trace, err);
+    describe_excerpt(trace);
+    return 0;
 }
 
 static int find_step_peak(const struct subject *subject, const struct digest *digest,

@@ -1,5 +1,4 @@
 /* `allocations`: every block in order of birth or, with --at, the live ones, largest first. */
-#include "analysis/categories/categories.h"
 #include "analysis/rollup/labels.h"
 #include "report/blocks.h"
 #include "report/labels.h"
@@ -43,7 +42,7 @@ static struct table *add_table(const struct subject *subject, struct result *res
 static void put_row(struct table *table, const struct allocator *allocator, struct places *places,
                     const struct user_rules *rules, const struct block *block)
 {
-    struct rule_info rule = rule_info(block->rule);
+    struct rule_info rule = *block_rule(allocator->trace, block);
     struct block_naming naming = naming_of(allocator->trace, places, block);
 
     table_put(table, block->alloc_event,

@@ -126,7 +126,7 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
     const struct trace *a = small->allocator->trace, *b = large->allocator->trace;
     int64_t a_weights = a->digest.category_peak_bytes[CATEGORY_PARAMETERS];
     int64_t b_weights = b->digest.category_peak_bytes[CATEGORY_PARAMETERS];
-    struct conf small_conf = conf_recorded(a->snapshot);
+    struct conf small_conf = conf_recorded(a);
 
     if (fit->scaling.paired_share < SCALING_SAME_JOB_SHARE)
         result_warn(
@@ -237,7 +237,8 @@ static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_exp
         result_add_headline(fit->result, "The largest %s that fits in %s is about %s.", noun,
                             SIZE_TEXT(limit_bytes), EXTENT_TEXT(&plain));
     const struct snapshot *snapshot = fit->runs.items[0].allocator->trace->snapshot;
-    if (known(largest) && largest_expandable > largest && !conf_recorded(snapshot).cannot_expand)
+    if (known(largest) && largest_expandable > largest &&
+        !conf_recorded(fit->runs.items[0].allocator->trace).cannot_expand)
         result_add_headline(fit->result, "With %s=" EXPANDABLE_CONF " it is about %s.",
                             conf_variable(snapshot), EXTENT_TEXT(&paged));
 }

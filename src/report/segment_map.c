@@ -2,7 +2,7 @@
 
 #include "analysis/findings/failures.h"
 #include "analysis/replay/layout.h"
-#include "analysis/stacks/places.h"
+#include "analysis/rollup/places.h"
 #include "base/text.h"
 #include "report/alarms.h"
 #include "report/labels.h"

@@ -254,7 +254,7 @@ int report_whatif(const struct request *request, struct result *result, struct e
                              &whatif.limit, err) < 0)
         return -1;
     whatif.trace = allocator->trace;
-    whatif.in_use = conf_recorded(whatif.trace->snapshot);
+    whatif.in_use = conf_recorded(whatif.trace);
     workload_of_trace(whatif.trace, &whatif.workload);
     /* What the cache gathered before a partial history began is no saving that a setting can claim.
      */

@@ -56,8 +56,7 @@ static void insert_excerpt(struct rows *rows, const struct trace *trace)
                                          block->size_bytes, block->alloc_event, block->free_event,
                                          block->done_event, block->stack, block->step, block->pool,
                                          block->rule, block->category, block->phase, block->weak,
-                                         modules->of_block[i],
-                                         *names_get(&trace->snapshot->names, block->name)});
+                                         modules->of_block[i], block_kind(trace, block)->name});
         seen[block->stack] = true;
     }
     if (kept.count && kept.count <= most) {

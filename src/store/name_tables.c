@@ -57,7 +57,7 @@ void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace
     bool has_names = verb == ROWS_INSERT && names_count(&trace->snapshot->names) > 1;
 
     for (size_t i = 0; has_names && i < trace->blocks.count; i++)
-        if (trace->blocks.items[i].name && !trace->blocks.items[i].name_is_carried)
+        if (trace->blocks.items[i].name)
             VEC_PUSH(&named, (struct block_name){(int64_t)i, trace->blocks.items[i].name});
     ROWS_APPLY(rows, verb, &block_names, &named);
     for (size_t i = 0; verb == ROWS_LOAD && i < named.count; i++) {
@@ -65,7 +65,7 @@ void block_name_rows(struct rows *rows, enum rows_verb verb, struct trace *trace
         rows_require(rows, (uint64_t)row.block < trace->blocks.count &&
                                (uint64_t)row.name < names_count(&trace->snapshot->names));
         if (rows->rc == 0)
-            block_set_name(&trace->blocks.items[row.block], (uint32_t)row.name, false);
+            trace->blocks.items[row.block].name = (uint32_t)row.name;
     }
     VEC_RELEASE(&named);
 }

@@ -3,7 +3,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#include "analysis/categories/categories.h"
+#include "analysis/describe/categories/categories.h"
 #include "base/text.h"
 #include "dump_writer.h"
 #include "store/store.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "base/source_path.h"
 
 struct numbered_site {
     struct site site; /* first, so that compare_sites serves both */
@@ -19,32 +18,27 @@ static int compare_sites(const void *left, const void *right)
     return a->line != b->line ? COMPARE(a->line, b->line) : strcmp(a->function, b->function);
 }
 
-static void list_sites(const struct stacks *stacks, struct sites *sites)
+static void list_sites(const struct description *description, struct sites *sites)
 {
     VEC(struct numbered_site) found = {0};
-    struct text path = {0};
 
-    for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
-        const struct frame *frame = stacks_frame(stacks, number);
-
-        if (frame->line <= 0 || !*frame->file || same_string(frame->file, "??"))
+    VEC_EACH (const struct place, place, &description->places) {
+        if (!place->path)
             continue;
-        struct site site = {
-            .file = intern_string(&sites->strings, source_path_clean(frame->file, &path)),
-            .function = intern_string(&sites->strings, frame->function),
-            .line = frame->line};
-        VEC_PUSH(&found, (struct numbered_site){site, number});
+        struct site site = {.file = intern_string(&sites->strings, place->path),
+                            .function = intern_string(&sites->strings, place->function),
+                            .line = place->line};
+        VEC_PUSH(&found, (struct numbered_site){site, place->frame});
     }
     VEC_SORT(&found, compare_sites);
     VEC_RESERVE(&sites->list, found.count); /* so that no site moves */
-    sites->of_frame = xcalloc(stacks_frame_count(stacks) + 1, sizeof *sites->of_frame);
+    sites->of_frame = xcalloc(description->places.count + 1, sizeof *sites->of_frame);
     VEC_EACH (const struct numbered_site, entry, &found) {
         if (!sites->list.count || compare_sites(VEC_LAST(&sites->list), &entry->site) != 0)
             VEC_PUSH(&sites->list, entry->site);
         sites->of_frame[entry->frame] = VEC_LAST(&sites->list);
     }
     VEC_RELEASE(&found);
-    text_release(&path);
 }
 
 static uint64_t bit_for(uint64_t hash)
@@ -74,7 +68,7 @@ void sites_collect(const struct trace *trace, struct sites *out)
     bool *seen = xcalloc(stacks_count(stacks) + 1, sizeof *seen);
 
     *out = (struct sites){0};
-    list_sites(stacks, out);
+    list_sites(&trace->description, out);
     VEC_EACH (const struct block, block, &trace->blocks)
         if (!seen[block->stack]) {
             seen[block->stack] = true;

@@ -9,14 +9,11 @@
 #define LEAST_BYTES (64 * MIB)
 enum { LEAST_PERCENT = 5 };
 /* Between a softmax and its cast, its dropout and that one's mask lie no other allocations. */
-enum { MOST_COPIES = 3, MOST_SIZES = 8 };
+enum { MOST_COPIES = 3 };
 
-static bool is_square_stack(const char *shape)
+static bool is_square_stack(const struct shape *shape)
 {
-    int64_t sizes[MOST_SIZES];
-    int count = shape_sizes(shape, sizes, MOST_SIZES);
-
-    return count >= 3 && count <= MOST_SIZES && sizes[count - 1] == sizes[count - 2];
+    return shape->rank >= 3 && shape->sizes[shape->rank - 1] == shape->sizes[shape->rank - 2];
 }
 
 /* The size of the result of the layer call that made the block; else NO_VALUE. */
@@ -33,14 +30,14 @@ static int64_t layer_result_bytes(const struct trace *trace, const struct block 
 
 static bool is_attention_softmax(const struct trace *trace, const struct block *block)
 {
-    const struct name *name = names_get(&trace->snapshot->names, block->name);
+    const struct name *name = &block_kind(trace, block)->name;
     bool by_name = name->role == ROLE_SAVED && name->op && ends_with(name->op, "Softmax") &&
                    !ends_with(name->op, "LogSoftmax");
 
-    if (!by_name && !stack_is_in_functional(&trace->snapshot->stacks, block->stack, "softmax"))
+    if (!by_name && block_origin(trace, block)->op != OP_SOFTMAX)
         return false;
     if (name->shape)
-        return is_square_stack(name->shape);
+        return is_square_stack(&block_kind(trace, block)->shape);
     int64_t result_bytes = layer_result_bytes(trace, block);
 
     return known(result_bytes) && block->requested_bytes > result_bytes;
@@ -50,11 +47,11 @@ static bool is_attention_softmax(const struct trace *trace, const struct block *
 static bool is_copy(const struct trace *trace, const struct block *block,
                     const struct block *matrix)
 {
-    const char *shape = names_get(&trace->snapshot->names, block->name)->shape;
+    const struct shape *shape = &block_kind(trace, block)->shape;
     int64_t bytes = block->requested_bytes, whole = matrix->requested_bytes;
 
     return (bytes == whole || 2 * bytes == whole || 4 * bytes == whole) &&
-           (shape ? is_square_stack(shape) : bytes > layer_result_bytes(trace, matrix));
+           (shape->rank >= 0 ? is_square_stack(shape) : bytes > layer_result_bytes(trace, matrix));
 }
 
 void detect_attention(struct examination *examination)
@@ -83,8 +80,7 @@ void detect_attention(struct examination *examination)
 
     examination_report(
         examination, "unfused", bytes,
-        FIGURES(NUMBER("count", count),
-                NAME("shape", names_get(&trace->snapshot->names, first->name)->shape),
+        FIGURES(NUMBER("count", count), NAME("shape", block_kind(trace, first)->name.shape),
                 NAME("module", modules->are_recorded && block_module(trace, first)
                                    ? modules->list.items[block_module(trace, first)].pattern
                                    : NULL),

@@ -5,7 +5,7 @@
 #include "analysis/align/align_state.h"
 #include "analysis/findings/findings.h"
 #include "analysis/predict/workload.h"
-#include "analysis/stacks/places.h"
+#include "analysis/rollup/places.h"
 
 /* Less than this changes nobody's choice of GPU or batch size. */
 #define NOTABLE_BYTES GIB
@@ -51,9 +51,6 @@ void examination_list_ooms(struct examination *examination);
 void examination_cannot_tell(struct examination *examination);
 void examination_needs_modules(struct examination *examination);
 struct places *examination_places(struct examination *examination);
-/* The text of a line of the user's, if `record` kept it; else NULL. `place` may be NULL. */
-const char *examination_source_line(const struct examination *examination,
-                                    const struct place *place);
 const struct workload *examination_workload(struct examination *examination);
 
 #endif

@@ -59,14 +59,21 @@ struct diagnosis diagnose_whole_run(const struct alignment *alignment, int64_t r
                                     int64_t device);
 void diagnosis_release(struct diagnosis *diagnosis);
 
-/* The gravest of that kind; NULL if there is none. */
-const struct finding *diagnosis_finding(const struct diagnosis *diagnosis, enum finding_kind kind);
-
 /* Whether the recording would show that kind if the job had it. `allocator` may be NULL. */
 bool findings_can_decide(enum finding_kind kind, const struct alignment *alignment,
                          const struct allocator *allocator);
 
-/* NULL if the digest has none of that kind. */
-const struct finding *digest_finding(const struct digest *digest, enum finding_kind kind);
+/* The first of that kind, which in a diagnosis is the gravest; NULL if there is none. */
+static inline const struct finding *findings_first(const finding_list *findings,
+                                                   enum finding_kind kind)
+{
+    VEC_EACH (const struct finding, finding, findings)
+        if (finding->kind == kind)
+            return finding;
+    return NULL;
+}
+
+#define digest_finding(digest, kind) findings_first(&(digest)->findings, kind)
+#define diagnosis_finding(diagnosis, kind) findings_first(&(diagnosis)->findings, kind)
 
 #endif

@@ -12,7 +12,7 @@ static void report_with_remedy(struct examination *examination, int64_t idle_byt
     const struct snapshot *snapshot = examination->trace->snapshot;
     struct digest *digest = &examination->trace->digest;
     const struct workload *workload = examination_workload(examination);
-    struct conf in_use = conf_recorded(snapshot);
+    struct conf in_use = conf_recorded(examination->trace);
     struct limits limits = verdict_limits_shown(digest);
     int64_t now_bytes = digest->peak.reserved;
 

@@ -280,8 +280,7 @@ static void report_leaks(struct examination *examination, const struct leaks *le
 {
     const struct leak *worst = &leaks->worst;
     const struct place *place = place_of_block(examination_places(examination), worst->example);
-    const struct place *own =
-        own_place_of_stack(examination_places(examination), worst->example->stack);
+    const struct place *own = block_origin(examination->trace, worst->example)->own_line;
     const char *variant = worst->is_replaced                       ? "replaced"
                           : worst->example->phase == PHASE_FORWARD ? "outputs"
                                                                    : "kept";
@@ -289,10 +288,9 @@ static void report_leaks(struct examination *examination, const struct leaks *le
         examination, variant, leaks->bytes_per_step,
         FIGURES(
             NAME("line", place->label), NAME("own_line", own && own != place ? own->label : NULL),
-            NAME("code", examination_source_line(examination, own)),
-            NUMBER("line_bytes", worst->bytes_per_step), NUMBER("other_stacks", leaks->count - 1),
-            NUMBER("first_step", worst->first_step), NUMBER("last_step", worst->last_step),
-            NUMBER("minute_bytes", leaks->bytes_per_minute),
+            NAME("code", own ? own->code : NULL), NUMBER("line_bytes", worst->bytes_per_step),
+            NUMBER("other_stacks", leaks->count - 1), NUMBER("first_step", worst->first_step),
+            NUMBER("last_step", worst->last_step), NUMBER("minute_bytes", leaks->bytes_per_minute),
             NUMBER("total_bytes", leaks->total_bytes)));
 
     finding->event = worst->example->alloc_event;

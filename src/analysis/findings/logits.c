@@ -29,7 +29,6 @@ static bool is_linear(const struct trace *trace, const struct block *block)
 
 static struct head find_head(const struct trace *trace, const struct span *forward)
 {
-    const struct stacks *stacks = &trace->snapshot->stacks;
     struct head head = {0};
 
     for (int32_t event = forward->first_event; event <= forward->last_event; event++) {
@@ -40,9 +39,8 @@ static struct head find_head(const struct trace *trace, const struct span *forwa
             head.logits = NULL;
         else if (is_linear(trace, block))
             head.logits = block;
-        head.has_embedding |= stack_is_in_functional(stacks, block->stack, "embedding");
-        head.has_loss |= stack_is_in_functional(stacks, block->stack, "cross_entropy") ||
-                         stack_is_in_functional(stacks, block->stack, "log_softmax");
+        head.has_embedding |= block_origin(trace, block)->op == OP_EMBEDDING;
+        head.has_loss |= block_origin(trace, block)->op == OP_LOSS;
     }
     return head;
 }
@@ -87,7 +85,7 @@ void detect_logits(struct examination *examination)
     examination_report(
         examination, trains || head.has_loss ? "loss" : "inference", bytes,
         FIGURES(NUMBER("percent", bytes * 100 / peak->bytes.requested), NUMBER("copies", copies),
-                NAME("shape", names_get(&trace->snapshot->names, head.logits->name)->shape),
+                NAME("shape", block_kind(trace, head.logits)->name.shape),
                 NAME("line", place_of_block(examination_places(examination), head.logits)->label)))
         ->event = peak->event;
 }

@@ -21,7 +21,7 @@ static struct oom oom_at(struct examination *examination, const struct conf *con
     const struct event *event = &trace->events.items[replay->event];
     const struct segment_event *failure = &trace->segment_events.items[event->index];
     const struct span *span = span_at_event(trace, replay->event);
-    const struct place *place = place_of_stack(examination_places(examination), event->stack);
+    const struct place *place = examination->trace->description.origins.items[event->stack].line;
 
     return (struct oom){
         .event = replay->event,
@@ -47,7 +47,7 @@ static struct oom oom_at(struct examination *examination, const struct conf *con
 static void list_ooms(struct examination *examination, int64_t last_event)
 {
     struct trace *trace = examination->trace;
-    struct conf conf = conf_recorded(trace->snapshot);
+    struct conf conf = conf_recorded(trace);
     const struct span *first_update = NULL;
     bool allocated_since = true;
     struct replay replay;
@@ -121,7 +121,7 @@ static void find_remedy(struct examination *examination, struct oom *oom)
 
     if (verdict.need_bytes > verdict.most_limit_bytes)
         return;
-    struct conf in_use = conf_recorded(snapshot);
+    struct conf in_use = conf_recorded(examination->trace);
     struct remedy remedy = remedy_best(examination_workload(examination), &in_use, limits_none,
                                        verdict.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP,
                                        verdict.least_limit_bytes);

@@ -12,7 +12,8 @@ enum { LEAST_BLOCKS = 8, LEAST_PERCENT = 20 };
 /* A KV cache is blocks of one size, but for the logits beside it. */
 enum { UNIFORM_PERCENT = 90 };
 
-struct pass {
+/* What one forward pass left behind. */
+struct graph {
     int32_t first_event, last_event;
     /* The next backward or OOM. Blocks that live to see it may have been meant for a backward. */
     int64_t deadline;
@@ -22,25 +23,16 @@ struct pass {
     const struct block *largest;
 };
 
-typedef VEC(struct pass) pass_list;
+typedef VEC(struct graph) graph_list;
 
-static void list_passes(const struct trace *trace, pass_list *passes)
+static void list_passes(const struct trace *trace, graph_list *passes)
 {
-    size_t undated = 0;
-    int32_t number = 0;
-
-    VEC_EACH (const struct span, span, &trace->spans) {
-        if (span->phase == PHASE_BACKWARD || span->phase == PHASE_RECOMPUTE)
-            for (; undated < passes->count; undated++)
-                passes->items[undated].deadline = span->first_event;
-        if (span->phase != PHASE_FORWARD)
-            continue;
-        if (undated == passes->count || span->pass != number)
-            VEC_PUSH(passes,
-                     (struct pass){.first_event = span->first_event, .deadline = INT64_MAX});
-        VEC_LAST(passes)->last_event = span->last_event;
-        number = span->pass;
-    }
+    VEC_EACH (const struct pass, pass, &trace->description.passes)
+        if (pass->phase == PHASE_FORWARD)
+            VEC_PUSH(passes, (struct graph){pass->first, pass->end,
+                                            .deadline = pass->next_backward == EVENT_NEVER
+                                                            ? INT64_MAX
+                                                            : pass->next_backward});
 }
 
 /* The time of the process's last OOM on any other device, which ends this one's work too. */
@@ -55,13 +47,13 @@ static int64_t sibling_oom_time(const struct trace *trace)
     return time_us;
 }
 
-static void apply_ooms(const struct trace *trace, pass_list *passes)
+static void apply_ooms(const struct trace *trace, graph_list *passes)
 {
     const struct digest *digest = &trace->digest;
     int64_t sibling_us = sibling_oom_time(trace);
     size_t next = 0;
 
-    VEC_EACH (struct pass, pass, passes) {
+    VEC_EACH (struct graph, pass, passes) {
         while (next < digest->ooms.count && digest->ooms.items[next].event < pass->first_event)
             next++;
         if (next < digest->ooms.count)
@@ -96,7 +88,7 @@ static void count_weight_copies(const struct trace *trace, struct map *copies)
             ++*map_at(copies, (uint64_t)block->requested_bytes / 2, 0);
 }
 
-static void keep(struct pass *pass, const struct block *block, int64_t count_of_its_size)
+static void keep(struct graph *pass, const struct block *block, int64_t count_of_its_size)
 {
     pass->kept_bytes += block->requested_bytes;
     pass->kept_blocks++;
@@ -110,7 +102,7 @@ static void keep(struct pass *pass, const struct block *block, int64_t count_of_
 }
 
 static void measure_pass(const struct trace *trace, const struct map *weight_copies,
-                         struct pass *pass)
+                         struct graph *pass)
 {
     struct map counts = {0};
 
@@ -130,21 +122,21 @@ static void measure_pass(const struct trace *trace, const struct map *weight_cop
     map_release(&counts);
 }
 
-static bool is_uniform(const struct pass *pass)
+static bool is_uniform(const struct graph *pass)
 {
     return pass->common_bytes * 100 >= pass->kept_bytes * UNIFORM_PERCENT;
 }
 
 /* A cache that attribution did not recognise: the same number of equal blocks, a token longer. */
-static bool is_cache_step(const struct pass *before, const struct pass *after)
+static bool is_cache_step(const struct graph *before, const struct graph *after)
 {
     return is_uniform(after) && before->common_size && after->common_size > before->common_size &&
            after->common_bytes / after->common_size == before->common_bytes / before->common_size;
 }
 
-static bool kept_a_graph(const pass_list *passes, size_t index)
+static bool kept_a_graph(const graph_list *passes, size_t index)
 {
-    const struct pass *pass = &passes->items[index];
+    const struct graph *pass = &passes->items[index];
 
     if (pass->kept_blocks < LEAST_BLOCKS || pass->kept_bytes < LEAST_GRAPH_BYTES ||
         pass->kept_bytes * 100 < pass->made_bytes * LEAST_PERCENT)
@@ -155,12 +147,12 @@ static bool kept_a_graph(const pass_list *passes, size_t index)
 
 /* The passes that kept a graph. */
 struct tally {
-    const struct pass *worst;
+    const struct graph *worst;
     size_t count, open_count;
     int64_t open_bytes;
 };
 
-static void add_to_tally(struct tally *tally, const struct pass *pass)
+static void add_to_tally(struct tally *tally, const struct graph *pass)
 {
     if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
         tally->worst = pass;
@@ -168,29 +160,10 @@ static void add_to_tally(struct tally *tally, const struct pass *pass)
     tally->open_bytes += pass->is_open ? pass->kept_bytes : 0;
 }
 
-/* The user's line that called the model, which is where no_grad() belongs: the innermost one
- * outside every module's call. NULL if the stack shows none. */
-static const struct place *caller_of(struct examination *examination, const struct block *block)
-{
-    const struct stacks *stacks = &examination->trace->snapshot->stacks;
-    struct stack stack = stacks_get(stacks, block->stack);
-    const struct place *caller = NULL;
-
-    for (size_t i = 0; i < stack.depth; i++) {
-        const struct place *place =
-            place_of_frame(examination_places(examination), stack.frames[i]);
-        if (same_string(stacks_frame(stacks, stack.frames[i])->function, "_call_impl"))
-            caller = NULL;
-        else if (!caller && place && !place->is_installed)
-            caller = place;
-    }
-    return caller;
-}
-
 static void report_graphs(struct examination *examination, const struct tally *tally)
 {
-    const struct pass *worst = tally->worst;
-    const struct place *caller = caller_of(examination, worst->largest);
+    const struct graph *worst = tally->worst;
+    const struct place *caller = block_origin(examination->trace, worst->largest)->caller;
     const char *variant = tally->open_count > 1                 ? "piling_up"
                           : tally->count == 1 && worst->is_open ? "open"
                                                                 : "dropped";
@@ -200,9 +173,9 @@ static void report_graphs(struct examination *examination, const struct tally *t
             NAME("line",
                  (caller ? caller : place_of_block(examination_places(examination), worst->largest))
                      ->label),
-            NAME("code", examination_source_line(examination, caller)),
-            NUMBER("passes", tally->count), NUMBER("kept_bytes", worst->kept_bytes),
-            NUMBER("open_graphs", tally->open_count), NUMBER("open_bytes", tally->open_bytes)));
+            NAME("code", caller ? caller->code : NULL), NUMBER("passes", tally->count),
+            NUMBER("kept_bytes", worst->kept_bytes), NUMBER("open_graphs", tally->open_count),
+            NUMBER("open_bytes", tally->open_bytes)));
 
     finding->event = worst->last_event;
 }
@@ -211,13 +184,13 @@ void detect_unused_graph(struct examination *examination)
 {
     const struct trace *trace = examination->trace;
     struct tally tally = {0};
-    pass_list passes = {0};
+    graph_list passes = {0};
     struct map weight_copies = {0};
 
     list_passes(trace, &passes);
     apply_ooms(trace, &passes);
     count_weight_copies(trace, &weight_copies);
-    VEC_EACH (struct pass, pass, &passes)
+    VEC_EACH (struct graph, pass, &passes)
         measure_pass(trace, &weight_copies, pass);
     for (size_t i = 0; i < passes.count; i++)
         if (kept_a_graph(&passes, i))

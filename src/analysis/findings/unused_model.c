@@ -98,8 +98,7 @@ static void detect_by_stacks(struct examination *examination, int64_t peak)
     VEC_EACH (const struct block, block, &trace->blocks) {
         if (!block_is_live(block, peak) || block->category != CATEGORY_PARAMETERS || block->weak)
             continue;
-        const struct place *line =
-            own_place_of_stack(examination_places(examination), block->stack);
+        const struct place *line = block_origin(trace, block)->own_line;
         size_t index = (size_t)*map_at(&by_line, (uintptr_t)line, (int64_t)loadings.count);
         while (index >= loadings.count)
             VEC_PUSH(&loadings, (struct loading){.line = line});

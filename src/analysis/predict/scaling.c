@@ -67,7 +67,7 @@ void scaling_init(struct scaling *scaling, struct sized_trace small, struct size
 {
     struct workload smaller_workload;
 
-    *scaling = (struct scaling){small, large, .conf = conf_recorded(large.trace->snapshot)};
+    *scaling = (struct scaling){small, large, .conf = conf_recorded(large.trace)};
     while (small.extent.sides[scaling->side] == large.extent.sides[scaling->side])
         scaling->side++;
     workload_of_trace(small.trace, &smaller_workload);

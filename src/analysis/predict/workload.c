@@ -225,7 +225,7 @@ void workload_of_trace(const struct trace *trace, struct workload *out)
 {
     struct builder builder = {.trace = trace,
                               .workload = out,
-                              .conf = conf_recorded(trace->snapshot),
+                              .conf = conf_recorded(trace),
                               .request_of_block =
                                   xcalloc(trace->blocks.count + 1, sizeof(uint32_t))};
     int64_t reserved_bytes = 0;

@@ -73,7 +73,7 @@ static void name_blocks(const struct transfer *transfer, int64_t shift)
     trace_reopen(to);
     VEC_EACH (const struct block, block, &transfer->from->blocks) {
         int32_t event = block->alloc_event >= 0 ? block->alloc_event : block->free_event;
-        if (!block->name || block->name_is_carried || event < 0)
+        if (!block->name || event < 0)
             continue;
         const int64_t *live = event == EVENT_NEVER ? map_find(&to->live, block->address) : NULL;
         const struct event *at = event == EVENT_NEVER ? NULL : &to->events.items[event + shift];
@@ -83,7 +83,7 @@ static void name_blocks(const struct transfer *transfer, int64_t shift)
         uint32_t name = transfer->names[block->name];
         bool has_role = role_category((enum role)names_get(names, name)->role) != CATEGORY_UNKNOWN;
         if (!same->name || has_role)
-            block_set_name(same, name, false);
+            same->name = name;
     }
     map_release(&to->live);
 }

@@ -74,7 +74,7 @@ int64_t moment_event_at_time(const struct trace *trace, int64_t time_us)
 /* By its role or, for a temporary, by having none in a pass that the recorder watched. */
 static bool is_measured(const struct trace *trace, const struct block *block)
 {
-    if (!block->name || block->name_is_carried)
+    if (!block->name)
         return false;
     const struct name *name = names_get(&trace->snapshot->names, block->name);
     enum category category = role_category((enum role)name->role);

@@ -1,17 +1,15 @@
 #include "analysis/rollup/labels.h"
 
-#include "analysis/categories/categories.h"
-
 struct block_naming naming_of(const struct trace *trace, struct places *places,
                               const struct block *block)
 {
-    const struct name *name = names_get(&trace->snapshot->names, block->name);
+    const struct name *name = &block_kind(trace, block)->name;
     uint32_t number = block_module(trace, block);
     const char *module = trace->modules.list.items[number].name;
 
     return (struct block_naming){number ? module : NULL,
                                  modules_layer_of(&trace->modules, number),
-                                 operator_of_block(places, block),
+                                 operator_of_block(trace, block),
                                  tensor_of_block(places, block, module),
                                  name->shape,
                                  name->dtype};
@@ -31,13 +29,14 @@ struct labels labels_of(const struct trace *trace)
             (uint64_t)padding_bytes << 16 | block->pool,
             (uint64_t)block->stack << 32 | (uint64_t)block->rule << 16 |
                 (uint64_t)block->category << 8 | (uint64_t)block->phase << 1 | block->weak,
-            (uint64_t)block->name << 32 | block_module(trace, block),
+            (uint64_t)(block_kind(trace, block) - trace->description.kinds.items) << 32 |
+                block_module(trace, block),
         };
         number = intern_after(&seen, number, key, sizeof key);
         VEC_PUSH(&labels.of_block, number);
         if (number < labels.distinct.count)
             continue;
-        struct rule_info rule = rule_info(block->rule);
+        struct rule_info rule = *block_rule(trace, block);
         const char *line = intern_string(&labels.strings, place_of_block(places, block)->label);
         struct block_naming naming = naming_of(trace, places, block);
         naming.op = intern_string(&labels.strings, naming.op);

@@ -2,7 +2,7 @@
 #ifndef ANALYSIS_ROLLUP_LABELS_H
 #define ANALYSIS_ROLLUP_LABELS_H
 
-#include "analysis/stacks/places.h"
+#include "analysis/rollup/places.h"
 #include "model/labels.h"
 #include "model/trace.h"
 

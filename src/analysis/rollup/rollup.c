@@ -6,8 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/categories/categories.h"
-#include "analysis/stacks/frames.h"
+#include "base/source_path.h"
 
 /* A deeper stack is a runaway recursion, and its innermost frames tell enough. */
 enum { MOST_FRAMES = 100 };
@@ -90,39 +89,26 @@ static void by_place(struct walk *walk, const struct block *block)
         descend(walk, (struct place){place->file, .line = NO_VALUE}, "%s", place->file);
 }
 
-/* Adds what allocated within the last place: PyTorch's innermost Python frame, or else an operator.
- */
-static void add_operation(struct walk *walk, struct stack stack)
-{
-    for (size_t i = 0; i < stack.depth && !place_of_frame(walk->places, stack.frames[i]); i++) {
-        const struct frame *frame = stacks_frame(&walk->trace->snapshot->stacks, stack.frames[i]);
-        if (frame_is_python(frame)) {
-            descend(walk, nowhere, "%s:%" PRId64 " (%s)",
-                    path_base(source_path_clean(frame->file, &walk->key)), frame->line,
-                    frame->function);
-            return;
-        }
-    }
-    const char *op = operator_of_block(walk->places, walk->block);
-
-    if (op)
-        descend(walk, nowhere, "%s", op);
-}
-
 static void by_stack(struct walk *walk, const struct block *block)
 {
     struct stack stack = stacks_get(&walk->trace->snapshot->stacks, block->stack);
     const struct place *places[MOST_FRAMES];
     size_t count = 0;
 
-    for (size_t i = 0; i < stack.depth && count < MOST_FRAMES; i++)
-        if ((places[count] = place_of_frame(walk->places, stack.frames[i])))
-            count++;
+    for (size_t i = 0; i < stack.depth && count < MOST_FRAMES; i++) {
+        places[count] = &walk->trace->description.places.items[stack.frames[i]];
+        count += !places[count]->is_plumbing;
+    }
     if (!count)
         by_place(walk, block);
     while (count-- > 0)
         descend(walk, *places[count], "%s", places[count]->label);
-    add_operation(walk, stack);
+    /* Last comes what allocated within the innermost line. */
+    const struct place *operation = block_origin(walk->trace, block)->operation;
+    const char *op = operation ? operation->label : operator_of_block(walk->trace, block);
+
+    if (op)
+        descend(walk, nowhere, "%s", op);
 }
 
 static void by_category(struct walk *walk, const struct block *block)
@@ -151,14 +137,14 @@ static void by_layer(struct walk *walk, const struct block *block)
 
 static void by_op(struct walk *walk, const struct block *block)
 {
-    const char *op = operator_of_block(walk->places, block);
+    const char *op = operator_of_block(walk->trace, block);
 
     descend(walk, nowhere, "%s", op ? op : "(no operator)");
 }
 
 static void by_tensor(struct walk *walk, const struct block *block)
 {
-    const struct name *name = names_get(&walk->trace->snapshot->names, block->name);
+    const struct name *name = &block_kind(walk->trace, block)->name;
     const char *module = walk->trace->modules.list.items[block_module(walk->trace, block)].name;
     const char *tensor = tensor_of_block(walk->places, block, walk->has_module ? "" : module);
 
@@ -189,7 +175,7 @@ static void by_step(struct walk *walk, const struct block *block)
 
 static void by_rule(struct walk *walk, const struct block *block)
 {
-    descend(walk, nowhere, "%s", rule_info(block->rule).name);
+    descend(walk, nowhere, "%s", block_rule(walk->trace, block)->name);
 }
 
 static void by_size(struct walk *walk, const struct block *block)

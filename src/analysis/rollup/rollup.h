@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_ROLLUP_ROLLUP_H
 #define ANALYSIS_ROLLUP_ROLLUP_H
 
-#include "analysis/stacks/places.h"
+#include "analysis/rollup/places.h"
 
 enum dimension {
     BY_CATEGORY,

@@ -266,7 +266,7 @@ int builder_fields(struct builder *builder, struct trace *trace, const struct en
     if (builder_append(builder, trace, &entry, err) < 0)
         return -1;
     if (name && action_is_about_block(entry.action)) {
-        block_set_name(&trace->blocks.items[VEC_LAST(&trace->events)->index], name, false);
+        trace->blocks.items[VEC_LAST(&trace->events)->index].name = name;
         builder->has_names = true;
     }
     return 0;

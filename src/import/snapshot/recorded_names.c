@@ -143,7 +143,7 @@ static int name_blocks(struct builder *builder, const number_list *numbers, stru
             if (numbers->count && number >= numbers->count)
                 return error_set(err, "a block has the name %" PRIu32 " of only %zu", number,
                                  numbers->count - 1);
-            block_set_name(block, numbers->count ? numbers->items[number] : NAME_NONE, false);
+            block->name = numbers->count ? numbers->items[number] : NAME_NONE;
         }
     }
     return 0;

@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-#include "analysis/categories/categories.h"
-#include "analysis/stacks/places.h"
+#include "analysis/describe/categories/categories.h"
+#include "analysis/describe/describe.h"
+#include "analysis/rollup/places.h"
 #include "base/text.h"
 
 /* Stacks, innermost first: "FILE:LINE:FUNCTION FILE:LINE:FUNCTION ...". */
@@ -99,11 +100,19 @@ static size_t differentiate(const char *forward)
     return gradient;
 }
 
+static void describe_all(const struct user_rules *rules)
+{
+    struct describer *describer = describe_blocks(trace, rules);
+
+    describe_modules(describer);
+    describe_job(describer);
+}
+
 static void attribute_with(const struct user_rules *rules)
 {
     trace_finish(trace);
     trace->digest.history = HISTORY_WHOLE;
-    categorise_trace(trace, rules);
+    describe_all(rules);
 }
 
 #define attribute() attribute_with(NULL)
@@ -377,7 +386,7 @@ static void attribute_late(void)
 {
     trace_finish(trace);
     trace->digest.history = HISTORY_PARTIAL;
-    categorise_trace(trace, NULL);
+    describe_all(NULL);
 }
 
 static int64_t bytes_of(enum category category)
@@ -779,7 +788,7 @@ static void any_trace_gets_ordered_spans_and_steps(void **state)
         write_random_trace(seed);
         trace_finish(trace);
         trace->digest.history = seed % 2 ? HISTORY_WHOLE : HISTORY_PARTIAL;
-        categorise_trace(trace, NULL);
+        describe_all(NULL);
         VEC_EACH (const struct span, span, &trace->spans) {
             assert_int_equal(span->first_event, next);
             next = span->last_event + 1;

@@ -1,6 +1,7 @@
 /* Names from `record`: reading them, keeping them, and the categories that they give. */
 #include <string.h>
 
+#include "analysis/describe/stages.h"
 #include "base/text.h"
 #include "support.h"
 
@@ -79,7 +80,6 @@ static void older_and_traced_blocks_and_lines_are_read(void **state)
         import_file(source_path("tests/fuzz/seeds/snapshot-names.json"))->snapshot;
     const struct names *names = &snapshot->names;
     struct text described = {0};
-    int64_t sizes[1];
 
     VEC_EACH (const struct block, block, &snapshot->traces.items[0]->blocks) {
         assert_true(names_describe_tensor(names, names_get(names, block->name), &described));
@@ -88,9 +88,13 @@ static void older_and_traced_blocks_and_lines_are_read(void **state)
     assert_string_equal(described.bytes, "fc: saved by Relu;fc.weight;");
     assert_string_equal(names_source_line(names, "train.py", 3), "return self.fc(x).relu()");
     assert_null(names_source_line(names, "train.py", 4));
-    assert_int_equal(shape_sizes("[8, 512], [3]", sizes, 1), 2);
-    assert_int_equal(sizes[0], 8);
-    assert_int_equal(shape_sizes("[]", sizes, 1), 0);
+    struct tensor_kind kind =
+        kind_of_name((struct name){.shape = "[8, 512], [3]", .dtype = "bfloat16"}, KNOWN_RECORDED);
+    assert_int_equal(kind.shape.rank, 2);
+    assert_int_equal(kind.shape.sizes[1], 512);
+    assert_int_equal(kind.width, 2);
+    assert_int_equal(kind_of_name((struct name){.shape = "[]"}, KNOWN_RECORDED).shape.rank, 0);
+    assert_int_equal(kind_of_name((struct name){.shape = "[0]"}, KNOWN_RECORDED).shape.rank, -1);
     text_release(&described);
 }
 

@@ -1,4 +1,5 @@
 /* Source lines are found again after the code was installed elsewhere, edited or renamed. */
+#include "analysis/describe/describe.h"
 #include "analysis/diff/lines.h"
 #include "support.h"
 
@@ -34,6 +35,7 @@ static void take(const struct call *calls, struct inventory *out)
         trace_append(trace, &(struct trace_entry){ACTION_ALLOC, stack, address, 0, calls->bytes,
                                                   NO_VALUE, NO_VALUE, NO_VALUE});
     }
+    describe_excerpt(trace);
     inventory_take(trace, (int64_t)trace->events.count - 1, NULL, out);
     snapshot_free(snapshot);
 }

@@ -95,7 +95,7 @@ static void short_histories_are_pointed_out(void **state)
 }
 
 /* A made-up job. Each block gets a segment of its own, which is never given back. */
-struct job {
+struct made_job {
     struct snapshot *snapshot;
     struct trace *trace;
     VEC(struct block) labels; /* category, phase and step of each block */
@@ -107,7 +107,7 @@ enum { LINES = 8, LAYERS = 12 };
 
 static int job_setup(void **state)
 {
-    struct job *job = *state = xcalloc(1, sizeof *job);
+    struct made_job *job = *state = xcalloc(1, sizeof *job);
 
     job->snapshot = snapshot_new();
     job->trace = snapshot_trace(job->snapshot, 0);
@@ -122,7 +122,7 @@ static int job_setup(void **state)
 
 static int job_teardown(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     snapshot_free(job->snapshot);
     VEC_RELEASE(&job->labels);
@@ -131,7 +131,7 @@ static int job_teardown(void **state)
     return 0;
 }
 
-static void begin(struct job *job, enum phase phase)
+static void begin(struct made_job *job, enum phase phase)
 {
     int32_t next = (int32_t)job->trace->event_count;
     struct span span = {next, next - 1, job->step, (int32_t)job->spans.count + 1, phase};
@@ -139,7 +139,7 @@ static void begin(struct job *job, enum phase phase)
     VEC_PUSH(&job->spans, span);
 }
 
-static void record(struct job *job, enum action action, size_t block)
+static void record(struct made_job *job, enum action action, size_t block)
 {
     const struct block *label = &job->labels.items[block];
 
@@ -149,7 +149,7 @@ static void record(struct job *job, enum action action, size_t block)
     VEC_LAST(&job->spans)->last_event++;
 }
 
-static size_t make(struct job *job, uint32_t line, enum category category, int64_t bytes)
+static size_t make(struct made_job *job, uint32_t line, enum category category, int64_t bytes)
 {
     size_t block = job->labels.count;
     struct block label = {.address = (block + 1) << 32,
@@ -166,7 +166,8 @@ static size_t make(struct job *job, uint32_t line, enum category category, int64
 }
 
 /* Returns the first of LAYERS blocks. */
-static size_t make_layers(struct job *job, enum category category, int64_t bytes, int64_t increment)
+static size_t make_layers(struct made_job *job, enum category category, int64_t bytes,
+                          int64_t increment)
 {
     size_t first = job->labels.count;
 
@@ -175,7 +176,7 @@ static size_t make_layers(struct job *job, enum category category, int64_t bytes
     return first;
 }
 
-static void drop(struct job *job, size_t first, size_t count)
+static void drop(struct made_job *job, size_t first, size_t count)
 {
     for (size_t block = first; block < first + count; block++) {
         record(job, ACTION_FREE_REQUESTED, block);
@@ -183,7 +184,7 @@ static void drop(struct job *job, size_t first, size_t count)
     }
 }
 
-static void train_one_step(struct job *job)
+static void train_one_step(struct made_job *job)
 {
     job->step++;
     begin(job, PHASE_FORWARD);
@@ -194,7 +195,7 @@ static void train_one_step(struct job *job)
     drop(job, make(job, 2, CATEGORY_TEMPORARIES, 2 * MIB), 1);
 }
 
-static const struct trace *diagnose(struct job *job)
+static const struct trace *diagnose(struct made_job *job)
 {
     struct trace *trace = job->trace;
     struct digest *digest = &trace->digest;
@@ -212,6 +213,18 @@ static const struct trace *diagnose(struct job *job)
     trace_finish(trace);
     derive_trace(trace, NULL);
     trace->spans.count = digest->steps.count = digest->findings.count = digest->ooms.count = 0;
+    trace->description.passes.count = 0;
+    VEC_EACH (const struct span, span, &job->spans) {
+        const struct span *backward = span;
+        while (backward <= VEC_LAST(&job->spans) && backward->phase != PHASE_BACKWARD)
+            backward++;
+        VEC_PUSH(&trace->description.passes,
+                 (struct pass){span->first_event, span->last_event, span->phase,
+                               .next_backward = backward <= VEC_LAST(&job->spans)
+                                                    ? backward->first_event
+                                                    : EVENT_NEVER,
+                               .end = span->last_event, .step = span->step});
+    }
     for (size_t i = 0; i < job->labels.count; i++) {
         trace->blocks.items[i].category = job->labels.items[i].category;
         trace->blocks.items[i].phase = job->labels.items[i].phase;
@@ -232,7 +245,7 @@ static const struct trace *diagnose(struct job *job)
 
 static void a_leak_is_found_though_teardown_frees_it(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
     size_t kept[6];
 
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
@@ -246,7 +259,7 @@ static void a_leak_is_found_though_teardown_frees_it(void **state)
 
 static void a_leak_is_the_cause_of_the_oom_that_ends_it(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     while (job->step < 8) {
         train_one_step(job);
@@ -263,7 +276,7 @@ static void a_leak_is_the_cause_of_the_oom_that_ends_it(void **state)
 
 static void a_leak_every_few_steps_is_given_per_step(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     while (job->step < 18) {
         train_one_step(job);
@@ -275,7 +288,7 @@ static void a_leak_every_few_steps_is_given_per_step(void **state)
 
 static void warm_up_queues_caches_and_scalars_are_no_leaks(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
     size_t queue[5] = {0}, epoch[7] = {0};
 
     for (size_t i = 0; i < 13; i++) {
@@ -295,7 +308,7 @@ static void warm_up_queues_caches_and_scalars_are_no_leaks(void **state)
 }
 
 /* Makes a block on line 3 and drops the one before, which block 0 never is. */
-static size_t replace(struct job *job, size_t old, int64_t bytes)
+static size_t replace(struct made_job *job, size_t old, int64_t bytes)
 {
     size_t block = make(job, 3, CATEGORY_INPUTS, bytes);
 
@@ -305,7 +318,7 @@ static size_t replace(struct job *job, size_t old, int64_t bytes)
 
 static void a_tensor_that_keeps_growing_is_a_leak(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
     size_t all = 0;
 
     while (job->step < 5) {
@@ -319,7 +332,7 @@ static void a_tensor_that_keeps_growing_is_a_leak(void **state)
 
 static void a_tensor_that_fills_up_or_starts_over_is_no_leak(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     for (size_t queue = 0, epoch = 0; job->step < 14;) {
         train_one_step(job);
@@ -333,7 +346,7 @@ static void a_tensor_that_fills_up_or_starts_over_is_no_leak(void **state)
 
 static void batches_that_grow_are_no_leak(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
     size_t batch = 0;
 
     for (job->step = 1; job->step <= 10; job->step++) {
@@ -349,7 +362,7 @@ static void batches_that_grow_are_no_leak(void **state)
 
 static void a_history_without_a_step_blames_no_cache(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     VEC_PUSH(&job->trace->segments,
              (struct dumped_segment){.address = 1 << 30, .size_bytes = 2 * GIB, .is_large = 1});
@@ -359,7 +372,7 @@ static void a_history_without_a_step_blames_no_cache(void **state)
     assert_null(finding_of(job->trace, "cache"));
 }
 
-static void evaluate(struct job *job, int64_t bytes, int64_t increment)
+static void evaluate(struct made_job *job, int64_t bytes, int64_t increment)
 {
     job->step++;
     begin(job, PHASE_FORWARD);
@@ -370,7 +383,7 @@ static void evaluate(struct job *job, int64_t bytes, int64_t increment)
 
 static void a_graph_of_equal_layers_is_found(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     VEC_PUSH(&job->snapshot->names.lines,
              (struct source_line){"train.py", 1, "out = model(batch)"});
@@ -398,7 +411,7 @@ static void autocast_copies_of_the_weights_are_no_graph(void **state)
 
 static void gradients_cleared_after_forward_are_found(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
     size_t gradients = 0;
 
     for (job->step = 1; job->step <= 2; job->step++) {
@@ -421,7 +434,7 @@ static void gradients_cleared_after_forward_are_found(void **state)
 
 static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     VEC_PUSH(&job->snapshot->settings,
              (struct setting){"PYTORCH_CUDA_ALLOC_CONF", "pinned_use_cuda_host_register:True"});
@@ -438,7 +451,7 @@ static void a_cache_of_outgrown_blocks_gets_a_setting(void **state)
 
 static void a_cache_is_older_than_the_recording_only_if_it_was_there(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     train_one_step(job);
     for (int64_t bytes = 200 * MIB; bytes <= 1000 * MIB; bytes += 200 * MIB)
@@ -449,7 +462,7 @@ static void a_cache_is_older_than_the_recording_only_if_it_was_there(void **stat
 
 static void expandable_segments_that_pytorch_refused_are_not_advised(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     VEC_PUSH(&job->snapshot->settings,
              (struct setting){"PYTORCH_HIP_ALLOC_CONF", "expandable_segments:True"});
@@ -462,7 +475,7 @@ static void expandable_segments_that_pytorch_refused_are_not_advised(void **stat
 
 static void a_leak_across_missing_steps_has_no_rate_per_step(void **state)
 {
-    struct job *job = *state;
+    struct made_job *job = *state;
 
     while (job->step < 6) {
         train_one_step(job);

@@ -58,7 +58,7 @@ static struct trace *load_run(const char *run)
 
 static struct simulation follow(struct witness *witness, struct limits limits)
 {
-    struct conf conf = conf_recorded(witness->trace->snapshot);
+    struct conf conf = conf_recorded(witness->trace);
     struct workload workload;
 
     workload_of_trace(witness->trace, &workload);

@@ -248,25 +248,15 @@ int conf_parse(const char *text, struct conf *conf, struct error *err)
     return status;
 }
 
-/* By the paths in its stacks, which are loaded with a history. */
-static bool is_of_windows(const struct snapshot *snapshot)
-{
-    for (uint32_t i = 0; i < stacks_frame_count(&snapshot->stacks); i++) {
-        const char *file = stacks_frame(&snapshot->stacks, i)->file;
-        if (file && isalpha((unsigned char)*file) && starts_with(file + 1, ":\\"))
-            return true;
-    }
-    return false;
-}
-
 const char *conf_variable(const struct snapshot *snapshot)
 {
     return snapshot && snapshot_setting(snapshot, HIP_CONF_VARIABLE) ? HIP_CONF_VARIABLE
                                                                      : "PYTORCH_CUDA_ALLOC_CONF";
 }
 
-struct conf conf_recorded(const struct snapshot *snapshot)
+struct conf conf_recorded(const struct trace *trace)
 {
+    const struct snapshot *snapshot = trace->snapshot;
     const char *text = snapshot_allocator_conf(snapshot);
     const char *threshold = snapshot_setting(snapshot, "garbage_collection_threshold");
     const char *expandable = snapshot_setting(snapshot, "expandable_segments");
@@ -279,11 +269,11 @@ struct conf conf_recorded(const struct snapshot *snapshot)
     conf.sizing = snapshot_sizing(snapshot);
     if (threshold && !read_share(threshold, &conf.collection_threshold))
         conf.collection_threshold = 0;
-    conf.cannot_expand =
-        (conf.expandable && same_string(expandable, "False")) || is_of_windows(snapshot);
+    conf.cannot_expand = (conf.expandable && same_string(expandable, "False")) ||
+                         job_uses(&trace->description.job, USES_WINDOWS);
     conf.expandable = !conf.cannot_expand && (conf.expandable || same_string(expandable, "True"));
-    VEC_EACH (struct trace *const, trace, &snapshot->traces)
-        VEC_EACH (const struct dumped_segment, segment, &(*trace)->segments)
+    VEC_EACH (struct trace *const, each, &snapshot->traces)
+        VEC_EACH (const struct dumped_segment, segment, &(*each)->segments)
             conf.expandable |= segment->is_expandable > 0;
     return conf;
 }

@@ -19,7 +19,7 @@ struct conf conf_default(void);
 /* Accepts "" and a leading "PYTORCH_CUDA_ALLOC_CONF=". Refuses what PyTorch would, as misuse. */
 int conf_parse(const char *text, struct conf *conf, struct error *err);
 /* The settings in force at the dump. */
-struct conf conf_recorded(const struct snapshot *snapshot);
+struct conf conf_recorded(const struct trace *trace);
 /* The variable that its PyTorch reads; `snapshot` may be NULL. Older builds for ROCm read only: */
 const char *conf_variable(const struct snapshot *snapshot);
 #define HIP_CONF_VARIABLE "PYTORCH_HIP_ALLOC_CONF"

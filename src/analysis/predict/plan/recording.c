@@ -104,10 +104,12 @@ static uint8_t width_of(const char *type)
     return same_string(type, "float32") ? 4 : 0;
 }
 
-static void apply_name(const struct name *name, struct tensor *tensor, struct job_facts *facts)
+static void apply_name(const struct tensor_kind *kind, struct tensor *tensor,
+                       struct job_facts *facts)
 {
-    int64_t sizes[2];
-    int rank = shape_sizes(name->shape, sizes, 2);
+    const struct name *name = &kind->name;
+    const int64_t *sizes = kind->shape.sizes;
+    int rank = kind->shape.rank;
 
     tensor->width = width_of(name->dtype);
     tensor->roles |= name->dtype && !tensor->width ? IS_FIXED_TYPE : 0;
@@ -139,8 +141,7 @@ static void add_block(const struct trace *trace, const struct block *block, doub
         tensor.layer = (int32_t)larger(
             modules_layer_of(&trace->modules, trace->modules.of_block[block - trace->blocks.items]),
             NO_LAYER);
-    if (block->name != NAME_NONE)
-        apply_name(names_get(&trace->snapshot->names, block->name), &tensor, &schedule->facts);
+    apply_name(block_kind(trace, block), &tensor, &schedule->facts);
     schedule->facts.has_private_pools |= block->pool > 0;
     schedule->facts.has_stacks |= block->stack != STACK_EMPTY;
     schedule_add(schedule, &tensor, block->requested_bytes, born,
@@ -310,7 +311,7 @@ void schedule_of_trace(const struct trace *trace, bool is_brief, struct schedule
     struct operators operators;
     struct cut cut;
 
-    operators_init(&operators, &trace->snapshot->stacks);
+    operators_init(&operators, trace);
     bool is_cut = find_cut(trace, operators.uses, &cut);
     struct window window = choose_window(trace, is_brief, is_cut);
 
@@ -318,7 +319,7 @@ void schedule_of_trace(const struct trace *trace, bool is_brief, struct schedule
         .facts = {.uses = operators.uses,
                   .has_names = trace->snapshot->names.modules.count > 0,
                   .skips_steps = window.gap_first < trace->event_count},
-        .conf = conf_recorded(trace->snapshot),
+        .conf = conf_recorded(trace),
         .oldest_first = workload_prefers_oldest(trace),
     };
     add_blocks(trace, &window, &operators, out);

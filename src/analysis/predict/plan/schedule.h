@@ -68,9 +68,6 @@ struct call {
     uint32_t round;
 };
 
-enum precision { PRECISION_32, PRECISION_AUTOCAST, PRECISION_16 };
-enum optimizer { OPTIMIZER_STATELESS, OPTIMIZER_ONE_MOMENT, OPTIMIZER_TWO_MOMENTS };
-
 /* What was added to a recording that ends before the job's peak. */
 enum completion {
     COMPLETION_NONE,

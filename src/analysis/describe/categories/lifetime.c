@@ -1,0 +1,140 @@
+/* Places one block's birth and death among the passes. */
+#include "analysis/describe/categories/rules.h"
+
+uint32_t lifetime_free_stack(const struct lifetime *lifetime)
+{
+    const struct trace *trace = lifetime->passes->trace;
+    int32_t event = lifetime->death;
+
+    return event != EVENT_NEVER && event != EVENT_BEFORE && block_freed_at(trace, event)
+               ? trace->events.items[event].stack
+               : STACK_EMPTY;
+}
+
+static int compare_with_dumped(const void *key, const void *item)
+{
+    const struct block *block = key;
+    const struct dumped_block *dumped = item;
+
+    return dumped->dump ? COMPARE(0, dumped->dump) : COMPARE(block->address, dumped->address);
+}
+
+/* A stack missing from the allocation may stand with the block's free (context="alloc") or in the
+ * final state (context="state"). */
+static uint32_t birth_stack(const struct lifetime *lifetime)
+{
+    const struct trace *trace = lifetime->passes->trace;
+    const struct passes *passes = lifetime->passes;
+    const struct block *block = lifetime->block;
+
+    if (block->stack != STACK_EMPTY || passes->has_free_stacks)
+        return block->stack;
+    if (passes->has_stacks)
+        return block->alloc_event == EVENT_BEFORE ? lifetime_free_stack(lifetime) : STACK_EMPTY;
+    if (block->free_event != EVENT_NEVER || !trace->dumped_blocks.count)
+        return STACK_EMPTY;
+    const struct dumped_block *dumped =
+        bsearch(block, trace->dumped_blocks.items, trace->dumped_blocks.count, sizeof *dumped,
+                compare_with_dumped);
+    return dumped ? (uint32_t)dumped->stack : STACK_EMPTY;
+}
+
+static void place_among_passes(struct labeller *labeller, struct lifetime *lifetime)
+{
+    const pass_list *list = &labeller->passes->list;
+    int32_t birth = lifetime->birth;
+    size_t begun = passes_begun_near(list, birth, &labeller->passes_begun);
+
+    if (begun < list->count) {
+        const struct pass *after = lifetime->after = &list->items[begun];
+        lifetime->next_forward = after->phase == PHASE_FORWARD ? after->first : after->next_forward;
+        lifetime->next_backward =
+            after->phase == PHASE_BACKWARD ? after->first : after->next_backward;
+    }
+    if (begun && birth <= list->items[begun - 1].last) {
+        lifetime->pass = &list->items[--begun];
+        lifetime->pass_end = lifetime->run_end = lifetime->pass->last;
+        lifetime->born = lifetime->pass->phase;
+    }
+    lifetime->before = begun ? &list->items[begun - 1] : NULL;
+}
+
+static void place_in_recompute(struct labeller *labeller, struct lifetime *lifetime)
+{
+    const pass_list *list = &labeller->passes->recomputes;
+    size_t begun = passes_begun_near(list, lifetime->birth, &labeller->recomputes_begun);
+
+    if (begun && lifetime->birth <= list->items[begun - 1].last) {
+        lifetime->born = PHASE_RECOMPUTE;
+        lifetime->run_end = list->items[begun - 1].last;
+    }
+}
+
+/* An older block may belong to the pass that the trace begins in. */
+static void place_older(struct lifetime *lifetime, enum phase by_stack)
+{
+    enum phase outer = by_stack == PHASE_RECOMPUTE ? PHASE_BACKWARD : by_stack;
+
+    lifetime->born = by_stack;
+    if (lifetime->after && lifetime->after->phase == outer &&
+        lifetime->death <= lifetime->after->last) {
+        lifetime->pass_end = lifetime->after->last;
+        lifetime->run_end = by_stack == PHASE_RECOMPUTE ? -1 : lifetime->pass_end;
+    }
+}
+
+struct lifetime lifetime_of(struct labeller *labeller, const struct block *block)
+{
+    const struct passes *passes = labeller->passes;
+    struct lifetime lifetime = {labeller,
+                                passes,
+                                block,
+                                block->alloc_event,
+                                block->free_event,
+                                .pass_end = -1,
+                                .run_end = -1,
+                                .next_forward = EVENT_NEVER,
+                                .next_backward = EVENT_NEVER};
+    const struct stack_facts *facts = &passes->facts[birth_stack(&lifetime)];
+    bool is_familiar = facts->traits & FAMILIAR_TRAITS;
+    bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
+
+    lifetime.facts = facts;
+    lifetime.traits = facts->traits;
+    place_among_passes(labeller, &lifetime);
+    /* Setup code and other threads may run while a pass lasts, and are no part of it. */
+    bool stack_decides =
+        lifetime.pass ? facts->phase == PHASE_SETUP || (is_plain && facts->thread == THREAD_SIDE)
+                      : is_plain || !passes->has_stacks;
+    if (block->alloc_event == EVENT_BEFORE)
+        place_older(&lifetime, is_familiar ? facts->phase : PHASE_UNKNOWN);
+    else if (is_familiar && stack_decides)
+        lifetime.born = facts->phase;
+    else if (lifetime.born == PHASE_BACKWARD)
+        place_in_recompute(labeller, &lifetime);
+    else if (!lifetime.pass && (passes->has_stacks || passes->has_backward))
+        lifetime.born = PHASE_BETWEEN;
+    return lifetime;
+}
+
+enum phase lifetime_death_phase(const struct lifetime *lifetime)
+{
+    if (lifetime->death == EVENT_NEVER)
+        return PHASE_UNKNOWN;
+    const struct pass *pass = pass_at(&lifetime->passes->list, lifetime->death);
+    return pass ? pass->phase : PHASE_BETWEEN;
+}
+
+bool lifetime_is_lasting(const struct lifetime *lifetime)
+{
+    const pass_list *list = &lifetime->passes->list;
+
+    if (lifetime->death == EVENT_NEVER)
+        return true;
+    if (!lifetime->after || lifetime->death < lifetime->after->first)
+        return false;
+    if (lifetime->death > VEC_LAST(list)->last && !lifetime->before)
+        return true;
+    const struct pass *backward = pass_at(list, lifetime->next_backward);
+    return backward && lifetime->death >= backward->next_backward;
+}

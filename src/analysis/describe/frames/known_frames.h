@@ -1,0 +1,42 @@
+/* All that is known of PyTorch's and the frameworks' code, as rows of one table. A row names a file
+ * and a function, never a line, so that it holds from release to release. */
+#ifndef ANALYSIS_DESCRIBE_FRAMES_KNOWN_FRAMES_H
+#define ANALYSIS_DESCRIBE_FRAMES_KNOWN_FRAMES_H
+
+#include "analysis/describe/frames/frames.h"
+
+/* Which of a function's blocks are the buffer that its row describes. A function that makes several
+ * kinds has a row for each, and a block takes the first that fits. All but MADE_DIRECTLY are about
+ * blocks that are kept, and compare the bytes of one line with those of the lines above and below
+ * it in the same function. */
+enum fit {
+    NO_BUFFER,
+    MADE_DIRECTLY, /* by the function itself and not one that it calls, however long it lives */
+    KEPT,
+    KEPT_FIRST,
+    KEPT_LAST,          /* of several */
+    KEPT_BEFORE_LARGER, /* the lines below keep at least as much */
+    KEPT_AS_SHARD,      /* one rank's part of what the lines above keep, at most twice as wide */
+    KEPT_LIKE_WEIGHTS,  /* once or twice the weights that the last row for parameters found */
+    KEPT_AGAIN,         /* the sizes of most blocks of the lines above, and no others */
+};
+
+struct known_frame {
+    const char *file;     /* how its path goes on from the package's folder; "" for any */
+    const char *function; /* its name, or the start of it and "*"; NULL for any */
+    uint32_t traits;
+    enum keeping keeps;
+    enum fit fit;
+    enum category category; /* of the buffer */
+    uint32_t uses;
+    enum module_sort sort; /* of the rows that match, the first with one counts */
+    enum operator_kind op; /* likewise; it holds where this is a stack's innermost Python frame */
+};
+
+/* `script_folder` is as in `struct code`. */
+struct frame_facts known_frames_match(const struct frame *frame, const char *script_folder,
+                                      struct text *scratch);
+/* The next row for a buffer of the same function; else NULL. */
+const struct known_frame *known_frames_next_buffer(const struct known_frame *row);
+
+#endif

@@ -1,0 +1,119 @@
+/* A key-value cache that no library class names. Each decoding step leaves a set of equal blocks,
+ * one or two for each layer, which the next step uses or replaces with slightly larger ones. */
+#include "analysis/describe/categories/rules.h"
+#include "base/hash.h"
+
+static void search(struct labeller *labeller), search_decoding(struct labeller *labeller);
+
+const struct rule rule_growing_cache = {
+    "one of a set that each forward pass replaces with a larger one", CATEGORY_KV_CACHE,
+    .search = search, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
+
+const struct rule rule_decoding_cache = {
+    "one of equal blocks that a decoding step keeps for the next", CATEGORY_KV_CACHE,
+    .search = search_decoding, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
+
+/* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
+struct kept_set {
+    const struct pass *pass;
+    struct block **first, **end; /* the pass's part of the unlabelled blocks */
+    int64_t size_bytes, count;
+    int32_t first_death;
+};
+
+static bool belongs(const struct kept_set *set, const struct block *block)
+{
+    return block->requested_bytes == set->size_bytes && block->alloc_event >= set->pass->first;
+}
+
+static struct kept_set find_set(const struct pass *pass, struct block **first, struct block **end)
+{
+    struct kept_set set = {pass, first, end, 0, 0, EVENT_NEVER};
+    struct map counts = {0};
+
+    for (struct block **item = first; item < end; item++) {
+        int64_t bytes = (*item)->requested_bytes;
+        if ((*item)->alloc_event < pass->first)
+            continue;
+        int64_t count = ++*map_at(&counts, (uint64_t)bytes, 0);
+        if (count >= 2 && count * bytes > set.count * set.size_bytes) {
+            set.size_bytes = bytes;
+            set.count = count;
+        }
+    }
+    for (struct block **item = first; item < end; item++)
+        if (belongs(&set, *item) && (*item)->free_event < set.first_death)
+            set.first_death = (*item)->free_event;
+    map_release(&counts);
+    return set;
+}
+
+static bool replaces(const struct kept_set *newer, const struct kept_set *older)
+{
+    return older->count && newer->count >= older->count && newer->size_bytes > older->size_bytes &&
+           newer->size_bytes <= 2 * older->size_bytes && older->first_death > newer->pass->first &&
+           older->first_death < newer->pass->next_forward;
+}
+
+static void label_set(const struct kept_set *set)
+{
+    for (struct block **item = set->first; item < set->end; item++)
+        if (belongs(set, *item))
+            rule_label(*item, &rule_growing_cache);
+}
+
+static void search(struct labeller *labeller)
+{
+    struct block **item = labeller->unlabelled.items;
+    struct kept_set sets[3] = {0}; /* newest first; one growth alone may be a larger batch */
+
+    if (!item)
+        return;
+    struct block **end = item + labeller->unlabelled.count;
+    VEC_EACH (const struct pass, pass, &labeller->passes->list) {
+        if (pass->phase != PHASE_FORWARD || pass->is_differentiated)
+            continue;
+        while (item < end && (*item)->alloc_event < pass->first)
+            item++;
+        struct block **first = item;
+        while (item < end && (*item)->alloc_event <= pass->last)
+            item++;
+        sets[2] = sets[1];
+        sets[1] = sets[0];
+        sets[0] = find_set(pass, first, item);
+        if (replaces(&sets[0], &sets[1]) && replaces(&sets[1], &sets[2]) &&
+            sets[0].size_bytes - sets[1].size_bytes == sets[1].size_bytes - sets[2].size_bytes)
+            for (size_t i = 0; i < COUNT_OF(sets); i++)
+                label_set(&sets[i]);
+    }
+}
+
+/* The blocks of one stack, size and pass have one key; 0 for those that cannot be a cache. */
+static uint64_t decoding_key(struct labeller *labeller, const struct block *block)
+{
+    struct lifetime lifetime = lifetime_of(labeller, block);
+
+    if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.born != PHASE_FORWARD ||
+        lifetime.death < lifetime.next_forward)
+        return 0;
+    return hash_mix(hash_mix(block->stack, (uint64_t)block->requested_bytes),
+                    (uint64_t)lifetime.pass_end) |
+           1;
+}
+
+/* Under generate(), what a forward pass keeps is its logits, once, and each layer's cache. */
+static void search_decoding(struct labeller *labeller)
+{
+    struct map counts = {0};
+
+    if (!(labeller->passes->traits & TRAIT_GENERATES))
+        return;
+    VEC_EACH (struct block *, item, &labeller->unlabelled)
+        ++*map_at(&counts, decoding_key(labeller, *item), 0);
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        uint64_t key = decoding_key(labeller, *item);
+        if (key && *map_find(&counts, key) > 1)
+            rule_label(*item, &rule_decoding_cache);
+    }
+    map_release(&counts);
+}

@@ -1,0 +1,144 @@
+/* The lasting blocks from before the first pass that neither stacks nor sizes explain. */
+#include "analysis/describe/inferred/categories/size_set.h"
+
+enum {
+    MOST_FIXED_INPUTS = 4,          /* data, targets, a mask, positions; a model has more tensors */
+    LEAST_BATCH_BYTES = 256 * 1024, /* a model's buffers are mostly smaller */
+};
+
+static void search_batch(struct labeller *labeller), search_weights(struct labeller *labeller);
+
+const struct rule rule_fixed_batch = {
+    "one of a few large older blocks, where no batch is ever loaded", CATEGORY_INPUTS,
+    .search = search_batch, .is_weak = true};
+const struct rule rule_lasting_leftover = {
+    "there from the start, as buffers and frozen weights are", CATEGORY_PARAMETERS,
+    .search = search_weights, .is_weak = true, .caveat = CAVEAT_WEIGHTS_BY_LASTING};
+
+static block_list find_unexplained(struct labeller *labeller)
+{
+    block_list unexplained = {0};
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (!lifetime.before && !lifetime.pass && lifetime_is_lasting(&lifetime))
+            VEC_PUSH(&unexplained, *item);
+    }
+    return unexplained;
+}
+
+static bool loads_batches(struct labeller *labeller)
+{
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (lifetime.born == PHASE_BETWEEN && (*item)->requested_bytes > SCALAR_BYTES &&
+            lifetime.next_forward != EVENT_NEVER && lifetime.death >= lifetime.next_forward &&
+            lifetime.after->phase == PHASE_FORWARD)
+            return true;
+    }
+    return false;
+}
+
+/* A benchmark, or training on a whole graph, uses one batch that is older than the trace. */
+static void search_batch(struct labeller *labeller)
+{
+    if (labeller->trace->digest.history == HISTORY_WHOLE || !labeller->matched_weight_bytes ||
+        loads_batches(labeller))
+        return;
+    block_list unexplained = find_unexplained(labeller);
+    size_t count = 0;
+
+    VEC_EACH (struct block *, item, &unexplained)
+        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= LEAST_BATCH_BYTES)
+            unexplained.items[count++] = *item;
+    for (size_t i = 0; i < count && count <= MOST_FIXED_INPUTS; i++)
+        rule_label(unexplained.items[i], &rule_fixed_batch);
+    VEC_RELEASE(&unexplained);
+}
+
+/* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
+ * with their gradients or state. Repeated layers look the same, so this proves nothing. */
+static bool may_hold_copies(const block_list *blocks)
+{
+    struct size_set set = size_set_of_unlabelled(blocks);
+    int64_t in_pairs = 0, in_triples = 0;
+
+    VEC_EACH (const struct size_count, size, &set.sizes) {
+        in_pairs += size->count % 2 ? 0 : size->count * size->bytes;
+        in_triples += size->count % 3 ? 0 : size->count * size->bytes;
+    }
+    bool may = larger(in_pairs, in_triples) >= set.bytes - set.bytes / 10;
+    size_set_release(&set);
+    return may;
+}
+
+static bool may_hold_gradients(const struct labeller *labeller, const block_list *blocks)
+{
+    int64_t bytes = 0;
+
+    VEC_EACH (struct block *const, item, blocks)
+        bytes += (*item)->requested_bytes;
+    return size_fits_gradients(bytes, labeller->matched_weight_bytes);
+}
+
+static bool has_any_stack(const struct labeller *labeller)
+{
+    VEC_EACH (const struct block, block, &labeller->trace->blocks)
+        if (labeller->passes->facts[block->stack].traits & TRAIT_MODULE_CALL)
+            return true;
+    return labeller->passes->has_stacks;
+}
+
+/* Whether blocks without frames can be taken for weights, with no gradients or state among them. */
+static bool frameless_are_weights(const struct labeller *labeller, const block_list *frameless)
+{
+    const struct passes *passes = labeller->passes;
+
+    if (labeller->matched_weight_bytes)
+        return !may_hold_gradients(labeller, frameless);
+    /* A job that trains has gradients and state too, and one that serves has a cache. */
+    if (!has_any_stack(labeller) || passes->has_backward || passes->keeps == KEEPS_PAGED_CACHE)
+        return false;
+    return (passes->list.count && !passes->optimizer_name) || !may_hold_copies(frameless);
+}
+
+static void search_weights(struct labeller *labeller)
+{
+    const struct trace *trace = labeller->trace;
+    block_list unexplained = find_unexplained(labeller), frameless = {0}, plain = {0};
+    const pass_list *passes = &labeller->passes->list;
+    int32_t last_parameter = EVENT_BEFORE,
+            first_pass = passes->count ? passes->items[0].first : EVENT_NEVER;
+
+    if (!unexplained.count)
+        return;
+    VEC_EACH (struct block *, item, &unexplained) {
+        enum phase born = lifetime_of(labeller, *item).born;
+        bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;
+        VEC_PUSH(has_frames ? &plain : &frameless, *item);
+    }
+    bool has_weights = false;
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        has_weights |= block_is_weight(block);
+        if ((block_is_weight(block) || block->category == CATEGORY_OPTIMIZER_STATE) &&
+            block->alloc_event > last_parameter && block->alloc_event < first_pass)
+            last_parameter = block->alloc_event;
+    }
+    /* A few blocks made after the model are a batch that is used again and again. */
+    size_t count = frameless.count;
+    while (count && frameless.items[count - 1]->alloc_event > last_parameter)
+        count--;
+    if (frameless.count - count <= MOST_FIXED_INPUTS)
+        frameless.count = count;
+    if (frameless.count && frameless_are_weights(labeller, &frameless))
+        VEC_EACH (struct block *, item, &frameless)
+            rule_label(*item, &rule_lasting_leftover);
+    /* Plain code made the weights too, if nothing else did. */
+    if (plain.count > 4 * (size_t)MOST_FIXED_INPUTS && !frameless.count &&
+        last_parameter == EVENT_BEFORE && !has_weights)
+        VEC_EACH (struct block *, item, &plain)
+            rule_label(*item, &rule_lasting_leftover);
+    VEC_RELEASE(&unexplained);
+    VEC_RELEASE(&frameless);
+    VEC_RELEASE(&plain);
+}

@@ -1,0 +1,129 @@
+/* A trace without stacks shows its passes only through a backward pass. With none, two kinds of job
+ * can still be told by their shape, and any other stays unknown:
+ *
+ *   - decoding replaces each block of its cache with one that is longer by a token;
+ *   - a first forward pass that runs out of memory piles up blocks that dwarf the model. */
+#include "analysis/describe/categories/rules.h"
+
+enum {
+    /* Growths by one amount: two layers' keys and values, over four tokens. */
+    FEWEST_GROWTHS = 16,
+    FEWEST_WEIGHTS = 16, /* fewer blocks at the start may be data */
+};
+
+static void search(struct labeller *labeller);
+
+const struct rule rule_job_shape = {
+    "has no stack and no pass, but its place in decoding or before an OOM", CATEGORY_UNKNOWN,
+    .search = search, .is_weak = true};
+
+static void label(struct block *block, enum category category)
+{
+    if (!block_is_unlabelled(block))
+        return;
+    rule_label(block, &rule_job_shape);
+    block->category = (uint8_t)category;
+}
+
+/* The somewhat smaller block that is freed right after this one is made; else NULL. */
+static struct block *replaced_by(struct trace *trace, const struct block *block)
+{
+    int32_t event = block->alloc_event + 1;
+
+    if (block->alloc_event == EVENT_BEFORE || event >= (int32_t)trace->events.count ||
+        !block_freed_at(trace, event))
+        return NULL;
+    struct block *old = &trace->blocks.items[trace->events.items[event].index];
+    return old->requested_bytes < block->requested_bytes &&
+                   old->requested_bytes * 2 > block->requested_bytes
+               ? old
+               : NULL;
+}
+
+/* Layers repeat their sizes, so a growth counts only if it starts from what the same growth made.
+ */
+static bool label_decoding(struct trace *trace)
+{
+    struct map chains = {0};
+    bool is_decoding = false;
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        const struct block *old = replaced_by(trace, block),
+                           *older = old ? replaced_by(trace, old) : NULL;
+        int64_t growth = old ? block->requested_bytes - old->requested_bytes : 0;
+        if (older && old->requested_bytes - older->requested_bytes == growth)
+            is_decoding |= ++*map_at(&chains, (uint64_t)growth, 0) >= FEWEST_GROWTHS;
+    }
+    VEC_EACH (struct block, block, &trace->blocks) {
+        struct block *old = is_decoding ? replaced_by(trace, block) : NULL;
+        const int64_t *count =
+            old ? map_find(&chains, (uint64_t)(block->requested_bytes - old->requested_bytes))
+                : NULL;
+        if (count && *count >= FEWEST_GROWTHS) {
+            label(block, CATEGORY_KV_CACHE);
+            label(old, CATEGORY_KV_CACHE);
+        }
+    }
+    map_release(&chains);
+    return is_decoding;
+}
+
+/* How many blocks at the start of a whole trace are a model: none is freed, and the next is larger
+ * than all of them. 0 if there is no such run. */
+static size_t count_weights(const struct trace *trace)
+{
+    int64_t bytes = 0;
+
+    for (size_t i = 0; i < trace->blocks.count; i++) {
+        const struct block *block = &trace->blocks.items[i];
+        if (i >= FEWEST_WEIGHTS && block->requested_bytes > bytes)
+            return i;
+        if (block->free_event != EVENT_NEVER)
+            break;
+        bytes += block->requested_bytes;
+    }
+    return 0;
+}
+
+/* The first large block may be the batch or its first activation. Loading data frees nothing, while
+ * a pass frees its scratch space. */
+static void label_first_forward(struct trace *trace)
+{
+    size_t weights = trace->digest.history == HISTORY_WHOLE ? count_weights(trace) : 0;
+    int64_t oom = EVENT_BEFORE;
+    bool has_scratch = false;
+
+    VEC_EACH (const struct segment_event, event, &trace->segment_events)
+        oom = event->action == ACTION_OOM ? event->event : oom;
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        has_scratch |= block->free_event < oom;
+        if (block->alloc_event > oom)
+            return;
+    }
+    for (size_t i = 0; weights && has_scratch && i < trace->blocks.count; i++) {
+        struct block *block = &trace->blocks.items[i];
+        if (i != weights)
+            label(block, i < weights               ? CATEGORY_PARAMETERS
+                         : block->free_event > oom ? CATEGORY_ACTIVATIONS
+                                                   : CATEGORY_TEMPORARIES);
+    }
+}
+
+static void search(struct labeller *labeller)
+{
+    struct trace *trace = labeller->trace;
+    int32_t first_cache = EVENT_NEVER;
+
+    if (labeller->passes->has_stacks || labeller->passes->list.count)
+        return;
+    if (!label_decoding(trace)) {
+        label_first_forward(trace);
+        return;
+    }
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->category == CATEGORY_KV_CACHE && block->alloc_event < first_cache)
+            first_cache = block->alloc_event;
+    VEC_EACH (struct block, block, &trace->blocks)
+        if (block->free_event == EVENT_NEVER && block->alloc_event <= first_cache)
+            label(block, CATEGORY_PARAMETERS);
+}

@@ -1,0 +1,104 @@
+/* Between two forward passes, plain code both uses the last result and loads the next batch, and
+ * one block's lifetime does not tell which. Its line's other blocks do: a line that loads batches
+ * also runs where no forward pass came before, and one that handles results where none follows. */
+#include "analysis/describe/categories/rules.h"
+
+enum { PILE_GAPS = 3 }; /* a loop's last two rounds may both leave a block without leaking */
+
+/* A call stack or, in a trace without any, a size; and what its blocks do over the whole trace. */
+struct origin {
+    bool loads_batches, handles_results;
+    int gaps_with_kept_blocks; /* between passes, in which it made a block that is never freed */
+    const struct pass *last_gap;
+};
+
+struct origins {
+    VEC(struct origin) list;
+    struct map index;
+};
+
+static struct origin *origin_of(struct origins *origins, const struct lifetime *lifetime)
+{
+    const struct block *block = lifetime->block;
+    uint64_t key = lifetime->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
+    int64_t at = *map_at(&origins->index, key, (int64_t)origins->list.count);
+
+    if (at == (int64_t)origins->list.count)
+        VEC_PUSH(&origins->list, (struct origin){0});
+    return &origins->list.items[at];
+}
+
+static void note(struct origin *origin, const struct lifetime *lifetime)
+{
+    bool follows_forward = pass_is(lifetime->before, PHASE_FORWARD);
+    bool precedes_forward = pass_is(lifetime->after, PHASE_FORWARD);
+
+    /* What came before a partial trace is not known. */
+    if (!lifetime->before && lifetime->passes->trace->digest.history != HISTORY_WHOLE)
+        return;
+    if (precedes_forward && !follows_forward && lifetime->death >= lifetime->after->first)
+        origin->loads_batches = true;
+    origin->handles_results |= follows_forward && !precedes_forward;
+    if (lifetime->before != origin->last_gap && lifetime->death == EVENT_NEVER) {
+        origin->last_gap = lifetime->before;
+        origin->gaps_with_kept_blocks++;
+    }
+}
+
+static bool is_kept_for_backward(const struct lifetime *lifetime, const struct origin *origin)
+{
+    if (lifetime->born == PHASE_UNKNOWN)
+        return lifetime_death_phase(lifetime) == PHASE_BACKWARD;
+    if (!lifetime->before || lifetime->before->phase != PHASE_FORWARD)
+        return lifetime->birth == EVENT_BEFORE && pass_is(lifetime->after, PHASE_BACKWARD) &&
+               lifetime_death_phase(lifetime) == PHASE_BACKWARD;
+    if (pass_is(lifetime->after, PHASE_BACKWARD))
+        return lifetime->death >= lifetime->after->first;
+    return lifetime->before->is_differentiated &&
+           lifetime_death_phase(lifetime) == PHASE_BACKWARD && !origin->loads_batches;
+}
+
+static bool feeds_forward(const struct lifetime *lifetime, const struct origin *origin)
+{
+    if (pass_is(lifetime->before, PHASE_FORWARD) && origin->handles_results &&
+        !origin->loads_batches)
+        return false;
+    if (lifetime->next_forward == EVENT_NEVER)
+        return lifetime->death == EVENT_NEVER && origin->loads_batches;
+    return lifetime->death >= lifetime->next_forward;
+}
+
+static void search(struct labeller *labeller);
+
+const struct rule rule_kept_for_backward = {
+    "made outside the model, as for the loss, and kept for backward", CATEGORY_ACTIVATIONS,
+    .search = search};
+const struct rule rule_piles_up = {"made step after step and never freed", CATEGORY_UNKNOWN,
+                                   "accumulating", .caveat = CAVEAT_PILES_UP};
+const struct rule rule_feeds_forward = {"made before a forward pass and live when it starts",
+                                        .category = CATEGORY_INPUTS};
+
+static void search(struct labeller *labeller)
+{
+    struct origins origins = {0};
+
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (lifetime.born == PHASE_BETWEEN)
+            note(origin_of(&origins, &lifetime), &lifetime);
+    }
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        const struct origin *origin = origin_of(&origins, &lifetime);
+        bool is_plain = lifetime.born == PHASE_BETWEEN;
+        if ((is_plain || lifetime.born == PHASE_UNKNOWN) && is_kept_for_backward(&lifetime, origin))
+            rule_label(*item, &rule_kept_for_backward);
+        else if (is_plain && (*item)->free_event == EVENT_NEVER &&
+                 origin->gaps_with_kept_blocks >= PILE_GAPS)
+            rule_label(*item, &rule_piles_up);
+        else if (is_plain && feeds_forward(&lifetime, origin))
+            rule_label(*item, &rule_feeds_forward);
+    }
+    VEC_RELEASE(&origins.list);
+    map_release(&origins.index);
+}

@@ -1,0 +1,362 @@
+/* Size matching. Parameters, their gradients and each kind of optimizer state have the same shapes,
+ * so among lasting blocks that no stack explains, whole copies of the gradients' sizes stand out.
+ * The first copy is the parameters, unless stacks found those; further ones are state. */
+#include "analysis/describe/categories/rules.h"
+
+#include "analysis/describe/inferred/categories/size_set.h"
+
+enum {
+    FEWEST_TENSORS = 4, /* in a set whose copies could not be chance */
+    WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count: a few tensors may lack state */
+    MOST_COPIES = 8,    /* weights, gradients, three kinds of state, and room for averaged models */
+};
+
+static void search(struct labeller *labeller);
+
+const struct rule rule_parameter_sizes = {"lasts, and has a gradient's size", CATEGORY_PARAMETERS,
+                                          .search = search};
+const struct rule rule_gradient_sizes = {"older than the trace, in a set with the gradients' sizes",
+                                         CATEGORY_GRADIENTS, .is_weak = true,
+                                         .caveat = CAVEAT_GRADIENTS_BY_SIZE};
+const struct rule rule_state_sizes = {"lasts, in a further set with the parameters' shapes",
+                                      CATEGORY_OPTIMIZER_STATE, .is_weak = true,
+                                      .caveat = CAVEAT_STATE_BY_SIZE};
+const struct rule rule_copy_of_weights = {"lasts, in one such set more than the optimizer needs",
+                                          CATEGORY_PARAMETERS, "copy", .is_weak = true,
+                                          .caveat = CAVEAT_COPY_OF_WEIGHTS};
+
+struct matcher {
+    struct labeller *labeller;
+    struct size_set shapes; /* one copy */
+    bool lacks_gradients;   /* they are kept in place, so one copy is theirs */
+    bool steps_in_backward; /* so that no gradient is kept */
+    bool is_guess;          /* the shapes come from temporaries */
+    int state_copies;       /* that the optimizer still lacks, at the parameters' precision */
+    block_list parameters;  /* found by stacks or here, and live when last asked */
+    size_t blocks_seen;     /* how far the trace's blocks have been searched for those */
+};
+
+static bool is_known_weight(const struct block *block)
+{
+    return block_is_weight(block) && rule_table[block->rule] != &rule_parameter_sizes &&
+           !block->weak;
+}
+
+/* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
+static bool has_parameter_shape(const struct matcher *matcher, const struct block *block)
+{
+    const struct passes *passes = matcher->labeller->passes;
+
+    if (block->category != CATEGORY_GRADIENTS || !(passes->traits & TRAIT_COLLECTIVE))
+        return block->category == CATEGORY_GRADIENTS;
+    const struct pass *pass = pass_at(&passes->list, block->alloc_event);
+    return !pass || block->free_event > pass->last;
+}
+
+/* For each size, the most gradients that were live at once, or the most that one pass made. */
+static void find_gradient_sizes(struct matcher *matcher)
+{
+    const struct trace *trace = matcher->labeller->trace;
+    struct size_set live = {0}, in_pass = {0};
+    const struct pass *pass = NULL;
+
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->alloc_event == EVENT_BEFORE && has_parameter_shape(matcher, block)) {
+            size_set_add(&live, block->requested_bytes, 1);
+            size_set_add(&matcher->shapes, block->requested_bytes, 1);
+        }
+    for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
+        const struct block *born = block_born_at(trace, event);
+        const struct block *block = born ? born : block_freed_at(trace, event);
+        if (!block || !has_parameter_shape(matcher, block))
+            continue;
+        int64_t bytes = block->requested_bytes, count = size_set_add(&live, bytes, born ? 1 : -1);
+        if (born && (!pass || event > pass->last)) {
+            pass = pass_at(&matcher->labeller->passes->list, event);
+            size_set_release(&in_pass);
+        }
+        if (born && larger(count, size_set_add(&in_pass, bytes, 1)) >
+                        size_set_count(&matcher->shapes, bytes))
+            size_set_add(&matcher->shapes, bytes, 1);
+    }
+    size_set_release(&live);
+    size_set_release(&in_pass);
+}
+
+/* Gradients kept in place are added to from a temporary of their size, once in each pass. So the
+ * lasting blocks are as many copies as their sizes are more frequent than such temporaries. */
+static void guess_shapes_from_temporaries(struct matcher *matcher, const struct size_set *lasting)
+{
+    const struct passes *passes = matcher->labeller->passes;
+    const struct pass *longest = NULL;
+    struct size_set made = {0};
+    int64_t votes[MOST_COPIES + 1] = {0}, copies = 1;
+
+    VEC_EACH (const struct pass, pass, &passes->list)
+        if (pass->phase == PHASE_BACKWARD &&
+            (!longest || pass->last - pass->first > longest->last - longest->first))
+            longest = pass;
+    for (int32_t event = longest ? longest->first : 0; longest && event <= longest->last; event++) {
+        const struct block *block = block_born_at(passes->trace, event);
+        uint32_t traits = block ? passes->facts[block->stack].traits : 0;
+        matcher->steps_in_backward |= traits & TRAIT_OPTIMIZER;
+        if (block && !(traits & TRAIT_HOOK))
+            size_set_add(&made, block->requested_bytes, 1);
+    }
+    VEC_EACH (const struct size_count, size, &lasting->sizes) {
+        int64_t times = size_set_count(&made, size->bytes);
+        if (times && size->count % times == 0 && size->count / times <= MOST_COPIES)
+            votes[size->count / times]++;
+    }
+    for (int64_t candidate = 2; candidate <= MOST_COPIES; candidate++)
+        if (votes[candidate] >= larger(votes[copies], 2))
+            copies = candidate;
+    VEC_EACH (const struct size_count, size, &lasting->sizes)
+        if (votes[copies])
+            size_set_add(&matcher->shapes, size->bytes,
+                         smaller(size->count / copies, size_set_count(&made, size->bytes)));
+    /* What explains less than half of the blocks is chance: a framework's master weights, say. */
+    if (matcher->shapes.bytes * copies * 2 < lasting->bytes)
+        size_set_release(&matcher->shapes);
+    matcher->is_guess = true;
+    size_set_release(&made);
+}
+
+/* Labels the blocks that make up `wanted`, each size times `halves` / 2. */
+static bool take_copy(struct matcher *matcher, const block_list *group,
+                      const struct size_set *wanted, int halves, bool only_whole,
+                      const struct rule *rule)
+{
+    struct size_set taken = {0};
+    block_list chosen = {0};
+    int64_t found_bytes = 0;
+
+    VEC_EACH (struct block *, item, group) {
+        int64_t bytes = (*item)->requested_bytes * 2 / halves;
+        /* Autograd leaves no Python frame on a gradient; an average of the weights has some. */
+        bool is_excluded = rule == &rule_gradient_sizes &&
+                           (matcher->labeller->passes->facts[(*item)->stack].traits & TRAIT_PYTHON);
+        if (block_is_unlabelled(*item) && !is_excluded &&
+            size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
+            VEC_PUSH(&chosen, *item);
+            found_bytes += bytes;
+        }
+    }
+    bool is_whole = found_bytes >= wanted->bytes / 100 * WHOLE_PERCENT &&
+                    (int64_t)chosen.count * 2 >= wanted->tensors;
+    bool is_enough = chosen.count && (is_whole || !only_whole);
+    for (size_t i = 0; is_enough && i < chosen.count; i++) {
+        rule_label(chosen.items[i], rule);
+        chosen.items[i]->weak |= matcher->is_guess;
+        if (rule != &rule_parameter_sizes)
+            continue;
+        VEC_PUSH(&matcher->parameters, chosen.items[i]);
+        matcher->labeller->matched_weight_bytes += chosen.items[i]->requested_bytes;
+    }
+    size_set_release(&taken);
+    VEC_RELEASE(&chosen);
+    return is_enough;
+}
+
+static void update_parameters(struct matcher *matcher, int32_t event)
+{
+    struct trace *trace = matcher->labeller->trace;
+    size_t count = 0;
+
+    for (; matcher->blocks_seen < trace->blocks.count; matcher->blocks_seen++) {
+        struct block *block = &trace->blocks.items[matcher->blocks_seen];
+        if (block->alloc_event >= event)
+            break;
+        if (is_known_weight(block) && block->alloc_event != EVENT_BEFORE)
+            VEC_PUSH(&matcher->parameters, block);
+    }
+    VEC_EACH (struct block *, item, &matcher->parameters)
+        if ((*item)->free_event >= event)
+            matcher->parameters.items[count++] = *item;
+    matcher->parameters.count = count;
+}
+
+/* The shapes for which no parameter is live. */
+static struct size_set missing_parameters(const struct matcher *matcher)
+{
+    struct size_set missing = {0};
+
+    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
+        size_set_add(&missing, size->bytes, size->count);
+    VEC_EACH (struct block *const, item, &matcher->parameters)
+        if (size_set_count(&missing, (*item)->requested_bytes))
+            size_set_add(&missing, (*item)->requested_bytes, -1);
+    return missing;
+}
+
+/* One of `copies` equal sets. A stray pair of blocks, such as two workspaces, is left out if the
+ * set is nearer the shapes' total without it. */
+static struct size_set one_of(const struct size_set *present, int copies,
+                              const struct size_set *shapes)
+{
+    struct size_set one = {0};
+
+    VEC_EACH (const struct size_count, size, &present->sizes)
+        size_set_add(&one, size->bytes, size->count / copies);
+    VEC_EACH (const struct size_count, size, &present->sizes)
+        if (size->count / copies == 1 && !size_set_count(shapes, size->bytes) &&
+            size->bytes >= MIB && llabs(one.bytes - size->bytes - shapes->bytes) < size->bytes / 8)
+            size_set_add(&one, size->bytes, -1);
+    return one;
+}
+
+/* Gradients may be flattened (FSDP, DataParallel, cuDNN's RNNs), and then only their total holds.
+ * If the group lacks the shapes, but has several equal sets of that total, those take over. */
+static bool reshape(struct matcher *matcher, const block_list *group)
+{
+    struct size_set present = size_set_of_unlabelled(group);
+    int64_t total = matcher->shapes.bytes, matched = 0;
+    bool found = false;
+
+    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
+        matched += size->bytes * smaller(size->count, size_set_count(&present, size->bytes));
+    for (int copies = MOST_COPIES; copies >= 2 && !found && matched < total / 100 * WHOLE_PERCENT;
+         copies--) {
+        struct size_set one = one_of(&present, copies, &matcher->shapes);
+        found = one.tensors >= FEWEST_TENSORS && size_is_near(one.bytes, total);
+        size_set_release(found ? &matcher->shapes : &one);
+        if (found)
+            matcher->shapes = one;
+    }
+    matcher->is_guess |= found;
+    size_set_release(&present);
+    return found;
+}
+
+/* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
+static bool take_further_copies(struct matcher *matcher, const block_list *group)
+{
+    bool found = false;
+
+    for (int halves = 4; halves; halves /= 2) {
+        for (int copy = 0; copy < MOST_COPIES; copy++) {
+            bool is_state = halves == 4 || copy < matcher->state_copies;
+            if (!take_copy(matcher, group, &matcher->shapes, halves, true,
+                           is_state ? &rule_state_sizes : &rule_copy_of_weights))
+                break;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* A group is the candidates born in one gap between passes; the first includes the older ones. */
+static void match_group(struct matcher *matcher, const block_list *group, int32_t next_pass,
+                        bool is_first)
+{
+    const struct passes *passes = matcher->labeller->passes;
+    bool has_older = is_first && passes->trace->digest.history != HISTORY_WHOLE;
+
+    if (!group->count || !matcher->shapes.tensors ||
+        (!is_first && (int64_t)group->count * 2 < matcher->shapes.tensors))
+        return;
+    update_parameters(matcher, next_pass);
+    if (has_older && !matcher->parameters.count)
+        reshape(matcher, group);
+    struct size_set missing = missing_parameters(matcher);
+    if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
+        take_copy(matcher, group, &missing, 2, !is_first, &rule_parameter_sizes);
+    size_set_release(&missing);
+    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
+        return;
+    if (is_first && matcher->lacks_gradients)
+        take_copy(matcher, group, &matcher->shapes, 2, true, &rule_gradient_sizes);
+    /* Once an optimizer runs, the state that it makes has its frames. */
+    if (!is_first && passes->has_stacks && passes->optimizer_name)
+        matcher->state_copies = 0;
+    if (!take_further_copies(matcher, group) && has_older && passes->optimizer_name &&
+        reshape(matcher, group))
+        take_further_copies(matcher, group);
+}
+
+static bool is_candidate(const struct lifetime *lifetime)
+{
+    if (lifetime->pass)
+        return false;
+    /* State that an optimizer replaces in each step lives through just one backward pass. */
+    return lifetime_is_lasting(lifetime) ||
+           (lifetime->born != PHASE_UNKNOWN && lifetime->death >= lifetime->next_backward &&
+            lifetime_death_phase(lifetime) != PHASE_BACKWARD);
+}
+
+static void find_shapes(struct matcher *matcher, const block_list *first_group)
+{
+    struct size_set lasting = size_set_of_unlabelled(first_group);
+    int64_t state_bytes = 0;
+    bool has_older_gradients = false;
+
+    find_gradient_sizes(matcher);
+
+    bool from_gradients = matcher->shapes.tensors > 0;
+    VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
+        if (is_known_weight(block) && block->alloc_event == EVENT_BEFORE)
+            VEC_PUSH(&matcher->parameters, block);
+        if (block->free_event != EVENT_NEVER)
+            continue;
+        if (is_known_weight(block) && !from_gradients)
+            size_set_add(&matcher->shapes, block->requested_bytes, 1);
+        if (block->category == CATEGORY_OPTIMIZER_STATE)
+            state_bytes += block->requested_bytes;
+        has_older_gradients |= block->category == CATEGORY_GRADIENTS;
+    }
+
+    if (!matcher->shapes.tensors)
+        guess_shapes_from_temporaries(matcher, &lasting);
+    matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
+                               !matcher->steps_in_backward &&
+                               matcher->labeller->trace->digest.history != HISTORY_WHOLE;
+    matcher->state_copies = state_copies_of(matcher->labeller->passes);
+    if (state_bytes * 2 > matcher->shapes.bytes ||
+        (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
+        matcher->state_copies = 0;
+    size_set_release(&lasting);
+}
+
+static bool is_trifling(const block_list *group)
+{
+    VEC_EACH (struct block *const, item, group)
+        if ((*item)->requested_bytes > KIB || (*item)->stack == STACK_EMPTY)
+            return false;
+    return group->count < FEWEST_TENSORS;
+}
+
+static void search(struct labeller *labeller)
+{
+    const pass_list *list = &labeller->passes->list;
+    struct matcher matcher = {.labeller = labeller};
+    block_list group = {0}, later = {0};
+    const struct pass *after = NULL;
+
+    if (labeller->passes->keeps >= KEEPS_FLAT_GRADIENTS) /* flat_sizes.c knows better */
+        return;
+    VEC_EACH (struct block *, item, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, *item);
+        if (is_candidate(&lifetime))
+            VEC_PUSH(lifetime.before ? &later : &group, *item);
+    }
+    /* A few small buffers, and a batch or two in each gap, are not worth a walk of the trace. */
+    if (!is_trifling(&group) || later.count > list->count)
+        find_shapes(&matcher, &group);
+    match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
+    group.count = 0;
+    for (size_t i = 0; i <= later.count; i++) {
+        const struct pass *next =
+            i < later.count ? lifetime_of(labeller, later.items[i]).after : NULL;
+        if (next != after || i == later.count) {
+            match_group(&matcher, &group, after ? after->first : EVENT_NEVER, false);
+            group.count = 0;
+            after = next;
+        }
+        if (i < later.count)
+            VEC_PUSH(&group, later.items[i]);
+    }
+    VEC_RELEASE(&group);
+    VEC_RELEASE(&later);
+    VEC_RELEASE(&matcher.parameters);
+    size_set_release(&matcher.shapes);
+}

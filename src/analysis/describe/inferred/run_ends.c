@@ -1,0 +1,99 @@
+/* Where frees have no stacks of their own, a pass is first seen to end at its last allocation.
+ * Some of the frees that follow belong to it too, and that decides what outlives it. */
+#include "analysis/describe/passes/passes.h"
+
+enum {
+    LOSS_BLOCKS = 16, /* the most that a model makes after its result, to compute a loss */
+    SMALL_RATIO = 4,  /* a block so many times smaller than a result is a mask or a statistic */
+};
+
+/* The last event before the next allocation. */
+static int32_t end_of_frees(const struct trace *trace, int32_t event)
+{
+    while (event + 1 < (int32_t)trace->events.count && !block_born_at(trace, event + 1) &&
+           trace->events.items[event + 1].action != ACTION_OOM)
+        event++;
+    return event;
+}
+
+/* Whether the caller still holds the model's result at `end`: the pass's newest block if that is no
+ * mere loss, or else a block like `dropped` that even the backward pass does not free. */
+static bool output_is_held(const struct passes *passes, const struct pass *pass, int32_t end,
+                           const struct block *dropped)
+{
+    const struct pass *backward = pass_at(&passes->list, pass->next_backward);
+    int looked_at = 0;
+
+    for (int32_t event = pass->last; event >= pass->first && looked_at < LOSS_BLOCKS; event--) {
+        const struct block *block = block_born_at(passes->trace, event);
+        if (!block)
+            continue;
+        bool is_newest = looked_at++ == 0;
+        if (block->requested_bytes <= SCALAR_BYTES || block->free_event <= end)
+            continue;
+        /* A convolution's scratch space is newer than its result. */
+        if (is_newest ||
+            (looked_at == 2 && dropped->alloc_event == pass->last &&
+             block->stack == dropped->stack) ||
+            (block->requested_bytes * SMALL_RATIO >= dropped->requested_bytes &&
+             (!backward || block->free_event > backward->last)))
+            return true;
+    }
+    return false;
+}
+
+/* A model's locals die as it returns. Then its result does, if the caller drops it, and only small
+ * things after that. */
+void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
+                            int32_t end)
+{
+    const struct block *dropped = NULL;
+    int64_t largest = (int64_t)SCALAR_BYTES * SMALL_RATIO;
+
+    for (int32_t event = first; event <= end; event++) {
+        const struct block *block = block_freed_at(passes->trace, event);
+        if (block && block->alloc_event >= pass->first &&
+            block->requested_bytes * SMALL_RATIO > largest) {
+            dropped = block;
+            largest = larger(largest, block->requested_bytes);
+        }
+    }
+    if (dropped)
+        pass->last = dropped->free_event - !output_is_held(passes, pass, end, dropped);
+}
+
+/* Takes in the frees of the pass's own blocks. In a backward pass only its newest count, as the
+ * first free of an earlier one is zero_grad's. */
+static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
+{
+    enum { NEWEST_EVENTS = 24 }; /* about what the last operation of a backward pass takes */
+    int32_t end = end_of_frees(trace, pass->last), recent = pass->last - NEWEST_EVENTS;
+    bool is_over = false;
+
+    for (int32_t event = pass->last + 1; event <= end; event++) {
+        const struct block *block = block_freed_at(trace, event);
+        if (block && block->alloc_event == EVENT_BEFORE && block->requested_bytes <= SCALAR_BYTES &&
+            pass->phase == PHASE_BACKWARD) {
+            pass->last = event; /* its root gradient */
+            return;
+        }
+        if (!block || block->alloc_event < pass->first)
+            continue;
+        is_over |= pass->phase == PHASE_BACKWARD && block->alloc_event < recent;
+        if (!is_over)
+            pass->last = event;
+    }
+}
+
+void run_ends_stretch(struct passes *passes)
+{
+    VEC_EACH (struct pass, pass, &passes->list) {
+        if (pass->is_cut_short || !block_born_at(passes->trace, pass->last))
+            continue;
+        if (pass->phase == PHASE_FORWARD)
+            run_ends_place_forward(passes, pass, pass->last + 1,
+                                   end_of_frees(passes->trace, pass->last));
+        else
+            stretch_over_own_frees(passes->trace, pass);
+    }
+}

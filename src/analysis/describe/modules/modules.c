@@ -1,0 +1,202 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/describe/inferred/modules/call_paths.h"
+#include "analysis/describe/modules/modules.h"
+#include "analysis/replay/moment.h"
+
+static void list_forward_passes(struct module_search *search)
+{
+    const struct trace *trace = search->trace;
+    const pass_list *passes = &trace->description.passes;
+
+    VEC_EACH (const struct pass, pass, passes) {
+        size_t first = search->made.count;
+        for (int32_t event = pass->first; pass->phase == PHASE_FORWARD && event <= pass->end;
+             event++)
+            if (trace->events.items[event].action == ACTION_ALLOC)
+                VEC_PUSH(&search->made, trace->events.items[event].index);
+        if (search->made.count > first)
+            VEC_PUSH(&search->passes,
+                     (struct forward_pass){first, search->made.count,
+                                           (int32_t)(pass - passes->items) + 1, pass->end, true,
+                                           pass->next_backward == pass->end + 1});
+    }
+}
+
+static const struct block *first_block(const struct module_search *search,
+                                       const struct forward_pass *pass)
+{
+    return &search->trace->blocks.items[search->made.items[pass->first]];
+}
+
+/* A trace that wrapped round may begin in the middle of a forward pass. That pass then opens as no
+ * other does or, if it is the only one, its backward pass frees blocks older than the trace. */
+static bool starts_within_pass(const struct module_search *search)
+{
+    const struct trace *trace = search->trace;
+    const struct forward_pass *pass = search->passes.items;
+    const struct block *opening = first_block(search, pass);
+
+    for (int32_t event = 0; event < opening->alloc_event; event++)
+        if (trace->events.items[event].action == ACTION_ALLOC)
+            return false;
+    for (size_t i = 1; i < search->passes.count; i++)
+        if (first_block(search, &pass[i])->stack == opening->stack)
+            return false;
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        const struct span *span =
+            block->alloc_event == EVENT_BEFORE ? span_at_event(trace, block->free_event) : NULL;
+        if (span && span->phase == PHASE_BACKWARD && block->category == CATEGORY_ACTIVATIONS)
+            return true;
+    }
+    return search->passes.count > 1;
+}
+
+static void find_cut_passes(struct module_search *search)
+{
+    const struct trace *trace = search->trace;
+
+    if (search->passes.count && trace->digest.history != HISTORY_WHOLE)
+        search->passes.items->is_whole = !starts_within_pass(search);
+    VEC_EACH (const struct gap, gap, &trace->gaps)
+        VEC_EACH (struct forward_pass, pass, &search->passes)
+            if (first_block(search, pass)->alloc_event <= gap->last_event + 1 &&
+                pass->last_event >= gap->first_event)
+                pass->is_whole = false;
+}
+
+/* A module from stacks is known by the lines that lead to it, from its layer or its model. A file
+ * is not repeated: "layers.3/gpt.py:71:40". */
+static void name_by_calls(struct modules *modules)
+{
+    struct intern taken = {0};
+
+    for (size_t number = 1; number < modules->list.count; number++) {
+        struct module *module = &modules->list.items[number];
+        if (known(module->layer))
+            module->label = arena_printf(&modules->arena, "layers.%" PRId64, module->layer);
+        const struct module *parent = &modules->list.items[module->parent];
+        size_t file = strcspn(module->label, ":");
+        if (known(module->layer) || module->parent == NO_MODULE)
+            module->name = module->label;
+        else if (strncmp(module->label, parent->label, file + 1) == 0 && module->label[file])
+            module->name =
+                arena_printf(&modules->arena, "%s%s", parent->name, module->label + file);
+        else
+            module->name = arena_printf(&modules->arena, "%s/%s", parent->name, module->label);
+        /* Files in different folders may have one name. */
+        if (intern_bytes(&taken, module->name, strlen(module->name)) + 1 < number) {
+            module->name = arena_printf(&modules->arena, "%s (%zu)", module->name, number);
+            intern_string(&taken, module->name);
+        }
+    }
+    intern_release(&taken);
+}
+
+static void add_patterns(struct modules *modules)
+{
+    VEC_EACH (struct module, module, &modules->list) {
+        const struct module *parent = &modules->list.items[module->parent];
+        size_t stem = label_stem(module->name);
+        module->pattern = module->name;
+        if (known(module->layer) && module->name[stem])
+            module->pattern = arena_printf(&modules->arena, "%.*s*", (int)stem, module->name);
+        else if (parent->pattern != parent->name && starts_with(module->name, parent->name))
+            module->pattern = arena_printf(&modules->arena, "%s%s", parent->pattern,
+                                           module->name + strlen(parent->name));
+    }
+}
+
+/* Only calls that were counted from stacks can be miscounted. */
+static enum layers_caveat doubt_layers(const struct module_search *search)
+{
+    const struct modules *modules = search->modules;
+    const struct forward_pass *last = VEC_LAST(&search->passes);
+    struct map endings = {0}; /* by a pass's first layer: the last that it reaches */
+    bool differ = false;
+
+    for (size_t first = 0, end = 0; first < modules->calls.count; first = end) {
+        const struct layer_call *calls = modules->calls.items;
+        while (end < modules->calls.count && calls[end].pass == calls[first].pass)
+            end++;
+        if (calls[first].pass != last->pass)
+            differ |= *map_at(&endings, (uint64_t)calls[first].layer, calls[end - 1].layer) !=
+                      calls[end - 1].layer;
+    }
+    size_t complete = endings.count;
+
+    map_release(&endings);
+    if (modules->are_recorded)
+        return LAYERS_SOUND;
+    if (differ)
+        return LAYERS_VARY;
+    VEC_EACH (const struct segment_event, event, &search->trace->segment_events)
+        if (!complete && event->action == ACTION_OOM && event->event == last->last_event)
+            return LAYERS_CUT_BY_OOM;
+    return LAYERS_SOUND;
+}
+
+static bool runs_compiled_code(const struct module_search *search)
+{
+    struct call_paths paths;
+    bool is_compiled = false;
+
+    call_paths_init(&paths, search->trace, search->code);
+    VEC_EACH (const uint32_t, index, &search->made) {
+        const struct call_path *path =
+            call_path_of(&paths, search->trace->blocks.items[*index].stack);
+        is_compiled |= path->depth && path->hops[path->depth - 1].sort == SORT_COMPILED;
+    }
+    call_paths_release(&paths);
+    return is_compiled;
+}
+
+static enum layers_caveat find_caveat(const struct module_search *search)
+{
+    bool has_whole_pass = false;
+
+    VEC_EACH (const struct forward_pass, pass, &search->passes)
+        has_whole_pass |= pass->is_whole;
+    if (search->modules->calls.count)
+        return doubt_layers(search);
+    if (runs_compiled_code(search))
+        return LAYERS_COMPILED;
+    if (search->trace->digest.history == HISTORY_NONE)
+        return LAYERS_NO_HISTORY;
+    if (search->modules->list.count == 1)
+        return LAYERS_NO_MODULES;
+    if (!has_whole_pass)
+        return LAYERS_NO_WHOLE_PASS;
+    return LAYERS_NOT_REPEATED;
+}
+
+void modules_derive(struct trace *trace, const struct code *code)
+{
+    struct modules *modules = &trace->modules;
+    struct module_search search = {trace, code, .modules = modules};
+
+    modules_release(modules);
+    modules->of_block = xcalloc(trace->blocks.count + 1, sizeof *modules->of_block);
+    module_add(&search, (struct module){"(no module)", .label = "(no module)"},
+               (struct outline){0});
+    list_forward_passes(&search);
+    find_cut_passes(&search);
+    modules->are_recorded = trace->snapshot->names.modules.count > 0;
+    (modules->are_recorded ? modules_from_names : modules_from_stacks)(&search);
+    modules_choose_layers(&search);
+    modules_follow_passes(&search);
+    if (!modules->are_recorded) {
+        modules_place_weights(&search);
+        name_by_calls(modules);
+    }
+    add_patterns(modules);
+    /* cuBLAS keeps its workspace for all modules, whichever of them came first. */
+    for (size_t i = 0; i < trace->blocks.count; i++)
+        if (trace->blocks.items[i].category == CATEGORY_WORKSPACE)
+            modules->of_block[i] = NO_MODULE;
+    modules->caveat = find_caveat(&search);
+    VEC_RELEASE(&search.outlines);
+    VEC_RELEASE(&search.made);
+    VEC_RELEASE(&search.passes);
+}

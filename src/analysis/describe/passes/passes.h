@@ -1,0 +1,83 @@
+/* The forward passes, backward passes and optimizer steps of a trace: what the rules, the steps
+ * and the spans are all worked out from.
+ *
+ * backward() makes the gradient of the loss itself, a scalar, and frees it on return. The life of
+ * this "root gradient" is the backward pass. */
+#ifndef ANALYSIS_DESCRIBE_PASSES_PASSES_H
+#define ANALYSIS_DESCRIBE_PASSES_PASSES_H
+
+#include <assert.h>
+
+#include "analysis/describe/frames/frames.h"
+#include "model/snapshot.h"
+
+enum { SCALAR_BYTES = 8 }; /* one double */
+
+struct passes {
+    const struct trace *trace;
+    const struct stack_facts *facts; /* by stack */
+    uint32_t traits;                 /* of all the process's stacks together */
+    enum keeping keeps;              /* likewise */
+    bool has_stacks;                 /* allocations have stacks, and those are PyTorch's */
+    bool has_free_stacks;            /* frees have their own */
+    bool has_backward;
+    pass_list list;             /* in order, not overlapping */
+    pass_list recomputes;       /* likewise; each inside a backward pass */
+    const char *optimizer_name; /* the last step's annotation; else NULL */
+};
+
+/* Borrows the trace and the facts about its code. */
+void passes_find(struct passes *passes, const struct trace *trace, const struct code *code);
+void passes_release(struct passes *passes);
+
+/* As passes_begun, and quicker if the last answer, which it replaces, still holds. */
+static inline size_t passes_begun_near(const pass_list *list, int32_t event, size_t *last_answer)
+{
+    size_t begun = *last_answer;
+
+    if ((begun && list->items[begun - 1].first > event) ||
+        (begun < list->count && list->items[begun].first <= event))
+        *last_answer = passes_begun(list, event);
+    return *last_answer;
+}
+
+/* NULL if there is none. */
+const struct pass *passes_last(const struct passes *passes, enum phase phase);
+/* An event at which a step holds about the most: where the last backward pass begins, else where
+ * the last forward pass ends, else the trace's last. */
+int32_t passes_reference_event(const struct passes *passes);
+
+/* For a trace without stacks: adds the backward passes, known by their shape alone. */
+void backward_passes_find_by_shape(struct passes *passes);
+
+/* For a trace whose frees have no stacks: extends each pass over the frees that are its own. */
+void run_ends_stretch(struct passes *passes);
+/* Ends a forward pass where its model returns, among the frees from `first` to `end`. */
+void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
+                            int32_t end);
+
+/* Once blocks have categories: the trace's spans and steps, and each block's phase and step. */
+void steps_derive(struct trace *trace, struct passes *passes);
+/* Once there are steps: says why each forward pass ran. */
+void purposes_infer(struct passes *passes);
+
+/* The block that the event allocates, or frees; else NULL. */
+static inline const struct block *block_born_at(const struct trace *trace, int32_t event)
+{
+    const struct event *at = &trace->events.items[event];
+
+    return at->action == ACTION_ALLOC ? &trace->blocks.items[at->index] : NULL;
+}
+
+static inline const struct block *block_freed_at(const struct trace *trace, int32_t event)
+{
+    const struct event *at = &trace->events.items[event];
+
+    if (at->action != ACTION_FREE_REQUESTED && at->action != ACTION_FREE_COMPLETED)
+        return NULL;
+    assert(trace->blocks.items);
+    const struct block *block = &trace->blocks.items[at->index];
+    return block->free_event == event ? block : NULL;
+}
+
+#endif

@@ -1,0 +1,103 @@
+#include "analysis/rollup/places.h"
+
+#include <string.h>
+
+struct places {
+    const struct trace *trace;
+    const struct user_rules *rules;
+    struct place unframed[PHASE_COUNT][MAX_CATEGORIES];
+    struct map named; /* by kind and phase: the index of its place in `named_places` */
+    VEC(struct place *) named_places;
+    struct intern strings;
+    struct text scratch;
+    struct arena arena;
+};
+
+struct places *places_new(const struct trace *trace, const struct user_rules *rules)
+{
+    struct places *places = xcalloc(1, sizeof *places);
+
+    places->trace = trace;
+    places->rules = rules;
+    return places;
+}
+
+void places_free(struct places *places)
+{
+    if (!places)
+        return;
+    map_release(&places->named);
+    VEC_RELEASE(&places->named_places);
+    intern_release(&places->strings);
+    text_release(&places->scratch);
+    arena_release(&places->arena);
+    free(places);
+}
+
+const struct place *plain_place_of_block(struct places *places, const struct block *block)
+{
+    const struct place *place = block_origin(places->trace, block)->line;
+    struct place *unframed = &places->unframed[block->phase][block->category];
+
+    if (place)
+        return place;
+    if (!unframed->label)
+        unframed->label = arena_printf(&places->arena, "(%s: %s)",
+                                       block->phase ? phase_name(block->phase) : "no stack",
+                                       category_name(places->rules, block->category));
+    return unframed;
+}
+
+static const struct module *module_of(const struct places *places, const struct block *block)
+{
+    return &places->trace->modules.list.items[block_module(places->trace, block)];
+}
+
+const char *tensor_of_block(struct places *places, const struct block *block, const char *module)
+{
+    const struct name *name = &block_kind(places->trace, block)->name;
+
+    text_clear(&places->scratch);
+    if (!names_describe_tensor(&places->trace->snapshot->names, name, &places->scratch))
+        return NULL;
+    const char *tensor = intern_string(&places->strings, text_string(&places->scratch));
+    const char *own = module_of(places, block)->name;
+
+    if (!starts_with(tensor, own) || !tensor[strlen(own)] || !strchr(".:", tensor[strlen(own)]))
+        return tensor;
+    tensor += strlen(own);
+    text_clear(&places->scratch);
+    text_printf(&places->scratch, "%s%s", module,
+                *module ? tensor : tensor + strspn(tensor, ".: "));
+    return intern_string(&places->strings, places->scratch.bytes);
+}
+
+const struct place *place_of_block(struct places *places, const struct block *block)
+{
+    const struct place *plain = plain_place_of_block(places, block);
+    const struct tensor_kind *kind = block_kind(places->trace, block);
+
+    if (plain->file || !kind->known || block_module(places->trace, block) == NO_MODULE)
+        return plain;
+    uint64_t key = (uintptr_t)kind * PHASE_COUNT + block->phase;
+    size_t index = (size_t)*map_at(&places->named, key, (int64_t)places->named_places.count);
+
+    if (index == places->named_places.count) {
+        const char *module = module_of(places, block)->pattern;
+        const char *tensor = tensor_of_block(places, block, module);
+        struct place *place = arena_alloc(&places->arena, sizeof *place);
+        place->label = tensor
+                           ? arena_printf(&places->arena, "(%s)", tensor)
+                           : arena_printf(&places->arena, "(%s in %s)",
+                                          block->phase ? phase_name(block->phase) : "made", module);
+        VEC_PUSH(&places->named_places, place);
+    }
+    return places->named_places.items[index];
+}
+
+const char *operator_of_block(const struct trace *trace, const struct block *block)
+{
+    const char *recorded = block_kind(trace, block)->name.op;
+
+    return recorded ? recorded : block_origin(trace, block)->op_name;
+}

@@ -1,0 +1,38 @@
+#include "model/step.h"
+
+size_t passes_begun(const pass_list *list, int32_t event)
+{
+    VEC_BISECT(begun, list, list->items[begun].first > event);
+    return begun;
+}
+
+const struct pass *pass_at(const pass_list *list, int32_t event)
+{
+    size_t begun = passes_begun(list, event);
+
+    return begun && event <= list->items[begun - 1].last ? &list->items[begun - 1] : NULL;
+}
+
+static int compare_passes(const void *left, const void *right)
+{
+    const struct pass *a = left, *b = right;
+
+    return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(a->last, b->last);
+}
+
+void passes_sort(pass_list *list)
+{
+    VEC_SORT(list, compare_passes);
+}
+
+void description_release(struct description *description)
+{
+    VEC_RELEASE(&description->places);
+    VEC_RELEASE(&description->origins);
+    VEC_RELEASE(&description->rules);
+    VEC_RELEASE(&description->kinds);
+    free(description->kind_of_block);
+    VEC_RELEASE(&description->passes);
+    arena_release(&description->arena);
+    *description = (struct description){0};
+}
