@@ -71,6 +71,7 @@ CREATE TABLE derived_packed_rows (
 
 -- Owned by a run, and there for the views alone: commands join the sources as they open it.
 
+CREATE TABLE derived_runs (id INTEGER PRIMARY KEY, peak_gpu_used_bytes INTEGER);
 CREATE TABLE derived_clocks (
     id INTEGER PRIMARY KEY,
     source_id INTEGER, utc_offset_s INTEGER, shift_ns INTEGER, evidence TEXT
@@ -90,5 +91,5 @@ CREATE TABLE derived_allocators (
     trace_id INTEGER, process TEXT, gpu TEXT, history TEXT, rank INTEGER, device INTEGER,
     events INTEGER, steps INTEGER, peak_requested INTEGER, peak_allocated INTEGER,
     peak_active INTEGER, peak_reserved INTEGER, end_requested INTEGER, end_allocated INTEGER,
-    end_active INTEGER, end_reserved INTEGER
+    end_active INTEGER, end_reserved INTEGER, peak_is_known INTEGER
 );

@@ -16,8 +16,8 @@ CREATE VIEW runs AS SELECT
     sum(a.events) AS events, -- in all its traces
     max(a.peak_allocated) AS peak_allocated_bytes, -- of the fullest allocator
     max(a.peak_reserved) AS peak_reserved_bytes, -- likewise
-    -- nvidia-smi's highest reading on any GPU
-    (SELECT max(peak_used_bytes) FROM derived_gpus WHERE id >> 32 = r.id) AS peak_gpu_used_bytes
+    -- nvidia-smi's highest reading on the job's GPUs while it ran
+    (SELECT peak_gpu_used_bytes FROM derived_runs WHERE id = r.id << 32) AS peak_gpu_used_bytes
 FROM fact_runs r
 LEFT JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff
 GROUP BY r.id;
@@ -88,7 +88,8 @@ CREATE VIEW allocators AS SELECT
     a.peak_reserved AS peak_reserved_bytes, -- the highest of memory_reserved()
     a.end_requested AS end_requested_bytes, -- at the end, what tensors asked for
     a.end_allocated AS end_allocated_bytes, -- at the end, memory_allocated()
-    a.end_reserved AS end_reserved_bytes -- at the end, memory_reserved()
+    a.end_reserved AS end_reserved_bytes, -- at the end, memory_reserved()
+    a.peak_is_known -- 0 if peak_allocated_bytes is only a lower bound, or null
 FROM fact_runs r
 JOIN derived_allocators a ON a.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
 

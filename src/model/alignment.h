@@ -4,6 +4,7 @@
 #ifndef MODEL_ALIGNMENT_H
 #define MODEL_ALIGNMENT_H
 
+#include "model/metric.h"
 #include "model/run.h"
 
 /* A physical GPU that a log sampled. */
@@ -33,6 +34,9 @@ struct message_ref {
     int64_t index;
 };
 
+/* What shows an allocator's peak of allocated bytes. */
+enum peak_source { PEAK_BY_HISTORY, PEAK_BY_MANIFEST, PEAK_BY_SUMMARY, PEAK_BY_MESSAGE };
+
 /* PyTorch's allocator in one process and on one device, whichever sources show it. */
 struct allocator {
     const char *process, *gpu; /* never NULL */
@@ -40,19 +44,37 @@ struct allocator {
     struct trace *trace; /* NULL if only summaries, messages or a profiler show it */
     int64_t history;     /* enum history */
     int64_t events, steps;
-    struct counters peak, end;
+    struct counters end;
+    /* The highest that any source shows; analysis/align/peaks.h decides these five. */
+    struct counters peak;
+    bool peak_is_known[METRIC_RESERVED + 1]; /* else that figure is a lower bound, or missing */
+    enum peak_source peak_source;
+    int64_t history_peak_bytes;  /* the most allocated at a moment that can be broken down */
+    bool peak_is_lost;           /* that is clearly below the peak */
     int64_t peak_gpu_used_bytes; /* of its GPU while the job ran, by nvidia-smi */
     bool is_mig_slice; /* its device is part of a GPU, whose other processes take none of its memory
                         */
     /* At its OOM if it had one, else at its peak: context and foreign memory; other processes. */
     int64_t outside_allocator_bytes, other_processes_bytes;
     int64_t gpu_total_bytes, cap_bytes;
-    /* As `record` noted them: PyTorch's own peaks, and that the trace lost no event. */
-    struct counters stated_peak;
-    bool trace_is_complete;
+    bool trace_is_complete; /* `record` noted that the trace lost no event since it began */
     VEC(struct message_ref) messages;            /* in order */
     const struct device_process *device_process; /* what the ledger needs of it */
 };
+
+/* Whether --rank and --device admit it; NO_VALUE admits any. A job that is not distributed is its
+ * own rank 0. */
+static inline bool ranks_admit(int64_t rank, int64_t device, const struct allocator *allocator)
+{
+    return (!known(rank) || rank == larger(allocator->rank, 0)) &&
+           (!known(device) || device == allocator->device);
+}
+
+/* Whether the process never reserved memory on that device. */
+static inline bool allocator_is_idle(const struct allocator *allocator)
+{
+    return allocator->end.reserved == 0 && allocator->peak.reserved <= 0;
+}
 
 /* How one source's times were put on the run's clock. */
 struct source_clock {
@@ -75,6 +97,7 @@ struct alignment {
     const struct run *run;
     int64_t start_us;       /* Unix epoch: the run's earliest time; else NO_VALUE */
     bool lacks_gpu_figures; /* memory.used is N/A, as where memory is unified or divided by MIG */
+    int64_t peak_gpu_used_bytes;     /* peak_of_run's, which the store keeps for its views */
     VEC(struct source_clock) clocks; /* parallel to the run's sources */
     VEC(struct gpu_row) gpus;
     VEC(struct process_row) processes;

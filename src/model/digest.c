@@ -13,6 +13,13 @@ void digest_release(struct digest *digest)
     *digest = (struct digest){0};
 }
 
+const struct step *digest_step(const struct digest *digest, int64_t number)
+{
+    int64_t count = (int64_t)digest->steps.count, index = number < 0 ? count + number : number - 1;
+
+    return index >= 0 && index < count ? &digest->steps.items[index] : NULL;
+}
+
 struct moment moment_missing(void)
 {
     struct moment moment = {

@@ -98,6 +98,8 @@ struct digest {
 };
 
 void digest_release(struct digest *digest);
+/* The step of that number, counted from 1 or back from -1; NULL if there is none. */
+const struct step *digest_step(const struct digest *digest, int64_t number);
 /* A moment with every figure missing. */
 struct moment moment_missing(void);
 const char *history_name(enum history history);

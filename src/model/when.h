@@ -2,6 +2,7 @@
 #ifndef MODEL_WHEN_H
 #define MODEL_WHEN_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum when_kind {
@@ -22,5 +23,10 @@ struct when {
     enum when_kind kind;
     int64_t value;
 };
+
+static inline bool when_is_peak(struct when when)
+{
+    return when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_PEAK_GPU_USED;
+}
 
 #endif

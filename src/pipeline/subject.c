@@ -155,14 +155,14 @@ int subject_need_blocks(struct subject *subject, struct trace *trace, int64_t ev
 static int find_step_peak(const struct subject *subject, const struct digest *digest,
                           int64_t number, int64_t *event, struct error *err)
 {
-    int64_t count = (int64_t)digest->steps.count, index = number < 0 ? count + number : number - 1;
+    const struct step *step = digest_step(digest, number);
 
-    if (index < 0 || index >= count)
+    if (!step)
         return error_set(err,
-                         "run '%s' has no step %" PRId64 ": %" PRId64 " were found in its trace; "
+                         "run '%s' has no step %" PRId64 ": %zu were found in its trace; "
                          "choose another moment with --at",
-                         subject->run.name, number, count);
-    *event = digest->steps.items[index].peak_event;
+                         subject->run.name, number, digest->steps.count);
+    *event = step->peak_event;
     return 0;
 }
 

@@ -19,13 +19,19 @@ const char *blocks_moment_text(const struct request *request, const struct alloc
 {
     struct when when = request->selection.at;
     const char *place = place_label(allocator, moment->step, moment->phase, result);
+    const char *below = allocator->peak_is_lost && peak_may_be_missed(allocator, when)
+                            ? result_printf(result, ", below the job's peak of %s",
+                                            SIZE_TEXT(allocator->peak.allocated))
+                            : "";
 
     if (allocator->history == HISTORY_NONE)
-        return "at the dump";
+        return result_printf(result, "at the dump%s", below);
     if (when.kind == WHEN_TIME)
         when = (struct when){WHEN_EVENT, moment->event};
-    const char *name = when.kind == WHEN_STEP ? "the step's peak" : when_label(when, result);
-    return result_printf(result, place ? "at %s (%s)" : "at %s", name, place);
+    const char *name =
+        when.kind == WHEN_STEP ? "the step's peak" : when_label_of(allocator, when, result);
+    return place ? result_printf(result, "at %s (%s)%s", name, place, below)
+                 : result_printf(result, "at %s%s", name, below);
 }
 
 void blocks_add_caveats(const struct trace *trace, struct result *result)

@@ -55,6 +55,7 @@ struct fit {
     size_list wanted;
     VEC(struct sized_run) runs; /* by size, without those that died */
     int64_t outside_bytes;      /* the most that one of them measured outside the allocator */
+    bool may_lack_peak;
     struct memory_limit limit;
     struct scaling scaling;
 };
@@ -148,11 +149,13 @@ static void warn_of_unlike_runs(struct fit *fit, const struct sized_run *small,
         result_warn(fit->result, "'%s' survived OOMs, so it may have used smaller workspaces",
                     large->name);
     for (const struct sized_run *run = small; run <= large; run++)
-        if (run->allocator->history == HISTORY_PARTIAL)
+        if (peak_may_be_missed(run->allocator, (struct when){WHEN_PEAK, 0})) {
+            fit->may_lack_peak = true;
             result_warn(fit->result,
                         "the history of '%s' is partial, so it may lack the job's peak; record "
                         "it from the start",
                         run->name);
+        }
     for (const struct sized_run *run = fit->runs.items; run < small; run++) {
         int64_t bytes =
             scaling_predict(&fit->scaling, &run->extent, limits_none).peak_allocated_bytes;
@@ -215,8 +218,13 @@ static void add_prediction(struct fit *fit, struct table *table, const struct ex
     table_put(table, extent_size(size), shape_of(fit, size));
     table_put_integer(table, shown.survived ? shown.peak_allocated_bytes : NO_VALUE);
     table_put_integer(table, shown.survived ? shown.peak_reserved_bytes : NO_VALUE);
-    table_put_integer(table, has_limit ? limited.survived : NO_VALUE);
-    table_put_text(table, !has_limit ? NULL : limited.survived ? "fits" : "OOM");
+    table_put_integer(table, has_limit && !(limited.survived && fit->may_lack_peak)
+                                 ? limited.survived
+                                 : NO_VALUE);
+    table_put_text(table, !has_limit           ? NULL
+                          : !limited.survived  ? "OOM"
+                          : fit->may_lack_peak ? "may fit"
+                                               : "fits");
     table_put(table, "estimated", shape_of(fit, size));
 }
 
@@ -234,8 +242,9 @@ static void describe_limit(struct fit *fit, int64_t largest, int64_t largest_exp
         result_add_headline(fit->result, "Not even a %s of %s is likely to fit in %s.", noun,
                             EXTENT_TEXT(&plain), SIZE_TEXT(limit_bytes));
     else
-        result_add_headline(fit->result, "The largest %s that fits in %s is about %s.", noun,
-                            SIZE_TEXT(limit_bytes), EXTENT_TEXT(&plain));
+        result_add_headline(fit->result, "The largest %s that %s in %s is about %s.", noun,
+                            fit->may_lack_peak ? "may fit" : "fits", SIZE_TEXT(limit_bytes),
+                            EXTENT_TEXT(&plain));
     const struct snapshot *snapshot = fit->runs.items[0].allocator->trace->snapshot;
     if (known(largest) && largest_expandable > largest &&
         !conf_recorded(fit->runs.items[0].allocator->trace).cannot_expand)

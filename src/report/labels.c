@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "analysis/align/peaks.h"
+
 const char *allocator_label(const struct allocator *allocator, struct result *result)
 {
     if (known(allocator->rank) && allocator->device > 0)
@@ -42,6 +44,21 @@ const char *when_label(struct when when, struct result *result)
         return result_printf(result, "%s %" PRId64, when.kind == WHEN_STEP ? "step" : "event",
                              when.value);
     return moments[when.kind].label;
+}
+
+const char *when_label_of(const struct allocator *allocator, struct when when,
+                          struct result *result)
+{
+    return peak_may_be_missed(allocator, when) ? "the fullest recorded moment"
+                                               : when_label(when, result);
+}
+
+const char *lost_peak_words(const struct allocator *allocator, struct result *result)
+{
+    return result_printf(result, "Tensors %s %s, but the %s lacks that moment",
+                         allocator->peak_is_known[METRIC_ALLOCATED] ? "peaked at" : "reached",
+                         SIZE_TEXT(allocator->peak.allocated),
+                         allocator->history == HISTORY_NONE ? "snapshot" : "history");
 }
 
 const char *when_title(struct when when, struct result *result)

@@ -17,6 +17,13 @@ const char *when_label(struct when when, struct result *result);
 const char *when_title(struct when when, struct result *result);
 /* The same to open a sentence: "At the peak", "When it ran out of memory". */
 const char *when_opening(struct when when, struct result *result);
+/* "the peak", or "the fullest recorded moment" where the peak that `when` asks for may lie outside
+ * the history. Not for a snapshot without a history. */
+const char *when_label_of(const struct allocator *allocator, struct when when,
+                          struct result *result);
+/* For an allocator whose peak is lost: "Tensors peaked at 6.83 GiB, but the history lacks that
+ * moment". */
+const char *lost_peak_words(const struct allocator *allocator, struct result *result);
 /* Where it fell: "step 3, backward", "recorded step 1, forward", "setup"; NULL if that is not
  * known. `allocator` may be NULL. */
 const char *place_label(const struct allocator *allocator, int64_t step, enum phase phase,

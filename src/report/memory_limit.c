@@ -70,6 +70,14 @@ int memory_limit_select(struct subject *subject, const struct selection *selecti
                          "torch.cuda.memory._record_memory_history() when the job starts, or run "
                          "it under 'gpumem-analyze record'",
                          subject->run.name);
+    /* After a fatal OOM the question is that failure, and nothing is said to fit. */
+    if ((*out)->peak_is_lost && failures_last(*out).fatal != 1)
+        return error_set(
+            err,
+            "the history of '%s' reaches %s of tensors and lacks the job's peak of %s; "
+            "record that step, with 'gpumem-analyze record' and a larger --max-entries",
+            subject->run.name, SIZE_TEXT((*out)->history_peak_bytes),
+            SIZE_TEXT((*out)->peak.allocated));
     return 0;
 }
 

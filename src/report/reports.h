@@ -2,6 +2,7 @@
 #ifndef REPORT_REPORTS_H
 #define REPORT_REPORTS_H
 
+#include "analysis/align/peaks.h"
 #include "analysis/predict/extent.h"
 #include "analysis/predict/plan/recipe.h"
 #include "analysis/rollup/rollup.h"
@@ -9,17 +10,6 @@
 #include "model/query_answer.h"
 #include "pipeline/subject.h"
 #include "result/result.h"
-
-/* Each includes the one before it, up to METRIC_GPU_USED. */
-enum metric {
-    METRIC_REQUESTED,
-    METRIC_ALLOCATED,
-    METRIC_RESERVED,
-    METRIC_PROCESS_USED,
-    METRIC_GPU_USED,
-    METRIC_CUDA,
-    METRIC_COUNT
-};
 
 struct metric_info {
     const char *name;

@@ -168,6 +168,11 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
         }
     if (!peak)
         return;
+    if (focus.allocator && focus.allocator->peak_is_lost)
+        result_add_headline(result, "%s.", lost_peak_words(focus.allocator, result));
+    if (focus.allocator && peak_may_be_missed(focus.allocator, (struct when){WHEN_PEAK, 0}) &&
+        known(larger(peak->bytes.allocated, peak->bytes.requested)))
+        what = "In the recorded part, tensors peak";
     result_add_headline(
         result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), summary_gpu_words(focus_gpu(focus)),
         known(peak->time_ns)

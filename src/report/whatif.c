@@ -27,6 +27,7 @@ struct whatif {
     struct conf in_use;
     struct memory_limit limit;
     int64_t baseline_bytes; /* what savings are measured from */
+    bool may_lack_peak;
     scenario_list scenarios;
     struct arena arena;
 };
@@ -85,7 +86,7 @@ static const char *fate_of(struct whatif *whatif, const struct scenario *scenari
         return result_printf(whatif->result, "OOM%s", where_it_dies(whatif, scenario));
     if (!known(limits_bytes(scenario->limits)))
         return NULL;
-    return whatif->workload.cut_short ? "gets past it" : "fits";
+    return whatif->workload.cut_short ? "gets past it" : whatif->may_lack_peak ? "may fit" : "fits";
 }
 
 static void add_row(struct whatif *whatif, struct table *table, const struct scenario *scenario)
@@ -101,7 +102,9 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
     table_put_integer(table, result->survived ? result->peak_reserved_bytes : NO_VALUE);
     table_put_integer(table, result->retries);
     table_put_integer(table,
-                      result->survived && whatif->workload.cut_short ? NO_VALUE : result->survived);
+                      result->survived && (whatif->workload.cut_short || whatif->may_lack_peak)
+                          ? NO_VALUE
+                          : result->survived);
     table_put_text(table, fate_of(whatif, scenario));
     table_put_integer(table, scenario->smallest_limit_bytes);
     table_put_integer(table, result->failed ? result->failed->event : NO_VALUE);
@@ -172,10 +175,10 @@ static void describe_ranking(struct whatif *whatif)
                  *best->text ? result_printf(whatif->result, "%s=%s",
                                              conf_variable(whatif->trace->snapshot), best->text)
                              : name_of(best));
-    result_add_headline(whatif->result,
-                        "The smallest limit under which the %s is about %s, with %s.",
-                        whatif->workload.cut_short ? "recorded requests fit" : "job runs",
-                        SIZE_TEXT(leanest->smallest_limit_bytes), name_of(leanest));
+    result_add_headline(
+        whatif->result, "The smallest limit under which the %s is about %s, with %s.",
+        whatif->workload.cut_short || whatif->may_lack_peak ? "recorded requests fit" : "job runs",
+        SIZE_TEXT(leanest->smallest_limit_bytes), name_of(leanest));
 }
 
 static void note_uncertainty(struct whatif *whatif, struct table *table,
@@ -254,6 +257,7 @@ int report_whatif(const struct request *request, struct result *result, struct e
                              &whatif.limit, err) < 0)
         return -1;
     whatif.trace = allocator->trace;
+    whatif.may_lack_peak = peak_may_be_missed(allocator, (struct when){WHEN_PEAK, 0});
     whatif.in_use = conf_recorded(whatif.trace);
     workload_of_trace(whatif.trace, &whatif.workload);
     /* What the cache gathered before a partial history began is no saving that a setting can claim.

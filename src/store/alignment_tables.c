@@ -9,13 +9,17 @@ struct clock_row {
 struct allocator_row {
     int64_t trace_id;
     const char *process, *gpu, *history;
-    int64_t rank, device, events, steps;
+    int64_t rank, device, events, steps, peak_is_known;
     struct counters peak, end;
 };
 
 #define ROW struct clock_row
 static const struct row_type clocks = ROW_TYPE(
     "derived_clocks", INTEGER(source_id), INTEGER(utc_offset_s), INTEGER(shift_ns), TEXT(evidence));
+#undef ROW
+
+#define ROW struct alignment
+static const struct row_type runs = ROW_TYPE("derived_runs", INTEGER(peak_gpu_used_bytes));
 #undef ROW
 
 #define ROW struct gpu_row
@@ -31,20 +35,23 @@ static const struct row_type processes =
 #undef ROW
 
 #define ROW struct allocator_row
-static const struct row_type allocators = ROW_TYPE(
-    "derived_allocators", INTEGER(trace_id), TEXT(process), TEXT(gpu), TEXT(history), INTEGER(rank),
-    INTEGER(device), INTEGER(events), INTEGER(steps), COUNTERS(peak), COUNTERS(end));
+static const struct row_type allocators =
+    ROW_TYPE("derived_allocators", INTEGER(trace_id), TEXT(process), TEXT(gpu), TEXT(history),
+             INTEGER(rank), INTEGER(device), INTEGER(events), INTEGER(steps),
+             INTEGER(peak_is_known), COUNTERS(peak), COUNTERS(end));
 #undef ROW
 
 void alignment_rows(struct rows *rows, const struct alignment *alignment)
 {
     if (!alignment) {
+        rows_remove(rows, &runs);
         rows_remove(rows, &clocks);
         rows_remove(rows, &gpus);
         rows_remove(rows, &processes);
         rows_remove(rows, &allocators);
         return;
     }
+    rows_insert(rows, &runs, 0, alignment, 1);
     for (size_t i = 0; i < alignment->clocks.count; i++) {
         const struct source_clock *clock = &alignment->clocks.items[i];
         struct clock_row row = {alignment->run->sources.items[i].id, clock->utc_offset_s,
@@ -63,6 +70,7 @@ void alignment_rows(struct rows *rows, const struct alignment *alignment)
                                     from->device,
                                     from->events,
                                     from->steps,
+                                    from->peak_is_known[METRIC_ALLOCATED],
                                     from->peak,
                                     from->end};
         rows_insert(rows, &allocators, i, &row, 1);

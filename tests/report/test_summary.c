@@ -426,7 +426,7 @@ static void an_early_summary_does_not_give_the_peak(void **state)
     assert_false(
         known(highest(tool_json("summary", "run/"), "allocators", "peak_allocated_bytes")));
     copy_file(fixture("runs/resnet50-no-history/train.log.zst"), "run/train.log");
-    assert_contains(tool_text("summary", "run/"), "tensors peaked at 3.07 GiB");
+    assert_contains(tool_text("summary", "run/"), "Tensors peaked at 3.07 GiB");
 
     const cJSON *result = summary_of(SUMMARY("0", "100 MiB", "120 MiB") OOM_START OOM_END);
     assert_int_equal(highest(result, "allocators", "peak_allocated_bytes"), 10 * GIB);

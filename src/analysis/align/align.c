@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
+#include "analysis/align/peaks.h"
 #include "base/text.h"
 
 static int compare_allocators(const void *left, const void *right)
@@ -115,6 +116,8 @@ static void publish(struct alignment *alignment)
     }
     VEC_SORT(&alignment->allocators, compare_allocators);
     VEC_SORT(&alignment->processes, compare_processes);
+    alignment->peak_gpu_used_bytes =
+        peak_of_run(alignment, NO_VALUE, NO_VALUE, METRIC_GPU_USED).bytes;
 }
 
 int align_run(const struct run *run, struct alignment *out, struct error *err)

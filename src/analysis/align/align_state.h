@@ -186,7 +186,7 @@ void cuda_gather(struct align_state *state);
 void cuda_pair_with_snapshots(struct align_state *state);
 /* Needs those pids. Leaves each reading and OOM message with a device process, old or new. */
 void device_processes_from_logs(struct align_state *state);
-/* Needs the readings. Leaves each allocator with its peaks, its end and `reserved`. */
+/* Needs the readings. Leaves each allocator with its end, its peaks and `reserved`. */
 void readings_finish(struct align_state *state);
 /* Needs `reserved`. Leaves no CUPTI use without a device process; none is added after this. */
 void cuda_add_device_processes(struct align_state *state);
@@ -238,6 +238,13 @@ static inline bool may_equal(int64_t a, int64_t b)
     return !known(a) || !known(b) || a == b;
 }
 
+/* By more than a printed figure loses when it is cut to a whole unit, or than a partial history can
+ * be wrong by. False if either is missing. */
+static inline bool is_clearly_above(int64_t bytes, int64_t other)
+{
+    return known(bytes) && known(other) && bytes > other + other / 100 + MIB;
+}
+
 static inline bool device_process_is_timed(const struct device_process *device_process)
 {
     return device_process->has_held && known(device_process->held.start_ns);
@@ -269,6 +276,9 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
 
 /* device_processes.c: the last OOM message with figures, a fatal one if any; NULL if none. */
 const struct message_ref *device_process_message(const struct device_process *recorded);
+/* A number that a manifest states of it; else NO_VALUE. */
+int64_t device_process_stated(const struct align_state *state,
+                              const struct device_process *recorded, const char *key);
 /* Moves all its curves. */
 void device_process_shift(struct device_process *recorded, int64_t shift_ns);
 
@@ -281,6 +291,9 @@ int moment_time_from_start(const struct align_state *state, int64_t clock, struc
 int64_t moment_fullest_gpu(const struct device_process *recorded);
 /* For a time on the profiler's own clock, from 1; NO_VALUE outside its steps. */
 int64_t moment_profiler_step(const struct device_process *recorded, int64_t time_ns);
+
+/* peaks.c: needs the allocator's history and end. */
+void peaks_decide(const struct align_state *state, struct device_process *recorded);
 
 /* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
 void readings_add(struct device_process *recorded, const reading_list *added,

@@ -43,7 +43,7 @@ static void add_trace(struct align_state *state, struct process *process, size_t
     allocator->history = trace->digest.history;
     allocator->events = trace->event_count;
     allocator->steps = (int64_t)trace->digest.steps.count;
-    allocator->peak = trace->digest.peak;
+    allocator->peak = trace->digest.peak; /* for matching logs, until peaks_decide */
     allocator->end = trace->digest.moments[MOMENT_END].bytes;
     recorded->reserved = reserved_curve(trace);
     if (!known(recorded->reserved.start_ns) || (given && !known(given->number)))
@@ -131,19 +131,19 @@ static struct lookup sources_with_devices(const struct align_state *state)
     return sources;
 }
 
-/* What a manifest says of the allocator; else NO_VALUE. */
-static int64_t stated(const struct align_state *state, const struct process *process,
-                      const struct allocator *allocator, const char *key)
+int64_t device_process_stated(const struct align_state *state,
+                              const struct device_process *recorded, const char *key)
 {
+    const struct process *process = recorded->process;
+
     return known(process->pid)
-               ? hosts_property(state, key, process->host, process->pid, allocator->device)
+               ? hosts_property(state, key, process->host, process->pid, recorded->allocator.device)
                : NO_VALUE;
 }
 
 static void find_limits(const struct align_state *state, struct device_process *recorded)
 {
     struct allocator *allocator = &recorded->allocator;
-    const struct process *process = recorded->process;
 
     if (recorded->stated_gpu)
         allocator->gpu_total_bytes = recorded->stated_gpu->total_bytes;
@@ -154,11 +154,7 @@ static void find_limits(const struct align_state *state, struct device_process *
         if (known(message->allowed_bytes))
             allocator->cap_bytes = message->allowed_bytes;
     }
-    int64_t cap_bytes = stated(state, process, allocator, "cap_bytes");
-    allocator->stated_peak =
-        (struct counters){NO_VALUE, stated(state, process, allocator, "peak_allocated_bytes"),
-                          NO_VALUE, stated(state, process, allocator, "peak_reserved_bytes")};
-    allocator->trace_is_complete = stated(state, process, allocator, "trace_is_complete") == 1;
+    int64_t cap_bytes = device_process_stated(state, recorded, "cap_bytes");
     if (cap_bytes > 0)
         allocator->cap_bytes = cap_bytes;
 }

@@ -8,22 +8,15 @@ struct counters reading_counters(const struct reading *reading)
                              reading->active_bytes, reading->reserved_bytes};
 }
 
-static void raise_to(struct counters *peak, struct counters other)
-{
-    *peak = (struct counters){
-        larger(peak->requested, other.requested), larger(peak->allocated, other.allocated),
-        larger(peak->active, other.active), larger(peak->reserved, other.reserved)};
-}
-
 struct counters readings_peak(const reading_list *readings)
 {
     struct counters peak = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
 
     VEC_EACH_POINTER (const struct reading, reading, readings) {
-        raise_to(&peak, reading_counters(reading));
-        raise_to(&peak,
-                 (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
-                                   reading->peak_active_bytes, reading->peak_reserved_bytes});
+        peak = counters_larger(peak, reading_counters(reading));
+        peak = counters_larger(
+            peak, (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
+                                    reading->peak_active_bytes, reading->peak_reserved_bytes});
     }
     return peak;
 }
@@ -65,7 +58,7 @@ void readings_add(struct device_process *recorded, const reading_list *added, co
             VEC_SORT(readings, compare_readings);
     }
     if (!recorded->allocator.trace)
-        raise_to(&recorded->allocator.peak, readings_peak(added));
+        recorded->allocator.peak = counters_larger(recorded->allocator.peak, readings_peak(added));
 }
 
 static void draw_reserved(struct align_state *state, struct device_process *recorded,
@@ -90,12 +83,6 @@ static void draw_reserved(struct align_state *state, struct device_process *reco
     device_process_shift(recorded, given ? given->number : 0);
 }
 
-/* By more than a summary loses when it cuts a figure to a whole unit. */
-static bool is_clearly_above(int64_t bytes, int64_t printed)
-{
-    return known(bytes) && known(printed) && bytes > printed + printed / 100 + MIB;
-}
-
 bool device_process_message_is_highest(const struct device_process *recorded)
 {
     const struct message_ref *ref = device_process_message(recorded);
@@ -114,14 +101,9 @@ static void finish_without_trace(struct align_state *state, struct device_proces
 
     if (readings->count)
         allocator->end = reading_counters(*VEC_LAST(readings));
-    if (ref && (!readings->count || device_process_message_is_highest(recorded))) {
+    if (ref && (!readings->count || device_process_message_is_highest(recorded)))
         allocator->end = (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
                                            message_of(ref)->reserved_bytes};
-        if (readings->count) {
-            allocator->peak.requested = allocator->peak.active = NO_VALUE;
-            raise_to(&allocator->peak, allocator->end);
-        }
-    }
     if (readings->count && readings != &recorded->readings[READING_SUMMARY]) {
         allocator->history = HISTORY_PARTIAL;
         allocator->events = (int64_t)readings->count;
@@ -134,29 +116,6 @@ static void finish_without_trace(struct align_state *state, struct device_proces
     }
 }
 
-/* A snapshot without a history has no peaks, but a summary or a manifest may. */
-static void borrow_peaks(const struct align_state *state, struct device_process *recorded)
-{
-    struct counters *peak = &recorded->allocator.peak;
-    struct counters stated = readings_peak(&recorded->readings[READING_SUMMARY]);
-    const struct process *process = recorded->process;
-
-    if (known(process->pid) && !known(peak->allocated)) {
-        int64_t device = recorded->allocator.device;
-        peak->allocated =
-            hosts_property(state, "peak_allocated_bytes", process->host, process->pid, device);
-        peak->reserved =
-            hosts_property(state, "peak_reserved_bytes", process->host, process->pid, device);
-    }
-    /* A summary that is below the snapshot was printed earlier, and its peaks are out of date. */
-    if (is_clearly_above(recorded->allocator.end.allocated, stated.allocated) ||
-        is_clearly_above(recorded->allocator.end.reserved, stated.reserved))
-        return;
-    peak->requested = known(peak->requested) ? peak->requested : stated.requested;
-    peak->allocated = known(peak->allocated) ? peak->allocated : stated.allocated;
-    peak->reserved = known(peak->reserved) ? peak->reserved : stated.reserved;
-}
-
 const reading_list *device_process_readings(const struct device_process *recorded)
 {
     return &recorded->readings[recorded->readings[READING_PROFILER].count   ? READING_PROFILER
@@ -166,9 +125,9 @@ const reading_list *device_process_readings(const struct device_process *recorde
 
 void readings_finish(struct align_state *state)
 {
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
-        if (recorded->allocator.trace)
-            borrow_peaks(state, recorded);
-        else
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        if (!recorded->allocator.trace)
             finish_without_trace(state, recorded);
+        peaks_decide(state, recorded);
+    }
 }

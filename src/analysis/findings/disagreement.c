@@ -3,31 +3,20 @@
 
 #include "analysis/findings/detectors.h"
 
-/* A summary truncates its figures, so small gaps between it and a trace mean nothing. */
-#define NOTABLE_GAP_BYTES (64 * MIB)
-
-/* The job's own output may know of more than its snapshot, which need not cover all of the job. */
-static void find_higher_peak(struct examination *examination, enum history history)
+/* The job's own counters or output know of more than its history, which need not cover all of it.
+ */
+static void report_lost_peak(struct examination *examination, const struct allocator *allocator)
 {
-    const struct device_process *device_process = examination->focus;
-    int64_t printed = NO_VALUE;
+    static const char *const sources[] = {[PEAK_BY_MANIFEST] = "manifest",
+                                          [PEAK_BY_SUMMARY] = "summary",
+                                          [PEAK_BY_MESSAGE] = "message"};
 
-    if (!device_process || !device_process->allocator.trace ||
-        device_process->allocator.history != history)
-        return;
-    const struct message_ref *ref = device_process_message(device_process);
-    int64_t recorded = device_process->allocator.peak.allocated;
-    VEC_EACH (const struct reading *const, reading, &device_process->readings[READING_SUMMARY])
-        printed = larger(printed, (*reading)->peak_allocated_bytes);
-    bool by_message = ref && message_of(ref)->allocated_bytes > printed;
-    printed = by_message ? message_of(ref)->allocated_bytes : printed;
-    int64_t gap = known_difference(printed, recorded);
-    if (gap >= larger(NOTABLE_GAP_BYTES, recorded / 20))
-        examination_report(examination, "higher_peak", gap,
-                           FIGURES(NUMBER("by_message", by_message),
-                                   NUMBER("printed_bytes", printed),
-                                   NAME("file", device_process->process->file),
-                                   NUMBER("recorded_bytes", recorded)));
+    examination_report(examination, "higher_peak",
+                       allocator->peak.allocated - allocator->history_peak_bytes,
+                       FIGURES(NAME("source", sources[allocator->peak_source]),
+                               NUMBER("printed_bytes", allocator->peak.allocated),
+                               NAME("file", allocator->device_process->process->file),
+                               NUMBER("recorded_bytes", allocator->history_peak_bytes)));
 }
 
 static void find_between_sources(struct examination *examination)
@@ -55,7 +44,8 @@ static void find_between_sources(struct examination *examination)
                                FIGURES(NAME("log", inference->subject)));
             break;
         }
-    find_higher_peak(examination, HISTORY_WHOLE);
+    if (focus && focus->allocator.history == HISTORY_WHOLE && focus->allocator.peak_is_lost)
+        report_lost_peak(examination, &focus->allocator);
 }
 
 void detect_disagreement(struct examination *examination)
@@ -69,6 +59,23 @@ void detect_disagreement(struct examination *examination)
                            FIGURES(NAME("reason", trace->digest.contradiction)));
 }
 
+/* The trace's own finding, with what the other sources say of the peak. */
+static void find_for_allocator(struct examination *examination)
+{
+    const struct allocator *allocator = examination->allocator;
+    const struct finding *own =
+        allocator->trace ? digest_finding(&allocator->trace->digest, FINDING_PARTIAL_HISTORY)
+                         : NULL;
+
+    if (allocator->history == HISTORY_PARTIAL && allocator->peak_is_lost)
+        report_lost_peak(examination, allocator);
+    else if (own && !allocator->trace_is_complete) /* a block of code starts late on purpose */
+        examination_report(
+            examination, own->variant, own->bytes,
+            FIGURES(NUMBER("gaps", allocator->trace->gaps.count),
+                    NUMBER("peak_is_known", allocator->peak_is_known[METRIC_ALLOCATED])));
+}
+
 void detect_partial_history(struct examination *examination)
 {
     const struct trace *trace = examination->trace;
@@ -76,7 +83,7 @@ void detect_partial_history(struct examination *examination)
     int64_t older_bytes = 0;
 
     if (!trace) {
-        find_higher_peak(examination, HISTORY_PARTIAL);
+        find_for_allocator(examination);
     } else if (trace->digest.history == HISTORY_NONE && end->reserved > 0) {
         examination_report(examination, "none", end->allocated, NULL);
     } else if (trace->digest.history == HISTORY_PARTIAL) {

@@ -16,7 +16,7 @@ const struct detector detectors[] = {
 bool findings_can_decide(enum finding_kind kind, const struct alignment *alignment,
                          const struct allocator *allocator)
 {
-    unsigned has = 0;
+    unsigned has = allocator && allocator->peak_is_lost ? 0 : HAS_PEAK_MOMENT;
 
     VEC_EACH (const struct process_row, process, &alignment->processes)
         has |= process->samples > 0 ? HAS_PROCESS_LIST : 0;
@@ -64,9 +64,8 @@ static void examine_allocators(struct examination *examination)
     VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators) {
         if (!ranks_admit(examination->rank, examination->device, allocator))
             continue;
-        /* A recorded block of code starts late on purpose. */
-        if (allocator->trace &&
-            !(examination->kind == FINDING_PARTIAL_HISTORY && allocator->trace_is_complete))
+        if (allocator->trace && !(detector->calls & PER_ALLOCATOR) &&
+            !(allocator->peak_is_lost && (detector->needs & HAS_PEAK_MOMENT)))
             VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
                 if (kept->kind == examination->kind)
                     finding_set_owner(VEC_PUSH(findings, *kept), allocator);

@@ -8,7 +8,8 @@
 
 #include "analysis/ledger/ledger.h"
 
-/* When a detector is called; see `struct examination`. */
+/* When a detector is called; see `struct examination`. What one that is called both PER_TRACE and
+ * PER_ALLOCATOR left in a digest counts only if its second call reports it. */
 enum { PER_TRACE = 1, PER_ALLOCATOR = 2, PER_RUN = 4 };
 
 /* What a recording must have before the absence of a finding means anything. */
@@ -21,6 +22,9 @@ enum {
     HAS_OUTSIDE = 32, /* a figure for the process beyond PyTorch's allocator */
     HAS_OTHERS = 64,  /* one for the other processes */
     HAS_PROCESS_LIST = 128,
+    /* The peak is not known to lie outside the history. Where it is, a finding that describes the
+     * peak is left out, too. */
+    HAS_PEAK_MOMENT = 256,
 };
 
 enum gravity {

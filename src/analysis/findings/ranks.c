@@ -1,12 +1,5 @@
 #include "analysis/findings/ranks.h"
 
-bool ranks_admit(int64_t rank, int64_t device, const struct allocator *allocator)
-{
-    /* A job that is not distributed is its own rank 0. */
-    return (!known(rank) || rank == larger(allocator->rank, 0)) &&
-           (!known(device) || device == allocator->device);
-}
-
 int64_t ranks_load(const struct allocator *allocator)
 {
     int64_t bytes = larger(allocator->peak.allocated, allocator->end.allocated);

@@ -6,8 +6,6 @@
 
 #include "analysis/findings/failures.h"
 
-bool ranks_admit(int64_t rank, int64_t device, const struct allocator *allocator);
-
 /* What ranks are compared by: the peak of allocated bytes, or without one the last figure.
  * NO_VALUE for a device that was never used. */
 int64_t ranks_load(const struct allocator *allocator);

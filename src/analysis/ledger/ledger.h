@@ -65,11 +65,6 @@ struct ledger {
     int64_t disagreement_bytes;
 };
 
-static inline bool when_is_peak(struct when when)
-{
-    return when.kind <= WHEN_PEAK_RESERVED || when.kind == WHEN_PEAK_GPU_USED;
-}
-
 /* Other recorded processes on its GPU stand at the same time or, for WHEN_END, each at its own
  * end. It needs no history. */
 struct ledger ledger_of_allocator(const struct alignment *alignment,

@@ -37,6 +37,8 @@ static inline struct trace *side_trace(const struct side *side)
 
 /* Whether all that it knows of its allocator is one state: at a dump, or at an OOM. */
 bool side_lacks_peak(const struct side *side);
+/* Whether its peak was asked for, and has a figure but no moment in the history. */
+bool side_lost_peak(const struct side *side);
 bool side_died(const struct side *side);
 
 /* NO_VALUE unless both sides have it. */

@@ -23,7 +23,9 @@ void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
 /* Where in its run the side was measured: "resnet, rank 3, step 2, backward". */
 static const char *place_of(const struct side *side, struct result *result)
 {
-    const char *place = place_label(side->allocator, side->moment.step, side->moment.phase, result);
+    const char *place = side_lost_peak(side) ? NULL
+                                             : place_label(side->allocator, side->moment.step,
+                                                           side->moment.phase, result);
     const char *run = run_label(side->subject, side->allocator, result);
 
     return place ? result_printf(result, "%s, %s", run, place) : run;
@@ -59,7 +61,15 @@ static void note_limits(const struct comparison *comparison, const struct side *
                         "The snapshot of %s has no history, so PyTorch's figures are those at the "
                         "dump, and not peaks.",
                         name);
-    if (trace->digest.history == HISTORY_PARTIAL)
+    else if (side_lost_peak(side))
+        result_add_note(result, "The history of %s lacks its peak, which cannot be broken down.",
+                        name)
+            ->hint = "--at=peak:allocated compares the fullest moments that were recorded.";
+    else if (trace->digest.history == HISTORY_PARTIAL &&
+             !peak_may_be_missed(side->allocator, side->selection.at))
+        result_add_note(result, "The history of %s is partial: older blocks may have no line.",
+                        name);
+    else if (peak_may_be_missed(side->allocator, side->selection.at))
         result_add_note(result,
                         "The history of %s is partial: its peaks are those of the recorded part, "
                         "and older blocks may have no line.",

@@ -16,6 +16,29 @@ static bool has_peak(const struct comparison *comparison, const struct side *sid
     return known(side->bytes[metric]);
 }
 
+/* Why the side's figure may be lower than what it stands for; NULL if it is not. */
+static const char *doubt_about(const struct side *side, enum metric metric, struct result *result)
+{
+    struct when at = side->selection.at;
+    struct check check;
+
+    if (!when_is_peak(at))
+        return NULL;
+    if (side_died(side))
+        return "It ran out of memory short of its peak; 'summary' says why.";
+    if (gate_doubts_completion(&side->subject->run, &check, result))
+        return check.message;
+    struct peak peak = gate_peak(side->subject, &side->selection, metric);
+
+    if (!peak.is_known) {
+        gate_explain_doubt(side->subject, &side->selection, metric, &peak, &check, result);
+        return result_printf(result, "%s %s", check.message, check.advice);
+    }
+    if (at.kind != WHEN_PEAK && side->allocator && peak_may_be_missed(side->allocator, at))
+        return "Its history lacks that peak; leave out --at.";
+    return NULL;
+}
+
 /* The most that the metric may grow by. */
 static int64_t allowance(const struct comparison *comparison, const struct threshold *threshold,
                          enum metric metric)
@@ -30,7 +53,7 @@ int comparison_judge(const struct comparison *comparison, const struct request *
 {
     enum metric metric = request_metric(request);
     const struct threshold *threshold = &request->fail_above;
-    const struct side *after = &comparison->after, *sides[] = {&comparison->before, after};
+    const struct side *sides[] = {&comparison->before, &comparison->after};
     const char *peak = comparison->of_peaks || comparison->fell_back ||
                                comparison->before.selection.at.kind == WHEN_PEAK
                            ? "peak "
@@ -46,14 +69,13 @@ int comparison_judge(const struct comparison *comparison, const struct request *
     int64_t limit = allowance(comparison, threshold, metric);
 
     *out = (struct check){"growth", delta <= limit, delta, .limit_bytes = limit};
-    if (out->passed && after->selection.at.kind == WHEN_PEAK && side_died(after))
-        return error_set(err,
-                         "--fail-above: '%s' ran out of memory short of its peak, so it cannot "
-                         "pass; 'summary' says why",
-                         after->label);
-    if (out->passed && gate_ending(&after->subject->run).failed)
-        result_warn(result, "the job of '%s' did not end well, so it may have missed its peak",
-                    after->label);
+    /* A lower bound can fail after, and can be passed before, but not the other way round. */
+    const struct side *decisive = sides[out->passed];
+    const char *doubt = doubt_about(decisive, metric, result);
+
+    if (doubt)
+        return error_set(err, "--fail-above: cannot decide, as the peak of '%s' is not known. %s",
+                         decisive->label, doubt);
     const char *how = !delta ? "did not change"
                              : result_printf(result, "%s by %s", delta > 0 ? "grew" : "fell",
                                              SIZE_TEXT(llabs(delta)));

@@ -55,22 +55,11 @@ static bool is_dump_only(const struct side *side)
 
 static void measure_logged_peaks(struct side *side)
 {
-    const struct allocator *allocator = side->allocator;
-    const char *gpu = allocator ? allocator->gpu : side->gpu ? side->gpu->gpu : NULL;
-    int64_t *bytes = side->bytes;
-
-    VEC_EACH (const struct process_row, process, &side->subject->alignment.processes) {
-        if (allocator && !same_string(process->process, allocator->process))
-            continue;
-        if (!gpu || same_string(process->gpu, gpu))
-            bytes[METRIC_PROCESS_USED] =
-                larger(bytes[METRIC_PROCESS_USED], process->job_peak_used_bytes);
-        if (!allocator || same_string(process->gpu, gpu))
-            bytes[METRIC_CUDA] = larger(bytes[METRIC_CUDA], process->peak_cuda_bytes);
-    }
-    if (side->gpu)
-        bytes[METRIC_GPU_USED] =
-            side->allocator ? side->allocator->peak_gpu_used_bytes : side->gpu->job_peak_used_bytes;
+    for (enum metric metric = METRIC_PROCESS_USED; metric < METRIC_COUNT; metric++)
+        side->bytes[metric] = (side->allocator ? peak_of_allocator(side->allocator, metric)
+                                               : peak_of_run(&side->subject->alignment, NO_VALUE,
+                                                             side->selection.device, metric))
+                                  .bytes;
 }
 
 /* At any moment but a peak, the ledger knows what nvidia-smi would have said. */
@@ -166,6 +155,11 @@ bool side_lacks_peak(const struct side *side)
     return side->allocator && !known(side->allocator->peak.allocated);
 }
 
+bool side_lost_peak(const struct side *side)
+{
+    return side->allocator && side->allocator->peak_is_lost && side->selection.at.kind == WHEN_PEAK;
+}
+
 static bool gives_peaks(const struct side *side)
 {
     enum when_kind kind = side->selection.at.kind;
@@ -174,7 +168,8 @@ static bool gives_peaks(const struct side *side)
 }
 
 /* A snapshot without a history shows the blocks at its dump, which must not be set beside those at
- * a peak. If a log states its peaks, they are compared without blocks; else the ends are. */
+ * a peak. If a log states its peaks, they are compared without blocks; else the ends are. A history
+ * that lost its peak is compared without blocks, too. */
 static void choose_moments(struct comparison *comparison)
 {
     struct side *before = &comparison->before, *after = &comparison->after;
@@ -187,8 +182,9 @@ static void choose_moments(struct comparison *comparison)
     if (comparison->fell_back)
         before->selection.at.kind = after->selection.at.kind = WHEN_END;
     comparison->of_peaks = gives_peaks(before) && gives_peaks(after);
-    comparison->has_lines =
-        side_trace(before) && side_trace(after) && (!peak_of_dump || comparison->fell_back);
+    comparison->has_lines = side_trace(before) && side_trace(after) &&
+                            (!peak_of_dump || comparison->fell_back) && !side_lost_peak(before) &&
+                            !side_lost_peak(after);
 }
 
 int comparison_measure(struct comparison *comparison, const struct request *request,

@@ -1,10 +1,6 @@
 /* `check`: whether a run kept to its budget, ended well and is free of some kinds of finding. */
-#include <inttypes.h>
-
 #include "report/gate/gate.h"
 #include "report/labels.h"
-
-#define RECORD_IT "Record the job with `gpumem-analyze record`"
 
 struct inspection {
     const struct request *request;
@@ -29,31 +25,6 @@ int report_check_options(const struct request *request, size_t run_count, struct
     return 0;
 }
 
-/* Why a peak that is within the budget proves nothing. */
-static void explain_doubt(const struct inspection *inspection, const struct peak *peak,
-                          struct check *check)
-{
-    const struct request *request = inspection->request;
-    const struct metric_info *metric = &metrics[request_metric(request)];
-    struct result *result = inspection->result;
-    const char *whose = run_label(inspection->subject, peak->doubtful, result);
-
-    if (peak->doubtful && request->selection.at.kind == WHEN_STEP) {
-        check->message = result_printf(result, "The trace of %s has no %s.", whose,
-                                       when_label(request->selection.at, result));
-        check->advice = "Name a step that `timeline` lists, or leave out --at.";
-    } else if (peak->doubtful && peak->doubtful->history == HISTORY_PARTIAL) {
-        check->message = result_printf(
-            result, "The history of %s is partial: it reaches %s, but may have missed the peak.",
-            whose, SIZE_TEXT(peak->bytes));
-        check->advice = RECORD_IT ", or test the last recorded step with --at=step:-1.";
-    } else {
-        check->message = result_printf(result, "There is no peak of %s, which takes %s.",
-                                       metric->words, metric->source);
-        check->advice = RECORD_IT ", or name another figure with --metric.";
-    }
-}
-
 static struct check check_budget(const struct inspection *inspection)
 {
     const struct request *request = inspection->request;
@@ -63,9 +34,9 @@ static struct check check_budget(const struct inspection *inspection)
     struct check check = {"max", peak.bytes <= request->max_bytes, peak.bytes,
                           .limit_bytes = request->max_bytes};
 
-    if (check.passed && (!known(peak.bytes) || peak.doubtful)) {
+    if (check.passed && !peak.is_known) {
         check.passed = NO_VALUE;
-        explain_doubt(inspection, &peak, &check);
+        gate_explain_doubt(inspection->subject, &request->selection, metric, &peak, &check, result);
         return check;
     }
     if (check.passed && inspection->died && request->selection.at.kind == WHEN_PEAK) {
@@ -74,7 +45,8 @@ static struct check check_budget(const struct inspection *inspection)
                                       metrics[metric].words, SIZE_TEXT(peak.bytes));
         return check;
     }
-    bool is_among_several = peak.allocator && inspection->subject->alignment.allocators.count > 1;
+    bool is_among_several = peak.allocator && metric != METRIC_GPU_USED &&
+                            inspection->subject->alignment.allocators.count > 1;
     const char *where =
         is_among_several ? result_printf(result, " on %s", allocator_label(peak.allocator, result))
                          : "";
@@ -85,7 +57,7 @@ static struct check check_budget(const struct inspection *inspection)
 
     check.message =
         result_printf(result, "Peak %s is %s%s%s%s, %s%s the budget of %s.", metrics[metric].words,
-                      peak.doubtful ? "at least " : "", SIZE_TEXT(peak.bytes), where, when,
+                      peak.is_known ? "" : "at least ", SIZE_TEXT(peak.bytes), where, when,
                       gap ? SIZE_TEXT(gap) : "exactly",
                       !gap           ? ""
                       : check.passed ? " under"
@@ -116,40 +88,6 @@ static struct check check_finding(const struct inspection *inspection, enum find
         check.advice = RECORD_IT ", from its start and for long enough.";
     }
     return check;
-}
-
-/* Whatever was asked, a job that died or a file that is missing has not shown its peak. A job that
- * is not known to have died is taken to have lived. Returns whether there is anything to say. */
-static bool check_completion(const struct inspection *inspection, struct check *out)
-{
-    const struct run *run = &inspection->subject->run;
-    struct ending ending = gate_ending(run);
-    struct result *result = inspection->result;
-
-    *out = (struct check){"completed", false, NO_VALUE, .limit_bytes = NO_VALUE};
-    if (ending.failed) {
-        out->message =
-            result_printf(result, "The job %s %" PRId64 ", so it may not have reached its peak.",
-                          ending.signal ? "was ended by signal" : "exited with status",
-                          ending.signal ? ending.signal : ending.status);
-        return true;
-    }
-    if (ending.is_open) {
-        out->passed = NO_VALUE;
-        out->message = "Its manifest has no end, so the job was killed together with its recorder, "
-                       "or is still running.";
-        out->advice = "Check the run once the job has ended.";
-        return true;
-    }
-    VEC_EACH (const struct source, source, &run->sources)
-        if (source->skipped && source->damaged_records) {
-            out->passed = NO_VALUE;
-            out->message =
-                result_printf(result, "The run lacks '%s', which is damaged.", source->file);
-            out->advice = "Copy that file again, or record the job anew.";
-            return true;
-        }
-    return false;
 }
 
 int report_check(const struct request *request, struct result *result, struct error *err)
@@ -183,7 +121,7 @@ int report_check(const struct request *request, struct result *result, struct er
             checks[count++] = check_finding(&inspection, kind);
     }
     if (!ran_out)
-        count += check_completion(&inspection, &checks[count]);
+        count += gate_doubts_completion(&subject->run, &checks[count], result);
     diagnosis_release(&inspection.diagnosis);
     return gate_add_verdict(checks, count, subject->run.name, result, err);
 }

@@ -1,6 +1,9 @@
 #include "report/gate/gate.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "report/labels.h"
 
 /* The highest number that a manifest states under `key`. */
 static int64_t stated(const struct log *log, const char *key)
@@ -34,82 +37,88 @@ struct ending gate_ending(const struct run *run)
     return ending;
 }
 
-static int64_t counter(struct counters counters, enum metric metric)
+bool gate_doubts_completion(const struct run *run, struct check *out, struct result *result)
 {
-    return metric == METRIC_REQUESTED   ? counters.requested
-           : metric == METRIC_ALLOCATED ? counters.allocated
-                                        : counters.reserved;
-}
+    struct ending ending = gate_ending(run);
 
-static struct peak step_peak(const struct allocator *allocator, int64_t number, enum metric metric)
-{
-    int64_t count = allocator->trace ? (int64_t)allocator->trace->digest.steps.count : 0;
-    int64_t index = number < 0 ? count + number : number - 1;
-
-    if (index < 0 || index >= count)
-        return (struct peak){NO_VALUE, allocator, allocator};
-    return (struct peak){counter(allocator->trace->digest.steps.items[index].peak, metric),
-                         allocator, NULL};
-}
-
-/* A partial history may have missed the peak, unless `record` kept PyTorch's own counter, or says
- * that the trace has every event of the block of code that it was asked to record. */
-static struct peak allocator_peak(const struct allocator *allocator, enum metric metric)
-{
-    bool is_partial = allocator->history == HISTORY_PARTIAL && !allocator->trace_is_complete;
-    int64_t bytes = counter(allocator->peak, metric);
-    int64_t own = is_partial ? counter(allocator->stated_peak, metric) : NO_VALUE;
-    bool is_sure = known(bytes) && (!is_partial || known(own));
-    return (struct peak){larger(larger(bytes, own), counter(allocator->end, metric)), allocator,
-                         is_sure ? NULL : allocator};
-}
-
-/* Whether a row of the logs is of the selection. Without allocators, every row is. */
-static bool is_selected(const struct alignment *alignment, const struct selection *selection,
-                        const char *gpu, const char *process)
-{
-    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
-        if (selection_admits(selection, allocator) &&
-            (alignment->gpus.count == 1 || same_string(allocator->gpu, gpu)) &&
-            (!process || same_string(allocator->process, process)))
+    *out = (struct check){"completed", false, NO_VALUE, .limit_bytes = NO_VALUE};
+    if (ending.failed) {
+        out->message =
+            result_printf(result, "The job %s %" PRId64 ", so it may not have reached its peak.",
+                          ending.signal ? "was ended by signal" : "exited with status",
+                          ending.signal ? ending.signal : ending.status);
+        return true;
+    }
+    if (ending.is_open) {
+        out->passed = NO_VALUE;
+        out->message = "Its manifest has no end, so the job was killed together with its recorder, "
+                       "or is still running.";
+        out->advice = "Check the run once the job has ended.";
+        return true;
+    }
+    VEC_EACH (const struct source, source, &run->sources)
+        if (source->skipped && source->damaged_records) {
+            out->passed = NO_VALUE;
+            out->message =
+                result_printf(result, "The run lacks '%s', which is damaged.", source->file);
+            out->advice = "Copy that file again, or record the job anew.";
             return true;
-    return !alignment->allocators.count;
-}
-
-/* A device that the process never reserved memory on has nothing to check. */
-static bool is_idle(const struct allocator *allocator)
-{
-    return allocator->end.reserved == 0 && allocator->peak.reserved <= 0;
+        }
+    return false;
 }
 
 struct peak gate_peak(const struct subject *subject, const struct selection *selection,
                       enum metric metric)
 {
-    const struct alignment *alignment = &subject->alignment;
     struct peak peak = {.bytes = NO_VALUE};
 
-    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
-        if (metric > METRIC_RESERVED || !selection_admits(selection, allocator) ||
-            is_idle(allocator))
+    if (selection->at.kind != WHEN_STEP || metric > METRIC_RESERVED)
+        return peak_of_run(&subject->alignment, selection->rank, selection->device, metric);
+    VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
+        const struct step *step =
+            allocator->trace ? digest_step(&allocator->trace->digest, selection->at.value) : NULL;
+
+        if (!selection_admits(selection, allocator) || allocator_is_idle(allocator))
             continue;
-        struct peak own = selection->at.kind == WHEN_STEP
-                              ? step_peak(allocator, selection->at.value, metric)
-                              : allocator_peak(allocator, metric);
-        peak.doubtful = peak.doubtful ? peak.doubtful : own.doubtful;
-        if (own.bytes > peak.bytes)
-            peak = (struct peak){own.bytes, allocator, peak.doubtful};
+        if (!step) {
+            peak.doubtful = peak.doubtful ? peak.doubtful : allocator;
+        } else if (counter_of(step->peak, metric) > peak.bytes) {
+            peak.bytes = counter_of(step->peak, metric);
+            peak.allocator = allocator;
+        }
     }
-    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
-        if (metric == METRIC_GPU_USED && is_selected(alignment, selection, gpu->gpu, NULL) &&
-            (alignment->allocators.count || !known(selection->device) ||
-             gpu->index == selection->device))
-            peak.bytes = larger(peak.bytes, gpu->peak_used_bytes);
-    VEC_EACH (const struct process_row, process, &alignment->processes)
-        if ((metric == METRIC_PROCESS_USED || metric == METRIC_CUDA) &&
-            is_selected(alignment, selection, process->gpu, process->process))
-            peak.bytes = larger(peak.bytes, metric == METRIC_CUDA ? process->peak_cuda_bytes
-                                                                  : process->peak_used_bytes);
+    peak.is_known = known(peak.bytes) && !peak.doubtful;
     return peak;
+}
+
+void gate_explain_doubt(const struct subject *subject, const struct selection *selection,
+                        enum metric metric, const struct peak *peak, struct check *check,
+                        struct result *result)
+{
+    const struct allocator *doubtful = peak->doubtful;
+    const char *whose = run_label(subject, doubtful, result);
+    int64_t bytes = doubtful ? peak_of_allocator(doubtful, metric).bytes : NO_VALUE;
+
+    check->advice = RECORD_IT ", or name another figure with --metric.";
+    if (doubtful && selection->at.kind == WHEN_STEP) {
+        check->message = result_printf(result, "The trace of %s has no %s.", whose,
+                                       when_label(selection->at, result));
+        check->advice = "Name a step that `timeline` lists, or leave out --at.";
+    } else if (known(bytes) && metric > METRIC_RESERVED) {
+        check->message = result_printf(
+            result, "nvidia-smi's samples of %s reach %s, but may have missed the peak.", whose,
+            SIZE_TEXT(bytes));
+    } else if (known(bytes) && doubtful->history != HISTORY_NONE) {
+        check->message = result_printf(
+            result, "The history of %s is partial: it reaches %s, but may have missed the peak.",
+            whose, SIZE_TEXT(bytes));
+        check->advice = doubtful->peak_is_known[METRIC_ALLOCATED]
+                            ? "Its peak of allocated memory is known: test that, or a step."
+                            : RECORD_IT ", or test the last recorded step with --at=step:-1.";
+    } else {
+        check->message = result_printf(result, "There is no peak of %s for %s, which takes %s.",
+                                       metrics[metric].words, whose, metrics[metric].source);
+    }
 }
 
 const char *gate_lack(const struct subject *subject, const struct selection *selection,
@@ -121,7 +130,7 @@ const char *gate_lack(const struct subject *subject, const struct selection *sel
     if (kind == FINDING_OOM && gate_ending(&subject->run).ended_well)
         return NULL;
     VEC_EACH (const struct allocator, allocator, &alignment->allocators)
-        if (selection_admits(selection, allocator) && !is_idle(allocator)) {
+        if (selection_admits(selection, allocator) && !allocator_is_idle(allocator)) {
             admitted++;
             decided += findings_can_decide(kind, alignment, allocator);
         }

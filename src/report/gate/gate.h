@@ -7,15 +7,9 @@
 
 #include "report/findings/findings.h"
 
-/* The highest figure of any allocator, process or GPU that the selection admits. */
-struct peak {
-    int64_t bytes;                     /* NO_VALUE if the run has none */
-    const struct allocator *allocator; /* whose it is, for PyTorch's metrics */
-    /* An allocator whose own peak may be higher than the recording shows; else NULL. */
-    const struct allocator *doubtful;
-};
+#define RECORD_IT "Record the job with `gpumem-analyze record`"
 
-/* Over the whole run, or for PyTorch's metrics over the step that the selection names. */
+/* peak_of_run's, or for PyTorch's metrics that of the step that the selection names. */
 struct peak gate_peak(const struct subject *subject, const struct selection *selection,
                       enum metric metric);
 
@@ -39,6 +33,15 @@ struct check {
     int64_t bytes, limit_bytes;
     const char *message, *advice;
 };
+
+/* Whether the job is not known to have run to its end with all its files, in which case `out` is
+ * the check "completed". Without a manifest, a job is taken to have lived. OOMs are not looked at.
+ */
+bool gate_doubts_completion(const struct run *run, struct check *out, struct result *result);
+/* Sentences on why a peak is not known, and on what to do. */
+void gate_explain_doubt(const struct subject *subject, const struct selection *selection,
+                        enum metric metric, const struct peak *peak, struct check *check,
+                        struct result *result);
 
 /* Adds the `checks` table and, if there are any, the verdict as the first headline. Fails if none
  * failed and one is undecided. */

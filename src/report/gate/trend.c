@@ -35,12 +35,13 @@ static int64_t change(const struct point *point, enum metric metric)
     return known_difference(point->peaks[metric].bytes, point->before->peaks[metric].bytes);
 }
 
-/* The categories at the peak of the allocator that has the highest; NULL without a history. */
+/* The categories at the peak of the allocator that has the highest; NULL if no history has it. */
 static const int64_t *categories_of(const struct point *point)
 {
     const struct allocator *allocator = point->peaks[METRIC_ALLOCATED].allocator;
 
-    return allocator && allocator->trace && allocator->history != HISTORY_NONE
+    return allocator && allocator->trace && allocator->history != HISTORY_NONE &&
+                   !allocator->peak_is_lost
                ? allocator->trace->digest.moments[MOMENT_PEAK].category_bytes
                : NULL;
 }
@@ -98,7 +99,8 @@ static void measure(struct trend *trend, const struct request *request)
         for (int metric = 0; metric < METRIC_COUNT; metric++) {
             struct peak *peak = &point->peaks[metric];
             *peak = gate_peak(subject, &request->selection, metric);
-            if (peak->doubtful && peak->doubtful->history != HISTORY_PARTIAL)
+            if (peak->doubtful && metric <= METRIC_RESERVED &&
+                !known(counter_of(peak->doubtful->peak, metric)))
                 peak->bytes = NO_VALUE; /* one state of the allocator is no peak */
         }
         VEC_EACH (const struct tag, tag, &subject->run.tags)
@@ -161,6 +163,7 @@ static struct table *add_table(const struct trend *trend)
         {"cause", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"cause_bytes", NULL, COLUMN_DELTA, FOR_SCRIPTS},
         {"died", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
+        {"peak_is_known", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
         {"remark", "mostly in", COLUMN_TEXT, FOR_PEOPLE},
     };
     struct result *result = trend->result;
@@ -198,8 +201,8 @@ static const char *remark_on(const struct trend *trend, const struct point *poin
     if (point->died || point->peaks[trend->metric].doubtful)
         text_printf(&text, "%s(%s)", text.length ? " " : "",
                     point->died                                ? "died"
-                    : known(point->peaks[trend->metric].bytes) ? "partial"
-                                                               : "no history");
+                    : known(point->peaks[trend->metric].bytes) ? "at least"
+                                                               : "no peak");
     return result_take(trend->result, &text);
 }
 
@@ -215,7 +218,7 @@ static void put_row(const struct trend *trend, const struct point *point, struct
     for (int metric = 0; metric < METRIC_COUNT; metric++)
         table_put(table, point->peaks[metric].bytes);
     table_put(table, point->delta_bytes, point == trend->jump, point->cause, point->cause_bytes,
-              point->died, remark_on(trend, point));
+              point->died, point->peaks[trend->metric].is_known, remark_on(trend, point));
 }
 
 static int add_headline(const struct trend *trend, struct error *err)
@@ -266,7 +269,7 @@ int report_trend(const struct request *request, struct result *result, struct er
     VEC_EACH (const struct point, point, &trend.points) {
         const struct peak *peak = &point->peaks[trend.metric];
         if (peak->doubtful && known(peak->bytes) && !table->notes.count)
-            table_add_note(table, "A partial history may have missed its run's peak.");
+            table_add_note(table, "\"At least\": the recording may have missed its run's peak.");
     }
     if (trend.jump)
         table_add_hint(table, "`diff` of the two runs names the source lines behind a jump.");

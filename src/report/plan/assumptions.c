@@ -80,6 +80,6 @@ void assumptions_note(const struct planner *planner, const estimate_list *estima
     if (facts->has_private_pools)
         table_add_note(table,
                        "CUDA graphs or private pools hold memory that a change may not free.");
-    if (planner->trace->digest.history == HISTORY_PARTIAL)
+    if (planner->may_lack_peak)
         table_add_note(table, "The history is partial, so it may lack the job's peak.");
 }

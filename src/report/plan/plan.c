@@ -328,6 +328,7 @@ int report_plan(const struct request *request, struct result *result, struct err
     bool has_limit = plan.limit.was_given || workload_fatal_oom(allocator->trace);
     planner_init(&plan.planner, allocator->trace, has_limit ? plan.limit.limits : limits_none,
                  larger(request->gpus, 1));
+    plan.planner.may_lack_peak = peak_may_be_missed(allocator, (struct when){WHEN_PEAK, 0});
     plan.recorded = plan_estimate(&plan.planner, &(struct recipe){0});
     describe_recorded(&plan);
     if (request->recipes.count) {

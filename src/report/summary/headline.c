@@ -22,6 +22,9 @@ static const char *moment_words(const struct account *account, struct result *re
         return "When it ran out of memory";
     if (account->when.kind == WHEN_PEAK_RESERVED && !ledger_find(&account->ledger, ITEM_RESERVED))
         return "At the peak";
+    if (allocator && allocator->history != HISTORY_NONE &&
+        peak_may_be_missed(allocator, account->when))
+        return result_printf(result, "At %s", when_label_of(allocator, account->when, result));
     if (account->when.kind == WHEN_EVENT && allocator && !allocator->trace)
         return result_printf(result, "At reading %lld", (long long)account->when.value);
     return when_opening(account->when, result);
@@ -198,7 +201,6 @@ static const char *answer_words(const struct subject *subject, const struct acco
 {
     const struct ledger *ledger = &account->ledger;
     const struct ledger_row *root = ledger->rows.items;
-    const struct allocator *allocator = ledger->focus.allocator;
     struct text text = {0};
 
     say_when(&text, account, result);
@@ -224,10 +226,6 @@ static const char *answer_words(const struct subject *subject, const struct acco
     }
     text_puts(&text, ".");
     say_largest_category(&text, subject, ledger);
-    if (allocator && allocator->trace && allocator->history == HISTORY_NONE &&
-        allocator->peak.allocated > allocator->end.allocated)
-        text_printf(&text, " By PyTorch's own counter, tensors peaked at %s.",
-                    SIZE_TEXT(allocator->peak.allocated));
     return result_take(result, &text);
 }
 
@@ -337,9 +335,15 @@ void summary_add_headlines(const struct subject *subject, const struct selection
 {
     const struct ledger *ledger = &account->ledger;
     const struct allocator *allocator = ledger->focus.allocator;
+    const char *lost =
+        allocator && allocator->peak_is_lost && peak_may_be_missed(allocator, account->when)
+            ? result_printf(result, "%s, so this breakdown is of a lower one. ",
+                            lost_peak_words(allocator, result))
+            : "";
 
     if (ledger->rows.count)
-        result_add_headline(result, "%s%s", alarm_words(subject, selection, account, result),
+        result_add_headline(result, "%s%s%s", lost,
+                            alarm_words(subject, selection, account, result),
                             answer_words(subject, account, result));
     else if (allocator && allocator->messages.count)
         result_add_headline(result, failures_last(allocator).fatal

@@ -139,7 +139,9 @@ int report_summary(const struct request *request, struct result *result, struct 
     summary_add_processes(alignment, result);
     summary_add_gpus(alignment, &first.ledger, result);
     summary_add_alignment(alignment, &first.ledger, result);
-    leads_add_table(focuses.count ? focuses.items[0].allocator : NULL, result);
+    /* What would lower a moment that is not the peak may save nothing. */
+    const struct allocator *allocator = focuses.count ? focuses.items[0].allocator : NULL;
+    leads_add_table(allocator && !allocator->peak_is_lost ? allocator : NULL, result);
     add_sources(subject, result);
     rc = 0;
 done:

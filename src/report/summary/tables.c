@@ -25,6 +25,7 @@ static const struct column allocator_columns[] = {
     {"end_allocated_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
     {"outside_allocator_bytes", "outside PyTorch", COLUMN_BYTES, HIDE_IF_EMPTY},
+    {"peak_is_known", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
     {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
 };
 
@@ -107,7 +108,8 @@ void summary_add_allocators(const struct alignment *alignment, const struct sele
                   history_name(allocator->history), allocator->events, allocator->steps);
         put_counters(table, &allocator->peak);
         put_counters(table, &allocator->end);
-        table_put(table, allocator->outside_allocator_bytes, !is_shown);
+        table_put(table, allocator->outside_allocator_bytes,
+                  allocator->peak_is_known[METRIC_ALLOCATED], !is_shown);
     }
     if (spread.count > MOST_ROWS)
         table_add_note(table, "Of %zu: the fullest, the median, the emptiest and outliers.",

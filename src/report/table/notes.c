@@ -133,7 +133,12 @@ static void remark_on_trace(const struct sheet *sheet, const struct sheet_row *r
     if (digest->history == HISTORY_NONE)
         remark(remarks, row,
                "The snapshot has no history, so the categories are those at the dump.");
-    if (digest->history == HISTORY_PARTIAL)
+    else if (sheet_misses_peak(sheet, row) && sheet->shown[FIELD_TOTAL])
+        remark(remarks, row,
+               "The history lacks the peak, so the categories are those of a lower moment.");
+    if (row->allocator->peak_is_lost && !row->allocator->peak_is_known[METRIC_ALLOCATED])
+        remark(remarks, row, "The peaks are those of an out-of-memory message, and lower bounds.");
+    else if (digest->history == HISTORY_PARTIAL && !row->allocator->peak_is_known[METRIC_ALLOCATED])
         remark(remarks, row, "The history is partial, so peaks are those of the recorded part.");
     VEC_EACH (const struct oom, oom, &digest->ooms)
         if (oom->fatal)

@@ -149,10 +149,8 @@ static struct sheet_row *add_row(struct sheet *sheet, const struct subject *subj
 
 static void add_row_of_gpus(struct sheet *sheet, const struct subject *subject)
 {
-    int64_t *peak = &add_row(sheet, subject, NULL, true)->bytes[FIELD_PEAK_GPU_USED];
-
-    VEC_EACH (const struct gpu_row, gpu, &subject->alignment.gpus)
-        *peak = larger(*peak, gpu->job_peak_used_bytes);
+    add_row(sheet, subject, NULL, true)->bytes[FIELD_PEAK_GPU_USED] =
+        peak_of_run(&subject->alignment, NO_VALUE, NO_VALUE, METRIC_GPU_USED).bytes;
 }
 
 static int add_measured_row(struct sheet *sheet, struct subject *subject,

@@ -37,6 +37,13 @@ static inline bool sheet_at_each(const struct sheet *sheet)
     return sheet->request->selection.at.kind == WHEN_EACH;
 }
 
+/* Whether the row's categories stand for a peak, and are of a moment that is known to be lower. */
+static inline bool sheet_misses_peak(const struct sheet *sheet, const struct sheet_row *row)
+{
+    return row->allocator && row->allocator->peak_is_lost &&
+           peak_may_be_missed(row->allocator, sheet->request->selection.at);
+}
+
 /* The caller releases the sheet also on failure. Rows that lack the moment become warnings. */
 int sheet_fill(struct sheet *sheet, const struct request *request, struct result *result,
                struct error *err);

@@ -23,6 +23,12 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
 {
     if (!sheet->shown[FIELD_TOTAL])
         return "Peak GPU memory";
+    VEC_EACH (const struct sheet_row, row, &sheet->rows)
+        if (sheet_misses_peak(sheet, row))
+            return result_printf(result, "GPU memory %s, below the peak%s",
+                                 sheet_at_each(sheet) ? "with each category at its recorded maximum"
+                                                      : "at the fullest recorded moment",
+                                 sheet->rows.count > 1 ? " in some rows" : "");
     return result_printf(result, "GPU memory %s", when_title(sheet->request->selection.at, result));
 }
 
@@ -49,6 +55,7 @@ static struct table *add_table(const struct sheet *sheet, const char *table_name
                                          field_hints(sheet, *field, has_parts) | SHARES_UNIT});
     }
     table_add_column(table, (struct column){"history", NULL, COLUMN_TEXT, FOR_SCRIPTS});
+    table_add_column(table, (struct column){"peak_is_known", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS});
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
         if (repeats_runs)
             table_put_text(table, run_label(row->subject, row->allocator, result));
@@ -57,6 +64,7 @@ static struct table *add_table(const struct sheet *sheet, const char *table_name
         VEC_EACH (const int, field, &sheet->fields)
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
+        table_put_integer(table, row->allocator && row->allocator->peak_is_known[METRIC_ALLOCATED]);
     }
     return table;
 }

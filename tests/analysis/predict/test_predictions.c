@@ -150,8 +150,10 @@ static void extreme_limits_and_sizes_have_answers(void **state)
 static void fit_warns_of_a_partial_history(void **state)
 {
     (void)state;
-    assert_contains(run_tool("fit", BATCH_2, fixture("runs/gpt2-wrapped"), "--sizes=2,8").err,
-                    "'gpt2-wrapped' is partial");
+    assert_contains(
+        run_tool("fit", BATCH_2, fixture("runs/gpt2-wrapped/snapshot.pickle.zst"), "--sizes=2,8")
+            .err,
+        "'snapshot' is partial");
 }
 
 static void one_event_is_nothing_to_replay(void **state)

@@ -74,7 +74,8 @@ static void take_measured(const struct planner *planner, struct estimate *estima
 
     estimate->is_measured = true;
     estimate->allocated_bytes = estimate->low_bytes = digest->peak.allocated;
-    estimate->reserved_bytes = estimate->high_bytes = digest->peak.reserved;
+    estimate->reserved_bytes = digest->peak.reserved;
+    estimate->high_bytes = planner->may_lack_peak ? NO_VALUE : digest->peak.reserved;
     estimate->peak_phase = (enum phase)larger(digest->moments[MOMENT_PEAK].phase, PHASE_UNKNOWN);
     if (estimate->fit && digest->peak.reserved <= limits_bytes(planner->limits))
         estimate->fit = FIT_YES;
@@ -121,7 +122,7 @@ struct estimate plan_estimate(const struct planner *planner, const struct recipe
     /* The replay may get past an OOM that the job did not. */
     if (!is_changed && estimate.fit && limits_bytes(planner->limits) <= planner->fatal_limit_bytes)
         estimate.fit = FIT_NO;
-    if (completion == COMPLETION_LOWER_BOUND)
+    if (completion == COMPLETION_LOWER_BOUND || planner->may_lack_peak)
         estimate.high_bytes = NO_VALUE;
     return estimate;
 }

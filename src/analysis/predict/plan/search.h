@@ -33,6 +33,7 @@ struct planner {
     struct schedule brief; /* the fullest step alone, which rules most recipes out at less cost */
     struct limits limits;
     int64_t fatal_limit_bytes; /* one that the job is known to die under; else 0 */
+    bool may_lack_peak;        /* the caller sets it: every estimate is then a lower bound */
     int64_t gpus;              /* the most that a search shards over */
 };
 

@@ -1,0 +1,193 @@
+#include "analysis/align/peaks.h"
+
+#include "analysis/align/align_state.h"
+#include "base/text.h"
+
+static const struct counters no_counters = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+
+/* The highest figures of the moments that can be broken down: a trace's or a profiler's. */
+static struct counters peak_of_history(const struct device_process *recorded)
+{
+    const struct allocator *allocator = &recorded->allocator;
+
+    if (allocator->trace)
+        return allocator->trace->digest.peak;
+    return allocator->history == HISTORY_NONE ? no_counters
+                                              : readings_peak(device_process_readings(recorded));
+}
+
+/* Takes in PyTorch's own peak counters, which may be `error_bytes` too high by rounding. Counters
+ * below what the snapshot shows were read earlier or were reset, and say nothing of the peak. */
+static void take_counters(struct allocator *allocator, struct counters stated, int64_t error_bytes,
+                          enum peak_source source)
+{
+    struct counters *peak = &allocator->peak;
+    struct counters shown = counters_larger(*peak, allocator->trace ? allocator->end : no_counters);
+    int64_t *figures[] = {&peak->requested, &peak->allocated, &peak->reserved};
+
+    if (is_clearly_above(shown.allocated, stated.allocated) ||
+        is_clearly_above(shown.reserved, stated.reserved))
+        return;
+    if (!known(peak->allocated) || is_clearly_above(stated.allocated, peak->allocated)) {
+        allocator->peak_source = source;
+        peak->requested = known(stated.allocated) ? NO_VALUE : peak->requested;
+        peak->active = stated.active;
+    }
+    for (enum metric metric = 0; metric <= METRIC_RESERVED; metric++) {
+        int64_t bytes = counter_of(stated, metric);
+
+        if (bytes > known_sum(*figures[metric], error_bytes))
+            *figures[metric] = bytes;
+        allocator->peak_is_known[metric] =
+            known(bytes) || (allocator->peak_is_known[metric] && known(*figures[metric]));
+    }
+}
+
+static void take_summaries(struct device_process *recorded)
+{
+    const reading_list *summaries = &recorded->readings[READING_SUMMARY];
+    int64_t error_bytes = 0;
+
+    VEC_EACH_POINTER (const struct reading, reading, summaries)
+        error_bytes = larger(error_bytes, reading->precision_bytes);
+    take_counters(&recorded->allocator, readings_peak(summaries), error_bytes, PEAK_BY_SUMMARY);
+}
+
+/* A message is one state and no peak, but it proves that a lower peak is out of date. */
+static void take_message(struct device_process *recorded)
+{
+    struct allocator *allocator = &recorded->allocator;
+    const struct message_ref *ref = device_process_message(recorded);
+
+    if (!ref || !is_clearly_above(message_of(ref)->allocated_bytes, allocator->peak.allocated))
+        return;
+    allocator->peak =
+        (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
+                          larger(message_of(ref)->reserved_bytes, allocator->peak.reserved)};
+    allocator->peak_source = PEAK_BY_MESSAGE;
+    for (enum metric metric = 0; metric <= METRIC_RESERVED; metric++)
+        allocator->peak_is_known[metric] = false;
+}
+
+void peaks_decide(const struct align_state *state, struct device_process *recorded)
+{
+    struct allocator *allocator = &recorded->allocator;
+    struct counters history = peak_of_history(recorded);
+
+    allocator->trace_is_complete = device_process_stated(state, recorded, "trace_is_complete") == 1;
+    /* A block of code that was recorded on its own has the peaks of that block. A summary has those
+     * of the whole process. */
+    bool is_block = allocator->history == HISTORY_PARTIAL && allocator->trace_is_complete;
+
+    allocator->peak = history;
+    for (enum metric metric = 0; metric <= METRIC_RESERVED; metric++)
+        allocator->peak_is_known[metric] = allocator->history == HISTORY_WHOLE || is_block;
+    take_counters(
+        allocator,
+        (struct counters){NO_VALUE, device_process_stated(state, recorded, "peak_allocated_bytes"),
+                          NO_VALUE, device_process_stated(state, recorded, "peak_reserved_bytes")},
+        0, PEAK_BY_MANIFEST);
+    if (!is_block) {
+        take_summaries(recorded);
+        take_message(recorded);
+    }
+    allocator->history_peak_bytes =
+        allocator->trace ? larger(history.allocated, allocator->end.allocated) : history.allocated;
+    allocator->peak_is_lost =
+        is_clearly_above(allocator->peak.allocated, allocator->history_peak_bytes);
+}
+
+/* Whether nvidia-smi's highest sample in the job's time can be its peak. It is not if PyTorch alone
+ * held more. Nor is it known if that time is only that of a partial history, because no log lists
+ * the process, and the GPU was fuller outside it. */
+static bool samples_show_peak(const struct allocator *allocator, int64_t bytes)
+{
+    const struct device_process *recorded = allocator->device_process;
+
+    return !is_clearly_above(allocator->peak.reserved, bytes) &&
+           (recorded->smi_process || !recorded->gpu || allocator->history != HISTORY_PARTIAL ||
+            allocator->trace_is_complete ||
+            !is_clearly_above(recorded->gpu->row.peak_used_bytes, bytes));
+}
+
+struct peak peak_of_allocator(const struct allocator *allocator, enum metric metric)
+{
+    const struct device_process *recorded = allocator->device_process;
+    struct peak peak = {NO_VALUE, .allocator = allocator};
+
+    if (metric <= METRIC_RESERVED) {
+        peak.bytes = counter_of(
+            counters_larger(counters_larger(allocator->peak, allocator->end),
+                            allocator->trace ? allocator->trace->digest.peak : no_counters),
+            metric);
+        peak.is_known = allocator->peak_is_known[metric];
+    } else if (metric == METRIC_CUDA) {
+        peak.bytes = recorded->cuda ? recorded->cuda->total.peak_bytes : NO_VALUE;
+        peak.is_known = known(peak.bytes);
+    } else {
+        peak.bytes = metric == METRIC_GPU_USED ? allocator->peak_gpu_used_bytes
+                     : recorded->smi_process   ? recorded->smi_process->used.peak_bytes
+                                               : NO_VALUE;
+        peak.is_known = known(peak.bytes) && samples_show_peak(allocator, peak.bytes);
+    }
+    peak.doubtful = peak.is_known ? NULL : allocator;
+    return peak;
+}
+
+/* Where CUPTI recorded some processes, those are the job, and the rest of a log is not. */
+static int64_t peak_of_logs(const struct alignment *alignment, int64_t index, enum metric metric)
+{
+    const struct align_state *state = alignment->state;
+    bool has_job = false;
+    int64_t bytes = NO_VALUE;
+
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        has_job |= recorded->gpu != NULL;
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
+        if ((known(index) && gpu->index != index) ||
+            (has_job && !gpu->state->device_processes.count))
+            continue;
+        if (metric == METRIC_GPU_USED)
+            bytes = larger(bytes, gpu->job_peak_used_bytes);
+        VEC_EACH (const struct process_row, process, &alignment->processes)
+            if (metric == METRIC_PROCESS_USED && same_string(process->gpu, gpu->gpu) &&
+                (process->device_process || !has_job))
+                bytes = larger(bytes, process->job_peak_used_bytes);
+    }
+    VEC_EACH (const struct process_row, process, &alignment->processes)
+        if (metric == METRIC_CUDA)
+            bytes = larger(bytes, process->peak_cuda_bytes);
+    return bytes;
+}
+
+struct peak peak_of_run(const struct alignment *alignment, int64_t rank, int64_t device,
+                        enum metric metric)
+{
+    struct peak peak = {.bytes = NO_VALUE};
+
+    if (!alignment->allocators.count)
+        peak.bytes = peak_of_logs(alignment, device, metric);
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
+        if (!ranks_admit(rank, device, allocator) || allocator_is_idle(allocator))
+            continue;
+        struct peak own = peak_of_allocator(allocator, metric);
+
+        peak.doubtful = peak.doubtful ? peak.doubtful : own.doubtful;
+        if (own.bytes > peak.bytes) {
+            peak.bytes = own.bytes;
+            peak.allocator = allocator;
+        }
+    }
+    peak.is_known = known(peak.bytes) && !peak.doubtful;
+    return peak;
+}
+
+bool peak_may_be_missed(const struct allocator *allocator, struct when when)
+{
+    if (when.kind > WHEN_PEAK_RESERVED && when.kind != WHEN_EACH)
+        return false;
+    if (when.kind == WHEN_PEAK_RESERVED && allocator->trace)
+        return !allocator->peak_is_known[METRIC_RESERVED] ||
+               is_clearly_above(allocator->peak.reserved, allocator->trace->digest.peak.reserved);
+    return allocator->peak_is_lost || !allocator->peak_is_known[METRIC_ALLOCATED];
+}
