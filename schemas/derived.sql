@@ -59,7 +59,8 @@ CREATE TABLE derived_peak_blocks (
     alloc_event INTEGER, free_event INTEGER, done_event INTEGER, stack INTEGER, step INTEGER,
     pool INTEGER, rule INTEGER, category INTEGER, phase INTEGER, weak INTEGER, module INTEGER,
     name_module INTEGER, name_role INTEGER, name_phase INTEGER, name_tensor TEXT, name_op TEXT,
-    name_shape TEXT, name_dtype TEXT
+    name_shape TEXT, name_dtype TEXT, name_maker TEXT, name_call TEXT, name_operands TEXT,
+    name_grad INTEGER
 );
 
 -- The lists of a source's log once more, in the form that src/store/packed.c loads quickly.

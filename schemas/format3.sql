@@ -4,3 +4,9 @@
 UPDATE fact_properties SET value = mask_command(value) WHERE key = 'command';
 UPDATE fact_source_lines SET text = mask_source(text);
 UPDATE fact_frames SET fx_trace = mask_source(fx_trace) WHERE fx_trace NOT NULL;
+
+-- The operators that made a block, and what they read. `operands` is a JSON list of names.
+ALTER TABLE fact_names ADD COLUMN maker TEXT;
+ALTER TABLE fact_names ADD COLUMN call TEXT;
+ALTER TABLE fact_names ADD COLUMN operands TEXT DEFAULT '[0,0,0]';
+ALTER TABLE fact_names ADD COLUMN grad INTEGER;

@@ -24,6 +24,7 @@ static const struct {
     [ROLE_CACHE] = {"cache", CATEGORY_KV_CACHE},
     [ROLE_OUTPUT] = {"output", CATEGORY_UNKNOWN},
     [ROLE_WORKSPACE] = {"workspace", CATEGORY_WORKSPACE},
+    [ROLE_SCRATCH] = {"scratch", CATEGORY_UNKNOWN},
 };
 
 const char *role_name(enum role role)
@@ -39,7 +40,7 @@ enum category role_category(enum role role)
 void names_init(struct names *names)
 {
     *names = (struct names){0};
-    names_add(names, (struct name){.module = NO_VALUE});
+    names_add(names, (struct name){.module = NO_VALUE, .grad = NO_VALUE});
 }
 
 void names_release(struct names *names)
@@ -57,6 +58,8 @@ uint32_t names_add(struct names *names, struct name name)
     name.op = intern_string(&names->strings, name.op);
     name.shape = intern_string(&names->strings, name.shape);
     name.dtype = intern_string(&names->strings, name.dtype);
+    name.maker = intern_string(&names->strings, name.maker);
+    name.call = intern_string(&names->strings, name.call);
     return intern_bytes(&names->list, &name, sizeof name);
 }
 
@@ -151,6 +154,9 @@ bool names_finish(struct names *names)
         if ((known(name->module) && (uint64_t)name->module >= names->modules.count) ||
             (uint64_t)name->role >= ROLE_COUNT || (uint64_t)name->phase >= PHASE_COUNT)
             return false;
+        for (int i = 0; number && i < NAME_OPERANDS; i++)
+            if ((uint64_t)name->operands[i] >= number)
+                return false;
     }
     VEC_EACH (const struct source_line, line, &names->lines)
         if (!line->file || !line->text)
@@ -169,6 +175,8 @@ bool names_describe_tensor(const struct names *names, const struct name *name, s
         text_printf(out, "%s%ssaved by %s", path, colon, name->op);
     else if (name->role == ROLE_OUTPUT)
         text_printf(out, "%s%soutput", path, colon);
+    else if (name->role == ROLE_SCRATCH && name->maker)
+        text_printf(out, "%s%sscratch of %s", path, colon, name->maker);
     else if (name->role == ROLE_CACHE)
         text_printf(out, "%s%s%s", path, colon, name->tensor ? name->tensor : "cache");
     else if (name->role == ROLE_NONE || !name->tensor)

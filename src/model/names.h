@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "model/category.h"
 
-enum { NAME_NONE = 0 };
+enum { NAME_NONE = 0, NAME_OPERANDS = 3 };
 enum { NAMES_MAX_MODULES = 1 << 18, NAMES_MAX_DEPTH = 100, NAMES_MAX_TEXT_BYTES = 400 };
 
 /* What the job held a block as. The numbers are stored. */
@@ -29,6 +29,7 @@ enum role {
     ROLE_CACHE,     /* held by a key-value cache */
     ROLE_OUTPUT,    /* returned by the module that made it, and not saved */
     ROLE_WORKSPACE, /* given back when cuBLAS was told to drop its workspaces */
+    ROLE_SCRATCH,   /* made and freed within one operator, and read as a tensor by none */
     ROLE_COUNT
 };
 
@@ -54,7 +55,7 @@ struct name {
      * innermost module that was running, or whose backward was, when the block was made. */
     int64_t module;
     int64_t role;  /* enum role */
-    int64_t phase; /* enum phase, of its making; PHASE_UNKNOWN outside modules and backward */
+    int64_t phase; /* enum phase, of its making; PHASE_UNKNOWN outside a pass or an update */
     /* Within the module: "weight", "weight.grad", "weight.exp_avg", "(148 tensors)" for a flat
      * buffer. For an input its argument, as "input_ids"; for a saved tensor the operator's word for
      * it, as "self" or "result". */
@@ -64,6 +65,21 @@ struct name {
     const char *op;
     const char *shape; /* "[8, 512, 3072]"; of this process's shard, where it is sharded */
     const char *dtype; /* "bfloat16" */
+
+    /* The rest is known for a block that was made while the recorder followed the operators. */
+
+    /* The innermost aten operator around the allocation that does more than allocate: "mm",
+     * "_to_copy", "_foreach_sqrt". If there is none, the one that allocated: "empty". */
+    const char *maker;
+    /* The outermost operator that Python code or an autograd node called: "linear", "to". For a
+     * Python autograd Function other than a checkpoint, its class. */
+    const char *call;
+    /* The names of the first GPU blocks that the maker read, in order. Each is lower than this
+     * name's own number; NAME_NONE for a block without a name, and after the last. */
+    int64_t operands[NAME_OPERANDS];
+    /* 1 or 0: whether the model was called with gradients enabled. NO_VALUE outside forward passes
+     * and their recomputation. */
+    int64_t grad;
 };
 
 struct source_line {

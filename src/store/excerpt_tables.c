@@ -15,14 +15,15 @@ struct peak_block {
 
 #define NAME_FIELD(member, kind) FIELD("name_" #member, kind, name.member)
 #define ROW struct peak_block
-static const struct row_type peak_blocks =
-    ROW_TYPE("derived_peak_blocks", INTEGER(address), INTEGER(stream), INTEGER(requested_bytes),
-             INTEGER(size_bytes), INTEGER(alloc_event), INTEGER(free_event), INTEGER(done_event),
-             INTEGER(stack), INTEGER(step), INTEGER(pool), INTEGER(rule), INTEGER(category),
-             INTEGER(phase), INTEGER(weak), INTEGER(module), NAME_FIELD(module, FIELD_INTEGER),
-             NAME_FIELD(role, FIELD_INTEGER), NAME_FIELD(phase, FIELD_INTEGER),
-             NAME_FIELD(tensor, FIELD_TEXT), NAME_FIELD(op, FIELD_TEXT),
-             NAME_FIELD(shape, FIELD_TEXT), NAME_FIELD(dtype, FIELD_TEXT));
+static const struct row_type peak_blocks = ROW_TYPE(
+    "derived_peak_blocks", INTEGER(address), INTEGER(stream), INTEGER(requested_bytes),
+    INTEGER(size_bytes), INTEGER(alloc_event), INTEGER(free_event), INTEGER(done_event),
+    INTEGER(stack), INTEGER(step), INTEGER(pool), INTEGER(rule), INTEGER(category), INTEGER(phase),
+    INTEGER(weak), INTEGER(module), NAME_FIELD(module, FIELD_INTEGER),
+    NAME_FIELD(role, FIELD_INTEGER), NAME_FIELD(phase, FIELD_INTEGER),
+    NAME_FIELD(tensor, FIELD_TEXT), NAME_FIELD(op, FIELD_TEXT), NAME_FIELD(shape, FIELD_TEXT),
+    NAME_FIELD(dtype, FIELD_TEXT), NAME_FIELD(maker, FIELD_TEXT), NAME_FIELD(call, FIELD_TEXT),
+    NAME_FIELD(operands, FIELD_LIST), NAME_FIELD(grad, FIELD_INTEGER));
 #undef ROW
 
 #define ROW struct module
@@ -73,6 +74,9 @@ static bool is_sound(const struct peak_block *row, const struct trace *trace)
 {
     const struct snapshot *snapshot = trace->snapshot;
 
+    for (int i = 0; i < NAME_OPERANDS; i++)
+        if ((uint64_t)row->name.operands[i] >= names_count(&snapshot->names))
+            return false;
     return (uint64_t)row->stack < stacks_count(&snapshot->stacks) &&
            (uint64_t)row->requested_bytes <= MAX_SIZE_BYTES &&
            (uint64_t)row->category < BUILTIN_CATEGORIES && (uint64_t)row->phase < PHASE_COUNT &&

@@ -14,7 +14,7 @@ static const struct row_type modules =
 #define ROW struct name
 static const struct row_type list =
     ROW_TYPE("fact_names", INTEGER(module), INTEGER(role), INTEGER(phase), TEXT(tensor), TEXT(op),
-             TEXT(shape), TEXT(dtype));
+             TEXT(shape), TEXT(dtype), TEXT(maker), TEXT(call), LIST(operands), INTEGER(grad));
 #undef ROW
 
 #define ROW struct source_line

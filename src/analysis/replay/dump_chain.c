@@ -49,8 +49,12 @@ static uint32_t *copy_names(const struct names *from, struct names *to)
             VEC_PUSH(&to->modules, copy);
         }
     }
-    for (uint32_t number = 0; number < names_count(from); number++)
-        numbers[number] = names_add(to, *names_get(from, number));
+    for (uint32_t number = 0; number < names_count(from); number++) {
+        struct name name = *names_get(from, number);
+        for (int i = 0; i < NAME_OPERANDS; i++)
+            name.operands[i] = numbers[name.operands[i]];
+        numbers[number] = names_add(to, name);
+    }
     struct names sorted = *to; /* the lines that it had, while it takes more */
     for (size_t i = 0; i < from->lines.count; i++) {
         struct source_line line = from->lines.items[i];

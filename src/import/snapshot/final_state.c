@@ -227,6 +227,8 @@ int builder_finish(struct builder *builder, struct value root, struct recording 
     }
     read_settings(builder, NULL,
                   value_items(values, value_member(top, WORD_allocator_settings), VALUE_DICT));
+    struct items names = builder_members(builder, value_member(top, WORD_gpumem_names));
+    read_settings(builder, NULL, value_items(values, value_member(names, WORD_job), VALUE_DICT));
     VEC_SORT(&snapshot->settings, compare_settings);
     if (value_items(values, value_member(top, WORD_host_segments), VALUE_LIST).count)
         source_add_note(&out->source, "its pinned host memory is not GPU memory and is left out");

@@ -6,7 +6,7 @@
 #include "base/secrets.h"
 #include "import/snapshot/builder.h"
 
-enum { NAMES_VERSION = 1, MAX_ROWS = 1 << 22, MAX_CELLS = 7 };
+enum { NAMES_VERSION = 1, MAX_ROWS = 1 << 22, MAX_CELLS = 13 };
 
 struct row {
     int64_t numbers[MAX_CELLS];
@@ -15,16 +15,18 @@ struct row {
 
 typedef VEC(uint32_t) number_list;
 
-/* `kinds` has an 'n' for each number, where -1 is none, and a 't' for each text. A later release
- * may add cells. */
-static int read_row(struct builder *builder, struct value list, const char *kinds, struct row *row,
-                    struct error *err)
+/* `kinds` has an 'n' for each number, where -1 is none, and a 't' for each text. An earlier release
+ * wrote only the first `least` cells, and a later one may add more. */
+static int read_row(struct builder *builder, struct value list, const char *kinds, size_t least,
+                    struct row *row, struct error *err)
 {
     struct items cells = value_items(&builder->values, list, VALUE_LIST);
 
-    if (cells.count < strlen(kinds))
-        return error_set(err, "it is not a list of %zu items", strlen(kinds));
-    for (size_t i = 0; kinds[i]; i++) {
+    if (cells.count < least)
+        return error_set(err, "it is not a list of %zu items", least);
+    for (size_t i = cells.count; i < MAX_CELLS; i++)
+        row->numbers[i] = NO_VALUE;
+    for (size_t i = 0; kinds[i] && i < cells.count; i++) {
         struct value cell = cells.values[i];
         const char *text = builder_text(builder, cell);
         if (kinds[i] == 'n' &&
@@ -61,8 +63,15 @@ static void add_name(struct names *names, const struct row *row, number_list *nu
                         .tensor = row->texts[3],
                         .op = row->texts[4],
                         .shape = row->texts[5],
-                        .dtype = row->texts[6]};
+                        .dtype = row->texts[6],
+                        .maker = row->texts[7],
+                        .call = row->texts[8],
+                        .grad = row->numbers[12]};
 
+    /* An operand is an earlier row. */
+    for (int i = 0; i < NAME_OPERANDS; i++)
+        if ((uint64_t)row->numbers[9 + i] < numbers->count)
+            name.operands[i] = numbers->items[row->numbers[9 + i]];
     while (name.role && !same_string(role_name((enum role)name.role), row->texts[1]))
         name.role--;
     while (name.phase && !same_string(phase_name((enum phase)name.phase), row->texts[2]))
@@ -88,12 +97,12 @@ static void add_line(struct names *names, const struct row *row, number_list *nu
 static const struct {
     enum word key;
     const char *name, *kinds;
-    size_t most_rows;
+    size_t least_cells, most_rows;
     void (*add)(struct names *names, const struct row *row, number_list *numbers);
 } tables[] = {
-    {WORD_modules, "modules", "nttnntt", NAMES_MAX_MODULES, add_module},
-    {WORD_names, "names", "ntttttt", MAX_ROWS, add_name},
-    {WORD_lines, "lines", "tnt", MAX_ROWS, add_line},
+    {WORD_modules, "modules", "nttnntt", 7, NAMES_MAX_MODULES, add_module},
+    {WORD_names, "names", "nttttttttnnnn", 7, MAX_ROWS, add_name},
+    {WORD_lines, "lines", "tnt", 3, MAX_ROWS, add_line},
 };
 
 static int read_tables(struct builder *builder, struct items members, number_list *numbers,
@@ -109,7 +118,8 @@ static int read_tables(struct builder *builder, struct items members, number_lis
                              tables[t].most_rows);
         for (size_t i = 0; i < rows.count; i++) {
             struct row row = {0};
-            if (read_row(builder, rows.values[i], tables[t].kinds, &row, err) < 0)
+            if (read_row(builder, rows.values[i], tables[t].kinds, tables[t].least_cells, &row,
+                         err) < 0)
                 return error_prefix(err, "row %zu of '%s'", i, tables[t].name);
             tables[t].add(names, &row, numbers);
         }

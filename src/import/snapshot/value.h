@@ -41,7 +41,7 @@ struct value {
     WORD(device) WORD(address) WORD(total_size) WORD(segment_type) WORD(segment_pool_id) \
     WORD(is_expandable) WORD(blocks) WORD(state) WORD(requested_size) WORD(history) \
     WORD(real_size) WORD(stage) WORD(host_segments) WORD(host_traces) \
-    WORD(fx_node_op) WORD(fx_original_trace)
+    WORD(fx_node_op) WORD(fx_original_trace) WORD(job)
 /* clang-format on */
 
 #define WORD_NUMBER(word) WORD_##word,

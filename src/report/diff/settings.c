@@ -47,11 +47,12 @@ static const char *allocator_conf(const struct side *side)
 static void put_snapshot_settings(const struct snapshot *before, const struct snapshot *after,
                                   struct table *table)
 {
-    /* A nested setting has a dozen entries, which repeat one word of the configuration. */
+    /* The divisions have a dozen entries, which repeat one word of the configuration. */
     bool said = !same_string(snapshot_allocator_conf(before), snapshot_allocator_conf(after));
 
     VEC_EACH (const struct setting, setting, &before->settings)
-        if (!ends_with(setting->key, "ALLOC_CONF") && !(said && strchr(setting->key, '.')))
+        if (!ends_with(setting->key, "ALLOC_CONF") &&
+            !(said && starts_with(setting->key, "roundup_power2_divisions.")))
             put_if_different(table, setting->key, setting->value,
                              snapshot_setting(after, setting->key));
 }
