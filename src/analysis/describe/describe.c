@@ -17,7 +17,7 @@ static void describe_words(struct trace *trace, struct code *code)
     const struct names *names = &trace->snapshot->names;
 
     description_release(description);
-    code_classify(&trace->snapshot->stacks, code);
+    code_classify(&trace->snapshot->stacks, &description->arena, code);
     places_describe(trace, code);
     for (uint32_t number = 0; number < names_count(names); number++)
         VEC_PUSH(&description->kinds,

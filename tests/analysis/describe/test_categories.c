@@ -39,6 +39,13 @@ static int stop(void **state)
     return scratch_teardown(state);
 }
 
+static void restart(void)
+{
+    snapshot_free(snapshot);
+    snapshot = snapshot_new();
+    trace = snapshot_trace(snapshot, 0);
+}
+
 static uint32_t stack_of(const char *text)
 {
     char *copy = xstrdup(text), *rest;
@@ -516,6 +523,64 @@ static void vllm_has_weights_and_a_cache(void **state)
     assert_category(cache, CATEGORY_KV_CACHE);
 }
 
+static void the_caches_of_current_servers_are_known(void **state)
+{
+#define SGLANG "/checkout/python/sglang/srt/"
+#define INITIALIZE LIB "vllm/v1/worker/gpu_model_runner.py:2:initialize_kv_cache " MAIN(11)
+    size_t weight = make(MIB, SGLANG "model_loader/loader.py:1:load_model " MAIN(10));
+    size_t scratch = make(3 * MIB, LIB "vllm/v1/attention/flashinfer.py:1:__init__ " INITIALIZE);
+
+    (void)state;
+    make(9 * MIB, LIB "vllm/v1/worker/utils.py:1:allocate_kv_cache " MAIN(11));
+    make(20 * MIB, INITIALIZE);
+    make(40 * MIB, SGLANG "mem_cache/memory_pool.py:1:_create_buffers " MAIN(12));
+    make(80 * MIB, SGLANG "mem_cache/memory_pool.py:2:__init__ " MAIN(12));
+    make(10, VLLM_FORWARD);
+    attribute();
+    assert_category(weight, CATEGORY_PARAMETERS);
+    assert_int_not_equal(trace->blocks.items[scratch].category, CATEGORY_KV_CACHE);
+    assert_int_equal(bytes_of(CATEGORY_KV_CACHE), 149 * MIB);
+}
+
+static void a_library_in_a_checkout_is_known_as_when_installed(void **state)
+{
+    static const struct {
+        const char *known_file, *other_file;
+        enum use use;
+    } libraries[] = {
+        {"deepspeed/runtime/engine.py", "deepspeed/utils/nvtx.py", USES_DEEPSPEED},
+        {"megatron/core/utils.py", "megatron/training/training.py", USES_MEGATRON},
+        {"lightning/pytorch/trainer/call.py", "lightning/fabric/wrappers.py", USES_LIGHTNING},
+        {"transformers/trainer.py", "transformers/masking_utils.py", USES_TRAINER},
+    };
+    static const char *const folders[] = {LIB, "/src/checkout/", "/job/"};
+
+    for (size_t i = 0; i < COUNT_OF(libraries) * COUNT_OF(folders); i++) {
+        const char *folder = folders[i % COUNT_OF(folders)];
+        size_t row = i / COUNT_OF(folders);
+        restart();
+        make(10, formatted("%s%s:1:run " MAIN(20), folder, libraries[row].known_file));
+        make(10, formatted("%s%s:1:run " MAIN(21), folder, libraries[row].other_file));
+        attribute();
+        assert_true(job_uses(&trace->description.job, libraries[row].use));
+        assert_int_equal(block_origin(trace, &trace->blocks.items[1])->own_line->line, 21);
+        assert_string_equal(trace->description.places.items[2].file, libraries[row].other_file);
+    }
+    (void)state;
+}
+
+static void a_users_folder_may_have_a_librarys_name(void **state)
+{
+    (void)state;
+    make(10, "/job/lightning/module.py:1:forward " CALL MAIN(20));
+    make(10, "/job/accelerate/kernels.py:1:forward " CALL MAIN(20));
+    make(10, "/home/me/triton/kernels.py:1:forward " CALL MAIN(20));
+    attribute();
+    assert_false(job_uses(&trace->description.job, USES_LIGHTNING));
+    VEC_EACH (const struct block, block, &trace->blocks)
+        assert_int_equal(block_origin(trace, block)->own_line->line, 1);
+}
+
 /* LLaMA-3-8B, with a cache of 1,237 pages in each layer: smaller than most of its matrices. */
 static void an_older_cache_has_a_size_unlike_the_weights(void **state)
 {
@@ -782,9 +847,7 @@ static void any_trace_gets_ordered_spans_and_steps(void **state)
     (void)state;
     for (uint64_t seed = 1; seed <= 1500; seed++) {
         int64_t next = 0;
-        snapshot_free(snapshot);
-        snapshot = snapshot_new();
-        trace = snapshot_trace(snapshot, 0);
+        restart();
         write_random_trace(seed);
         trace_finish(trace);
         trace->digest.history = seed % 2 ? HISTORY_WHOLE : HISTORY_PARTIAL;
@@ -832,6 +895,9 @@ int main(void)
         trace_test(the_masters_of_a_single_rank_are_not_the_weights),
         trace_test(older_flat_gradients_may_have_16_bits),
         trace_test(vllm_has_weights_and_a_cache),
+        trace_test(the_caches_of_current_servers_are_known),
+        trace_test(a_library_in_a_checkout_is_known_as_when_installed),
+        trace_test(a_users_folder_may_have_a_librarys_name),
         trace_test(an_older_cache_has_a_size_unlike_the_weights),
         trace_test(moving_a_model_moves_its_gradients_and_buffers),
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/describe/frames/known_frames.h"
+#include "base/hash.h"
 
 struct classifier {
     const struct stacks *stacks;
@@ -30,8 +31,8 @@ static uint32_t root_traits(const struct classifier *classifier, struct stack st
     return 0;
 }
 
-/* A pass that runs inside a step shows which line calls the closure. The loss is computed under
- * that line too, and would otherwise pass for the optimizer's work. */
+/* In optimizer.step(closure), a pass inside the step shows which line of `step` calls the closure.
+ * The loss is computed under that line too, and must not be taken for the optimizer's work. */
 static void note_closure(struct classifier *classifier, struct stack stack)
 {
     size_t pass = innermost(classifier, stack, PASS_TRAITS);
@@ -53,7 +54,8 @@ static enum thread thread_of(const struct classifier *classifier, uint32_t trait
         return THREAD_AUTOGRAD;
     if (root & TRAIT_THREAD_ROOT)
         return classifier->pass_roots & TRAIT_MAIN_ROOT ? THREAD_SIDE : THREAD_MAIN;
-    /* Deep mixed stacks are cut short, so only a Python one proves anything by its root. */
+    /* A stack without the main thread's root is autograd's, unless it has C++ frames: PyTorch cuts
+     * such deep stacks short, and the root may be lost. */
     if ((root & TRAIT_MAIN_ROOT) || (traits & TRAIT_NATIVE) || !classifier->pass_roots)
         return THREAD_MAIN;
     return THREAD_AUTOGRAD;
@@ -172,39 +174,73 @@ static struct stack_facts facts_of(const struct classifier *classifier, struct s
 }
 
 /* The main script is the outermost `<module>` frame that is not in an installed package. */
-static const char *find_script_folder(const struct stacks *stacks, struct text *scratch,
-                                      struct arena *arena)
+static const char *find_script_folder(const struct stacks *stacks, struct arena *arena)
 {
-    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
+    struct text scratch = {0};
+    const char *folder = "";
+
+    for (uint32_t number = 0; number < stacks_count(stacks) && !*folder; number++) {
         struct stack stack = stacks_get(stacks, number);
-        for (size_t i = stack.depth; i-- > 0;) {
+        for (size_t i = stack.depth; i-- > 0 && !*folder;) {
             const struct frame *frame = stacks_frame(stacks, stack.frames[i]);
             if (!same_string(frame->function, "<module>"))
                 continue;
-            const char *file = source_path_short(source_path_clean(frame->file, scratch));
-            if (file == scratch->bytes && !source_path_is_runtime(file) &&
+            const char *file = source_path_short(source_path_clean(frame->file, &scratch));
+            if (file == scratch.bytes && !source_path_is_runtime(file) &&
                 path_base(file) > file + 1)
-                return arena_strndup(arena, file, (size_t)(path_base(file) - file));
+                folder = arena_strndup(arena, file, (size_t)(path_base(file) - file));
         }
     }
-    return "";
+    text_release(&scratch);
+    return folder;
 }
 
-void code_classify(const struct stacks *stacks, struct code *out)
+/* One known frame shows where a library is checked out, and then all the files in that folder are
+ * treated as if installed. The folder of the job's own script is never a library's. */
+static void match_frames(const struct stacks *stacks, struct arena *arena, struct code *code)
+{
+    struct map checkouts = {0}; /* the hashes of their folders */
+    struct text scratch = {0};
+
+    for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
+        const struct frame *frame = stacks_frame(stacks, number);
+        const char *path = arena_strdup(arena, source_path_clean(frame->file, &scratch));
+        size_t length =
+            source_path_short(path) == path ? known_frames_find_package(path, frame->function) : 0;
+        if (length &&
+            (strlen(code->script_folder) != length || !starts_with(path, code->script_folder)))
+            map_at(&checkouts, hash_bytes(0, path, length), 0);
+        code->frames[number].path = path;
+    }
+    for (uint32_t number = 0; number < stacks_frame_count(stacks); number++) {
+        struct frame_facts *facts = &code->frames[number];
+        const char *path = facts->path, *file = source_path_short(path);
+        bool is_library = file != path;
+        for (const char *name = path, *slash; !is_library && (slash = strchr(name, '/'));
+             name = slash + 1)
+            if ((is_library =
+                     map_find(&checkouts, hash_bytes(0, path, (size_t)(slash + 1 - path)))))
+                file = name;
+        *facts = known_frames_match(stacks_frame(stacks, number), file);
+        facts->path = path;
+        facts->file = file;
+        facts->is_library = is_library;
+        code->uses |= facts->uses;
+    }
+    text_release(&scratch);
+    map_release(&checkouts);
+}
+
+void code_classify(const struct stacks *stacks, struct arena *arena, struct code *out)
 {
     size_t frame_count = stacks_frame_count(stacks), count = stacks_count(stacks);
     struct stack_facts *facts = xcalloc(count + 1, sizeof *facts);
     struct classifier classifier = {stacks, xcalloc(frame_count + 1, sizeof(struct frame_facts)),
                                     xcalloc(frame_count + 1, sizeof(bool)), 0};
-    struct text scratch = {0};
 
-    *out = (struct code){classifier.frames, .stacks = facts};
-    out->script_folder = find_script_folder(stacks, &scratch, &out->arena);
-    for (uint32_t frame = 0; frame < frame_count; frame++) {
-        out->frames[frame] =
-            known_frames_match(stacks_frame(stacks, frame), out->script_folder, &scratch);
-        out->uses |= out->frames[frame].uses;
-    }
+    *out =
+        (struct code){classifier.frames, facts, .script_folder = find_script_folder(stacks, arena)};
+    match_frames(stacks, arena, out);
     for (uint32_t number = 0; number < count; number++) {
         struct stack stack = stacks_get(stacks, number);
         for (size_t i = 0; i < stack.depth; i++)
@@ -220,7 +256,6 @@ void code_classify(const struct stacks *stacks, struct code *out)
         out->traits |= facts[number].traits;
         out->keeps = facts[number].keeps > out->keeps ? facts[number].keeps : out->keeps;
     }
-    text_release(&scratch);
     free(classifier.calls_closure);
 }
 
@@ -228,5 +263,4 @@ void code_release(struct code *code)
 {
     free(code->frames);
     free(code->stacks);
-    arena_release(&code->arena);
 }

@@ -76,6 +76,10 @@ struct frame_facts {
     enum module_sort sort;
     enum operator_kind op;
     const struct known_frame *buffers; /* the first of its function's rows that have a `fit` */
+    /* The frame's file with slashes, and the end of that from the package's folder on. Both are
+     * the same for the user's own code. They last as long as the description. */
+    const char *path, *file;
+    bool is_library;
 };
 
 enum thread {
@@ -99,16 +103,16 @@ struct stack_facts {
 /* What is known of all the code that a process ran. */
 struct code {
     struct frame_facts *frames; /* by frame */
-    /* By stack. The empty one reads as autograd's, which is right only in a trace that has others.
-     */
+    /* By stack. Autograd's thread records no Python frames, so the empty stack is taken to be its.
+     * That holds only in a trace that has other stacks. */
     struct stack_facts *stacks;
     uint32_t traits, uses;     /* of all frames together */
     enum keeping keeps;        /* likewise */
     const char *script_folder; /* of the job's main script, with its slash; else "" */
-    struct arena arena;
 };
 
-void code_classify(const struct stacks *stacks, struct code *out);
+/* The paths go into `arena`. */
+void code_classify(const struct stacks *stacks, struct arena *arena, struct code *out);
 void code_release(struct code *code);
 
 /* Fills in the description's places and origins. */

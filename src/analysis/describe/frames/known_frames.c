@@ -61,6 +61,7 @@ static const struct known_frame python_frames[] = {
     {FUNCTIONAL, "softmax", .op = OP_SOFTMAX},
     {FUNCTIONAL, "log_softmax", .op = OP_LOSS},
     {"flash_attn/", NULL, .op = OP_ATTENTION},
+    {"flash_attn/flash_attn_interface.py", NULL, .op = OP_ATTENTION},
 
     {"torch/autograd/__init__.py", "backward", .traits = TRAIT_BACKWARD_CALL},
     {"torch/autograd/__init__.py", "grad", .traits = TRAIT_BACKWARD_CALL | TRAIT_GRAD_CALL},
@@ -141,8 +142,10 @@ static const struct known_frame python_frames[] = {
     {"liger_kernel/ops/fused_linear_", NULL, .uses = USES_FUSED_LOSS},
     {"cut_cross_entropy/", NULL, .uses = USES_FUSED_LOSS},
     {"diffusers/models/", NULL, .uses = USES_DIFFUSERS},
-    {"lightning/", NULL, TRAIT_PLUMBING, .uses = USES_LIGHTNING, .sort = SORT_WRAPPER},
+    {"lightning/pytorch/", NULL, TRAIT_PLUMBING, .uses = USES_LIGHTNING, .sort = SORT_WRAPPER},
+    {"lightning/fabric/", NULL, TRAIT_PLUMBING, .uses = USES_LIGHTNING, .sort = SORT_WRAPPER},
     {"pytorch_lightning/", NULL, TRAIT_PLUMBING, .uses = USES_LIGHTNING},
+    {"pytorch_lightning/loops/", NULL, .uses = USES_LIGHTNING},
     {"lightning/pytorch/loops/evaluation_loop.py", NULL, .traits = TRAIT_EVALUATES},
     {"pytorch_lightning/loops/evaluation_loop.py", NULL, .traits = TRAIT_EVALUATES},
     {"torch/_inductor/", "clear_cublass_cache", .traits = TRAIT_DROPS_WORKSPACES},
@@ -209,14 +212,22 @@ static const struct known_frame python_frames[] = {
     {"transformer_engine/pytorch/module/", "__init__", .traits = TRAIT_BUILDS_MODEL},
     {"transformer_engine/", "get_workspace", .traits = TRAIT_WORKSPACE},
 
-    /* vLLM. */
+    /* vLLM. Beside the cache, what `initialize_kv_cache` calls makes attention's scratch space. */
     {"vllm/model_executor/", NULL, .keeps = KEEPS_PAGED_CACHE, .uses = USES_GENERATE},
     {"vllm/v1/worker/", NULL, .keeps = KEEPS_PAGED_CACHE},
     {"vllm/model_executor/model_loader/", NULL, .traits = TRAIT_BUILDS_MODEL},
     {"vllm/model_executor/layers/", "create_weights", .traits = TRAIT_BUILDS_MODEL},
-    {"vllm/", "_allocate_kv_cache", .traits = TRAIT_KV_CACHE},
-    {"vllm/", "_allocate_kv_cache_tensors", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "allocate_kv_cache", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "_allocate_kv_cache*", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "init_kv_cache", .traits = TRAIT_KV_CACHE},
     {"vllm/", "initialize_kv_cache_tensors", .traits = TRAIT_KV_CACHE},
+    {"vllm/", "initialize_kv_cache", BUFFER(KV_CACHE, MADE_DIRECTLY)},
+
+    /* SGLang. Its table from requests to the cache's pages counts with the cache. */
+    {"sglang/srt/model_executor/", NULL, .keeps = KEEPS_PAGED_CACHE, .uses = USES_GENERATE},
+    {"sglang/srt/model_loader/", NULL, .traits = TRAIT_BUILDS_MODEL},
+    {"sglang/srt/mem_cache/", "_create_buffers", .traits = TRAIT_KV_CACHE},
+    {"sglang/srt/mem_cache/", "__init__", .traits = TRAIT_KV_CACHE},
 
     /* What stands between a model's line and the allocator, or between users and their model. */
     PLUMBING("triton/"),
@@ -235,6 +246,8 @@ static const struct known_frame python_frames[] = {
     PLUMBING("<frozen "),
     PLUMBING("<eval_with_key>"),
     {"accelerate/", NULL, TRAIT_PLUMBING, .sort = SORT_WRAPPER},
+    PLUMBING("accelerate/accelerator.py"),
+    PLUMBING("accelerate/hooks.py"),
 
     /* Any other `forward` of PyTorch's wraps a model, and any other at all is a module's. */
     {"torch/", NULL, .sort = SORT_WRAPPER},
@@ -256,34 +269,6 @@ static bool frame_is_python(const struct frame *frame)
            (frame->file[0] == '<' && frame->line > 0 && !strstr(frame->function, "::"));
 }
 
-/* The length of the folders that two paths begin with alike, with the last slash. */
-static size_t shared_folders(const char *a, const char *b)
-{
-    size_t shared = 0;
-
-    for (size_t i = 0; a[i] && a[i] == b[i]; i++)
-        shared = a[i] == '/' ? i + 1 : shared;
-    return shared;
-}
-
-/* The one way to match a path. An installed package starts the short path. One that runs from a
- * checkout may start at any folder, with two exceptions for users who name their folders after a
- * library: source_path_short alone decides what is PyTorch's, and a row that names nothing but a
- * package does not match a folder that the job's script is in. */
-static bool is_in(const struct known_frame *row, const char *file, bool is_installed,
-                  const char *script_folder)
-{
-    if (!*row->file || is_installed || starts_with(row->file, "torch/"))
-        return starts_with(file, row->file);
-    bool is_bare = !row->function && strcspn(row->file, "/") + 1 == strlen(row->file);
-
-    for (const char *at = file + (is_bare ? shared_folders(file, script_folder) : 0);
-         (at = strstr(at, row->file)); at++)
-        if (at == file || at[-1] == '/')
-            return true;
-    return false;
-}
-
 static bool is_named(const struct known_frame *row, const char *function)
 {
     size_t length = row->function ? strcspn(row->function, "*") : 0;
@@ -292,8 +277,23 @@ static bool is_named(const struct known_frame *row, const char *function)
                               (row->function[length] || !function[length]));
 }
 
-struct frame_facts known_frames_match(const struct frame *frame, const char *script_folder,
-                                      struct text *scratch)
+size_t known_frames_find_package(const char *path, const char *function)
+{
+    for (size_t i = 0; i < COUNT_OF(python_frames); i++) {
+        const struct known_frame *row = &python_frames[i];
+        size_t name_length = strcspn(row->file, "/");
+        /* Users call their own folders "lightning" or "triton", so a name alone proves nothing. */
+        if (!row->file[name_length] || (!row->function && !row->file[name_length + 1]) ||
+            starts_with(row->file, "torch/") || !is_named(row, function))
+            continue;
+        for (const char *at = path; (at = strstr(at, row->file)); at++)
+            if (at == path || at[-1] == '/')
+                return (size_t)(at - path) + name_length + 1;
+    }
+    return 0;
+}
+
+struct frame_facts known_frames_match(const struct frame *frame, const char *file)
 {
     struct frame_facts facts = {.traits = TRAIT_PYTHON};
 
@@ -304,8 +304,6 @@ struct frame_facts known_frames_match(const struct frame *frame, const char *scr
                 facts.traits |= native_frames[i].traits;
         return facts;
     }
-    const char *file = source_path_short(source_path_clean(frame->file, scratch));
-
     facts.traits |= source_path_is_runtime(file) ? TRAIT_PLUMBING : 0;
     facts.uses = isalpha((unsigned char)*frame->file) && starts_with(frame->file + 1, ":\\")
                      ? USES_WINDOWS
@@ -314,8 +312,7 @@ struct frame_facts known_frames_match(const struct frame *frame, const char *scr
         return facts;
     for (size_t i = 0; i < COUNT_OF(python_frames); i++) {
         const struct known_frame *row = &python_frames[i];
-        if (!is_named(row, frame->function) ||
-            !is_in(row, file, file != scratch->bytes, script_folder))
+        if (!starts_with(file, row->file) || !is_named(row, frame->function))
             continue;
         facts.traits |= row->traits;
         facts.uses |= row->uses;

@@ -33,9 +33,11 @@ struct known_frame {
     enum operator_kind op; /* likewise; it holds where this is a stack's innermost Python frame */
 };
 
-/* `script_folder` is as in `struct code`. */
-struct frame_facts known_frames_match(const struct frame *frame, const char *script_folder,
-                                      struct text *scratch);
+/* For a file that is not installed. If a row shows it to be a library's, run from a checkout: the
+ * length of the path up to and with the package's folder and its slash. Else 0. */
+size_t known_frames_find_package(const char *path, const char *function);
+/* `file` is the frame's path from its package's folder on; the whole path for the user's code. */
+struct frame_facts known_frames_match(const struct frame *frame, const char *file);
 /* The next row for a buffer of the same function; else NULL. */
 const struct known_frame *known_frames_next_buffer(const struct known_frame *row);
 

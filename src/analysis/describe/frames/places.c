@@ -5,17 +5,15 @@
 
 #include "analysis/describe/frames/frames.h"
 
-static struct place place_of(struct trace *trace, const struct code *code, uint32_t number,
-                             struct text *scratch)
+static struct place place_of(struct trace *trace, const struct code *code, uint32_t number)
 {
     const struct frame *frame = stacks_frame(&trace->snapshot->stacks, number);
     struct arena *arena = &trace->description.arena;
-    const char *path = arena_strdup(arena, source_path_clean(frame->file, scratch));
-    const char *file = source_path_short(path);
+    const char *path = code->frames[number].path, *file = code->frames[number].file;
     struct place place = {file,
                           frame->function,
                           frame->line,
-                          .is_installed = file != path,
+                          .is_installed = code->frames[number].is_library,
                           .is_plumbing = code->frames[number].traits & TRAIT_PLUMBING,
                           .frame = number};
 
@@ -79,15 +77,12 @@ static struct stack_origin origin_of(struct trace *trace, const struct code *cod
 
 void places_describe(struct trace *trace, const struct code *code)
 {
-    struct text scratch = {0};
-
     for (uint32_t frame = 0; frame < stacks_frame_count(&trace->snapshot->stacks); frame++) {
-        struct place place = place_of(trace, code, frame, &scratch);
+        struct place place = place_of(trace, code, frame);
         VEC_PUSH(&trace->description.places, place);
     }
     for (uint32_t stack = 0; stack < stacks_count(&trace->snapshot->stacks); stack++) {
         struct stack_origin origin = origin_of(trace, code, stack);
         VEC_PUSH(&trace->description.origins, origin);
     }
-    text_release(&scratch);
 }
