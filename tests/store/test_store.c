@@ -3,7 +3,6 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#include "analysis/describe/categories/categories.h"
 #include "base/text.h"
 #include "dump_writer.h"
 #include "store/store.h"
@@ -116,7 +115,7 @@ static void the_allocations_view_has_each_blocks_labels(void **state)
         assert_int_equal(cell_integer(row, "size_bytes"), block->size_bytes);
         assert_int_equal(cell_integer(row, "step"), block->step ? block->step : NO_VALUE);
         assert_string_equal(cell_text(row, "category"), category_name(NULL, block->category));
-        assert_string_equal(cell_text(row, "rule"), rule_info(block->rule).name);
+        assert_string_equal(cell_text(row, "rule"), block_rule(trace, block)->name);
     }
     assert_string_equal(
         cell_text(first_row("SELECT function FROM stacks JOIN allocations USING (run, stack) "

@@ -22,8 +22,7 @@ static void describe_words(struct trace *trace, struct code *code)
     for (uint32_t number = 0; number < names_count(names); number++)
         VEC_PUSH(&description->kinds,
                  kind_of_name(*names_get(names, number), number ? KNOWN_RECORDED : KNOWN_NOT));
-    for (size_t rule = 0; rule <= rule_count(); rule++)
-        VEC_PUSH(&description->rules, rule_info(rule));
+    categories_describe_rules(description);
 }
 
 void describe_excerpt(struct trace *trace)

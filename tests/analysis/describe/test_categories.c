@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "analysis/describe/categories/categories.h"
+#include "analysis/describe/categories/rules.h"
 #include "analysis/describe/describe.h"
 #include "analysis/rollup/places.h"
 #include "base/text.h"
@@ -124,7 +124,7 @@ static void attribute_with(const struct user_rules *rules)
 
 #define attribute() attribute_with(NULL)
 #define assert_rule(id, wanted)                                                                    \
-    assert_string_equal(rule_info(trace->blocks.items[id].rule).name, wanted)
+    assert_string_equal(block_rule(trace, &trace->blocks.items[id])->name, wanted)
 #define assert_category(id, wanted) assert_int_equal(trace->blocks.items[id].category, wanted)
 
 static void an_ordinary_step_has_every_kind_of_block(void **state)
@@ -358,11 +358,11 @@ static void the_first_user_rule_to_match_any_frame_wins(void **state)
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         VEC_PUSH(&rules.rules, (struct user_rule){patterns[i], CATEGORY_KV_CACHE, (int64_t)i + 1});
     attribute_with(&rules);
-    assert_int_equal(trace->blocks.items[by_line].rule, rule_count());
-    assert_int_equal(trace->blocks.items[by_function].rule, rule_count() + 1);
-    assert_int_equal(trace->blocks.items[by_file].rule, rule_count() + 2);
+    assert_int_equal(trace->blocks.items[by_line].rule, RULE_user);
+    assert_int_equal(trace->blocks.items[by_function].rule, RULE_user + 1);
+    assert_int_equal(trace->blocks.items[by_file].rule, RULE_user + 2);
     assert_category(by_file, CATEGORY_KV_CACHE);
-    assert_true(trace->blocks.items[untouched].rule < rule_count());
+    assert_true(trace->blocks.items[untouched].rule < RULE_user);
     assert_int_equal(trace->digest.caveats.items[0].rule->line, 4);
     assert_int_equal(trace->digest.caveats.items[1].rule->line, 5);
     user_rules_release(&rules);
@@ -805,8 +805,8 @@ static void the_manual_explains_every_rule(void **state)
     const char *page = read_file(source_path("man/gpumem-analyze-categories.7"), NULL);
 
     (void)state;
-    for (size_t rule = 0; rule <= rule_count(); rule++)
-        assert_contains(page, formatted("\n.B %s\n", rule_info(rule).name));
+    for (size_t rule = 0; rule <= RULE_user; rule++)
+        assert_contains(page, formatted("\n.B %s\n", rule_table[rule].name));
 }
 
 static void write_random_trace(uint64_t seed)

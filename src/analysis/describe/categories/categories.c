@@ -6,6 +6,82 @@
 
 #include "analysis/describe/categories/rules.h"
 
+/* Facts come before rules: a block that the job held as a parameter, a gradient or the like has
+ * that category, and the later searches read it as they read their own results. */
+static void label_named(struct labeller *labeller)
+{
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        const struct tensor_kind *kind = block_kind(labeller->trace, block);
+        if (!kind->known)
+            continue;
+        enum category category = role_category((enum role)kind->name.role);
+        bool is_gathered = labeller->passes->facts[block->stack].traits & TRAIT_GATHERS_WEIGHTS;
+        if (category == CATEGORY_UNKNOWN || (category == CATEGORY_PARAMETERS && is_gathered))
+            continue; /* gathered weights have a rule that says more */
+        rule_label_as(block,
+                      kind->known == KNOWN_INFERRED ? RULE_like_named_blocks : RULE_recorded_name,
+                      category);
+        if (category == CATEGORY_PARAMETERS)
+            map_at(&labeller->weight_sizes, (uint64_t)block->requested_bytes, 1);
+    }
+}
+
+static rule_search *const searches[] = {
+    label_named,
+    label_workspaces,
+    label_framework_buffers,
+    label_passing_gradients,
+    label_by_lifetime,
+    label_growing_caches,
+    label_decoding_caches,
+    label_activations,
+    label_like_traced_blocks,
+    label_copies_of_weights,
+    label_leftover_workspaces,
+    label_framework_sizes,
+    label_job_shape,
+    label_fixed_batch,
+    label_leftover_weights,
+    label_plain_code,
+    take_back_implausible,
+};
+
+/* Before any block has a label: set-up code made it, or it is there from start to end. */
+static bool may_be_weight(const struct passes *passes, const struct block *block)
+{
+    const struct stack_facts *facts = &passes->facts[block->stack];
+    int32_t first_pass = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
+
+    return (facts->traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
+           facts->phase == PHASE_SETUP ||
+           (block->alloc_event < first_pass && block->free_event == EVENT_NEVER &&
+            !(facts->traits & TRAIT_OPTIMIZER));
+}
+
+static void apply_rules(struct trace *trace, const struct passes *passes)
+{
+    struct labeller labeller = {.trace = trace, .passes = passes};
+    block_list *unlabelled = &labeller.unlabelled;
+
+    VEC_EACH (struct block, block, &trace->blocks) {
+        rule_label(block, RULE_none);
+        VEC_PUSH(unlabelled, block);
+        if (may_be_weight(passes, block))
+            ++*map_at(&labeller.weight_sizes, (uint64_t)block->requested_bytes, 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(searches); i++) {
+        size_t count = 0;
+        searches[i](&labeller);
+        VEC_EACH_POINTER (struct block, block, unlabelled)
+            if (block_is_unlabelled(block))
+                unlabelled->items[count++] = block;
+        unlabelled->count = count;
+    }
+    VEC_RELEASE(&labeller.counterparts);
+    VEC_RELEASE(unlabelled);
+    map_release(&labeller.weight_sizes);
+}
+
 /* Whether the glob matches the text from the start of one of its folders or names to the end. */
 static bool matches_tail(const char *pattern, const char *text)
 {
@@ -58,7 +134,7 @@ static size_t *match_stacks(const struct stacks *stacks, const struct user_rules
     return by_stack;
 }
 
-/* They come last, so that moving some blocks changes no other block's category. */
+/* The user's rules come last, so that they change no block but those that they match. */
 static void apply_user_rules(struct trace *trace, const struct user_rules *rules)
 {
     size_t *by_stack = match_stacks(&trace->snapshot->stacks, rules);
@@ -69,7 +145,7 @@ static void apply_user_rules(struct trace *trace, const struct user_rules *rules
         if (index == rules->rules.count)
             continue;
         block->category = (uint8_t)rules->rules.items[index].category;
-        block->rule = (uint16_t)(rule_count() + index);
+        block->rule = (uint16_t)(RULE_user + index);
         block->weak = false;
         is_used[index] = true;
     }
@@ -81,10 +157,16 @@ static void apply_user_rules(struct trace *trace, const struct user_rules *rules
     free(is_used);
 }
 
+void categories_describe_rules(struct description *description)
+{
+    for (const struct rule *rule = rule_table; rule <= &rule_table[RULE_user]; rule++)
+        VEC_PUSH(&description->rules, (struct rule_info){rule->name, rule->detail, rule->evidence});
+}
+
 void categorise_trace(struct trace *trace, struct passes *passes, const struct user_rules *rules)
 {
     trace->digest.caveats.count = 0;
-    rules_apply(trace, passes);
+    apply_rules(trace, passes);
     steps_derive(trace, passes);
     purposes_infer(passes);
     if (rules && rules->rules.count)

@@ -4,13 +4,12 @@
 
 #include "analysis/describe/passes/passes.h"
 
-/* Sets each block's category, rule and weak. Once the categories are known so are the steps, so it
- * also calls steps_derive. In the digest it adds the caveats, and sets category_peak_bytes to
+/* Sets each block's category, rule and weak, and then derives the steps, which depend on them.
+ * In the digest it adds the caveats, and sets category_peak_bytes to
  * NO_VALUE for each category that the recording cannot reveal. `rules` may be NULL. */
 void categorise_trace(struct trace *trace, struct passes *passes, const struct user_rules *rules);
 
-/* Rules from `rule_count()` on are the user's, and share one description. */
-size_t rule_count(void);
-struct rule_info rule_info(size_t rule);
+/* Fills in the description's list of rules. */
+void categories_describe_rules(struct description *description);
 
 #endif

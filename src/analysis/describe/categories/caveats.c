@@ -4,8 +4,8 @@
 
 struct tally {
     bool has_category[MAX_CATEGORIES];
-    int64_t kept_bytes[CAVEAT_KINDS]; /* live at the dump or the reference event, by their rule's
-                                         caveat */
+    /* Live at the dump or at passes_reference_event, by their rule's caveat. */
+    int64_t kept_bytes[CAVEAT_KINDS];
     int64_t total_kept_bytes;
     bool has_stacks;
 };
@@ -72,8 +72,8 @@ void caveats_add(struct trace *trace, const struct passes *passes)
         if (block->free_event != EVENT_NEVER && !block_is_live(block, event))
             continue;
         tally.total_kept_bytes += block->requested_bytes;
-        if (block->rule < rule_count())
-            tally.kept_bytes[rule_table[block->rule]->caveat] += block->requested_bytes;
+        if (block->rule < RULE_user)
+            tally.kept_bytes[rule_table[block->rule].caveat] += block->requested_bytes;
         tally.has_stacks |= passes->facts[block->stack].traits & TRAIT_MAIN_ROOT;
     }
     if (!trace->blocks.count)

@@ -39,11 +39,11 @@ static uint32_t birth_stack(const struct lifetime *lifetime)
     return dumped ? (uint32_t)dumped->stack : STACK_EMPTY;
 }
 
-static void place_among_passes(struct labeller *labeller, struct lifetime *lifetime)
+static void place_among_passes(struct lifetime *lifetime)
 {
-    const pass_list *list = &labeller->passes->list;
+    const pass_list *list = &lifetime->passes->list;
     int32_t birth = lifetime->birth;
-    size_t begun = passes_begun_near(list, birth, &labeller->passes_begun);
+    size_t begun = passes_begun(list, birth);
 
     if (begun < list->count) {
         const struct pass *after = lifetime->after = &list->items[begun];
@@ -59,17 +59,6 @@ static void place_among_passes(struct labeller *labeller, struct lifetime *lifet
     lifetime->before = begun ? &list->items[begun - 1] : NULL;
 }
 
-static void place_in_recompute(struct labeller *labeller, struct lifetime *lifetime)
-{
-    const pass_list *list = &labeller->passes->recomputes;
-    size_t begun = passes_begun_near(list, lifetime->birth, &labeller->recomputes_begun);
-
-    if (begun && lifetime->birth <= list->items[begun - 1].last) {
-        lifetime->born = PHASE_RECOMPUTE;
-        lifetime->run_end = list->items[begun - 1].last;
-    }
-}
-
 /* An older block may belong to the pass that the trace begins in. */
 static void place_older(struct lifetime *lifetime, enum phase by_stack)
 {
@@ -83,25 +72,21 @@ static void place_older(struct lifetime *lifetime, enum phase by_stack)
     }
 }
 
-struct lifetime lifetime_of(struct labeller *labeller, const struct block *block)
+struct lifetime lifetime_of(const struct labeller *labeller, const struct block *block)
 {
     const struct passes *passes = labeller->passes;
-    struct lifetime lifetime = {labeller,
-                                passes,
-                                block,
-                                block->alloc_event,
-                                block->free_event,
-                                .pass_end = -1,
-                                .run_end = -1,
-                                .next_forward = EVENT_NEVER,
-                                .next_backward = EVENT_NEVER};
+    struct lifetime lifetime = {
+        passes,         block,         block->alloc_event,          block->free_event,
+        .pass_end = -1, .run_end = -1, .next_forward = EVENT_NEVER, .next_backward = EVENT_NEVER};
     const struct stack_facts *facts = &passes->facts[birth_stack(&lifetime)];
     bool is_familiar = facts->traits & FAMILIAR_TRAITS;
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
 
     lifetime.facts = facts;
     lifetime.traits = facts->traits;
-    place_among_passes(labeller, &lifetime);
+    place_among_passes(&lifetime);
+    const struct pass *recompute =
+        lifetime.born == PHASE_BACKWARD ? pass_at(&passes->recomputes, lifetime.birth) : NULL;
     /* Setup code and other threads may run while a pass lasts, and are no part of it. */
     bool stack_decides =
         lifetime.pass ? facts->phase == PHASE_SETUP || (is_plain && facts->thread == THREAD_SIDE)
@@ -110,8 +95,8 @@ struct lifetime lifetime_of(struct labeller *labeller, const struct block *block
         place_older(&lifetime, is_familiar ? facts->phase : PHASE_UNKNOWN);
     else if (is_familiar && stack_decides)
         lifetime.born = facts->phase;
-    else if (lifetime.born == PHASE_BACKWARD)
-        place_in_recompute(labeller, &lifetime);
+    else if (recompute)
+        lifetime.born = PHASE_RECOMPUTE, lifetime.run_end = recompute->last;
     else if (!lifetime.pass && (passes->has_stacks || passes->has_backward))
         lifetime.born = PHASE_BETWEEN;
     return lifetime;

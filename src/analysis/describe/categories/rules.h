@@ -1,17 +1,33 @@
-/* What a rule is, and what it may ask. Most rules are a test of one block's lifetime; the rest
- * search among the blocks that earlier rules (rules.def) have left unlabelled.
+/* The rules that give blocks their categories (rules.def), and the searches that apply them. Each
+ * search labels some of the blocks that the searches before it have left.
  *
  * "Plain code" is code outside any pass, optimizer or model set-up. An "older" block was made
- * before the trace began. */
+ * before the trace began. A "lasting" block stays from step to step. */
 #ifndef ANALYSIS_DESCRIBE_CATEGORIES_RULES_H
 #define ANALYSIS_DESCRIBE_CATEGORIES_RULES_H
 
-#include "analysis/describe/categories/categories.h"
 #include "analysis/describe/passes/passes.h"
+
+#define RULE(name, ...) RULE_##name,
+enum rule_number {
+#include "analysis/describe/categories/rules.def"
+};
+#undef RULE
+
+struct rule {
+    const char *name;
+    enum category category;
+    const char *evidence, *detail; /* see `struct rule_info` */
+    bool is_weak;
+    bool is_certain;         /* so that plausibility.c leaves its labels alone */
+    enum caveat_kind caveat; /* given when the rule has labelled enough bytes to show in a table */
+};
+
+extern const struct rule rule_table[];
 
 typedef VEC(struct block *) block_list;
 
-/* An older block, and the traced one whose category it takes, however late that gets one. */
+/* An older block, and the traced one whose category it takes. That may be labelled later. */
 struct counterpart {
     struct block *older;
     const struct block *traced;
@@ -23,13 +39,11 @@ struct labeller {
     block_list unlabelled;   /* the traced ones in order of birth */
     struct map weight_sizes; /* from a size to how many parameters may have it */
     VEC(struct counterpart) counterparts;
-    int64_t matched_weight_bytes;          /* of the parameters that were found by their sizes */
-    size_t passes_begun, recomputes_begun; /* at the birth last asked about, to spare a search */
+    int64_t matched_weight_bytes; /* of the parameters that were found by their sizes */
 };
 
 /* What is known of one block. */
 struct lifetime {
-    const struct labeller *labeller;
     const struct passes *passes;
     const struct block *block;
     int32_t birth, death; /* its events; a block is live at the dump if `death` is EVENT_NEVER */
@@ -43,28 +57,7 @@ struct lifetime {
     int32_t next_forward, next_backward; /* their first events; else EVENT_NEVER */
 };
 
-#define IN(phase) (1U << PHASE_##phase)
-
-/* A rule applies to a block that was born in one of its phases, by a stack with one of its traits,
- * and that passes its test; what it leaves out is not asked. A rule with `search` runs that
- * instead, and one with none of the four is a further label of the search before it. */
-struct rule {
-    const char *evidence; /* for people; see `struct rule_info` */
-    enum category category;
-    const char *detail;
-    unsigned phases; /* IN(FORWARD) | ... */
-    uint32_t traits;
-    bool (*test)(const struct lifetime *lifetime);
-    void (*search)(struct labeller *labeller);
-    bool is_weak;
-    bool is_certain;         /* so that plausibility.c leaves its labels alone */
-    enum caveat_kind caveat; /* for when its blocks are many */
-};
-
-/* By a block's `rule`. The first stands for an unlabelled block. */
-extern const struct rule *const rule_table[];
-
-struct lifetime lifetime_of(struct labeller *labeller, const struct block *block);
+struct lifetime lifetime_of(const struct labeller *labeller, const struct block *block);
 /* PHASE_BETWEEN outside passes, and PHASE_UNKNOWN if it is never freed. */
 enum phase lifetime_death_phase(const struct lifetime *lifetime);
 /* The stack recorded with its free; STACK_EMPTY if there is none. */
@@ -72,21 +65,35 @@ uint32_t lifetime_free_stack(const struct lifetime *lifetime);
 /* Whether it stays from one step to the next, as weights do. */
 bool lifetime_is_lasting(const struct lifetime *lifetime);
 
-/* Labels every block. */
-void rules_apply(struct trace *trace, const struct passes *passes);
-/* Gives the block the rule's category, which the caller may then refine. */
-void rule_label(struct block *block, const struct rule *rule);
+/* The searches, in the order in which categories.c runs them. */
+typedef void rule_search(struct labeller *labeller);
+rule_search label_workspaces, label_framework_buffers, label_passing_gradients, label_by_lifetime,
+    label_growing_caches, label_decoding_caches, label_activations, label_like_traced_blocks,
+    label_copies_of_weights, label_leftover_workspaces, label_framework_sizes, label_job_shape,
+    label_fixed_batch, label_leftover_weights, label_plain_code, take_back_implausible;
+
+/* For the rules that may give any category. */
+static inline void rule_label_as(struct block *block, enum rule_number rule, enum category category)
+{
+    block->rule = (uint16_t)rule;
+    block->category = (uint8_t)category;
+    block->weak = rule_table[rule].is_weak;
+}
+
+static inline void rule_label(struct block *block, enum rule_number rule)
+{
+    rule_label_as(block, rule, rule_table[rule].category);
+}
 
 static inline bool block_is_unlabelled(const struct block *block)
 {
-    return block->rule == 0;
+    return block->rule == RULE_none;
 }
 
 /* Whether it holds weights that stay on this GPU, unlike gathered ones. */
 static inline bool block_is_weight(const struct block *block)
 {
-    return block->category == CATEGORY_PARAMETERS &&
-           !(rule_table[block->rule]->traits & TRAIT_GATHERS_WEIGHTS);
+    return block->category == CATEGORY_PARAMETERS && block->rule != RULE_gathered_weights;
 }
 
 static inline int64_t weights_of_size(const struct labeller *labeller, int64_t bytes)

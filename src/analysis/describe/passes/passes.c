@@ -233,14 +233,14 @@ static void add_annotated_steps(struct passes *passes)
 static void follow_frees(struct passes *passes, const struct pass *backward, int32_t *earliest)
 {
     pass_list *list = &passes->list;
-    size_t begun = 0;
 
     for (int32_t event = backward->first; event <= backward->last; event++) {
         const struct block *block = block_freed_at(passes->trace, event);
         if (!block || block->alloc_event >= backward->first)
             continue;
         int32_t birth = block->alloc_event;
-        if (passes_begun_near(list, birth, &begun) && birth <= list->items[begun - 1].last)
+        size_t begun = passes_begun(list, birth);
+        if (begun && birth <= list->items[begun - 1].last)
             list->items[begun - 1].is_differentiated = true;
         else if (birth < earliest[begun] && (birth != EVENT_BEFORE || !passes->has_stacks))
             earliest[begun] = birth == EVENT_BEFORE ? 0 : birth;

@@ -30,17 +30,6 @@ struct passes {
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code);
 void passes_release(struct passes *passes);
 
-/* As passes_begun, and quicker if the last answer, which it replaces, still holds. */
-static inline size_t passes_begun_near(const pass_list *list, int32_t event, size_t *last_answer)
-{
-    size_t begun = *last_answer;
-
-    if ((begun && list->items[begun - 1].first > event) ||
-        (begun < list->count && list->items[begun].first <= event))
-        *last_answer = passes_begun(list, event);
-    return *last_answer;
-}
-
 /* NULL if there is none. */
 const struct pass *passes_last(const struct passes *passes, enum phase phase);
 /* An event at which a step holds about the most: where the last backward pass begins, else where

@@ -3,16 +3,6 @@
 #include "analysis/describe/categories/rules.h"
 #include "base/hash.h"
 
-static void search(struct labeller *labeller), search_decoding(struct labeller *labeller);
-
-const struct rule rule_growing_cache = {
-    "one of a set that each forward pass replaces with a larger one", CATEGORY_KV_CACHE,
-    .search = search, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
-
-const struct rule rule_decoding_cache = {
-    "one of equal blocks that a decoding step keeps for the next", CATEGORY_KV_CACHE,
-    .search = search_decoding, .is_weak = true, .caveat = CAVEAT_CACHE_BY_GROWTH};
-
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
     const struct pass *pass;
@@ -59,10 +49,10 @@ static void label_set(const struct kept_set *set)
 {
     for (struct block **item = set->first; item < set->end; item++)
         if (belongs(set, *item))
-            rule_label(*item, &rule_growing_cache);
+            rule_label(*item, RULE_growing_cache);
 }
 
-static void search(struct labeller *labeller)
+void label_growing_caches(struct labeller *labeller)
 {
     struct block **item = labeller->unlabelled.items;
     struct kept_set sets[3] = {0}; /* newest first; one growth alone may be a larger batch */
@@ -102,7 +92,7 @@ static uint64_t decoding_key(struct labeller *labeller, const struct block *bloc
 }
 
 /* Under generate(), what a forward pass keeps is its logits, once, and each layer's cache. */
-static void search_decoding(struct labeller *labeller)
+void label_decoding_caches(struct labeller *labeller)
 {
     struct map counts = {0};
 
@@ -113,7 +103,7 @@ static void search_decoding(struct labeller *labeller)
     VEC_EACH (struct block *, item, &labeller->unlabelled) {
         uint64_t key = decoding_key(labeller, *item);
         if (key && *map_find(&counts, key) > 1)
-            rule_label(*item, &rule_decoding_cache);
+            rule_label(*item, RULE_decoding_cache);
     }
     map_release(&counts);
 }

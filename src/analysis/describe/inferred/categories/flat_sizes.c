@@ -16,12 +16,6 @@ enum {
     MOST_SIZES = 1000,  /* more different sizes are no framework's, and slow to compare in pairs */
 };
 
-static void search(struct labeller *labeller);
-
-const struct rule rule_framework_sizes = {
-    "older than the trace, in a ratio of sizes that its framework keeps", CATEGORY_UNKNOWN,
-    .search = search, .is_weak = true, .caveat = CAVEAT_FRAMEWORK_BY_SIZE};
-
 struct solver {
     struct labeller *labeller;
     struct size_set left;                    /* largest first */
@@ -251,7 +245,7 @@ static void solve(struct solver *solver, enum keeping keeps)
         solve_flat_weights(solver, keeps == KEEPS_FLAT_BOTH);
 }
 
-static void search(struct labeller *labeller)
+void label_framework_sizes(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
     struct solver solver = {labeller, .copies = 1 + smaller(state_copies_of(passes), 2)};
@@ -259,11 +253,11 @@ static void search(struct labeller *labeller)
 
     if (passes->keeps == KEEPS_TENSORS)
         return;
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (lifetime.birth == EVENT_BEFORE && lifetime.born == PHASE_UNKNOWN &&
-            (*item)->requested_bytes > SCALAR_BYTES && lifetime_is_lasting(&lifetime))
-            VEC_PUSH(&blocks, *item);
+            block->requested_bytes > SCALAR_BYTES && lifetime_is_lasting(&lifetime))
+            VEC_PUSH(&blocks, block);
     }
     VEC_SORT(&blocks, compare_larger_first);
     solver.left = size_set_of_unlabelled(&blocks);
@@ -271,12 +265,10 @@ static void search(struct labeller *labeller)
         solve(&solver, passes->keeps);
     labeller->matched_weight_bytes += solver.found[CATEGORY_PARAMETERS].bytes;
     for (enum category category = 0; category < CATEGORY_UNKNOWN; category++) {
-        VEC_EACH (struct block *, item, &blocks)
-            if (block_is_unlabelled(*item) &&
-                size_set_add(&solver.found[category], (*item)->requested_bytes, -1) >= 0) {
-                rule_label(*item, &rule_framework_sizes);
-                (*item)->category = (uint8_t)category;
-            }
+        VEC_EACH_POINTER (struct block, block, &blocks)
+            if (block_is_unlabelled(block) &&
+                size_set_add(&solver.found[category], block->requested_bytes, -1) >= 0)
+                rule_label_as(block, RULE_framework_sizes, category);
         size_set_release(&solver.found[category]);
     }
     size_set_release(&solver.left);

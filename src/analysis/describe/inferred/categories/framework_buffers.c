@@ -1,4 +1,4 @@
-/* The buffers that a framework's function is known to make (stacks/known_frames.c), and the
+/* The buffers that a framework's function is known to make (frames/known_frames.c), and the
  * gradients that pass into them. One function often makes several kinds, and only the order of its
  * lines and the ratios of their bytes tell them apart. */
 #include "analysis/describe/frames/known_frames.h"
@@ -6,15 +6,6 @@
 #include "base/hash.h"
 
 enum { LEAST_BUFFER_BYTES = 513 }; /* what is smaller is a flag, a counter or a loss's scale */
-
-static void search_buffers(struct labeller *labeller), search_gradients(struct labeller *labeller);
-
-const struct rule rule_framework_buffer = {
-    "made by the function with which a framework makes such buffers", CATEGORY_UNKNOWN,
-    .search = search_buffers};
-const struct rule rule_passing_gradient = {
-    "made in backward at a parameter's size, for a flat buffer", CATEGORY_GRADIENTS,
-    .search = search_gradients};
 
 struct made {
     const struct stack_facts *facts;
@@ -66,12 +57,6 @@ static bool fits(enum fit fit, const struct view *view)
     }
 }
 
-static void label(struct block *block, const struct known_frame *row)
-{
-    rule_label(block, &rule_framework_buffer);
-    block->category = (uint8_t)row->category;
-}
-
 /* Labels the blocks of the line that `first` starts, and returns the end of that line. */
 static const struct made *label_line(const struct made *first, const struct made *end,
                                      struct view *view)
@@ -86,7 +71,7 @@ static const struct made *label_line(const struct made *first, const struct made
         row = known_frames_next_buffer(row);
     for (; first < last; first++) {
         if (row)
-            label(first->block, row);
+            rule_label_as(first->block, RULE_framework_buffer, row->category);
         size_set_add(&view->above, first->block->requested_bytes, 1);
     }
     if (row && row->category == CATEGORY_PARAMETERS)
@@ -95,23 +80,22 @@ static const struct made *label_line(const struct made *first, const struct made
     return last;
 }
 
-static void search_buffers(struct labeller *labeller)
+void label_framework_buffers(struct labeller *labeller)
 {
     VEC(struct made) kept = {0};
     struct view view = {0};
 
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        if ((*item)->alloc_event != EVENT_BEFORE &&
-            !labeller->passes->facts[(*item)->stack].buffers)
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        if (block->alloc_event != EVENT_BEFORE && !labeller->passes->facts[block->stack].buffers)
             continue;
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+        struct lifetime lifetime = lifetime_of(labeller, block);
         const struct known_frame *row = lifetime.facts->buffers;
-        if (!row || ((*item)->requested_bytes < LEAST_BUFFER_BYTES && row->fit != KEPT_AGAIN))
+        if (!row || (block->requested_bytes < LEAST_BUFFER_BYTES && row->fit != KEPT_AGAIN))
             continue;
         if (row->fit == MADE_DIRECTLY)
-            label(*item, row);
+            rule_label_as(block, RULE_framework_buffer, row->category);
         else if (lifetime.death >= lifetime.next_forward)
-            VEC_PUSH(&kept, (struct made){lifetime.facts, *item});
+            VEC_PUSH(&kept, (struct made){lifetime.facts, block});
     }
     VEC_SORT(&kept, compare_made);
     for (size_t first = 0, end = 0; first < kept.count; first = end) {
@@ -160,10 +144,10 @@ static void label_gradients(struct gradient_search *search)
     struct map counts = {0}, taken = {0}; /* by origin, and by size */
     size_t count = 0, held = 0;
 
-    VEC_EACH (struct block *, item, &search->held)
-        if ((*item)->free_event > search->pass->first) {
-            ++*map_at(&taken, (uint64_t)(*item)->requested_bytes, 0);
-            search->held.items[held++] = *item;
+    VEC_EACH_POINTER (struct block, block, &search->held)
+        if (block->free_event > search->pass->first) {
+            ++*map_at(&taken, (uint64_t)block->requested_bytes, 0);
+            search->held.items[held++] = block;
         }
     search->held.count = held;
     for (size_t i = 0; i < made->count; i++) {
@@ -182,7 +166,7 @@ static void label_gradients(struct gradient_search *search)
         if (block->free_event > search->pass->last)
             VEC_PUSH(&search->held, block);
         else
-            rule_label(block, &rule_passing_gradient);
+            rule_label(block, RULE_passing_gradient);
     }
     map_release(&counts);
     map_release(&taken);
@@ -190,24 +174,24 @@ static void label_gradients(struct gradient_search *search)
 
 /* These frameworks add each gradient to a flat buffer and free it at once. The weights' sizes show
  * only before they are flattened. */
-static void search_gradients(struct labeller *labeller)
+void label_passing_gradients(struct labeller *labeller)
 {
     struct gradient_search search = {.labeller = labeller};
 
     if (labeller->passes->keeps < KEEPS_FLAT_GRADIENTS ||
         labeller->trace->digest.history != HISTORY_WHOLE)
         return;
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        if (!weights_of_size(labeller, (*item)->requested_bytes))
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        if (!weights_of_size(labeller, block->requested_bytes))
             continue;
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (lifetime.born != PHASE_BACKWARD || !lifetime.pass ||
             (lifetime.traits & (TRAIT_HOOK | TRAIT_GATHERS_WEIGHTS)))
             continue;
         if (lifetime.pass != search.pass)
             label_gradients(&search);
         search.pass = lifetime.pass;
-        VEC_PUSH(&search.made, *item);
+        VEC_PUSH(&search.made, block);
     }
     label_gradients(&search);
     VEC_RELEASE(&search.made);

@@ -6,32 +6,23 @@ enum {
     LEAST_BATCH_BYTES = 256 * 1024, /* a model's buffers are mostly smaller */
 };
 
-static void search_batch(struct labeller *labeller), search_weights(struct labeller *labeller);
-
-const struct rule rule_fixed_batch = {
-    "one of a few large older blocks, where no batch is ever loaded", CATEGORY_INPUTS,
-    .search = search_batch, .is_weak = true};
-const struct rule rule_lasting_leftover = {
-    "there from the start, as buffers and frozen weights are", CATEGORY_PARAMETERS,
-    .search = search_weights, .is_weak = true, .caveat = CAVEAT_WEIGHTS_BY_LASTING};
-
 static block_list find_unexplained(struct labeller *labeller)
 {
     block_list unexplained = {0};
 
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (!lifetime.before && !lifetime.pass && lifetime_is_lasting(&lifetime))
-            VEC_PUSH(&unexplained, *item);
+            VEC_PUSH(&unexplained, block);
     }
     return unexplained;
 }
 
 static bool loads_batches(struct labeller *labeller)
 {
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
-        if (lifetime.born == PHASE_BETWEEN && (*item)->requested_bytes > SCALAR_BYTES &&
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
+        if (lifetime.born == PHASE_BETWEEN && block->requested_bytes > SCALAR_BYTES &&
             lifetime.next_forward != EVENT_NEVER && lifetime.death >= lifetime.next_forward &&
             lifetime.after->phase == PHASE_FORWARD)
             return true;
@@ -40,7 +31,7 @@ static bool loads_batches(struct labeller *labeller)
 }
 
 /* A benchmark, or training on a whole graph, uses one batch that is older than the trace. */
-static void search_batch(struct labeller *labeller)
+void label_fixed_batch(struct labeller *labeller)
 {
     if (labeller->trace->digest.history == HISTORY_WHOLE || !labeller->matched_weight_bytes ||
         loads_batches(labeller))
@@ -48,11 +39,11 @@ static void search_batch(struct labeller *labeller)
     block_list unexplained = find_unexplained(labeller);
     size_t count = 0;
 
-    VEC_EACH (struct block *, item, &unexplained)
-        if ((*item)->stack == STACK_EMPTY && (*item)->requested_bytes >= LEAST_BATCH_BYTES)
-            unexplained.items[count++] = *item;
+    VEC_EACH_POINTER (struct block, block, &unexplained)
+        if (block->stack == STACK_EMPTY && block->requested_bytes >= LEAST_BATCH_BYTES)
+            unexplained.items[count++] = block;
     for (size_t i = 0; i < count && count <= MOST_FIXED_INPUTS; i++)
-        rule_label(unexplained.items[i], &rule_fixed_batch);
+        rule_label(unexplained.items[i], RULE_fixed_batch);
     VEC_RELEASE(&unexplained);
 }
 
@@ -76,8 +67,8 @@ static bool may_hold_gradients(const struct labeller *labeller, const block_list
 {
     int64_t bytes = 0;
 
-    VEC_EACH (struct block *const, item, blocks)
-        bytes += (*item)->requested_bytes;
+    VEC_EACH_POINTER (struct block, block, blocks)
+        bytes += block->requested_bytes;
     return size_fits_gradients(bytes, labeller->matched_weight_bytes);
 }
 
@@ -102,7 +93,7 @@ static bool frameless_are_weights(const struct labeller *labeller, const block_l
     return (passes->list.count && !passes->optimizer_name) || !may_hold_copies(frameless);
 }
 
-static void search_weights(struct labeller *labeller)
+void label_leftover_weights(struct labeller *labeller)
 {
     const struct trace *trace = labeller->trace;
     block_list unexplained = find_unexplained(labeller), frameless = {0}, plain = {0};
@@ -112,10 +103,10 @@ static void search_weights(struct labeller *labeller)
 
     if (!unexplained.count)
         return;
-    VEC_EACH (struct block *, item, &unexplained) {
-        enum phase born = lifetime_of(labeller, *item).born;
-        bool has_frames = born != PHASE_UNKNOWN && (*item)->stack != STACK_EMPTY;
-        VEC_PUSH(has_frames ? &plain : &frameless, *item);
+    VEC_EACH_POINTER (struct block, block, &unexplained) {
+        enum phase born = lifetime_of(labeller, block).born;
+        bool has_frames = born != PHASE_UNKNOWN && block->stack != STACK_EMPTY;
+        VEC_PUSH(has_frames ? &plain : &frameless, block);
     }
     bool has_weights = false;
     VEC_EACH (const struct block, block, &trace->blocks) {
@@ -131,13 +122,13 @@ static void search_weights(struct labeller *labeller)
     if (frameless.count - count <= MOST_FIXED_INPUTS)
         frameless.count = count;
     if (frameless.count && frameless_are_weights(labeller, &frameless))
-        VEC_EACH (struct block *, item, &frameless)
-            rule_label(*item, &rule_lasting_leftover);
+        VEC_EACH_POINTER (struct block, block, &frameless)
+            rule_label(block, RULE_lasting_leftover);
     /* Plain code made the weights too, if nothing else did. */
     if (plain.count > 4 * (size_t)MOST_FIXED_INPUTS && !frameless.count &&
         last_parameter == EVENT_BEFORE && !has_weights)
-        VEC_EACH (struct block *, item, &plain)
-            rule_label(*item, &rule_lasting_leftover);
+        VEC_EACH_POINTER (struct block, block, &plain)
+            rule_label(block, RULE_lasting_leftover);
     VEC_RELEASE(&unexplained);
     VEC_RELEASE(&frameless);
     VEC_RELEASE(&plain);

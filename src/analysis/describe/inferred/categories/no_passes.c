@@ -11,18 +11,10 @@ enum {
     FEWEST_WEIGHTS = 16, /* fewer blocks at the start may be data */
 };
 
-static void search(struct labeller *labeller);
-
-const struct rule rule_job_shape = {
-    "has no stack and no pass, but its place in decoding or before an OOM", CATEGORY_UNKNOWN,
-    .search = search, .is_weak = true};
-
 static void label(struct block *block, enum category category)
 {
-    if (!block_is_unlabelled(block))
-        return;
-    rule_label(block, &rule_job_shape);
-    block->category = (uint8_t)category;
+    if (block_is_unlabelled(block))
+        rule_label_as(block, RULE_job_shape, category);
 }
 
 /* The somewhat smaller block that is freed right after this one is made; else NULL. */
@@ -109,7 +101,7 @@ static void label_first_forward(struct trace *trace)
     }
 }
 
-static void search(struct labeller *labeller)
+void label_job_shape(struct labeller *labeller)
 {
     struct trace *trace = labeller->trace;
     int32_t first_cache = EVENT_NEVER;

@@ -97,36 +97,30 @@ void counterparts_lend_categories(struct labeller *labeller)
     }
 }
 
-static void search_counterparts(struct labeller *labeller);
-
-const struct rule rule_like_traced_blocks = {
-    "older than the trace, and freed as such blocks later are", CATEGORY_UNKNOWN,
-    .search = search_counterparts};
-
-static void search_counterparts(struct labeller *labeller)
+void label_like_traced_blocks(struct labeller *labeller)
 {
     const pass_list *passes = &labeller->passes->list;
     struct search search = {.labeller = labeller};
     block_list older = {0};
 
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (lifetime.birth != EVENT_BEFORE || lifetime.born != PHASE_UNKNOWN || !passes->count ||
             lifetime.death > VEC_LAST(passes)->last)
             continue;
         for (enum match match = 0; match < MATCHES; match++)
             map_at(&search.longest_lived, own_key(match, &lifetime), -1);
-        VEC_PUSH(&older, *item);
+        VEC_PUSH(&older, block);
     }
     for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
         offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
-    VEC_EACH (struct block *, item, &older) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &older) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         const struct block *traced = find_counterpart(&search, &lifetime);
         if (!traced)
             continue;
-        rule_label(*item, &rule_like_traced_blocks);
-        VEC_PUSH(&labeller->counterparts, (struct counterpart){*item, traced});
+        rule_label(block, RULE_like_traced_blocks);
+        VEC_PUSH(&labeller->counterparts, (struct counterpart){block, traced});
     }
     counterparts_lend_categories(labeller);
     VEC_RELEASE(&older);

@@ -68,36 +68,37 @@ static bool feeds_forward(const struct lifetime *lifetime, const struct origin *
     return lifetime->death >= lifetime->next_forward;
 }
 
-static void search(struct labeller *labeller);
+static bool is_short_lived(const struct lifetime *lifetime)
+{
+    if (lifetime->born == PHASE_UNKNOWN)
+        return lifetime->birth == EVENT_BEFORE && pass_is(lifetime->after, PHASE_FORWARD) &&
+               lifetime_death_phase(lifetime) == PHASE_FORWARD &&
+               lifetime->death <= lifetime->after->last;
+    return lifetime->death != EVENT_NEVER || lifetime->before;
+}
 
-const struct rule rule_kept_for_backward = {
-    "made outside the model, as for the loss, and kept for backward", CATEGORY_ACTIVATIONS,
-    .search = search};
-const struct rule rule_piles_up = {"made step after step and never freed", CATEGORY_UNKNOWN,
-                                   "accumulating", .caveat = CAVEAT_PILES_UP};
-const struct rule rule_feeds_forward = {"made before a forward pass and live when it starts",
-                                        .category = CATEGORY_INPUTS};
-
-static void search(struct labeller *labeller)
+void label_plain_code(struct labeller *labeller)
 {
     struct origins origins = {0};
 
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (lifetime.born == PHASE_BETWEEN)
             note(origin_of(&origins, &lifetime), &lifetime);
     }
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         const struct origin *origin = origin_of(&origins, &lifetime);
         bool is_plain = lifetime.born == PHASE_BETWEEN;
         if ((is_plain || lifetime.born == PHASE_UNKNOWN) && is_kept_for_backward(&lifetime, origin))
-            rule_label(*item, &rule_kept_for_backward);
-        else if (is_plain && (*item)->free_event == EVENT_NEVER &&
+            rule_label(block, RULE_kept_for_backward);
+        else if (is_plain && block->free_event == EVENT_NEVER &&
                  origin->gaps_with_kept_blocks >= PILE_GAPS)
-            rule_label(*item, &rule_piles_up);
+            rule_label(block, RULE_piles_up);
         else if (is_plain && feeds_forward(&lifetime, origin))
-            rule_label(*item, &rule_feeds_forward);
+            rule_label(block, RULE_feeds_forward);
+        else if (is_short_lived(&lifetime))
+            rule_label(block, RULE_short_lived);
     }
     VEC_RELEASE(&origins.list);
     map_release(&origins.index);

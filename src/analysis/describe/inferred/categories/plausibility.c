@@ -18,23 +18,6 @@ enum {
     TOO_MANY_INPUTS = 4, /* a batch is less than what is computed from it */
 };
 
-static void search(struct labeller *labeller);
-
-const struct rule rule_doubtful_input = {"made outside the model, and too large to be a batch",
-                                         CATEGORY_UNKNOWN, .search = search,
-                                         .caveat = CAVEAT_DOUBTFUL_INPUTS};
-const struct rule rule_resident_data = {"made once and large, as a data set or a fixed batch is",
-                                        CATEGORY_INPUTS, .is_weak = true,
-                                        .caveat = CAVEAT_RESIDENT_DATA};
-const struct rule rule_doubtful_parameter = {
-    "made like a weight, in a job that keeps its weights elsewhere", .category = CATEGORY_UNKNOWN};
-const struct rule rule_doubtful_gradient = {
-    "outlives backward, but exceeds what the parameters can have", CATEGORY_UNKNOWN,
-    .caveat = CAVEAT_DOUBTFUL_GRADIENTS};
-const struct rule rule_made_around_layers = {
-    "made by code that runs in both passes, as gathered weights are", CATEGORY_UNKNOWN,
-    .caveat = CAVEAT_MADE_AROUND_LAYERS};
-
 struct sums {
     int64_t live, weights, lasting_inputs, largest_lasting_input;
     int64_t gradients; /* that outlive the last backward pass */
@@ -43,7 +26,7 @@ struct sums {
 
 static bool may_take_back(const struct block *block)
 {
-    return !rule_table[block->rule]->is_certain;
+    return !rule_table[block->rule].is_certain;
 }
 
 static bool is_lasting_input(struct labeller *labeller, const struct block *block)
@@ -99,7 +82,7 @@ static void check_inputs(struct labeller *labeller, const struct sums *sums)
         if (may_take_back(block) &&
             ((is_input && is_lasting_input(labeller, block)) ||
              (is_plain && sums->lacks_weights && block->requested_bytes > sums->live / NOTICEABLE)))
-            rule_label(block, is_doubtful ? &rule_doubtful_input : &rule_resident_data);
+            rule_label(block, is_doubtful ? RULE_doubtful_input : RULE_resident_data);
     }
 }
 
@@ -112,7 +95,7 @@ static void check_gradients(struct labeller *labeller, const struct sums *sums)
         if (block->category == CATEGORY_GRADIENTS && may_take_back(block) &&
             !weights_of_size(labeller, block->requested_bytes) &&
             (labeller->passes->facts[block->stack].traits & TRAIT_HOOK))
-            rule_label(block, &rule_doubtful_gradient);
+            rule_label(block, RULE_doubtful_gradient);
 }
 
 static bool is_of_pass(const struct block *block)
@@ -144,7 +127,7 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
         struct block *block = &labeller->trace->blocks.items[i];
         if ((facts[block->stack].traits & TRAIT_PYTHON) && is_of_pass(block) &&
             may_take_back(block) && seen[facts[block->stack].innermost] == (IN_FORWARD | IN_HOOK))
-            rule_label(block, &rule_made_around_layers);
+            rule_label(block, RULE_made_around_layers);
     }
     free(seen);
 }
@@ -156,10 +139,10 @@ static void check_weights(struct labeller *labeller, const struct sums *sums)
         return;
     VEC_EACH (struct block, block, &labeller->trace->blocks)
         if (block->category == CATEGORY_PARAMETERS && may_take_back(block))
-            rule_label(block, &rule_doubtful_parameter);
+            rule_label(block, RULE_doubtful_parameter);
 }
 
-static void search(struct labeller *labeller)
+void take_back_implausible(struct labeller *labeller)
 {
     counterparts_lend_categories(labeller);
     struct sums sums = add_up(labeller);

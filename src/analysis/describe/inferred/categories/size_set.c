@@ -24,9 +24,9 @@ struct size_set size_set_of_unlabelled(const block_list *blocks)
 {
     struct size_set sizes = {0};
 
-    VEC_EACH (struct block *const, item, blocks)
-        if (block_is_unlabelled(*item))
-            size_set_add(&sizes, (*item)->requested_bytes, 1);
+    VEC_EACH_POINTER (struct block, block, blocks)
+        if (block_is_unlabelled(block))
+            size_set_add(&sizes, block->requested_bytes, 1);
     return sizes;
 }
 

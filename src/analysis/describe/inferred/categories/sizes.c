@@ -1,8 +1,6 @@
 /* Size matching. Parameters, their gradients and each kind of optimizer state have the same shapes,
  * so among lasting blocks that no stack explains, whole copies of the gradients' sizes stand out.
  * The first copy is the parameters, unless stacks found those; further ones are state. */
-#include "analysis/describe/categories/rules.h"
-
 #include "analysis/describe/inferred/categories/size_set.h"
 
 enum {
@@ -10,20 +8,6 @@ enum {
     WHOLE_PERCENT = 90, /* of a set's bytes, for a copy to count: a few tensors may lack state */
     MOST_COPIES = 8,    /* weights, gradients, three kinds of state, and room for averaged models */
 };
-
-static void search(struct labeller *labeller);
-
-const struct rule rule_parameter_sizes = {"lasts, and has a gradient's size", CATEGORY_PARAMETERS,
-                                          .search = search};
-const struct rule rule_gradient_sizes = {"older than the trace, in a set with the gradients' sizes",
-                                         CATEGORY_GRADIENTS, .is_weak = true,
-                                         .caveat = CAVEAT_GRADIENTS_BY_SIZE};
-const struct rule rule_state_sizes = {"lasts, in a further set with the parameters' shapes",
-                                      CATEGORY_OPTIMIZER_STATE, .is_weak = true,
-                                      .caveat = CAVEAT_STATE_BY_SIZE};
-const struct rule rule_copy_of_weights = {"lasts, in one such set more than the optimizer needs",
-                                          CATEGORY_PARAMETERS, "copy", .is_weak = true,
-                                          .caveat = CAVEAT_COPY_OF_WEIGHTS};
 
 struct matcher {
     struct labeller *labeller;
@@ -38,8 +22,7 @@ struct matcher {
 
 static bool is_known_weight(const struct block *block)
 {
-    return block_is_weight(block) && rule_table[block->rule] != &rule_parameter_sizes &&
-           !block->weak;
+    return block_is_weight(block) && block->rule != RULE_parameter_sizes && !block->weak;
 }
 
 /* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
@@ -125,20 +108,20 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
 /* Labels the blocks that make up `wanted`, each size times `halves` / 2. */
 static bool take_copy(struct matcher *matcher, const block_list *group,
                       const struct size_set *wanted, int halves, bool only_whole,
-                      const struct rule *rule)
+                      enum rule_number rule)
 {
     struct size_set taken = {0};
     block_list chosen = {0};
     int64_t found_bytes = 0;
 
-    VEC_EACH (struct block *, item, group) {
-        int64_t bytes = (*item)->requested_bytes * 2 / halves;
+    VEC_EACH_POINTER (struct block, block, group) {
+        int64_t bytes = block->requested_bytes * 2 / halves;
         /* Autograd leaves no Python frame on a gradient; an average of the weights has some. */
-        bool is_excluded = rule == &rule_gradient_sizes &&
-                           (matcher->labeller->passes->facts[(*item)->stack].traits & TRAIT_PYTHON);
-        if (block_is_unlabelled(*item) && !is_excluded &&
+        bool is_excluded = rule == RULE_gradient_sizes &&
+                           (matcher->labeller->passes->facts[block->stack].traits & TRAIT_PYTHON);
+        if (block_is_unlabelled(block) && !is_excluded &&
             size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
-            VEC_PUSH(&chosen, *item);
+            VEC_PUSH(&chosen, block);
             found_bytes += bytes;
         }
     }
@@ -148,7 +131,7 @@ static bool take_copy(struct matcher *matcher, const block_list *group,
     for (size_t i = 0; is_enough && i < chosen.count; i++) {
         rule_label(chosen.items[i], rule);
         chosen.items[i]->weak |= matcher->is_guess;
-        if (rule != &rule_parameter_sizes)
+        if (rule != RULE_parameter_sizes)
             continue;
         VEC_PUSH(&matcher->parameters, chosen.items[i]);
         matcher->labeller->matched_weight_bytes += chosen.items[i]->requested_bytes;
@@ -170,9 +153,9 @@ static void update_parameters(struct matcher *matcher, int32_t event)
         if (is_known_weight(block) && block->alloc_event != EVENT_BEFORE)
             VEC_PUSH(&matcher->parameters, block);
     }
-    VEC_EACH (struct block *, item, &matcher->parameters)
-        if ((*item)->free_event >= event)
-            matcher->parameters.items[count++] = *item;
+    VEC_EACH_POINTER (struct block, block, &matcher->parameters)
+        if (block->free_event >= event)
+            matcher->parameters.items[count++] = block;
     matcher->parameters.count = count;
 }
 
@@ -183,9 +166,9 @@ static struct size_set missing_parameters(const struct matcher *matcher)
 
     VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
         size_set_add(&missing, size->bytes, size->count);
-    VEC_EACH (struct block *const, item, &matcher->parameters)
-        if (size_set_count(&missing, (*item)->requested_bytes))
-            size_set_add(&missing, (*item)->requested_bytes, -1);
+    VEC_EACH_POINTER (struct block, block, &matcher->parameters)
+        if (size_set_count(&missing, block->requested_bytes))
+            size_set_add(&missing, block->requested_bytes, -1);
     return missing;
 }
 
@@ -237,7 +220,7 @@ static bool take_further_copies(struct matcher *matcher, const block_list *group
         for (int copy = 0; copy < MOST_COPIES; copy++) {
             bool is_state = halves == 4 || copy < matcher->state_copies;
             if (!take_copy(matcher, group, &matcher->shapes, halves, true,
-                           is_state ? &rule_state_sizes : &rule_copy_of_weights))
+                           is_state ? RULE_state_sizes : RULE_copy_of_weights))
                 break;
             found = true;
         }
@@ -260,12 +243,12 @@ static void match_group(struct matcher *matcher, const block_list *group, int32_
         reshape(matcher, group);
     struct size_set missing = missing_parameters(matcher);
     if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
-        take_copy(matcher, group, &missing, 2, !is_first, &rule_parameter_sizes);
+        take_copy(matcher, group, &missing, 2, !is_first, RULE_parameter_sizes);
     size_set_release(&missing);
     if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
         return;
     if (is_first && matcher->lacks_gradients)
-        take_copy(matcher, group, &matcher->shapes, 2, true, &rule_gradient_sizes);
+        take_copy(matcher, group, &matcher->shapes, 2, true, RULE_gradient_sizes);
     /* Once an optimizer runs, the state that it makes has its frames. */
     if (!is_first && passes->has_stacks && passes->optimizer_name)
         matcher->state_copies = 0;
@@ -319,13 +302,13 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
 
 static bool is_trifling(const block_list *group)
 {
-    VEC_EACH (struct block *const, item, group)
-        if ((*item)->requested_bytes > KIB || (*item)->stack == STACK_EMPTY)
+    VEC_EACH_POINTER (struct block, block, group)
+        if (block->requested_bytes > KIB || block->stack == STACK_EMPTY)
             return false;
     return group->count < FEWEST_TENSORS;
 }
 
-static void search(struct labeller *labeller)
+void label_copies_of_weights(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
     struct matcher matcher = {.labeller = labeller};
@@ -334,10 +317,10 @@ static void search(struct labeller *labeller)
 
     if (labeller->passes->keeps >= KEEPS_FLAT_GRADIENTS) /* flat_sizes.c knows better */
         return;
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
+        struct lifetime lifetime = lifetime_of(labeller, block);
         if (is_candidate(&lifetime))
-            VEC_PUSH(lifetime.before ? &later : &group, *item);
+            VEC_PUSH(lifetime.before ? &later : &group, block);
     }
     /* A few small buffers, and a batch or two in each gap, are not worth a walk of the trace. */
     if (!is_trifling(&group) || later.count > list->count)

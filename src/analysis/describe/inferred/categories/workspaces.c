@@ -9,15 +9,6 @@
 #define ROCM_BYTES (128 * MIB) /* on an MI300; older cards have Hopper's size */
 #define ROCM_LT_BYTES (76 * MIB)
 
-static void search_traced(struct labeller *labeller), search_remaining(struct labeller *labeller);
-
-const struct rule rule_workspace_size = {
-    "a thread's first lasting block of a cuBLAS workspace's size", CATEGORY_WORKSPACE,
-    .search = search_traced};
-const struct rule rule_leftover_workspace = {
-    "lasts, with the size of a cuBLAS workspace that a thread lacks", CATEGORY_WORKSPACE,
-    .search = search_remaining};
-
 struct search {
     struct labeller *labeller;
     int32_t end_of_passes; /* a job may drop its workspaces after this, as Lightning does */
@@ -120,11 +111,11 @@ static void label_older_pairs(struct search *search)
             ++*map_at(&counts, older_key(block, is_lt_size(block)), 0);
             VEC_PUSH(&older, block);
         }
-    VEC_EACH (struct block *, item, &older)
-        if (*map_at(&counts, older_key(*item, false), 0) == 1 &&
-            *map_at(&counts, older_key(*item, true), 0) == 1 &&
-            claim(&search->claimed, *item, THREAD_MAIN, 1))
-            rule_label(*item, &rule_workspace_size);
+    VEC_EACH_POINTER (struct block, block, &older)
+        if (*map_at(&counts, older_key(block, false), 0) == 1 &&
+            *map_at(&counts, older_key(block, true), 0) == 1 &&
+            claim(&search->claimed, block, THREAD_MAIN, 1))
+            rule_label(block, RULE_workspace_size);
     VEC_RELEASE(&older);
     map_release(&counts);
 }
@@ -145,7 +136,7 @@ static bool has_proved_lasting(const struct lifetime *lifetime)
            pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
 }
 
-static void search_traced(struct labeller *labeller)
+void label_workspaces(struct labeller *labeller)
 {
     struct search search = search_start(labeller);
 
@@ -164,15 +155,15 @@ static void search_traced(struct labeller *labeller)
             claim(&search.claimed, block, thread, 1);
         } else if (block->requested_bytes == USUAL_BYTES || partner) {
             claim(&search.claimed, block, thread, 1);
-            rule_label(block, &rule_workspace_size);
+            rule_label(block, RULE_workspace_size);
             if (partner && claim(&search.claimed, partner, thread, INT32_MAX))
-                rule_label(partner, &rule_workspace_size);
+                rule_label(partner, RULE_workspace_size);
         } else if (in_pass && has_proved_lasting(&lifetime) &&
                    !(lifetime.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
                                         TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
                    claim(&search.claimed, block, thread,
                          lifetime.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
-            rule_label(block, &rule_workspace_size);
+            rule_label(block, RULE_workspace_size);
         }
     }
     map_release(&search.claimed);
@@ -180,7 +171,7 @@ static void search_traced(struct labeller *labeller)
 
 /* Among what size matching has left, no more than the threads lack: frameless blocks, and those
  * of plain code if another thread's workspace shows that the size is this GPU's. */
-static void search_remaining(struct labeller *labeller)
+void label_leftover_workspaces(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
     struct search search = search_start(labeller);
@@ -189,8 +180,8 @@ static void search_remaining(struct labeller *labeller)
     bool may_train = passes->has_backward || !passes->list.count; /* so autograd has one too */
     int candidates = 0;
 
-    VEC_EACH (struct block *, item, &labeller->unlabelled)
-        candidates += may_be_workspace(&search, *item);
+    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled)
+        candidates += may_be_workspace(&search, block);
     /* Without passes no weights have been matched, and many such blocks are more likely those. */
     if (!candidates || (!passes->list.count && candidates > threads + 1))
         return;
@@ -214,7 +205,7 @@ static void search_remaining(struct labeller *labeller)
             !(is_frameless || (has_hopper && block->requested_bytes == HOPPER_BYTES)))
             continue;
         if (claim(&search.claimed, block, THREAD_MAIN, most))
-            rule_label(block, &rule_leftover_workspace);
+            rule_label(block, RULE_leftover_workspace);
     }
     map_release(&search.claimed);
 }
