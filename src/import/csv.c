@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/units.h"
+
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';
@@ -158,4 +160,10 @@ bool csv_number(const char *text, struct csv_number *number)
     number->value = digits * number->last_digit;
     number->rest = next + strspn(next, " ");
     return isfinite(number->value);
+}
+
+bool csv_point_may_group(const struct csv_number *number, double unit_bytes, char separator)
+{
+    return number->doubtful_mark == '.' && separator != ',' &&
+           (separator == ';' || number->value * 1000 * unit_bytes < 1024.0 * GIB);
 }

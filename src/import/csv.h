@@ -35,5 +35,10 @@ struct csv_number {
 
 /* The unsigned number that `text` starts with, with either decimal mark and any grouping. */
 bool csv_number(const char *text, struct csv_number *number);
+/* Whether the point in a size such as "12.345" may group thousands. It does not where commas
+ * separate the cells, as only locales with a decimal point write those. Nor, except among
+ * semicolons, where that would make the size more than a GPU has. `separator` is 0 for a file of
+ * one column. */
+bool csv_point_may_group(const struct csv_number *number, double unit_bytes, char separator);
 
 #endif

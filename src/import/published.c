@@ -139,7 +139,7 @@ static int read_figure(struct sheet *sheet, const char *run, const struct column
     if (!is_number || (*number.rest && !own) || number.value * unit_bytes > (double)MAX_SIZE_BYTES)
         return error_set(err, "'%.60s' under '%.60s' is not a size; write a number, or nothing",
                          cell, column->heading);
-    if (number.doubtful_mark == ',' || (number.doubtful_mark && sheet->separator == ';'))
+    if (number.doubtful_mark == ',' || csv_point_may_group(&number, unit_bytes, sheet->separator))
         return error_set(err,
                          "'%.60s' may have a decimal mark or a thousands separator; write it "
                          "without the separator, or with another decimal",

@@ -120,6 +120,16 @@ static void wandb_gives_each_runs_highest(void **state)
     assert_int_equal(log->gpu_samples.count, 1);
     assert_int_equal(log->gpus.items[0].index, 2);
     assert_int_equal(log->gpu_samples.items[0].time.clock, STAMP_EPOCH);
+    log =
+        log_of("_runtime,system/gpu.0.memoryAllocatedBytes,system/gpu.0.memoryAllocatedBytes__MAX,"
+               "system/gpu.process.0.memoryAllocatedBytes\n"
+               "1,2000000,3000000,\n2,9000000,,\n3,8000000,NaN,\n4,,,7000000\n");
+    assert_int_equal(log->gpu_samples.count, 4);
+    assert_int_equal(log->gpu_samples.items[1].used_bytes, 9000000);
+    assert_int_equal(log->gpu_samples.items[2].used_bytes, 8000000);
+    assert_int_equal(log->gpu_samples.items[3].used_bytes, 7000000);
+    log = log_of("_runtime,system.gpu.0.memoryAllocatedBytes,\n1,5000000,0\n");
+    assert_int_equal(log->gpu_samples.items[0].used_bytes, 5000000);
 }
 
 static void gpustat_and_rocm_smi_are_read(void **state)

@@ -193,6 +193,13 @@ static void ambiguous_values_are_refused_with_the_cause(void **state)
                    "day from the month in dates such as '03/07/2026");
     assert_int_equal(log->gpu_samples.items[0].time.ns, 1783123199 * SECOND_NS);
     assert_refused("index;memory.used\n0;1.234\n", NULL, ERROR_FAILURE, "line 2: '1.234'");
+    assert_refused("index\tmemory.used [MiB]\n0\t12.345\n", NULL, ERROR_FAILURE, "'12.345'");
+    assert_refused("memory.used [MiB]\n12.345\n", NULL, ERROR_FAILURE, "'12.345'");
+    assert_refused("index;used_mib\n0;512,125\n", NULL, ERROR_FAILURE, "'512,125'");
+    assert_int_equal(log_of("index\tmemory.used [MiB]\n0\t12,345\n")->gpu_samples.items->used_bytes,
+                     12345 * MIB);
+    assert_int_equal(log_of("index\tmemory.used [GiB]\n0\t12.125\n")->gpu_samples.items->used_bytes,
+                     12416 * MIB);
 }
 
 static void one_day_or_a_midnight_settles_dates(void **state)

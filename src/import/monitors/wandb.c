@@ -1,7 +1,8 @@
 /* The system metrics of Weights & Biases, as CSV from a panel or from run.history(stream="events"):
  * a row for each time, and a column for each run and GPU. Despite its name, memoryAllocatedBytes is
  * NVML's used memory of the whole GPU, also under "gpu.process". A panel's export gives the mean of
- * each stretch of time, with its highest beside it as __MAX; that one is read. */
+ * each stretch of time, with its highest beside it as __MAX; that one is read where it has a
+ * figure. */
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -17,10 +18,13 @@
 /* Each column is compared with the others, and each of the first lines searched for a header. */
 enum { MAX_GPU_COLUMNS = 1024, HEADER_LINES = 100 };
 
+/* One GPU has up to four columns. The best comes last: the process's mean and highest, then the
+ * system's. */
+enum { CHOICES = 4 };
+
 struct gpu_column {
-    size_t at;
+    size_t at[CHOICES];    /* SIZE_MAX where there is no such column */
     struct logged_gpu gpu; /* its host is the run's name and the node's label, where these vary */
-    int preference;
     int64_t last_bytes;
 };
 
@@ -48,13 +52,15 @@ static void add_column(struct wandb_reader *reader, size_t at, char *name)
 {
     char *metric = strcasestr(name, METRIC), *index = metric,
          *run_end = strcasestr(name, " - system");
-    struct gpu_column column = {at, logged_gpu_missing, 0, 0};
+    struct gpu_column column = {{SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX}, logged_gpu_missing, 0};
     struct text host = {0};
 
     if (!metric || strcasestr(metric, "__MIN"))
         return;
     const char *label = metric + strlen(METRIC), *highest = strcasestr(label, "__MAX");
-    column.preference = 2 * !strcasestr(name, "gpu.process.") + (highest != NULL);
+    int choice = 2 * !strcasestr(name, "gpu.process.") + (highest != NULL);
+
+    column.at[choice] = at;
     text_append(&host, name, run_end ? (size_t)(run_end - name) : 0);
     if (starts_with(label, "/l:"))
         text_printf(&host, "%s%.*s", host.length ? " " : "",
@@ -68,7 +74,7 @@ static void add_column(struct wandb_reader *reader, size_t at, char *name)
         return;
     VEC_EACH (struct gpu_column, other, &reader->columns)
         if (other->gpu.index == column.gpu.index && other->gpu.host == column.gpu.host) {
-            *other = column.preference > other->preference ? column : *other;
+            other->at[choice] = other->at[choice] == SIZE_MAX ? at : other->at[choice];
             return;
         }
     if (reader->columns.count < MAX_GPU_COLUMNS)
@@ -88,9 +94,11 @@ static void read_header(struct wandb_reader *reader, const char *text)
     reader->separator = csv_separator(text);
     csv_split(&reader->row, text, reader->separator);
     reader->cells = reader->row.cells.count;
+    for (const char *end = text + strlen(text); end > text && end[-1] == reader->separator; end--)
+        reader->cells++; /* a column without a name, as pandas writes its index */
     reader->time_at = SIZE_MAX;
     reader->columns.count = 0;
-    for (size_t at = 0; at < reader->cells; at++) {
+    for (size_t at = 0; at < reader->row.cells.count; at++) {
         for (size_t i = 0; i < best; i++)
             if (strcasecmp(reader->row.cells.items[at], times[i]) == 0) {
                 reader->time_at = at;
@@ -112,11 +120,14 @@ static bool read_row(struct wandb_reader *reader, const struct line *line)
     csv_split(&reader->row, line->text, reader->separator);
     struct written_time time = timestamp_parse(csv_cell(&reader->row, reader->time_at));
     VEC_EACH (struct gpu_column, column, &reader->columns) {
-        const char *cell = csv_cell(&reader->row, column->at);
         struct csv_number number;
-        if (!csv_number(cell, &number))
+        int choice = CHOICES - 1;
+
+        while (choice >= 0 && !csv_number(csv_cell(&reader->row, column->at[choice]), &number))
+            choice--;
+        if (choice < 0)
             continue;
-        bool may_be_cut = !line->ended && column->at + 1 == reader->row.cells.count &&
+        bool may_be_cut = !line->ended && column->at[choice] + 1 == reader->row.cells.count &&
                           line->text[line->length - 1] != '"' &&
                           number.value < (double)column->last_bytes / 2;
         bool is_sound = !*number.rest && !number.doubtful_mark && !may_be_cut &&

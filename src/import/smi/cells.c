@@ -116,8 +116,9 @@ static bool read_units(const struct attempt *attempt, struct smi_columns *column
 
 static bool read_size(struct attempt *attempt, int field, int64_t *bytes)
 {
+    const struct smi_columns *columns = attempt->columns;
     const char *text = attempt->texts[field];
-    int64_t unit_bytes = attempt->columns->unit_bytes[field];
+    int64_t unit_bytes = columns->unit_bytes[field];
     struct csv_number number;
 
     *bytes = NO_VALUE;
@@ -129,11 +130,14 @@ static bool read_size(struct attempt *attempt, int field, int64_t *bytes)
         unit_bytes = logged_unit_bytes(number.rest, strlen(number.rest));
         attempt->shapes[field] = SMI_MARKED;
     }
-    /* nvidia-smi prints whole MiB, and a comma-separated file has decimal points. */
-    if (number.doubtful_mark == ',' && unit_bytes <= MIB) {
+    char separator = (char)(columns->count > 1 ? columns->separator : 0);
+    /* nvidia-smi prints whole MiB, so a comma groups its figures. Other programs print fractions,
+     * which have a comma only where that does not separate the cells. */
+    if (number.doubtful_mark == ',' && unit_bytes <= MIB &&
+        (!columns->own_words || separator == ',')) {
         number.value *= 1000;
     } else if (number.doubtful_mark == ',' ||
-               (number.doubtful_mark && attempt->columns->separator == ';')) {
+               csv_point_may_group(&number, (double)unit_bytes, separator)) {
         attempt->ambiguous = true;
         return refuse(attempt, text, "may have a decimal mark or a thousands separator");
     }
