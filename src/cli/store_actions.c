@@ -29,6 +29,20 @@ static int open_store(const struct invocation *invocation, enum store_access acc
     return pipeline_open_store(invocation->options.db, access, terminal_tell_waiting, store, err);
 }
 
+static int commit(struct store *store, struct result *result, struct error *err)
+{
+    struct error failure;
+
+    if (store_commit(store, err) < 0)
+        return -1;
+    if (store_purge(store, &failure) < 0)
+        result_warn(result,
+                    "the file may still hold pieces of what was removed, until `sqlite3 FILE "
+                    "VACUUM` or the next removal: %s",
+                    failure.message);
+    return 0;
+}
+
 static void describe_outcome(const struct ingest_outcome *outcome, bool replaced,
                              struct result *result)
 {
@@ -64,7 +78,7 @@ int ingest_paths(struct invocation *invocation, struct error *err)
         ingest_outcome_release(&outcome);
     }
     if (rc == 0)
-        rc = store_commit(store, err);
+        rc = commit(store, &invocation->result, err);
     store_close(store);
     inputs_release(&given);
     return rc;
@@ -91,7 +105,7 @@ int remove_runs(struct invocation *invocation, struct error *err)
     if (rc == 0)
         rc = ask(store, runs_sql, report_runs, &invocation->result, err) < 0
                  ? -1
-                 : store_commit(store, err);
+                 : commit(store, &invocation->result, err);
     store_close(store);
     return rc;
 }

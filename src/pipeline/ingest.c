@@ -67,7 +67,7 @@ static int open_run(struct ingest *ingest)
     if (store_find_run(ingest->store, ingest->given->name, &id, ingest->err) < 0)
         return -1;
     ingest->outcome->existed = known(id);
-    if (known(id) && (ingest->options->replace ? store_remove_run(ingest->store, id, ingest->err)
+    if (known(id) && (ingest->options->replace ? store_empty_run(ingest->store, id, ingest->err)
                                                : store_load_run(ingest->store, ingest->given->name,
                                                                 0, run, ingest->err)) < 0)
         return -1;

@@ -228,17 +228,25 @@ int store_remove_source(struct store *store, int64_t id, struct error *err)
     return rows.rc < 0 ? -1 : sql_do(store, err, "DELETE FROM fact_sources WHERE id = ?", "i", id);
 }
 
-int store_remove_run(struct store *store, int64_t id, struct error *err)
+int store_empty_run(struct store *store, int64_t id, struct error *err)
 {
     struct rows rows = {.store = store, .owner = id, .err = err};
 
+    store->has_leftovers = true;
+    rows.rc = sql_script(store, "PRAGMA secure_delete = ON", err);
     alignment_rows(&rows, NULL);
     run_diagnosis_rows(&rows, NULL);
     if (rows.rc < 0 || sql_do(store, err, "DELETE FROM fact_tags WHERE run_id = ?", "i", id) < 0 ||
         remove_each(store, "SELECT id FROM fact_snapshots WHERE run_id = ?", id,
-                    store_remove_snapshot, err) < 0 ||
-        remove_each(store, "SELECT id FROM fact_sources WHERE run_id = ?", id, store_remove_source,
-                    err) < 0)
+                    store_remove_snapshot, err) < 0)
+        return -1;
+    return remove_each(store, "SELECT id FROM fact_sources WHERE run_id = ?", id,
+                       store_remove_source, err);
+}
+
+int store_remove_run(struct store *store, int64_t id, struct error *err)
+{
+    if (store_empty_run(store, id, err) < 0)
         return -1;
     return sql_do(store, err, "DELETE FROM fact_runs WHERE id = ?", "i", id);
 }

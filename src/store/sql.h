@@ -37,6 +37,7 @@ struct store {
     int fd;     /* see file.c; -1 if the file is not held */
     enum store_access access;
     bool needs_deriving, is_writing;
+    bool has_leftovers; /* see store_purge */
     void (*on_wait)(const char *path);
     VEC(struct kept_statement) kept;
     VEC(struct written_blocks) early;

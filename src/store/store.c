@@ -80,6 +80,7 @@ static int begin_writing(struct store *store, enum schema_state *state, struct e
     if (schema_inspect(store, state, err) < 0)
         return -1;
     store->needs_deriving = *state == SCHEMA_OLDER || *state == SCHEMA_STALE;
+    store->has_leftovers = *state == SCHEMA_OLDER;
     return *state == SCHEMA_CURRENT ? 0 : schema_update(store, err);
 }
 
@@ -156,6 +157,17 @@ int store_commit(struct store *store, struct error *err)
     store->needs_deriving = false;
     set_writing(store, false);
     return store->access == STORE_READ ? sql_script(store, "BEGIN", err) : 0;
+}
+
+int store_purge(struct store *store, struct error *err)
+{
+    if (!store->has_leftovers || !store->path)
+        return 0;
+    set_writing(store, true);
+    if (sql_script(store, "VACUUM", err) < 0)
+        return -1;
+    set_writing(store, false);
+    return 0;
 }
 
 /* After a failed write SQLite leaves the rollback to whoever reads the file next, so we do. If

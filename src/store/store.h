@@ -12,7 +12,7 @@
 struct store;
 
 /* Raise it whenever a derived figure, table or view changes: stores then derive theirs again. */
-enum { ANALYSIS_VERSION = 3 };
+enum { ANALYSIS_VERSION = 4 };
 
 enum store_access {
     STORE_READ, /* a file that does not exist reads as an empty store, and is not made */
@@ -28,6 +28,10 @@ int store_open(const char *path, enum store_access access, void (*on_wait)(const
                struct store **out, struct error *err);
 /* Makes what was written last. A reader's store may be used on. */
 int store_commit(struct store *store, struct error *err);
+/* After a commit that removed a run or migrated the store, writes the file anew. What is deleted is
+ * overwritten at once, but SQLite leaves copies of rows behind whenever it moves them. A failure
+ * leaves the store as it was committed. */
+int store_purge(struct store *store, struct error *err);
 /* Undoes what was not committed. A store that never got a run is removed. */
 void store_close(struct store *store);
 /* The same for a store that its writer had to abandon; see base/interrupt.h. */
@@ -86,6 +90,8 @@ int store_replace_alignment(struct store *store, const struct alignment *alignme
 int store_pass_sources(struct store *store, int64_t from_id, int64_t to_id, struct error *err);
 int store_remove_snapshot(struct store *store, int64_t id, struct error *err);
 int store_remove_source(struct store *store, int64_t id, struct error *err);
+/* Leaves the run its name and its place among the others. */
+int store_empty_run(struct store *store, int64_t id, struct error *err);
 int store_remove_run(struct store *store, int64_t id, struct error *err);
 
 #endif

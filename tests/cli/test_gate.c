@@ -209,6 +209,19 @@ static const char *tags_in(const char *store)
     return tool_text("query", "SELECT * FROM tags ORDER BY 1, 2", "--db", store, "--format=csv");
 }
 
+static void a_replaced_run_keeps_its_place_in_the_trend(void **state)
+{
+    (void)state;
+    tool_text("ingest", run("linear"), "--name=first");
+    tool_text("ingest", run("mlp"), "--name=second");
+    tool_text("ingest", run("mlp"), "--name=third");
+    tool_text("ingest", run("mlp"), "--name=second", "--replace");
+    const cJSON *second = row_at(tool_json("trend"), "trend", 1);
+
+    assert_string_equal(cell_text(second, "run"), "second");
+    assert_true(cJSON_IsTrue(cell(second, "largest_jump")));
+}
+
 static void tags_change_merge_and_go_with_their_run(void **state)
 {
     static const char *const wrong[] = {"commit", "commit=", "=x",
@@ -270,6 +283,7 @@ int main(void)
         scratch_test(the_verdict_stands_in_every_format),
         scratch_test(diff_names_new_findings_and_warns),
         scratch_test(trend_marks_the_largest_jump_and_its_category),
+        scratch_test(a_replaced_run_keeps_its_place_in_the_trend),
         scratch_test(tags_change_merge_and_go_with_their_run),
         scratch_test(the_manuals_recipe_passes_and_fails_builds),
     };

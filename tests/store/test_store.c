@@ -139,6 +139,34 @@ static void removing_a_run_leaves_no_row_of_it(void **state)
 }
 
 /* Its first blocks are in the store by the time that the cut shows. */
+static bool file_has(const char *path, const char *word)
+{
+    size_t length;
+    const char *bytes = read_file(path, &length);
+
+    return memmem(bytes, length, word, strlen(word));
+}
+
+static void what_is_removed_or_replaced_is_gone_from_the_file(void **state)
+{
+    (void)state;
+    for (int replaces = 0; replaces < 2; replaces++) {
+        tool_text("ingest", fixture("runs/linear"));
+        tool_text("ingest", fixture("runs/gpt2"), "--tag=note=confidential");
+        tool_text("ingest", fixture("runs/mlp"));
+        assert_true(file_has("gpumem.db", "modeling_gpt2") &&
+                    file_has("gpumem.db", "confidential"));
+        if (replaces)
+            tool_text("ingest", fixture("runs/mlp"), "--name=gpt2", "--replace");
+        else
+            tool_text("remove", "gpt2");
+        assert_false(file_has("gpumem.db", "modeling_gpt2") ||
+                     file_has("gpumem.db", "confidential"));
+        assert_int_equal(cell_integer(first_row("PRAGMA freelist_count"), "freelist_count"), 0);
+        assert_int_equal(row_count(tool_json("table"), "table"), 2 + replaces);
+    }
+}
+
 static void a_long_damaged_file_that_is_skipped_leaves_no_blocks(void **state)
 {
     size_t length;
@@ -266,6 +294,7 @@ int main(void)
         scratch_test(a_loaded_history_is_the_one_that_was_read),
         scratch_test(the_allocations_view_has_each_blocks_labels),
         scratch_test(removing_a_run_leaves_no_row_of_it),
+        scratch_test(what_is_removed_or_replaced_is_gone_from_the_file),
         scratch_test(a_long_damaged_file_that_is_skipped_leaves_no_blocks),
         scratch_test(steps_find_their_allocations_by_an_index),
         scratch_test(a_packed_log_gives_what_its_rows_do),
