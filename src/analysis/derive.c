@@ -77,18 +77,18 @@ static void follow_step(struct step *step, const struct replay *replay)
     }
 }
 
-static void raise_category_peak(struct digest *digest, const struct replay *replay, int category)
+static void raise_category_peak(struct digest *digest, const int64_t *bytes, int category)
 {
     int64_t *peak = &digest->category_peak_bytes[category];
 
-    if (replay->category_bytes[category])
-        *peak = larger(*peak, replay->category_bytes[category]);
+    if (bytes[category] > 0)
+        *peak = larger(*peak, bytes[category]);
 }
 
 static void start_category_peaks(struct digest *digest, const struct replay *replay)
 {
     for (int category = 0; category < MAX_CATEGORIES; category++)
-        raise_category_peak(digest, replay, category);
+        raise_category_peak(digest, replay->category_bytes, category);
 }
 
 /* Fills the digest's peaks and steps, and gives the event of each named moment. */
@@ -117,7 +117,8 @@ static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
                        replay.event);
             peak->active = larger(peak->active, replay.bytes.active);
             if (replay.event > first && replay.event <= last)
-                raise_category_peak(digest, &replay, trace->blocks.items[event->index].category);
+                raise_category_peak(digest, replay.category_bytes,
+                                    trace->blocks.items[event->index].category);
         }
         raise_peak(&peak->reserved, replay.bytes.reserved, &events[MOMENT_PEAK_RESERVED],
                    replay.event);
@@ -169,6 +170,9 @@ static void *find_moments(void *argument)
         else
             moments[i] = known(events[i]) ? moment_at_event(trace, events[i]) : moment_missing();
     }
+    /* The peak may lie outside the steps, as in an evaluation after the last. */
+    for (int category = 0; category < MAX_CATEGORIES; category++)
+        raise_category_peak(&trace->digest, moments[MOMENT_PEAK].category_bytes, category);
     return NULL;
 }
 

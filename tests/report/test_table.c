@@ -120,6 +120,18 @@ static void the_lomo_table_agrees_but_for_activations(void **state)
     }
 }
 
+static void no_maximum_is_below_its_value_at_the_peak(void **state)
+{
+    const char *run = fixture("runs/resnet50-eval-with-grad"); /* it peaks after its last step */
+    const cJSON *each = row_at(tool_json("table", run, "--at=each"), "table", 0), *cell;
+
+    (void)state;
+    assert_int_equal(cell_integer(each, "activations_bytes"), 5703238364);
+    cJSON_ArrayForEach (cell, row_at(tool_json("table", run), "table", 0))
+        if (cJSON_IsNumber(cell))
+            assert_true(cell_integer(each, cell->string) >= (int64_t)cell->valuedouble);
+}
+
 static void strange_names_are_reported(void **state)
 {
     (void)state;
@@ -192,6 +204,7 @@ int main(void)
         scratch_test(title_and_method_say_what_was_done),
         scratch_test(titles_are_whole_words_and_a_total_stays_beside_its_parts),
         scratch_test(a_dump_alone_shows_neither_optimizer_state_nor_peaks),
+        scratch_test(no_maximum_is_below_its_value_at_the_peak),
         scratch_test(strange_names_are_reported),
     };
 
