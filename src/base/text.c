@@ -89,11 +89,20 @@ void text_append_clean(struct text *text, const char *string, bool keep_controls
             continue;
         }
         text_append(text, clean, (size_t)(string - clean));
-        text_append(text, "?", 1);
+        text_append(text, *string == CODE_MARK ? "`" : "?", 1);
         string += length ? length : 1;
         clean = string;
     }
     text_append(text, clean, (size_t)(string - clean));
+}
+
+void text_append_marked(struct text *text, const char *words)
+{
+    size_t at = text->length;
+
+    for (text_puts(text, words); at < text->length; at++)
+        if (text->bytes[at] == '`')
+            text->bytes[at] = CODE_MARK;
 }
 
 const char *text_string(const struct text *text)

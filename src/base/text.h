@@ -46,4 +46,11 @@ const char *path_base(const char *path);
 /* Whether they are the same up to the last slash. */
 bool path_same_folder(const char *a, const char *b);
 
+/* In our own sentences, backquotes enclose a command or code. In a user's text they mean nothing.
+ * So ours are changed to this control character before the two are joined, and text_append_clean
+ * changes them back. */
+#define CODE_MARK '\x0e'
+/* Appends words that are wholly ours, with CODE_MARK for each backquote. */
+void text_append_marked(struct text *text, const char *words);
+
 #endif

@@ -38,7 +38,7 @@ static const struct {
     {">", "\\textgreater{}"},
     {"|", "\\textbar{}"},
     {"\"", "''"},
-    {"`", "{}`"},
+    {"`", "\\`{}"},
     {"[", "{[}"},
     {"*", "{*}"},
     {"→", "$\\to$"},
@@ -70,8 +70,8 @@ static size_t put_character(FILE *out, const char *character)
         }
     if (strchr("#$%&_{}", *character))
         fprintf(out, "\\%c", *character);
-    else if (starts_with(character, "--"))
-        fputs("-{}", out);
+    else if (strchr("-',", *character) && character[1] == *character) /* else a ligature */
+        fprintf(out, "%c{}", *character);
     else if (length == 1 || is_accented(character))
         fwrite(character, 1, length, out);
     else

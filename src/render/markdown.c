@@ -1,23 +1,59 @@
 /* GitHub's Markdown, for pasting into an issue. */
+#include <ctype.h>
 #include <string.h>
 
 #include "render/view.h"
-#include "render/writer.h"
 
-static void escape_markdown(struct text *text, char character)
+/* Whether the character is markup only because of its neighbours: it would start a list, or make a
+ * link of an address. */
+static bool is_markup_here(const char *line, const char *at, bool starts_block)
 {
-    text_printf(text, "\\%c", character);
+    size_t digits = starts_block ? strspn(line, "0123456789") : 0;
+
+    if (starts_block && at == line + digits && strchr(digits ? ".)" : "-+", *at) &&
+        (!digits || strchr(" ", at[1])))
+        return true;
+    return starts_with(at, "://") || (at - line >= 3 && starts_with(at - 3, "www."));
+}
+
+static void put_text(FILE *out, const char *words, bool starts_block)
+{
+    struct text text = {0};
+
+    view_append_line(&text, words);
+    const char *line = text_string(&text);
+
+    line += starts_block ? strspn(line, " ") : 0; /* four would start a block of code */
+    for (const char *at = line; *at; at++) {
+        if (strchr("\\`*_[]<>|&~#$", *at) || is_markup_here(line, at, starts_block))
+            fputc('\\', out);
+        fputc(*at, out);
+        /* GitHub notifies whoever is mentioned, also after a backslash. */
+        if (*at == '@' && isalnum((unsigned char)at[1]))
+            fputs("<!---->", out);
+    }
+    text_release(&text);
 }
 
 static void put_words(FILE *out, const char *before, const char *words, const char *after)
 {
-    struct text line = {0}, escaped = {0};
+    fputs(before, out);
+    put_text(out, words, false);
+    fputs(after, out);
+}
 
-    view_append_line(&line, words);
-    spell_escaped(&escaped, line.bytes, "\\`*_[]<>|&~#$", escape_markdown);
-    fprintf(out, "%s%s%s", before, escaped.bytes, after);
-    text_release(&line);
-    text_release(&escaped);
+/* Its fence is longer than any run of backquotes within it. */
+static void put_code(FILE *out, const char *code)
+{
+    struct text fence = {0};
+
+    do
+        text_puts(&fence, "`");
+    while (strstr(code, fence.bytes));
+    const char *gap = fence.length > 1 ? " " : "";
+
+    fprintf(out, "%s%s%s%s%s", fence.bytes, gap, code, gap, fence.bytes);
+    text_release(&fence);
 }
 
 /* Outside tables, a `command` stays one: nothing within it is markup. */
@@ -26,11 +62,11 @@ static void put_sentence(FILE *out, const char *before, const char *words, const
     struct text piece = {0};
 
     fputs(before, out);
-    while (*words)
+    for (bool is_first = true; *words; is_first = false)
         if (view_next_piece(&words, &piece))
-            fprintf(out, "`%s`", piece.bytes);
+            put_code(out, text_string(&piece));
         else
-            put_words(out, "", piece.bytes, "");
+            put_text(out, text_string(&piece), is_first);
     fputs(after, out);
     text_release(&piece);
 }

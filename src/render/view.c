@@ -135,9 +135,12 @@ const char **view_notes(struct arena *arena, const note_list *notes,
             note->is_about_unlisted && (options->medium != MEDIUM_FILE || options->only_table);
         if (options->no_notes || dangles || !(note->text || hint))
             continue;
-        *next++ = !hint        ? note->text
-                  : note->text ? arena_printf(arena, "%s %s", note->text, hint)
-                               : hint;
+        struct text words = {0};
+
+        text_printf(&words, "%s%s", note->text ? note->text : "", note->text && hint ? " " : "");
+        text_append_marked(&words, hint ? hint : "");
+        *next++ = arena_strdup(arena, text_string(&words));
+        text_release(&words);
     }
     *next = NULL;
     return shown;
@@ -324,24 +327,18 @@ void view_append_line(struct text *text, const char *string)
     spell_escaped(text, string, "\n\r\t", escape_as_space);
 }
 
-size_t view_command_length(const char *text)
-{
-    const char *end = *text == '`' ? strchr(text + 1, '`') : NULL;
-
-    return end && end > text + 1 && end[1] != '`' ? (size_t)(end + 1 - text) : 0;
-}
-
 bool view_next_piece(const char **words, struct text *piece)
 {
-    size_t command = view_command_length(*words), length = 1 + strcspn(*words + 1, "`");
+    const char *end = strchrnul(*words + 1, CODE_MARK);
+    bool is_code = **words == CODE_MARK && *end;
     struct text raw = {0};
 
-    text_append(&raw, *words + (command > 0), command ? command - 2 : length);
+    text_append(&raw, *words + is_code, (size_t)(end - *words) - is_code);
     text_clear(piece);
-    view_append_line(piece, raw.bytes);
+    view_append_line(piece, text_string(&raw));
     text_release(&raw);
-    *words += command ? command : length;
-    return command;
+    *words = end + is_code;
+    return is_code;
 }
 
 const char *view_heading(struct arena *arena, const struct result *part)

@@ -68,10 +68,8 @@ size_t view_band_end(const struct view *view, const size_t *widths, size_t first
 
 /* Appends `string` on one line, free of controls and invalid UTF-8. */
 void view_append_line(struct text *text, const char *string);
-/* The length of the `quoted command` at the start of `text`, with its backquotes; else 0. */
-size_t view_command_length(const char *text);
-/* Takes from `*words` a quoted command, and gives true, or else the text up to the next backquote.
- * `piece` becomes either, as one clean line and without a command's backquotes. */
+/* Takes from `*words` a piece of code, and gives true, or else the text up to the next CODE_MARK.
+ * `piece` becomes either, as one clean line and without the marks. */
 bool view_next_piece(const char **words, struct text *piece);
 /* A part's title and run. */
 const char *view_heading(struct arena *arena, const struct result *part);

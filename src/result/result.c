@@ -45,12 +45,15 @@ void result_drop_part(struct result *result)
 
 const char *result_printf(struct result *result, const char *format, ...)
 {
-    struct text text = {0};
+    struct text text = {0}, marked = {0};
     va_list arguments;
 
+    if (strchr(format, '`'))
+        text_append_marked(&marked, format);
     va_start(arguments, format);
-    text_vprintf(&text, format, arguments);
+    text_vprintf(&text, marked.length ? marked.bytes : format, arguments);
     va_end(arguments);
+    text_release(&marked);
     return result_take(result, &text);
 }
 

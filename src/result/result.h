@@ -122,7 +122,7 @@ struct result *result_add_part(struct result *result, const char *command, const
                                const char *run);
 /* Takes back the last part. */
 void result_drop_part(struct result *result);
-/* The result's own copy of a formatted string. */
+/* The result's own copy of a formatted string. Only backquotes in `format` itself mark code. */
 const char *result_printf(struct result *result, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* The result's own copy of a text, which it releases. */

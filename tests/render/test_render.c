@@ -229,6 +229,24 @@ static void markdown_escapes_markup(void **state)
     result_release(&result);
 }
 
+static void only_our_own_backquotes_make_code(void **state)
+{
+    struct result result = {0};
+
+    (void)state;
+    result_add_headline(&result, "%s and %s grew at `%s`; `diff` says why.", "1. `a`", "b`@c",
+                        "x = `y`");
+    result_add_note(&result, "%s", "- http://host")->hint = "`top` lists it.";
+    const char *markdown = RENDERED(render_markdown, &result, 0);
+    assert_contains(markdown, "1\\. \\`a\\` and b\\`@<!---->c grew at `` x = `y` ``; `diff` says");
+    assert_contains(markdown, "\\- http\\://host `top` lists it.");
+    assert_contains(RENDERED(render_latex, &result, 0),
+                    "\\`{}a\\`{} and b\\`{}@c grew at \\texttt{x");
+    assert_contains(RENDERED(render_html, &result, 0), "`a` and b`@c grew at <code>x = `y`</code>");
+    assert_contains(RENDERED(render_text, &result, .width = 100), "b`@c grew at `x = `y``; `diff`");
+    result_release(&result);
+}
+
 static void latex_compiles(void **state)
 {
     struct result result = {0};
@@ -289,6 +307,7 @@ int main(void)
         scratch_test(people_miss_hidden_rows_and_get_whole_commands),
         scratch_test(chart_keeps_a_peak_of_one_point),
         scratch_test(markdown_escapes_markup),
+        scratch_test(only_our_own_backquotes_make_code),
         scratch_test(latex_compiles),
         scratch_test(folded_gives_each_row_its_own_bytes),
         scratch_test(perfetto_has_counters_slices_and_marks),

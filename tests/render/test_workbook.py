@@ -76,6 +76,13 @@ class WorkbookTest(ToolTest):
         for chart in self.charts():
             self.assertNotIn("<c:f>1+1", chart)
 
+    def test_the_formats_own_escapes_stay_text(self):
+        self.store_awkward_run()
+        self.tool("query", "select '_x0041_x0042_ _x41_' as a", "-o", "book.xlsx")
+        with zipfile.ZipFile(self.folder / "book.xlsx") as book:
+            self.assertIn(">_x005F_x0041_x005F_x0042_ _x41_<",
+                          book.read("xl/sharedStrings.xml").decode())
+
     def test_odd_values_break_nothing(self):
         self.store_awkward_run()
         book, _ = self.open("query", """select '<r><</r>' as a, cast(x'41ff01' as text) as b,

@@ -32,12 +32,20 @@ static bool starts_with_unit(const char *text)
     return unit_named(text, strspn(text, "BKMGTik")) != NULL;
 }
 
+/* Of the `quoted command` at the start of `text`, with its backquotes; else 0. */
+static size_t quoted_length(const char *text)
+{
+    const char *end = *text == '`' ? strchr(text + 1, '`') : NULL;
+
+    return end ? (size_t)(end + 1 - text) : 0;
+}
+
 size_t terminal_fit(const char *text, size_t width)
 {
     size_t used = 0, at = 0, word_end = 0, part_end = 0, command_end = 0;
 
     for (size_t step; text[at]; at += step) {
-        size_t command = at < command_end ? 0 : view_command_length(text + at);
+        size_t command = at < command_end ? 0 : quoted_length(text + at);
         if (command && terminal_measure(text + at, command) <= width)
             command_end = at + command;
         if (text[at] == ' ' && at && at >= command_end && text[at - 1] != ' ' &&

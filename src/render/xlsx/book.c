@@ -98,6 +98,24 @@ lxw_worksheet *book_add_sheet(struct book *book, const char *name)
     return sheet;
 }
 
+void book_append_text(struct text *out, const char *text)
+{
+    struct text line = {0};
+
+    view_append_line(&line, text);
+    const char *rest = text_string(&line);
+
+    /* The format takes "_x0041_" for the character of that number, unless its first underscore is
+     * itself written in that way. */
+    for (const char *at = rest; (at = strstr(at, "_x")); at++)
+        if (strspn(at + 2, "0123456789abcdefABCDEF") == 4 && at[6] == '_') {
+            text_printf(out, "%.*s_x005F", (int)(at - rest), rest);
+            rest = at;
+        }
+    text_puts(out, rest);
+    text_release(&line);
+}
+
 void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_col_t column,
                    const char *text, lxw_format *format)
 {
@@ -106,7 +124,7 @@ void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_c
     text_clear(clean);
     /* libxlsxwriter takes "<r>...</r>" for rich text of its own making, and copies it as XML. */
     text_puts(clean, starts_with(text, "<r>") ? " " : "");
-    view_append_line(clean, text);
+    book_append_text(clean, text);
     if (clean->length > CELL_BYTES) {
         size_t end = CELL_BYTES;
         while ((clean->bytes[end] & 0xc0) == 0x80)

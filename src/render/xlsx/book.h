@@ -53,6 +53,8 @@ struct table_sheet {
 
 /* Makes `name` valid and unique. */
 lxw_worksheet *book_add_sheet(struct book *book, const char *name);
+/* Appends the text as one clean line, spelled so that a spreadsheet shows it unchanged. */
+void book_append_text(struct text *out, const char *text);
 /* Always as text, cleaned and cut to what a cell holds. */
 void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_col_t column,
                    const char *text, lxw_format *format);

@@ -16,19 +16,27 @@ enum {
     ROW_PIXELS = 20,
 };
 
+/* A name that begins with an equals sign would be taken for a reference. */
+static const char *chart_name(const struct table_sheet *page, const char *name, const char *label)
+{
+    struct text text = {0};
+
+    text_puts(&text, *name == '=' ? " " : "");
+    book_append_text(&text, name);
+    text_puts(&text, *label ? ": " : "");
+    book_append_text(&text, label);
+    name = arena_strdup(&page->book->arena, text_string(&text));
+    text_release(&text);
+    return name;
+}
+
 static lxw_chart *new_chart(const struct table_sheet *page, uint8_t type, const char *label)
 {
     lxw_chart *chart = memory_check(workbook_add_chart(page->book->workbook, type));
-    struct text title = {0};
 
-    /* A title that begins with an equals sign would be taken for a reference. */
-    text_puts(&title, *page->title == '=' ? " " : "");
-    view_append_line(&title, page->title);
-    text_printf(&title, "%s%s", *label ? ": " : "", label);
-    chart_title_set_name(chart, title.bytes);
+    chart_title_set_name(chart, chart_name(page, page->title, label));
     chart_title_set_name_font(chart, &(lxw_chart_font){.size = 12, .bold = LXW_TRUE});
     chart_legend_set_position(chart, LXW_CHART_LEGEND_BOTTOM);
-    text_release(&title);
     return chart;
 }
 
@@ -67,7 +75,7 @@ static lxw_chart_series *add_bars(const struct table_sheet *page, lxw_chart *cha
         last_name++;
     chart_series_set_categories(series, page->sheet->name, 1, 0, bars, last_name);
     chart_series_set_values(series, page->sheet->name, 1, at, bars, at);
-    chart_series_set_name(series, column->title);
+    chart_series_set_name(series, chart_name(page, column->title, ""));
     return series;
 }
 

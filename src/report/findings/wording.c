@@ -108,7 +108,7 @@ static bool fill(struct filling *filling, const char **at)
                 cut_back(text, start);
             }
         } else if (*next != ' ' && *next != '\n') {
-            text_append(text, next, 1);
+            text_append(text, *next == '`' ? &(char){CODE_MARK} : next, 1);
         } else if (start && text->bytes[start - 1] != ' ') {
             text_puts(text, " ");
         }

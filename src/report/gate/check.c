@@ -85,7 +85,7 @@ static struct check check_finding(const struct inspection *inspection, enum find
     if (lack) {
         check.passed = NO_VALUE;
         check.message = result_printf(result, "To rule it out takes %s.", lack);
-        check.advice = RECORD_IT ", from its start and for long enough.";
+        check.advice = result_printf(result, RECORD_IT ", from its start and for long enough.");
     }
     return check;
 }

@@ -99,11 +99,12 @@ void gate_explain_doubt(const struct subject *subject, const struct selection *s
     const char *whose = run_label(subject, doubtful, result);
     int64_t bytes = doubtful ? peak_of_allocator(doubtful, metric).bytes : NO_VALUE;
 
-    check->advice = RECORD_IT ", or name another figure with --metric.";
+    check->advice = result_printf(result, RECORD_IT ", or name another figure with --metric.");
     if (doubtful && selection->at.kind == WHEN_STEP) {
         check->message = result_printf(result, "The trace of %s has no %s.", whose,
                                        when_label(selection->at, result));
-        check->advice = "Name a step that `timeline` lists, or leave out --at.";
+        check->advice =
+            result_printf(result, "Name a step that `timeline` lists, or leave out --at.");
     } else if (known(bytes) && metric > METRIC_RESERVED) {
         check->message = result_printf(
             result, "nvidia-smi's samples of %s reach %s, but may have missed the peak.", whose,
@@ -114,7 +115,8 @@ void gate_explain_doubt(const struct subject *subject, const struct selection *s
             whose, SIZE_TEXT(bytes));
         check->advice = doubtful->peak_is_known[METRIC_ALLOCATED]
                             ? "Its peak of allocated memory is known: test that, or a step."
-                            : RECORD_IT ", or test the last recorded step with --at=step:-1.";
+                            : result_printf(result, RECORD_IT
+                                            ", or test the last recorded step with --at=step:-1.");
     } else {
         check->message = result_printf(result, "There is no peak of %s for %s, which takes %s.",
                                        metrics[metric].words, whose, metrics[metric].source);

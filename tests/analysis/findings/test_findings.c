@@ -34,6 +34,11 @@ static const char *words_of(const struct trace *trace, const char *kind)
     struct result result = {0};
     const char *both = formatted("%s %s", finding_words(finding, "message", &result),
                                  finding_words(finding, "advice", &result));
+    struct text shown = {0};
+
+    text_append_clean(&shown, both, false);
+    both = formatted("%s", shown.bytes);
+    text_release(&shown);
     result_release(&result);
     return both;
 }
