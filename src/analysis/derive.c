@@ -10,7 +10,6 @@
 struct deriving {
     struct trace *trace;
     const struct user_rules *rules;
-    const struct parallel_call *when_labelled;
     struct describer *describer;
 };
 
@@ -41,13 +40,10 @@ static void size_and_categorise(struct deriving *deriving)
     parallel_run(calls, COUNT_OF(calls));
 }
 
-static void *find_modules(void *argument)
+static void *find_modules(void *describer)
 {
-    const struct deriving *deriving = argument;
-    const struct parallel_call *then = deriving->when_labelled;
-
-    describe_modules(deriving->describer);
-    return then ? then->run(then->argument) : NULL;
+    describe_modules(describer);
+    return NULL;
 }
 
 static void raise_peak(int64_t *peak, int64_t bytes, int64_t *peak_event, int64_t event)
@@ -133,7 +129,8 @@ static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
         *peak = (struct counters){NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
 }
 
-/* A cap that only an OOM shows is taken at its lowest, as that the job is known to have had. */
+/* An OOM does not say exactly how high a memory cap was. The reserved peak stands for it, as the
+ * job certainly had that much, so that no recipe counts on more room. */
 static void find_leads(struct trace *trace)
 {
     struct digest *digest = &trace->digest;
@@ -176,18 +173,29 @@ static void *find_moments(void *argument)
     return NULL;
 }
 
+static void *diagnose(void *argument)
+{
+    const struct deriving *deriving = argument;
+
+    describe_job(deriving->describer);
+    diagnose_trace(deriving->trace, deriving->rules);
+    find_leads(deriving->trace);
+    return NULL;
+}
+
 void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
                            const struct parallel_call *when_labelled)
 {
-    struct deriving deriving = {trace, rules, when_labelled, NULL};
-    const struct parallel_call calls[] = {{find_moments, trace}, {find_modules, &deriving}};
+    struct deriving deriving = {trace, rules, NULL};
 
     digest_release(&trace->digest);
     size_and_categorise(&deriving);
-    parallel_run(calls, COUNT_OF(calls));
-    describe_job(deriving.describer);
-    diagnose_trace(trace, rules);
-    find_leads(trace);
+    parallel_run(
+        (struct parallel_call[]){{find_moments, trace}, {find_modules, deriving.describer}}, 2);
+    if (when_labelled)
+        parallel_run((struct parallel_call[]){{diagnose, &deriving}, *when_labelled}, 2);
+    else
+        diagnose(&deriving);
 }
 
 void derive_trace(struct trace *trace, const struct user_rules *rules)
@@ -198,7 +206,7 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
 void derive_history(struct trace *trace, const struct user_rules *rules)
 {
     struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
-    struct deriving deriving = {trace, rules, NULL, NULL};
+    struct deriving deriving = {trace, rules, NULL};
 
     trace->digest = (struct digest){0};
     size_and_categorise(&deriving);

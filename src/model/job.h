@@ -51,9 +51,11 @@ struct job {
     struct fact batch;      /* the samples of one pass, as the user counts them: pairs, under DPO */
     struct fact rows;       /* the first size of the model's input */
     struct fact length;     /* the tokens of one sequence */
+    struct fact parts;      /* the passes whose gradients one step adds up */
     struct fact eval_batch; /* as `batch`, in an evaluation */
     struct fact layers, width, vocabulary;
     struct fact shards;          /* the ranks that the state is divided among */
+    struct fact bucket_elements; /* of DeepSpeed's buffer for reducing gradients */
     struct fact multiprocessors; /* of the GPU */
     struct fact has_tied_head;   /* the head's weight is the embedding's */
 };

@@ -33,6 +33,7 @@ void description_release(struct description *description)
     VEC_RELEASE(&description->kinds);
     free(description->kind_of_block);
     VEC_RELEASE(&description->passes);
+    schedule_release(&description->schedule);
     arena_release(&description->arena);
     *description = (struct description){0};
 }

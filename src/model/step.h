@@ -7,8 +7,8 @@
 #ifndef MODEL_STEP_H
 #define MODEL_STEP_H
 
-#include "model/job.h"
 #include "model/names.h"
+#include "model/schedule.h"
 
 /* The kinds of operator that predictions tell apart. */
 enum operator_kind {
@@ -115,6 +115,7 @@ struct description {
     uint32_t *kind_of_block; /* by the block's index; NULL if each block's `name` is its kind */
     pass_list passes;        /* in order, not overlapping; a span's `pass` counts them from 1 */
     struct job job;
+    struct schedule schedule;
     struct arena arena;
 };
 

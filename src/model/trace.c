@@ -218,3 +218,15 @@ int64_t segment_event_change(const struct segment_event *event)
         return -event->size_bytes;
     return 0;
 }
+
+const struct segment_event *trace_fatal_oom(const struct trace *trace)
+{
+    for (size_t at = trace->events.count; at-- > 0;) {
+        const struct event *event = &trace->events.items[at];
+        if (event->action == ACTION_ALLOC)
+            break;
+        if (event->action == ACTION_OOM)
+            return &trace->segment_events.items[event->index];
+    }
+    return NULL;
+}

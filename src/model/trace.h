@@ -169,6 +169,9 @@ static inline bool action_is_about_block(unsigned action)
     return action <= ACTION_FREE_COMPLETED;
 }
 
+/* The OOM that no allocation follows (the last, if several); else NULL. Needs the history. */
+const struct segment_event *trace_fatal_oom(const struct trace *trace);
+
 /* What a segment event adds to the reserved bytes: negative for a release, 0 for the rest. */
 int64_t segment_event_change(const struct segment_event *event);
 

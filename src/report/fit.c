@@ -14,7 +14,7 @@ static const struct column prediction_columns[] = {
     {"peak_allocated_bytes", "allocated", COLUMN_BYTES, 0},
     {"peak_reserved_bytes", "reserved", COLUMN_BYTES, HAS_BAR},
     {"fits", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
-    {"fate", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
+    {"verdict", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
     {"evidence", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"shape", NULL, COLUMN_TEXT, FOR_SCRIPTS},
 };
@@ -99,7 +99,7 @@ static int open_runs(struct fit *fit, const struct request *request, struct erro
                                 .size = extent_size(&request->sizes.items[i])};
         if (memory_limit_select(request->subjects[i], &request->selection, &run.allocator, err) < 0)
             return -1;
-        if (!workload_fatal_oom(run.allocator->trace))
+        if (!trace_fatal_oom(run.allocator->trace))
             VEC_PUSH(&fit->runs, run);
         else if (fit->runs.count + request->sizes.count - i > 2)
             result_warn(fit->result, "'%s' is left out: an OOM cut it short", run.name);
@@ -210,21 +210,14 @@ static struct table *add_sized_table(const struct fit *fit, const char *name, co
  * job would take if it could. */
 static void add_prediction(struct fit *fit, struct table *table, const struct extent *size)
 {
-    struct simulation limited = scaling_predict(&fit->scaling, size, fit->limit.limits);
-    struct simulation shown =
-        limited.survived ? limited : scaling_predict(&fit->scaling, size, limits_none);
-    bool has_limit = known(limits_bytes(fit->limit.limits));
+    struct estimate estimate =
+        scaling_estimate(&fit->scaling, size, fit->limit.limits, fit->may_lack_peak);
+    const struct simulation *limited = &estimate.limited;
 
-    table_put(table, extent_size(size), shape_of(fit, size));
-    table_put_integer(table, shown.survived ? shown.peak_allocated_bytes : NO_VALUE);
-    table_put_integer(table, shown.survived ? shown.peak_reserved_bytes : NO_VALUE);
-    table_put_integer(table, has_limit && !(limited.survived && fit->may_lack_peak)
-                                 ? limited.survived
-                                 : NO_VALUE);
-    table_put_text(table, !has_limit           ? NULL
-                          : !limited.survived  ? "OOM"
-                          : fit->may_lack_peak ? "may fit"
-                                               : "fits");
+    table_put(table, extent_size(size), shape_of(fit, size),
+              limited->survived ? limited->peak_allocated_bytes : estimate.allocated_bytes,
+              limited->survived ? limited->peak_reserved_bytes : estimate.reserved_bytes,
+              estimate_fits(&estimate), verdict_words(&estimate));
     table_put(table, "estimated", shape_of(fit, size));
 }
 

@@ -81,6 +81,13 @@ int memory_limit_select(struct subject *subject, const struct selection *selecti
     return 0;
 }
 
+const char *verdict_words(const struct estimate *estimate)
+{
+    static const char *const words[] = {NULL, "OOM", "may fit", "tight", "fits"};
+
+    return words[estimate_verdict(estimate)];
+}
+
 void memory_limit_warn_of_faults(const struct trace *trace, struct result *result)
 {
     const struct finding *leak = digest_finding(&trace->digest, FINDING_LEAK);

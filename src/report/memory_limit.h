@@ -1,8 +1,8 @@
-/* What `whatif` and `fit` share: --limit, --gpu-memory, and their need for a history. */
+/* What `plan`, `whatif` and `fit` share: --limit, --gpu-memory, and their need for a history. */
 #ifndef REPORT_MEMORY_LIMIT_H
 #define REPORT_MEMORY_LIMIT_H
 
-#include "analysis/predict/allocator/caching.h"
+#include "analysis/predict/estimate.h"
 #include "report/reports.h"
 
 struct memory_limit {
@@ -21,6 +21,9 @@ int memory_limit_resolve(const struct request *request, const struct allocator *
 /* subject_select_history, for commands that cannot work from the state at the dump alone. */
 int memory_limit_select(struct subject *subject, const struct selection *selection,
                         const struct allocator **out, struct error *err);
+
+/* "fits", "tight", "may fit" or "OOM"; NULL without a limit. */
+const char *verdict_words(const struct estimate *estimate);
 
 /* Warns of a leak or an unused graph, which no replay of the recorded steps accounts for. */
 void memory_limit_warn_of_faults(const struct trace *trace, struct result *result);

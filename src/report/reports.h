@@ -3,6 +3,7 @@
 #define REPORT_REPORTS_H
 
 #include "analysis/align/peaks.h"
+#include "analysis/predict/allocator/conf.h"
 #include "analysis/predict/extent.h"
 #include "analysis/predict/plan/recipe.h"
 #include "analysis/rollup/rollup.h"

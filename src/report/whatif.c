@@ -13,7 +13,7 @@ static const struct column columns[] = {
     {"peak_reserved_bytes", "reserved", COLUMN_BYTES, HAS_BAR},
     {"retries", NULL, COLUMN_INTEGER, HIDE_IF_EMPTY},
     {"fits", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
-    {"fate", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
+    {"verdict", NULL, COLUMN_TEXT, FOR_PEOPLE | HIDE_IF_EMPTY},
     {"smallest_limit_bytes", "smallest limit", COLUMN_BYTES, 0},
     {"failed_event", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"in_use", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS},
@@ -74,24 +74,24 @@ static const char *name_of(const struct scenario *scenario)
 /* " in step 19", or nothing. */
 static const char *where_it_dies(struct whatif *whatif, const struct scenario *scenario)
 {
-    int64_t event = scenario->result.failed->event;
+    int64_t event = scenario->estimate.limited.failed->event;
     const struct span *span = event < 0 ? NULL : span_at_event(whatif->trace, event);
 
     return span && span->step ? result_printf(whatif->result, " in step %d", span->step) : "";
 }
 
-static const char *fate_of(struct whatif *whatif, const struct scenario *scenario)
+static const char *verdict_of(struct whatif *whatif, const struct scenario *scenario)
 {
-    if (!scenario->result.survived)
+    if (!scenario->estimate.limited.survived)
         return result_printf(whatif->result, "OOM%s", where_it_dies(whatif, scenario));
-    if (!known(limits_bytes(scenario->limits)))
-        return NULL;
-    return whatif->workload.cut_short ? "gets past it" : whatif->may_lack_peak ? "may fit" : "fits";
+    return scenario->estimate.fit && whatif->workload.cut_short
+               ? "gets past it"
+               : verdict_words(&scenario->estimate);
 }
 
 static void add_row(struct whatif *whatif, struct table *table, const struct scenario *scenario)
 {
-    const struct simulation *result = &scenario->result;
+    const struct simulation *result = &scenario->estimate.limited;
 
     table_put_text(table, scenario->text);
     table_put_text(table, result_printf(whatif->result, "%s%s",
@@ -101,11 +101,11 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
     table_put_integer(table, result->survived ? result->peak_allocated_bytes : NO_VALUE);
     table_put_integer(table, result->survived ? result->peak_reserved_bytes : NO_VALUE);
     table_put_integer(table, result->retries);
-    table_put_integer(table,
-                      result->survived && (whatif->workload.cut_short || whatif->may_lack_peak)
-                          ? NO_VALUE
-                          : result->survived);
-    table_put_text(table, fate_of(whatif, scenario));
+    /* Without a limit nothing can fail. */
+    table_put_integer(table, scenario->estimate.fit ? estimate_fits(&scenario->estimate)
+                             : scenario->estimate.is_lower_bound ? NO_VALUE
+                                                                 : 1);
+    table_put_text(table, verdict_of(whatif, scenario));
     table_put_integer(table, scenario->smallest_limit_bytes);
     table_put_integer(table, result->failed ? result->failed->event : NO_VALUE);
     table_put_integer(table, scenario->in_use);
@@ -114,7 +114,7 @@ static void add_row(struct whatif *whatif, struct table *table, const struct sce
 
 static void describe(struct whatif *whatif, const struct scenario *scenario, const char *name)
 {
-    const struct simulation *result = &scenario->result;
+    const struct simulation *result = &scenario->estimate.limited;
     int64_t limit_bytes = limits_bytes(scenario->limits);
     int64_t saving_bytes = whatif->baseline_bytes - result->peak_reserved_bytes;
     const char *baseline = whatif->trace->digest.history == HISTORY_PARTIAL
@@ -161,13 +161,14 @@ static void describe_ranking(struct whatif *whatif)
             (!known(leanest->smallest_limit_bytes) ||
              scenario->smallest_limit_bytes < leanest->smallest_limit_bytes))
             leanest = scenario;
-    if (!best->result.survived)
+    if (!best->estimate.limited.survived)
         result_add_headline(whatif->result, "No setting fits the job in %s.",
                             SIZE_TEXT(limits_bytes(best->limits)));
     else if (best->in_use && !whatif->workload.cut_short)
         result_add_headline(whatif->result, "No setting beats the one in use, which reserves %s%s.",
-                            SIZE_TEXT(best->result.peak_reserved_bytes),
-                            best->result.peak_reserved_bytes == whatif->trace->digest.peak.reserved
+                            SIZE_TEXT(best->estimate.limited.peak_reserved_bytes),
+                            best->estimate.limited.peak_reserved_bytes ==
+                                    whatif->trace->digest.peak.reserved
                                 ? ""
                                 : " in this replay");
     else
@@ -186,10 +187,11 @@ static void note_uncertainty(struct whatif *whatif, struct table *table,
 {
     struct simulation other =
         simulate_reversed(whatif->workload, &scenario->conf, scenario->limits);
-    int64_t bytes = scenario->result.peak_reserved_bytes;
+    int64_t bytes = scenario->estimate.limited.peak_reserved_bytes;
 
-    if (other.survived != scenario->result.survived)
-        table_add_note(table, "With %s, the job's fate turns on where the driver puts segments.",
+    if (other.survived != scenario->estimate.limited.survived)
+        table_add_note(table,
+                       "With %s, whether the job survives turns on where the driver puts segments.",
                        name_of(scenario));
     else if (other.survived && (remedy_clearly_less(bytes, other.peak_reserved_bytes) ||
                                 remedy_clearly_less(other.peak_reserved_bytes, bytes)))
@@ -208,7 +210,7 @@ static void add_table(struct whatif *whatif)
     struct table *table =
         result_add_table(whatif->result, "scenarios", title, columns, COUNT_OF(columns));
 
-    if (known(limit_bytes)) /* the fates need the bar's room */
+    if (known(limit_bytes)) /* the verdicts need the bar's room */
         table->columns.items[table_column_named(table, "peak_reserved_bytes")].hints = 0;
     VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
         add_row(whatif, table, scenario);
@@ -233,13 +235,21 @@ static int answer(struct whatif *whatif, const struct request *request, struct e
     if (!request->confs.count)
         add_candidates(whatif);
     remedy_play(&whatif->scenarios);
+    VEC_EACH (struct scenario, scenario, &whatif->scenarios) {
+        scenario->estimate.is_lower_bound |= whatif->may_lack_peak;
+        if (!scenario->in_use || whatif->workload.cut_short)
+            continue;
+        estimate_take_recorded(&scenario->estimate, whatif->trace, scenario->limits);
+        scenario->smallest_limit_bytes =
+            smaller(scenario->smallest_limit_bytes, whatif->trace->digest.peak.reserved);
+    }
     if (request->confs.count) {
         VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
             describe(whatif, scenario, name_of(scenario));
     } else {
         remedy_rank(&whatif->scenarios);
         describe_ranking(whatif);
-        if (!whatif->scenarios.items[0].result.survived)
+        if (!whatif->scenarios.items[0].estimate.limited.survived)
             lead_to_plan(whatif);
     }
     memory_limit_warn_of_faults(whatif->trace, whatif->result);

@@ -52,9 +52,34 @@ void describe_modules(struct describer *describer)
     modules_derive(describer->trace, &describer->code);
 }
 
+/* Transformers keeps each type of model in a folder of that name. The outermost model counts. */
+static const char *find_model_type(struct trace *trace)
+{
+    static const char folder[] = "transformers/models/";
+    const struct stacks *stacks = &trace->snapshot->stacks;
+
+    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
+        struct stack stack = stacks_get(stacks, number);
+        for (size_t i = stack.depth; i-- > 0;) {
+            const struct place *place = &trace->description.places.items[stack.frames[i]];
+            const char *type = strstr(place->file, folder);
+            if (type && same_string(place->function, "forward")) {
+                type += strlen(folder);
+                return arena_strndup(&trace->description.arena, type, strcspn(type, "/"));
+            }
+        }
+    }
+    return NULL;
+}
+
 void describe_job(struct describer *describer)
 {
-    describer->trace->description.job.uses = describer->code.uses;
+    struct trace *trace = describer->trace;
+
+    trace->description.job.uses |= describer->code.uses;
+    trace->description.job.model_type = find_model_type(trace);
+    job_take_recorded(&trace->description.job, trace->snapshot);
+    tensors_describe(trace);
     passes_release(&describer->passes);
     code_release(&describer->code);
     free(describer);

@@ -13,7 +13,8 @@ struct describer;
  * digest's caveats and steps (their numbers and events only). `rules` may be NULL. */
 struct describer *describe_blocks(struct trace *trace, const struct user_rules *rules);
 void describe_modules(struct describer *describer);
-/* Needs the digest's moments. Gives the facts about the job, and frees the describer. */
+/* Needs the digest's moments. Gives the facts about the job and its schedule, and frees the
+ * describer. */
 void describe_job(struct describer *describer);
 
 /* For a stored excerpt, whose blocks have their categories and modules: gives places and kinds. */

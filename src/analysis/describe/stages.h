@@ -3,10 +3,18 @@
 #define ANALYSIS_DESCRIBE_STAGES_H
 
 #include "analysis/describe/passes/passes.h"
+#include "analysis/replay/moment.h"
 
 /* Turns the name's shape and type into numbers. */
 struct tensor_kind kind_of_name(struct name name, enum known known);
 /* Gives the blocks of passes without names the kinds of those with names. */
 void kinds_carry(struct trace *trace, const struct passes *passes);
+
+/* The facts that the job recorded about itself. */
+void job_take_recorded(struct job *job, const struct snapshot *snapshot);
+/* Makes the description's schedule. Needs the modules and the digest's moments. */
+void tensors_describe(struct trace *trace);
+/* Gives the tensors what their kinds settle, before anything is inferred. */
+void tensors_take_recorded(struct schedule *schedule, const struct trace *trace);
 
 #endif

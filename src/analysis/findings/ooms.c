@@ -141,7 +141,7 @@ void examination_list_ooms(struct examination *examination)
     if (!trace->digest.ooms.count)
         return;
     struct oom *last = VEC_LAST(&trace->digest.ooms);
-    last->fatal = workload_fatal_oom(trace) != NULL;
+    last->fatal = trace_fatal_oom(trace) != NULL;
     find_pins(examination, last);
     if (last->fatal && trace->digest.history != HISTORY_NONE)
         find_remedy(examination, last);

@@ -38,11 +38,13 @@ static void *play(void *argument)
 {
     struct scenario *scenario = argument;
 
-    scenario->result = simulate(scenario->workload, &scenario->conf, scenario->limits, NULL);
+    scenario->estimate =
+        estimate_of(scenario->workload, &scenario->conf, scenario->limits,
+                    (struct doubt){.is_lower_bound = scenario->workload->cut_short});
     scenario->smallest_limit_bytes =
         simulate_smallest_limit(scenario->workload, &scenario->conf, LIMIT_CAP);
     /* Survival is not monotonic, so the search can miss a cap that was just seen to work. */
-    if (scenario->result.survived)
+    if (scenario->estimate.limited.survived)
         scenario->smallest_limit_bytes =
             smaller(scenario->smallest_limit_bytes, scenario->limits.cap_bytes);
     return NULL;
@@ -61,17 +63,17 @@ void remedy_play(scenario_list *scenarios)
 
 static int64_t need_of(const struct scenario *scenario)
 {
-    return scenario->result.survived ? scenario->result.peak_reserved_bytes
-                                     : scenario->smallest_limit_bytes;
+    return scenario->estimate.limited.survived ? scenario->estimate.limited.peak_reserved_bytes
+                                               : scenario->smallest_limit_bytes;
 }
 
 /* Each retry stalls the GPU. Between equals, the setting in use stays. */
 static bool is_better(const struct scenario *a, const struct scenario *b)
 {
-    if (a->result.survived != b->result.survived)
-        return a->result.survived;
-    if (a->result.survived && a->result.retries != b->result.retries)
-        return a->result.retries < b->result.retries;
+    if (a->estimate.limited.survived != b->estimate.limited.survived)
+        return a->estimate.limited.survived;
+    if (a->estimate.limited.survived && a->estimate.limited.retries != b->estimate.limited.retries)
+        return a->estimate.limited.retries < b->estimate.limited.retries;
     return remedy_clearly_less(need_of(a), need_of(b)) ||
            (a->in_use && !remedy_clearly_less(need_of(b), need_of(a)));
 }
@@ -105,7 +107,7 @@ struct remedy remedy_best(const struct workload *workload, const struct conf *in
         if (kind != LIMIT_NONE)
             next->smallest_limit_bytes = simulate_smallest_limit(workload, &next->conf, kind);
         else
-            next->result = simulate(workload, &next->conf, limits, NULL);
+            next->estimate.limited = simulate(workload, &next->conf, limits, NULL);
         if (is_better(next, &best))
             best = *next;
     }

@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_PREDICT_REMEDY_H
 #define ANALYSIS_PREDICT_REMEDY_H
 
-#include "analysis/predict/simulate.h"
+#include "analysis/predict/estimate.h"
 
 #define EXPANDABLE_CONF "expandable_segments:True"
 
@@ -13,7 +13,7 @@ struct scenario {
     struct limits limits;
     bool in_use;
     const struct workload *workload;
-    struct simulation result;     /* under `limits` */
+    struct estimate estimate;
     int64_t smallest_limit_bytes; /* NO_VALUE where it was not sought */
 };
 
@@ -22,7 +22,7 @@ typedef VEC(struct scenario) scenario_list;
 /* Appends the settings worth trying, the likeliest to help first, and the one in use. */
 void remedy_list(const struct workload *workload, const struct conf *in_use, struct limits limits,
                  scenario_list *out);
-/* Fills in each one's result and smallest cap. */
+/* Fills in each one's estimate and smallest cap. */
 void remedy_play(scenario_list *scenarios);
 /* Best first: those that survive, then by retries, then by reserved memory. */
 void remedy_rank(scenario_list *scenarios);

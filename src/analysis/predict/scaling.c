@@ -159,6 +159,24 @@ struct simulation scaling_predict(struct scaling *scaling, const struct extent *
     return simulate(&scaling->workload, &scaling->conf, limits, NULL);
 }
 
+struct estimate scaling_estimate(struct scaling *scaling, const struct extent *extent,
+                                 struct limits limits, bool is_lower_bound)
+{
+    struct simulation free = scaling_predict(scaling, extent, limits_none);
+    struct estimate estimate = estimate_missing;
+
+    if (free.survived && scaling->replays)
+        return estimate_of(&scaling->workload, &scaling->conf, limits,
+                           (struct doubt){.is_lower_bound = is_lower_bound});
+    /* A line through two peaks promises nothing. */
+    estimate.allocated_bytes = free.peak_allocated_bytes;
+    estimate.reserved_bytes = free.peak_reserved_bytes;
+    estimate.limited = scaling_predict(scaling, extent, limits);
+    if (known(limits_bytes(limits)))
+        estimate.fit = estimate.limited.survived ? FIT_MAYBE : FIT_NO;
+    return estimate;
+}
+
 struct extent scaling_extent(const struct scaling *scaling, int64_t length)
 {
     struct extent extent = scaling->large.extent;

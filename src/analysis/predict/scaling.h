@@ -7,8 +7,8 @@
 #ifndef ANALYSIS_PREDICT_SCALING_H
 #define ANALYSIS_PREDICT_SCALING_H
 
+#include "analysis/predict/estimate.h"
 #include "analysis/predict/extent.h"
-#include "analysis/predict/simulate.h"
 
 /* Runs of one job pair more of their bytes than this, and different jobs fewer. */
 #define SCALING_SAME_JOB_SHARE 0.9
@@ -41,6 +41,9 @@ void scaling_release(struct scaling *scaling);
  */
 struct simulation scaling_predict(struct scaling *scaling, const struct extent *extent,
                                   struct limits limits);
+/* The same as an estimate, with the figures that it would reach without the limit. */
+struct estimate scaling_estimate(struct scaling *scaling, const struct extent *extent,
+                                 struct limits limits, bool is_lower_bound);
 /* The larger run's extent, with that length for its `side`. */
 struct extent scaling_extent(const struct scaling *scaling, int64_t length);
 /* The length before the first that fails; 0 if 1 does, and NO_VALUE if none does. */

@@ -73,23 +73,6 @@ static int64_t try_limit(const struct workload *workload, const struct conf *con
     return limit_bytes;
 }
 
-/* The most requested bytes, and how many demands are played by the time that they are reached. */
-static int64_t find_peak(const struct workload *workload, size_t *demands)
-{
-    int64_t live_bytes = 0, peak_bytes = 0;
-
-    VEC_EACH (const struct demand, demand, &workload->demands) {
-        if (demand->kind == DEMAND_ALLOCATE)
-            live_bytes += workload->requests.items[demand->index].bytes;
-        else if (demand->kind == DEMAND_FREE)
-            live_bytes -= workload->requests.items[demand->index].bytes;
-        if (live_bytes > peak_bytes)
-            *demands = (size_t)(demand - workload->demands.items) + 1;
-        peak_bytes = larger(peak_bytes, live_bytes);
-    }
-    return peak_bytes;
-}
-
 /* The answer usually lies just above a limit known to fail, so the search widens from there. */
 static int64_t search_above(const struct workload *workload, const struct conf *conf,
                             enum limit_kind kind, int64_t fails, int64_t stride)
@@ -120,7 +103,7 @@ int64_t simulate_smallest_limit(const struct workload *workload, const struct co
 {
     size_t until_peak = 0;
     int64_t fails =
-        (find_peak(workload, &until_peak) - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
+        (workload_peak(workload, &until_peak) - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
     int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES); /* the usual waste: 2% */
     struct workload opening = *workload;
 

@@ -12,18 +12,6 @@ struct builder {
     int64_t reserved_bytes, peak_reserved_bytes; /* both relative to the trace's start */
 };
 
-const struct segment_event *workload_fatal_oom(const struct trace *trace)
-{
-    for (size_t at = trace->events.count; at-- > 0;) {
-        const struct event *event = &trace->events.items[at];
-        if (event->action == ACTION_ALLOC)
-            break;
-        if (event->action == ACTION_OOM)
-            return &trace->segment_events.items[event->index];
-    }
-    return NULL;
-}
-
 static int compare_lanes(const void *left, const void *right)
 {
     const struct lane *a = left, *b = right;
@@ -174,7 +162,7 @@ static void list_unseen_ends(const struct trace *trace, unseen_ends *ends)
 static void add_events(struct builder *builder)
 {
     const struct trace *trace = builder->trace;
-    const struct segment_event *fatal = workload_fatal_oom(trace),
+    const struct segment_event *fatal = trace_fatal_oom(trace),
                                *others = trace->segment_events.items;
     size_t end = fatal ? (size_t)fatal->event + 1 : trace->events.count;
     unseen_ends ends = {0};
@@ -249,4 +237,20 @@ void workload_release(struct workload *workload)
     VEC_RELEASE(&workload->demands);
     VEC_RELEASE(&workload->requests);
     VEC_RELEASE(&workload->lanes);
+}
+
+int64_t workload_peak(const struct workload *workload, size_t *demands)
+{
+    int64_t live_bytes = 0, peak_bytes = 0;
+
+    VEC_EACH (const struct demand, demand, &workload->demands) {
+        if (demand->kind == DEMAND_ALLOCATE)
+            live_bytes += workload->requests.items[demand->index].bytes;
+        else if (demand->kind == DEMAND_FREE)
+            live_bytes -= workload->requests.items[demand->index].bytes;
+        if (demands && live_bytes > peak_bytes)
+            *demands = (size_t)(demand - workload->demands.items) + 1;
+        peak_bytes = larger(peak_bytes, live_bytes);
+    }
+    return peak_bytes;
 }

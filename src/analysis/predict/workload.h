@@ -34,6 +34,9 @@ struct workload {
 /* Needs the history and replay_size_blocks. Blocks older than the trace are requested first. */
 void workload_of_trace(const struct trace *trace, struct workload *out);
 void workload_release(struct workload *workload);
+/* The most requested bytes. `demands`, unless NULL, gets how many are played when that is reached.
+ */
+int64_t workload_peak(const struct workload *workload, size_t *demands);
 
 static inline void workload_add_demand(struct workload *workload, enum demand_kind kind,
                                        uint32_t index)
@@ -46,8 +49,5 @@ static inline bool workload_prefers_oldest(const struct trace *trace)
 {
     return snapshot_setting(trace->snapshot, "max_cached_size");
 }
-
-/* The OOM that no allocation follows (the last, if several); else NULL. Needs the history. */
-const struct segment_event *workload_fatal_oom(const struct trace *trace);
 
 #endif

@@ -1,107 +1,40 @@
-/* How to make each change, and what it costs. In these sentences, "{}" is the change's number. */
+/* Each change's line of advice, filled in for the job, and what it costs. */
 #include <string.h>
 
-#include "analysis/predict/allocator/conf.h"
-#include "analysis/predict/remedy.h"
 #include "report/plan/plan.h"
 
-/* The first that the job uses, and that has a sentence, gives the advice. */
-enum framework { TRAINER, LIGHTNING, DEEPSPEED, TRANSFORMERS, PLAIN, FRAMEWORK_COUNT };
+#define IDENTIFIER_LETTERS "_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-static const uint32_t shown_by[PLAIN] = {USES_TRAINER, USES_LIGHTNING, USES_DEEPSPEED,
-                                         USES_TRANSFORMERS};
-
-static const struct advice {
+static const struct cost {
     enum change_kind kind;
     const char *variant;
-    const char *cost;
-    const char *how[FRAMEWORK_COUNT];
-} advice[] = {
-    {CHANGE_checkpoint,
-     NULL,
-     "Each layer's forward pass runs twice.",
-     {[TRAINER] = "TrainingArguments(gradient_checkpointing=True)",
-      [TRANSFORMERS] = "model.gradient_checkpointing_enable()",
-      [PLAIN] = ("For each layer: x = torch.utils.checkpoint.checkpoint(layer, x, "
-                 "use_reentrant=False)")}},
-    {CHANGE_accumulate,
-     NULL,
-     "Smaller parts may keep the GPU less busy. The batch must have {} samples or more.",
-     {[TRAINER] = ("Divide per_device_train_batch_size by {}, and multiply "
-                   "gradient_accumulation_steps by it."),
-      [LIGHTNING] = ("Divide the loader's batch_size by {}, and multiply "
-                     "Trainer(accumulate_grad_batches=) by it."),
-      [DEEPSPEED] = ("Divide \"train_micro_batch_size_per_gpu\" by {}, and multiply "
-                     "\"gradient_accumulation_steps\" by it."),
-      [PLAIN] = ("Load the batch in {} parts; call (loss / {}).backward() on each, and then step "
-                 "once.")}},
-    {CHANGE_fused_loss,
-     NULL,
-     "It needs the liger-kernel package, and the model no longer returns logits.",
-     {[TRAINER] = "TrainingArguments(use_liger_kernel=True), if Liger supports the model",
-      [PLAIN] = ("loss = LigerFusedLinearCrossEntropyLoss()(head.weight, hidden.flatten(0, -2), "
-                 "labels.flatten(), head.bias), in place of the head and cross_entropy")}},
-    {CHANGE_shard,
-     NULL,
+    uint32_t needs; /* the job must use all of these */
+    const char *sentence;
+} costs[] = {
+    /* Every row that fits adds its sentence. "{}" is the change's number. */
+    {CHANGE_checkpoint, NULL, 0, "Each layer's forward pass runs twice."},
+    {CHANGE_checkpoint, NULL, USES_BATCH_NORM, "Batch norm updates its running statistics twice."},
+    {CHANGE_accumulate, NULL, 0, "The optimizer steps once for all parts, which may be slower."},
+    {CHANGE_accumulate, NULL, USES_BATCH_NORM, "Batch norm sees each part alone."},
+    {CHANGE_fused_loss, NULL, 0, "It needs the liger-kernel package, and returns no logits."},
+    {CHANGE_shard, NULL, 0,
      "It takes {} GPUs, each with this batch, which exchange the weights in every pass. NCCL's "
-     "buffers come on top.",
-     {[TRAINER] = ("TrainingArguments(fsdp=True), under torchrun --nproc-per-node={}; in "
-                   "older Transformers, fsdp=\"full_shard auto_wrap\""),
-      [LIGHTNING] = "Trainer(devices={}, strategy=FSDPStrategy(auto_wrap_policy={YourLayer}))",
-      [DEEPSPEED] = "\"zero_optimization\": {\"stage\": 3}, on {} GPUs",
-      [PLAIN] = ("torch.distributed.fsdp.fully_shard() on each layer and then the model, under "
-                 "torchrun --nproc-per-node={}")}},
-    {CHANGE_optimizer,
-     "adam-fused",
-     "None: it is the same update in one kernel.",
-     {[TRAINER] = "TrainingArguments(optim=\"adamw_torch_fused\")",
-      [LIGHTNING] = "In configure_optimizers(): torch.optim.AdamW(self.parameters(), fused=True)",
-      [DEEPSPEED] = "\"optimizer\": {\"type\": \"AdamW\"}, which is DeepSpeed's fused one",
-      [PLAIN] = "torch.optim.AdamW(model.parameters(), fused=True)"}},
-    {CHANGE_optimizer,
-     "adam-8bit",
-     "The moments are rounded to 8 bits. It needs the bitsandbytes package.",
-     {[TRAINER] = "TrainingArguments(optim=\"adamw_bnb_8bit\")",
-      [PLAIN] = "bitsandbytes.optim.AdamW8bit(model.parameters())"}},
-    {CHANGE_optimizer,
-     "momentum",
-     "Another algorithm: tune the learning rate anew. Transformers often train worse with it.",
-     {[PLAIN] = "torch.optim.SGD(model.parameters(), lr=..., momentum=0.9)"}},
-    {CHANGE_optimizer,
-     "sgd",
-     "Another algorithm: tune the learning rate anew. Most models train worse with it.",
-     {[TRAINER] = "TrainingArguments(optim=\"sgd\")",
-      [PLAIN] = "torch.optim.SGD(model.parameters(), lr=...)"}},
-    {CHANGE_precision,
-     "autocast",
-     "Products are rounded to 16 bits; the weights keep 32. bfloat16 needs an A100 or later.",
-     {[TRAINER] = "TrainingArguments(bf16=True)",
-      [LIGHTNING] = "Trainer(precision=\"bf16-mixed\")",
-      [DEEPSPEED] = "\"torch_autocast\": {\"enabled\": true, \"dtype\": \"bfloat16\"}",
-      [PLAIN] =
-          "Run the forward pass and the loss under torch.autocast(\"cuda\", torch.bfloat16)"}},
-    {CHANGE_precision,
-     "bf16",
-     "The weights and their state are rounded too, so small updates are lost.",
-     {[LIGHTNING] = "Trainer(precision=\"bf16-true\")",
-      [TRANSFORMERS] = ("from_pretrained(..., dtype=torch.bfloat16), without mixed precision; "
-                        "in older Transformers, torch_dtype="),
-      [PLAIN] = "model.to(torch.bfloat16), the same for its inputs, and no autocast"}},
-    {CHANGE_lora,
-     NULL,
-     "Only the adapters learn, so it suits fine-tuning and not training from scratch.",
-     {[PLAIN] = ("peft.get_peft_model(model, peft.LoraConfig(r={}, target_modules=\"all-linear\"), "
-                 "autocast_adapter_dtype=False)")}},
-    {CHANGE_batch,
-     NULL,
-     "The GPU may be less busy.",
-     {[TRAINER] = "Multiply per_device_train_batch_size by {}.",
-      [DEEPSPEED] = "Multiply \"train_micro_batch_size_per_gpu\" by {}.",
-      [PLAIN] = "Multiply the batch size by {}."}},
-    {CHANGE_allocator,
-     "expandable",
-     "It needs PyTorch 2.1 or later, on Linux.",
-     {[PLAIN] = EXPANDABLE_CONF}},
+     "buffers come on top."},
+    {CHANGE_optimizer, "adam-fused", 0, "None: it is the same update in one kernel."},
+    {CHANGE_optimizer, "adam-8bit", 0,
+     "The moments are rounded to 8 bits. It needs the bitsandbytes package."},
+    {CHANGE_optimizer, "momentum", 0,
+     "Another algorithm: tune the learning rate anew. Transformers often train worse with it."},
+    {CHANGE_optimizer, "sgd", 0,
+     "Another algorithm: tune the learning rate anew. Most models train worse with it."},
+    {CHANGE_precision, "autocast", 0,
+     "Products are rounded to 16 bits; the weights keep 32. bfloat16 needs an A100 or later."},
+    {CHANGE_precision, "bf16", 0,
+     "The weights and their state are rounded, so small updates are lost. Turn autocast off."},
+    {CHANGE_lora, NULL, 0, "Only the adapters learn, so it suits fine-tuning alone."},
+    {CHANGE_lora, NULL, USES_DPO, "Pass no ref_model: the frozen weights serve as one."},
+    {CHANGE_batch, NULL, 0, "In training, the best learning rate changes with the batch."},
+    {CHANGE_allocator, NULL, 0, "It needs PyTorch 2.1 or later, on Linux."},
 };
 
 static const char *const obstacles[OBSTACLE_COUNT] = {
@@ -117,7 +50,9 @@ static const char *const obstacles[OBSTACLE_COUNT] = {
     [OBSTACLE_LESS_STATE] = "the GPU holds no more optimizer state than that already",
     [OBSTACLE_NARROWER] = "the weights have 16 bits already",
     [OBSTACLE_PARTITIONED] = "the trainer's flat buffers hide what would change",
-    [OBSTACLE_SMALL_BATCH] = "the batch is too small to divide",
+    [OBSTACLE_SMALL_BATCH] = "the batch is too small to divide that far",
+    [OBSTACLE_NO_SETTING] = "no setting that is known to work does that for this job",
+    [OBSTACLE_UNLISTED_MODEL] = "the library does not support this type of model",
 };
 
 const char *advice_obstacle(enum obstacle obstacle)
@@ -125,50 +60,98 @@ const char *advice_obstacle(enum obstacle obstacle)
     return obstacles[obstacle];
 }
 
-static const struct advice *advice_for(enum change_kind kind, double value)
+/* A setting multiplied by a factor: the number if the job's own is known, else the formula. */
+static void put_scaled(struct text *out, struct fact now, const char *name, double factor)
 {
-    const struct advice *row = advice;
-
-    while (row->kind != kind || !same_string(row->variant, change_variant(kind, value)->name))
-        row++;
-    return row;
+    if (now.known)
+        text_printf(out, "%.0f", fmax(ceil((double)now.value * factor - 1e-6), 1));
+    else if (factor < 1 && 1 / factor == floor(1 / factor))
+        text_printf(out, "%s // %g", name, 1 / factor);
+    else
+        text_printf(out, factor == floor(factor) ? "%s * %g" : "int(%s * %g)", name, factor);
 }
 
-static const char *fill(const char *sentence, double value, const char *more, struct result *result)
+/* Recorded names give the layers' classes. Otherwise the reader must list them. */
+static void put_layers(struct text *out, const struct planner *planner)
+{
+    const struct modules *modules = &planner->trace->modules;
+    struct intern types = {0};
+    struct map called = {0};
+
+    VEC_EACH (const struct call, call, &planner->schedule.calls)
+        map_at(&called, (uint64_t)call->layer, 0);
+    VEC_EACH (const struct module, module, &modules->list)
+        if (modules->are_recorded && map_find(&called, (uint64_t)module->layer) &&
+            !module->type[strspn(module->type, IDENTIFIER_LETTERS)])
+            intern_string(&types, module->type);
+    text_puts(out, types.entries.count ? "[m for m in model.modules() if type(m).__name__ in {"
+                                       : "layers");
+    VEC_EACH (const struct interned, type, &types.entries)
+        text_printf(out, "\"%s\"%s", type->bytes, type == VEC_LAST(&types.entries) ? "}]" : ", ");
+    intern_release(&types);
+    map_release(&called);
+}
+
+/* False if `hole` is none of the known ones, as the braces of JSON are not. */
+static bool fill_hole(struct text *out, const char *hole, const struct planner *planner,
+                      const struct recipe *recipe, enum change_kind kind)
+{
+    const struct job *job = &planner->trace->description.job;
+    const double *values = recipe->values;
+    double parts = fmax(values[CHANGE_accumulate], 1);
+
+    if (starts_with(hole, "{}"))
+        text_printf(out, "%g", values[kind]);
+    else if (starts_with(hole, "{batch}"))
+        put_scaled(out, job->batch, "batch_size",
+                   (values[CHANGE_batch] ? values[CHANGE_batch] : 1) / parts);
+    else if (starts_with(hole, "{parts}"))
+        put_scaled(out, job->parts, "accumulation_steps", parts);
+    else if (starts_with(hole, "{layers}"))
+        put_layers(out, planner);
+    else if (starts_with(hole, "{Arguments}"))
+        text_puts(out, job_uses(job, USES_SFT)   ? "SFTConfig"
+                       : job_uses(job, USES_DPO) ? "DPOConfig"
+                                                 : "TrainingArguments");
+    else if (starts_with(hole, "{CONF}"))
+        text_puts(out, conf_variable(planner->trace->snapshot));
+    else
+        return false;
+    return true;
+}
+
+static void fill(struct text *out, const char *text, const struct planner *planner,
+                 const struct recipe *recipe, enum change_kind kind)
+{
+    for (; *text; text++)
+        if (*text == '{' && fill_hole(out, text, planner, recipe, kind))
+            text = strchr(text, '}');
+        else
+            text_printf(out, "%c", *text);
+}
+
+const char *advice_how(const struct planner *planner, const struct recipe *recipe,
+                       enum change_kind kind, struct result *result)
 {
     struct text text = {0};
 
-    for (const char *hole; (hole = strstr(sentence, "{}")); sentence = hole + 2)
-        text_printf(&text, "%.*s%g", (int)(hole - sentence), sentence, value);
-    text_printf(&text, "%s%s", sentence, more);
+    fill(&text, change_way(&planner->schedule.job, kind, recipe->values[kind])->how, planner,
+         recipe, kind);
     return result_take(result, &text);
 }
 
-const char *advice_how(const struct planner *planner, enum change_kind kind, double value,
-                       struct result *result)
+const char *advice_cost(const struct planner *planner, const struct recipe *recipe,
+                        enum change_kind kind, struct result *result)
 {
-    const struct job_facts *facts = &planner->schedule.facts;
-    const struct advice *row = advice_for(kind, value);
-    enum framework framework = 0;
+    const char *variant = change_variant(kind, recipe->values[kind])->name;
+    struct text text = {0};
 
-    while (framework < PLAIN && !((facts->uses & shown_by[framework]) && row->how[framework]))
-        framework++;
-    if (kind == CHANGE_allocator)
-        return result_printf(result, "export %s=%s", conf_variable(planner->trace->snapshot),
-                             row->how[framework]);
-    return fill(row->how[framework], value, "", result);
-}
-
-const char *advice_cost(const struct job_facts *facts, enum change_kind kind, double value,
-                        struct result *result)
-{
-    const char *more = "";
-
-    if (kind == CHANGE_batch && facts->gradient_bytes)
-        more = " The gradients' noise changes, and with it the best learning rate.";
-    else if (kind == CHANGE_accumulate && (facts->uses & USES_BATCH_NORM))
-        more = " Batch norm then sees each part alone, so its statistics differ.";
-    else if (kind == CHANGE_checkpoint && (facts->uses & USES_BATCH_NORM))
-        more = " Batch norm then updates its running statistics twice.";
-    return fill(advice_for(kind, value)->cost, value, more, result);
+    for (const struct cost *cost = costs; cost < costs + COUNT_OF(costs); cost++) {
+        if (cost->kind != kind || (cost->variant && !same_string(cost->variant, variant)) ||
+            (planner->schedule.job.uses & cost->needs) != cost->needs)
+            continue;
+        text_puts(&text, text.length ? " " : "");
+        fill(&text, cost->sentence, planner, recipe, kind);
+    }
+    return result_take(result, &text);
 }

@@ -19,9 +19,9 @@ const char *leads_words(const lead_list *leads, struct result *result)
     if (!leads->count)
         return NULL;
     if (first->fits == 0)
-        return result_printf(result, "No change fits it in %s on one GPU; %s comes nearest, at %s.",
-                             SIZE_TEXT(first->limit_bytes), first->changes,
-                             SIZE_TEXT(first->peak_bytes));
+        return result_printf(
+            result, "No known change fits it in %s on one GPU; %s comes nearest, at %s.",
+            SIZE_TEXT(first->limit_bytes), first->changes, SIZE_TEXT(first->peak_bytes));
     if (!known(first->limit_bytes))
         text_puts(&text, "The same training would take less with ");
     else

@@ -7,16 +7,18 @@
 
 /* The strings belong to the result. */
 
-/* A line of code or a setting, for the framework that the job's stacks show. */
-const char *advice_how(const struct planner *planner, enum change_kind kind, double value,
-                       struct result *result);
-const char *advice_cost(const struct job_facts *facts, enum change_kind kind, double value,
-                        struct result *result);
+/* For a change of the recipe that has no obstacle: a line of code or a setting, for the job's
+ * trainer.
+ */
+const char *advice_how(const struct planner *planner, const struct recipe *recipe,
+                       enum change_kind kind, struct result *result);
+const char *advice_cost(const struct planner *planner, const struct recipe *recipe,
+                        enum change_kind kind, struct result *result);
 /* A clause: "no repeated layers were found". */
 const char *advice_obstacle(enum obstacle obstacle);
 
 /* Adds what the estimates took for granted, as notes. */
-void assumptions_note(const struct planner *planner, const estimate_list *estimates,
+void assumptions_note(const struct planner *planner, const prospect_list *rows,
                       struct table *table);
 
 /* A sentence that names the leads with their figures, and no command; NULL if there are none. */

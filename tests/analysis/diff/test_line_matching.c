@@ -4,7 +4,7 @@
 #include "support.h"
 
 /* An allocation made at a line, by calling a function of PyTorch's or (with NULL) none. */
-struct call {
+struct made_call {
     const char *file, *function;
     int64_t line;
     const char *callee;
@@ -16,7 +16,7 @@ struct compared {
     line_changes changes;
 };
 
-static void take(const struct call *calls, struct inventory *out)
+static void take(const struct made_call *calls, struct inventory *out)
 {
     struct snapshot *snapshot = snapshot_new();
     struct trace *trace = snapshot_trace(snapshot, 0);
@@ -40,7 +40,8 @@ static void take(const struct call *calls, struct inventory *out)
     snapshot_free(snapshot);
 }
 
-static void compare(const struct call *before, const struct call *after, struct compared *out)
+static void compare(const struct made_call *before, const struct made_call *after,
+                    struct compared *out)
 {
     take(before, &out->before);
     take(after, &out->after);
@@ -67,12 +68,12 @@ static void assert_change(const struct compared *compared, int64_t before_line, 
 
 static void another_install_path_and_system(void **state)
 {
-    const struct call before[] = {{"/home/a/job/nets/model.py", "forward", 10, "linear", 100},
-                                  {"/home/a/job/heads/model.py", "forward", 10, "linear", 7},
-                                  {0}};
-    const struct call after[] = {{"C:\\ci\\nets\\model.py", "forward", 10, "linear", 300},
-                                 {"C:\\ci\\heads\\model.py", "forward", 10, "linear", 8},
-                                 {0}};
+    const struct made_call before[] = {{"/home/a/job/nets/model.py", "forward", 10, "linear", 100},
+                                       {"/home/a/job/heads/model.py", "forward", 10, "linear", 7},
+                                       {0}};
+    const struct made_call after[] = {{"C:\\ci\\nets\\model.py", "forward", 10, "linear", 300},
+                                      {"C:\\ci\\heads\\model.py", "forward", 10, "linear", 8},
+                                      {0}};
     struct compared compared;
 
     (void)state;
@@ -84,12 +85,12 @@ static void another_install_path_and_system(void **state)
 
 static void an_inserted_line_takes_the_number_of_an_old_one(void **state)
 {
-    const struct call before[] = {
+    const struct made_call before[] = {
         {"m.py", "forward", 10, NULL, 1000}, {"m.py", "forward", 11, NULL, 2000}, {0}};
-    const struct call after[] = {{"m.py", "forward", 10, NULL, 1000},
-                                 {"m.py", "forward", 11, NULL, 5000},
-                                 {"m.py", "forward", 12, NULL, 2000},
-                                 {0}};
+    const struct made_call after[] = {{"m.py", "forward", 10, NULL, 1000},
+                                      {"m.py", "forward", 11, NULL, 5000},
+                                      {"m.py", "forward", 12, NULL, 2000},
+                                      {0}};
     struct compared compared;
 
     (void)state;
@@ -102,14 +103,14 @@ static void an_inserted_line_takes_the_number_of_an_old_one(void **state)
 
 static void another_branch_is_no_edit(void **state)
 {
-    const struct call before[] = {{"m.py", "forward", 10, "conv2d", 10},
-                                  {"m.py", "forward", 12, NULL, 20},
-                                  {"m.py", "forward", 15, "linear", 30},
-                                  {0}};
-    const struct call after[] = {{"m.py", "forward", 10, "conv2d", 10},
-                                 {"m.py", "forward", 14, NULL, 20},
-                                 {"m.py", "forward", 15, "linear", 30},
-                                 {0}};
+    const struct made_call before[] = {{"m.py", "forward", 10, "conv2d", 10},
+                                       {"m.py", "forward", 12, NULL, 20},
+                                       {"m.py", "forward", 15, "linear", 30},
+                                       {0}};
+    const struct made_call after[] = {{"m.py", "forward", 10, "conv2d", 10},
+                                      {"m.py", "forward", 14, NULL, 20},
+                                      {"m.py", "forward", 15, "linear", 30},
+                                      {0}};
     struct compared compared;
 
     (void)state;
@@ -121,9 +122,9 @@ static void another_branch_is_no_edit(void **state)
 
 static void functions_that_changed_places(void **state)
 {
-    const struct call before[] = {
+    const struct made_call before[] = {
         {"m.py", "encode", 10, "conv2d", 10}, {"m.py", "decode", 50, "linear", 20}, {0}};
-    const struct call after[] = {
+    const struct made_call after[] = {
         {"m.py", "decode", 10, "linear", 22}, {"m.py", "encode", 50, "conv2d", 11}, {0}};
     struct compared compared;
 
@@ -136,11 +137,11 @@ static void functions_that_changed_places(void **state)
 
 static void a_renamed_file_but_not_another_model(void **state)
 {
-    const struct call before[] = {
+    const struct made_call before[] = {
         {"v1.py", "forward", 10, "conv2d", 10}, {"v1.py", "forward", 11, "relu", 20}, {0}};
-    const struct call renamed[] = {
+    const struct made_call renamed[] = {
         {"v2.py", "forward", 13, "conv2d", 11}, {"v2.py", "forward", 14, "relu", 22}, {0}};
-    const struct call other[] = {
+    const struct made_call other[] = {
         {"v2.py", "forward", 10, "linear", 11}, {"v2.py", "forward", 11, "relu", 22}, {0}};
     struct compared compared;
 
@@ -158,7 +159,7 @@ static void every_line_of_a_long_edited_file(void **state)
 {
     enum { LINES = 1500 };
     static const char *const callees[] = {"linear", "conv2d", "relu", "softmax", "dropout"};
-    static struct call before[LINES + 1], after[LINES + 1];
+    static struct made_call before[LINES + 1], after[LINES + 1];
     uint64_t seed = 5;
     int64_t line = 0, shift = 0;
     struct compared compared;
@@ -167,7 +168,8 @@ static void every_line_of_a_long_edited_file(void **state)
     for (int i = 0; i < LINES; i++) {
         line += 1 + (int64_t)random_below(&seed, 4);
         shift += i % 20 ? 0 : (int64_t)random_below(&seed, 9);
-        before[i] = (struct call){"m.py", "call", line, callees[i % COUNT_OF(callees)], 1000 + i};
+        before[i] =
+            (struct made_call){"m.py", "call", line, callees[i % COUNT_OF(callees)], 1000 + i};
         after[i] = before[i];
         after[i].line += shift;
         after[i].bytes += 5000;

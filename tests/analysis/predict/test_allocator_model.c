@@ -92,7 +92,7 @@ static void recorded_addresses_give_every_recorded_event(void **state)
         assert_int_equal(witness.mismatched, 0);
         assert_false(advance(&witness));
         assert_int_equal(result.retries, cases[i].retries);
-        assert_int_equal(result.survived, !workload_fatal_oom(witness.trace));
+        assert_int_equal(result.survived, !trace_fatal_oom(witness.trace));
         assert_int_equal(result.peak_allocated_bytes, witness.trace->digest.peak.allocated);
         assert_int_equal(result.peak_reserved_bytes, witness.trace->digest.peak.reserved);
     }

@@ -20,13 +20,13 @@ static struct trace *load(const char *job)
     return trace;
 }
 
-static struct estimate estimate_of(const struct planner *planner, const char *text)
+static struct estimate estimate_for(const struct planner *planner, const char *text)
 {
     struct recipe recipe;
     struct error err;
 
     assert_int_equal(recipe_parse(text, &recipe, &err), 0);
-    return plan_estimate(planner, &recipe);
+    return plan_estimate(planner, &recipe).estimate;
 }
 
 static double percent_off(int64_t bytes, int64_t real_bytes)
@@ -93,7 +93,7 @@ static void no_error_is_above_the_manuals(void **state)
             planner_release(&planner);
             planner_init(&planner, load(loaded = job), limits_none, 1);
         }
-        struct estimate estimate = estimate_of(&planner, text);
+        struct estimate estimate = estimate_for(&planner, text);
         struct errors *kind = kinds;
         while (kind + 1 < kinds + COUNT_OF(kinds) &&
                (strchr(text, ',') || strncmp(text, kind->row + 1, strlen(kind->row) - 2) != 0))
@@ -153,8 +153,8 @@ static void assert_completed(const struct planner *whole, int32_t event, double 
 
     planner_init(&cut, cut_short(whole->trace, event), limits_none, 1);
     for (int i = 0; i < 2; i++) {
-        struct estimate estimate = estimate_of(&cut, i ? "checkpoint" : "");
-        int64_t real_bytes = estimate_of(whole, i ? "checkpoint" : "").allocated_bytes;
+        struct estimate estimate = estimate_for(&cut, i ? "checkpoint" : "");
+        int64_t real_bytes = estimate_for(whole, i ? "checkpoint" : "").allocated_bytes;
         assert_true(known(estimate.high_bytes));
         assert_near(estimate.allocated_bytes, real_bytes,
                     (int64_t)((double)real_bytes * most_percent * (1 + i) / 100));
@@ -188,7 +188,7 @@ static void unlike_layers_give_a_lower_bound(void **state)
         const struct trace *whole = load(jobs[i]);
         const struct trace *died = cut_short(whole, event_within(whole, 1, PHASE_FORWARD, 0.5));
         planner_init(&cut, died, limits_none, 1);
-        struct estimate estimate = estimate_of(&cut, "");
+        struct estimate estimate = estimate_for(&cut, "");
         assert_false(known(estimate.high_bytes));
         assert_in_range(estimate.allocated_bytes, died->digest.peak.allocated + 1,
                         whole->digest.peak.allocated);
@@ -204,15 +204,15 @@ static void a_trace_may_be_cut_anywhere(void **state)
     (void)state;
     for (int i = 0; i < 40; i++) {
         int32_t event = (int32_t)random_below(&seed, (uint64_t)whole->event_count / 2);
-        estimate_list list = {0};
+        prospect_list list = {0};
         struct planner cut;
         while (whole->events.items[event].action != ACTION_ALLOC)
             event++;
         planner_init(&cut, cut_short(whole, event), limits_none, 1);
         plan_list(&cut, &list);
-        VEC_EACH (const struct estimate, estimate, &list)
-            assert_true(estimate->low_bytes <= estimate->allocated_bytes &&
-                        estimate->allocated_bytes <= estimate->reserved_bytes);
+        VEC_EACH (const struct prospect, row, &list)
+            assert_true(row->estimate.low_bytes <= row->estimate.allocated_bytes &&
+                        row->estimate.allocated_bytes <= row->estimate.reserved_bytes);
         VEC_RELEASE(&list);
         planner_release(&cut);
     }
@@ -239,6 +239,13 @@ static void a_job_that_died_gets_a_recipe_under_its_own_limit(void **state)
     assert_true(is_true(row_at(tool_json("summary", job_path("qwen-died")), "leads", 0), "fits"));
 }
 
+#define IN_USE "it is in use already"
+
+static const char *note_on(const char *run, const char *change)
+{
+    return cell_text(row_where(tool_json("plan", run), "plans", "changes", change), "note");
+}
+
 static void the_listing_is_by_saving_and_says_why_not(void **state)
 {
     const cJSON *result = tool_json("plan", job_path("llama"));
@@ -257,8 +264,7 @@ static void the_listing_is_by_saving_and_says_why_not(void **state)
         "the peak is in the backward pass");
     assert_contains(tool_text("plan", job_path("resnet"), "--with=lora=8"), "no linear layer");
     assert_contains(tool_text("plan", job_path("resnet"), "--with=accumulate=2"), "Batch norm");
-    assert_contains(tool_text("plan", fixture("runs/gpt2-checkpointed")),
-                    "In use already: precision=autocast, checkpoint.");
+    assert_string_equal(note_on(fixture("runs/gpt2-checkpointed"), "checkpoint"), IN_USE);
 }
 
 static void cpp_frames_change_no_prediction(void **state)
@@ -275,7 +281,8 @@ static void only_what_the_job_uses_is_said_to_be_in_use(void **state)
     const cJSON *replacing = tool_json("plan", fixture("runs/alexnet-own-momentum"));
 
     (void)state;
-    assert_null(strstr(replicated, "In use"));
+    assert_null(
+        strstr(tool_text("plan", fixture("runs/resnet18-data-parallel"), "--format=csv"), IN_USE));
     assert_contains(replicated, "their numbers are uncertain");
     assert_contains(
         cell_text(row_where(replacing, "plans", "changes", "optimizer=adam-8bit"), "note"),
@@ -283,7 +290,8 @@ static void only_what_the_job_uses_is_said_to_be_in_use(void **state)
     assert_contains(
         cell_text(row_where(replacing, "plans", "changes", "optimizer=momentum"), "note"),
         "no more optimizer state");
-    assert_contains(tool_text("plan", fixture("runs/resnet50")), "autocast, optimizer=momentum.");
+    assert_string_equal(note_on(fixture("runs/resnet50"), "precision=autocast"), IN_USE);
+    assert_string_equal(note_on(fixture("runs/resnet50"), "optimizer=momentum"), IN_USE);
 }
 
 /* The result is half as large as the weight, as a 16-bit copy of that would be. */

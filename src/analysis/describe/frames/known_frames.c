@@ -67,6 +67,7 @@ static const struct known_frame python_frames[] = {
     {"torch/autograd/__init__.py", "grad", .traits = TRAIT_BACKWARD_CALL | TRAIT_GRAD_CALL},
     {"torch/autograd/__init__.py", "_make_grads", .traits = TRAIT_ROOT_GRADIENT},
     {"torch/_functorch/", "backward", .traits = TRAIT_COMPILED_BACKWARD},
+    {"torch/utils/checkpoint.py", "checkpoint", .uses = USES_CHECKPOINTS},
     {"torch/utils/checkpoint.py", "recompute_fn", .traits = TRAIT_RECOMPUTE},
     {"torch/utils/checkpoint.py", "backward", .traits = TRAIT_RECOMPUTE},
 
@@ -136,6 +137,7 @@ static const struct known_frame python_frames[] = {
     {"transformers/generation/", "generate", TRAIT_GENERATES, .uses = USES_GENERATE},
     {"trl/trainer/sft_trainer.py", NULL, .uses = USES_SFT},
     {"trl/trainer/sft_trainer.py", "_chunked_cross_entropy_loss", .uses = USES_CHUNKED_LOSS},
+    {"trl/trainer/sft_trainer.py", "_chunk", .op = OP_LOSS},
     {"trl/trainer/dpo_trainer.py", NULL, .uses = USES_DPO},
     {"peft/tuners/", NULL, .uses = USES_ADAPTERS},
     {"bitsandbytes/nn/", NULL, .uses = USES_QUANTIZING},

@@ -12,7 +12,8 @@ static bool awaits_backward(const struct passes *passes, const struct pass *pass
     const struct pass *last = VEC_LAST(&passes->list);
     size_t kept = 0;
 
-    if (pass->next_backward != EVENT_NEVER || !pass->step || pass->step != last->step)
+    if (pass->next_backward != EVENT_NEVER || !pass->step ||
+        (passes->has_backward && pass->step != last->step))
         return false;
     for (int32_t event = pass->first; event <= pass->last; event++) {
         const struct block *block = block_born_at(passes->trace, event);

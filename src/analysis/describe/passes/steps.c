@@ -5,13 +5,13 @@
  * alternate in one iteration, as a GAN's do. It begins with the loading of its batch. */
 #include "analysis/describe/passes/passes.h"
 
-struct round {
+struct step_round {
     size_t first_pass;
     uint32_t caller; /* of its first forward pass that was differentiated */
     bool is_complete;
 };
 
-typedef VEC(struct round) round_list;
+typedef VEC(struct step_round) round_list;
 
 static enum phase closing_phase(const struct passes *passes)
 {
@@ -43,8 +43,8 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
             continue;
         if (!rounds->count || (VEC_LAST(rounds)->is_complete &&
                                (pass->phase == PHASE_FORWARD || closing == PHASE_OPTIMIZER)))
-            VEC_PUSH(rounds, (struct round){.first_pass = i});
-        struct round *round = VEC_LAST(rounds);
+            VEC_PUSH(rounds, (struct step_round){.first_pass = i});
+        struct step_round *round = VEC_LAST(rounds);
         if (!round->caller && pass->is_differentiated)
             round->caller = pass->caller;
         round->is_complete |= pass->phase == closing;
@@ -53,7 +53,7 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
 
 static bool alternates(const round_list *rounds, size_t opening, size_t index)
 {
-    const struct round *all = rounds->items;
+    const struct step_round *all = rounds->items;
     uint32_t caller = all[index].caller;
 
     if (!caller || !all[opening].caller || caller == all[opening].caller || index != opening + 1)
@@ -65,7 +65,7 @@ static bool alternates(const round_list *rounds, size_t opening, size_t index)
 /* Forward passes after the last step are an evaluation, unless they are a step cut short. */
 static bool is_evaluation(const struct passes *passes, const round_list *rounds, size_t index)
 {
-    const struct round *round = &rounds->items[index];
+    const struct step_round *round = &rounds->items[index];
 
     if (round->is_complete || index == 0)
         return false;
@@ -77,7 +77,7 @@ static bool is_evaluation(const struct passes *passes, const round_list *rounds,
     return true;
 }
 
-static int32_t start_of_round(const struct passes *passes, const struct round *round)
+static int32_t start_of_round(const struct passes *passes, const struct step_round *round)
 {
     const struct pass *pass = &passes->list.items[round->first_pass];
     int32_t start = pass->first, floor = round->first_pass ? pass[-1].last + 1 : 0;

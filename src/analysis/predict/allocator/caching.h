@@ -20,12 +20,6 @@ static inline int64_t limits_bytes(struct limits limits)
     return smaller(limits.cap_bytes, limits.device_bytes);
 }
 
-/* Free blocks serve only requests of their own pool and stream. */
-struct lane {
-    uint32_t pool; /* 0 is the default pool */
-    uint64_t stream;
-};
-
 /* Lets a recording play the driver, and watch what the model does. */
 struct driver {
     void *context;

@@ -27,59 +27,65 @@ static int by_saving(const void *left, const void *right)
                                               : compare_naturally(a->changes, b->changes);
 }
 
+static void add_saving(const struct planner *planner, const struct recipe *recipe,
+                       int64_t least_bytes, struct arena *arena, lead_list *out)
+{
+    int64_t bytes = plan_allocated(planner, recipe);
+    int64_t saving_bytes = plan_allocated(planner, &(struct recipe){0}) - bytes;
+
+    if (saving_bytes < least_bytes)
+        return;
+    struct lead *lead = VEC_PUSH(out, lead_of(recipe, arena));
+    lead->peak_bytes = bytes;
+    lead->saving_bytes = saving_bytes;
+}
+
 void leads_to_savings(const struct trace *trace, struct arena *arena, lead_list *out)
 {
+    int64_t least_bytes =
+        larger(LEAST_SAVING_BYTES, trace->digest.peak.allocated / 100 * LEAST_PERCENT);
     struct recipe together = {0};
-    struct schedule schedule;
+    struct planner planner;
 
     if (trace->digest.peak.requested < LEAST_SAVING_BYTES || !trace->digest.steps.count)
         return;
-    schedule_of_trace(trace, true, &schedule);
-    int64_t peak_bytes = recipe_requested_peak(&(struct recipe){0}, &schedule), best_bytes = 0;
-    int64_t least_bytes = larger(LEAST_SAVING_BYTES, peak_bytes / 100 * LEAST_PERCENT);
-    /* The last round is for all together. The allocator saves no requested bytes. */
-    for (enum change_kind kind = 0; kind <= CHANGE_allocator; kind++) {
-        struct recipe recipe =
-            kind < CHANGE_allocator ? recipe_usual(&schedule, kind, 0) : together;
-        if (kind < CHANGE_allocator &&
-            (kind == CHANGE_shard || recipe_changes_training(&recipe) ||
-             !recipe_can_divide(&recipe, &schedule) ||
-             change_table[kind]->obstacle(&schedule, recipe.values[kind])))
+    planner_init(&planner, trace, limits_none, 1);
+    for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
+        struct recipe recipe = recipe_usual(&planner, kind, 0);
+        if (recipe_changes_training(&recipe) || !plan_offers(&planner, kind, recipe.values[kind]))
             continue;
         together.values[kind] = recipe.values[kind];
-        int64_t bytes = recipe_requested_peak(&recipe, &schedule);
-        if (kind == CHANGE_allocator) {
-            VEC_SORT(out, by_saving);
-            out->count = (size_t)smaller((int64_t)out->count, MOST_LEADS - 1);
-            least_bytes += best_bytes;
-        }
-        best_bytes = larger(best_bytes, peak_bytes - bytes);
-        if (peak_bytes - bytes < least_bytes)
-            continue;
-        if (kind == CHANGE_allocator)
-            recipe_drop_idle(&recipe, &schedule);
-        struct lead *lead = VEC_PUSH(out, lead_of(&recipe, arena));
-        lead->peak_bytes = bytes;
-        lead->saving_bytes = peak_bytes - bytes;
+        add_saving(&planner, &recipe, least_bytes, arena, out);
     }
-    schedule_release(&schedule);
+    VEC_SORT(out, by_saving);
+    out->count = (size_t)smaller((int64_t)out->count, MOST_LEADS - 1);
+    /* All together are worth a mention if they save as much again beyond the best alone. */
+    least_bytes += out->count ? out->items[0].saving_bytes : 0;
+    if (plan_requested(&planner, &together).requested_bytes + least_bytes <=
+        trace->digest.peak.allocated) {
+        recipe_drop_idle(&planner, &together);
+        add_saving(&planner, &together, least_bytes, arena, out);
+    }
+    planner_release(&planner);
 }
 
 void leads_to_fit(const struct trace *trace, struct limits limits, struct arena *arena,
                   lead_list *out)
 {
-    estimate_list found = {0};
+    prospect_list found = {0};
     struct planner planner;
 
     planner_init(&planner, trace, limits, 1);
     plan_search(&planner, MOST_LEADS, &found);
-    VEC_EACH (const struct estimate, estimate, &found) {
-        if (!recipe_count(&estimate->recipe) || (out->count && estimate->fit < FIT_TIGHT))
+    VEC_EACH (const struct prospect, prospect, &found) {
+        if (!recipe_count(&prospect->recipe) || out->count == MOST_LEADS ||
+            (out->count && prospect->estimate.fit < found.items[0].estimate.fit) ||
+            (out->count && prospect->estimate.fit == FIT_NO))
             break;
-        struct lead *lead = VEC_PUSH(out, lead_of(&estimate->recipe, arena));
-        lead->peak_bytes = estimate->allocated_bytes;
+        struct lead *lead = VEC_PUSH(out, lead_of(&prospect->recipe, arena));
+        lead->peak_bytes = prospect->estimate.allocated_bytes;
         lead->limit_bytes = limits_bytes(limits);
-        lead->fits = estimate_fits(estimate);
+        lead->fits = estimate_fits(&prospect->estimate);
     }
     planner_release(&planner);
     VEC_RELEASE(&found);

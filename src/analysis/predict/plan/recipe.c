@@ -5,9 +5,6 @@
 
 #include "base/parse.h"
 
-/* Where the batch size is not known, it is not divided by more than this. */
-enum { BLIND_DIVISOR = 8 };
-
 const struct change *const change_table[CHANGE_COUNT] = {
 #define CHANGE(name) &name##_change,
 #include "analysis/predict/plan/changes.def"
@@ -137,6 +134,24 @@ int recipe_parse(const char *text, struct recipe *out, struct error *err)
     return status;
 }
 
+const struct way *change_way(const struct job *job, enum change_kind kind, double value)
+{
+    return way_for(job, kind, change_variant(kind, value)->name);
+}
+
+enum obstacle recipe_obstacle(const struct recipe *recipe, enum change_kind kind,
+                              const struct schedule *schedule)
+{
+    double value = recipe->values[kind];
+
+    if (!value)
+        return OBSTACLE_NONE;
+    enum obstacle obstacle = change_table[kind]->obstacle(schedule, value);
+    const struct way *way = change_way(&schedule->job, kind, value);
+
+    return obstacle || way->how ? obstacle : way->obstacle ? way->obstacle : OBSTACLE_NO_SETTING;
+}
+
 void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *schedule,
                   struct schedule *out)
 {
@@ -144,10 +159,12 @@ void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *
     out->lean = lean;
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
         double value = recipe->values[kind];
-        if (value && change_table[kind]->obstacle(schedule, value) == OBSTACLE_NONE) {
-            change_table[kind]->apply(out, value);
-            schedule_settle(out);
-        }
+        if (kind == CHANGE_accumulate && !value && schedule->owes_parts)
+            value = 1;
+        if (!value)
+            continue;
+        change_table[kind]->apply(out, value, change_way(&schedule->job, kind, value)->effects);
+        schedule_settle(out);
     }
 }
 
@@ -166,45 +183,4 @@ int recipe_count(const struct recipe *recipe)
     for (int kind = 0; kind < CHANGE_COUNT; kind++)
         count += recipe->values[kind] != 0;
     return count;
-}
-
-bool recipe_can_divide(const struct recipe *recipe, const struct schedule *schedule)
-{
-    double factor = recipe->values[CHANGE_batch] ? recipe->values[CHANGE_batch] : 1;
-    int64_t batch = schedule->facts.batch_size ? schedule->facts.batch_size : BLIND_DIVISOR;
-
-    return fmax(recipe->values[CHANGE_accumulate], 1) / factor <= (double)batch;
-}
-
-struct recipe recipe_usual(const struct schedule *schedule, enum change_kind kind, int variant)
-{
-    struct recipe recipe = {0};
-
-    recipe.values[kind] =
-        change_table[kind]->number.most ? change_table[kind]->number.usual : variant + 1;
-    if (!recipe_can_divide(&recipe, schedule))
-        recipe.values[kind] = change_table[kind]->number.first;
-    return recipe;
-}
-
-int64_t recipe_requested_peak(const struct recipe *recipe, const struct schedule *schedule)
-{
-    struct schedule changed;
-
-    recipe_apply(recipe, 0, schedule, &changed);
-    int64_t bytes = schedule_play(&changed, NULL).requested_bytes;
-    schedule_release(&changed);
-    return bytes;
-}
-
-void recipe_drop_idle(struct recipe *recipe, const struct schedule *schedule)
-{
-    int64_t bytes = recipe_requested_peak(recipe, schedule);
-
-    for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
-        struct recipe fewer = *recipe;
-        fewer.values[kind] = 0;
-        if (recipe->values[kind] && recipe_requested_peak(&fewer, schedule) <= bytes + bytes / 100)
-            *recipe = fewer;
-    }
 }

@@ -1,6 +1,6 @@
 /* The same batch in N parts. Each part is a round of its own, which runs beside the gradients of
  * the first; its own gradients are added to those and freed at once. */
-#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/change.h"
 
 /* The second part is the first to run beside gradients, and after the third the cache is settled.
  */
@@ -10,15 +10,18 @@ enum { OPERATOR_EVENTS = 6 };
 
 static enum obstacle obstacle(const struct schedule *schedule, double parts)
 {
-    const struct job_facts *facts = &schedule->facts;
+    const struct job *job = &schedule->job;
 
     if (obstacle_to_training(schedule))
         return obstacle_to_training(schedule);
-    if (facts->has_names && facts->batch_size && (double)facts->batch_size < parts)
+    if (job->batch.known == KNOWN_RECORDED && (double)job->batch.value < parts)
         return OBSTACLE_SMALL_BATCH;
     /* A job that updates each weight within backward has neither gradients nor state after it. */
-    return facts->gradient_bytes || facts->optimizer != OPTIMIZER_STATELESS ? OBSTACLE_NONE
-                                                                            : OBSTACLE_NO_GRADIENTS;
+    return job->optimizer.value != OPTIMIZER_STATELESS || job_uses(job, USES_PARTITIONS) ||
+                   schedule_bytes(schedule, schedule->rounds.items[0].backward_last,
+                                  CATEGORY_GRADIENTS, 0)
+               ? OBSTACLE_NONE
+               : OBSTACLE_NO_GRADIENTS;
 }
 
 /* The parts share the time that the round took. */
@@ -37,8 +40,11 @@ static double death_in_later_part(const struct schedule *schedule, const struct 
     if (tensor->category != CATEGORY_GRADIENTS)
         return tensor->dies;
     /* A tied weight's first gradient waits for its second. */
-    if ((tensor->roles & IS_HEAD) && schedule->facts.has_tied_head)
+    if ((tensor->roles & IS_HEAD) && schedule->job.has_tied_head.value)
         return round->backward_last;
+    /* A loss in chunks adds up its own parts first. */
+    if ((tensor->roles & IS_HEAD) && job_uses(&schedule->job, USES_CHUNKED_LOSS))
+        return round->loss_last;
     return fmin(fmax(tensor->born, round->backward_first) + OPERATOR_EVENTS, round->backward_last);
 }
 
@@ -53,11 +59,18 @@ static void repeat_round(struct schedule *schedule, const struct round *round, i
                              within(round, part, parts, dies));
         }
     }
-    for (struct tensor *tensor = schedule->tensors.items;
-         tensor < schedule_end(schedule) && tensor->born < round->backward_last + 1; tensor++) {
-        tensor->born = within(round, 0, parts, tensor->born);
-        tensor->dies = within(round, 0, parts, tensor->dies);
-    }
+}
+
+/* Moves a time into the first part of its round. */
+static double hasten(const struct schedule *schedule, const bool *is_repeated, int parts,
+                     double time)
+{
+    const struct round *rounds = schedule->rounds.items;
+
+    VEC_BISECT(index, &schedule->rounds, rounds[index].backward_last + 1 > time);
+    return index < schedule->rounds.count && is_repeated[index]
+               ? within(&rounds[index], 0, parts, time)
+               : time;
 }
 
 static bool has_gradients_already(const struct schedule *schedule, const struct round *round)
@@ -68,21 +81,30 @@ static bool has_gradients_already(const struct schedule *schedule, const struct 
     return true;
 }
 
-static void apply(struct schedule *schedule, double parts)
+static void apply(struct schedule *schedule, double parts, unsigned effects)
 {
     /* Where the batch does not divide, the largest part counts. */
-    double batch = schedule->facts.has_names ? (double)schedule->facts.batch_size : 0;
+    double batch = (double)schedule->job.batch.value;
+    int count = (int)fmin(parts * (schedule->owes_parts ? MOST_PARTS : 1), MOST_PARTS);
+    bool *is_repeated = xcalloc(schedule->rounds.count + 1, sizeof *is_repeated);
 
+    (void)effects;
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        tensor_scale_batch(tensor, batch ? ceil(batch / parts) / batch : 1 / parts);
-    VEC_EACH (const struct round, round, &schedule->rounds)
-        if (!has_gradients_already(schedule, round))
-            repeat_round(schedule, round, (int)fmin(parts, MOST_PARTS));
+        tensor_scale_batch(schedule, tensor,
+                           batch >= parts ? ceil(batch / parts) / batch : 1 / parts);
+    for (size_t i = 0; i < schedule->rounds.count; i++)
+        if ((is_repeated[i] = !has_gradients_already(schedule, &schedule->rounds.items[i])))
+            repeat_round(schedule, &schedule->rounds.items[i], count);
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        tensor->born = hasten(schedule, is_repeated, count, tensor->born);
+        tensor->dies = hasten(schedule, is_repeated, count, tensor->dies);
+    }
+    free(is_repeated);
 }
 
 const struct change accumulate_change = {
     "accumulate",
-    {{NULL, false, 4}},
+    {{NULL, false, 3, 1}},
     {.least = 2, .most = 4096, .is_whole = true, .usual = 4, .first = 2, .rate = 2},
     obstacle,
     apply};

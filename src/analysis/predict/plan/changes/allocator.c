@@ -1,18 +1,17 @@
 /* Expandable segments: the one allocator setting that is seldom beaten. `whatif` has the others. */
-#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/change.h"
 
 static enum obstacle obstacle(const struct schedule *schedule, double value)
 {
     (void)value;
-    return schedule->conf.expandable ? OBSTACLE_IN_USE : OBSTACLE_NONE;
+    return schedule->expands ? OBSTACLE_IN_USE : OBSTACLE_NONE;
 }
 
-static void apply(struct schedule *schedule, double value)
+static void apply(struct schedule *schedule, double value, unsigned effects)
 {
-    (void)value;
-    schedule->conf = conf_default();
-    schedule->conf.expandable = true;
+    (void)value, (void)effects;
+    schedule->expands = true;
 }
 
 const struct change allocator_change = {
-    "allocator", {{"expandable", false, 1}}, .obstacle = obstacle, .apply = apply};
+    "allocator", {{"expandable", false, 1, 0}}, .obstacle = obstacle, .apply = apply};

@@ -1,13 +1,19 @@
 /* torch.utils.checkpoint around each repeated layer, without reentrancy. The layer saves only its
  * input. When backward first needs one of its tensors, it runs again as far as the last that it
  * would have saved, and those copies are freed when the originals were. */
-#include "analysis/predict/plan/recipe.h"
-#include "analysis/predict/plan/stages.h"
+#include "analysis/predict/plan/change.h"
 
 /* A tensor that is not saved lasts until Python drops it, which a trace with it saved cannot show.
  * Backward frees in the reverse order of use, so it is needed beyond any later tensor that backward
  * frees after it. From there it is taken to be the input of the next operator or two. */
 enum { OUTLIVED_TENSORS = 3 };
+
+/* All that is added must fit between two recorded events, which are 1 apart. Counted back from the
+ * operator that needs them: the layer's result is freed, the copies begin, and how long they take.
+ */
+#define RESULT_LEAD 0.9
+#define RECOMPUTE_LEAD 0.75
+#define RECOMPUTE_SPAN 0.5
 
 struct layer {
     struct schedule *schedule;
@@ -15,6 +21,7 @@ struct layer {
     const struct round *round;
     struct tensor *first, *end;
     int64_t largest_bytes;
+    double autocast_end;
 };
 
 static enum obstacle obstacle(const struct schedule *schedule, double value)
@@ -22,9 +29,9 @@ static enum obstacle obstacle(const struct schedule *schedule, double value)
     (void)value;
     if (obstacle_to_training(schedule))
         return obstacle_to_training(schedule);
-    return schedule->facts.is_checkpointed ? OBSTACLE_IN_USE
-           : schedule->calls.count         ? OBSTACLE_NONE
-                                           : OBSTACLE_NO_LAYERS;
+    return job_uses(&schedule->job, USES_CHECKPOINTS) ? OBSTACLE_IN_USE
+           : schedule->calls.count                    ? OBSTACLE_NONE
+                                                      : OBSTACLE_NO_LAYERS;
 }
 
 /* An activation, as opposed to a workspace, a statistic or a cast of a weight. Within one layer
@@ -77,14 +84,13 @@ static void recompute(const struct layer *layer)
         last = is_own(layer, tensor) ? tensor : last;
     if (!last)
         return;
-    /* The copies share the half of a unit of time that ends just before the operator. */
-    double start = recompute_time(layer) - 0.75, first = layer->first->born;
-    double pace = 0.5 / (last->born + 1 - first);
+    double start = recompute_time(layer) - RECOMPUTE_LEAD, first = layer->first->born;
+    double pace = RECOMPUTE_SPAN / (last->born + 1 - first);
     for (const struct tensor *tensor = layer->first; tensor <= last; tensor++) {
         if (tensor->category != CATEGORY_ACTIVATIONS && tensor->category != CATEGORY_TEMPORARIES)
             continue;
         double dies = is_own(layer, tensor)
-                          ? fmax(death_of_copy(layer, tensor), start + 0.5)
+                          ? fmax(death_of_copy(layer, tensor), start + RECOMPUTE_SPAN)
                           : start + pace * (fmin(tensor->dies, last->born + 1) - first);
         schedule_add(layer->schedule, tensor, tensor->bytes, start + pace * (tensor->born - first),
                      dies)
@@ -96,9 +102,9 @@ static double early_death(const struct layer *layer, const struct tensor *saved)
 {
     int outlived = 0;
 
-    /* Autocast keeps the cast of a weight that is trained until the forward pass ends. */
-    if ((saved->roles & IS_WEIGHT_CAST) && !layer->schedule->facts.has_frozen_weights)
-        return layer->round->backward_first - 1;
+    /* Autocast keeps the cast of a weight that is trained until its block of code ends. */
+    if ((saved->roles & IS_WEIGHT_CAST) && !job_uses(&layer->schedule->job, USES_ADAPTERS))
+        return layer->autocast_end;
     const struct tensor *last = saved;
     for (const struct tensor *tensor = saved + 1; tensor < layer->end; tensor++)
         if (is_sizeable(layer, tensor) && is_own(layer, tensor) && tensor->dies > saved->dies)
@@ -114,8 +120,9 @@ static void forget(const struct layer *layer)
 {
     for (struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
         if (is_own(layer, tensor))
-            tensor->dies = tensor->born == layer->call->result ? layer->call->backward_first - 0.9
-                                                               : early_death(layer, tensor);
+            tensor->dies = tensor->born == layer->call->result
+                               ? layer->call->backward_first - RESULT_LEAD
+                               : early_death(layer, tensor);
 }
 
 static struct layer layer_of(struct schedule *schedule, const struct call *call)
@@ -125,6 +132,7 @@ static struct layer layer_of(struct schedule *schedule, const struct call *call)
                           &schedule->rounds.items[call->round],
                           schedule_from(schedule, call->first),
                           schedule_from(schedule, call->last + 1),
+                          0,
                           0};
 
     for (const struct tensor *tensor = layer.first; tensor < layer.end; tensor++)
@@ -133,11 +141,27 @@ static struct layer layer_of(struct schedule *schedule, const struct call *call)
     return layer;
 }
 
-static void apply(struct schedule *schedule, double value)
+/* That is just after the loss, and before a trainer widens the model's outputs. */
+static double end_of_autocast(const struct schedule *schedule, const struct round *round)
 {
-    (void)value;
+    double end = round->backward_first - 1;
+
+    TENSORS_BETWEEN (tensor, schedule, isnan(round->loss_first) ? NEVER : round->loss_first,
+                     round->backward_first - 1)
+        end = tensor->op == OP_LOSS ? tensor->born + 0.5 : end;
+    return end;
+}
+
+static void apply(struct schedule *schedule, double value, unsigned effects)
+{
+    double autocast_end = NEVER;
+
+    (void)value, (void)effects;
     VEC_EACH (const struct call, call, &schedule->calls) {
         struct layer layer = layer_of(schedule, call);
+        if (call == schedule->calls.items || call->round != call[-1].round)
+            autocast_end = end_of_autocast(schedule, layer.round);
+        layer.autocast_end = autocast_end;
         recompute(&layer);
         forget(&layer);
         struct tensor *input = schedule_born_at(schedule, call->input);
@@ -147,4 +171,4 @@ static void apply(struct schedule *schedule, double value)
 }
 
 const struct change checkpoint_change = {
-    "checkpoint", {{NULL, false, 5}}, .obstacle = obstacle, .apply = apply};
+    "checkpoint", {{NULL, false, 5, 2}}, .obstacle = obstacle, .apply = apply};

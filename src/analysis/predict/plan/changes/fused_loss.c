@@ -1,18 +1,15 @@
 /* Liger's fused linear cross entropy. It makes the logits for a few rows at a time, and at once
  * their part of the gradients of the head's input and weight, so both are made in forward. */
-#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/change.h"
 
 static enum obstacle obstacle(const struct schedule *schedule, double value)
 {
     (void)value;
     if (obstacle_to_operators(schedule))
         return obstacle_to_operators(schedule);
-    if (schedule->facts.uses & USES_FUSED_LOSS)
+    if (job_uses(&schedule->job, USES_FUSED_LOSS))
         return OBSTACLE_IN_USE;
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->roles & IS_LOGITS)
-            return OBSTACLE_NONE;
-    return OBSTACLE_NO_LOGITS;
+    return isnan(schedule->rounds.items[0].loss_first) ? OBSTACLE_NO_LOGITS : OBSTACLE_NONE;
 }
 
 /* What the head reads: the last activation that is saved before the logits. */
@@ -54,31 +51,33 @@ static void add_chunk(struct schedule *schedule, const struct tensor *logits,
     double now = logits->born;
 
     like.category = CATEGORY_TEMPORARIES;
-    like.roles = 0;
+    like.roles = IS_BATCHED;
+    like.length_power = 1;
     /* Liger sizes a chunk's logits to be about as large as the input; two overlap. */
     for (int i = 0; i < 2; i++)
         schedule_add(schedule, &like, smaller(input->bytes, logits->bytes), now, now + 0.5);
     like.roles = IS_WEIGHT_SHAPED;
+    like.length_power = 0;
     for (int i = 0; i < 2; i++)
         schedule_add(schedule, &like,
-                     (int64_t)(shares[schedule->facts.precision][i] * (double)weight_bytes),
+                     (int64_t)(shares[schedule->job.precision.value][i] * (double)weight_bytes),
                      now + INSTANT, now + 0.5);
 }
 
 static void fuse(struct schedule *schedule, const struct round *round)
 {
     struct tensor *gradient = NULL;
-    const struct tensor *logits = NULL;
+    const struct tensor *logits =
+        isnan(round->loss_first) ? NULL : schedule_from(schedule, round->loss_first);
 
-    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
-        logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
-        if ((tensor->roles & IS_HEAD) && tensor->born >= round->backward_first)
-            gradient = tensor;
-    }
-    if (!logits)
+    if (!logits || logits == schedule_end(schedule))
         return;
+    TENSORS_BETWEEN (tensor, schedule, round->backward_first, round->backward_last)
+        if ((tensor->roles & IS_HEAD) && (!gradient || tensor->dies > gradient->dies))
+            gradient = tensor;
     const struct tensor *input = head_input(schedule, round, logits);
-    schedule_add(schedule, input, input->bytes, logits->born, round->backward_first + 1)->roles = 0;
+    schedule_add(schedule, input, input->bytes, logits->born, round->backward_first + 1)->roles =
+        IS_BATCHED;
     if (gradient) {
         struct tensor *moved = schedule_add(schedule, gradient, gradient->bytes, logits->born,
                                             take_sum(schedule, gradient));
@@ -95,12 +94,12 @@ static void fuse(struct schedule *schedule, const struct round *round)
     }
 }
 
-static void apply(struct schedule *schedule, double value)
+static void apply(struct schedule *schedule, double value, unsigned effects)
 {
-    (void)value;
+    (void)value, (void)effects;
     VEC_EACH (const struct round, round, &schedule->rounds)
         fuse(schedule, round);
 }
 
 const struct change fused_loss_change = {
-    "fused-loss", {{NULL, false, 3}}, .obstacle = obstacle, .apply = apply};
+    "fused-loss", {{NULL, false, 4, 3}}, .obstacle = obstacle, .apply = apply};

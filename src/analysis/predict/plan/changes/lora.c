@@ -1,35 +1,21 @@
 /* Frozen weights, with an adapter on each linear layer of the repeated layers, in the weights' own
  * type. Gradients and state shrink to the adapters'. Activations mostly stay, since an adapter
  * saves the input that its frozen layer no longer needs. */
-#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/change.h"
 
 static enum obstacle obstacle(const struct schedule *schedule, double rank)
 {
     (void)rank;
     if (obstacle_to_operators(schedule))
         return obstacle_to_operators(schedule);
-    if (schedule->facts.uses & USES_ADAPTERS)
+    if (job_uses(&schedule->job, USES_ADAPTERS))
         return OBSTACLE_IN_USE;
-    if (schedule->facts.uses & USES_PARTITIONS)
+    if (job_uses(&schedule->job, USES_PARTITIONS))
         return OBSTACLE_PARTITIONED;
-    if (!schedule->calls.count || !schedule->facts.layer_weight_bytes)
+    if (!schedule->calls.count)
         return OBSTACLE_NO_LAYERS;
-    TENSORS_BETWEEN (tensor, schedule, schedule->calls.items[0].first,
-                     schedule->calls.items[0].last)
-        if (tensor->op == OP_LINEAR)
-            return OBSTACLE_NONE;
-    return OBSTACLE_NO_LINEAR_LAYERS;
-}
-
-/* Lets a saved tensor live only until the next operator has made its result. */
-static void unsave(const struct schedule *schedule, struct tensor *tensor)
-{
-    const struct tensor *next = tensor + 1;
-
-    while (next + 1 < schedule_end(schedule) && (next->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
-        next++;
-    if (next < schedule_end(schedule))
-        tensor->dies = fmin(tensor->dies, next->born + 0.5);
+    return schedule_has(schedule, CATEGORY_PARAMETERS, IS_LINEAR) ? OBSTACLE_NONE
+                                                                  : OBSTACLE_NO_LINEAR_LAYERS;
 }
 
 /* An adapter saves its narrow middle, and briefly has its result and that result scaled. Under
@@ -39,15 +25,15 @@ static void add_adapter(struct schedule *schedule, const struct tensor *output,
 {
     const struct tensor *result = schedule_born_at(schedule, call->result);
     struct tensor like = *output;
-    int64_t hidden = schedule->facts.hidden_size;
+    int64_t hidden = schedule->job.width.value;
 
-    like.roles = 0;
+    like.roles = IS_BATCHED;
     for (int i = 0; i < 2; i++)
         schedule_add(schedule, &like, output->bytes, output->born + INSTANT, output->born + 0.5);
     if (result && hidden)
         schedule_add(schedule, &like, (int64_t)((double)result->bytes * rank / (double)hidden),
                      output->born, call->backward_last);
-    if (schedule->facts.precision == PRECISION_AUTOCAST && activation &&
+    if (schedule->job.precision.value == PRECISION_AUTOCAST && activation &&
         (activation->op == OP_ATTENTION || activation->op == OP_RELU))
         schedule_add(schedule, &like, activation->bytes, output->born, activation->dies);
 }
@@ -79,20 +65,51 @@ static void adapt_round(struct schedule *schedule, const struct round *round)
         if (is_linear && !is_past_adapter) {
             TENSORS_BETWEEN (early, schedule, round->forward_first, tensor->born - INSTANT)
                 if (early != activation && tensor_is_saved(early, round))
-                    unsave(schedule, early);
+                    tensor_unsave(schedule, early);
             is_past_adapter = true;
         }
         /* These were saved only for the gradients of the head's weight and of a norm's scale. */
         if (is_linear && (tensor->roles & IS_LOGITS) && activation)
-            unsave(schedule, activation);
+            tensor_unsave(schedule, activation);
         if (tensor->roles & IS_NORMALISED)
-            unsave(schedule, tensor);
+            tensor_unsave(schedule, tensor);
         if (!(tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
             activation = tensor;
     }
 }
 
-static void apply(struct schedule *schedule, double rank)
+/* An adapter has `rank` rows and as many columns beside each of its matrix's. */
+static void shrink_to_adapters(struct schedule *schedule, double rank, unsigned effects)
+{
+    double adapter_bytes = 0, weight_bytes = 1;
+
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        double share = (tensor->roles & (IS_LINEAR | IS_FROZEN)) == IS_LINEAR && tensor->rows &&
+                               tensor->columns
+                           ? rank / tensor->rows + rank / tensor->columns
+                           : 0;
+        int64_t bytes = (int64_t)(share * (double)tensor->bytes);
+        if (tensor->category == CATEGORY_PARAMETERS) {
+            adapter_bytes += (double)bytes;
+            weight_bytes += (double)tensor->bytes;
+            schedule_add(schedule, tensor, bytes, tensor->born, tensor->dies)->roles = 0;
+            tensor->bytes =
+                (effects & EFFECT_NO_REFERENCE) && (tensor->roles & IS_FROZEN) ? 0 : tensor->bytes;
+            tensor->roles |= IS_FROZEN;
+        } else if (tensor->category == CATEGORY_GRADIENTS || tensor_is_of_update(tensor) ||
+                   tensor->category == CATEGORY_OPTIMIZER_STATE) {
+            tensor->bytes = bytes;
+            tensor->rows = tensor->columns = 0;
+        } else if (tensor->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION)) { /* for weights and biases */
+            tensor->bytes = 0;
+        }
+    }
+    VEC_EACH (struct tensor, bucket, &schedule->tensors)
+        if (bucket->category == CATEGORY_COMMUNICATION)
+            bucket->bytes = (int64_t)((double)bucket->bytes * adapter_bytes / weight_bytes);
+}
+
+static void apply(struct schedule *schedule, double rank, unsigned effects)
 {
     VEC_EACH (const struct call, call, &schedule->calls) {
         const struct tensor *activation = NULL;
@@ -107,32 +124,16 @@ static void apply(struct schedule *schedule, double rank)
         adapt_round(schedule, round);
     VEC_EACH (const struct call, call, &schedule->calls)
         TENSORS_BETWEEN (tensor, schedule, call->backward_first, call->backward_last)
-            if (tensor->category == CATEGORY_GRADIENTS && tensor->adapter_share > 0 &&
+            if (tensor->category == CATEGORY_GRADIENTS && (tensor->roles & IS_LINEAR) &&
                 tensor > schedule->tensors.items)
                 add_second_gradient(schedule, tensor);
-    double adapters_bytes = 0;
-    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
-        int64_t adapter_bytes = (int64_t)((double)tensor->bytes * rank * tensor->adapter_share);
-        if (tensor->category == CATEGORY_PARAMETERS) {
-            adapters_bytes += (double)adapter_bytes;
-            schedule_add(schedule, tensor, adapter_bytes, tensor->born, tensor->dies);
-        } else if (tensor->category == CATEGORY_GRADIENTS || tensor_is_of_update(tensor) ||
-                   tensor->category == CATEGORY_OPTIMIZER_STATE) {
-            tensor->bytes = adapter_bytes;
-        } else if (tensor->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION)) { /* for weights and biases */
-            tensor->bytes = 0;
-        }
-    }
-    VEC_EACH (struct tensor, bucket, &schedule->tensors)
-        if (bucket->category == CATEGORY_COMMUNICATION)
-            bucket->bytes = (int64_t)((double)bucket->bytes * adapters_bytes /
-                                      (double)schedule->facts.weight_bytes);
-    schedule->facts.has_frozen_weights = true;
+    shrink_to_adapters(schedule, rank, effects);
+    schedule->job.uses |= USES_ADAPTERS;
 }
 
 const struct change lora_change = {
     "lora",
-    {{NULL, true, 15}},
+    {{NULL, true, 15, 3}},
     {.least = 1, .most = 1024, .is_whole = true, .usual = 16, .first = 16},
     obstacle,
     apply};

@@ -4,8 +4,7 @@
  * powers and losses in 32. Other operators keep their inputs' type, so the residual stream stays
  * wide. In a 16-bit model all is narrow but what the code itself widens. Masks, indices and a
  * reduction's partial sums never change. */
-#include "analysis/predict/plan/recipe.h"
-#include "analysis/predict/plan/stages.h"
+#include "analysis/predict/plan/change.h"
 
 enum { AUTOCAST = 1, BF16 };
 
@@ -26,23 +25,17 @@ static enum obstacle obstacle(const struct schedule *schedule, double value)
 {
     if (obstacle_to_operators(schedule))
         return obstacle_to_operators(schedule);
-    if (schedule->facts.precision == PRECISION_16)
+    if (schedule->job.precision.value == PRECISION_16)
         return value == BF16 ? OBSTACLE_SAME_WIDTH : OBSTACLE_NARROWER;
-    if (schedule->facts.precision == PRECISION_AUTOCAST && value == AUTOCAST)
+    if (schedule->job.precision.value == PRECISION_AUTOCAST && value == AUTOCAST)
         return OBSTACLE_IN_USE;
-    return schedule->facts.uses & USES_PARTITIONS ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
+    return job_uses(&schedule->job, USES_PARTITIONS) ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
 }
 
 static void halve(struct tensor *tensor)
 {
     tensor->bytes = (tensor->bytes + 1) / 2;
-    tensor->width /= 2;
-}
-
-static bool is_of_passes(const struct tensor *tensor)
-{
-    return (tensor->category == CATEGORY_ACTIVATIONS || tensor->category == CATEGORY_TEMPORARIES) &&
-           tensor->phase != PHASE_OPTIMIZER;
+    tensor->width = 2;
 }
 
 static bool is_fixed(const struct tensor *tensor)
@@ -55,23 +48,6 @@ static bool is_fixed(const struct tensor *tensor)
 static bool *wideness(const struct conversion *conversion, const struct tensor *tensor)
 {
     return &conversion->is_wide[tensor - conversion->schedule->tensors.items];
-}
-
-/* `x.softmax()` has no frame. It saves its result and frees its input, and both have the size of an
- * attention matrix, which no product has, whole or split into q, k and v. */
-static bool is_bare_softmax(const struct conversion *conversion, const struct tensor *tensor)
-{
-    const struct tensor *input = tensor - 1;
-    uint64_t size = (uint64_t)input->bytes;
-
-    if (tensor->op != OP_OTHER || tensor->width || tensor->category != CATEGORY_ACTIVATIONS ||
-        input->op != OP_OTHER || input->category != CATEGORY_TEMPORARIES ||
-        input->bytes != tensor->bytes || (tensor->roles & IS_NORM_INPUT))
-        return false;
-    for (uint64_t parts = 1; parts <= 3; parts++)
-        if (map_find(&conversion->product_sizes, parts * size))
-            return false;
-    return true;
 }
 
 /* The power widens its input, and all that follows in the formula but the result, which the next
@@ -109,7 +85,7 @@ static int64_t grouped_bytes(const struct schedule *schedule, const struct tenso
 static int64_t convert_unfused(struct schedule *schedule, struct tensor *first,
                                struct tensor *result)
 {
-    int64_t key_bytes = schedule->facts.precision == PRECISION_32 && schedule->lean <= 0
+    int64_t key_bytes = schedule->job.precision.value == PRECISION_32 && schedule->lean <= 0
                             ? grouped_bytes(schedule, first, result->bytes)
                             : 0;
     int64_t matrix_bytes = 0;
@@ -134,7 +110,9 @@ static void convert_attention(struct conversion *conversion)
     for (struct tensor *first = schedule->tensors.items, *end; first < schedule_end(schedule);
          first = end) {
         size_t count = 0;
-        for (end = first; end < schedule_end(schedule) && end->op == OP_ATTENTION; end++)
+        for (end = first;
+             end < schedule_end(schedule) && end->op == OP_ATTENTION && tensor_is_of_forward(end);
+             end++)
             count += !(end->roles & IS_FIXED_TYPE);
         if (count > MOST_FUSED_TENSORS) {
             int64_t bytes = convert_unfused(schedule, first, end - 1);
@@ -144,7 +122,7 @@ static void convert_attention(struct conversion *conversion)
     }
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         const int64_t *stays = map_find(&matrices, (uint64_t)tensor->bytes);
-        if (!stays || tensor->phase != PHASE_BACKWARD || !is_of_passes(tensor) ||
+        if (!stays || tensor->phase != PHASE_BACKWARD || !tensor_is_of_passes(tensor) ||
             map_find(&conversion->product_sizes, (uint64_t)tensor->bytes))
             continue;
         tensor->roles |= IS_FIXED_TYPE;
@@ -164,8 +142,9 @@ static void predict_wide(struct conversion *conversion)
             tensor = mark_formula(conversion, tensor) - 1;
             continue;
         }
-        if (is_bare_softmax(conversion, tensor) && schedule->lean >= 0)
-            tensor->op = OP_SOFTMAX;
+        if (tensor->phase == PHASE_BACKWARD ||
+            ((tensor->doubted & IS_SCORES) && schedule->lean < 0))
+            tensor->op = OP_OTHER;
         if (tensor->op == OP_SOFTMAX)
             map_at(&conversion->wide_sizes, (uint64_t)tensor->bytes, 0);
         *wideness(conversion, tensor) =
@@ -174,24 +153,6 @@ static void predict_wide(struct conversion *conversion)
             (tensor->phase == PHASE_BACKWARD &&
              map_find(&conversion->wide_sizes, (uint64_t)tensor->bytes)) ||
             (schedule->lean > 0 && tensor->op == OP_OTHER);
-    }
-}
-
-/* For a job under autocast: what has 32 bits now. Beyond the norms, that is whatever is twice the
- * size of something that a product has in 16, and not itself such a size. */
-static void recognise_wide(struct conversion *conversion)
-{
-    VEC_EACH (const struct tensor, tensor, &conversion->schedule->tensors) {
-        uint64_t size = (uint64_t)tensor->bytes;
-        bool is_twice =
-            map_find(&conversion->product_sizes, size / 2) &&
-            (conversion->schedule->lean < 0 || !map_find(&conversion->product_sizes, size));
-        *wideness(conversion, tensor) =
-            tensor->width
-                ? tensor->width == 4
-                : tensor->op == OP_NORM || tensor->op == OP_SOFTMAX ||
-                      (tensor->roles & (IS_NORM_INPUT | IS_WEIGHT_SHAPED)) ||
-                      (is_twice && !(tensor->roles & (IS_OUTPUT | IS_INPUT_CAST | IS_SCRATCH)));
     }
 }
 
@@ -230,7 +191,7 @@ static void add_input_casts(struct schedule *schedule, struct tensor *wide, int 
     for (int i = 0; i < readers; i++) {
         struct tensor *cast =
             schedule_add(schedule, wide, wide->bytes, wide->born + 0.5, wide->dies);
-        cast->roles = IS_INPUT_CAST;
+        cast->roles = IS_INPUT_CAST | (wide->roles & (IS_BATCHED | IS_SCORES));
         cast->op = OP_LINEAR;
         halve(cast);
     }
@@ -239,10 +200,12 @@ static void add_input_casts(struct schedule *schedule, struct tensor *wide, int 
 }
 
 static void add_weight_cast(struct schedule *schedule, const struct tensor *weight, int64_t bytes,
-                            double born, double dies, uint16_t roles)
+                            double born, double dies, uint32_t roles)
 {
     struct tensor like = {.lane = weight->lane,
+                          .block = NO_BLOCK,
                           .layer = NO_LAYER,
+                          .width = 2,
                           .roles = IS_WEIGHT_CAST | roles,
                           .category = CATEGORY_ACTIVATIONS,
                           .phase = PHASE_FORWARD};
@@ -257,18 +220,22 @@ static void add_weight_casts(struct schedule *schedule)
     tensor_list weights = {0};
 
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->category == CATEGORY_PARAMETERS && tensor->bytes >= MATRIX_BYTES)
+        if (tensor->category == CATEGORY_PARAMETERS && tensor->bytes >= MATRIX_BYTES &&
+            !(tensor->roles & (IS_TABLE | IS_HEAD)))
             VEC_PUSH(&weights, *tensor);
-    VEC_EACH (const struct call, call, &schedule->calls)
-        VEC_EACH (const struct tensor, weight, &weights)
-            if (weight->layer == call->layer)
-                add_weight_cast(schedule, weight, weight->bytes, call->first + INSTANT,
-                                call->backward_last, 0);
+    tensors_sort_by_layer(&weights);
+    VEC_EACH (const struct call, call, &schedule->calls) {
+        VEC_BISECT(at, &weights, weights.items[at].layer >= call->layer);
+        for (; at < weights.count && weights.items[at].layer == call->layer; at++)
+            add_weight_cast(schedule, &weights.items[at], weights.items[at].bytes,
+                            call->first + INSTANT, call->backward_last, 0);
+    }
     VEC_EACH (const struct round, round, &schedule->rounds) {
         const struct tensor *logits = NULL, *head = NULL;
         TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
             logits = !logits && (tensor->roles & IS_LOGITS) ? tensor : logits;
-            head = !head && (tensor->roles & IS_HEAD) ? tensor : head;
+            head = !head && (tensor->roles & IS_HEAD) && tensor->phase == PHASE_BACKWARD ? tensor
+                                                                                         : head;
         }
         if (logits && head) {
             add_weight_cast(schedule, head, head->bytes, logits->born - INSTANT, head->born,
@@ -280,8 +247,7 @@ static void add_weight_casts(struct schedule *schedule)
         }
         VEC_EACH (const struct tensor, weight, &weights)
             if ((weight->layer == NO_LAYER || !schedule->calls.count) &&
-                !(head && head->bytes == weight->bytes) &&
-                !(weight->born == weights.items[0].born && (schedule->facts.uses & USES_EMBEDDING)))
+                !(head && head->bytes == weight->bytes))
                 add_weight_cast(schedule, weight, weight->bytes, round->forward_first,
                                 round->backward_last, 0);
     }
@@ -317,11 +283,11 @@ static struct loss loss_of(const struct schedule *schedule, const struct round *
 static void narrow_loss(struct schedule *schedule, const struct round *round, bool to_autocast)
 {
     struct loss loss = loss_of(schedule, round);
-    bool is_32 = schedule->facts.precision == PRECISION_32;
+    bool is_32 = schedule->job.precision.value == PRECISION_32;
 
     if (!loss.logits || !loss.saved || !loss.last_gradient)
         return;
-    if (schedule->facts.uses & USES_CAUSAL_LOSS) {
+    if (job_uses(&schedule->job, USES_CAUSAL_LOSS)) {
         if (!is_32)
             return;
         double narrowed =
@@ -362,8 +328,9 @@ static void to_autocast(struct conversion *conversion)
             add_input_casts(schedule, tensor, tensor[1].op != OP_DROPOUT, true);
     }
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        if (is_of_passes(tensor) && !is_fixed(tensor) && !(tensor->roles & IS_WEIGHT_SHAPED) &&
-            !*wideness(conversion, tensor) && !(schedule->lean > 0 && (tensor->roles & IS_SCRATCH)))
+        if (tensor_is_of_passes(tensor) && !is_fixed(tensor) &&
+            !(tensor->roles & IS_WEIGHT_SHAPED) && !*wideness(conversion, tensor) &&
+            !(schedule->lean > 0 && (tensor->roles & IS_SCRATCH)))
             halve(tensor);
 }
 
@@ -398,40 +365,40 @@ static void drop_casts(struct schedule *schedule)
 static void to_bf16(struct conversion *conversion)
 {
     struct schedule *schedule = conversion->schedule;
-    bool is_32 = schedule->facts.precision == PRECISION_32;
+    bool is_32 = schedule->job.precision.value == PRECISION_32;
 
-    if (!is_32) {
-        recognise_wide(conversion);
+    if (!is_32)
         drop_casts(schedule);
-    }
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         bool may_stay = tensor->op == OP_SOFTMAX || (tensor->roles & (IS_NORMALISED | IS_SCRATCH));
         bool stays = ((tensor->roles & IS_UPCAST) && schedule->lean >= 0) ||
                      (may_stay && schedule->lean > 0);
-        if (!is_fixed(tensor) && !stays &&
-            (is_32 || !is_of_passes(tensor) || *wideness(conversion, tensor)))
+        if ((tensor->doubted & HAS_WIDTH) && schedule->lean < 0)
+            tensor->width = 4;
+        if (!is_fixed(tensor) && !stays)
             halve(tensor);
     }
 }
 
-static void apply(struct schedule *schedule, double value)
+static void apply(struct schedule *schedule, double value, unsigned effects)
 {
     struct conversion conversion = {schedule, .is_wide = xcalloc(schedule->tensors.count + 1, 1)};
 
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
             map_at(&conversion.product_sizes, (uint64_t)tensor->bytes, 0);
+    (void)effects;
     convert_attention(&conversion);
     (value == AUTOCAST ? to_autocast : to_bf16)(&conversion);
     VEC_EACH (const struct round, round, &schedule->rounds)
         narrow_loss(schedule, round, value == AUTOCAST);
-    schedule->facts.precision = value == AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
+    schedule->job.precision.value = value == AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
     map_release(&conversion.product_sizes);
     map_release(&conversion.wide_sizes);
     free(conversion.is_wide);
 }
 
 const struct change precision_change = {"precision",
-                                        {{"autocast", true, 10}, {"bf16", true, 13}},
+                                        {{"autocast", true, 10, 5}, {"bf16", true, 13, 5}},
                                         .obstacle = obstacle,
                                         .apply = apply};

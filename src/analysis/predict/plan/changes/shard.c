@@ -2,7 +2,7 @@
  * weights and state. A unit's weights are gathered into one buffer, on a stream of its own, and
  * copied out for each pass; the root's stay until backward ends. A unit's gradients are copied into
  * one buffer and scattered, and the GPU keeps its part, on a third stream. */
-#include "analysis/predict/plan/recipe.h"
+#include "analysis/predict/plan/change.h"
 
 /* No real stream has these handles. */
 #define GATHER_STREAM UINT64_MAX
@@ -22,14 +22,17 @@ struct sharding {
 
 static enum obstacle obstacle(const struct schedule *schedule, double gpus)
 {
-    const struct job_facts *facts = &schedule->facts;
+    const struct job *job = &schedule->job;
 
     (void)gpus;
     if (obstacle_to_training(schedule))
         return obstacle_to_training(schedule);
-    if (facts->uses & USES_PARTITIONS)
-        return facts->uses & USES_SHARDING ? OBSTACLE_IN_USE : OBSTACLE_PARTITIONED;
-    return schedule->calls.count && facts->layer_weight_bytes ? OBSTACLE_NONE : OBSTACLE_NO_LAYERS;
+    if (job_uses(job, USES_PARTITIONS))
+        return job_uses(job, USES_SHARDING) ? OBSTACLE_IN_USE : OBSTACLE_PARTITIONED;
+    VEC_EACH (const struct tensor, weight, &schedule->tensors)
+        if (weight->layer != NO_LAYER && schedule->calls.count)
+            return OBSTACLE_NONE;
+    return OBSTACLE_NO_LAYERS;
 }
 
 static int64_t part_of(const struct sharding *sharding, int64_t bytes)
@@ -106,19 +109,18 @@ static void shard_round(struct sharding *sharding, const struct round *round,
             backward_end + 4 * INSTANT);
 }
 
-static void apply(struct schedule *schedule, double gpus)
+static void apply(struct schedule *schedule, double gpus, unsigned effects)
 {
     int64_t last_layer = 0;
 
+    (void)effects;
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         last_layer = larger(last_layer, tensor->layer);
     VEC_EACH (const struct call, call, &schedule->calls)
         last_layer = larger(last_layer, call->layer);
     size_t unit_count = (size_t)last_layer + 2;
     struct unit_of_weights *units = xcalloc(unit_count, sizeof *units);
-    struct tensor plain = {.lane = schedule->tensors.items[0].lane,
-                           .layer = NO_LAYER,
-                           .category = CATEGORY_COMMUNICATION};
+    struct tensor plain = tensor_like(schedule, CATEGORY_COMMUNICATION, PHASE_FORWARD);
     struct sharding sharding = {schedule, gpus, units + 1, plain, plain, plain};
 
     sharding.gathering.lane = schedule_lane(schedule, (struct lane){0, GATHER_STREAM});
@@ -155,7 +157,7 @@ static void apply(struct schedule *schedule, double gpus)
 
 const struct change shard_change = {
     "shard",
-    {{NULL, false, 8}},
+    {{NULL, false, 8, 2}},
     {.least = 2, .most = 65536, .is_whole = true, .usual = 8, .first = 2, .rate = 2},
     obstacle,
     apply};

@@ -1,22 +1,9 @@
 /* The roles that a forward pass shows. Size alone misleads, as a weight and an activation can be
  * equally large, so each rule also asks which operator made a tensor, and in what order. */
-#include "analysis/predict/plan/stages.h"
+#include "analysis/describe/inferred/roles.h"
 
 /* A norm's input was made by one of the last few operators, and a written-out norm has no more. */
 enum { NEARBY_TENSORS = 32 };
-
-void weight_sizes(const struct schedule *schedule, struct map *out)
-{
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->category == CATEGORY_PARAMETERS)
-            ++*map_at(out, (uint64_t)tensor->bytes, 0);
-}
-
-static bool is_of_forward(const struct tensor *tensor)
-{
-    return (tensor->phase == PHASE_FORWARD || tensor->phase == PHASE_RECOMPUTE) &&
-           (tensor->category == CATEGORY_ACTIVATIONS || tensor->category == CATEGORY_TEMPORARIES);
-}
 
 /* The end of what one call of an operator made. Its workspace comes last. */
 static struct tensor *end_of_call(const struct schedule *schedule, struct tensor *first)
@@ -36,19 +23,21 @@ static bool mark_product(struct tensor *first, struct tensor *end, const struct 
     struct tensor *output = end - 1;
     int64_t cast_bytes = 0;
 
-    while (output > first && (!is_of_forward(output) || (output->roles & IS_SCRATCH)))
+    while (output > first && (!tensor_is_of_forward(output) || (output->roles & IS_SCRATCH)))
         output--;
-    output->roles |= IS_OUTPUT;
+    tensor_infer(output, IS_OUTPUT);
     for (struct tensor *tensor = first; tensor < output; tensor++) {
         bool is_unlike =
             is_slight(cast_bytes, tensor->bytes) || is_slight(tensor->bytes, cast_bytes);
-        if (!is_of_forward(tensor))
+        if (!tensor_is_of_forward(tensor))
             continue;
-        if (is_unlike && map_find(weights, 2 * (uint64_t)tensor->bytes)) {
-            tensor->roles |= IS_WEIGHT_CAST;
+        if (tensor->recorded & IS_WEIGHT_CAST
+                ? tensor->roles & IS_WEIGHT_CAST
+                : is_unlike && map_find(weights, 2 * (uint64_t)tensor->bytes)) {
+            tensor_infer(tensor, IS_WEIGHT_CAST);
             cast_bytes = larger(cast_bytes, tensor->bytes);
         } else {
-            tensor->roles |= IS_INPUT_CAST;
+            tensor_infer(tensor, IS_INPUT_CAST);
         }
     }
     return cast_bytes > 0;
@@ -60,10 +49,10 @@ static struct tensor *mark_statistics(struct tensor *first, const struct tensor 
     struct tensor *result = first;
 
     for (struct tensor *tensor = first; tensor < end; tensor++)
-        result =
-            is_of_forward(tensor) && !is_slight(tensor->bytes, result->bytes) ? tensor : result;
+        result = tensor_is_of_forward(tensor) && !is_slight(tensor->bytes, result->bytes) ? tensor
+                                                                                          : result;
     for (struct tensor *tensor = first; tensor < end; tensor++)
-        tensor->roles |= is_slight(tensor->bytes, result->bytes) ? IS_FIXED_TYPE : 0;
+        tensor_infer(tensor, is_slight(tensor->bytes, result->bytes) ? IS_FIXED_TYPE : 0);
     return result;
 }
 
@@ -74,7 +63,8 @@ static struct tensor *norm_input(const struct schedule *schedule, struct tensor 
 {
     for (struct tensor *tensor = before;
          tensor > schedule->tensors.items && before - tensor < NEARBY_TENSORS;)
-        if ((--tensor)->bytes == bytes && tensor->dies > before->born && is_of_forward(tensor) &&
+        if ((--tensor)->bytes == bytes && tensor->dies > before->born &&
+            tensor_is_of_forward(tensor) &&
             !(tensor->op == OP_NORM && tensor->stack == before->stack &&
               tensor->category == CATEGORY_TEMPORARIES))
             return tensor;
@@ -90,31 +80,58 @@ static bool is_squares(const struct schedule *schedule, const struct tensor *ten
            tensor->dies > tensor[1].born && tensor->dies < tensor[2].born;
 }
 
+/* The frames outside the innermost `forward`. */
+static struct stack callers_of(const struct stacks *stacks, uint32_t number)
+{
+    struct stack stack = stacks_get(stacks, number);
+
+    while (stack.depth) {
+        stack.depth--;
+        if (same_string(stacks_frame(stacks, *stack.frames++)->function, "forward"))
+            break;
+    }
+    return stack;
+}
+
+/* Whether the two stacks were taken in calls of one `forward` from one place. */
+static bool share_module(const struct stacks *stacks, uint32_t a, uint32_t b)
+{
+    struct stack first = callers_of(stacks, a), second = callers_of(stacks, b);
+
+    return first.depth == second.depth &&
+           (!first.depth ||
+            !memcmp(first.frames, second.frames, first.depth * sizeof *first.frames));
+}
+
 /* Returns its result. */
 static struct tensor *mark_written_norm(const struct schedule *schedule, struct tensor *squares,
-                                        const struct operators *operators)
+                                        const struct stacks *stacks)
 {
     struct tensor *end = squares + 1, *input = norm_input(schedule, squares, squares->bytes);
 
     while (end < schedule_end(schedule) && end - squares < NEARBY_TENSORS && end->op == OP_OTHER &&
-           operators_share_module(operators, squares->stack, end->stack))
+           share_module(stacks, squares->stack, end->stack))
         end++;
     struct tensor *result = mark_statistics(squares, end);
     for (struct tensor *tensor = squares; tensor < end; tensor++) {
         tensor->op = OP_NORM;
         if (tensor > squares && tensor < result && !(tensor->roles & IS_FIXED_TYPE))
-            tensor->roles |= IS_NORMALISED;
+            tensor_infer(tensor, IS_NORMALISED);
     }
-    squares->roles |= IS_UPCAST;
-    result->roles |= IS_NORM_RESULT;
+    tensor_infer(squares, IS_UPCAST);
+    tensor_infer(result, IS_NORM_RESULT);
     if (input)
-        input->roles |= IS_NORM_INPUT | IS_UPCAST;
+        tensor_infer(input, IS_NORM_INPUT | IS_UPCAST);
+    /* A 16-bit input is widened first, and that copy is the norm's own. */
+    if (input && input->op == OP_OTHER && share_module(stacks, squares->stack, input->stack))
+        input->op = OP_NORM;
     return result;
 }
 
 struct evidence {
     size_t products, casting_products;
-    bool is_narrow; /* something shows 16-bit activations */
+    bool has_narrow_norms; /* a norm written out in Python takes and gives 16 bits */
+    bool is_narrow;        /* something shows 16-bit activations */
 };
 
 static void mark_call(struct schedule *schedule, struct tensor *first, struct tensor *end,
@@ -130,9 +147,9 @@ static void mark_call(struct schedule *schedule, struct tensor *first, struct te
         break;
     case OP_NORM:
         result = mark_statistics(first, end);
-        result->roles |= IS_NORM_RESULT;
+        tensor_infer(result, IS_NORM_RESULT);
         if ((result = norm_input(schedule, result, result->bytes)))
-            result->roles |= IS_NORM_INPUT;
+            tensor_infer(result, IS_NORM_INPUT);
         break;
     case OP_BATCH_NORM:
     case OP_ATTENTION:
@@ -140,13 +157,13 @@ static void mark_call(struct schedule *schedule, struct tensor *first, struct te
         break;
     case OP_DROPOUT: /* the mask has a byte for each element of the result */
         if (last > first && last[-1].bytes < last->bytes) {
-            last[-1].roles |= IS_FIXED_TYPE;
+            tensor_infer(last - 1, IS_FIXED_TYPE);
             evidence->is_narrow |= last->bytes == 2 * last[-1].bytes;
         }
         break;
     case OP_MAX_POOL: /* the indices have eight */
         if (last > first && last->bytes > last[-1].bytes) {
-            last->roles |= IS_FIXED_TYPE;
+            tensor_infer(last, IS_FIXED_TYPE);
             evidence->is_narrow |= last->bytes == 4 * last[-1].bytes;
         }
         break;
@@ -156,35 +173,72 @@ static void mark_call(struct schedule *schedule, struct tensor *first, struct te
                                  first - result < NEARBY_TENSORS && !(result->roles & IS_OUTPUT);)
             result--;
         evidence->is_narrow |= (result->roles & IS_OUTPUT) && first->bytes == 2 * result->bytes &&
-                               !(schedule->facts.uses & USES_REPLICAS);
+                               !(schedule->job.uses & USES_REPLICAS);
         break;
     default:
         break;
     }
 }
 
-static void find_precision(struct schedule *schedule, const struct evidence *evidence)
+static void infer_precision(struct schedule *schedule, const struct evidence *evidence)
 {
     const struct tensor *largest = NULL;
+    /* A few products may have a block of half a weight's size by chance. Some cast their weights if
+     * a 16-bit model has 32-bit adapters or a 32-bit reference, and nearly all under autocast. */
+    bool casts = 4 * evidence->casting_products > evidence->products;
+    bool all_cast = 4 * evidence->casting_products > 3 * evidence->products;
 
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->category == CATEGORY_PARAMETERS && (!largest || tensor->bytes > largest->bytes))
+        if (tensor->category == CATEGORY_PARAMETERS && tensor->width &&
+            (!largest || tensor_elements(tensor) > tensor_elements(largest)))
             largest = tensor;
-    /* A few products may have a block of half a weight's size by chance; most do not. */
-    if (2 * evidence->casting_products > evidence->products) {
-        schedule->facts.precision = PRECISION_AUTOCAST;
-        return;
-    }
-    if (largest && largest->width ? largest->width == 2 : evidence->is_narrow)
-        schedule->facts.precision = PRECISION_16;
+    if (largest)
+        schedule->job.precision = (struct fact){largest->width == 2 ? PRECISION_16
+                                                : casts             ? PRECISION_AUTOCAST
+                                                                    : PRECISION_32,
+                                                KNOWN_RECORDED};
+    else if (all_cast ||
+             (casts && !job_uses(&schedule->job, USES_DPO) && !evidence->has_narrow_norms))
+        fact_infer(&schedule->job.precision, PRECISION_AUTOCAST);
+    fact_infer(&schedule->job.precision,
+               evidence->is_narrow || evidence->has_narrow_norms ? PRECISION_16 : PRECISION_32);
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        tensor->roles &= (uint16_t) ~(IS_WEIGHT_CAST | IS_INPUT_CAST);
+        if (!casts)
+            tensor->roles &= tensor->recorded | ~(uint32_t)(IS_WEIGHT_CAST | IS_INPUT_CAST);
+}
+
+/* Under autocast the weights keep 32 bits, and so do norms and softmax. So does whatever is twice
+ * the size of something that a product has in 16, unless it is itself such a size. */
+static void infer_widths(struct schedule *schedule)
+{
+    enum precision precision = (enum precision)schedule->job.precision.value;
+    struct map narrow = {0};
+
+    count_sizes(schedule, CATEGORY_UNKNOWN, IS_OUTPUT | IS_INPUT_CAST, &narrow);
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        bool is_wide = precision == PRECISION_32 || (tensor->roles & IS_UPCAST);
+        if ((tensor->recorded & HAS_WIDTH) || (tensor->roles & IS_FIXED_TYPE))
+            continue;
+        if (precision == PRECISION_AUTOCAST && !is_wide) {
+            bool is_twice =
+                map_find(&narrow, (uint64_t)tensor->bytes / 2) &&
+                !(tensor->roles & (IS_OUTPUT | IS_INPUT_CAST | IS_WEIGHT_CAST | IS_SCRATCH));
+            bool is_both = is_twice && map_find(&narrow, (uint64_t)tensor->bytes);
+            is_wide = !tensor_is_of_passes(tensor) || tensor->op == OP_NORM ||
+                      tensor->op == OP_SOFTMAX || (tensor->roles & IS_NORM_INPUT) ||
+                      (is_twice && !is_both);
+            tensor->doubted |= is_both && !is_wide ? HAS_WIDTH : 0;
+        }
+        tensor->width = is_wide ? 4 : 2;
+    }
+    map_release(&narrow);
 }
 
 /* Ids and class labels have eight bytes each. A model of Transformers numbers the positions of one
  * sequence just after it has looked the ids up. */
-static int64_t guess_batch_size(const struct schedule *schedule)
+static void infer_batch(struct schedule *schedule)
 {
+    struct job *job = &schedule->job;
     int64_t least_bytes = NO_VALUE, loss_bytes = 0;
     const struct tensor *embedded = NULL;
 
@@ -199,47 +253,51 @@ static int64_t guess_batch_size(const struct schedule *schedule)
         const struct tensor *positions = embedded;
         while (positions + 1 < schedule_end(schedule) && positions->bytes == embedded->bytes)
             positions++; /* past the scaled embeddings */
-        bool counts = (schedule->facts.uses & USES_TRANSFORMERS) && positions->op == OP_OTHER &&
-                      positions->bytes > 8 && least_bytes % positions->bytes == 0;
-        return counts ? least_bytes / positions->bytes : 0;
+        if (job_uses(job, USES_TRANSFORMERS) && positions->op == OP_OTHER && positions->bytes > 8 &&
+            least_bytes % positions->bytes == 0) {
+            fact_infer(&job->rows, least_bytes / positions->bytes);
+            fact_infer(&job->length, positions->bytes / 8);
+        }
+    } else if (known(least_bytes) && least_bytes % 8 == 0 && is_slight(least_bytes, loss_bytes)) {
+        fact_infer(&job->rows, least_bytes / 8); /* labels for each pixel would not be slight */
     }
-    /* Labels for each pixel are no slighter than the logits. */
-    return known(least_bytes) && least_bytes % 8 == 0 && is_slight(least_bytes, loss_bytes)
-               ? least_bytes / 8
-               : 0;
+    /* DPO runs each sample twice: with the chosen answer and with the rejected one. */
+    if (!job->batch.known && job->rows.known)
+        job->batch = (struct fact){larger(job->rows.value / (1 + job_uses(job, USES_DPO)), 1),
+                                   job->rows.known};
 }
 
-void roles_mark_forward(struct schedule *schedule, const struct operators *operators)
+void roles_infer_forward(struct schedule *schedule, const struct trace *trace)
 {
-    bool takes_ids = (operators->uses & USES_EMBEDDING) && !(operators->uses & USES_CONVOLUTION);
+    bool takes_ids = (schedule->job.uses & (USES_EMBEDDING | USES_CONVOLUTION)) == USES_EMBEDDING;
     struct evidence evidence = {0};
     struct map weights = {0};
 
-    weight_sizes(schedule, &weights);
+    count_sizes(schedule, CATEGORY_PARAMETERS, 0, &weights);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         /* A thread's first product makes its workspace while it still holds its scratch space. */
         const struct tensor *next = tensor + 1;
         while (next < schedule_end(schedule) && next->category == CATEGORY_WORKSPACE)
             next++;
         if (next < schedule_end(schedule) && tensor->dies <= next->born)
-            tensor->roles |= IS_SCRATCH;
+            tensor_infer(tensor, IS_SCRATCH);
         if (tensor->category == CATEGORY_INPUTS && takes_ids)
-            tensor->roles |= IS_FIXED_TYPE;
+            tensor_infer(tensor, IS_FIXED_TYPE);
     }
     for (struct tensor *tensor = schedule->tensors.items, *end; tensor < schedule_end(schedule);
          tensor = end) {
         end = tensor + 1;
-        if (!is_of_forward(tensor) || tensor == schedule->tensors.items)
+        if (!tensor_is_of_forward(tensor) || tensor == schedule->tensors.items)
             continue;
         if (is_squares(schedule, tensor)) {
-            end = mark_written_norm(schedule, tensor, operators) + 1;
-            evidence.is_narrow |= 2 * end[-1].bytes == tensor->bytes;
+            end = mark_written_norm(schedule, tensor, &trace->snapshot->stacks) + 1;
+            evidence.has_narrow_norms |= 2 * end[-1].bytes == tensor->bytes;
         } else if (tensor->op != OP_OTHER) {
             mark_call(schedule, tensor, end = end_of_call(schedule, tensor), &weights, &evidence);
         }
     }
-    find_precision(schedule, &evidence);
-    if (!schedule->facts.batch_size)
-        schedule->facts.batch_size = guess_batch_size(schedule);
+    infer_precision(schedule, &evidence);
+    infer_widths(schedule);
+    infer_batch(schedule);
     map_release(&weights);
 }

@@ -1,0 +1,100 @@
+#include "analysis/predict/plan/change.h"
+
+/* A reduction launches no more thread blocks than the GPU can hold at once, which bounds its
+ * partial sums at 1 MiB for each multiprocessor. Where their number was not recorded, it is taken
+ * to be an H100's, as few GPUs have more. */
+enum { USUAL_MULTIPROCESSORS = 132 };
+
+bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles)
+{
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if ((category == CATEGORY_UNKNOWN || tensor->category == category) &&
+            (!roles || (tensor->roles & roles)))
+            return true;
+    return false;
+}
+
+enum obstacle obstacle_to_operators(const struct schedule *schedule)
+{
+    if (obstacle_to_training(schedule))
+        return obstacle_to_training(schedule);
+    return schedule_has(schedule, CATEGORY_UNKNOWN, IS_OUTPUT) &&
+                   !job_uses(&schedule->job, USES_COMPILER)
+               ? OBSTACLE_NONE
+               : OBSTACLE_NO_OPERATORS;
+}
+
+static int64_t times(int64_t bytes, double factor)
+{
+    return (int64_t)fmin(ceil((double)bytes * factor), (double)MAX_SIZE_BYTES);
+}
+
+void tensor_scale(const struct schedule *schedule, struct tensor *tensor, double factor)
+{
+    const struct fact *count = &schedule->job.multiprocessors;
+    int64_t bound_bytes = (count->known ? count->value : USUAL_MULTIPROCESSORS) * MIB;
+
+    if (!(tensor->roles & IS_REDUCTION)) {
+        tensor->bytes = times(tensor->bytes, factor);
+        return;
+    }
+    bool is_at_bound = tensor->unbounded_bytes > tensor->bytes;
+    tensor->unbounded_bytes = times(tensor->unbounded_bytes, factor);
+    tensor->bytes =
+        smaller(tensor->unbounded_bytes, larger(tensor->bytes, is_at_bound ? 0 : bound_bytes));
+}
+
+void tensor_scale_batch(const struct schedule *schedule, struct tensor *tensor, double factor)
+{
+    if ((tensor->doubted & IS_BATCHED) && schedule->lean * (factor - 1) < 0)
+        return;
+    if ((tensor->roles & (IS_BATCHED | IS_EVALUATED)) == IS_BATCHED)
+        tensor_scale(schedule, tensor, factor);
+}
+
+void tensor_retype(struct tensor *tensor, int width)
+{
+    if (!tensor->width)
+        return;
+    tensor->bytes = (tensor->bytes * width + tensor->width - 1) / tensor->width;
+    tensor->width = (uint8_t)width;
+}
+
+void tensor_unsave(const struct schedule *schedule, struct tensor *tensor)
+{
+    const struct tensor *next = tensor + 1;
+
+    while (next + 1 < schedule_end(schedule) && (next->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
+        next++;
+    if (next < schedule_end(schedule))
+        tensor->dies = fmin(tensor->dies, next->born + 0.5);
+}
+
+struct tensor tensor_like(const struct schedule *schedule, enum category category, enum phase phase)
+{
+    const struct tensor *model = schedule->tensors.items;
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->category == CATEGORY_ACTIVATIONS) {
+            model = tensor;
+            break;
+        }
+    return (struct tensor){.block = NO_BLOCK,
+                           .lane = model ? model->lane : 0,
+                           .layer = NO_LAYER,
+                           .category = (uint8_t)category,
+                           .phase = (uint8_t)phase,
+                           .width = schedule->job.precision.value == PRECISION_16 ? 2 : 4};
+}
+
+static int by_layer(const void *left, const void *right)
+{
+    const struct tensor *a = left, *b = right;
+
+    return a->layer != b->layer ? COMPARE(a->layer, b->layer) : COMPARE(a->born, b->born);
+}
+
+void tensors_sort_by_layer(tensor_list *weights)
+{
+    VEC_SORT(weights, by_layer);
+}

@@ -1,0 +1,99 @@
+/* What a change to a job's training is, and what the files of changes/ share. */
+#ifndef ANALYSIS_PREDICT_PLAN_CHANGE_H
+#define ANALYSIS_PREDICT_PLAN_CHANGE_H
+
+#include "model/step.h"
+
+enum change_kind {
+#define CHANGE(name) CHANGE_##name,
+#include "analysis/predict/plan/changes.def"
+    CHANGE_COUNT
+};
+
+/* Why a change is not made. Those up to OBSTACLE_IN_USE leave the rest of a recipe with figures. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_SAME_WIDTH, /* sizes cannot tell bf16 from fp16 */
+    OBSTACLE_IN_USE,
+    OBSTACLE_NO_PASSES,
+    OBSTACLE_NO_TRAINING,
+    OBSTACLE_NO_LAYERS,
+    OBSTACLE_NO_OPERATORS,
+    OBSTACLE_NO_LOGITS,
+    OBSTACLE_NO_LINEAR_LAYERS,
+    OBSTACLE_NO_GRADIENTS,
+    OBSTACLE_LESS_STATE,
+    OBSTACLE_NARROWER,
+    OBSTACLE_PARTITIONED,
+    OBSTACLE_SMALL_BATCH,
+    OBSTACLE_NO_SETTING,
+    OBSTACLE_UNLISTED_MODEL,
+    OBSTACLE_COUNT
+};
+
+/* What following a line of advice does, beyond what the change means everywhere. */
+enum effect {
+    EFFECT_WIDE_TABLES = 1 << 0,  /* the state of embeddings keeps 32 bits */
+    EFFECT_FUSED_LAYERS = 1 << 1, /* norms, rotary embeddings and MLPs are replaced too */
+    EFFECT_WIDE_WEIGHTS = 1 << 2, /* 16-bit weights that are not quantized get 32 bits */
+    EFFECT_CHECKPOINTS = 1 << 3,
+    EFFECT_NO_REFERENCE = 1 << 4, /* the reference model is the trained one without its adapters */
+};
+
+/* One way to make a change. A search prefers the lower burden, which only ranks them: by what they
+ * cost in speed and effort, or where they change the training, by how much. */
+struct variant {
+    const char *name; /* NULL if the change has only this one */
+    bool changes_training;
+    int burden;
+    int doubt_percent; /* how far its model of the peak may be off, beyond the doubted tensors */
+};
+
+enum { MOST_VARIANTS = 5 };
+
+/* A change has a value: 1 if it takes none, a number, or the place of a variant from 1. */
+struct change {
+    const char *name;
+    struct variant variants[MOST_VARIANTS];
+    struct {
+        double least, most; /* both 0 unless it takes a number */
+        bool is_whole;
+        double usual;       /* for the listing, and where none is given */
+        double first, rate; /* a search tries first, first * rate, and so on, if there is a rate */
+    } number;
+    enum obstacle (*obstacle)(const struct schedule *schedule, double value);
+    void (*apply)(struct schedule *schedule, double value, unsigned effects);
+};
+
+#define CHANGE(name) extern const struct change name##_change;
+#include "analysis/predict/plan/changes.def"
+
+/* The variants of `optimizer`. */
+enum { TO_ADAM_FUSED = 1, TO_ADAM_8BIT, TO_MOMENTUM, TO_SGD };
+
+/* What stands in the way of any change to the training. */
+static inline enum obstacle obstacle_to_training(const struct schedule *schedule)
+{
+    return schedule->rounds.count ? OBSTACLE_NONE : OBSTACLE_NO_TRAINING;
+}
+
+/* The same, for a change that must know which operator made each tensor. */
+enum obstacle obstacle_to_operators(const struct schedule *schedule);
+/* Whether some tensor has one of the roles, and the category unless that is CATEGORY_UNKNOWN. */
+bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles);
+
+/* Multiplies its size, as far as PyTorch would let it grow. */
+void tensor_scale(const struct schedule *schedule, struct tensor *tensor, double factor);
+/* The same, if it grows with the batch of the training. */
+void tensor_scale_batch(const struct schedule *schedule, struct tensor *tensor, double factor);
+/* Gives it another type, and the size that follows. */
+void tensor_retype(struct tensor *tensor, int width);
+/* Lets a saved tensor live only until the next operator has made its result. */
+void tensor_unsave(const struct schedule *schedule, struct tensor *tensor);
+/* Those outside the layers come first. */
+void tensors_sort_by_layer(tensor_list *weights);
+/* A tensor to model new ones on: of the job's main stream, and with no role. */
+struct tensor tensor_like(const struct schedule *schedule, enum category category,
+                          enum phase phase);
+
+#endif

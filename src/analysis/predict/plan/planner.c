@@ -1,0 +1,156 @@
+#include "analysis/predict/plan/planner.h"
+
+/* How far a peak may be off, in percent, on top of what each change states: any that is rewritten
+ * at all, one from a bare snapshot, and one whose step had to be completed. */
+enum { LEAST_DOUBT = 1, BARE_DOUBT = 1, REPEATED_DOUBT = 1, FIRST_STEP_DOUBT = 6 };
+
+/* A job that shows only a part of its step is as likely to have died before half way as after. */
+enum { UNSEEN_FACTOR = 2 };
+
+static void find_empties(struct planner *planner)
+{
+    struct workload workload;
+    bool has_releases = false, is_due = false;
+
+    VEC_EACH (const struct segment_event, event, &planner->trace->segment_events)
+        has_releases |= segment_event_change(event) < 0;
+    if (!has_releases)
+        return;
+    workload_of_trace(planner->trace, &workload);
+    VEC_EACH (const struct demand, demand, &workload.demands) {
+        is_due |= demand->kind == DEMAND_EMPTY;
+        if (!is_due || demand->kind != DEMAND_ALLOCATE)
+            continue;
+        if (schedule_born_at(&planner->schedule, workload.requests.items[demand->index].event))
+            VEC_PUSH(&planner->empties, workload.requests.items[demand->index].event);
+        is_due = false;
+    }
+    workload_release(&workload);
+}
+
+void planner_init(struct planner *planner, const struct trace *trace, struct limits limits,
+                  int64_t gpus)
+{
+    *planner =
+        (struct planner){trace, .conf = conf_recorded(trace), .limits = limits, .gpus = gpus};
+    schedule_copy(&trace->description.schedule, &planner->schedule);
+    planner->schedule.expands = planner->conf.expandable;
+    find_empties(planner);
+    planner->completion = schedule_complete(&planner->schedule);
+}
+
+void planner_release(struct planner *planner)
+{
+    schedule_release(&planner->schedule);
+    VEC_RELEASE(&planner->empties);
+}
+
+static struct conf conf_of(const struct planner *planner, const struct recipe *recipe)
+{
+    struct conf conf = recipe->values[CHANGE_allocator] ? conf_default() : planner->conf;
+
+    conf.expandable |= recipe->values[CHANGE_allocator] != 0;
+    return conf;
+}
+
+/* The caller releases the workload, which may be NULL. */
+static struct schedule_peak play(const struct planner *planner, const struct recipe *recipe,
+                                 int lean, struct workload *workload)
+{
+    struct schedule changed;
+
+    recipe_apply(recipe, lean, &planner->schedule, &changed);
+    if (lean > 0 && planner->completion == COMPLETION_LOWER_BOUND)
+        VEC_EACH (struct tensor, tensor, &changed.tensors)
+            tensor_scale_batch(&changed, tensor, UNSEEN_FACTOR);
+    if (workload)
+        *workload = (struct workload){.oldest_first = workload_prefers_oldest(planner->trace)};
+    struct schedule_peak peak = schedule_play(&changed, &planner->empties, workload);
+
+    schedule_release(&changed);
+    return peak;
+}
+
+struct schedule_peak plan_requested(const struct planner *planner, const struct recipe *recipe)
+{
+    return play(planner, recipe, 0, NULL);
+}
+
+int64_t plan_allocated(const struct planner *planner, const struct recipe *recipe)
+{
+    struct conf conf = conf_of(planner, recipe);
+    struct workload workload;
+
+    if (!recipe_count(recipe) && !planner->completion)
+        return planner->trace->digest.peak.allocated;
+    play(planner, recipe, 0, &workload);
+    int64_t bytes = simulate(&workload, &conf, limits_none, NULL).peak_allocated_bytes;
+
+    workload_release(&workload);
+    return bytes;
+}
+
+/* The changes' own errors are independent, so they add up as squares. */
+static int doubt_percent(const struct planner *planner, const struct recipe *recipe)
+{
+    double squares = 0;
+
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
+        if (recipe->values[kind])
+            squares += pow(change_variant(kind, recipe->values[kind])->doubt_percent, 2);
+    return LEAST_DOUBT + (int)ceil(sqrt(squares)) +
+           (planner->trace->modules.are_recorded ? 0 : BARE_DOUBT) +
+           (planner->completion > COMPLETION_REPEATED ? FIRST_STEP_DOUBT
+            : planner->completion                     ? REPEATED_DOUBT
+                                                      : 0);
+}
+
+/* The requests stay as they are, so all that were recorded are replayed, as `whatif` does. */
+static struct estimate estimate_recorded(const struct planner *planner, const struct conf *conf)
+{
+    struct workload workload;
+
+    workload_of_trace(planner->trace, &workload);
+    struct estimate estimate = estimate_of(
+        &workload, conf, planner->limits, (struct doubt){.is_lower_bound = planner->may_lack_peak});
+
+    workload_release(&workload);
+    return estimate;
+}
+
+struct prospect plan_estimate(const struct planner *planner, const struct recipe *recipe)
+{
+    struct prospect prospect = {*recipe, .estimate = estimate_missing};
+    struct recipe made = *recipe;
+    struct workload likely, least, most;
+    bool is_blocked = false;
+
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+        prospect.obstacles[kind] = recipe_obstacle(recipe, kind, &planner->schedule);
+        made.values[kind] = prospect.obstacles[kind] ? 0 : recipe->values[kind];
+        is_blocked |= prospect.obstacles[kind] > OBSTACLE_IN_USE;
+    }
+    if (is_blocked)
+        return prospect;
+    struct conf conf = conf_of(planner, &made);
+
+    prospect.peak = play(planner, &made, 0, &likely);
+    if (!planner->completion && recipe_count(&made) == (made.values[CHANGE_allocator] != 0)) {
+        prospect.estimate = estimate_recorded(planner, &conf);
+    } else {
+        play(planner, &made, -1, &least);
+        play(planner, &made, 1, &most);
+        prospect.estimate =
+            estimate_of(&likely, &conf, planner->limits,
+                        (struct doubt){&least, &most, doubt_percent(planner, &made),
+                                       planner->may_lack_peak ||
+                                           planner->completion == COMPLETION_LOWER_BOUND});
+        workload_release(&least);
+        workload_release(&most);
+    }
+    if (!recipe_count(&made) && (!planner->completion || trace_fatal_oom(planner->trace)))
+        estimate_take_recorded(&prospect.estimate, planner->trace, planner->limits);
+    prospect.estimate.limited.failed = NULL; /* it pointed into the workload */
+    workload_release(&likely);
+    return prospect;
+}
