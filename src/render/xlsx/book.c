@@ -1,18 +1,13 @@
 /* A sheet for each table, and one that holds the result's sentences and lists the others. */
 #include "render/xlsx/book.h"
 
-#include <ctype.h>
-#include <math.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/interrupt.h"
 
 enum {
-    CELL_BYTES = 32767,
-    NAME_BYTES = 24,          /* of a sheet's 31, which leaves room for a number */
     CELLS_IN_MEMORY = 500000, /* past this, rows go straight to disk and charts cache no figures */
     LINK_WIDTH = 24,
     OVERVIEW_WIDTH = 120,
@@ -68,85 +63,6 @@ static void add_styles(struct book *book)
     }
 }
 
-/* "gpu_changes" gives "GPU changes". */
-static void spell_name(char *spelled, size_t size, const char *name)
-{
-    static const char *const initialisms[] = {"GPU", "OOM"};
-
-    snprintf(spelled, size, "%s", name);
-    for (char *next = spelled; *next; next++) {
-        if (!isalnum((unsigned char)*next))
-            *next = ' ';
-        for (size_t i = 0; i < COUNT_OF(initialisms); i++)
-            if ((next == spelled || next[-1] == ' ') && strncasecmp(next, initialisms[i], 3) == 0)
-                memcpy(next, initialisms[i], 3);
-    }
-    *spelled = (char)toupper(*spelled);
-}
-
-lxw_worksheet *book_add_sheet(struct book *book, const char *name)
-{
-    char stem[NAME_BYTES + 1], unique[2 * NAME_BYTES];
-
-    spell_name(stem, sizeof stem, name);
-    snprintf(unique, sizeof unique, "%s", stem);
-    for (int number = 2; workbook_get_worksheet_by_name(book->workbook, unique); number++)
-        snprintf(unique, sizeof unique, "%s (%d)", stem, number);
-    lxw_worksheet *sheet = memory_check(workbook_add_worksheet(book->workbook, unique));
-    worksheet_set_landscape(sheet);
-    worksheet_fit_to_pages(sheet, 1, 0);
-    return sheet;
-}
-
-void book_append_text(struct text *out, const char *text)
-{
-    struct text line = {0};
-
-    view_append_line(&line, text);
-    const char *rest = text_string(&line);
-
-    /* The format takes "_x0041_" for the character of that number, unless its first underscore is
-     * itself written in that way. */
-    for (const char *at = rest; (at = strstr(at, "_x")); at++)
-        if (strspn(at + 2, "0123456789abcdefABCDEF") == 4 && at[6] == '_') {
-            text_printf(out, "%.*s_x005F", (int)(at - rest), rest);
-            rest = at;
-        }
-    text_puts(out, rest);
-    text_release(&line);
-}
-
-void book_put_text(struct book *book, lxw_worksheet *sheet, lxw_row_t row, lxw_col_t column,
-                   const char *text, lxw_format *format)
-{
-    struct text *clean = &book->scratch;
-
-    text_clear(clean);
-    /* libxlsxwriter takes "<r>...</r>" for rich text of its own making, and copies it as XML. */
-    text_puts(clean, starts_with(text, "<r>") ? " " : "");
-    book_append_text(clean, text);
-    if (clean->length > CELL_BYTES) {
-        size_t end = CELL_BYTES;
-        while ((clean->bytes[end] & 0xc0) == 0x80)
-            end--;
-        clean->bytes[end] = '\0';
-    }
-    worksheet_write_string(sheet, row, column, clean->bytes, format);
-}
-
-void book_put_paragraph(struct book *book, lxw_worksheet *sheet, lxw_row_t row, size_t columns,
-                        double width, const char *text, enum style style)
-{
-    /* Merged cells do not grow with their text. */
-    double lines = fmin(ceil((double)(strlen(text) + 1) / width), 25);
-
-    worksheet_set_row(sheet, row, LXW_DEF_ROW_HEIGHT * lines + 3, NULL);
-    if (columns > 1)
-        worksheet_merge_range(sheet, row, 0, row, (lxw_col_t)(columns - 1), "",
-                              book->styles[style]);
-    book_put_text(book, sheet, row, 0, text, book->styles[style]);
-}
-
 /* A run's name may not fit in a sheet's, so several runs are numbered. */
 static const char *sheet_name(struct book *book, const struct result *result,
                               const struct table *table)
@@ -166,7 +82,7 @@ static void add_table(struct book *book, const struct result *result, const stru
     char name[NAME_BYTES + 1];
     const char *title = table->title ? table->title : name;
 
-    spell_name(name, sizeof name, table->name);
+    book_spell_name(name, sizeof name, table->name);
     page.title = arena_printf(&book->arena, "%s%s%s", result->run ? result->run : "",
                               result->run ? ": " : "", title);
     view_open_whole(&page.view, table, book->options);

@@ -7,6 +7,8 @@
 
 #include "render/view.h"
 
+enum { NAME_BYTES = 24 }; /* of a sheet's 31, which leaves room for a number */
+
 enum style {
     STYLE_TEXT,
     STYLE_WRAPPED,
@@ -51,6 +53,8 @@ struct table_sheet {
     lxw_row_t end_row;       /* after the sums and notes */
 };
 
+/* "gpu_changes" gives "GPU changes". */
+void book_spell_name(char *spelled, size_t size, const char *name);
 /* Makes `name` valid and unique. */
 lxw_worksheet *book_add_sheet(struct book *book, const char *name);
 /* Appends the text as one clean line, spelled so that a spreadsheet shows it unchanged. */
