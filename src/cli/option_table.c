@@ -85,7 +85,8 @@ const struct option option_table[] = {
     {"max", "SIZE", parse_size, FIELD(request.max_bytes),
      "exit 3 if the peak is higher, such as 22GiB", .least = MIB},
     {"fail-on", "KIND,...", parse_kinds, FIELD(request.fail_on),
-     "exit 3 at such a finding: oom|oom_survived|leak|unused_graph|gradients_held|cache, or any "
+     "exit 3 at such a finding: oom|oom_survived|leak|spike|unused_graph|gradients_held|cache, or "
+     "any "
      "other kind that summary gives"},
     {"metric", "METRIC", parse_metric, FIELD(request.metric),
      "the figure that counts: requested|allocated|reserved|process_used|gpu_used|cuda "

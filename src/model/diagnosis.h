@@ -3,6 +3,7 @@
 #define MODEL_DIAGNOSIS_H
 
 #include "base/arena.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "base/vec.h"
 
@@ -36,6 +37,15 @@ struct finding {
 };
 
 typedef VEC(struct finding) finding_list;
+
+/* NO_VALUE if it has no such figure. */
+static inline int64_t finding_number(const struct finding *finding, const char *name)
+{
+    for (const struct finding_figure *figure = finding->figures; figure && figure->name; figure++)
+        if (same_string(figure->name, name))
+            return figure->number;
+    return NO_VALUE;
+}
 
 /* A failed request, or the last of a run of them with nothing allocated between, as a trace shows
  * it. Its cause is left to the report, since only other files can state a cap. */

@@ -85,8 +85,8 @@ struct digest {
     int64_t start_reserved_bytes; /* before the first event */
     struct counters peak;         /* each at its own highest; NO_VALUE without a history */
     struct moment moments[NAMED_MOMENTS];
-    int64_t
-        category_peak_bytes[MAX_CATEGORIES]; /* each at its highest in the steps or at the peak */
+    /* Each at its highest in the steps or at the peak. */
+    int64_t category_peak_bytes[MAX_CATEGORIES];
     VEC(struct step) steps;
     VEC(struct oom) ooms;
     finding_list findings;

@@ -205,6 +205,14 @@ static inline const struct rule_info *block_rule(const struct trace *trace,
                 .items[smaller(block->rule, (int64_t)trace->description.rules.count - 1)];
 }
 
+/* The block that the event allocates; else NULL. */
+static inline const struct block *block_born_at(const struct trace *trace, int32_t event)
+{
+    const struct event *at = &trace->events.items[event];
+
+    return at->action == ACTION_ALLOC ? &trace->blocks.items[at->index] : NULL;
+}
+
 /* Whether the block counts as requested and active just after `event`. */
 static inline bool block_is_live(const struct block *block, int64_t event)
 {

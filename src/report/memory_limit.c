@@ -1,7 +1,7 @@
 #include "report/memory_limit.h"
 
 #include "analysis/findings/failures.h"
-#include "analysis/findings/findings.h"
+#include "report/findings/findings.h"
 
 /* A context with cuBLAS and cuDNN loaded, on the generous side. */
 #define ASSUMED_OVERHEAD_BYTES GIB
@@ -93,10 +93,11 @@ void memory_limit_warn_of_faults(const struct trace *trace, struct result *resul
     const struct finding *leak = digest_finding(&trace->digest, FINDING_LEAK);
 
     if (leak)
-        result_add_headline(result,
-                            "The job leaks %s a step, so it will outgrow any limit. These figures "
-                            "hold only for the steps recorded: mend the leak first.",
-                            SIZE_TEXT(leak->bytes));
+        result_add_headline(
+            result,
+            "The job leaks %s, so it will outgrow any limit. These figures hold only "
+            "for the steps recorded: mend the leak first.",
+            finding_words(leak, "rate", result));
     if (digest_finding(&trace->digest, FINDING_UNUSED_GRAPH))
         result_add_headline(result, "First try torch.no_grad(): a forward pass keeps activations "
                                     "that no backward pass uses.");

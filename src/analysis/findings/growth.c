@@ -1,37 +1,30 @@
 /* Memory that climbs from one printed summary to the next. Nothing says where in a step each was
  * printed, so this is weaker than a leak: it is growth, which may be one. */
+#include "analysis/findings/course.h"
 #include "analysis/findings/detectors.h"
 
-/* A job's start rises too (weights, gradients, state), but not three times by like amounts. */
-enum { LEAST_RISES = 3, LIKE_FACTOR = 2 };
 /* Summaries print whole MiB, and a few of those are a list of losses. */
 #define LEAST_RISE_BYTES (16 * MIB)
 
-static int64_t rise_to(const struct reading *const *reading)
-{
-    return known_difference(reading[0]->allocated_bytes, reading[-1]->allocated_bytes);
-}
-
 void detect_growth(struct examination *examination)
 {
-    const struct device_process *process = examination->allocator->device_process;
-    const struct reading *const *readings = process->readings[READING_SUMMARY].items;
-    size_t count = process->readings[READING_SUMMARY].count, rises = 0;
-    int64_t least_bytes = NO_VALUE, most_bytes = NO_VALUE;
+    const struct allocator *allocator = examination->allocator;
+    VEC(int64_t) bytes = {0};
+    struct growth growth;
 
-    if (examination->allocator->trace || count <= LEAST_RISES)
+    if (allocator->trace)
         return;
-    for (; rises + 1 < count && rise_to(&readings[count - 1 - rises]) >= LEAST_RISE_BYTES; rises++)
-        if (rises < LEAST_RISES) {
-            least_bytes = smaller(least_bytes, rise_to(&readings[count - 1 - rises]));
-            most_bytes = larger(most_bytes, rise_to(&readings[count - 1 - rises]));
-        }
-    if (rises < LEAST_RISES || most_bytes > least_bytes * LIKE_FACTOR)
-        return;
-    int64_t from_bytes = readings[count - 1 - rises]->allocated_bytes,
-            to_bytes = readings[count - 1]->allocated_bytes;
-    examination_report(examination, "summaries", to_bytes - from_bytes,
-                       FIGURES(NUMBER("rises", rises), NUMBER("from_bytes", from_bytes),
-                               NUMBER("to_bytes", to_bytes),
-                               NUMBER("last_rise_bytes", rise_to(&readings[count - 1]))));
+    VEC_EACH_POINTER (const struct reading, reading,
+                      &allocator->device_process->readings[READING_SUMMARY])
+        if (known(reading->allocated_bytes))
+            VEC_PUSH(&bytes, reading->allocated_bytes);
+    if (bytes.count && course_grows(bytes.items, bytes.count, LEAST_RISE_BYTES, &growth)) {
+        int64_t from_bytes = bytes.items[growth.first], to_bytes = *VEC_LAST(&bytes);
+
+        examination_report(examination, "summaries", larger(to_bytes - from_bytes, 0),
+                           FIGURES(NUMBER("summaries", bytes.count - growth.first),
+                                   NUMBER("from_bytes", from_bytes), NUMBER("to_bytes", to_bytes),
+                                   NUMBER("rise_bytes", growth.rise_bytes)));
+    }
+    VEC_RELEASE(&bytes);
 }

@@ -113,11 +113,10 @@ const char *verdict_cause_name(enum oom_cause cause)
 
 static enum maturity maturity_at(const struct digest *digest, const struct oom *oom)
 {
-    int64_t steps = known(oom->step) ? oom->step : (int64_t)digest->steps.count;
-    const struct finding *leak = digest_finding(digest, FINDING_LEAK);
-
-    if (oom->fatal && leak && known(leak->bytes) && leak->bytes * steps >= oom->segment_bytes)
-        return MATURITY_LEAKING;
+    VEC_EACH (const struct finding, leak, &digest->findings)
+        if (oom->fatal && leak->kind == FINDING_LEAK &&
+            finding_number(leak, "kept_bytes") >= oom->segment_bytes)
+            return MATURITY_LEAKING;
     return oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY;
 }
 

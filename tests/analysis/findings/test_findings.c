@@ -62,6 +62,34 @@ static void a_real_leak_is_sized_and_named(void **state)
     assert_null(finding_of(trace, "unused_graph"));
 }
 
+static void logits_kept_in_an_evaluation_are_a_leak(void **state)
+{
+    const char *run = fixture("findings/evaluation-leak.pickle.zst");
+    const cJSON *summary = tool_json("summary", run);
+    const cJSON *leak = row_where(summary, "findings", "kind", "leak");
+
+    (void)state;
+    assert_int_equal(cell_integer(leak, "bytes"), 4 * 576 * 64128 * 2);
+    assert_contains(cell_text(leak, "message"), "the logits of shape [4, 576, 64128]");
+    assert_contains(cell_text(leak, "message"), "tuning.py:251");
+    assert_contains(cell_text(leak, "message"), "20 passes left 5.50 GiB");
+    assert_int_equal(row_count(summary, "leads"), 0);
+    assert_int_equal(run_tool("check", run, "--fail-on=leak").status, 3);
+}
+
+static void one_long_sample_is_a_spike(void **state)
+{
+    const cJSON *spike = row_where(tool_json("summary", fixture("findings/late-spike.pickle.zst")),
+                                   "findings", "kind", "spike");
+
+    (void)state;
+    assert_contains(cell_text(spike, "message"), "step 19 is 6.76 GiB, against 2.79 GiB");
+    assert_contains(cell_text(spike, "message"), "inputs are 6 times as large");
+    assert_near(cell_integer(spike, "bytes"), 4069 * MIB, MIB);
+    tool_text("check", fixture("runs/gpt2-varied-cap13-expandable"), "--fail-on=spike,leak");
+    assert_int_equal(run_tool("check", fixture("runs/gpt2"), "--fail-on=spike").status, 1);
+}
+
 static void evaluation_without_no_grad_is_found(void **state)
 {
     const struct trace *trace = load_run("resnet50-eval-with-grad");
@@ -106,6 +134,8 @@ struct made_job {
     VEC(struct block) labels; /* category, phase and step of each block */
     VEC(struct span) spans;
     int32_t step;
+    size_t first_inference; /* the spans from this one on are an evaluation or a generation */
+    enum purpose purpose;   /* which of the two; else 0 */
 };
 
 enum { LINES = 8, LAYERS = 12 };
@@ -221,6 +251,10 @@ static const struct trace *diagnose(struct made_job *job)
     trace->description.passes.count = 0;
     VEC_EACH (const struct span, span, &job->spans) {
         const struct span *backward = span;
+        bool infers = job->purpose && span >= job->spans.items + job->first_inference;
+
+        if (infers && span->phase != PHASE_FORWARD)
+            continue;
         while (backward <= VEC_LAST(&job->spans) && backward->phase != PHASE_BACKWARD)
             backward++;
         VEC_PUSH(&trace->description.passes,
@@ -228,7 +262,8 @@ static const struct trace *diagnose(struct made_job *job)
                                .next_backward = backward <= VEC_LAST(&job->spans)
                                                     ? backward->first_event
                                                     : EVENT_NEVER,
-                               .end = span->last_event, .step = span->step});
+                               .end = span->last_event, .step = span->step,
+                               .purpose = infers ? job->purpose : PURPOSE_TRAINING});
     }
     for (size_t i = 0; i < job->labels.count; i++) {
         trace->blocks.items[i].category = job->labels.items[i].category;
@@ -239,9 +274,15 @@ static const struct trace *diagnose(struct made_job *job)
         VEC_PUSH(&trace->spans, *span);
         if (span->step > (int32_t)digest->steps.count)
             VEC_PUSH(&digest->steps, (struct step){span->step, .first_event = span->first_event});
-        if (digest->steps.count)
+        if (span->step)
             VEC_LAST(&digest->steps)->last_event = span->last_event;
     }
+    VEC_EACH (struct step, step, &digest->steps)
+        for (int64_t event = step->first_event; event <= step->last_event; event++) {
+            struct counters bytes = moment_at_event(trace, event).bytes;
+            step->peak_event = bytes.allocated > step->peak.allocated ? event : step->peak_event;
+            step->peak = counters_larger(step->peak, bytes);
+        }
     memset(digest->category_peak_bytes, 0, sizeof digest->category_peak_bytes);
     digest->moments[MOMENT_PEAK] = moment_at_event(trace, digest->moments[MOMENT_PEAK].event);
     diagnose_trace(trace, NULL);
@@ -363,6 +404,101 @@ static void batches_that_grow_are_no_leak(void **state)
         batch = replace(job, batch, 2 * MIB * job->step);
     }
     assert_null(finding_of(diagnose(job), "leak"));
+}
+
+/* Ends the training, after one step. */
+static void begin_inference(struct made_job *job, enum purpose purpose)
+{
+    train_one_step(job);
+    job->step = 0;
+    job->purpose = purpose;
+    job->first_inference = job->spans.count;
+}
+
+/* Leaves the pass open. */
+static void infer(struct made_job *job, int64_t scratch_bytes)
+{
+    begin(job, PHASE_FORWARD);
+    drop(job, make(job, 1, CATEGORY_TEMPORARIES, scratch_bytes), 1);
+}
+
+static void outputs_gathered_by_cat_in_an_evaluation_are_a_leak(void **state)
+{
+    struct made_job *job = *state;
+    size_t all = 0;
+
+    begin_inference(job, PURPOSE_EVALUATION);
+    for (int64_t batch = 1; batch <= 6; batch++) {
+        infer(job, 8 * MIB);
+        begin(job, PHASE_BETWEEN);
+        all = replace(job, all, batch * 40 * MIB);
+    }
+    drop(job, all, 1);
+    make(job, 4, CATEGORY_UNKNOWN, MIB);
+    assert_int_equal(bytes_of(diagnose(job), "leak"), 40 * MIB);
+    assert_contains(words_of(job->trace, "leak"), "40.00 MiB a pass: made at train.py:3");
+    assert_contains(words_of(job->trace, "leak"), "until their loop ended");
+}
+
+static void predictions_and_sorted_batches_in_an_evaluation_are_no_leak(void **state)
+{
+    struct made_job *job = *state;
+    size_t batch = 0, masks[8];
+
+    begin_inference(job, PURPOSE_EVALUATION);
+    for (size_t i = 0; i < COUNT_OF(masks); i++) {
+        infer(job, (int64_t)(i + 1) * 8 * MIB);
+        begin(job, PHASE_BETWEEN);
+        batch = replace(job, batch, (int64_t)(i + 1) * 2 * MIB);
+        make(job, 4, CATEGORY_UNKNOWN, 64 * KIB);
+        masks[i] = make(job, 5, CATEGORY_UNKNOWN, 2 * MIB);
+    }
+    for (size_t i = 0; i < COUNT_OF(masks); i++)
+        drop(job, masks[i], 1);
+    make(job, 6, CATEGORY_UNKNOWN, MIB);
+    assert_null(finding_of(diagnose(job), "leak"));
+}
+
+/* Generations of unequal lengths, whose cache gains a block with each token. */
+static void generate(struct made_job *job, bool keeps_caches)
+{
+    begin_inference(job, PURPOSE_GENERATION);
+    for (size_t generation = 0; generation < 5; generation++) {
+        size_t cache[16], tokens = 6 + generation * 7 % 5;
+
+        for (size_t token = 0; token < tokens; token++) {
+            infer(job, token ? 2 * MIB : 64 * MIB);
+            cache[token] = make(job, 3, CATEGORY_KV_CACHE, 2 * MIB);
+        }
+        begin(job, PHASE_BETWEEN);
+        for (size_t token = 0; !keeps_caches && token < tokens; token++)
+            drop(job, cache[token], 1);
+    }
+}
+
+static void a_cache_that_grows_within_a_generation_is_no_leak(void **state)
+{
+    generate(*state, false);
+    assert_null(finding_of(diagnose(*state), "leak"));
+}
+
+static void caches_kept_from_generation_to_generation_are_a_leak(void **state)
+{
+    generate(*state, true);
+    assert_contains(words_of(diagnose(*state), "leak"), "16.00 MiB a generation: the KV cache");
+}
+
+static void a_spike_from_other_code_names_its_line(void **state)
+{
+    struct made_job *job = *state;
+
+    while (job->step < 8) {
+        train_one_step(job);
+        if (job->step == 6)
+            drop(job, make(job, 7, CATEGORY_TEMPORARIES, 2 * GIB), 1);
+    }
+    assert_contains(words_of(diagnose(job), "spike"), "The peak of step 6 is 2.00 GiB");
+    assert_contains(words_of(job->trace, "spike"), "does not run, as at train.py:7");
 }
 
 static void a_history_without_a_step_blames_no_cache(void **state)
@@ -535,6 +671,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_real_leak_is_sized_and_named),
+        scratch_test(logits_kept_in_an_evaluation_are_a_leak),
+        scratch_test(one_long_sample_is_a_spike),
         scratch_test(evaluation_without_no_grad_is_found),
         scratch_test(healthy_runs_have_no_findings),
         scratch_test(short_histories_are_pointed_out),
@@ -545,6 +683,11 @@ int main(void)
         job_test(a_tensor_that_keeps_growing_is_a_leak),
         job_test(a_tensor_that_fills_up_or_starts_over_is_no_leak),
         job_test(batches_that_grow_are_no_leak),
+        job_test(outputs_gathered_by_cat_in_an_evaluation_are_a_leak),
+        job_test(predictions_and_sorted_batches_in_an_evaluation_are_no_leak),
+        job_test(a_cache_that_grows_within_a_generation_is_no_leak),
+        job_test(caches_kept_from_generation_to_generation_are_a_leak),
+        job_test(a_spike_from_other_code_names_its_line),
         job_test(a_history_without_a_step_blames_no_cache),
         job_test(a_graph_of_equal_layers_is_found),
         job_test(an_unlabelled_kv_cache_is_no_graph),

@@ -50,14 +50,7 @@ void steps_derive(struct trace *trace, struct passes *passes);
 /* Once there are steps: says why each forward pass ran. */
 void purposes_infer(struct passes *passes);
 
-/* The block that the event allocates, or frees; else NULL. */
-static inline const struct block *block_born_at(const struct trace *trace, int32_t event)
-{
-    const struct event *at = &trace->events.items[event];
-
-    return at->action == ACTION_ALLOC ? &trace->blocks.items[at->index] : NULL;
-}
-
+/* The block that the event frees; else NULL. */
 static inline const struct block *block_freed_at(const struct trace *trace, int32_t event)
 {
     const struct event *at = &trace->events.items[event];
