@@ -164,7 +164,7 @@ static void place_backward_blocks(struct follower *follower)
     VEC_SORT(&follower->parts, by_backward);
     for (size_t i = 0; i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
-        if (!is_backward(block->phase) || block->name != NAME_NONE)
+        if (!is_backward(block->phase) || block_kind(trace, block)->known)
             continue;
         while (next < count && parts[next].call.backward_last < block->alloc_event)
             next++;
