@@ -40,7 +40,7 @@ CREATE TABLE derived_labels (
     id INTEGER PRIMARY KEY,
     category TEXT, detail TEXT, rule TEXT, phase TEXT, line TEXT, weak INTEGER,
     padding_bytes INTEGER, pool INTEGER,
-    module TEXT, layer INTEGER, op TEXT, tensor TEXT, shape TEXT, dtype TEXT
+    module TEXT, layer INTEGER, op TEXT, tensor TEXT, shape TEXT, dtype TEXT, maker TEXT
 );
 CREATE TABLE derived_stretches (id INTEGER PRIMARY KEY, step INTEGER, labels TEXT);
 CREATE INDEX derived_stretches_by_step ON derived_stretches (step);

@@ -10,3 +10,11 @@ ALTER TABLE fact_names ADD COLUMN maker TEXT;
 ALTER TABLE fact_names ADD COLUMN call TEXT;
 ALTER TABLE fact_names ADD COLUMN operands TEXT DEFAULT '[0,0,0]';
 ALTER TABLE fact_names ADD COLUMN grad INTEGER;
+
+-- The log of steps that `record` keeps. A source owns it.
+CREATE TABLE fact_steps (
+    id INTEGER PRIMARY KEY,
+    kind INTEGER, number INTEGER, time_us INTEGER, pid INTEGER, device INTEGER,
+    allocated_bytes INTEGER, reserved_bytes INTEGER, peak_allocated_bytes INTEGER,
+    peak_reserved_bytes INTEGER, input_elements INTEGER, inputs TEXT
+);

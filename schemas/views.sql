@@ -145,7 +145,8 @@ CREATE VIEW allocations AS SELECT
     l.op, -- the operator that saved it, or else made it
     l.tensor, -- its name, if names were recorded
     l.shape, -- likewise
-    l.dtype -- likewise
+    l.dtype, -- likewise
+    l.maker -- the innermost operator that made it, if operators were recorded
 FROM internal_traces t
 CROSS JOIN derived_stretches d ON d.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff
 CROSS JOIN json_each(d.labels) j
@@ -230,7 +231,7 @@ CREATE VIEW annotations AS SELECT
 FROM internal_traces t
 JOIN fact_annotations n ON n.id BETWEEN t.id << 32 AND (t.id << 32) + 0xffffffff;
 
--- One row per allocator setting.
+-- One row per allocator setting, and per fact that record noted about the job.
 CREATE VIEW settings AS SELECT
     t.run, -- the run's name
     t.process, -- as in allocators
@@ -374,3 +375,20 @@ CREATE VIEW ooms AS SELECT
     o.line -- the user's line that asked
 FROM fact_runs r
 JOIN derived_run_ooms o ON o.id BETWEEN r.id << 32 AND (r.id << 32) + 0xffffffff;
+
+-- One row per step and device in the logs that record keeps of a whole job.
+CREATE VIEW step_log AS SELECT
+    r.name AS run, -- the run's name
+    p.pid, -- of the process
+    p.device, -- its CUDA ordinal
+    CASE p.kind WHEN 0 THEN 'step' ELSE 'call' END AS kind, -- an optimizer's step, or a model's call outside one
+    p.number, -- within its kind, from 1
+    p.time_us, -- of its end, since the Unix epoch
+    p.allocated_bytes, -- at its end
+    p.reserved_bytes, -- likewise
+    p.peak_allocated_bytes, -- the highest so far
+    p.peak_reserved_bytes, -- likewise
+    p.inputs -- the shapes of its first inputs
+FROM fact_runs r
+JOIN fact_sources s ON s.run_id = r.id
+JOIN fact_steps p ON p.id BETWEEN s.id << 32 AND (s.id << 32) + 0xffffffff;

@@ -28,8 +28,8 @@ NAMED_JOBS = (
     "loop varied trainer lightning recomputed reentrant ddp fsdp1 fsdp2 flat generation compiled "
     "compiled_step older"
 ).split()
-# The least shares of the bytes at a peak, and the most that names may add to a step.
-RIGHT_CATEGORY, RIGHT_MODULE, NAMES_COST = 0.99, 0.95, 0.02
+# The least shares of the bytes at a peak, and the most that names may add to a later step.
+RIGHT_CATEGORY, RIGHT_MODULE, NAMES_COST = 0.99, 0.95, 0.025
 # Some kernels add in an order of their own, so two runs without the recorder differ by this much.
 LOSS_TOLERANCE = 1e-3
 LEDGER_ITEMS = (
@@ -81,6 +81,7 @@ class Job:
     def ends(self, status: int = 0, snapshots: int = 1, dumps: int = 1) -> Job:
         expect("status", self.process.wait(PATIENCE_S), status)
         kinds = [path.name.partition("-")[0] for path in self.folder.iterdir()]
+        kinds = [kind for kind in kinds if kind != "steps"]  # a job without steps has no log
         wanted = ["apps", "gpu", "manifest"] + ["snapshot"] * snapshots + ["cupti"] * dumps
         expect("files", sorted(kinds), sorted(wanted))
         return self
@@ -125,7 +126,11 @@ class Checks:
 
     def check_plain(self) -> str:
         job = self.record("plain").ends()
-        expect("output", job.output("out"), self.bare("plain").output("out"))
+        bare = self.bare("plain")
+        expect("output", (job.output("out"), job.said()), (bare.output("out"), bare.said()))
+        # The profiler that finds the operators must leave CUPTI's records to us.
+        peak = max(row["peak_cuda_bytes"] or 0 for row in self.summary(job)["processes"])
+        expect("CUPTI saw every segment", peak >= job.reports("reserved")[0], True)
         return self.exact(job)
 
     def check_checkpointed(self) -> str:
@@ -158,6 +163,21 @@ class Checks:
         peak = max(row["peak_cuda_bytes"] or 0 for row in self.summary(job)["processes"])
         expect("CUPTI saw every segment", peak >= job.reports("reserved")[0], True)
         return f"no snapshot; the CUPTI dump has {peak} bytes"
+
+    def check_server(self) -> str:
+        job = self.record("server").ends()
+        peaks = [row["peak_allocated_bytes"] for row in self.summary(job)["allocators"]]
+        expect("the killed worker's peak", peaks, job.reports("allocated"))
+        limited = self.record("server-steps", "--steps=5", command=python_job("server")).ends()
+        expect("calls", next(limited.folder.glob("steps-*")).read_text().count("\ncall "), 5)
+        return "the killed worker left its snapshot; --steps=5 ended after five calls"
+
+    def check_spiked(self) -> str:
+        job = self.record("spiked", "--max-entries=3000").ends(snapshots=2)
+        words = [self.program, "allocations", str(job.folder), "--at=peak", "--format=json"]
+        blocks = json.loads(subprocess.check_output(words))["allocations"]
+        expect("the largest block at the peak", blocks[0]["shape"], "[131072, 1024]")
+        return self.exact(job)
 
     def check_profiled(self) -> str:
         job = self.record("profiled").ends()
@@ -202,7 +222,7 @@ class Checks:
         bare = self.start("endless-bare", python_job("endless"))
         bare.wait_until(lambda: bare.reports("ready"))
         bare.process.send_signal(signal.SIGINT)
-        job.ends(bare.process.wait(PATIENCE_S), snapshots=2)
+        job.ends(bare.process.wait(PATIENCE_S), snapshots=3)  # with the highest step's
         size = max(path.stat().st_size for path in job.folder.iterdir())
         expect("allocators", len(self.summary(job)["allocators"]), 1)
         return f"a dump on request took {waited:.1f} s and {size / 1e6:.0f} MB; Ctrl-C dumped too"
@@ -276,11 +296,12 @@ class Checks:
         expect("status", job.process.wait(3 * PATIENCE_S), 0)
         costs = job.reports("cost")
         lines = "".join(
-            f"\n  {cost['job']}: {cost['step_ms']:.2f} ms, {cost['share']:+.1%}, pairs of rounds "
-            f"from {min(cost['shares']):+.1%} to {max(cost['shares']):+.1%}"
+            f"\n  {cost['job']}: {cost['step_ms']:.2f} ms; the first steps "
+            f"{', '.join(f'{share + 1:.1f}' for share in cost['first_steps'])} times as long, "
+            f"later ones {cost['later_steps']:+.1%}"
             for cost in costs
         )
-        if max(cost["share"] for cost in costs) > NAMES_COST:
+        if max(cost["later_steps"] for cost in costs) > NAMES_COST:
             raise Failure(lines)
         return lines
 

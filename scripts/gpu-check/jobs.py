@@ -6,7 +6,7 @@ Each prints what check.py compares as a line of JSON.
 from __future__ import annotations
 
 import json
-import os
+import multiprocessing
 import signal
 import statistics
 import sys
@@ -108,7 +108,41 @@ def blocked() -> None:
 def killed() -> None:
     train(mlp())
     time.sleep(0.3)
-    os.kill(os.getpid(), signal.SIGKILL)
+    signal.raise_signal(signal.SIGKILL)  # as the kernel would; os.kill has a process dump first
+
+
+def serve(requests: Any, answers: Any) -> None:
+    model = torch.nn.Linear(1024, 1024).cuda()
+    with torch.inference_mode():
+        while batch_size := requests.get():
+            model(torch.ones(batch_size, 1024, device="cuda"))
+            answers.put(torch.cuda.max_memory_allocated())
+
+
+def server() -> None:
+    """It kills its worker as it shuts down."""
+    context = multiprocessing.get_context("spawn")
+    requests, answers = context.Queue(), context.Queue()
+    worker = context.Process(target=serve, args=(requests, answers))
+    worker.start()
+    for batch_size in range(1, 21):
+        requests.put(batch_size)
+        allocated = answers.get()
+    report(allocated=allocated)
+    worker.kill()
+    worker.join()
+
+
+def spiked() -> None:
+    """One early step is the highest, and then 1 MiB leaks at each."""
+    model = torch.nn.Sequential(torch.nn.Linear(256, 1024), torch.nn.GELU()).cuda()
+    sizes = iter([64] * 40 + [1 << 17] + [64] * 1000)
+    step = trainer(model, lambda: model(torch.ones(next(sizes), 256, device="cuda")).mean())
+    kept = []
+    for _ in range(600):
+        step()
+        kept.append(torch.ones(1 << 18, device="cuda"))
+    report_peaks()
 
 
 def profiled() -> None:
@@ -174,7 +208,7 @@ JOBS: dict[str, Callable[[], None]] = {
     "checkpointed": lambda: train(gpt2(checkpointed=True), 3),
     "compiled": lambda: train(mlp(lambda model: torch.compile(model, mode="reduce-overhead"))),
     **{job.__name__: job for job in (two_ranks, oom, blocked, killed, profiled, loader)},
-    **{job.__name__: job for job in (no_context, own_history, endless, timed)},
+    **{job.__name__: job for job in (no_context, own_history, endless, timed, server, spiked)},
 }
 
 if __name__ == "__main__":

@@ -253,7 +253,7 @@ def small_gpt2(_: int) -> Callable[[], object]:
 
 # What builds a step, its batch size, and the pairs of rounds.
 COST_CASES: list[tuple[Callable[[int], Callable[[], object]], int, int]] = [
-    (jobs.small_layers, 8, 7), (tokens_of_a_llama, 8, 7), (small_gpt2, 8, 4),
+    (jobs.small_layers, 8, 3), (tokens_of_a_llama, 8, 3), (small_gpt2, 8, 2),
     (jobs.resnet50, 64, 1),
 ]
 
@@ -265,7 +265,7 @@ def cost(recorder_folder: str, *chosen: str) -> None:
     processes take their steps in turn, one with names, and change roles for the next round.
     """
     sys.path.insert(0, recorder_folder)
-    from gpumem_recorder import sampling, session
+    from gpumem_recorder import operators, sampling, session
 
     ends = multiprocessing.Pipe()
     is_first = os.fork() != 0
@@ -288,17 +288,19 @@ def cost(recorder_folder: str, *chosen: str) -> None:
         return seconds
 
     # The recorder rations names by time, and must not count the other process's as its own.
-    sampling.time = SimpleNamespace(monotonic=lambda: worked_s + time.perf_counter() - began)
+    sampling.time = operators.time = SimpleNamespace(
+        monotonic=lambda: worked_s + time.perf_counter() - began, sleep=time.sleep
+    )
 
     def time_round(step: Callable[[], object], has_names: bool) -> list[float]:
         recording = session.start(torch, {
-            "manifest": os.path.join(os.devnull, "manifest"),  # so that nothing is written
-            "names": "on" if has_names else "off", "steps": "0", "context": "alloc",
-            "stacks": "python", "max_entries": "1000000", "dump_signal": "0",
+            "manifest": os.path.join(tempfile.mkdtemp(), "manifest"),
+            "names": "on" if has_names else "off", "steps": "0", "seconds": "0",
+            "context": "alloc", "stacks": "python", "max_entries": "1000000", "dump_signal": "0",
         })
         in_turn(int)
         times = [in_turn(step) for _ in range(100)]
-        recording.recorder.job_history = False
+        recording.recorder.job_history = False  # so that no snapshot is written
         recording.stop()
         return times
 
@@ -321,12 +323,10 @@ def cost(recorder_folder: str, *chosen: str) -> None:
 
 
 def report_cost(what: str, on: list[list[float]], off: list[list[float]]) -> None:
-    """A pair of rounds has each process in each role."""
-    shares = [sum(on[i] + on[i + 1]) / sum(off[i] + off[i + 1]) - 1 for i in range(0, len(on), 2)]
+    """Each step's time with names over its time without, as the median of the rounds."""
     by_step = [statistics.median(a[i] / b[i] - 1 for a, b in zip(on, off)) for i in range(100)]
     jobs.report(cost={
         "job": what, "step_ms": statistics.median(sum(times) for times in off) * 10,
-        "share": statistics.median(shares), "shares": shares,
         "first_steps": by_step[:4], "later_steps": statistics.median(by_step[4:]),
     })
 

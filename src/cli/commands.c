@@ -28,7 +28,7 @@ const struct command commands[] = {
                     "record -o run/ --steps=3 -- torchrun --nproc-per-node=8 train.py\n",
         .fewest_operands = 1,
         .most_operands = ANY_NUMBER,
-        .options = "output steps context stacks names max-entries dump-signal interval",
+        .options = "output steps seconds context stacks names max-entries dump-signal interval",
         .act = record_command,
         .runs_a_job = true,
     },

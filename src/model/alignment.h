@@ -58,8 +58,9 @@ struct allocator {
     int64_t outside_allocator_bytes, other_processes_bytes;
     int64_t gpu_total_bytes, cap_bytes;
     bool trace_is_complete; /* `record` noted that the trace lost no event since it began */
-    VEC(struct message_ref) messages;            /* in order */
-    const struct device_process *device_process; /* what the ledger needs of it */
+    VEC(const struct logged_step *) logged_steps; /* in order; only beside a trace */
+    VEC(struct message_ref) messages;             /* in order */
+    const struct device_process *device_process;  /* what the ledger needs of it */
 };
 
 /* Whether --rank and --device admit it; NO_VALUE admits any. A job that is not distributed is its

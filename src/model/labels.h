@@ -9,7 +9,7 @@
 struct block_naming {
     const char *module;
     int64_t layer;
-    const char *op, *tensor, *shape, *dtype;
+    const char *op, *tensor, *shape, *dtype, *maker;
 };
 
 struct label {

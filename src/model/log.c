@@ -116,6 +116,11 @@ void log_add_property(struct log *log, struct property property)
     VEC_PUSH(&log->properties, property);
 }
 
+const char *step_kind_name(enum step_kind kind)
+{
+    return kind == STEP_OF_OPTIMIZER ? "step" : "call";
+}
+
 bool log_has_memory_data(const struct log *log)
 {
     struct gpu_sample gpu;
@@ -139,6 +144,7 @@ void log_release(struct log *log)
     VEC_RELEASE(&log->cuda_events);
     VEC_RELEASE(&log->ranges);
     VEC_RELEASE(&log->readings);
+    VEC_RELEASE(&log->steps);
     VEC_RELEASE(&log->oom_messages);
     VEC_RELEASE(&log->oom_neighbours);
     VEC_RELEASE(&log->properties);

@@ -116,6 +116,22 @@ struct reading {
     const char *operation, *caller;
 };
 
+enum step_kind {
+    STEP_OF_OPTIMIZER,
+    STEP_OF_MODEL, /* a call that belongs to no optimizer's step */
+};
+
+/* The allocator's counters as a step ended, from the log that `record` keeps of the whole job. */
+struct logged_step {
+    int64_t kind, number; /* counted from 1 within its kind */
+    int64_t time_us;      /* Unix epoch */
+    int64_t pid, device;
+    int64_t allocated_bytes, reserved_bytes;
+    int64_t peak_allocated_bytes, peak_reserved_bytes; /* the highest so far */
+    int64_t input_elements;                            /* of the first input */
+    const char *inputs; /* the shapes of its largest call's first inputs: "[8, 512], [8]" */
+};
+
 /* An out-of-memory message, or a profiler's [OutOfMemory] event. */
 struct oom_message {
     struct stamp time;
@@ -160,6 +176,7 @@ struct log {
     VEC(struct cuda_event) cuda_events;
     VEC(struct logged_range) ranges;
     VEC(struct reading) readings;
+    VEC(struct logged_step) steps;
     VEC(struct oom_message) oom_messages;
     VEC(struct oom_neighbour) oom_neighbours;
     VEC(struct property) properties;
@@ -184,6 +201,9 @@ struct reading *log_add_reading(struct log *log);
 struct oom_message *log_add_oom_message(struct log *log);
 /* Copies the strings. */
 void log_add_property(struct log *log, struct property property);
+
+/* "step" or "call". */
+const char *step_kind_name(enum step_kind kind);
 
 /* Whether any record has a figure of GPU memory, or reports running out of it. */
 bool log_has_memory_data(const struct log *log);

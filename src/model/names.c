@@ -177,6 +177,8 @@ bool names_describe_tensor(const struct names *names, const struct name *name, s
         text_printf(out, "%s%soutput", path, colon);
     else if (name->role == ROLE_SCRATCH && name->maker)
         text_printf(out, "%s%sscratch of %s", path, colon, name->maker);
+    else if (name->role == ROLE_NONE && name->maker)
+        text_printf(out, "%s%smade by %s", path, colon, name->maker);
     else if (name->role == ROLE_CACHE)
         text_printf(out, "%s%s%s", path, colon, name->tensor ? name->tensor : "cache");
     else if (name->role == ROLE_NONE || !name->tensor)

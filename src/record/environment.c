@@ -56,6 +56,7 @@ static void add_python(struct environment *environment, struct session *session,
     ASSIGN("GPUMEM_RECORD_STACKS=%s", options->stacks);
     ASSIGN("GPUMEM_RECORD_MAX_ENTRIES=%" PRId64, options->max_entries);
     ASSIGN("GPUMEM_RECORD_STEPS=%" PRId64, options->steps);
+    ASSIGN("GPUMEM_RECORD_SECONDS=%" PRId64, options->seconds);
     ASSIGN("GPUMEM_RECORD_DUMP_SIGNAL=%" PRId64, options->dump_signal);
     environment->has_python = true;
 }

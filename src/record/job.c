@@ -79,9 +79,12 @@ static void suspend(void)
 static void pass_on(struct job *job, const siginfo_t *signal)
 {
     int number = signal->si_signo;
+    bool is_fatal = number == SIGTERM || number == SIGINT || number == SIGHUP;
 
-    job->was_signalled |= number == SIGTERM || number == SIGINT || number == SIGHUP;
+    job->was_signalled |= is_fatal;
     if (!job->has_ended && is_for_job(job, signal)) {
+        if (is_fatal && job->before_ending)
+            job->before_ending(job->context);
         job->family.count = 0;
         process_list_family(job->pid, &job->family);
         sigaddset(&job->passed_on, number);
@@ -117,6 +120,14 @@ bool job_wait(struct job *job, int64_t timeout_ms)
         witness_forget(&job->witness); /* a signal that missed us says nothing of the next */
     reap(job);
     return number == job->dump_signal;
+}
+
+bool job_is_hurried(void)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
 }
 
 bool job_has_family(const struct job *job)

@@ -22,6 +22,9 @@ struct job {
     bool was_signalled;
     struct witness witness;
     const struct environment *environment;
+    /* If set, it is called before SIGTERM, SIGINT or SIGHUP is passed on. */
+    void (*before_ending)(void *context);
+    void *context;
 };
 
 /* From here to job_release, signals wait for job_wait. */
@@ -31,6 +34,8 @@ int job_start(struct job *job, char *const *command, const struct environment *e
 /* Waits for one signal at most, and deals with it. True if it was the dump signal, which is left
  * to the caller. */
 bool job_wait(struct job *job, int64_t timeout_ms);
+/* Whether another SIGINT or SIGTERM is waiting. */
+bool job_is_hurried(void);
 /* Whether anything that was in `family` still runs. */
 bool job_has_family(const struct job *job);
 void job_release(struct job *job);

@@ -226,6 +226,7 @@ static void take_entry(struct manifest *manifest, const cJSON *entry)
         struct recorded_process added = {
             .id = process_of(session, entry),
             .host = arena_strdup(&session->arena, text_of(entry, "host")),
+            .urgent_signal = (int)number_of(entry, "urgent_signal"),
             .takes_requests = cJSON_IsTrue(cJSON_GetObjectItem(entry, "takes_requests"))};
         VEC_PUSH(&manifest->processes, added);
     } else if (same_string(event, "snapshot") && process) {
@@ -233,10 +234,13 @@ static void take_entry(struct manifest *manifest, const cJSON *entry)
 
         process->has_snapshot = true;
         intern_string(&manifest->snapshots, text_of(entry, "file"));
-        if (same_string(reason, "request") || same_string(reason, "steps"))
+        if (same_string(reason, "request") || same_string(reason, "steps") ||
+            same_string(reason, "seconds"))
             session_tell(session, "wrote '%s'; the job runs on", text_of(entry, "file"));
     } else if (same_string(event, "stopped") && process) {
         process->has_stopped = true;
+    } else if (same_string(event, "answered") && process) {
+        process->owes_answer = false;
     } else if (same_string(event, "cupti")) {
         manifest->cupti_dumps++;
     } else if (same_string(event, "warning")) {

@@ -13,7 +13,9 @@
 struct recorded_process {
     struct process_id id; /* with `start_ticks` 0 if it is on another host */
     const char *host;
+    int urgent_signal; /* asks for a dump before the process is ended; 0 if it takes none */
     bool takes_requests, has_snapshot, has_stopped;
+    bool owes_answer; /* to that signal */
 };
 
 struct manifest {

@@ -17,6 +17,7 @@ enum {
     /* Unless the user chose the interval, a long job's logs grow more slowly. */
     SLOW_AFTER_MS = 5 * 60 * 1000,
     SLOW_INTERVAL_MS = 1000,
+    WORKER_DEADLINE_MS = 15000, /* a full ring takes about a third of that */
     STRAGGLER_DEADLINE_MS = 30000,
     LONGEST_LAST_POLL_MS = 500,
 };
@@ -32,7 +33,8 @@ struct recorder {
 static int64_t wanted_interval_ms(const struct recorder *recorder, int64_t elapsed_ms)
 {
     const struct record_options *options = recorder->session.options;
-    bool steps_are_done = options->steps && recorder->manifest.processes.count;
+    bool steps_are_done =
+        (options->steps || options->seconds) && recorder->manifest.processes.count;
 
     VEC_EACH (const struct recorded_process, process, &recorder->manifest.processes)
         steps_are_done &= process->has_stopped && process->has_snapshot;
@@ -56,6 +58,35 @@ static void request_dumps(const struct recorder *recorder)
     }
     if (!was_sent)
         session_tell(&recorder->session, "no process is recording a snapshot at present");
+}
+
+static bool is_answer_owed(const struct manifest *manifest)
+{
+    VEC_EACH (const struct recorded_process, process, &manifest->processes)
+        if (process->owes_answer && !process->has_stopped && process_is_running(process->id))
+            return true;
+    return false;
+}
+
+/* A server answers a fatal signal by killing its workers, so they dump before it gets one. */
+static void dump_workers(void *context)
+{
+    struct recorder *recorder = context;
+    struct manifest *manifest = &recorder->manifest;
+    int64_t deadline_ms = host_uptime_ms() + WORKER_DEADLINE_MS;
+
+    manifest_follow(manifest);
+    VEC_EACH (struct recorded_process, process, &manifest->processes) {
+        process->owes_answer = process->urgent_signal && !process->has_stopped &&
+                               process->id.pid != recorder->job.pid &&
+                               process_is_running(process->id);
+        if (process->owes_answer)
+            process_signal(process->id, process->urgent_signal);
+    }
+    while (is_answer_owed(manifest) && !job_is_hurried() && host_uptime_ms() < deadline_ms) {
+        host_sleep_ms(TURN_MS / 10);
+        manifest_follow(manifest);
+    }
 }
 
 static void supervise(struct recorder *recorder)
@@ -128,7 +159,7 @@ static void review_processes(struct recorder *recorder)
 
 static void conclude(struct recorder *recorder)
 {
-    const struct session *session = &recorder->session;
+    struct session *session = &recorder->session;
     const struct manifest *manifest = &recorder->manifest;
     bool cupti_is_explained = !recorder->environment.has_cupti, python_is_explained = false;
     size_t logs = 0;
@@ -139,7 +170,10 @@ static void conclude(struct recorder *recorder)
         python_is_explained |= strstr(warning->bytes, "snapshot") != NULL;
     }
     review_processes(recorder);
-    size_t snapshots = manifest->snapshots.entries.count, dumps = manifest->cupti_dumps;
+    size_t snapshots = 0, dumps = manifest->cupti_dumps;
+    VEC_EACH (const struct interned, file, &manifest->snapshots.entries) /* some were replaced */
+        snapshots +=
+            access(arena_printf(&session->arena, "%s/%s", session->folder, file->bytes), F_OK) == 0;
     if (!manifest->processes.count && recorder->environment.has_python && !python_is_explained)
         session_tell(session, "no snapshot: the job did not use PyTorch on a GPU, or its Python "
                               "ran without our PYTHONPATH");
@@ -208,6 +242,8 @@ int record_job(const struct record_options *options, int *wait_status, struct er
     session->utc_offset_s = localtime_r(&now, &local) ? local.tm_gmtoff : 0;
     if (folder_claim(session, err) == 0 && manifest_create(&recorder.manifest, session, err) == 0) {
         job_init(&recorder.job, (int)options->dump_signal);
+        recorder.job.before_ending = dump_workers;
+        recorder.job.context = &recorder;
         *wait_status = run_job(&recorder);
         job_release(&recorder.job);
         rc = 0;

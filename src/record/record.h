@@ -13,8 +13,8 @@ struct record_options {
     const char *program;  /* our own argv[0] */
     const char *context, *stacks, *names;
     int64_t max_entries;
-    int64_t steps, dump_signal, interval_ms; /* 0 if not given */
-    void (*tell)(const char *message);       /* one line for the user, on standard error */
+    int64_t steps, seconds, dump_signal, interval_ms; /* 0 if not given */
+    void (*tell)(const char *message);                /* one line for the user, on standard error */
 };
 
 /* Fails only before the job starts. `wait_status` is the job's, as waitpid gives it. */

@@ -34,6 +34,7 @@ static struct table *add_table(const struct subject *subject, struct result *res
         {"tensor", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
         {"shape", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"dtype", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+        {"maker", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     };
 
     return result_add_table(result, "allocations", NULL, columns, COUNT_OF(columns));
@@ -54,7 +55,7 @@ static void put_row(struct table *table, const struct allocator *allocator, stru
     table_put(table, (int64_t)block->address, (int64_t)block->stream, allocator->process,
               allocator->rank, allocator->device);
     table_put(table, naming.module, naming.layer, naming.op, naming.tensor, naming.shape,
-              naming.dtype);
+              naming.dtype, naming.maker);
 }
 
 static int compare_births(const void *left, const void *right)

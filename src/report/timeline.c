@@ -1,35 +1,17 @@
 /* `timeline`: all sources on one clock, and each step's figures. */
-#include <math.h>
-
 #include "analysis/timeline/chart.h"
 #include "base/text.h"
 #include "report/alarms.h"
 #include "report/findings/findings.h"
 #include "report/labels.h"
+#include "report/step_tables.h"
 #include "report/summary/summary.h"
 
-enum {
-    DEFAULT_POINTS = 2000,
-    TERMINAL_STEPS = 8,
-};
-
-static const struct column step_columns[] = {
-    {"step", NULL, COLUMN_INTEGER, 0},
-    {"start_s", "start (s)", COLUMN_REAL, HIDE_IF_EMPTY},
-    {"duration_s", "duration (s)", COLUMN_REAL, HIDE_IF_EMPTY},
-    {"peak_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
-    {"peak_allocated_bytes", NULL, COLUMN_BYTES, 0},
-    {"peak_reserved_bytes", NULL, COLUMN_BYTES, 0},
-    {"peak_gpu_used_bytes", "peak nvidia-smi", COLUMN_BYTES, HIDE_IF_EMPTY},
-    {"end_requested_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
-    {"end_allocated_bytes", "allocated at its end", COLUMN_BYTES, 0},
-    {"end_reserved_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
-    {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-    {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
-};
+enum { DEFAULT_POINTS = 2000 };
 
 struct sheets {
-    struct table *timeline, *steps;
+    struct table *timeline;
+    struct step_tables steps;
     const struct user_rules *rules;
     const char *series, *gpu, *process; /* whose rows are being added */
     const struct allocator *allocator;  /* may be NULL */
@@ -38,8 +20,7 @@ struct sheets {
     int64_t readings, rows, left_out, whole_step;
 };
 
-static void add_tables(struct sheets *sheets, const struct chart *first, bool several,
-                       struct result *result)
+static void add_tables(struct sheets *sheets, const struct chart *first, struct result *result)
 {
     bool is_stacked = false;
 
@@ -71,6 +52,7 @@ static void add_tables(struct sheets *sheets, const struct chart *first, bool se
         {"gpu_used_bytes", "nvidia-smi: GPU", COLUMN_BYTES, IS_LINE | IS_SAMPLED | HIDE_IF_EMPTY},
         {"limit_bytes", NULL, COLUMN_BYTES, IS_LINE | IS_LIMIT | HIDE_IF_EMPTY},
         {"refused_bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS | IS_REFUSED},
+        {"step_end_bytes", "after each step", COLUMN_BYTES, IS_LINE | IS_SAMPLED | HIDE_IF_EMPTY},
         {"finding", NULL, COLUMN_TEXT, FOR_PEOPLE | IS_MARK | HIDE_IF_EMPTY},
         {"aside", NULL, COLUMN_BOOLEAN, HIDES_ROW},
     };
@@ -84,19 +66,6 @@ static void add_tables(struct sheets *sheets, const struct chart *first, bool se
                                          NULL, COLUMN_BYTES, IS_PART | HIDE_IF_EMPTY});
     for (size_t i = 0; i < COUNT_OF(trailing); i++)
         table_add_column(sheets->timeline, trailing[i]);
-
-    struct column process = {"process", NULL, COLUMN_TEXT, several ? 0 : FOR_SCRIPTS};
-    sheets->steps = result_add_table(result, "steps", "Steps", &process, 1);
-    sheets->steps->terminal_rows = TERMINAL_STEPS;
-    for (size_t i = 0; i < COUNT_OF(step_columns); i++)
-        table_add_column(sheets->steps, step_columns[i]);
-}
-
-static void put_seconds(struct table *table, int64_t time_ns)
-{
-    int64_t time_us = time_ns / 1000;
-
-    table_put_real(table, known(time_ns) ? (double)time_us / 1e6 : NAN);
 }
 
 static const char *finding_at(const struct sheets *sheets, int64_t event)
@@ -115,7 +84,7 @@ static void put_point(const struct sheets *sheets, const struct chart_point *poi
     struct table *table = sheets->timeline;
 
     table_put_text(table, sheets->series);
-    put_seconds(table, point->time_ns);
+    table_put_seconds(table, point->time_ns);
     table_put(table, sheets->by_time ? NO_VALUE : point->position, point->epoch_us, sheets->gpu,
               sheets->process, sheets->rank);
     table_put(table, sheets->device, point->event, point->step, phase_name(point->phase),
@@ -127,19 +96,8 @@ static void put_point(const struct sheets *sheets, const struct chart_point *poi
     for (int kind = 0; kind < SAMPLED_KINDS; kind++)
         table_put_integer(table, point->sampled_bytes[kind]);
     table_put(table, known(point->bytes.reserved) ? sheets->limit_bytes : NO_VALUE,
-              point->refused_bytes, finding_at(sheets, point->event), point->is_aside);
-}
-
-static void put_step(const struct sheets *sheets, const struct chart_step *step)
-{
-    struct table *table = sheets->steps;
-
-    table_put(table, sheets->process, step->number);
-    put_seconds(table, step->start_ns);
-    put_seconds(table, step->duration_ns);
-    table_put(table, step->peak.requested, step->peak.allocated, step->peak.reserved,
-              step->peak_gpu_used_bytes, step->end.requested);
-    table_put(table, step->end.allocated, step->end.reserved, sheets->rank, sheets->device);
+              point->refused_bytes, point->step_end_bytes, finding_at(sheets, point->event),
+              point->is_aside);
 }
 
 static void add_headline(struct focus focus, const struct chart *chart, struct result *result)
@@ -220,8 +178,7 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
     VEC_EACH (const struct chart_point, point, &chart->points)
         if (sheets->by_time || point->position != INT64_MAX)
             put_point(sheets, point);
-    VEC_EACH (const struct chart_step, step, &chart->steps)
-        put_step(sheets, step);
+    step_tables_put(sheets->steps, chart, focus.allocator);
     const struct chart_point *first = chart->points.items, *last = VEC_LAST(&chart->points);
     sheets->has_course |= first->time_ns != last->time_ns || first->position != last->position;
     sheets->readings += chart->readings;
@@ -272,8 +229,10 @@ int report_timeline(const struct request *request, struct result *result, struct
             (rc = subject_need_history(subject, allocator->trace, err)) < 0)
             break;
         chart_draw(&subject->alignment, focuses.items[i], subject->rules, points, &chart);
-        if (!sheets.timeline)
-            add_tables(&sheets, &chart, focuses.count > 1, result);
+        if (!sheets.timeline) {
+            add_tables(&sheets, &chart, result);
+            sheets.steps = step_tables_add(allocator, focuses.count > 1, result);
+        }
         add_chart(&sheets, focuses.items[i], &chart, result);
         chart_release(&chart);
     }

@@ -14,7 +14,7 @@ static const struct row_type distinct =
     ROW_TYPE("derived_labels", TEXT(category), TEXT(detail), TEXT(rule), TEXT(phase), TEXT(line),
              INTEGER(weak), INTEGER(padding_bytes), INTEGER(pool), NAMING(module, FIELD_TEXT),
              NAMING(layer, FIELD_INTEGER), NAMING(op, FIELD_TEXT), NAMING(tensor, FIELD_TEXT),
-             NAMING(shape, FIELD_TEXT), NAMING(dtype, FIELD_TEXT));
+             NAMING(shape, FIELD_TEXT), NAMING(dtype, FIELD_TEXT), NAMING(maker, FIELD_TEXT));
 #undef ROW
 
 #define ROW struct stretch

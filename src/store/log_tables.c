@@ -31,6 +31,13 @@ static const struct row_type readings = ROW_TYPE(
     INTEGER(change_bytes), LIST(category_bytes), TEXT(operation), TEXT(caller));
 #undef ROW
 
+#define ROW struct logged_step
+static const struct row_type steps = ROW_TYPE(
+    "fact_steps", INTEGER(kind), INTEGER(number), INTEGER(time_us), INTEGER(pid), INTEGER(device),
+    INTEGER(allocated_bytes), INTEGER(reserved_bytes), INTEGER(peak_allocated_bytes),
+    INTEGER(peak_reserved_bytes), INTEGER(input_elements), TEXT(inputs));
+#undef ROW
+
 #define ROW struct oom_message
 static const struct row_type oom_messages = ROW_TYPE(
     "fact_oom_messages", STAMP, INTEGER(line), INTEGER(pid), INTEGER(rank), INTEGER(device),
@@ -57,6 +64,10 @@ void log_rows(struct rows *rows, enum rows_verb verb, struct log *log)
     ROWS_APPLY(rows, verb, &cuda_events, &log->cuda_events);
     ROWS_APPLY(rows, verb, &ranges, &log->ranges);
     ROWS_APPLY(rows, verb, &readings, &log->readings);
+    ROWS_APPLY(rows, verb, &steps, &log->steps);
+    VEC_EACH (const struct logged_step, step, &log->steps)
+        rows_require(rows, (uint64_t)step->allocated_bytes <= MAX_SIZE_BYTES &&
+                               (uint64_t)step->time_us <= INT64_MAX / 2000);
     ROWS_APPLY(rows, verb, &oom_messages, &log->oom_messages);
     ROWS_APPLY(rows, verb, &oom_neighbours, &log->oom_neighbours);
     ROWS_APPLY(rows, verb, &properties, &log->properties);

@@ -159,7 +159,8 @@ static bool fuzz_xml(const void *bytes, size_t length)
 
 static bool fuzz_recorder(const void *bytes, size_t length)
 {
-    return one_file(&manifest_importer, &recorder_dump_importer, bytes, length);
+    return one_file(&manifest_importer, &recorder_dump_importer, bytes, length) ||
+           one_file(&step_log_importer, NULL, bytes, length);
 }
 
 /* The tables of names, in a snapshot that uses two of them. */

@@ -31,6 +31,7 @@ static const struct {
     {"run", "fixtures/runs/mlp-nsys/nsys.sqlite.zst"},
     {"recorder", "tests/fuzz/seeds/recorder-dump.txt"},
     {"recorder", "tests/fuzz/seeds/recorder-manifest.jsonl"},
+    {"recorder", "tests/fuzz/seeds/recorder-steps.txt"},
     {"rules", "tests/fuzz/seeds/rules.txt"},
     {"published", "fixtures/lomo-table1.csv"},
 };

@@ -16,8 +16,8 @@ static const char *recorded_names(const char *pattern)
     static const char script[] =
         "import pickle, sys\n"
         "names = pickle.load(open(sys.argv[1], 'rb')).get('gpumem_names')\n"
-        "for module, *rest, _ in names['names'] if names else ():\n"
-        "    print(names['modules'][module][1] if module >= 0 else '-', *rest, sep='|')";
+        "for module, *rest in names['names'] if names else ():\n"
+        "    print(names['modules'][module][1] if module >= 0 else '-', *rest[:5], sep='|')";
 
     return succeeded(
         run_program(NULL, (const char *[]){"python3", "-c", script, only_file(pattern), NULL}));
@@ -32,7 +32,7 @@ static void weights_state_inputs_and_saved_tensors_get_names(void **state)
     const char *names = recorded_names("run/snapshot-*");
     assert_contains(names, "first|parameter||weight||[20, 10]\n");
     assert_contains(names, "second|gradient|backward|weight.grad||[30, 20]\n");
-    assert_contains(names, "second|state||weight.momentum||[30, 20]\n");
+    assert_contains(names, "second|state|optimizer|weight.momentum||[30, 20]\n");
     assert_contains(names, "-|input||input||[5, 10]\n");
     assert_contains(names, "first|saved|forward|self|Mm|[5, 20]\n");
     assert_contains(names, "second|output|forward|||[5, 30]\n");
@@ -54,7 +54,8 @@ static void a_wrapped_trace_names_what_lasts(void **state)
     (void)state;
     const char *job = python_job(MODEL "for _ in range(50): step()");
     succeeded(record("--max-entries=9", "--", "python3", job));
-    assert_contains(recorded_names("run/snapshot-*"), "first|parameter||weight||[20, 10]\n");
+    assert_contains(recorded_names("run/snapshot-*[0-9].pickle"),
+                    "first|parameter||weight||[20, 10]\n");
     const cJSON *table = tool_json("table", "run/");
     assert_int_equal(cell_integer(row_at(table, "table", 0), "parameters_bytes"), 3200);
     assert_int_equal(cell_integer(row_at(table, "table", 0), "optimizer_state_bytes"), 3200);
@@ -135,7 +136,7 @@ static void the_assertion_that_stands_for_an_oom_on_mig_dumps(void **state)
                          "                       '\"c10/cuda/CUDACachingAllocator.cpp\":1016')\n"
                          "model.forward = fail\n"
                          "try: step()\n"
-                         "except RuntimeError: os.kill(os.getpid(), signal.SIGKILL)");
+                         "except RuntimeError: signal.raise_signal(signal.SIGKILL)");
     finish_recording(start_recording("--", "sh", "-c", formatted(": > ready; python3 %s", job)));
     assert_string_equal(manifest_fact("snapshot_reason"), "oom");
 }

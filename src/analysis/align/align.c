@@ -136,6 +136,7 @@ int align_run(const struct run *run, struct alignment *out, struct error *err)
     cuda_gather(state);
     cuda_pair_with_snapshots(state);
     device_processes_from_logs(state);
+    step_logs_attach(state);
     readings_finish(state);
     cuda_add_device_processes(state);
     device_processes_finish(state);

@@ -37,6 +37,13 @@ focus_list align_other_focuses(const struct alignment *alignment, int64_t rank, 
 /* The `subject` of the inferences about its GPU and pid, to compare by address; or NULL. */
 const char *align_inference_subject(struct focus focus);
 
+/* What the allocator's log of steps mainly counts: a job with an optimizer counts its steps. */
+enum step_kind step_log_kind(const struct allocator *allocator);
+/* Whether that log has steps from times that the trace lacks. */
+bool step_log_has_more(const struct allocator *allocator);
+/* By that log, the number of one of the trace's steps within the whole job; else NO_VALUE. */
+int64_t job_step_number(const struct allocator *allocator, const struct step *step);
+
 /* The time that WHEN_TIME or WHEN_PEAK_GPU_USED names, on the clock of the allocator's trace. */
 int align_trace_time(const struct alignment *alignment, const struct allocator *allocator,
                      struct when when, int64_t *time_us, struct error *err);

@@ -24,6 +24,10 @@ int64_t state_clock_start(const struct align_state *state, int64_t clock)
         if (recorded->clock != clock)
             continue;
         start_ns = smaller(start_ns, recorded->reserved.start_ns);
+        if (recorded->allocator.logged_steps.count && known(recorded->reserved.start_ns))
+            start_ns =
+                smaller(start_ns, recorded->allocator.logged_steps.items[0]->time_us * MICROSECOND +
+                                      recorded->shift_ns);
         if (recorded->cuda && known(recorded->held.start_ns))
             start_ns = smaller(start_ns, recorded->cuda->total.start_ns);
     }
@@ -171,6 +175,7 @@ void state_release(struct align_state *state)
         for (int kind = 0; kind < READING_KINDS; kind++)
             VEC_RELEASE(&recorded->readings[kind]);
         VEC_RELEASE(&recorded->allocator.messages);
+        VEC_RELEASE(&recorded->allocator.logged_steps);
         VEC_RELEASE(&recorded->profiler_steps);
     }
     lookup_release(&state->properties);

@@ -87,6 +87,15 @@ void peaks_decide(const struct align_state *state, struct device_process *record
         (struct counters){NO_VALUE, device_process_stated(state, recorded, "peak_allocated_bytes"),
                           NO_VALUE, device_process_stated(state, recorded, "peak_reserved_bytes")},
         0, PEAK_BY_MANIFEST);
+    /* A process that was killed has logged steps since its last snapshot. */
+    if (allocator->logged_steps.count) {
+        const struct logged_step *last = *VEC_LAST(&allocator->logged_steps);
+        if (is_clearly_above(last->peak_allocated_bytes, allocator->peak.allocated))
+            take_counters(allocator,
+                          (struct counters){NO_VALUE, last->peak_allocated_bytes, NO_VALUE,
+                                            last->peak_reserved_bytes},
+                          0, PEAK_BY_MANIFEST);
+    }
     if (!is_block) {
         take_summaries(recorded);
         take_message(recorded);

@@ -37,6 +37,10 @@ struct examination {
 #include "analysis/findings/findings.def"
 #undef FINDING
 
+/* The PER_STEP_LOG calls of two detectors. */
+void detect_logged_leak(struct examination *examination);
+void detect_logged_spike(struct examination *examination);
+
 /* Adds a finding of the detector's kind, about the allocator or the focus, and copies the figures.
  * The result lasts until the next finding. */
 struct finding *examination_report(struct examination *examination, const char *variant,

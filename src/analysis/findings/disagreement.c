@@ -73,6 +73,7 @@ static void find_for_allocator(struct examination *examination)
         examination_report(
             examination, own->variant, own->bytes,
             FIGURES(NUMBER("gaps", allocator->trace->gaps.count),
+                    NUMBER("has_step_log", allocator->logged_steps.count > 0),
                     NUMBER("peak_is_known", allocator->peak_is_known[METRIC_ALLOCATED])));
 }
 

@@ -64,13 +64,16 @@ static void examine_allocators(struct examination *examination)
     VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators) {
         if (!ranks_admit(examination->rank, examination->device, allocator))
             continue;
+        size_t before = findings->count;
         if (allocator->trace && !(detector->calls & PER_ALLOCATOR) &&
             !(allocator->peak_is_lost && (detector->needs & HAS_PEAK_MOMENT)))
             VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
                 if (kept->kind == examination->kind)
                     finding_set_owner(VEC_PUSH(findings, *kept), allocator);
         examination->allocator = allocator;
-        if (detector->calls & PER_ALLOCATOR)
+        if (detector->calls & PER_ALLOCATOR ||
+            (detector->calls & PER_STEP_LOG && findings->count == before &&
+             step_log_has_more(allocator)))
             detector->detect(examination);
     }
     examination->allocator = NULL;

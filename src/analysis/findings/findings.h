@@ -9,8 +9,10 @@
 #include "analysis/ledger/ledger.h"
 
 /* When a detector is called; see `struct examination`. What one that is called both PER_TRACE and
- * PER_ALLOCATOR left in a digest counts only if its second call reports it. */
-enum { PER_TRACE = 1, PER_ALLOCATOR = 2, PER_RUN = 4 };
+ * PER_ALLOCATOR left in a digest counts only if its second call reports it. PER_STEP_LOG is a call
+ * as for an allocator, where the trace showed nothing and the log of steps has more than the trace.
+ */
+enum { PER_TRACE = 1, PER_ALLOCATOR = 2, PER_RUN = 4, PER_STEP_LOG = 8 };
 
 /* What a recording must have before the absence of a finding means anything. */
 enum {

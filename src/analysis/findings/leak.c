@@ -386,6 +386,10 @@ static void report_leaks(struct examination *examination, const struct leaks *le
  * stands for both. */
 void detect_leak(struct examination *examination)
 {
+    if (!examination->trace) {
+        detect_logged_leak(examination);
+        return;
+    }
     loop_list loops = loops_find(examination->trace, LEAK_STEPS);
     struct leaks of_steps = {0}, of_passes = {0};
 

@@ -140,6 +140,10 @@ static void report_spike(struct examination *examination, const struct step *ste
 
 void detect_spike(struct examination *examination)
 {
+    if (!examination->trace) {
+        detect_logged_spike(examination);
+        return;
+    }
     const struct trace *trace = examination->trace;
     const struct moment *peak = &trace->digest.moments[MOMENT_PEAK];
     const struct step *fullest = NULL;

@@ -12,7 +12,8 @@ struct block_naming naming_of(const struct trace *trace, struct places *places,
                                  operator_of_block(trace, block),
                                  tensor_of_block(places, block, module),
                                  name->shape,
-                                 name->dtype};
+                                 name->dtype,
+                                 name->maker};
 }
 
 struct labels labels_of(const struct trace *trace)

@@ -84,7 +84,8 @@ const struct place *place_of_block(struct places *places, const struct block *bl
 
     if (index == places->named_places.count) {
         const char *module = module_of(places, block)->pattern;
-        const char *tensor = tensor_of_block(places, block, module);
+        bool is_held = kind->name.role != ROLE_NONE && kind->name.role != ROLE_SCRATCH;
+        const char *tensor = is_held ? tensor_of_block(places, block, module) : NULL;
         struct place *place = arena_alloc(&places->arena, sizeof *place);
         place->label = tensor
                            ? arena_printf(&places->arena, "(%s)", tensor)
@@ -97,7 +98,7 @@ const struct place *place_of_block(struct places *places, const struct block *bl
 
 const char *operator_of_block(const struct trace *trace, const struct block *block)
 {
-    const char *recorded = block_kind(trace, block)->name.op;
+    const struct name *name = &block_kind(trace, block)->name;
 
-    return recorded ? recorded : block_origin(trace, block)->op_name;
+    return name->op ? name->op : name->call ? name->call : block_origin(trace, block)->op_name;
 }

@@ -34,6 +34,7 @@ static struct chart_point *add_point(const struct drawing *drawing, int64_t time
             .step = NO_VALUE,
             .phase = PHASE_UNKNOWN,
             .refused_bytes = NO_VALUE,
+            .step_end_bytes = NO_VALUE,
             .bytes = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE},
             .sampled_bytes = {NO_VALUE, NO_VALUE, NO_VALUE}});
 }
@@ -331,13 +332,14 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
     if (recorded->allocator.trace) {
         VEC_EACH (const struct step, step, &recorded->allocator.trace->digest.steps)
             add_step(drawing, used,
-                     (struct chart_step){step->number, .peak = step->peak, .end = step->end},
+                     (struct chart_step){step->number, job_step_number(&recorded->allocator, step),
+                                         .peak = step->peak, .end = step->end},
                      time_from_us(step->start_us), time_from_us(step->end_us));
         return;
     }
     VEC_EACH (const struct interval, range, &recorded->profiler_steps) {
-        struct chart_step step = {range - recorded->profiler_steps.items + 1, .peak = missing,
-                                  .end = missing};
+        struct chart_step step = {range - recorded->profiler_steps.items + 1, NO_VALUE,
+                                  .peak = missing, .end = missing};
         for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
             if (readings->items[next]->time.ns < range->from_ns)
                 continue;
@@ -348,6 +350,28 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
         }
         add_step(drawing, used, step, range->from_ns, range->to_ns);
     }
+}
+
+/* Its line spans the whole job, of which the trace may hold only the end. */
+static void draw_step_log(struct drawing *drawing, int64_t budget)
+{
+    const struct allocator *allocator = &drawing->recorded->allocator;
+    const struct logged_step *const *steps = allocator->logged_steps.items;
+    int64_t count = (int64_t)allocator->logged_steps.count, shift_ns = drawing->recorded->shift_ns;
+    int64_t first_us = steps[0]->time_us, last_us = larger(steps[count - 1]->time_us, first_us);
+    struct thinning thinning = thinning_begin(first_us, last_us, count, budget);
+
+    for (int64_t i = 0; i < count; i++)
+        thinning_add(&thinning, i, smaller(larger(steps[i]->time_us, first_us), last_us),
+                     steps[i]->allocated_bytes, NO_VALUE);
+    thinning_finish(&thinning);
+    VEC_EACH (const int64_t, index, &thinning.kept)
+        add_point(drawing, steps[*index]->time_us * MICROSECOND + shift_ns, *index)
+            ->step_end_bytes = steps[*index]->allocated_bytes;
+    drawing->chart->readings += count;
+    drawing->shown.from_ns = smaller(drawing->shown.from_ns, first_us * MICROSECOND + shift_ns);
+    drawing->shown.to_ns = larger(drawing->shown.to_ns, last_us * MICROSECOND + shift_ns);
+    VEC_RELEASE(&thinning.kept);
 }
 
 static void draw_allocator(struct drawing *drawing, int64_t budget)
@@ -396,6 +420,14 @@ static void draw_device_process(struct drawing *drawing, int64_t budget)
     }
     if (chart->has_times)
         drawing->shown = stretch_to_show(recorded, used ? used : process);
+    if (chart->has_times && recorded->allocator.logged_steps.count) {
+        chart->epoch_shift_ns = recorded->shift_ns - drawing->start_ns;
+        chart->log_has_more = step_log_has_more(&recorded->allocator);
+    }
+    if (chart->log_has_more) {
+        draw_step_log(drawing, rest / SAMPLED_SHARE);
+        rest -= rest / SAMPLED_SHARE;
+    }
     if (recorded->has_allocator)
         draw_allocator(drawing, rest);
     if (has_cuda)
@@ -448,7 +480,8 @@ void chart_draw(const struct alignment *alignment, struct focus focus,
     struct drawing drawing = {out, recorded, .peak_ns = NO_VALUE, .shown = {-INT64_MAX, INT64_MAX},
                               .categories = category_count(rules)};
 
-    *out = (struct chart){.aside_peak_bytes = NO_VALUE, .whole_step = NO_VALUE};
+    *out = (struct chart){
+        .aside_peak_bytes = NO_VALUE, .whole_step = NO_VALUE, .epoch_shift_ns = NO_VALUE};
     if (recorded) {
         out->has_times = known(recorded->reserved.start_ns);
         out->process = recorded->process->name;

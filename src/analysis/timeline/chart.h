@@ -17,11 +17,13 @@ struct chart_point {
     struct counters bytes;
     const int64_t *category_bytes; /* one for each category, or NULL */
     int64_t sampled_bytes[SAMPLED_KINDS];
-    bool is_aside; /* of a log, long before or after what was recorded inside the job */
+    int64_t step_end_bytes; /* allocated, by the log of steps */
+    bool is_aside;          /* of a log, long before or after what was recorded inside the job */
 };
 
 struct chart_step {
-    int64_t number;
+    int64_t number,
+        job_number; /* the second by the log of steps, which counts from the job's start */
     int64_t start_ns, duration_ns;
     struct counters peak, end;
     int64_t peak_gpu_used_bytes;
@@ -30,10 +32,12 @@ struct chart_step {
 struct chart {
     const char *process; /* in focus; for a GPU, its largest process, or NULL */
     bool has_times;
-    int64_t readings;               /* before thinning */
-    int64_t aside_peak_bytes;       /* of the GPU, if it is higher there than in the rest */
-    int64_t whole_step;             /* the step that has all its events, though others do not */
-    bool lacks_logs;                /* its logs have no clock in common with it */
+    int64_t readings;         /* before thinning */
+    int64_t aside_peak_bytes; /* of the GPU, if it is higher there than in the rest */
+    int64_t whole_step;       /* the step that has all its events, though others do not */
+    int64_t epoch_shift_ns;   /* from a logged step's time to the chart's; NO_VALUE without times */
+    bool log_has_more;        /* the log of steps has some that the trace has lost */
+    bool lacks_logs;          /* its logs have no clock in common with it */
     VEC(struct chart_point) points; /* in order */
     VEC(struct chart_step) steps;
     struct arena arena;

@@ -1,11 +1,10 @@
 /* The CUPTI dump that `record` writes, as docs/record.md specifies it. */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/text.h"
-#include "import/import.h"
+#include "import/recorder/fields.h"
 
 #define SIGNATURE "gpumem-cupti-dump "
 
@@ -20,52 +19,6 @@ struct dump {
     struct map used; /* the devices with a record */
 };
 
-/* The rest of a line. The first bad field is latched. */
-struct fields {
-    char *next;
-    bool is_damaged;
-};
-
-static const char *take_word(struct fields *fields)
-{
-    char *word = fields->next;
-
-    fields->next += strcspn(word, " ");
-    if (*fields->next)
-        *fields->next++ = '\0';
-    fields->is_damaged |= !*word;
-    return word;
-}
-
-/* NO_VALUE for "-". An address or a threshold past 2^63 keeps its bits. */
-static int64_t take_bits(struct fields *fields)
-{
-    const char *word = take_word(fields);
-    char *end;
-
-    if (same_string(word, "-"))
-        return NO_VALUE;
-    errno = 0;
-    uint64_t number = strtoull(word, &end, 10);
-    fields->is_damaged |= errno || *end || *word < '0' || *word > '9';
-    return (int64_t)number;
-}
-
-static int64_t take_number(struct fields *fields, int64_t most)
-{
-    int64_t number = take_bits(fields);
-
-    if (!known(number) || (number >= 0 && number <= most))
-        return number;
-    fields->is_damaged = true;
-    return NO_VALUE;
-}
-
-static const char *take_text(const struct dump *dump, const struct fields *fields)
-{
-    return *fields->next ? intern_string(&dump->source->log.strings, fields->next) : NULL;
-}
-
 static void read_event(struct dump *dump, enum cuda_operation operation, struct fields *fields)
 {
     struct log *log = &dump->source->log;
@@ -73,21 +26,21 @@ static void read_event(struct dump *dump, enum cuda_operation operation, struct 
 
     event->operation = operation;
     event->pid = dump->pid;
-    event->time = (struct stamp){STAMP_EPOCH, take_number(fields, INT64_MAX), 1, NO_VALUE};
-    event->device = take_number(fields, UINT32_MAX);
-    event->correlation = take_number(fields, UINT32_MAX);
-    event->memory_kind = take_number(fields, INT32_MAX);
-    event->address = take_bits(fields);
-    event->size_bytes = take_number(fields, MAX_SIZE_BYTES);
-    event->context = take_number(fields, UINT32_MAX);
-    event->stream = take_number(fields, UINT32_MAX);
-    event->is_async = take_number(fields, 1);
-    event->pool_type = take_number(fields, CUDA_POOL_IMPORTED);
-    event->pool_address = take_bits(fields);
-    event->pool_size_bytes = take_number(fields, MAX_SIZE_BYTES);
-    event->pool_used_bytes = take_number(fields, MAX_SIZE_BYTES);
-    event->pool_threshold_bytes = take_bits(fields);
-    event->origin = take_text(dump, fields);
+    event->time = (struct stamp){STAMP_EPOCH, fields_number(fields, INT64_MAX), 1, NO_VALUE};
+    event->device = fields_number(fields, UINT32_MAX);
+    event->correlation = fields_number(fields, UINT32_MAX);
+    event->memory_kind = fields_number(fields, INT32_MAX);
+    event->address = fields_bits(fields);
+    event->size_bytes = fields_number(fields, MAX_SIZE_BYTES);
+    event->context = fields_number(fields, UINT32_MAX);
+    event->stream = fields_number(fields, UINT32_MAX);
+    event->is_async = fields_number(fields, 1);
+    event->pool_type = fields_number(fields, CUDA_POOL_IMPORTED);
+    event->pool_address = fields_bits(fields);
+    event->pool_size_bytes = fields_number(fields, MAX_SIZE_BYTES);
+    event->pool_used_bytes = fields_number(fields, MAX_SIZE_BYTES);
+    event->pool_threshold_bytes = fields_bits(fields);
+    event->origin = fields_text(fields, &dump->source->log);
     if (known(event->pool_threshold_bytes) && event->pool_threshold_bytes < 0)
         event->pool_threshold_bytes = INT64_MAX; /* "never release" */
     if (event->memory_kind > CUDA_MEMORY_MANAGED_STATIC)
@@ -109,12 +62,12 @@ static void read_event(struct dump *dump, enum cuda_operation operation, struct 
 
 static void read_process(struct dump *dump, struct fields *fields)
 {
-    int64_t pid = take_number(fields, INT32_MAX);
+    int64_t pid = fields_number(fields, INT32_MAX);
 
-    take_word(fields); /* CUPTI's version */
+    fields_word(fields); /* CUPTI's version */
     if (!fields->is_damaged) {
         dump->pid = pid;
-        dump->host = take_text(dump, fields);
+        dump->host = fields_text(fields, &dump->source->log);
     }
 }
 
@@ -124,17 +77,17 @@ static void read_device(struct dump *dump, struct fields *fields)
 
     gpu.host = dump->host;
     gpu.pid = dump->pid;
-    gpu.device = take_number(fields, UINT32_MAX);
-    gpu.total_bytes = take_number(fields, MAX_SIZE_BYTES);
-    gpu.uuid = intern_string(&dump->source->log.strings, take_word(fields));
-    gpu.name = take_text(dump, fields);
+    gpu.device = fields_number(fields, UINT32_MAX);
+    gpu.total_bytes = fields_number(fields, MAX_SIZE_BYTES);
+    gpu.uuid = intern_string(&dump->source->log.strings, fields_word(fields));
+    gpu.name = fields_text(fields, &dump->source->log);
     if (!fields->is_damaged)
         VEC_PUSH(&dump->visible, gpu);
 }
 
 static void read_end(struct dump *dump, struct fields *fields)
 {
-    const char *time = take_word(fields), *reason = fields->next;
+    const char *time = fields_word(fields), *reason = fields->next;
     int64_t time_ns;
 
     fields->is_damaged |= !integer_parse(time, &time_ns) || time_ns < 0;
@@ -154,7 +107,7 @@ static bool read_line(struct dump *dump, char *text)
     static const char *const operations[] = {"alloc", "free", "pool_created", "pool_destroyed",
                                              "pool_trimmed"};
     struct fields fields = {text, false};
-    const char *word = take_word(&fields);
+    const char *word = fields_word(&fields);
     size_t operation = 0;
 
     while (operation < COUNT_OF(operations) && strcmp(word, operations[operation]) != 0)
@@ -166,7 +119,7 @@ static bool read_line(struct dump *dump, char *text)
     else if (same_string(word, "device"))
         read_device(dump, &fields);
     else if (same_string(word, "dropped"))
-        dump->dropped += larger(take_number(&fields, UINT32_MAX), 0);
+        dump->dropped += larger(fields_number(&fields, UINT32_MAX), 0);
     else if (same_string(word, "end"))
         read_end(dump, &fields);
     else
@@ -180,17 +133,10 @@ static int read_dump(struct stream *stream, const struct import_options *options
     struct source *source = &out->source;
     struct dump dump = {.source = source, .pid = NO_VALUE};
     struct line line;
-    int64_t version = 0;
 
     (void)options;
-    if (!stream_line(stream, &line) || !integer_parse(line.text + strlen(SIGNATURE), &version) ||
-        version < 1)
-        return error_set(err, "line 1: the CUPTI dump's version is damaged; record it again");
-    if (version > FORMAT_VERSION)
-        return error_set(err,
-                         "line 1: a CUPTI dump of version %" PRId64
-                         "; read it with the later release that recorded it",
-                         version);
+    if (fields_read_version(stream, SIGNATURE, FORMAT_VERSION, "CUPTI dump", err) < 0)
+        return -1;
     while (stream_line(stream, &line))
         if (line.length && (!line.ended || line.overlong || !read_line(&dump, line.text)))
             source->damaged_records++;

@@ -20,12 +20,16 @@ enum { FLUSH_PERIOD_MS = 100, BUFFER_BYTES = 256 << 10, OLDEST_CUPTI_VERSION = 1
 EXPORTED int InitializeInjection(void);
 /* Completes the dump, or keeps it from starting. True the first time. */
 EXPORTED int gpumem_cupti_stop(const char *reason);
+/* Around the start of the recorder's own use of PyTorch's profiler, which wants no GPU records but
+ * claims them. Taking back follows if lending returned true. */
+EXPORTED int gpumem_cupti_lend(void);
+EXPORTED void gpumem_cupti_take_back(void);
 
 #define EACH_CUPTI_FUNCTION(apply)                                                                 \
     apply(GetVersion) apply(GetResultString) apply(GetTimestamp) apply(Subscribe)                  \
         apply(Unsubscribe) apply(ActivityRegisterCallbacks) apply(ActivityEnable)                  \
             apply(ActivityDisable) apply(ActivityFlushAll) apply(ActivityGetNextRecord)            \
-                apply(ActivityGetNumDroppedRecords)
+                apply(ActivityGetNumDroppedRecords) apply(ActivityRegisterTimestampCallback)
 #define DECLARE(name) __typeof__(cupti##name) *name;
 #define LOOK_UP(name) complete &= (*(void **)&cupti.name = dlsym(library, "cupti" #name)) != NULL;
 
@@ -35,6 +39,11 @@ static struct {
 
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_MEMORY2,
                                            CUPTI_ACTIVITY_KIND_MEMORY_POOL};
+/* What PyTorch's profiler turns on even when it watches only the CPU. */
+static const CUpti_ActivityKind profilers_kinds[] = {
+    CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER,
+    CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION, CUPTI_ACTIVITY_KIND_OVERHEAD};
+static int64_t shift_ns; /* from CUPTI's clock to the epoch */
 static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int owner; /* the pid while recording; a forked child has another */
 static atomic_bool was_started, was_stopped;
@@ -184,7 +193,8 @@ static void start(void)
     if (!dump_writer_open() || !load_cupti() || !cupti_is_free())
         return;
     cupti.GetVersion(&version);
-    dump_writer_begin(version, clock_shift_ns());
+    shift_ns = clock_shift_ns();
+    dump_writer_begin(version, shift_ns);
     if (!succeeded(cupti.ActivityRegisterCallbacks(give_buffer, take_buffer)))
         return;
     owner = getpid();
@@ -211,4 +221,37 @@ int gpumem_cupti_stop(const char *reason)
 
     finish(reason, true);
     return is_first;
+}
+
+int gpumem_cupti_lend(void)
+{
+    pthread_mutex_lock(&flushing);
+    if (owner != getpid()) {
+        pthread_mutex_unlock(&flushing);
+        return 0;
+    }
+    disable_kinds();
+    cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    return 1;
+}
+
+static uint64_t CUPTIAPI timestamp(void)
+{
+    return (uint64_t)(host_time_ns(CLOCK_REALTIME) - shift_ns);
+}
+
+/* Each buffer must go back to whoever gave it, so nothing is recorded as the callbacks change. */
+void gpumem_cupti_take_back(void)
+{
+    for (size_t i = 0; i < sizeof profilers_kinds / sizeof *profilers_kinds; i++)
+        cupti.ActivityDisable(profilers_kinds[i]);
+    cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    bool goes_on = succeeded(cupti.ActivityRegisterTimestampCallback(timestamp)) &&
+                   succeeded(cupti.ActivityRegisterCallbacks(give_buffer, take_buffer));
+    for (size_t i = 0; goes_on && i < sizeof kinds / sizeof *kinds; i++)
+        if (kinds[i] != CUPTI_ACTIVITY_KIND_DEVICE) /* which would list the devices again */
+            goes_on = succeeded(cupti.ActivityEnable(kinds[i]));
+    pthread_mutex_unlock(&flushing);
+    if (!goes_on)
+        finish("error", true);
 }

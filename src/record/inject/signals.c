@@ -23,16 +23,21 @@ enum {
 
 /* True if `dump_signal` (0 for none) is ours. */
 int gpumem_signals_start(int dump_signal);
-/* Blocks. True for a fatal signal, false for the dump signal. */
-int gpumem_signals_wait(void);
+/* The signal by which another process asks for a dump before it ends this one; 0 if the job has its
+ * own use for it. */
+int gpumem_signals_take_urgent(void);
+enum arrival { ARRIVAL_REQUEST, ARRIVAL_URGENT_REQUEST, ARRIVAL_FATAL };
+/* Blocks. */
+enum arrival gpumem_signals_wait(void);
 void gpumem_signals_set_dumping(int is_dumping);
 /* Gives the signals back, and dies of one that was held back. */
 void gpumem_signals_stop(void);
 
 static const int fatal_signals[] = {SIGTERM, SIGINT, SIGHUP};
-static int request_signal;
+static int request_signal, urgent_signal;
 static sem_t arrivals;
 static atomic_int owner, held_signal; /* a pid, and a signal; 0 for none */
+static atomic_int urgent_requests;
 static atomic_bool dumping;
 
 __attribute__((constructor)) static void prepare(void)
@@ -66,7 +71,8 @@ static void on_signal(int number)
     int saved_errno = errno, none = 0;
     bool was_dumping = dumping;
 
-    if (number == request_signal) {
+    if (number == request_signal || number == urgent_signal) {
+        urgent_requests += number == urgent_signal;
         sem_post(&arrivals);
     } else if (owner != getpid()) {
         die_of(number);
@@ -135,11 +141,24 @@ int gpumem_signals_start(int dump_signal)
     return dump_signal && replace_handler(dump_signal, SIG_DFL, on_signal);
 }
 
-int gpumem_signals_wait(void)
+int gpumem_signals_take_urgent(void)
+{
+    urgent_signal = SIGRTMAX - 3; /* libraries take theirs from either end of that range */
+    if (!replace_handler(urgent_signal, SIG_DFL, on_signal))
+        urgent_signal = 0;
+    return urgent_signal;
+}
+
+enum arrival gpumem_signals_wait(void)
 {
     while (sem_wait(&arrivals) < 0)
         continue;
-    return held_signal != 0;
+    if (held_signal)
+        return ARRIVAL_FATAL;
+    if (!urgent_requests)
+        return ARRIVAL_REQUEST;
+    urgent_requests--;
+    return ARRIVAL_URGENT_REQUEST;
 }
 
 void gpumem_signals_set_dumping(int is_dumping)

@@ -52,6 +52,8 @@ static void put_snapshot_settings(const struct snapshot *before, const struct sn
 
     VEC_EACH (const struct setting, setting, &before->settings)
         if (!ends_with(setting->key, "ALLOC_CONF") &&
+            !same_string(setting->key, "version.torch") && /* the manifest has it too */
+
             !(said && starts_with(setting->key, "roundup_power2_divisions.")))
             put_if_different(table, setting->key, setting->value,
                              snapshot_setting(after, setting->key));

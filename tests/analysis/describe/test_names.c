@@ -37,6 +37,32 @@ static void categories_are_those_that_the_job_saw(void **state)
     }
 }
 
+static void a_backward_pass_without_names_has_the_modules_of_one_with_them(void **state)
+{
+    static const char sql[] = "SELECT module, sum(requested_bytes) FROM allocations WHERE phase = "
+                              "'backward' AND step = %d GROUP BY module";
+
+    (void)state;
+    tool_text("ingest", fixture("runs/gpt2-named"));
+    assert_string_equal(tool_text("query", formatted(sql, 6), "--format=csv"),
+                        tool_text("query", formatted(sql, 2), "--format=csv"));
+}
+
+static void a_job_that_died_in_its_first_pass_has_operators_and_facts(void **state)
+{
+    (void)state;
+    tool_text("ingest", fixture("runs/unet3d-died-named"));
+    const cJSON *blocks = tool_json("allocations", "--at=oom");
+    const cJSON *indices = row_where(blocks, "allocations", "shape", "[4, 24, 24, 40, 40]");
+    assert_string_equal(cell_text(indices, "maker"), "max_pool3d_with_indices");
+    assert_string_equal(cell_text(indices, "dtype"), "int64");
+    assert_contains(tool_text("allocations", "--format=csv"), "scratch of cudnn_convolution");
+    const char *settings = tool_text("query", "SELECT key, value FROM settings", "--format=csv");
+    assert_contains(settings, "optimizer,AdamW");
+    assert_contains(settings, "autocast,bfloat16");
+    assert_contains(settings, "batch,4");
+}
+
 static void assert_attention_holds_its_bytes(const cJSON *modules)
 {
     const cJSON *row = row_where(modules, "modules", "module", "transformer.h.2.attn");
@@ -149,6 +175,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(categories_are_those_that_the_job_saw),
+        scratch_test(a_backward_pass_without_names_has_the_modules_of_one_with_them),
+        scratch_test(a_job_that_died_in_its_first_pass_has_operators_and_facts),
         scratch_test(names_survive_the_merging_of_stores),
         scratch_test(older_and_traced_blocks_and_lines_are_read),
         scratch_test(damaged_names_get_an_error_that_says_where),

@@ -5,6 +5,7 @@ import types
 
 torch = None  # set by torch.py
 state = types.SimpleNamespace(next_node=0, task=-1, callbacks=[], dynamo=None)
+STEP_HOOKS = {}
 REGISTRATION = {
     f"_global_{what}_registration_hooks": {} for what in ("module", "parameter", "buffer")
 }
@@ -20,7 +21,8 @@ class Float32:
 class Tensor:
     """Owns a block of its own size until it is dropped."""
 
-    is_cuda, is_nested, is_sparse = True, False, False
+    device = types.SimpleNamespace(type="cuda", index=0)
+    is_nested = is_sparse = False
     grad = grad_fn = _base = None
     requires_grad, _version, dtype = False, 0, Float32()
     is_leaf = property(lambda self: self.grad_fn is None)
@@ -45,8 +47,8 @@ class Tensor:
     def data_ptr(self):
         return self.address
 
-    def get_device(self):
-        return 0
+    def dim(self):
+        return len(self.shape)
 
     def stride(self):
         return ()
@@ -104,6 +106,9 @@ class Module:
     def modules(self):
         return [self, *(part for child in self._modules.values() for part in child.modules())]
 
+    def parameters(self):
+        return [weight for part in self.modules() for weight in part._parameters.values()]
+
     def forward(self, input):
         for child in self._modules.values():
             input = child(input)
@@ -138,6 +143,8 @@ class Optimizer:
         pass
 
     def step(self):
+        for hook in STEP_HOOKS.values():
+            hook(self, (self,), {})
         for weight in self.param_groups[0]["params"]:
             if weight not in self.state:
                 self.state[weight] = {"momentum": Tensor(*weight.shape)}

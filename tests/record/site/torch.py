@@ -153,6 +153,8 @@ Tensor, compile, is_grad_enabled = training.Tensor, training.compile, lambda: Tr
 nn = module("nn", Module=training.Module, Linear=training.Linear, Parameter=training.Parameter)
 module("nn.modules.module", **training.REGISTRATION)
 optim = module("optim", Optimizer=training.Optimizer)
+module("optim.optimizer", _global_optimizer_pre_hooks=training.STEP_HOOKS)
+int64, is_autocast_enabled = "int64", lambda: False
 engine = types.SimpleNamespace(queue_callback=training.state.callbacks.append)
 autograd = module(
     "autograd",

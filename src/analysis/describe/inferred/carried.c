@@ -65,7 +65,10 @@ static uint32_t carried_kind(struct carrier *carrier, uint32_t number, bool is_s
     if (!is_same_fate)
         name = (struct name){.module = name.module,
                              .phase = name.phase,
-                             .op = name.role == ROLE_NONE ? name.op : NULL};
+                             .op = name.role == ROLE_NONE ? name.op : NULL,
+                             .maker = name.maker,
+                             .call = name.call,
+                             .grad = name.grad};
     name.shape = is_same_size ? name.shape : NULL;
     *found = (int64_t)description->kinds.count;
     VEC_PUSH(&description->kinds, kind_of_name(name, KNOWN_INFERRED));

@@ -1,7 +1,7 @@
 """The part of `gpumem-analyze record` that runs inside the job's Python processes.
 
-This file only waits for the job to import PyTorch. It is loaded by every interpreter, so it imports
-nothing that is not loaded already.
+This file only waits for the job to import PyTorch or to kill a process. It is loaded by every
+interpreter, so it imports nothing that is not loaded already.
 """
 
 from __future__ import annotations
@@ -89,9 +89,37 @@ def settings_in(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def watch_kills(manifest: str) -> None:
+    """A server ends its workers with SIGKILL, often from a process without PyTorch. subprocess,
+    multiprocessing and psutil all do it through these two functions."""
+    plain_kill, plain_killpg, sigkill = os.kill, os.killpg, 9
+
+    def before(target: int, number: int) -> None:
+        if number == sigkill:
+            try:
+                from .workers import dump_before_kill
+
+                dump_before_kill(manifest, target, plain_kill)
+            except Exception:
+                pass  # the kill goes ahead, and `record` says that the snapshot is missing
+
+    def kill(pid: int, number: int) -> None:
+        before(pid, number)
+        plain_kill(pid, number)
+
+    def killpg(group: int, number: int) -> None:
+        before(-group, number)
+        plain_killpg(group, number)
+
+    for function in (kill, killpg):
+        function.__module__, function.__qualname__ = "os", function.__name__  # for pickle
+        setattr(os, function.__name__, function)
+
+
 def install() -> None:
     offer_own_cupti()
     settings = settings_in(os.environ)  # now, as the job may clear its environment
+    watch_kills(settings["manifest"])
 
     def attach(torch: ModuleType) -> None:
         from .session import WholeProcess

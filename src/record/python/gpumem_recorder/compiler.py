@@ -2,7 +2,8 @@
 
 Dynamo would trace a hook, guard on it, and compile again when it changes. So every patch that
 compiled code could meet is taken back from the moment a compiled function is entered until it
-returns, and Dynamo sees PyTorch as it is without the recorder.
+returns, and while Dynamo traces for export or ahead of time. Dynamo then sees PyTorch as it is
+without the recorder.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ class CompiledCode:
         self.hidden: list[Patch] = []
         self.on_enter: list[Callable[[], None]] = []
         self.on_leave: list[Callable[[], None]] = []
-        self.running: dict[int, int] = {}  # by thread, the id of the frame that entered
+        self.running: dict[int, int] = {}  # by thread, the id of what entered
         self.has_run = False
         patches.on_removal(ImportWatcher("torch._dynamo.eval_frame", self.follow).cancel)
 
@@ -50,24 +51,39 @@ class CompiledCode:
             for name in ("set_eval_frame", "_maybe_set_eval_frame"):
                 if getattr(dynamo, name, None) is set_eval_frame:
                     self.patches.add(Attribute(dynamo, name, switch))
+            # Every compilation runs within one of these, also where nothing turns Dynamo on.
+            metrics = sys.modules.get("torch._dynamo.metrics_context")
+            context = getattr(metrics, "MetricsContext", None)
+            self.patches.precede(context, "__enter__", self.enter)
+            self.patches.precede(context, "__exit__", self.leave_context)
 
     def on_switch(self, is_on: bool, frame: Any) -> None:
         """Inside compiled code Dynamo goes off and on again too, but for other frames."""
         if frame.f_code.co_name == "_maybe_set_eval_frame":
             frame = frame.f_back
+        (self.enter if is_on else self.leave)(frame)
+
+    def enter(self, entrant: object) -> None:
         thread = threading.get_ident()
-        if is_on and thread not in self.running:
-            self.running[thread] = id(frame)
+        if thread not in self.running:
+            self.running[thread] = id(entrant)
             self.has_run = True
             for patch in self.hidden:
                 patch.revert()
             self.tell(self.on_enter)
-        elif not is_on and self.running.get(thread) == id(frame):
+
+    def leave(self, entrant: object) -> None:
+        thread = threading.get_ident()
+        if self.running.get(thread) == id(entrant):
             del self.running[thread]
             if not self.running and not self.patches.is_removed:
                 for patch in self.hidden:
                     patch.apply()
             self.tell(self.on_leave)
+
+    def leave_context(self, context: object, *_: object) -> None:
+        if getattr(context, "_level", 1) == 1:  # it is entered again within itself
+            self.leave(context)
 
     def tell(self, listeners: list[Callable[[], None]]) -> None:
         with self.patches.manifest.warning_on_failure("cannot follow torch.compile"):

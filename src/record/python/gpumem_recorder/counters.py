@@ -21,6 +21,11 @@ class Reading(NamedTuple):
     frees: int = 0
     ooms: int = 0
 
+    @property
+    def events(self) -> int:
+        """Those about blocks that the history has had: a free is requested, and then completed."""
+        return self.allocations + 2 * self.frees
+
 
 NOTHING = Reading()
 

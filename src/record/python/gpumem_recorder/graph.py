@@ -42,7 +42,9 @@ class BackwardPass:
 
     slots: dict[str, list[str]] = {}  # by node name
 
-    def __init__(self, namer: Namer, outputs: Any, calls: list[tuple[int, Any, int]]) -> None:
+    def __init__(
+        self, namer: Namer, outputs: Any, calls: list[tuple[int, Any, int]], builds_graph: bool
+    ) -> None:
         """`calls` says, from each of autograd's sequence numbers on, which module was running."""
         self.namer, self.journal, self.tree = namer, namer.journal, namer.tree
         self.handles: list[Any] = []
@@ -60,7 +62,7 @@ class BackwardPass:
             _, reference, number = calls[at] if at >= 0 else (0, None, -1)
             self.label_saved(node, node_name, op)
             if op not in VIEWS and namer.follows_nodes:
-                scope = Scope(number, "backward", f"{op}Backward")
+                scope = Scope(number, "backward", f"{op}Backward", builds_graph)
                 hook = functools.partial(self.before_node, scope, reference)
                 self.handles.append(node.register_prehook(hook))
 

@@ -13,8 +13,10 @@ import itertools
 from collections import deque
 from typing import Any, Iterator, NamedTuple
 
+from .counters import Counters
 from .patches import Attribute, Patches
 
+GPU = "cuda"  # the type of device that has a history
 SEPARATOR = "\x1f"  # after the job's own metadata
 KEPT = 200_000  # marks, and as many labels: those of the last few dozen named steps, in 60 MB
 # What a mark or label costs the job, with the hook around it, as measured on a slow host.
@@ -28,9 +30,13 @@ class Scope(NamedTuple):
     module: int = -1
     phase: str = ""
     op: str = ""
+    # In forward, whether the model was called with gradients enabled. In backward, whether that
+    # builds a graph of its own.
+    has_grad: bool = False
 
 
 OUTSIDE = Scope()
+UPDATING = Scope(phase="optimizer")
 DROPPING_WORKSPACES = Scope(op="drop workspaces")
 
 
@@ -47,9 +53,13 @@ class Label(NamedTuple):
     dtype: Any
 
 
+def gpu_of(device: Any) -> int | None:
+    return (device.index or 0) if device.type == GPU else None
+
+
 class Journal:
-    def __init__(self, torch: Any) -> None:
-        self.torch = torch
+    def __init__(self, torch: Any, counters: Counters) -> None:
+        self.torch, self.counters = torch, counters
         self.next_serial = SERIALS.__next__
         self.tensor_type = torch.Tensor
         self.plain_types = (torch.Tensor, torch.nn.Parameter)
@@ -63,8 +73,8 @@ class Journal:
         self.marks.append((self.next_serial(), scope, device, self.events_so_far(device)))
 
     def events_so_far(self, device: int) -> int:
-        counts = self.torch._C._cuda_memoryStats(device)["allocation"]["all"]
-        return int(counts["allocated"] + counts["freed"])
+        reading = self.counters.read(device)
+        return reading.allocations + reading.frees
 
     def unmark(self) -> None:
         """Leaves this thread as the job had it."""
@@ -84,11 +94,11 @@ class Journal:
     def label(self, tensor: Any, role: str, module: int = -1, name: str = "", op: str = "") -> None:
         """Takes anything, and passes over what holds no GPU memory. A mark must follow."""
         for part in (tensor,) if type(tensor) in self.plain_types else self.parts(tensor):
-            if part.is_cuda:
+            if (device := gpu_of(part.device)) is not None:
                 try:
                     storage = part.untyped_storage()
                     self.labels.append((
-                        self.next_serial(), part.get_device(), storage.data_ptr(), storage.nbytes(),
+                        self.next_serial(), device, storage.data_ptr(), storage.nbytes(),
                         role, module, name, op, part.shape, part.dtype,
                     ))
                 except (RuntimeError, NotImplementedError):
@@ -109,8 +119,8 @@ class Journal:
 class StampingJournal(Journal):
     """The job finds no stamp in its metadata, nor in a snapshot of its own."""
 
-    def __init__(self, torch: Any, patches: Patches) -> None:
-        super().__init__(torch)
+    def __init__(self, torch: Any, counters: Counters, patches: Patches) -> None:
+        super().__init__(torch, counters)
         self.cost_s = STAMP_COST_S
         self.get, self.set = torch._C._cuda_getMemoryMetadata, torch._C._cuda_setMemoryMetadata
         patches.add(Attribute(torch._C, "_cuda_getMemoryMetadata", self.own_metadata))
@@ -139,7 +149,7 @@ class StampingJournal(Journal):
             yield int(stamp) if stamp.isdecimal() else 0
 
 
-def open_journal(torch: Any, patches: Patches) -> Journal:
+def open_journal(torch: Any, counters: Counters, patches: Patches) -> Journal:
     if hasattr(torch._C, "_cuda_setMemoryMetadata"):
-        return StampingJournal(torch, patches)
-    return Journal(torch)
+        return StampingJournal(torch, counters, patches)
+    return Journal(torch, counters)

@@ -9,16 +9,33 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Iterator
 
+# Each launcher's variable for the rank, and the one that tells whether there are several.
+RANK_VARIABLES = (
+    ("RANK", None),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
 
 def host_name() -> str:
     """Spelled as in host.h."""
     return re.sub(r"[^A-Za-z0-9._-]", "_", os.uname().nodename)
 
 
-def start_ticks() -> int:
-    """With the pid, this names one process for good."""
-    with open("/proc/self/stat", "rb") as file:
-        return int(file.read().rpartition(b")")[2].split()[19])
+def start_ticks(pid: int | str = "self") -> int:
+    """With the pid, this names one process for good. 0 for one that has ended and is not reaped."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].split()
+    return 0 if fields[0] == b"Z" else int(fields[19])
+
+
+def launcher_rank() -> int | None:
+    for rank_variable, size_variable in RANK_VARIABLES:
+        rank = os.environ.get(rank_variable, "")
+        if rank.isdecimal() and (not size_variable or os.environ.get(size_variable, "1") != "1"):
+            return int(rank)
+    return None
 
 
 class Manifest:

@@ -14,56 +14,25 @@ import os
 import sys
 import threading
 import weakref
-from itertools import islice
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable
 
+from .calls import MOST_ITEMS, Calls, ModelCall, elements_of, leaves, tensors_in
 from .compiler import CompiledCode
+from .counters import Counters
 from .graph import BackwardPass
-from .journal import DROPPING_WORKSPACES, OUTSIDE, Scope, StampingJournal, open_journal
+from .job import Job
+from .journal import DROPPING_WORKSPACES, OUTSIDE, UPDATING, Scope, StampingJournal, open_journal
+from .operators import Operators
 from .optimizers import Optimizers, instances
-from .patches import Attribute, Diversion, Hook, Patches, hide_own_frames
-from .resolve import add_names, remove_traces
+from .patches import Attribute, Hook, Patches, hide_own_frames
+from .resolve import Evidence, add_names, remove_traces
 from .sampling import Sampling
 from .tree import Entry, Tree, role_of
 
-MOST_SHAPES = 4  # of a module's inputs, and of its outputs
-MOST_ITEMS = 512  # of one list or dict; enough for a cache with an item for each layer
+# Until two steps have been studied, the code after so many backward passes without names is
+# followed, as the next thing may be the clipping before a step.
+MOST_ACCUMULATED = 256
 CREATE_GRAPH = 3  # the place of that argument of a backward pass
-
-
-def call_module(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """Stands in for Module.__call__. Global forward hooks would change the job's stacks, show no
-    keyword arguments, and make PyTorch warn about torch.compile."""
-    namer: Any = "the diversion's target"
-    call = result = None
-    try:
-        call = namer.enter(module, arguments, keywords)
-        result = namer.undiverted(module, *arguments, **keywords)
-        return result
-    except BaseException as error:
-        namer.pass_on(error)
-        raise
-    finally:
-        if call is namer.calls:
-            call.resume()
-        elif call:
-            namer.leave(call, arguments, keywords, result)
-
-
-def leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """What lies in lists, tuples and dicts, with the keys that lead there."""
-    if depth and isinstance(value, (dict, list, tuple)):
-        items = dict.items(value) if isinstance(value, dict) else enumerate(value[:MOST_ITEMS])
-        for _, (key, item) in zip(range(MOST_ITEMS), items):
-            yield from leaves(item, f"{name}.{key}" if name else str(key), depth - 1)
-    else:
-        yield name, value
-
-
-def items_of(value: Any) -> Iterable[Any]:
-    if isinstance(value, (list, tuple)):
-        return value[:MOST_ITEMS]
-    return islice(dict.values(value), MOST_ITEMS) if isinstance(value, dict) else ()
 
 
 class ThreadState(threading.local):
@@ -71,47 +40,28 @@ class ThreadState(threading.local):
         self.scope = OUTSIDE
         self.reference: Any = None  # to the module that is running
         self.calls: list[tuple[int, Any, int]] = []  # as BackwardPass takes them
-
-
-class Calls(Diversion):
-    """The diversion of modules' calls, which is also off during a pass without names."""
-
-    def __init__(self, method: Any, target: object) -> None:
-        super().__init__(method, call_module, target)
-        self.is_applied = False
-        self.pauses: list[None] = []  # a counter that threads can share
-
-    def apply(self) -> None:
-        self.is_applied = True
-        if not self.pauses:
-            super().apply()
-
-    def revert(self) -> None:
-        self.is_applied = False
-        super().revert()
-
-    def pause(self) -> Calls:
-        self.pauses.append(None)
-        self.method.__code__ = self.original
-        return self
-
-    def resume(self) -> None:
-        self.pauses.pop()
-        if self.is_applied and not self.pauses:
-            self.method.__code__ = self.code
+        self.stepping: int | None = None  # the id of the optimizer whose step has begun
 
 
 class Namer:
     def __init__(
-        self, torch: Any, patches: Patches, compiled: CompiledCode, optimizers: Optimizers
+        self,
+        torch: Any,
+        patches: Patches,
+        compiled: CompiledCode,
+        optimizers: Optimizers,
+        counters: Counters,
     ) -> None:
         self.torch, self.patches, self.compiled = torch, patches, compiled
         self.optimizers = optimizers
-        self.journal = open_journal(torch, patches)
+        self.journal = open_journal(torch, counters, patches)
         self.tree = Tree(self.journal, self.after_survey)
         self.has_just_surveyed = False
         self.sampling = Sampling()
-        self.thread = ThreadState()
+        self.thread = thread = ThreadState()
+        self.operators = Operators(torch, patches, self.journal, counters, lambda: thread.scope)
+        self.job = Job(torch, self.tree, optimizers)
+        self.studied_steps = self.accumulated = 0
         self.sequence_number = torch._C._autograd._get_sequence_nr
         self.no_overrides = torch._C.DisableTorchFunction  # the job's subclasses see nothing
         self.turn_serial = self.journal.next_serial()
@@ -125,7 +75,9 @@ class Namer:
         self.leaves: set[int] = set()  # ids of the tensors that backward passes have led to
         self.backward_ends: list[int] = []  # serials
         self.on_error: Callable[[BaseException], None] = lambda _: None
-        self.has_failed = self.is_own_snapshot = False
+        self.on_oom: Callable[[], None] = lambda: None
+        self.on_model_call: Callable[[ModelCall], None] = lambda _: None  # once it has returned
+        self.has_failed = self.is_own_snapshot = self.has_put_off_oom = False
         self.can_hook_nodes = isinstance(self.journal, StampingJournal)  # counters are too slow
         self.follows_nodes = self.can_hook_nodes
 
@@ -139,30 +91,52 @@ class Namer:
         self.calls = Calls(base._wrapped_call_impl, self)
         self.undiverted = self.calls.undiverted
         compiled.add(self.calls)
+        steps = sys.modules["torch.optim.optimizer"]._global_optimizer_pre_hooks
+        compiled.add(Hook(steps, self.before_step))
+        compiled.on_enter.append(lambda: self.operators.set_recording(False))
+        compiled.on_leave.append(lambda: self.operators.set_recording(True))
         self.follow_backward()
         self.follow_workspaces()
         self.follow_snapshots()
-        after_fork = weakref.WeakMethod(self.after_fork)  # Python has no way to take this back
-        os.register_at_fork(after_in_child=lambda: (after_fork() or bool)())
+        # Python has no way to take these back.
+        before_fork = weakref.WeakMethod(self.operators.close)
+        after_fork = weakref.WeakMethod(self.after_fork)
+        os.register_at_fork(
+            before=lambda: (before_fork() or bool)(),
+            after_in_child=lambda: (after_fork() or bool)(),
+        )
         self.journal.mark(OUTSIDE)
+
+    def stop(self) -> None:
+        """Leaves the hooks in place, with nothing to do."""
+        self.has_failed = True
+        self.calls.pause()
+        self.operators.stop()
 
     def give_up(self, error: Exception) -> None:
         if not self.has_failed:
-            self.has_failed = True
-            self.calls.pause()
+            self.stop()
             with self.patches.manifest.warning_on_failure("no names from here on"):
                 self.journal.mark(OUTSIDE)
                 raise error
 
     def pass_on(self, error: BaseException) -> None:
         """An exception of the job's goes by."""
+        if self.has_put_off_oom and not self.operators.is_in_backward():
+            self.has_put_off_oom = False
+            self.on_oom()
         self.on_error(error)
         hide_own_frames(error)
 
+    def puts_off_oom(self) -> bool:
+        """A dump has the operators of a backward pass only once the error has left that pass."""
+        self.has_put_off_oom = bool(self.operators.current) and self.operators.is_in_backward()
+        return self.has_put_off_oom
+
     def after_fork(self) -> None:
         """A data loader's worker may call modules, and must not touch CUDA."""
-        self.has_failed = True
-        self.calls.pause()
+        self.operators.current = None
+        self.stop()
 
     def after_survey(self) -> None:
         self.move_to(self.thread.scope)
@@ -173,16 +147,20 @@ class Namer:
         self.thread.scope = scope
         self.journal.mark(scope)
 
-    def begin_pass(self, kind: object, awaits_backward: bool) -> bool:
-        """Whether it gets names."""
+    def begin_pass(self, kind: object, awaits_backward: bool, elements: int = 0) -> bool:
+        """Whether it gets names. If so, a mark must follow."""
         sampling = self.sampling
         if sampling.ends_turn(kind, awaits_backward):
+            self.operators.close()
             serial = self.journal.next_serial()
             self.follows_thorough_turn = sampling.is_naming and self.is_thorough
             sampling.next_turn((serial - self.turn_serial) * self.journal.cost_s)
             self.turn_serial, self.needs_survey = serial, True
-        sampling.count(kind)
-        if sampling.is_naming and self.needs_survey:
+        sampling.count(kind, elements)
+        if not sampling.is_naming:
+            self.operators.close()
+            return False
+        if self.needs_survey:
             self.needs_survey = False
             self.thread.calls, self.forward_threads, self.borrowed = [], set(), {}
             self.graded = set()
@@ -190,35 +168,69 @@ class Namer:
             if self.is_thorough and not self.has_just_surveyed:
                 with self.no_overrides():
                     self.tree.survey()
-        return sampling.is_naming
+        self.operators.open(sampling.is_news)
+        return True
+
+    def skips(self, kind: object, awaits_backward: bool, elements: int = 0) -> bool:
+        """The quick way through a pass without names."""
+        if not self.sampling.skips(kind, awaits_backward, elements):
+            return False
+        self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
+        if self.operators.current:
+            self.operators.close()
+        return True
+
+    def outer_scope(self) -> Scope:
+        """A pass within an optimizer's step is one of its closure."""
+        return OUTSIDE if self.thread.scope is UPDATING else self.thread.scope
+
+    def shapes(self, arguments: Any, keywords: Any) -> list[tuple[int, ...]]:
+        inputs = tensors_in((*arguments, *keywords.values()), self.journal.plain_types)
+        return [tensor.shape for tensor in inputs]
+
+    def model_call(self, entry: Entry, arguments: Any, keywords: Any) -> ModelCall:
+        has_grad = self.torch.is_grad_enabled()
+        return ModelCall(entry.number, has_grad, self.shapes(arguments, keywords))
 
     def enter(self, module: Any, arguments: Any, keywords: Any) -> object:
-        """Returns what `leave` needs: None if nothing, and the calls if it paused them."""
+        """Returns what `leave` needs, if anything: the ModelCall if it is one, and where to return
+        to, which is None if the calls were paused."""
         try:
-            sampling = self.sampling
-            entry = None if sampling.is_naming else self.tree.placed.get(id(module))
-            if entry:
-                has_grad = self.torch.is_grad_enabled()
-                if sampling.skips((entry.number, has_grad, module.training), has_grad):
-                    self.follows_thorough_turn = False  # `skips` ends turns without `begin_pass`
-                    return self.calls.pause()
-            thread = self.thread
-            outer = thread.scope
+            model_call = None
+            entry = None if self.sampling.is_naming else self.tree.placed.get(id(module))
+            if entry and not self.torch._C._get_tracing_state():
+                with self.no_overrides():
+                    model_call = self.model_call(entry, arguments, keywords)
+                kind = entry.number, model_call.has_grad, module.training
+                if self.skips(kind, model_call.has_grad, elements_of(model_call)):
+                    self.calls.pause()
+                    return model_call, None
+            model_call, outer = None, self.outer_scope()
             with self.no_overrides():
                 if outer.phase or self.torch._C._current_graph_task_id() >= 0:
                     entry = self.tree.placed.get(id(module)) or self.tree.find(module, outer.module)
                     phase = "forward" if outer.phase == "forward" else "recompute"
+                    has_grad = outer.has_grad or phase == "recompute"
+                    if self.job.awaits_autocast:
+                        self.job.note_autocast(is_final=True)
                 elif self.torch._C._get_tracing_state() or "_is_replica" in vars(module):
                     return None  # torch.jit would record our questions; DataParallel's copies pass
                 else:
                     entry, phase = self.tree.find(module, -1), "forward"
-                    entry.is_called = True
-                    if not self.begin_forward(module, entry, arguments, keywords):
-                        return self.calls.pause()
+                    entry.is_called, has_grad = True, self.torch.is_grad_enabled()
+                    if entry.parameter_count or entry.parent:
+                        model_call = self.model_call(entry, arguments, keywords)
+                        is_named = self.begin_forward(module, model_call, arguments, keywords)
+                    else:  # a loss, or a transform of the data
+                        is_named = self.sampling.is_naming and not self.sampling.has_gone_backward
+                    if not is_named:
+                        self.calls.pause()
+                        return model_call, None
                 entry.is_called = True
                 self.label_borrowed(module, entry.number)
-            call = entry, outer, thread.reference
-            self.move_into(Scope(entry.number, phase), self.tree.known.get(id(module)))
+            call = model_call, (entry, outer, self.thread.reference)
+            scope = Scope(entry.number, phase, "", has_grad)
+            self.move_into(scope, self.tree.known.get(id(module)))
             return call
         except Exception as error:
             self.give_up(error)
@@ -230,50 +242,46 @@ class Namer:
         thread.calls.append((self.sequence_number(), reference, scope.module))
         self.journal.mark(scope)
 
-    def begin_forward(self, module: Any, entry: Entry, arguments: Any, keywords: Any) -> bool:
-        if not entry.parameter_count and not entry.parent:  # a loss, or a transform of the data
-            return self.sampling.is_naming and not self.sampling.has_gone_backward
-        has_grad = self.torch.is_grad_enabled()
-        kind = entry.number, has_grad, module.training
-        if not self.begin_pass(kind, has_grad):
+    def begin_forward(self, module: Any, call: ModelCall, arguments: Any, keywords: Any) -> bool:
+        kind = call.module, call.has_grad, module.training
+        if not self.begin_pass(kind, call.has_grad, elements_of(call)):
             return False
-        if has_grad:
+        with self.patches.manifest.warning_on_failure("no facts about the job"):
+            self.job.before_call(module, call.has_grad, arguments, keywords)
+        if call.has_grad:
             self.forward_threads.add(threading.get_ident())
         else:
             self.label_caches((arguments, keywords))
-        if self.sampling.calls == {kind: 1}:  # later ones may be fed by earlier ones
+        # Later calls may be fed by earlier ones. A step with a closure begins before its call.
+        calls = self.sampling.calls
+        if sum(calls.values()) - calls.get(("step", self.thread.stepping), 0) == 1:
             for name, value in (*leaves(arguments, "input", 3), *leaves(keywords, "", 3)):
                 if isinstance(value, self.journal.tensor_type) and value.grad_fn is None:
                     self.journal.label(value, "input", -1, name)
         return True
 
     def leave(self, call: Any, arguments: Any, keywords: Any, result: Any) -> None:
-        if not self.patches.is_removed:
-            entry, outer, reference = call
-            try:
+        model_call, named = call
+        if not named:
+            self.calls.resume()
+        if self.patches.is_removed:
+            return
+        try:
+            if named:
+                entry, outer, reference = named
                 with self.no_overrides():
                     self.describe_call(entry, arguments, keywords, result)
                     if not outer.phase and not self.torch.is_grad_enabled():
                         self.label_caches((arguments, keywords, result))
                 self.move_into(outer, reference)
-            except Exception as error:
-                self.give_up(error)
-
-    def tensors_in(self, value: Any) -> list[Any]:
-        """Only plain ones: the shape of a fake tensor may be a symbol."""
-        plain = self.journal.plain_types
-        if type(value) in plain:
-            return [] if value.is_nested else [value]
-        found = []
-        for outer in items_of(value):
-            if type(outer) in plain:
-                found.append(outer)
-            elif outer is not None:
-                found += [item for item in items_of(outer) if type(item) in plain]
-        return [tensor for tensor in found[:MOST_SHAPES] if not tensor.is_nested]
+            if model_call and result is not None:
+                self.job.after_call()
+                self.on_model_call(model_call)
+        except Exception as error:
+            self.give_up(error)
 
     def describe_call(self, entry: Entry, arguments: Any, keywords: Any, result: Any) -> None:
-        outputs = self.tensors_in(result)
+        outputs = tensors_in(result, self.journal.plain_types)
         elements = 0
         for output in outputs:
             elements += output.numel()
@@ -281,8 +289,7 @@ class Namer:
         if elements > entry.largest_call:
             entry.largest_call = elements
             entry.outputs = [output.shape for output in outputs]
-            inputs = self.tensors_in((*arguments, *keywords.values()))
-            entry.inputs = [tensor.shape for tensor in inputs]
+            entry.inputs = self.shapes(arguments, keywords)
 
     def label_borrowed(self, module: Any, number: int) -> None:
         """FSDP and offloading lend a module its weights only while it runs."""
@@ -324,37 +331,41 @@ class Namer:
                 raise
             finally:
                 if state is self.calls:
-                    self.calls.resume()
+                    self.end_unnamed_backward()
                 elif state:
                     self.end_backward(state)
 
         self.compiled.add(Attribute(autograd, name, run_backward))
 
     def begin_backward(self, arguments: Any, keywords: Any) -> object:
-        """Returns what `end_backward` needs, as `enter` does."""
+        """Returns what `end_backward` needs, or the calls if it paused them."""
         if self.has_failed or self.calls.pauses or self.patches.is_removed or not arguments:
             return None
-        if self.sampling.skips("backward", False):
+        if self.skips("backward", False):
             self.sampling.has_gone_backward = True
-            return self.calls.pause()
+            self.calls.pause()
+            return self.calls
         try:
-            outer = self.thread.scope
+            outer = self.outer_scope()
+            builds_graph = keywords.get("create_graph") or any(arguments[CREATE_GRAPH:][:1])
             is_nested = self.torch._C._current_graph_task_id() >= 0  # a reentrant checkpoint's
             if not outer.phase and not is_nested:
                 is_named = self.begin_pass("backward", False)
                 self.sampling.has_gone_backward = True
                 if not is_named:
-                    return self.calls.pause()
+                    self.calls.pause()
+                    return self.calls
             with self.no_overrides():
                 compiler = sys.modules.get("torch._dynamo.compiled_autograd")
                 is_traced = getattr(compiler, "compiled_autograd_enabled", False)
                 self.follows_nodes = self.can_hook_nodes and not is_traced
                 # Each thread numbers its own nodes, so those of two cannot be told apart.
                 is_clear = is_nested or self.forward_threads <= {threading.get_ident()}
-                named = BackwardPass(self, arguments[0], self.thread.calls if is_clear else [])
-            if keywords.get("create_graph") or any(arguments[CREATE_GRAPH:CREATE_GRAPH + 1]):
+                calls = self.thread.calls if is_clear else []
+                named = BackwardPass(self, arguments[0], calls, builds_graph)
+            if builds_graph:
                 self.forward_threads.add(0)  # autograd's own
-            self.move_to(Scope(-1, "backward"))
+            self.move_to(Scope(-1, "backward", "", builds_graph))
             return named, outer, is_nested
         except Exception as error:
             self.give_up(error)
@@ -385,22 +396,53 @@ class Namer:
             if not is_nested:
                 self.backward_ends.append(self.journal.next_serial())
             if not self.patches.is_removed:
-                self.move_to(outer)
+                self.move_to(UPDATING if self.thread.stepping and not is_nested else outer)
+        except Exception as error:
+            self.give_up(error)
+
+    def end_unnamed_backward(self) -> None:
+        self.calls.resume()
+        if self.studied_steps < 2 and self.accumulated < MOST_ACCUMULATED and not self.has_failed:
+            self.accumulated += 1
+            self.operators.open(is_news=True)
+            self.move_to(self.thread.scope)
+
+    def begin_step(self, optimizer: Any) -> bool:
+        kind = "step", id(optimizer)
+        return not self.skips(kind, False) and self.begin_pass(kind, False)
+
+    def before_step(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
+        """With a closure, the update begins only after the backward pass in that."""
+        try:
+            thread = self.thread
+            if self.has_failed or thread.scope.phase or self.operators.is_in_backward():
+                return
+            thread.stepping = id(optimizer)
+            if self.begin_step(optimizer):
+                has_closure = keywords.get("closure") or any(arguments[1:2])
+                self.job.note_optimizer()
+                self.move_to(OUTSIDE if has_closure else UPDATING)
         except Exception as error:
             self.give_up(error)
 
     def after_step(self, optimizer: Any) -> None:
-        kind = "step", id(optimizer)
+        """A compiled step, or one within a backward pass, has had no `before_step`."""
+        thread = self.thread
+        has_begun, thread.stepping = thread.stepping == id(optimizer), None
         self.sampling.has_gone_backward = True
-        if self.has_failed or self.sampling.skips(kind, False):
+        if self.has_failed:
             return
         try:
-            if self.begin_pass(kind, False):
+            if self.sampling.is_naming if has_begun else self.begin_step(optimizer):
+                self.studied_steps += 1
                 with self.no_overrides():
                     has_grown = self.state_counts.get(id(optimizer)) != len(optimizer.state)
                     self.state_counts[id(optimizer)] = len(optimizer.state)
                     self.label_optimizer(optimizer, self.is_thorough or has_grown)
-                    self.journal.mark(self.thread.scope)
+                    self.job.note_optimizer()
+                self.move_to(self.outer_scope())
+            elif thread.scope is UPDATING:
+                self.move_to(OUTSIDE)
             self.sampling.note_step()
         except Exception as error:
             self.give_up(error)
@@ -453,6 +495,7 @@ class Namer:
         self.patches.add(Attribute(self.torch._C, "_cuda_memorySnapshot", snapshot))
 
     def take_snapshot(self) -> Any:
+        self.operators.close_for_dump()
         warning_on_failure = self.patches.manifest.warning_on_failure
         with warning_on_failure("what is live at the dump has no names"), self.no_overrides():
             self.journal.dump_serial = self.journal.next_serial()
@@ -462,11 +505,16 @@ class Namer:
             self.journal.mark(self.thread.scope)
         self.is_own_snapshot = True
         try:
-            snapshot = self.torch.cuda.memory._snapshot()
+            return self.torch.cuda.memory._snapshot()
         finally:
             self.is_own_snapshot = False
+
+    def add_names(self, snapshot: Any) -> None:
+        warning_on_failure = self.patches.manifest.warning_on_failure
         with warning_on_failure("the snapshot has no names"):
             has_seen_calls = any(entry.is_called for entry in self.tree.entries)
             sees_all_calls = has_seen_calls and not self.compiled.has_run and not self.has_failed
-            add_names(snapshot, self.journal, self.tree, self.backward_ends, sees_all_calls)
-        return snapshot
+            evidence = Evidence(self.journal, self.operators.read_windows(), self.backward_ends)
+            add_names(snapshot, evidence, self.tree, sees_all_calls)
+            with warning_on_failure("no facts about the job"), self.no_overrides():
+                snapshot["gpumem_names"]["job"] = self.job.for_dump()

@@ -10,8 +10,8 @@ from .compiler import CompiledCode
 from .patches import Diversion, Patches
 
 
-def instances(kind: type) -> Iterator[Any]:
-    """Those made before the recorder came. isinstance() would run the code of proxies."""
+def instances(kind: type | tuple[type, ...]) -> Iterator[Any]:
+    """Among all of Python's objects. isinstance() would run the code of proxies."""
     objects = gc.get_objects()
     kinds = {found for found in set(map(type, objects)) if issubclass(found, kind)}
     return (found for found in objects if type(found) in kinds) if kinds else iter(())

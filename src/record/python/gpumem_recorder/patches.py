@@ -5,6 +5,7 @@ Taking one back never undoes what the job has put on top of it since.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 from types import FunctionType, TracebackType
@@ -16,6 +17,7 @@ FOLDER = os.path.dirname(__file__) + os.sep
 ABSENT = object()
 # In a function for Diversion, this constant stands for its target.
 TARGET = "the diversion's target"
+PENDING: dict[int, object] = {}  # keeps alive what Python holds only by its address
 
 
 class Patch:
@@ -92,6 +94,29 @@ def hide_own_frames(error: BaseException) -> None:
     error.__traceback__ = kept[0] if kept else None
 
 
+class OnMainThread:
+    """Any thread may call this, to have the main thread run a hook between two instructions.
+
+    Python takes a C function for that. PyObject_IsTrue is one that calls __bool__ and, unlike a
+    callback of ctypes, lets a KeyboardInterrupt through.
+    """
+
+    def __init__(self, patches: Patches, what: str, hook: Callable[[], None]) -> None:
+        self.patches, self.what, self.hook = patches, what, hook
+        self.python = ctypes.PyDLL(None)
+
+    def __call__(self) -> None:
+        if id(self) not in PENDING:
+            PENDING[id(self)] = self
+            if self.python.Py_AddPendingCall(self.python.PyObject_IsTrue, ctypes.py_object(self)):
+                del PENDING[id(self)]
+
+    def __bool__(self) -> bool:
+        PENDING.pop(id(self), None)
+        self.patches.call(self.what, self.hook, (), {})
+        return False
+
+
 class Patches:
     """Everything that one recording has changed."""
 
@@ -100,7 +125,8 @@ class Patches:
         self.undoings: list[Callable[[], object]] = []
         self.is_removed = False
         self.set_eval_frame: Callable[[object], object] = lambda _: None  # Dynamo's, once loaded
-        self.untraced: list[Any] = [Patches.call]  # functions that Dynamo is to pass over
+        # Functions that Dynamo is to pass over.
+        self.untraced: list[Any] = [Patches.call, OnMainThread.__bool__]
 
     def add(self, patch: Patch) -> None:
         patch.apply()

@@ -13,34 +13,28 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import native
 from .counters import Counters, Reading
-from .manifest import Manifest, host_name, start_ticks
+from .manifest import Manifest, host_name, launcher_rank, start_ticks
+
+if TYPE_CHECKING:
+    from .names import Namer
 
 ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
-# Each launcher's variable for the rank, and the one that tells whether there are several.
-RANK_VARIABLES = (
-    ("RANK", None),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
 # A job that survives OOM after OOM works this many times as long as it waits for their dumps.
 OOM_REST_FACTOR = 20
-
-
-def launcher_rank() -> int | None:
-    for rank_variable, size_variable in RANK_VARIABLES:
-        rank = os.environ.get(rank_variable, "")
-        if rank.isdecimal() and (not size_variable or os.environ.get(size_variable, "1") != "1"):
-            return int(rank)
-    return None
+BLOCK_ACTIONS = ("alloc", "free_requested", "free_completed")
 
 
 def allocator_conf() -> str | None:
     return next((os.environ[name] for name in ALLOCATOR_VARIABLES if name in os.environ), None)
+
+
+def block_events(trace: list[Any]) -> list[int]:
+    """The positions of those that PyTorch's counters count."""
+    return [position for position, entry in enumerate(trace) if entry["action"] in BLOCK_ACTIONS]
 
 
 class Recorder:
@@ -59,15 +53,21 @@ class Recorder:
         self.fractions: dict[int, float] = {}  # by device
         self.history_is_ours = False
         self.job_history: bool | None = None  # what the job last asked for
-        self.is_own_call = False
+        self.is_own_call = self.has_met_profiler = False
         self.requests = 0
-        self.last_file: str | None = None
-        self.progress_at_oom: list[tuple[int, int]] | None = None
+        self.last_files: dict[str, str] = {}  # by kind: "-peak" for the highest step's, else ""
+        self.progress_at_death: list[tuple[int, int]] | None = None  # at an OOM or a signal
         self.next_oom_dump = 0.0
-        self.take_snapshot: Callable[[], Any] = lambda: torch.cuda.memory._snapshot()
+        self.namer: Namer | None = None
+        self.before_dump: list[Callable[[], None]] = []
+        self.covers_highest_step: Callable[[int, int], bool] = lambda device, events: False
 
     def is_recording(self) -> bool:
         return self.pid == os.getpid()
+
+    def ring_size(self) -> int:
+        """0 if the history is not ours."""
+        return int(self.settings["max_entries"]) if self.history_is_ours else 0
 
     def set_history(self, **options: object) -> None:
         self.is_own_call = True
@@ -92,7 +92,7 @@ class Recorder:
         takes_requests = False
         with self.manifest.warning_on_failure("no snapshot on signals"):
             takes_requests = with_signals and self.signals.start(
-                dump_signal, self.on_request, lambda: self.finish("signal")
+                dump_signal, self.on_request, self.on_urgent_request, lambda: self.finish("signal")
             )
             if with_signals and dump_signal and not takes_requests:
                 self.manifest.warn("the job has its own use for the dump signal; choose another")
@@ -100,6 +100,7 @@ class Recorder:
             "process",
             start_ticks=start_ticks(),
             takes_requests=takes_requests,
+            urgent_signal=self.signals.urgent_signal,
             rank=self.current_rank(),
             allocator_conf=allocator_conf(),
             python_version=sys.version.split()[0],
@@ -132,7 +133,10 @@ class Recorder:
             try:
                 self.dump(reason)
                 self.pid = None
-                if reason in ("signal", "steps"):  # it sees an exit itself, and what is freed there
+                if self.namer:
+                    self.namer.stop()
+                # CUPTI sees an exit itself, and what is freed there.
+                if reason in ("signal", "steps", "seconds"):
                     native.stop_cupti(reason)
                 self.manifest.add("stopped", reason=reason)
             finally:
@@ -154,6 +158,7 @@ class Recorder:
             self.fractions[device] = fraction
 
     def on_profiler(self, *_: object, **__: object) -> None:
+        self.has_met_profiler = True
         if native.stop_cupti("profiler"):
             self.manifest.warn(
                 "torch.profiler needs CUPTI to itself, so CUDA allocations outside PyTorch "
@@ -177,6 +182,8 @@ class Recorder:
         self.job_history = bool(enabled)
 
     def on_oom(self, *_: object, **__: object) -> None:
+        if self.namer and self.namer.puts_off_oom():
+            return
         began = time.monotonic()
         if self.is_recording() and began >= self.next_oom_dump:
             self.dump("oom")
@@ -187,36 +194,58 @@ class Recorder:
         if self.is_recording():
             self.dump("request")
 
-    def dump(self, reason: str) -> None:
+    def on_urgent_request(self) -> None:
+        """The process may be killed next, or may go on."""
+        if self.is_recording():
+            self.dump("signal")
+        self.manifest.add("answered")
+
+    def dump(self, reason: str, wanted_events: dict[int, int] | None = None) -> None:
+        """Of a trace that has wrapped, only the last `wanted_events` of a device are written."""
         with self.lock, self.manifest.warning_on_failure("cannot write a snapshot"):
             collecting = gc.isenabled()
             self.signals.set_dumping(True)
             gc.disable()  # it would walk the growing snapshot again and again
             try:
-                self.dump_if_useful(reason)
+                self.dump_if_useful(reason, wanted_events or {})
             finally:
                 if collecting:
                     gc.enable()
                 self.signals.set_dumping(False)
 
-    def dump_if_useful(self, reason: str) -> None:
+    def dump_if_useful(self, reason: str, wanted_events: dict[int, int]) -> None:
+        for prepare in self.before_dump:
+            prepare()
         if self.job_history is False:
             return  # the dump made before the job erased its history says more
         readings = self.counters.read_all()
         progress = [(reading.allocations, reading.ooms) for reading in readings]
         used = [device for device, counts in enumerate(progress) if any(counts)]
-        if not used or (progress == self.progress_at_oom and reason != "request"):
-            return  # since the dump at the OOM, tensors were only unwound
-        traces = self.write_snapshot(reason).get("device_traces", ())
-        most = int(self.settings["max_entries"]) if self.history_is_ours else 0
-        if reason == "oom":
-            self.progress_at_oom = progress
+        if not used or (progress == self.progress_at_death and reason != "request"):
+            return  # since that dump, tensors were only unwound
+        snapshot = self.namer.take_snapshot() if self.namer else self.torch.cuda.memory._snapshot()
+        traces = snapshot.get("device_traces", ())
+        lengths = {device: len(traces[device]) for device in used if device < len(traces)}
+        ring = self.ring_size()
+        for device, count in wanted_events.items():
+            if lengths.get(device) == ring:
+                del traces[device][: min(block_events(traces[device])[-count:], default=0)]
+        if self.namer:
+            self.namer.add_names(snapshot)
+        self.write_snapshot(snapshot, reason)
+        if reason in ("oom", "signal"):
+            self.progress_at_death = progress
+        if reason not in ("peak", "request") and "-peak" in self.last_files and all(
+            count < ring or self.covers_highest_step(device, len(block_events(traces[device])))
+            for device, count in lengths.items()
+        ):
+            self.remove_file(self.last_files.pop("-peak"))
         for device in used:
-            is_complete = device < len(traces) and len(traces[device]) < most
+            is_complete = reason != "peak" and lengths.get(device, ring) < ring
             self.describe_device(device, readings[device], is_complete)
 
-    def write_snapshot(self, reason: str) -> Any:
-        """A dump on request gets a file of its own. Any other replaces the one before it."""
+    def write_snapshot(self, snapshot: Any, reason: str) -> None:
+        """A dump on request gets a file of its own. Any other replaces the last of its kind."""
         stem = f"snapshot-{host_name()}-{os.getpid()}"
         draft = os.path.join(self.folder, f".{stem}.draft")
         rank = self.current_rank()
@@ -225,21 +254,24 @@ class Recorder:
         if reason == "request":
             self.requests += 1
             stem += f"-dump{self.requests}"
-        name = f"{stem}.pickle"
+        kind = "-peak" if reason == "peak" else ""
+        name = f"{stem}{kind}.pickle"
         try:
-            snapshot = self.take_snapshot()
             with open(draft, "wb") as file:
                 pickle.dump(snapshot, file, protocol=4)
             os.replace(draft, os.path.join(self.folder, name))
         finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
+            self.remove_file(draft)
         self.manifest.add("snapshot", file=name, rank=rank, snapshot_reason=reason)
         if reason != "request":
-            if self.last_file not in (None, name):  # the rank has changed
-                os.remove(os.path.join(self.folder, str(self.last_file)))
-            self.last_file = name
-        return snapshot
+            if self.last_files.get(kind) != name:  # the rank has changed
+                self.remove_file(self.last_files.get(kind))
+            self.last_files[kind] = name
+
+    def remove_file(self, name: str | None) -> None:
+        if name:
+            with suppress(FileNotFoundError):
+                os.remove(os.path.join(self.folder, name))
 
     def describe_device(self, device: int, reading: Reading, is_complete: bool) -> None:
         properties = self.torch.cuda.get_device_properties(device)

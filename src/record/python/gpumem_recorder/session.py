@@ -6,13 +6,17 @@ running, `start` begins one that can be stopped, and another after that.
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import os
 import signal
 import sys
+import time
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from .calls import ModelCall, elements_of
 from .compiler import CompiledCode
 from .counters import Counters
 from .manifest import Manifest
@@ -20,6 +24,7 @@ from .names import Namer
 from .optimizers import Optimizers
 from .patches import Patches
 from .recorder import Recorder
+from .steps import Steps
 
 FATAL_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 MONITORING_TOOL = 4  # of sys.monitoring's six, one that Python reserves for nobody
@@ -40,13 +45,18 @@ class Session:
     def __init__(self, torch: Any, settings: dict[str, str]) -> None:
         self.torch = torch
         self.step_limit = int(settings["steps"])
+        self.seconds = int(settings["seconds"])
         self.wants_names = settings.get("names") != "off"
         self.manifest = Manifest(settings["manifest"])
         self.patches = Patches(self.manifest)
         self.counters = Counters(torch, self.patches)
         self.recorder = recorder = Recorder(torch, settings, self.manifest, self.counters)
         self.namer: Namer | None = None
-        self.steps: dict[int, int] = {}  # by optimizer
+        self.log = Steps(recorder, self.counters)
+        self.steps: Counter[int] = Counter()  # by optimizer
+        self.stepped: set[int] = set()  # the optimizers since the log's last step
+        self.calls: Counter[int] = Counter()  # by model
+        self.largest_call: ModelCall | None = None  # for training, since the last step
         self.last_hidden_oom: int | None = None
         self.has_stopped = False
         precede = self.patches.precede
@@ -70,9 +80,9 @@ class Session:
             self.recorder.start(with_signals=self.is_whole_process)
             self.follow_the_end()
             self.follow_ooms()
-            compiled = CompiledCode(self.patches)
-            if self.step_limit or self.wants_names:
-                self.follow_training(compiled)
+            self.follow_training(CompiledCode(self.patches))
+            if self.seconds:
+                _thread.start_new_thread(self.await_deadline, ())
 
     def follow_the_end(self) -> None:
         """Whoever started the session stops it."""
@@ -100,13 +110,16 @@ class Session:
             self.patches.call("an OOM", self.recorder.on_oom, (), {})
 
     def follow_training(self, compiled: CompiledCode) -> None:
-        with self.manifest.warning_on_failure("no names, and --steps counts nothing"):
+        with self.manifest.warning_on_failure("no names and no steps"):
             optimizers = Optimizers(self.torch, self.patches, compiled, self.on_step)
             with self.manifest.warning_on_failure("no names"):
                 if self.wants_names:
-                    self.namer = Namer(self.torch, self.patches, compiled, optimizers)
-                    self.namer.on_error = lambda error: self.on_raise(None, 0, error)
-                    self.recorder.take_snapshot = self.namer.take_snapshot
+                    namer = Namer(self.torch, self.patches, compiled, optimizers, self.counters)
+                    namer.on_error = lambda error: self.on_raise(None, 0, error)
+                    namer.on_oom, namer.on_model_call = self.recorder.on_oom, self.on_model_call
+                    self.namer = self.recorder.namer = namer
+                    if self.recorder.has_met_profiler:
+                        namer.operators.make_way()
 
     def on_step(self, optimizer: object) -> None:
         """A step is over when every optimizer has had its turn, or one has its next."""
@@ -114,10 +127,37 @@ class Session:
             return
         if self.namer:
             self.namer.after_step(optimizer)
-        count = self.steps[id(optimizer)] = self.steps.get(id(optimizer), 0) + 1
-        limit = self.step_limit
+        self.steps[id(optimizer)] += 1
+        count, limit = self.steps[id(optimizer)], self.step_limit
+        if not self.stepped or id(optimizer) in self.stepped:  # the first stands for the step
+            call, self.largest_call, self.stepped = self.largest_call, None, set()
+            self.log.add("step", call.shapes if call else ())
+        self.stepped.add(id(optimizer))
         if limit and (count > limit or min(self.steps.values()) >= limit):
             self.end("steps")
+
+    def on_model_call(self, call: ModelCall) -> None:
+        """In a job that does not train, each is a step."""
+        if not self.recorder.is_recording() or not self.namer:
+            return
+        is_training = bool(self.steps) or self.namer.job.is_training()
+        if not (is_training and call.has_grad):
+            self.log.add_call(call.shapes, elements_of(call))
+        elif not self.largest_call or elements_of(call) > elements_of(self.largest_call):
+            self.largest_call = call
+        if not is_training and self.step_limit:
+            self.calls[call.module] += 1
+            if self.calls[call.module] >= self.step_limit:
+                self.end("steps")
+
+    def await_deadline(self) -> None:
+        """The hooks stay, idle: the main thread may be going through a table of them."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        time.sleep(self.seconds)
+        if not self.has_stopped:
+            self.recorder.finish("seconds")
+            with self.manifest.warning_on_failure("cannot end the recording"):
+                self.recorder.end_history()
 
     def stop(self, error: BaseException | None = None) -> None:
         """Dumps, and removes every hook. `error` is what ended the work, if anything did."""

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import weakref
+from operator import attrgetter
 from typing import Any, Callable, Iterator, Sequence
 
-from .journal import Journal
+from .journal import Journal, gpu_of
 
 # The reader's limits are above these.
 MOST_MODULES = 200_000
 MOST_DEPTH = 90
+# Where bitsandbytes keeps the scales of a quantized weight: on the weight, or on its module.
+SCALES = """
+    quant_state.absmax quant_state.code quant_state.offset quant_state.state2.absmax
+    quant_state.state2.code SCB state.SCB
+""".split()
 
 
 class Entry:
@@ -46,6 +52,15 @@ def has_weights(module: Any) -> bool:
 
 def role_of(weight: Any) -> str:
     return "parameter" if weight.requires_grad else "frozen"
+
+
+def scales_of(weight: Any, module: Any) -> Iterator[tuple[str, Any]]:
+    for path in SCALES:
+        value = module if path.startswith("state.") else weight
+        for name in path.split("."):
+            value = getattr(value, "__dict__", {}).get(name)
+        if value is not None:
+            yield path.replace("quant_state.", "").replace("state.", ""), value
 
 
 def shapes_text(shapes: Sequence[Sequence[int]]) -> str:
@@ -116,7 +131,7 @@ class Tree:
     def is_model(module: Any, seen: set[int], is_wanted: bool) -> bool:
         """A slice of another model's layers is none."""
         return hasattr(module, "_modules") and any(
-            is_wanted or tensor.is_cuda
+            is_wanted or gpu_of(tensor.device) is not None
             for part in module.modules()
             if id(part) not in seen
             for table in ("_parameters", "_buffers")
@@ -135,6 +150,8 @@ class Tree:
             counts[id(weight)] = weight.numel()
             if id(weight) not in self.owners:
                 self.label_weight(weight, entry.number, name)
+                for part, scale in scales_of(weight, module) if vars(weight) else ():
+                    self.journal.label(scale, "frozen", entry.number, f"{name}.{part}")
         is_cache = "KV" in entry.kind.upper() and "Cache" in entry.kind
         for name, buffer in own_tensors(module, "_buffers"):
             self.journal.label(buffer, "cache" if is_cache else "buffer", entry.number, name)
@@ -158,6 +175,20 @@ class Tree:
         for gradient in (weight.grad if weight.is_leaf else None, vars(weight).get("main_grad")):
             if gradient is not None:
                 self.journal.label(gradient, "gradient", module, f"{name}.grad")
+
+    def module_of(self, entry: Entry) -> Any:
+        keys = (key for key, placed in list(self.placed.items()) if placed is entry)
+        return next((self.known[key]() for key in keys), None)
+
+    def model_of(self, module: Any) -> Any:
+        """The outermost module that holds it."""
+        entry = self.placed.get(id(module))
+        model = self.module_of([*entry.lineage()][-1]) if entry else None
+        return module if model is None else model
+
+    def largest_model(self) -> Any:
+        models = [entry for entry in self.placed.values() if not entry.parent]
+        return self.module_of(max(models, key=attrgetter("parameter_count"))) if models else None
 
     def rows(self, calls_are_all_seen: bool) -> list[list[object]]:
         """As docs/record.md gives the list `modules`."""
