@@ -36,7 +36,7 @@ class Input:
 
     def __str__(self) -> str:
         unit = {"ranks": "ranks", "hosts": "hosts", "node": "hours", "smi": "lines",
-                "cupti": "lines"}.get(self.kind, "events")
+                "cupti": "lines", "experts": "modules"}.get(self.kind, "events")
         return f"{self.size:,} {unit}"
 
 
@@ -143,8 +143,11 @@ def plan_search(bench: Bench) -> None:
             "Limit", "`whatif`", "`plan`")
     llama = Path(__file__).resolve().parent.parent / "fixtures" / "lomo" / "llama7b-adamw"
     long_run = bench.input("pickle", 1_000_000)
-    for title, path, limits in (("LLaMA-7B", llama, ("80GiB", "40GiB", "8GiB")),
-                                (str(long_run), bench.path(long_run), ("4GiB", "2GiB", "512MiB"))):
+    mixtures = [bench.input("experts", modules) for modules in (2_000, 20_000)]
+    for title, path, limits in (
+            ("LLaMA-7B", llama, ("80GiB", "24GiB", "8GiB")),
+            (str(long_run), bench.path(long_run), ("4GiB", "512MiB")),
+            *((str(mix), bench.path(mix), (f"{3 * mix.size}MiB",)) for mix in mixtures)):
         bench.measure([bench.program, "ingest", path], fresh_store=True)
         whatif = bench.command("whatif", [])
         for limit in limits:

@@ -153,10 +153,100 @@ def write_cupti_log(lines: int, target: Path) -> None:
             file.write(line)
 
 
+def write_experts(modules: int, target: Path) -> None:
+    """Three named steps of a mixture of experts: 20 layers, whose experts are one matrix each."""
+
+    def stack(*frames: tuple[str, str]) -> list[Entry]:
+        return [
+            {"filename": file, "name": name, "line": 1}
+            for file, name in (*frames, ("train.py", "<module>"))
+        ]
+
+    call, layers, mib = ("/env/torch/nn/modules/module.py", "_call_impl"), 20, 1 << 20
+    moving = stack(("/env/torch/nn/modules/module.py", "_apply"))
+    forward = stack(
+        ("/env/torch/nn/modules/linear.py", "forward"), call, ("model.py", "forward"), call
+    )
+    root = stack(
+        *(("/env/torch/autograd/__init__.py", name) for name in ("_make_grads", "backward"))
+    )
+    update = stack(("/env/torch/optim/adam.py", "step"))
+    tree: list[list[object]] = [[-1, "", "Model", 0, 1, "", ""]]
+    experts = []
+    for layer in range(layers):
+        parent = len(tree)
+        tree.append([0, str(layer), "Layer", 0, 1, "", ""])
+        for expert in range(modules // layers):
+            experts.append(len(tree))
+            tree.append([parent, f"expert{expert}", "Linear", 512 * 512, 1, "", ""])
+    names: dict[tuple[object, ...], int] = {}
+    trace: list[Entry] = []
+
+    def make(size: int, frames: list[Entry], *name: object) -> Entry:
+        trace.append(
+            {
+                "action": "alloc",
+                "addr": (len(trace) + 1) << 24,
+                "size": size,
+                "stream": 0,
+                "frames": frames,
+            }
+        )
+        if name:
+            trace[-1]["gpumem_name"] = names.setdefault((*name, "float32"), len(names) + 1)
+        return trace[-1]
+
+    def free(block: Entry, frames: list[Entry]) -> None:
+        trace.append(
+            {
+                "action": "free_completed",
+                "addr": block["addr"],
+                "size": block["size"],
+                "stream": 0,
+                "frames": frames,
+            }
+        )
+
+    for module in experts:
+        make(mib, moving, module, "parameter", "", "weight", "", "[512, 512]")
+    for step in range(3):
+        saved = [
+            make(2 * mib, forward, module, "saved", "forward", "self", "Mm", "[1024, 512]")
+            for module in experts
+        ]
+        seed, gradients = make(4, root), []
+        for module in reversed(experts):
+            gradients.append(
+                make(mib, [], module, "gradient", "backward", "weight.grad", "", "[512, 512]")
+            )
+            free(saved.pop(), [])
+        free(seed, root)
+        for module in experts * 2 if step == 0 else ():
+            make(mib, update, module, "state", "", "weight.moment", "", "[512, 512]")
+        free(make(mib, update), update)
+        for gradient in gradients:
+            free(gradient, stack())
+    target.write_bytes(
+        pickle.dumps(
+            {
+                "segments": [],
+                "device_traces": [trace],
+                "gpumem_names": {
+                    "version": 1,
+                    "modules": tree,
+                    "names": [list(name) for name in names],
+                    "lines": [],
+                },
+            }
+        )
+    )
+
+
 WRITERS: dict[str, Callable[[int, Path], None]] = {
     "pickle": partial(write_pickle, "gpt2"),
     "batch2": partial(write_pickle, "unet3d-batch2"),
     "batch4": partial(write_pickle, "unet3d-batch4"),
+    "experts": write_experts,
     "json": write_json,
     "ranks": write_ranks,
     "smi": write_smi_log,

@@ -155,16 +155,18 @@ const struct command commands[] = {
         .name = "plan",
         .operands = "[RUN]",
         .purpose = "what would make it fit, and by how much?",
-        .details = "Rewrites the recorded requests as other training choices would, and replays "
-                   "them. With a limit it searches for recipes that fit. The changes are "
-                   "checkpoint, accumulate=N, fused-loss, shard=N, lora=RANK, batch=FACTOR, "
-                   "optimizer=adam-fused|adam-8bit|momentum|sgd, precision=autocast|bf16 and "
-                   "allocator=expandable. Its figures are estimates.",
-        .examples = "plan run/\n"
-                    "plan run/ --gpu-memory=80GiB --gpus=4\n"
-                    "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n",
+        .details =
+            "Rewrites the recorded step as other training choices would, and replays it. "
+            "With a limit it searches for recipes that fit. The changes are checkpoint, "
+            "accumulate=N, fused-loss, attention=fused, eval-batch=FACTOR, shard=N, "
+            "offload=optimizer, allocator=expandable, "
+            "optimizer=adam-fused|adam-8bit|adafactor|momentum|sgd, precision=autocast|bf16, "
+            "lora=RANK, quantize=4bit, batch=FACTOR, length=FACTOR and tokens=N.",
+        .examples = "plan run/ --gpu-memory=80GiB --gpus=4\n"
+                    "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n"
+                    "plan run/ --gpu-memory=24GiB --largest=length --with=lora=16,checkpoint\n",
         .most_operands = 1,
-        .options = "with limit gpu-memory gpus " ON_RUNS,
+        .options = "with largest limit gpu-memory gpus " ON_RUNS,
         .build = report_plan,
     },
     {

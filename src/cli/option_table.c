@@ -101,6 +101,8 @@ const struct option option_table[] = {
     {"with", "CHANGE,...", parse_recipe, FIELD(request.recipes),
      "changes to try together, such as checkpoint,optimizer=adam-8bit; may be repeated",
      .may_be_empty = true},
+    {"largest", "batch|length", parse_choice, FIELD(request.largest),
+     "find the largest that fits, with each --with"},
     {"gpus", "N", parse_count, FIELD(request.gpus), "the most GPUs to shard the model over",
      .least = 1, .most = 65536},
     {"sizes", "N,...", parse_sizes, FIELD(request.sizes),

@@ -46,7 +46,7 @@ enum optimizer { OPTIMIZER_STATELESS, OPTIMIZER_ONE_MOMENT, OPTIMIZER_TWO_MOMENT
 
 struct job {
     uint32_t uses;          /* enum use */
-    const char *model_type; /* as Transformers names it, such as "llama"; else NULL */
+    const char *model_type; /* as Transformers names its folder, such as "llama"; else NULL */
     struct fact precision, optimizer;
     struct fact batch;      /* the samples of one pass, as the user counts them: pairs, under DPO */
     struct fact rows;       /* the first size of the model's input */
@@ -57,6 +57,7 @@ struct job {
     struct fact shards;          /* the ranks that the state is divided among */
     struct fact bucket_elements; /* of DeepSpeed's buffer for reducing gradients */
     struct fact multiprocessors; /* of the GPU */
+    struct fact has_autocast;    /* which a 16-bit model may run under too */
     struct fact has_tied_head;   /* the head's weight is the embedding's */
 };
 

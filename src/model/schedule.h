@@ -89,6 +89,7 @@ struct call {
     double input, result; /* the births of what it takes and hands on; NAN if not known */
     int32_t layer;
     uint32_t round;
+    bool is_doubted; /* the reader may not count it among the layers */
 };
 
 /* Free blocks serve only requests of their own pool and stream. */

@@ -93,12 +93,23 @@ static void put_grid(FILE *out, const struct view *view)
     }
 }
 
+/* Within an item of a list. Indentation, unlike a fence, cannot be closed by the text. */
+static void put_code_block(FILE *out, const char *code)
+{
+    fputs("\n      ", out);
+    for (; *code; code++)
+        *code == '\n' ? fputs("\n      ", out) : fputc(*code, out);
+    fputs("\n\n", out);
+}
+
 static void put_prose(FILE *out, const struct view *view)
 {
     for (size_t row = 0; row < view->rows; row++)
         VEC_EACH (const struct view_column, column, &view->columns) {
             if (column == view->columns.items) {
                 put_sentence(out, "- ", view_cell(view, row, column), "\n");
+            } else if (column->about->hints & IS_CODE) {
+                put_code_block(out, view_cell(view, row, column));
             } else if (!table_cell_is_null(view->table, row, column->index)) {
                 put_words(out, "  - ", column->title, *column->title ? ": " : "");
                 put_sentence(out, "", view_cell(view, row, column), "\n");

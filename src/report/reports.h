@@ -63,6 +63,7 @@ struct request {
     VEC(int) fail_on; /* enum finding_kind */
     VEC(struct asked_conf) confs;
     VEC(struct recipe) recipes;
+    const char *largest; /* "batch", "length" or NULL */
     int64_t limit_bytes, gpu_memory_bytes, gpus;
     size_list sizes, predict;
 };

@@ -46,6 +46,7 @@ enum column_hint {
     IS_SAMPLED = 1 << 19, /* an IS_LINE from a log, which has rows of its own */
     IS_LIMIT = 1 << 20,   /* an IS_LINE that the others may not cross */
     IS_REFUSED = 1 << 21, /* the size of a request that failed at this point */
+    IS_CODE = 1 << 22,    /* LAYOUT_PROSE: lines to paste, which a page sets as code */
 };
 
 struct column {

@@ -140,6 +140,7 @@ class Schemas(unittest.TestCase):
         self.check("allocations", "resnet50-late-start")
         self.check("whatif", "resnet50-oom")
         self.check("plan", "gpt2", "--limit=4GiB")
+        self.check("plan", "gpt2", "--limit=20GiB", "--largest=batch")
         self.check("fit", "unet3d-batch2", "unet3d-batch4", "--sizes=2,4", "--predict=8,64",
                    "--limit=11GiB")
         self.check("report", "resnet50-oom", "ddp-two-ranks")

@@ -86,11 +86,13 @@ void job_take_recorded(struct job *job, const struct snapshot *snapshot)
             job->uses |= settings[i].uses;
     if ((value = snapshot_setting(snapshot, "model.tied")))
         record_fact(&job->has_tied_head, is_on(value));
-    if (job_uses(job, USES_ADAM))
+    if ((value = snapshot_setting(snapshot, "autocast")))
+        record_fact(&job->has_autocast, is_on(value));
+    if (snapshot_setting(snapshot, "optimizer") && job_uses(job, USES_ADAM))
         record_fact(&job->optimizer, OPTIMIZER_TWO_MOMENTS);
     else if (snapshot_setting(snapshot, "optimizer") && job_uses(job, USES_SGD))
         record_fact(&job->optimizer, is_on(snapshot_setting(snapshot, "optimizer.momentum")));
-    job->model_type = type ? type : job->model_type;
+    job->model_type = job->model_type ? job->model_type : type;
 }
 
 /* By how the name of an operator, or of autograd's node for it, begins. */

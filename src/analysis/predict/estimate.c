@@ -3,7 +3,7 @@
 /* Sizes that are slightly off, or come in a slightly other order, fill the segments otherwise. That
  * moves the reserved peak by up to this much, in percent; docs/plan.md has the measurements.
  * Expandable segments leave few gaps, whatever the order. */
-enum { PLACEMENT_PERCENT = 7, EXPANDABLE_PLACEMENT_PERCENT = 3 };
+enum { PLACEMENT_PERCENT = 8, EXPANDABLE_PLACEMENT_PERCENT = 3 };
 
 const struct estimate estimate_missing = {NO_VALUE, NO_VALUE, NO_VALUE, .high_bytes = NO_VALUE};
 
@@ -66,7 +66,8 @@ struct estimate estimate_of(const struct workload *workload, const struct conf *
         estimate.high_bytes =
             larger(estimate.high_bytes,
                    simulate_reversed(*workload, conf, limits_none).peak_reserved_bytes);
-    estimate.low_bytes = plus_percent(estimate.low_bytes, -doubt.percent);
+    /* A low end that is too low costs nothing, so it gets twice the margin. */
+    estimate.low_bytes = plus_percent(estimate.low_bytes, -2 * doubt.percent);
     estimate.high_bytes =
         plus_percent(estimate.high_bytes, doubt.percent ? doubt.percent + placement : 0);
     if (known(limits_bytes(limits))) {
@@ -83,11 +84,12 @@ void estimate_take_recorded(struct estimate *estimate, const struct trace *trace
                             struct limits limits)
 {
     const struct segment_event *oom = trace_fatal_oom(trace);
-    const struct counters *peak = &trace->digest.peak;
+    struct counters peak = trace->digest.peak;
     int64_t limit_bytes = limits_bytes(limits);
 
+    peak.reserved = larger(peak.reserved, peak.allocated); /* a converted trace may lack segments */
     if (oom) {
-        estimate->allocated_bytes = larger(estimate->allocated_bytes, peak->allocated);
+        estimate->allocated_bytes = larger(estimate->allocated_bytes, peak.allocated);
         estimate->reserved_bytes = larger(estimate->reserved_bytes, estimate->allocated_bytes);
         if (estimate->fit &&
             limit_bytes <= trace->digest.moments[MOMENT_OOM].bytes.reserved + oom->size_bytes)
@@ -95,15 +97,15 @@ void estimate_take_recorded(struct estimate *estimate, const struct trace *trace
         return;
     }
     estimate->is_measured = true;
-    estimate->allocated_bytes = estimate->low_bytes = peak->allocated;
-    estimate->reserved_bytes = peak->reserved;
-    estimate->high_bytes = estimate->is_lower_bound ? NO_VALUE : peak->reserved;
-    if (!estimate->fit || peak->reserved > limit_bytes) {
+    estimate->allocated_bytes = estimate->low_bytes = peak.allocated;
+    estimate->reserved_bytes = peak.reserved;
+    estimate->high_bytes = estimate->is_lower_bound ? NO_VALUE : peak.reserved;
+    if (!estimate->fit || peak.reserved > limit_bytes) {
         estimate->fit = estimate->fit == FIT_YES ? FIT_TIGHT : estimate->fit;
         return;
     }
     estimate->fit = FIT_YES;
     if (!estimate->limited.survived)
         estimate->limited =
-            (struct simulation){true, NULL, peak->requested, peak->allocated, peak->reserved, 0};
+            (struct simulation){true, NULL, peak.requested, peak.allocated, peak.reserved, 0};
 }

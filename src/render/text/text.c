@@ -1,7 +1,23 @@
 /* A result for the terminal: the headlines, each table with its notes, and the last notes. */
+#include "base/parse.h"
 #include "render/text/terminal.h"
 
 enum { DEFAULT_WIDTH = 100, LEAST_WIDTH = 40 };
+
+/* A line of code is never wrapped, as it could then not be pasted. */
+static void put_code(struct terminal *terminal, char **lines)
+{
+    struct text clean = {0};
+
+    for (; *lines; lines++) {
+        text_clear(&clean);
+        view_append_line(&clean, *lines);
+        terminal_puts(terminal, "    ");
+        terminal_puts(terminal, text_string(&clean));
+        terminal_end_line(terminal);
+    }
+    text_release(&clean);
+}
 
 static void put_prose(struct terminal *terminal, const struct view *view, size_t rows)
 {
@@ -12,6 +28,8 @@ static void put_prose(struct terminal *terminal, const struct view *view, size_t
             const char *cell = view_cell(view, row, column), *title = column->title;
             if (column == view->columns.items)
                 terminal_paragraph(terminal, terminal_glyph(terminal, "• ", "* "), cell, false);
+            else if (column->about->hints & IS_CODE)
+                put_code(terminal, list_split(&arena, cell, "\n"));
             else if (!table_cell_is_null(view->table, row, column->index))
                 terminal_paragraph(terminal, "  ",
                                    *title ? arena_printf(&arena, "%s: %s", title, cell) : cell,

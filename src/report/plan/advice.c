@@ -14,7 +14,8 @@ static const struct cost {
     /* Every row that fits adds its sentence. "{}" is the change's number. */
     {CHANGE_checkpoint, NULL, 0, "Each layer's forward pass runs twice."},
     {CHANGE_checkpoint, NULL, USES_BATCH_NORM, "Batch norm updates its running statistics twice."},
-    {CHANGE_accumulate, NULL, 0, "The optimizer steps once for all parts, which may be slower."},
+    {CHANGE_accumulate, NULL, 0,
+     "Each of the {} parts needs a sample; the optimizer steps once for all."},
     {CHANGE_accumulate, NULL, USES_BATCH_NORM, "Batch norm sees each part alone."},
     {CHANGE_fused_loss, NULL, 0, "It needs the liger-kernel package, and returns no logits."},
     {CHANGE_shard, NULL, 0,
@@ -34,6 +35,18 @@ static const struct cost {
     {CHANGE_lora, NULL, 0, "Only the adapters learn, so it suits fine-tuning alone."},
     {CHANGE_lora, NULL, USES_DPO, "Pass no ref_model: the frozen weights serve as one."},
     {CHANGE_batch, NULL, 0, "In training, the best learning rate changes with the batch."},
+    {CHANGE_eval_batch, NULL, 0, "Evaluations may take longer."},
+    {CHANGE_length, NULL, 0, "The model sees other data, and must allow that many positions."},
+    {CHANGE_tokens, NULL, 0, "The model sees other data, and must allow that many positions."},
+    {CHANGE_attention, NULL, 0, "The model no longer returns the attention weights."},
+    {CHANGE_optimizer, "adafactor", 0,
+     "Another algorithm, without momentum: tune the learning rate anew."},
+    {CHANGE_quantize, NULL, 0,
+     "The frozen weights are rounded to 4 bits, and products are slower. It needs the bitsandbytes "
+     "package."},
+    {CHANGE_quantize, NULL, USES_ADAPTERS, "The preparation also turns checkpointing on."},
+    {CHANGE_offload, NULL, 0,
+     "It takes about {host} of host memory for each GPU, and the CPU's update is slower."},
     {CHANGE_allocator, NULL, 0, "It needs PyTorch 2.1 or later, on Linux."},
 };
 
@@ -51,6 +64,12 @@ static const char *const obstacles[OBSTACLE_COUNT] = {
     [OBSTACLE_NARROWER] = "the weights have 16 bits already",
     [OBSTACLE_PARTITIONED] = "the trainer's flat buffers hide what would change",
     [OBSTACLE_SMALL_BATCH] = "the batch is too small to divide that far",
+    [OBSTACLE_NO_LENGTH] = "the recording does not show the job's length; length=FACTOR needs none",
+    [OBSTACLE_NO_SCORES] = "no attention holds its scores whole",
+    [OBSTACLE_NO_EVALUATION] = "the recording has no evaluation beside its training",
+    [OBSTACLE_NOT_FROZEN] = "weights in 4 bits cannot learn; add lora=16",
+    [OBSTACLE_NO_SHARDS] =
+        "it is predicted only for jobs under ZeRO, or FSDP in a loop of one's own",
     [OBSTACLE_NO_SETTING] = "no setting that is known to work does that for this job",
     [OBSTACLE_UNLISTED_MODEL] = "the library does not support this type of model",
 };
@@ -71,7 +90,8 @@ static void put_scaled(struct text *out, struct fact now, const char *name, doub
         text_printf(out, factor == floor(factor) ? "%s * %g" : "int(%s * %g)", name, factor);
 }
 
-/* Recorded names give the layers' classes. Otherwise the reader must list them. */
+/* Recorded names give the layers' classes, and so a line that lists them. Otherwise the reader must
+ * list them. */
 static void put_layers(struct text *out, const struct planner *planner)
 {
     const struct modules *modules = &planner->trace->modules;
@@ -84,12 +104,21 @@ static void put_layers(struct text *out, const struct planner *planner)
         if (modules->are_recorded && map_find(&called, (uint64_t)module->layer) &&
             !module->type[strspn(module->type, IDENTIFIER_LETTERS)])
             intern_string(&types, module->type);
-    text_puts(out, types.entries.count ? "[m for m in model.modules() if type(m).__name__ in {"
-                                       : "layers");
+    text_puts(out, types.entries.count
+                       ? "layers = [m for m in model.modules() if type(m).__name__ in {"
+                       : "");
     VEC_EACH (const struct interned, type, &types.entries)
-        text_printf(out, "\"%s\"%s", type->bytes, type == VEC_LAST(&types.entries) ? "}]" : ", ");
+        text_printf(out, "\"%s\"%s", type->bytes, type == VEC_LAST(&types.entries) ? "}]\n" : ", ");
     intern_release(&types);
     map_release(&called);
+}
+
+/* The state, and beside Adam's three numbers a fourth for the gradient. */
+static int64_t host_bytes(const struct schedule *schedule)
+{
+    return schedule_bytes(schedule, VEC_LAST(&schedule->tensors)->born, CATEGORY_OPTIMIZER_STATE,
+                          0) /
+           3 * 4;
 }
 
 /* False if `hole` is none of the known ones, as the braces of JSON are not. */
@@ -99,6 +128,8 @@ static bool fill_hole(struct text *out, const char *hole, const struct planner *
     const struct job *job = &planner->trace->description.job;
     const double *values = recipe->values;
     double parts = fmax(values[CHANGE_accumulate], 1);
+    double length_factor =
+        values[CHANGE_length] + values[CHANGE_tokens] / fmax((double)job->length.value, 1);
 
     if (starts_with(hole, "{}"))
         text_printf(out, "%g", values[kind]);
@@ -107,6 +138,14 @@ static bool fill_hole(struct text *out, const char *hole, const struct planner *
                    (values[CHANGE_batch] ? values[CHANGE_batch] : 1) / parts);
     else if (starts_with(hole, "{parts}"))
         put_scaled(out, job->parts, "accumulation_steps", parts);
+    else if (starts_with(hole, "{eval_batch}"))
+        put_scaled(out, job->eval_batch, "eval_batch_size", values[kind]);
+    else if (starts_with(hole, "{length}"))
+        put_scaled(out, job->length, "max_length", length_factor);
+    else if (starts_with(hole, "{factor}"))
+        text_printf(out, "%g", length_factor);
+    else if (starts_with(hole, "{host}"))
+        text_puts(out, SIZE_TEXT(host_bytes(&planner->schedule)));
     else if (starts_with(hole, "{layers}"))
         put_layers(out, planner);
     else if (starts_with(hole, "{Arguments}"))

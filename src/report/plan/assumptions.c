@@ -32,6 +32,8 @@ static void note_completion(const struct planner *planner, struct table *table)
                        "%s before it showed all that it needs, so these are lower bounds.%s Record "
                        "a run that gets through two steps to see what can be taken back.",
                        end, optimizer);
+    else if (planner->completion == COMPLETION_EVALUATION)
+        table_add_note(table, "The trainer is set to evaluate, so an evaluation was added.");
     else if (planner->completion == COMPLETION_REPEATED && planner->trace->digest.steps.count == 1)
         table_add_note(table, "One step was recorded. A second was added, as only then is the "
                               "optimizer's state held beside the activations.");

@@ -29,10 +29,17 @@ static const struct column plan_columns[] = {
 
 static const struct column advice_columns[] = {
     {"change", NULL, COLUMN_TEXT, 0},
-    {"how", NULL, COLUMN_TEXT, 0},
-    {"cost", NULL, COLUMN_TEXT, 0},
+    {"how", NULL, COLUMN_TEXT, IS_CODE},
+    {"cost", "", COLUMN_TEXT, 0},
     {"read_from", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"hidden", NULL, COLUMN_BOOLEAN, HIDES_ROW},
+};
+
+static const struct column limit_columns[] = {
+    {"limit_bytes", NULL, COLUMN_BYTES, 0},
+    {"largest_size", NULL, COLUMN_INTEGER, 0},
+    {"changes", NULL, COLUMN_TEXT, 0},
+    {"evidence", NULL, COLUMN_TEXT, 0},
 };
 
 struct plan {
@@ -41,6 +48,7 @@ struct plan {
     struct memory_limit limit;
     struct prospect recorded;
     prospect_list rows;
+    VEC(int64_t) largest; /* under --largest, for each row after the first */
     bool is_listing;
 };
 
@@ -286,6 +294,43 @@ static void search(struct plan *plan)
         result_add_hint(plan->result, "--gpus=N lets it shard the model over up to N GPUs.");
 }
 
+static void find_largest(struct plan *plan, const struct recipe *recipe, enum change_kind kind)
+{
+    struct size_text limit = size_format(limits_bytes(plan->planner.limits));
+    const char *noun = change_table[kind]->name, *base = recipe_words(plan, recipe, "");
+    const char *with = *base ? result_printf(plan->result, "With %s, the", base) : "The";
+    struct prospect row;
+    int64_t size = plan_largest(&plan->planner, recipe, kind, &row);
+    const char *fits = row.estimate.is_lower_bound ? "may fit" : "fits";
+
+    VEC_PUSH(&plan->rows, row);
+    VEC_PUSH(&plan->largest, known(row.estimate.allocated_bytes) ? size : NO_VALUE);
+    if (!known(row.estimate.allocated_bytes))
+        describe(plan, &row);
+    else if (!size)
+        result_add_headline(plan->result, "%s smallest %s is not sure to fit in %s.", with, noun,
+                            limit.text);
+    else if (known(size))
+        result_add_headline(plan->result, "%s largest %s that %s in %s is %lld%s.", with, noun,
+                            fits, limit.text, (long long)size,
+                            kind == CHANGE_length ? " tokens" : "");
+    else
+        result_add_headline(plan->result,
+                            "%s largest %s that %s in %s is %g times the recorded one.", with, noun,
+                            fits, limit.text, row.recipe.values[kind]);
+}
+
+static void add_limits(const struct plan *plan)
+{
+    struct table *table =
+        result_add_table(plan->result, "limits", "Limits", limit_columns, COUNT_OF(limit_columns));
+
+    table->layout = LAYOUT_NONE;
+    for (size_t i = 0; i < plan->largest.count; i++)
+        table_put(table, limits_bytes(plan->planner.limits), plan->largest.items[i],
+                  recipe_words(plan, &plan->rows.items[i + 1].recipe, ""), "estimated");
+}
+
 int report_plan(const struct request *request, struct result *result, struct error *err)
 {
     struct plan plan = {.result = result};
@@ -297,13 +342,31 @@ int report_plan(const struct request *request, struct result *result, struct err
                              &plan.limit, err) < 0)
         return -1;
     /* A job that fitted its own GPU raises no question about that one. */
-    bool has_limit = plan.limit.was_given || trace_fatal_oom(allocator->trace);
+    bool has_limit = plan.limit.was_given || trace_fatal_oom(allocator->trace) || request->largest;
+    if (request->largest && !known(limits_bytes(plan.limit.limits)) &&
+        known(plan.limit.gpu_bytes)) {
+        struct request own = {.gpu_memory_bytes = plan.limit.gpu_bytes};
+        if (memory_limit_resolve(&own, allocator, allocator->outside_allocator_bytes, result,
+                                 &plan.limit, err) < 0)
+            return -1;
+    }
+    if (request->largest && !known(limits_bytes(plan.limit.limits)))
+        return error_misuse(
+            err,
+            "--largest needs a limit, which the run does not show; add --gpu-memory or --limit");
     planner_init(&plan.planner, allocator->trace, has_limit ? plan.limit.limits : limits_none,
                  larger(request->gpus, 1));
     plan.planner.may_lack_peak = peak_may_be_missed(allocator, (struct when){WHEN_PEAK, 0});
     plan.recorded = plan_estimate(&plan.planner, &(struct recipe){0});
     describe_recorded(&plan);
-    if (request->recipes.count) {
+    if (request->largest) {
+        VEC_PUSH(&plan.rows, plan.recorded);
+        advised = (size_t)larger((int64_t)advised, 1);
+        for (size_t i = 0; i < advised; i++)
+            find_largest(&plan,
+                         request->recipes.count ? &request->recipes.items[i] : &(struct recipe){0},
+                         same_string(request->largest, "batch") ? CHANGE_batch : CHANGE_length);
+    } else if (request->recipes.count) {
         VEC_PUSH(&plan.rows, plan.recorded);
         VEC_EACH (const struct recipe, recipe, &request->recipes)
             describe(&plan, VEC_PUSH(&plan.rows, plan_estimate(&plan.planner, recipe)));
@@ -319,7 +382,9 @@ int report_plan(const struct request *request, struct result *result, struct err
     memory_limit_warn_of_faults(allocator->trace, result);
     add_plans(&plan);
     add_advice(&plan, advised);
+    add_limits(&plan);
     planner_release(&plan.planner);
+    VEC_RELEASE(&plan.largest);
     VEC_RELEASE(&plan.rows);
     return 0;
 }

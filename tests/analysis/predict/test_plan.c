@@ -39,71 +39,55 @@ static bool is_true(const cJSON *row, const char *column)
     return cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(row, column));
 }
 
-struct errors {
-    const char *row; /* how its row of the manual's table starts */
-    VEC(double) allocated, reserved;
-};
-
 static int by_value(const void *a, const void *b)
 {
     return COMPARE(*(const double *)a, *(const double *)b);
 }
 
-static void assert_as_documented(struct errors *errors, const char *manual)
+/* Every real peak is within its range. All but `most_misses` are within 4% allocated, or 10% where
+ * the types change, and 15% reserved. */
+static void assert_reruns(const char *folder, size_t count, size_t most_misses)
 {
-    const char *row = strstr(manual, formatted("\n| %s |", errors->row));
-    size_t count = errors->allocated.count;
-
-    if (!errors->allocated.items || !errors->reserved.items) {
-        fail_msg("no rerun has %s", errors->row);
-        return;
-    }
-    VEC_SORT(&errors->allocated, by_value);
-    VEC_SORT(&errors->reserved, by_value);
-    double found[] = {errors->allocated.items[count / 2], *VEC_LAST(&errors->allocated),
-                      errors->reserved.items[count / 2], *VEC_LAST(&errors->reserved)};
-    print_message("| %s | %zu | %.1f / %.1f | %.1f / %.1f |\n", errors->row, count, found[0],
-                  found[1], found[2], found[3]);
-    assert_non_null(row);
-    char *at = strchr(row + 2, '|');
-    assert_int_equal(strtol(at + 1, &at, 10), count);
-    for (size_t i = 0; i < COUNT_OF(found); i++)
-        assert_true(found[i] < strtod(at + strlen(" | "), &at) + 0.05);
-    VEC_RELEASE(&errors->allocated);
-    VEC_RELEASE(&errors->reserved);
-}
-
-static void no_error_is_above_the_manuals(void **state)
-{
-    struct errors kinds[] = {
-        {.row = "`accumulate`"},         {.row = "`batch`"},          {.row = "`checkpoint`"},
-        {.row = "`fused-loss`"},         {.row = "`lora`"},           {.row = "`optimizer`"},
-        {.row = "`precision=autocast`"}, {.row = "`precision=bf16`"}, {.row = "`shard`"},
-        {.row = "Several at once"}};
-    char *line = strchr(read_file(fixture("plan/reruns.tsv"), NULL), '\n') + 1;
-    const char *manual = strstr(read_file(source_path("docs/plan.md"), NULL), "## Measured error");
+    char *line = strchr(read_file(fixture(formatted("%s/reruns.tsv", folder)), NULL), '\n') + 1;
     const char *loaded = NULL;
     struct planner planner = {0};
+    VEC(double) errors = {0};
+    size_t misses = 0;
 
-    (void)state;
     for (; *line; line++) {
         const char *job = strsep(&line, "\t"), *text = strsep(&line, "\t");
         int64_t allocated = strtoll(line, &line, 10), reserved = strtoll(line, &line, 10);
         if (!same_string(job, loaded)) {
             planner_release(&planner);
-            planner_init(&planner, load(loaded = job), limits_none, 1);
+            planner_init(&planner, load(formatted("../%s/%s", folder, loaded = job)), limits_none,
+                         1);
         }
         struct estimate estimate = estimate_for(&planner, text);
-        struct errors *kind = kinds;
-        while (kind + 1 < kinds + COUNT_OF(kinds) &&
-               (strchr(text, ',') || strncmp(text, kind->row + 1, strlen(kind->row) - 2) != 0))
-            kind++;
-        VEC_PUSH(&kind->allocated, percent_off(estimate.allocated_bytes, allocated));
-        VEC_PUSH(&kind->reserved, percent_off(estimate.reserved_bytes, reserved));
+        if (estimate.low_bytes > allocated || estimate.high_bytes < reserved)
+            fail_msg("%s with %s is outside its range", job, text);
+        VEC_PUSH(&errors, percent_off(estimate.allocated_bytes, allocated));
+        misses +=
+            *VEC_LAST(&errors) > (strstr(text, "precision") || strstr(text, "quantize") ? 10 : 4) ||
+            percent_off(estimate.reserved_bytes, reserved) > 15;
     }
     planner_release(&planner);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        assert_as_documented(&kinds[i], manual);
+    VEC_SORT(&errors, by_value);
+    assert_int_equal(errors.count, count);
+    assert_in_range(misses, 0, most_misses);
+    assert_true(errors.items && errors.items[count / 2] < 0.15);
+    VEC_RELEASE(&errors);
+}
+
+static void plain_loops_are_predicted_from_bare_snapshots(void **state)
+{
+    (void)state;
+    assert_reruns("plan", 281, 4);
+}
+
+static void fine_tunes_are_predicted_from_recorded_facts(void **state)
+{
+    (void)state;
+    assert_reruns("tuning", 95, 2);
 }
 
 /* The trace as it would be if the allocation at `event` had failed, as another device's. */
@@ -444,7 +428,8 @@ static void fit_follows_attention_to_longer_sequences(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(no_error_is_above_the_manuals),
+        scratch_test(plain_loops_are_predicted_from_bare_snapshots),
+        scratch_test(fine_tunes_are_predicted_from_recorded_facts),
         scratch_test(a_step_that_was_cut_short_is_completed),
         scratch_test(unlike_layers_give_a_lower_bound),
         scratch_test(a_trace_may_be_cut_anywhere),

@@ -17,7 +17,8 @@ struct growth {
     struct map grown;        /* the recorded kinds that were found to grow with the length */
     int64_t rows, length;    /* of the batch in hand; 0 if not known */
     int64_t most_length;     /* which generation adds to */
-    bool has_images;         /* beside its sequences */
+    const struct tensor *input, *other_input; /* the latest, and the latest of another length */
+    bool has_images;                          /* beside its sequences */
 };
 
 static bool is_square(const struct shape *shape)
@@ -102,12 +103,23 @@ static void infer_scores(const struct growth *growth)
     map_release(&sizes);
 }
 
-static bool is_length(const struct growth *growth, int64_t size)
+static bool has_length(const struct growth *growth, int64_t size, int64_t length)
 {
-    int64_t rows = larger(growth->rows, 1), length = growth->length;
+    int64_t rows = larger(growth->rows, 1);
 
-    return (size >= length - 1 && size <= growth->most_length) || size == rows * (length - 1) ||
+    return size == length - 1 || size == length || size == rows * (length - 1) ||
            (size % (rows * length) == 0 && size / (rows * length) <= SLIGHT_RATIO);
+}
+
+/* An encoder and a decoder each have a length, which counts while the input that has it lives. */
+static bool is_length(const struct growth *growth, const struct tensor *tensor, int64_t size)
+{
+    const struct tensor *other = growth->other_input;
+
+    return has_length(growth, size, growth->length) ||
+           (size > growth->length && size <= growth->most_length) ||
+           (other && other->dies > tensor->born &&
+            has_length(growth, size, tensor_kind(growth->trace, other)->shape.sizes[1]));
 }
 
 /* False if the shape leaves it open. */
@@ -118,7 +130,7 @@ static bool power_by_shape(const struct growth *growth, struct tensor *tensor,
 
     for (int i = 0; i < kind->shape.rank; i++) {
         int64_t size = kind->shape.sizes[i];
-        if (!is_length(growth, size))
+        if (!is_length(growth, tensor, size))
             continue;
         if (map_find(&growth->weight_sides, (uint64_t)size) && size <= growth->most_length)
             return false;
@@ -152,10 +164,12 @@ static void power_by_size(const struct growth *growth, struct tensor *tensor)
         tensor->length_power = 2;
 }
 
-/* Positions and their masks are the same for each sample. */
+/* Positions and their masks are the same for each sample. Instance norm folds the batch into the
+ * channels instead. */
 static bool lacks_batch(const struct growth *growth, const struct shape *shape)
 {
-    return growth->rows > 1 && ((shape->rank > 2 && shape->sizes[0] == 1) ||
+    return growth->rows > 1 && ((shape->rank > 2 && shape->sizes[0] == 1 &&
+                                 (growth->length || shape->sizes[1] % growth->rows)) ||
                                 (shape->rank == 2 && shape->sizes[0] == growth->length &&
                                  shape->sizes[1] == growth->length));
 }
@@ -171,8 +185,13 @@ static void infer_growth(struct growth *growth, struct tensor *tensor)
           tensor->category == CATEGORY_KV_CACHE))
         return;
     if (tensor->category == CATEGORY_INPUTS && growth->length && kind->shape.rank == 2 &&
-        kind->width == sizeof(int64_t) && !job_uses(&growth->schedule->job, USES_GENERATE))
+        kind->width == sizeof(int64_t) && kind->shape.sizes[1] > 0 &&
+        !job_uses(&growth->schedule->job, USES_GENERATE)) {
+        if (kind->shape.sizes[1] != growth->length)
+            growth->other_input = growth->input;
+        growth->input = tensor;
         growth->most_length = growth->length = kind->shape.sizes[1];
+    }
     tensor_infer(tensor, lacks_batch(growth, &kind->shape) ? 0 : IS_BATCHED);
     /* cuDNN chooses its algorithm, and with it its workspace, anew for each size. */
     if ((tensor->roles & IS_SCRATCH) && !(tensor->roles & IS_REDUCTION) &&
@@ -184,6 +203,20 @@ static void infer_growth(struct growth *growth, struct tensor *tensor)
         power_by_size(growth, tensor);
     if (tensor->length_power && kind->known == KNOWN_RECORDED)
         map_at(&growth->grown, growth->trace->blocks.items[tensor->block].name, 0);
+}
+
+/* An evaluation's batch is to the training's as their largest outputs are. */
+static void infer_eval_batch(struct schedule *schedule)
+{
+    int64_t most[2] = {0, 0};
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors) {
+        int64_t *bytes = &most[(tensor->roles & IS_EVALUATED) != 0];
+        *bytes = tensor->roles & IS_OUTPUT ? larger(*bytes, tensor->bytes) : *bytes;
+    }
+    if (most[0] && most[1] && schedule->job.batch.known)
+        fact_infer(&schedule->job.eval_batch,
+                   larger(schedule->job.batch.value * most[1] / most[0], 1));
 }
 
 void roles_infer_growth(struct schedule *schedule, const struct trace *trace)
@@ -202,6 +235,7 @@ void roles_infer_growth(struct schedule *schedule, const struct trace *trace)
             map_at(&growth.weight_sides, (uint64_t)weight->columns, 0);
         }
     infer_scores(&growth);
+    infer_eval_batch(schedule);
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
         infer_growth(&growth, tensor);
     map_release(&growth.outputs);

@@ -10,6 +10,8 @@ void roles_infer_forward(struct schedule *schedule, const struct trace *trace);
 /* Which weights learn, and which are tables, the head or linear layers; the layers and the
  * optimizer. */
 void roles_infer_weights(struct schedule *schedule, const struct trace *trace);
+/* For a compiled model, whose layers nothing shows: their calls. */
+void calls_infer_compiled(struct schedule *schedule);
 /* Reductions, what is sized by a weight, and the logits. */
 void roles_infer_backward(struct schedule *schedule, const struct trace *trace);
 /* Attention's scores, and how each tensor grows with the batch and the length. */

@@ -107,8 +107,9 @@ static void infer_matrices(struct schedule *schedule, const struct trace *trace,
         if (!is_matrix(weight) || weight->rows)
             continue;
         int64_t *side = map_at(&sides, (uint64_t)weight->bytes, 0);
-        if (weight->layer != NO_LAYER ||
-            *map_find(sizes, (uint64_t)weight->bytes) > MOST_OUTER_MATRICES)
+        /* The gradient of a table that two stacks of layers share comes between their layers. */
+        if (*map_find(sizes, (uint64_t)weight->bytes) >
+            (weight->layer == NO_LAYER ? MOST_OUTER_MATRICES : 1))
             tensor_infer(weight, has_linear ? IS_LINEAR : 0);
         else if (!table || weight->bytes > table->bytes * (1 + job_uses(&schedule->job, USES_DPO)))
             table = weight;
@@ -282,6 +283,28 @@ static void infer_optimizer(struct schedule *schedule, const struct round *whole
         infer_masters(schedule, state_bytes, gradient_bytes);
 }
 
+/* Under FSDP a unit's gradients are reduced in one buffer, just before the rank's share of it is
+ * made. ZeRO has the weights whole, and a share of 12 bytes of Adam's state for each. */
+static void infer_shards(struct schedule *schedule, const struct round *whole)
+{
+    struct job *job = &schedule->job;
+    int64_t weight_bytes = schedule_bytes(schedule, whole->forward_first, CATEGORY_PARAMETERS, 0);
+    int64_t state_bytes = schedule_bytes(schedule, schedule->cut.time, CATEGORY_OPTIMIZER_STATE, 0);
+    int64_t buffer_bytes = 0;
+
+    if (job_uses(job, USES_DEEPSPEED) && !job_uses(job, USES_SHARDING) && state_bytes &&
+        job->precision.value == PRECISION_16 && job->optimizer.value == OPTIMIZER_TWO_MOMENTS)
+        fact_infer(&job->shards, llround(6 * (double)weight_bytes / (double)state_bytes));
+    TENSORS_BETWEEN (tensor, schedule, job_uses(job, USES_FSDP) ? whole->backward_first : NEVER,
+                     whole->backward_last) {
+        if (tensor->category == CATEGORY_COMMUNICATION && tensor->bytes >= MATRIX_BYTES)
+            buffer_bytes = tensor->bytes;
+        if (tensor->category == CATEGORY_GRADIENTS && tensor->dies > whole->backward_last + 1 &&
+            buffer_bytes > tensor->bytes && buffer_bytes % tensor->bytes == 0)
+            fact_infer(&job->shards, buffer_bytes / tensor->bytes);
+    }
+}
+
 void roles_infer_weights(struct schedule *schedule, const struct trace *trace)
 {
     /* The last round of the first step leaves every gradient, unless the recording ends before. */
@@ -303,7 +326,9 @@ void roles_infer_weights(struct schedule *schedule, const struct trace *trace)
     infer_head(schedule);
     infer_frozen(schedule, trace, whole);
     lend_roles(schedule);
-    if (whole)
+    if (whole) {
         infer_optimizer(schedule, whole);
+        infer_shards(schedule, whole);
+    }
     map_release(&sizes);
 }

@@ -24,6 +24,18 @@ enum obstacle obstacle_to_operators(const struct schedule *schedule)
                : OBSTACLE_NO_OPERATORS;
 }
 
+bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tensor)
+{
+    const struct round *rounds = schedule->rounds.items;
+
+    VEC_BISECT(next, &schedule->rounds, rounds[next].backward_last >= tensor->born);
+    if (tensor->category == CATEGORY_PARAMETERS)
+        return tensor->phase != PHASE_FORWARD && tensor->phase != PHASE_BACKWARD &&
+               tensor->phase != PHASE_RECOMPUTE;
+    return tensor->category == CATEGORY_GRADIENTS &&
+           (next == schedule->rounds.count || tensor->dies > rounds[next].backward_last + 1);
+}
+
 static int64_t times(int64_t bytes, double factor)
 {
     return (int64_t)fmin(ceil((double)bytes * factor), (double)MAX_SIZE_BYTES);

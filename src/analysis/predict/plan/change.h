@@ -26,6 +26,11 @@ enum obstacle {
     OBSTACLE_NARROWER,
     OBSTACLE_PARTITIONED,
     OBSTACLE_SMALL_BATCH,
+    OBSTACLE_NO_LENGTH,
+    OBSTACLE_NO_SCORES,
+    OBSTACLE_NO_EVALUATION,
+    OBSTACLE_NOT_FROZEN,
+    OBSTACLE_NO_SHARDS,
     OBSTACLE_NO_SETTING,
     OBSTACLE_UNLISTED_MODEL,
     OBSTACLE_COUNT
@@ -38,6 +43,9 @@ enum effect {
     EFFECT_WIDE_WEIGHTS = 1 << 2, /* 16-bit weights that are not quantized get 32 bits */
     EFFECT_CHECKPOINTS = 1 << 3,
     EFFECT_NO_REFERENCE = 1 << 4, /* the reference model is the trained one without its adapters */
+    EFFECT_MOVES_SHARDS = 1 << 5, /* an offload takes the shards of weights and gradients too */
+    EFFECT_WIDE_UPDATE =
+        1 << 6, /* the optimizer works on 32-bit copies of a weight and its gradient */
 };
 
 /* One way to make a change. A search prefers the lower burden, which only ranks them: by what they
@@ -58,18 +66,20 @@ struct change {
     struct {
         double least, most; /* both 0 unless it takes a number */
         bool is_whole;
-        double usual;       /* for the listing, and where none is given */
-        double first, rate; /* a search tries first, first * rate, and so on, if there is a rate */
+        double usual; /* for the listing, and where none is given; 0 if it is not listed */
+        double first,
+            rate; /* a search tries first, first * rate, and so on; none without a first */
     } number;
     enum obstacle (*obstacle)(const struct schedule *schedule, double value);
     void (*apply)(struct schedule *schedule, double value, unsigned effects);
+    bool leans; /* it has doubts of its own, which it decides by the schedule's `lean` */
 };
 
 #define CHANGE(name) extern const struct change name##_change;
 #include "analysis/predict/plan/changes.def"
 
 /* The variants of `optimizer`. */
-enum { TO_ADAM_FUSED = 1, TO_ADAM_8BIT, TO_MOMENTUM, TO_SGD };
+enum { TO_ADAM_FUSED = 1, TO_ADAM_8BIT, TO_ADAFACTOR, TO_MOMENTUM, TO_SGD };
 
 /* What stands in the way of any change to the training. */
 static inline enum obstacle obstacle_to_training(const struct schedule *schedule)
@@ -81,6 +91,9 @@ static inline enum obstacle obstacle_to_training(const struct schedule *schedule
 enum obstacle obstacle_to_operators(const struct schedule *schedule);
 /* Whether some tensor has one of the roles, and the category unless that is CATEGORY_UNKNOWN. */
 bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles);
+
+/* Whether it is a rank's lasting share of the weights or gradients, under a trainer that shards. */
+bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tensor);
 
 /* Multiplies its size, as far as PyTorch would let it grow. */
 void tensor_scale(const struct schedule *schedule, struct tensor *tensor, double factor);

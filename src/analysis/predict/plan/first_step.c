@@ -102,8 +102,15 @@ static void add_layers(struct finishing *finishing)
             if (is_of_pass(tensor))
                 schedule_add(schedule, tensor, tensor->bytes, tensor->born + shift,
                              tensor->dies + shift);
-        call = (struct call){model.first + shift,  model.last + shift, -1,         -1, call.result,
-                             model.result + shift, call.layer + 1,     model.round};
+        call = (struct call){model.first + shift,
+                             model.last + shift,
+                             -1,
+                             -1,
+                             call.result,
+                             model.result + shift,
+                             call.layer + 1,
+                             model.round,
+                             model.is_doubted};
         VEC_PUSH(&schedule->calls, call);
     }
     schedule_settle(schedule);
@@ -170,6 +177,7 @@ static void add_loss(struct finishing *finishing, int64_t elements, struct round
     }
     /* Each chunk widens the head's weight, or its gradient, and narrows it again. */
     if (logits == IS_LOGITS) {
+        like.phase = PHASE_RECOMPUTE;
         add(finishing, like, IS_HEAD | IS_WEIGHT_SHAPED, weights, 4, 1.5);
         add(finishing, like, IS_HEAD | IS_WEIGHT_SHAPED, weights, 2, 0.5);
     }
@@ -334,9 +342,11 @@ static void finish_update(struct finishing *finishing)
             tensor->dies = fmin(tensor->dies, now + 4);
     }
     schedule_settle(schedule);
-    if (!has_state && job_uses(job, USES_8BIT_STATE))
-        optimizer_change.apply(schedule, TO_ADAM_8BIT,
-                               job_uses(job, USES_TRAINER) ? EFFECT_WIDE_TABLES : 0);
+    if (!has_state && job_uses(job, USES_8BIT_STATE | USES_ADAFACTOR))
+        optimizer_change.apply(
+            schedule, job_uses(job, USES_ADAFACTOR) ? TO_ADAFACTOR : TO_ADAM_8BIT,
+            job_uses(job, USES_TRAINER) ? EFFECT_WIDE_TABLES | EFFECT_WIDE_UPDATE : 0);
+    schedule_settle(schedule);
     finishing->now += 5;
 }
 

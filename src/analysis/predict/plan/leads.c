@@ -30,6 +30,9 @@ static int by_saving(const void *left, const void *right)
 static void add_saving(const struct planner *planner, const struct recipe *recipe,
                        int64_t least_bytes, struct arena *arena, lead_list *out)
 {
+    if (plan_requested(planner, recipe).requested_bytes + least_bytes >
+        plan_allocated(planner, &(struct recipe){0}))
+        return;
     int64_t bytes = plan_allocated(planner, recipe);
     int64_t saving_bytes = plan_allocated(planner, &(struct recipe){0}) - bytes;
 
@@ -61,8 +64,7 @@ void leads_to_savings(const struct trace *trace, struct arena *arena, lead_list 
     out->count = (size_t)smaller((int64_t)out->count, MOST_LEADS - 1);
     /* All together are worth a mention if they save as much again beyond the best alone. */
     least_bytes += out->count ? out->items[0].saving_bytes : 0;
-    if (plan_requested(&planner, &together).requested_bytes + least_bytes <=
-        trace->digest.peak.allocated) {
+    if (!plan_requested(&planner, &(struct recipe){0}).is_in_evaluation) {
         recipe_drop_idle(&planner, &together);
         add_saving(&planner, &together, least_bytes, arena, out);
     }

@@ -1,8 +1,9 @@
 #include "analysis/predict/plan/planner.h"
 
 /* How far a peak may be off, in percent, on top of what each change states: any that is rewritten
- * at all, one from a bare snapshot, and one whose step had to be completed. */
-enum { LEAST_DOUBT = 1, BARE_DOUBT = 1, REPEATED_DOUBT = 1, FIRST_STEP_DOUBT = 6 };
+ * at all; one from a bare snapshot or with convolutions, whose workspaces cuDNN chooses anew; and
+ * one whose step had to be completed. */
+enum { LEAST_DOUBT = 1, GUESSED_DOUBT = 1, REPEATED_DOUBT = 1, FIRST_STEP_DOUBT = 6 };
 
 /* A job that shows only a part of its step is as likely to have died before half way as after. */
 enum { UNSEEN_FACTOR = 2 };
@@ -28,6 +29,42 @@ static void find_empties(struct planner *planner)
     workload_release(&workload);
 }
 
+/* The steps before the fullest, or before the last, only matter to the allocator's cache. */
+static void make_brief(const struct schedule *schedule, struct schedule *out)
+{
+    size_t rounds = 0, calls = 0;
+
+    for (size_t i = 1; i < schedule->rounds.count; i++)
+        if (schedule->rounds.items[i].step != schedule->rounds.items[i - 1].step &&
+            (schedule->rounds.items[i].forward_first <= schedule->peak || !rounds))
+            rounds = i;
+    schedule_copy(schedule, out);
+    if (!rounds)
+        return;
+    double first = schedule->rounds.items[rounds].forward_first, last = NEVER;
+    size_t end = rounds;
+    while (end < schedule->rounds.count &&
+           schedule->rounds.items[end].step == schedule->rounds.items[rounds].step)
+        end++;
+    if (end < schedule->rounds.count && !schedule->cut.is_in_step)
+        last = schedule->rounds.items[end].forward_first;
+    else
+        end = schedule->rounds.count;
+    VEC_EACH (struct tensor, tensor, &out->tensors)
+        if (!(tensor->roles & IS_EVALUATED) &&
+            (tensor->dies < first || (tensor->born >= last && tensor->dies < NEVER)))
+            tensor->bytes = 0;
+    schedule_settle(out);
+    VEC_EACH (const struct call, call, &schedule->calls)
+        if (call->round >= rounds && call->round < end) {
+            out->calls.items[calls] = *call;
+            out->calls.items[calls++].round -= (uint32_t)rounds;
+        }
+    out->calls.count = calls;
+    for (out->rounds.count = 0; rounds < end; rounds++)
+        out->rounds.items[out->rounds.count++] = schedule->rounds.items[rounds];
+}
+
 void planner_init(struct planner *planner, const struct trace *trace, struct limits limits,
                   int64_t gpus)
 {
@@ -37,11 +74,18 @@ void planner_init(struct planner *planner, const struct trace *trace, struct lim
     planner->schedule.expands = planner->conf.expandable;
     find_empties(planner);
     planner->completion = schedule_complete(&planner->schedule);
+    make_brief(&planner->schedule, &planner->brief);
+    planner->has_doubts = planner->completion == COMPLETION_LOWER_BOUND;
+    VEC_EACH (const struct tensor, tensor, &planner->schedule.tensors)
+        planner->has_doubts |= tensor->doubted != 0;
+    VEC_EACH (const struct call, call, &planner->schedule.calls)
+        planner->has_doubts |= call->is_doubted;
 }
 
 void planner_release(struct planner *planner)
 {
     schedule_release(&planner->schedule);
+    schedule_release(&planner->brief);
     VEC_RELEASE(&planner->empties);
 }
 
@@ -53,13 +97,13 @@ static struct conf conf_of(const struct planner *planner, const struct recipe *r
     return conf;
 }
 
-/* The caller releases the workload, which may be NULL. */
+/* The caller releases the workload. Without one, only the peak is wanted. */
 static struct schedule_peak play(const struct planner *planner, const struct recipe *recipe,
                                  int lean, struct workload *workload)
 {
     struct schedule changed;
 
-    recipe_apply(recipe, lean, &planner->schedule, &changed);
+    recipe_apply(recipe, lean, workload ? &planner->schedule : &planner->brief, &changed);
     if (lean > 0 && planner->completion == COMPLETION_LOWER_BOUND)
         VEC_EACH (struct tensor, tensor, &changed.tensors)
             tensor_scale_batch(&changed, tensor, UNSEEN_FACTOR);
@@ -91,7 +135,7 @@ int64_t plan_allocated(const struct planner *planner, const struct recipe *recip
 }
 
 /* The changes' own errors are independent, so they add up as squares. */
-static int doubt_percent(const struct planner *planner, const struct recipe *recipe)
+int plan_doubt_percent(const struct planner *planner, const struct recipe *recipe)
 {
     double squares = 0;
 
@@ -99,7 +143,10 @@ static int doubt_percent(const struct planner *planner, const struct recipe *rec
         if (recipe->values[kind])
             squares += pow(change_variant(kind, recipe->values[kind])->doubt_percent, 2);
     return LEAST_DOUBT + (int)ceil(sqrt(squares)) +
-           (planner->trace->modules.are_recorded ? 0 : BARE_DOUBT) +
+           (planner->trace->modules.are_recorded &&
+                    !job_uses(&planner->schedule.job, USES_CONVOLUTION)
+                ? 0
+                : GUESSED_DOUBT) +
            (planner->completion > COMPLETION_REPEATED ? FIRST_STEP_DOUBT
             : planner->completion                     ? REPEATED_DOUBT
                                                       : 0);
@@ -122,7 +169,7 @@ struct prospect plan_estimate(const struct planner *planner, const struct recipe
 {
     struct prospect prospect = {*recipe, .estimate = estimate_missing};
     struct recipe made = *recipe;
-    struct workload likely, least, most;
+    struct workload likely, least = {0}, most = {0};
     bool is_blocked = false;
 
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
@@ -138,13 +185,18 @@ struct prospect plan_estimate(const struct planner *planner, const struct recipe
     if (!planner->completion && recipe_count(&made) == (made.values[CHANGE_allocator] != 0)) {
         prospect.estimate = estimate_recorded(planner, &conf);
     } else {
-        play(planner, &made, -1, &least);
-        play(planner, &made, 1, &most);
-        prospect.estimate =
-            estimate_of(&likely, &conf, planner->limits,
-                        (struct doubt){&least, &most, doubt_percent(planner, &made),
-                                       planner->may_lack_peak ||
-                                           planner->completion == COMPLETION_LOWER_BOUND});
+        bool leans = planner->has_doubts;
+        for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
+            leans |= made.values[kind] && change_table[kind]->leans;
+        if (leans) {
+            play(planner, &made, -1, &least);
+            play(planner, &made, 1, &most);
+        }
+        prospect.estimate = estimate_of(
+            &likely, &conf, planner->limits,
+            (struct doubt){
+                leans ? &least : NULL, leans ? &most : NULL, plan_doubt_percent(planner, &made),
+                planner->may_lack_peak || planner->completion == COMPLETION_LOWER_BOUND});
         workload_release(&least);
         workload_release(&most);
     }

@@ -12,6 +12,7 @@ struct prospect {
     enum obstacle obstacles[CHANGE_COUNT];
     struct estimate estimate; /* missing if a change cannot be made */
     struct schedule_peak peak;
+    int burden; /* by which a search ranks it */
 };
 
 typedef VEC(struct prospect) prospect_list;
@@ -19,6 +20,8 @@ typedef VEC(struct prospect) prospect_list;
 struct planner {
     const struct trace *trace;
     struct schedule schedule; /* the description's, completed */
+    struct schedule brief;    /* its last steps alone, which have the same peak */
+    bool has_doubts;          /* about some tensor or call */
     enum completion completion;
     struct conf conf;
     time_list empties;
@@ -35,6 +38,8 @@ void planner_release(struct planner *planner);
 struct prospect plan_estimate(const struct planner *planner, const struct recipe *recipe);
 /* The estimate's allocated peak alone, for a recipe without obstacles. It costs one replay. */
 int64_t plan_allocated(const struct planner *planner, const struct recipe *recipe);
+/* How far the model of the recipe may be off, beyond what is doubted about single tensors. */
+int plan_doubt_percent(const struct planner *planner, const struct recipe *recipe);
 /* The most requested bytes, for a recipe without obstacles. It costs no replay of the allocator. */
 struct schedule_peak plan_requested(const struct planner *planner, const struct recipe *recipe);
 

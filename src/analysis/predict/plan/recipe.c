@@ -107,6 +107,9 @@ static int parse_change(char *item, struct recipe *recipe, struct error *err)
     }
     if (kind == CHANGE_COUNT) {
         status = error_misuse(err, "there is no change '%.80s'; choose from %s", item, forms.bytes);
+    } else if ((kind == CHANGE_length && recipe->values[CHANGE_tokens]) ||
+               (kind == CHANGE_tokens && recipe->values[CHANGE_length])) {
+        status = error_misuse(err, "'length' and 'tokens' say the same; give one of them");
     } else if (recipe->values[kind]) {
         status = error_misuse(err, "'%s' is there twice; give each recipe its own --with", item);
     } else if (!(recipe->values[kind] = parse_value(kind, value))) {
@@ -149,21 +152,39 @@ enum obstacle recipe_obstacle(const struct recipe *recipe, enum change_kind kind
     enum obstacle obstacle = change_table[kind]->obstacle(schedule, value);
     const struct way *way = change_way(&schedule->job, kind, value);
 
+    /* Only a weight that does not learn can be quantized. */
+    if (!obstacle && kind == CHANGE_quantize && schedule->rounds.count &&
+        !job_uses(&schedule->job, USES_ADAPTERS) && !recipe->values[CHANGE_lora])
+        return OBSTACLE_NOT_FROZEN;
     return obstacle || way->how ? obstacle : way->obstacle ? way->obstacle : OBSTACLE_NO_SETTING;
+}
+
+bool recipe_is_blocked(const struct recipe *recipe, const struct schedule *schedule)
+{
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
+        if (recipe_obstacle(recipe, kind, schedule))
+            return true;
+    return false;
 }
 
 void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *schedule,
                   struct schedule *out)
 {
+    unsigned all_effects = 0;
+
     schedule_copy(schedule, out);
     out->lean = lean;
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
         double value = recipe->values[kind];
-        if (kind == CHANGE_accumulate && !value && schedule->owes_parts)
+        unsigned effects = value ? change_way(&schedule->job, kind, value)->effects : 0;
+        all_effects |= effects;
+        if (!value && ((kind == CHANGE_accumulate && schedule->owes_parts) ||
+                       (kind == CHANGE_checkpoint && (all_effects & EFFECT_CHECKPOINTS) &&
+                        !checkpoint_change.obstacle(schedule, 1))))
             value = 1;
         if (!value)
             continue;
-        change_table[kind]->apply(out, value, change_way(&schedule->job, kind, value)->effects);
+        change_table[kind]->apply(out, value, effects);
         schedule_settle(out);
     }
 }

@@ -31,6 +31,7 @@ int recipe_count(const struct recipe *recipe);
 /* What stands in the way of one of the recipe's changes, in the job as it is. */
 enum obstacle recipe_obstacle(const struct recipe *recipe, enum change_kind kind,
                               const struct schedule *schedule);
+bool recipe_is_blocked(const struct recipe *recipe, const struct schedule *schedule);
 /* Makes each change that has a value, on a copy. The caller has taken out those with obstacles. */
 void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *schedule,
                   struct schedule *out);

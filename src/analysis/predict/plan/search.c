@@ -3,24 +3,39 @@
 #include "analysis/predict/plan/search.h"
 
 /* Where the batch size is not known, it is not divided by more than this. */
-enum { BLIND_DIVISOR = 4 };
+enum { BLIND_DIVISOR = 4, BLIND_BURDEN = 4 };
+/* The largest batch or length is sought in whole samples or in so many tokens. If the job's own is
+ * not known, it is sought in these parts of it. */
+enum { LENGTH_GRAIN = 32, UNKNOWN_SIZE_PARTS = 8 };
 
 static bool can_divide(const struct planner *planner, enum change_kind kind, double value)
 {
-    const struct fact *batch = &planner->schedule.job.batch;
-    double parts = kind == CHANGE_accumulate ? value : kind == CHANGE_batch ? 1 / value : 1;
+    const struct job *job = &planner->schedule.job;
+    const struct fact *batch = kind == CHANGE_eval_batch ? &job->eval_batch : &job->batch;
+    double parts = kind == CHANGE_accumulate                           ? value
+                   : kind == CHANGE_batch || kind == CHANGE_eval_batch ? 1 / value
+                                                                       : 1;
 
     return parts <= (double)(batch->known ? batch->value : BLIND_DIVISOR);
+}
+
+/* Quantizing a job that trains its weights takes adapters too. */
+static void put_change(const struct planner *planner, struct recipe *recipe, enum change_kind kind,
+                       double value)
+{
+    recipe->values[kind] = value;
+    if (recipe_obstacle(recipe, kind, &planner->schedule) == OBSTACLE_NOT_FROZEN)
+        recipe->values[CHANGE_lora] = lora_change.number.usual;
 }
 
 bool plan_offers(const struct planner *planner, enum change_kind kind, double value)
 {
     struct recipe alone = {0};
 
-    alone.values[kind] = value;
+    put_change(planner, &alone, kind, value);
     return value >= change_table[kind]->number.least && can_divide(planner, kind, value) &&
            (kind != CHANGE_shard || value <= (double)planner->gpus) &&
-           !recipe_obstacle(&alone, kind, &planner->schedule);
+           !recipe_is_blocked(&alone, &planner->schedule);
 }
 
 struct recipe recipe_usual(const struct planner *planner, enum change_kind kind, int variant)
@@ -28,7 +43,7 @@ struct recipe recipe_usual(const struct planner *planner, enum change_kind kind,
     const struct change *change = change_table[kind];
     struct recipe recipe = {0};
 
-    recipe.values[kind] = change->number.most ? change->number.usual : variant + 1;
+    put_change(planner, &recipe, kind, change->number.most ? change->number.usual : variant + 1);
     if (kind == CHANGE_shard)
         recipe.values[kind] =
             planner->gpus > 1
@@ -46,7 +61,7 @@ void recipe_drop_idle(const struct planner *planner, struct recipe *recipe)
     for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
         struct recipe fewer = *recipe;
         fewer.values[kind] = 0;
-        if (recipe->values[kind] &&
+        if (recipe->values[kind] && !recipe_is_blocked(&fewer, &planner->schedule) &&
             plan_requested(planner, &fewer).requested_bytes <= bytes + bytes / 100)
             *recipe = fewer;
     }
@@ -76,6 +91,8 @@ void plan_list(const struct planner *planner, prospect_list *out)
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
         for (int variant = 0; variant < larger(change_variant_count(kind), 1); variant++) {
             struct recipe recipe = recipe_usual(planner, kind, variant);
+            if (!recipe_count(&recipe))
+                continue;
             struct prospect prospect = {recipe, .estimate = estimate_missing};
             prospect.obstacles[kind] = recipe_obstacle(&recipe, kind, &planner->schedule);
             if (!prospect.obstacles[kind] && !can_divide(planner, kind, recipe.values[kind]))
@@ -84,6 +101,9 @@ void plan_list(const struct planner *planner, prospect_list *out)
         }
     qsort(out->items + first, out->count - first, sizeof *out->items, compare_peaks);
 }
+
+/* One point of burden on the training outweighs all on the speed. */
+enum { ALTERING_WEIGHT = 100 };
 
 /* A variant of a change that applies to the job, with a number at its strongest. */
 struct choice {
@@ -118,6 +138,13 @@ static double stronger(const struct planner *planner, enum change_kind kind, dou
     return next && plan_offers(planner, kind, next) ? next : 0;
 }
 
+/* A batch of unknown size may be too small to divide, so any other harmless change comes first. */
+static int burden_of(const struct planner *planner, enum change_kind kind, double value)
+{
+    return change_variant(kind, value)->burden +
+           (kind == CHANGE_accumulate && !planner->schedule.job.batch.known ? BLIND_BURDEN : 0);
+}
+
 static int by_burden(const void *left, const void *right)
 {
     return COMPARE(((const struct choice *)left)->burden, ((const struct choice *)right)->burden);
@@ -136,7 +163,7 @@ static void list_choices(struct search *search)
             const struct variant *how = change_variant(kind, variant);
             if (value)
                 VEC_PUSH(how->changes_training ? &search->altering : &search->harmless,
-                         (struct choice){kind, value, how->burden});
+                         (struct choice){kind, value, burden_of(search->planner, kind, variant)});
         }
     }
     VEC_SORT(&search->harmless, by_burden);
@@ -158,11 +185,10 @@ static struct recipe with_harmless(const struct search *search, struct recipe re
 static bool reaches(const struct search *search, const struct recipe *recipe, enum fit_level wanted,
                     struct prospect *out)
 {
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
-        if (recipe_obstacle(recipe, kind, &search->planner->schedule))
-            return false;
-    if (plan_requested(search->planner, recipe).requested_bytes >
-        limits_bytes(search->planner->limits))
+    if (recipe_is_blocked(recipe, &search->planner->schedule) ||
+        plan_requested(search->planner, recipe).requested_bytes / 100 *
+                (100 + (wanted >= FIT_TIGHT ? plan_doubt_percent(search->planner, recipe) : 0)) >
+            limits_bytes(search->planner->limits))
         return false;
     struct prospect prospect = plan_estimate(search->planner, recipe);
 
@@ -208,7 +234,13 @@ static void keep(struct search *search, const struct prospect *prospect)
     VEC_EACH (const struct prospect, found, &search->found)
         if (recipe_equals(&found->recipe, &prospect->recipe))
             return;
-    VEC_PUSH(&search->found, *prospect);
+    struct prospect *kept = VEC_PUSH(&search->found, *prospect);
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+        double value = kept->recipe.values[kind];
+        if (value)
+            kept->burden += burden_of(search->planner, kind, value) *
+                            (change_variant(kind, value)->changes_training ? ALTERING_WEIGHT : 1);
+    }
 }
 
 /* Keeps the leanest form of a recipe that may fit, and returns how well it does. */
@@ -246,9 +278,9 @@ static void search_altering(struct search *search, size_t wanted)
         for (size_t i = 0; i < all->count && sure < wanted; i++) {
             for (size_t j = size == 1 ? i : 0; j < i + (size == 1) && sure < wanted; j++) {
                 struct recipe recipe = {0};
-                recipe.values[all->items[i].kind] = all->items[i].value;
-                recipe.values[all->items[j].kind] = all->items[j].value;
-                if (recipe_count(&recipe) == size)
+                put_change(search->planner, &recipe, all->items[j].kind, all->items[j].value);
+                put_change(search->planner, &recipe, all->items[i].kind, all->items[i].value);
+                if (i == j || all->items[i].kind != all->items[j].kind)
                     sure += try_recipe(search, with_harmless(search, recipe, CHANGE_COUNT),
                                        FIT_MAYBE) >= FIT_TIGHT;
             }
@@ -267,10 +299,10 @@ static void keep_least(struct search *search, bool may_alter)
     for (size_t i = 0; may_alter && i < search->altering.count; i++) {
         const struct choice *choice = &search->altering.items[i];
         struct recipe more = least;
-        more.values[choice->kind] = choice->value;
+        put_change(search->planner, &more, choice->kind, choice->value);
         more.values[CHANGE_accumulate] =
             more.values[CHANGE_batch] ? 0 : more.values[CHANGE_accumulate];
-        int64_t bytes = recipe_obstacle(&more, choice->kind, &search->planner->schedule)
+        int64_t bytes = recipe_is_blocked(&more, &search->planner->schedule)
                             ? INT64_MAX
                             : plan_requested(search->planner, &more).requested_bytes;
         if (bytes < least_bytes)
@@ -283,20 +315,6 @@ static void keep_least(struct search *search, bool may_alter)
         keep(search, &prospect);
 }
 
-/* Of all its changes, or only of those that change the training. */
-static int burden_of(const struct recipe *recipe, bool only_altering)
-{
-    int burden = 0;
-
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
-        if (!recipe->values[kind])
-            continue;
-        const struct variant *variant = change_variant(kind, recipe->values[kind]);
-        burden += variant->changes_training || !only_altering ? variant->burden : 0;
-    }
-    return burden;
-}
-
 static int compare_recipes(const void *left, const void *right)
 {
     const struct prospect *a = left, *b = right;
@@ -307,8 +325,7 @@ static int compare_recipes(const void *left, const void *right)
          second < FIT_TIGHT ? b->estimate.allocated_bytes : 0},
         {recipe_changes_training(&a->recipe), recipe_changes_training(&b->recipe)},
         {second, first},
-        {burden_of(&a->recipe, true), burden_of(&b->recipe, true)},
-        {burden_of(&a->recipe, false), burden_of(&b->recipe, false)},
+        {a->burden, b->burden},
     };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -346,4 +363,43 @@ void plan_search(const struct planner *planner, size_t most, prospect_list *out)
     VEC_RELEASE(&search.found);
     VEC_RELEASE(&search.harmless);
     VEC_RELEASE(&search.altering);
+}
+
+static struct recipe with_size(const struct planner *planner, struct recipe recipe,
+                               enum change_kind kind, int64_t size)
+{
+    const struct fact *now =
+        kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
+
+    if (kind == CHANGE_length)
+        recipe.values[CHANGE_length] = recipe.values[CHANGE_tokens] = 0;
+    if (kind == CHANGE_length && now->value)
+        recipe.values[CHANGE_tokens] = (double)size;
+    else
+        recipe.values[kind] = (double)size / (double)(now->value ? now->value : UNKNOWN_SIZE_PARTS);
+    return recipe;
+}
+
+int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
+                     enum change_kind kind, struct prospect *out)
+{
+    const struct fact *now =
+        kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
+    int64_t unit = now->value ? now->value : UNKNOWN_SIZE_PARTS, fits = 0, fails = 0;
+    int64_t most = unit * (int64_t)change_table[kind]->number.most;
+    struct search search = {.planner = planner};
+
+    *out = plan_estimate(planner, recipe);
+    for (int64_t size = unit; known(out->estimate.allocated_bytes) && size > fits;) {
+        struct recipe tried = with_size(planner, *recipe, kind, size);
+        for (enum change_kind each = 0; each < CHANGE_COUNT; each++)
+            tried.values[each] = recipe_obstacle(&tried, each, &planner->schedule) && each != kind
+                                     ? 0
+                                     : tried.values[each];
+        *(reaches(&search, &tried, FIT_TIGHT, out) ? &fits : &fails) = size;
+        size = fails ? fits + (fails - fits) / 2 : smaller(2 * size, most);
+        /* The estimate is not good to the last token. */
+        size -= kind == CHANGE_length && size > 4 * LENGTH_GRAIN ? size % LENGTH_GRAIN : 0;
+    }
+    return now->value || !fits ? fits : NO_VALUE;
 }

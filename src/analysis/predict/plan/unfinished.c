@@ -50,7 +50,7 @@ static void repeat_step(struct schedule *schedule, double first, double next_fir
                      (struct call){call.first + shift, call.last + shift,
                                    call.backward_first + shift, call.backward_last + shift,
                                    call.input + shift, call.result + shift, call.layer,
-                                   call.round + (uint32_t)repeated});
+                                   call.round + (uint32_t)repeated, call.is_doubted});
     }
     TENSORS_BETWEEN (tensor, schedule, first, NEVER) {
         bool is_made_once =
@@ -99,7 +99,7 @@ static void add_refused(struct schedule *schedule)
     schedule_settle(schedule);
 }
 
-enum completion schedule_complete(struct schedule *schedule)
+static enum completion complete_step(struct schedule *schedule)
 {
     const struct cut *cut = &schedule->cut;
     double end;
@@ -120,4 +120,44 @@ enum completion schedule_complete(struct schedule *schedule)
         return COMPLETION_NONE;
     }
     return COMPLETION_REPEATED;
+}
+
+/* An evaluation is a forward pass like the last, at its own batch. It saves nothing, so a tensor
+ * lasts only for a few operators; the logits and the casts of weights last until its end. */
+static void add_evaluation(struct schedule *schedule)
+{
+    const struct job *job = &schedule->job;
+    const struct round *round = VEC_LAST(&schedule->rounds);
+    double factor = job->batch.value && job->eval_batch.known
+                        ? (double)job->eval_batch.value / (double)job->batch.value
+                        : 1;
+    double start = VEC_LAST(&schedule->tensors)->born + 1;
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        start = tensor->dies < NEVER ? fmax(start, tensor->dies + 1) : start;
+    double shift = start - round->forward_first;
+    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_first - INSTANT) {
+        bool lasts = tensor->roles & IS_WEIGHT_CAST || !tensor_is_saved(tensor, round) ||
+                     ((tensor->roles & IS_LOGITS) && tensor->op != OP_LOSS);
+        if (!tensor_is_of_passes(tensor))
+            continue;
+        double dies =
+            fmin(lasts ? tensor->dies : tensor->born + 2 * ADJACENT_EVENTS, round->backward_first);
+        struct tensor *copy =
+            schedule_add(schedule, tensor, tensor->bytes, tensor->born + shift, dies + shift);
+        tensor_scale_batch(schedule, copy, factor);
+        copy->roles |= IS_EVALUATED;
+    }
+    schedule_settle(schedule);
+}
+
+enum completion schedule_complete(struct schedule *schedule)
+{
+    enum completion completion = complete_step(schedule);
+
+    if (!job_uses(&schedule->job, USES_EVALUATION) || !schedule->rounds.count ||
+        schedule_has(schedule, CATEGORY_UNKNOWN, IS_EVALUATED))
+        return completion;
+    add_evaluation(schedule);
+    return completion ? completion : COMPLETION_EVALUATION;
 }

@@ -6,6 +6,7 @@
 
 enum completion {
     COMPLETION_NONE,
+    COMPLETION_EVALUATION, /* only an evaluation, which the trainer is set to run later */
     COMPLETION_REPEATED,   /* a step like the last whole one */
     COMPLETION_FIRST_STEP, /* the rest of the first step, and a second */
     COMPLETION_LOWER_BOUND /* what is sure to come; more may */

@@ -106,5 +106,5 @@ const struct change accumulate_change = {
     "accumulate",
     {{NULL, false, 3, 1}},
     {.least = 2, .most = 4096, .is_whole = true, .usual = 4, .first = 2, .rate = 2},
-    obstacle,
-    apply};
+    .obstacle = obstacle,
+    .apply = apply};

@@ -25,5 +25,5 @@ const struct change batch_change = {
     "batch",
     {{NULL, true, 14, 0}},
     {.least = 0.001, .most = 1000, .usual = 0.5, .first = 0.5, .rate = 0.5},
-    obstacle,
-    apply};
+    .obstacle = obstacle,
+    .apply = apply};

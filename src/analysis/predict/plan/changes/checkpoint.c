@@ -66,14 +66,18 @@ static double recompute_time(const struct layer *layer)
     return fmin(schedule_next_birth(layer->schedule, last_freed + INSTANT), first_freed);
 }
 
-/* A copy is freed as soon as its operator is done, so before a bias's gradient is summed. */
+/* A copy is freed as soon as its operator is done, so before gradients are summed to a bias's
+ * shape. Each sum makes its result, its scratch and a flag. */
 static double death_of_copy(const struct layer *layer, const struct tensor *saved)
 {
-    const struct tensor *next = schedule_from(layer->schedule, saved->dies);
+    double dies = saved->dies;
 
-    return next - layer->schedule->tensors.items >= 2 && (next[-2].roles & IS_REDUCTION)
-               ? next[-2].born - INSTANT
-               : saved->dies;
+    for (const struct tensor *next = schedule_from(layer->schedule, dies);
+         next[-1].born > layer->call->backward_first &&
+         next - layer->schedule->tensors.items >= 2 && (next[-2].roles & IS_REDUCTION);
+         next -= 3)
+        dies = next[-2].born - INSTANT;
+    return dies;
 }
 
 static void recompute(const struct layer *layer)
@@ -162,6 +166,8 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
         if (call == schedule->calls.items || call->round != call[-1].round)
             autocast_end = end_of_autocast(schedule, layer.round);
         layer.autocast_end = autocast_end;
+        if (call->is_doubted && schedule->lean > 0)
+            continue;
         recompute(&layer);
         forget(&layer);
         struct tensor *input = schedule_born_at(schedule, call->input);

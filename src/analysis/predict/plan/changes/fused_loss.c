@@ -94,11 +94,53 @@ static void fuse(struct schedule *schedule, const struct round *round)
     }
 }
 
+/* The gate's backward writes its two gradients over the two tensors that it saved. So each is born
+ * only when one of those is freed, and the gradient of the gate's result is never made. */
+static void fuse_gate_backward(struct schedule *schedule, struct tensor *gradient)
+{
+    for (struct tensor *tensor = gradient;
+         tensor >= schedule->tensors.items && gradient - tensor < 3; tensor--) {
+        if (tensor->bytes != gradient->bytes && tensor < gradient)
+            continue;
+        if (tensor->dies > gradient->born + 2 * ADJACENT_EVENTS)
+            schedule_add(schedule, tensor, tensor->bytes, gradient->born + 2 * ADJACENT_EVENTS,
+                         tensor->dies);
+        if (tensor < gradient)
+            tensor->bytes = 0;
+    }
+    gradient->bytes = 0;
+}
+
+/* Liger's norm saves only its input, as it is, and its backward works in place. Its rotary
+ * embedding works in place too, and its gated MLP does not keep the gate's result. */
+static void fuse_layers(struct schedule *schedule)
+{
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        const struct tensor *next = tensor;
+        if (!tensor_is_of_passes(tensor) || !tensor->bytes ||
+            (tensor->op != OP_NORM && tensor->op != OP_ROTARY && tensor->op != OP_SILU))
+            continue;
+        while (next < schedule_end(schedule) && next->op == tensor->op &&
+               next - tensor < 4 * SLIGHT_RATIO)
+            next++;
+        bool is_passing = next == schedule_end(schedule) || tensor->dies < next->born;
+        if (tensor->op == OP_SILU && tensor->phase == PHASE_BACKWARD)
+            fuse_gate_backward(schedule, tensor);
+        else if (tensor->op == OP_NORM && (tensor->roles & IS_NORM_INPUT) &&
+                 (tensor->roles & IS_UPCAST))
+            tensor_retype(tensor, 2);
+        else if (tensor->op == OP_SILU || is_passing || (tensor->roles & IS_NORMALISED))
+            tensor->bytes = 0;
+    }
+}
+
 static void apply(struct schedule *schedule, double value, unsigned effects)
 {
-    (void)value, (void)effects;
+    (void)value;
     VEC_EACH (const struct round, round, &schedule->rounds)
         fuse(schedule, round);
+    if (effects & EFFECT_FUSED_LAYERS)
+        fuse_layers(schedule);
 }
 
 const struct change fused_loss_change = {

@@ -100,8 +100,9 @@ static void shrink_to_adapters(struct schedule *schedule, double rank, unsigned 
                    tensor->category == CATEGORY_OPTIMIZER_STATE) {
             tensor->bytes = bytes;
             tensor->rows = tensor->columns = 0;
-        } else if (tensor->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION)) { /* for weights and biases */
-            tensor->bytes = 0;
+        } else if ((tensor->roles & (IS_WEIGHT_SHAPED | IS_REDUCTION)) &&
+                   !tensor_is_of_forward(tensor)) {
+            tensor->bytes = 0; /* they were for the gradients of weights and biases */
         }
     }
     VEC_EACH (struct tensor, bucket, &schedule->tensors)
@@ -133,7 +134,7 @@ static void apply(struct schedule *schedule, double rank, unsigned effects)
 
 const struct change lora_change = {
     "lora",
-    {{NULL, true, 15, 3}},
+    {{NULL, true, 15, 4}},
     {.least = 1, .most = 1024, .is_whole = true, .usual = 16, .first = 16},
-    obstacle,
-    apply};
+    .obstacle = obstacle,
+    .apply = apply};

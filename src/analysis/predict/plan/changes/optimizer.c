@@ -15,6 +15,10 @@ static enum obstacle obstacle(const struct schedule *schedule, double value)
 
     if (obstacle_to_training(schedule))
         return obstacle_to_training(schedule);
+    if (job_uses(job, USES_ADAFACTOR))
+        return value == TO_ADAFACTOR ? OBSTACLE_IN_USE : OBSTACLE_LESS_STATE;
+    if (value == TO_ADAFACTOR)
+        return job->optimizer.value ? OBSTACLE_NONE : OBSTACLE_LESS_STATE;
     if ((job->uses & USES_8BIT_STATE) && value != TO_SGD)
         return value == TO_ADAM_8BIT ? OBSTACLE_IN_USE : OBSTACLE_LESS_STATE;
     if (job->optimizer.value != wanted)
@@ -31,6 +35,32 @@ static int64_t quantised_bytes(int64_t elements)
 {
     return elements < LEAST_8BIT_ELEMENTS ? 4 * elements
                                           : elements + 4 * (elements / BLOCK_ELEMENTS);
+}
+
+/* Adafactor keeps a number for each row and each column of a matrix, and one for each element of a
+ * vector. It updates one weight at a time, with two temporaries of its size, or four of 32 bits. */
+static void to_adafactor(struct schedule *schedule, unsigned effects)
+{
+    struct tensor like = tensor_like(schedule, CATEGORY_TEMPORARIES, PHASE_OPTIMIZER);
+    int64_t moments = larger(schedule->job.optimizer.value, 1), most_bytes = 0;
+
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        if (tensor->category == CATEGORY_GRADIENTS)
+            most_bytes =
+                larger(most_bytes,
+                       effects & EFFECT_WIDE_UPDATE ? 4 * tensor_elements(tensor) : tensor->bytes);
+        if (tensor->category == CATEGORY_OPTIMIZER_STATE && !(tensor->roles & IS_MASTER))
+            tensor->bytes =
+                4 * (tensor->rows ? tensor->rows + tensor->columns : tensor_elements(tensor)) /
+                moments;
+    }
+    int copies = (effects & EFFECT_WIDE_UPDATE) && like.width == 2 ? 4 : 2;
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        for (int i = 0;
+             i < copies && (round == VEC_LAST(&schedule->rounds) || round[1].step != round->step);
+             i++)
+            schedule_add(schedule, &like, most_bytes, round->backward_last + 1,
+                         round->backward_last + 1 + INSTANT);
 }
 
 static void apply(struct schedule *schedule, double value, unsigned effects)
@@ -50,12 +80,15 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
                  (value == TO_MOMENTUM && (*map_at(&seen, (uint64_t)tensor->bytes, 0))++ % 2))
             tensor->bytes = 0;
     }
+    if (value == TO_ADAFACTOR)
+        to_adafactor(schedule, effects);
     map_release(&seen);
 }
 
 const struct change optimizer_change = {"optimizer",
                                         {{"adam-fused", false, 2, 0},
                                          {"adam-8bit", true, 12, 1},
+                                         {"adafactor", true, 13, 2},
                                          {"momentum", true, 16, 0},
                                          {"sgd", true, 17, 0}},
                                         .obstacle = obstacle,

@@ -373,6 +373,14 @@ static void to_bf16(struct conversion *conversion)
         bool may_stay = tensor->op == OP_SOFTMAX || (tensor->roles & (IS_NORMALISED | IS_SCRATCH));
         bool stays = ((tensor->roles & IS_UPCAST) && schedule->lean >= 0) ||
                      (may_stay && schedule->lean > 0);
+        /* The language models of Transformers take their softmax in 32 bits, and then narrow it. */
+        if (tensor->op == OP_SOFTMAX && (tensor->roles & IS_SCORES) && tensor->width == 4 &&
+            job_uses(&schedule->job, USES_CAUSAL_LOSS) && schedule->lean >= 0) {
+            if (tensor_is_of_forward(tensor))
+                halve(schedule_add(schedule, tensor, tensor->bytes, tensor->born + 0.5,
+                                   tensor->dies));
+            continue;
+        }
         if ((tensor->doubted & HAS_WIDTH) && schedule->lean < 0)
             tensor->width = 4;
         if (!is_fixed(tensor) && !stays)
@@ -399,6 +407,7 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
 }
 
 const struct change precision_change = {"precision",
-                                        {{"autocast", true, 10, 5}, {"bf16", true, 13, 5}},
+                                        {{"autocast", true, 10, 8}, {"bf16", true, 13, 8}},
                                         .obstacle = obstacle,
-                                        .apply = apply};
+                                        .apply = apply,
+                                        .leans = true};

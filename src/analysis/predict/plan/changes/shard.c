@@ -16,6 +16,7 @@ struct unit_of_weights {
 struct sharding {
     struct schedule *schedule;
     double gpus;
+    bool widens;                                /* the shards have 32 bits, and the passes 16 */
     struct unit_of_weights *units;              /* by layer, from NO_LAYER, which is the root */
     struct tensor plain, gathering, scattering; /* models for what each stream allocates */
 };
@@ -24,11 +25,14 @@ static enum obstacle obstacle(const struct schedule *schedule, double gpus)
 {
     const struct job *job = &schedule->job;
 
-    (void)gpus;
     if (obstacle_to_training(schedule))
         return obstacle_to_training(schedule);
-    if (job_uses(job, USES_PARTITIONS))
-        return job_uses(job, USES_SHARDING) ? OBSTACLE_IN_USE : OBSTACLE_PARTITIONED;
+    if (job_uses(job, USES_PARTITIONS) && !job->shards.value)
+        return OBSTACLE_PARTITIONED;
+    if (job_uses(job, USES_SHARDING) && (double)job->shards.value == gpus)
+        return OBSTACLE_IN_USE;
+    if (job_uses(job, USES_SHARDING | USES_DEEPSPEED))
+        return OBSTACLE_NONE;
     VEC_EACH (const struct tensor, weight, &schedule->tensors)
         if (weight->layer != NO_LAYER && schedule->calls.count)
             return OBSTACLE_NONE;
@@ -70,8 +74,8 @@ static void scatter(struct sharding *sharding, double first, double last, double
     }
     sharding->plain.phase = PHASE_BACKWARD;
     schedule_add(sharding->schedule, &sharding->plain, bytes, time + INSTANT, buffer_dies);
-    schedule_add(sharding->schedule, &sharding->scattering, part_of(sharding, bytes),
-                 time + 3 * INSTANT, dies);
+    schedule_add(sharding->schedule, &sharding->scattering,
+                 part_of(sharding, (1 + sharding->widens) * bytes), time + 3 * INSTANT, dies);
 }
 
 static double start_of(const struct call *call)
@@ -109,11 +113,10 @@ static void shard_round(struct sharding *sharding, const struct round *round,
             backward_end + 4 * INSTANT);
 }
 
-static void apply(struct schedule *schedule, double gpus, unsigned effects)
+static void to_fsdp(struct schedule *schedule, double gpus, bool widens)
 {
     int64_t last_layer = 0;
 
-    (void)effects;
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         last_layer = larger(last_layer, tensor->layer);
     VEC_EACH (const struct call, call, &schedule->calls)
@@ -121,7 +124,7 @@ static void apply(struct schedule *schedule, double gpus, unsigned effects)
     size_t unit_count = (size_t)last_layer + 2;
     struct unit_of_weights *units = xcalloc(unit_count, sizeof *units);
     struct tensor plain = tensor_like(schedule, CATEGORY_COMMUNICATION, PHASE_FORWARD);
-    struct sharding sharding = {schedule, gpus, units + 1, plain, plain, plain};
+    struct sharding sharding = {schedule, gpus, widens, units + 1, plain, plain, plain};
 
     sharding.gathering.lane = schedule_lane(schedule, (struct lane){0, GATHER_STREAM});
     sharding.scattering.lane = schedule_lane(schedule, (struct lane){0, SCATTER_STREAM});
@@ -135,7 +138,7 @@ static void apply(struct schedule *schedule, double gpus, unsigned effects)
         }
         if (is_weight || tensor->category == CATEGORY_OPTIMIZER_STATE ||
             tensor_is_of_update(tensor))
-            tensor->bytes = part_of(&sharding, tensor->bytes);
+            tensor->bytes = part_of(&sharding, (1 + widens) * tensor->bytes);
         else if (tensor->category == CATEGORY_COMMUNICATION) /* DDP's buckets */
             tensor->bytes = 0;
     }
@@ -155,9 +158,79 @@ static void apply(struct schedule *schedule, double gpus, unsigned effects)
     free(units);
 }
 
+/* A job that has shards already gets smaller or larger ones. */
+static void reshard(struct schedule *schedule, double gpus)
+{
+    double factor = fmax((double)schedule->job.shards.value, 1) / gpus;
+    bool has_shards = job_uses(&schedule->job, USES_SHARDING);
+
+    VEC_EACH (struct tensor, tensor, &schedule->tensors)
+        if (tensor->category == CATEGORY_OPTIMIZER_STATE || tensor->phase == PHASE_OPTIMIZER ||
+            (has_shards && tensor_is_shard(schedule, tensor)))
+            tensor_scale(schedule, tensor, factor);
+}
+
+/* ZeRO-3 has a lasting share of the weights and of the gradients, and a lasting bucket. It keeps a
+ * gathered weight if fewer than 1e9 elements are used before its next use, so the last half of that
+ * stays from forward to backward, and it fetches 5e7 ahead. */
+static void to_zero_3(struct schedule *schedule, double gpus)
+{
+    static const double kept_elements = 5e8 + 5e7, default_bucket_elements = 5e8;
+    const struct round *first = schedule->rounds.items;
+    struct tensor like = tensor_like(schedule, CATEGORY_COMMUNICATION, PHASE_SETUP);
+    int64_t weight_bytes = schedule_bytes(schedule, first->forward_first, CATEGORY_PARAMETERS, 0);
+    int64_t bucket_bytes = schedule->job.bucket_elements.value * like.width;
+    int64_t kept_bytes = smaller(weight_bytes, (int64_t)kept_elements * like.width);
+    double start = schedule->tensors.items[0].born;
+
+    VEC_EACH (struct tensor, tensor, &schedule->tensors) {
+        /* Stage 2's bucket is the first buffer that lasts through most of a backward pass. */
+        bool is_buffer =
+            tensor->phase == PHASE_BACKWARD &&
+            (tensor->category == CATEGORY_GRADIENTS ||
+             tensor->category == CATEGORY_COMMUNICATION) &&
+            tensor->dies - tensor->born > (first->backward_last - first->backward_first) / 2;
+        bucket_bytes = is_buffer && !bucket_bytes ? tensor->bytes : bucket_bytes;
+        if (is_buffer || tensor_is_shard(schedule, tensor))
+            tensor->bytes = 0;
+    }
+    schedule_add(schedule, &like,
+                 bucket_bytes ? bucket_bytes : (int64_t)default_bucket_elements * like.width, start,
+                 NEVER);
+    for (int i = 0; i < 2; i++)
+        schedule_add(schedule, &like, (int64_t)((double)weight_bytes / gpus), start, NEVER);
+    like.phase = PHASE_FORWARD;
+    /* The stream that scatters gradients caches about as much again, which only it can use. */
+    like.lane = schedule_lane(schedule, (struct lane){0, SCATTER_STREAM});
+    schedule_add(schedule, &like, kept_bytes, first->forward_first - 2 * INSTANT,
+                 first->forward_first - INSTANT);
+    like.lane = schedule_lane(schedule, (struct lane){0, GATHER_STREAM});
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        for (int i = 0; i < SLIGHT_RATIO; i++) /* in pieces, as the layers are */
+            schedule_add(schedule, &like, kept_bytes / SLIGHT_RATIO, round->forward_first,
+                         round->backward_last);
+}
+
+static void apply(struct schedule *schedule, double gpus, unsigned effects)
+{
+    const struct job *job = &schedule->job;
+    bool is_mixed = job->has_autocast.known ? job->has_autocast.value : schedule->lean >= 0;
+
+    if (!job_uses(job, USES_SHARDING | USES_DEEPSPEED)) {
+        to_fsdp(schedule, gpus,
+                (effects & EFFECT_WIDE_WEIGHTS) && job->precision.value == PRECISION_16 &&
+                    is_mixed);
+        return;
+    }
+    reshard(schedule, gpus);
+    if (!job_uses(job, USES_SHARDING))
+        to_zero_3(schedule, gpus);
+}
+
 const struct change shard_change = {
     "shard",
-    {{NULL, false, 8, 2}},
+    {{NULL, false, 8, 5}},
     {.least = 2, .most = 65536, .is_whole = true, .usual = 8, .first = 2, .rate = 2},
     obstacle,
-    apply};
+    apply,
+    .leans = true};
