@@ -65,10 +65,25 @@ static void the_store_keeps_them_and_diff_lists_what_changed(void **state)
         cell_text(row_where(diff, "settings", "setting", "optimizer.fused"), "after"), "False");
 }
 
+static void diff_lists_what_only_one_job_uses(void **state)
+{
+    (void)state;
+    write_file("a.json", SNAPSHOT(WEIGHT "," WEIGHT, ",\"job\":{\"model.class\":\"Net\"}"));
+    write_file("b.json",
+               SNAPSHOT(WEIGHT "," WEIGHT,
+                        ",\"job\":{\"model.class\":\"Net\",\"lora.rank\":8,\"batch\":2}"));
+    const cJSON *diff = tool_json("diff", "a.json", "b.json");
+    assert_int_equal(row_count(diff, "settings"), 1);
+    assert_string_equal(cell_text(row_where(diff, "settings", "setting", "lora.rank"), "before"),
+                        "(not set)");
+    assert_int_equal(row_count(tool_json("diff", "b.json", "a.json"), "settings"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(operators_and_operands_are_read),
+        scratch_test(diff_lists_what_only_one_job_uses),
         scratch_test(the_jobs_facts_become_settings),
         scratch_test(the_store_keeps_them_and_diff_lists_what_changed),
     };

@@ -44,6 +44,19 @@ static const char *allocator_conf(const struct side *side)
     return conf ? conf : property(side, "allocator_conf");
 }
 
+/* Facts that a job has only if it uses the thing: where `record` noted none, it is not in use. */
+static const char *setting_or_none(const struct snapshot *snapshot, const char *key)
+{
+    static const char *const optional[] = {"lora.rank", "model.quantized", "deepspeed.stage",
+                                           "fsdp.version", "trainer"};
+    const char *value = snapshot_setting(snapshot, key);
+
+    for (size_t i = 0; !value && i < COUNT_OF(optional); i++)
+        if (same_string(key, optional[i]) && snapshot_setting(snapshot, "model.class"))
+            value = "";
+    return value;
+}
+
 static void put_snapshot_settings(const struct snapshot *before, const struct snapshot *after,
                                   struct table *table)
 {
@@ -53,10 +66,13 @@ static void put_snapshot_settings(const struct snapshot *before, const struct sn
     VEC_EACH (const struct setting, setting, &before->settings)
         if (!ends_with(setting->key, "ALLOC_CONF") &&
             !same_string(setting->key, "version.torch") && /* the manifest has it too */
-
             !(said && starts_with(setting->key, "roundup_power2_divisions.")))
             put_if_different(table, setting->key, setting->value,
-                             snapshot_setting(after, setting->key));
+                             setting_or_none(after, setting->key));
+    VEC_EACH (const struct setting, setting, &after->settings)
+        if (!snapshot_setting(before, setting->key))
+            put_if_different(table, setting->key, setting_or_none(before, setting->key),
+                             setting->value);
 }
 
 static const char *size_text(int64_t bytes, struct result *result)
