@@ -39,6 +39,9 @@ void snapshot_free(struct snapshot *snapshot);
 /* The device's trace, added if new. Traces never move. */
 struct trace *snapshot_trace(struct snapshot *snapshot, int64_t device);
 
+/* Only builds for ROCm have this setting, and the older of them read no other variable. */
+#define HIP_CONF_VARIABLE "PYTORCH_HIP_ALLOC_CONF"
+
 /* NULL if it was not recorded. */
 const char *snapshot_setting(const struct snapshot *snapshot, const char *key);
 /* The text of PYTORCH_CUDA_ALLOC_CONF, under any of its names; NULL if it was not recorded. */

@@ -19,6 +19,8 @@ static void describe_words(struct trace *trace, struct code *code)
     description_release(description);
     code_classify(&trace->snapshot->stacks, &description->arena, code);
     places_describe(trace, code);
+    if (snapshot_setting(trace->snapshot, HIP_CONF_VARIABLE))
+        description->job.is_rocm = (struct fact){true, KNOWN_RECORDED};
     for (uint32_t number = 0; number < names_count(names); number++)
         VEC_PUSH(&description->kinds,
                  kind_of_name(*names_get(names, number), number ? KNOWN_RECORDED : KNOWN_NOT));

@@ -9,7 +9,7 @@
  * no_grad() a few outputs stay, and nearly everything is dropped on the way. */
 #define LEAST_GRAPH_BYTES MIB
 enum { LEAST_BLOCKS = 8, LEAST_PERCENT = 20 };
-/* A KV cache is blocks of one size, but for the logits beside it. */
+/* A KV cache is blocks of one size. The logits beside it are less than the rest of 100%. */
 enum { UNIFORM_PERCENT = 90 };
 
 /* What one forward pass left behind. */
@@ -25,14 +25,25 @@ struct graph {
 
 typedef VEC(struct graph) graph_list;
 
-static void list_passes(const struct trace *trace, graph_list *passes)
+/* Those that are not for training. A dump may be taken before a pass's backward, so if no earlier
+ * pass shows that the job trains, a graph that is still there proves nothing either way. */
+static void list_passes(struct examination *examination, graph_list *passes)
 {
-    VEC_EACH (const struct pass, pass, &trace->description.passes)
-        if (pass->phase == PHASE_FORWARD)
+    const struct trace *trace = examination->trace;
+    bool trains = trace->digest.ooms.count > 0;
+
+    VEC_EACH (const struct pass, pass, &trace->description.passes) {
+        trains |= pass->is_differentiated;
+        if (pass->phase != PHASE_FORWARD)
+            continue;
+        if (pass->purpose != PURPOSE_TRAINING)
             VEC_PUSH(passes, (struct graph){pass->first, pass->end,
                                             .deadline = pass->next_backward == EVENT_NEVER
                                                             ? INT64_MAX
                                                             : pass->next_backward});
+        else if (!trains)
+            examination_cannot_tell(examination);
+    }
 }
 
 /* The time of the process's last OOM on any other device, which ends this one's work too. */
@@ -58,8 +69,8 @@ static void apply_ooms(const struct trace *trace, graph_list *passes)
             next++;
         if (next < digest->ooms.count)
             pass->deadline = smaller(pass->deadline, digest->ooms.items[next].event);
-        /* A model split over devices may be several passes to each, so all after the last backward
-         * are spared. */
+        /* A model that is split over devices may show as several passes on each. Any of those
+         * after the last backward pass may have been cut off by the other device's OOM. */
         if (known(sibling_us) && pass->deadline == INT64_MAX &&
             trace->events.items[pass->first_event].time_us <= sibling_us)
             pass->deadline = pass->first_event;
@@ -127,7 +138,8 @@ static bool is_uniform(const struct graph *pass)
     return pass->common_bytes * 100 >= pass->kept_bytes * UNIFORM_PERCENT;
 }
 
-/* A cache that attribution did not recognise: the same number of equal blocks, a token longer. */
+/* Whether two passes left a KV cache that no rule recognised: the same number of equal blocks,
+ * which are larger in the second by the new tokens. */
 static bool is_cache_step(const struct graph *before, const struct graph *after)
 {
     return is_uniform(after) && before->common_size && after->common_size > before->common_size &&
@@ -164,9 +176,7 @@ static void report_graphs(struct examination *examination, const struct tally *t
 {
     const struct graph *worst = tally->worst;
     const struct place *caller = block_origin(examination->trace, worst->largest)->caller;
-    const char *variant = tally->open_count > 1                 ? "piling_up"
-                          : tally->count == 1 && worst->is_open ? "open"
-                                                                : "dropped";
+    const char *variant = tally->open_count > 1 ? "piling_up" : "dropped";
     struct finding *finding = examination_report(
         examination, variant, larger(worst->kept_bytes, tally->open_bytes),
         FIGURES(
@@ -187,7 +197,7 @@ void detect_unused_graph(struct examination *examination)
     graph_list passes = {0};
     struct map weight_copies = {0};
 
-    list_passes(trace, &passes);
+    list_passes(examination, &passes);
     apply_ooms(trace, &passes);
     count_weight_copies(trace, &weight_copies);
     VEC_EACH (struct graph, pass, &passes)

@@ -597,6 +597,18 @@ static void an_older_cache_has_a_size_unlike_the_weights(void **state)
     assert_int_equal(bytes_of(CATEGORY_PARAMETERS), (2004 + 32 * 384) * MIB);
 }
 
+static void an_older_cache_may_be_one_block(void **state)
+{
+    (void)state;
+    make_older(50 * GIB, 1);
+    make_older(1002 * MIB, 1);
+    make_older(86 * MIB, 32);
+    make(10, VLLM_FORWARD);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_KV_CACHE), 50 * GIB);
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), (1002 + 32 * 86) * MIB);
+}
+
 #define APPLY(line) LIB "torch/nn/modules/module.py:" #line ":_apply " MAIN(10)
 
 static void moving_a_model_moves_its_gradients_and_buffers(void **state)
@@ -625,6 +637,20 @@ static void workspaces_may_be_rocms_and_be_freed_at_the_end(void **state)
     attribute();
     assert_category(large, CATEGORY_WORKSPACE);
     assert_category(small, CATEGORY_WORKSPACE);
+    assert_true(trace->description.job.is_rocm.value);
+    assert_int_equal(trace->description.job.is_rocm.known, KNOWN_INFERRED);
+}
+
+static void a_snapshots_settings_may_show_rocm(void **state)
+{
+    size_t workspace = make_older(128 * MIB, 1);
+
+    (void)state;
+    VEC_PUSH(&snapshot->settings, (struct setting){HIP_CONF_VARIABLE, ""});
+    train(FORWARD);
+    attribute_late();
+    assert_int_equal(trace->description.job.is_rocm.known, KNOWN_RECORDED);
+    assert_category(workspace, CATEGORY_WORKSPACE);
 }
 
 static size_t make_older_at(int64_t bytes, const char *stack)
@@ -718,6 +744,138 @@ static void older_state_that_a_step_replaces_is_no_scratch(void **state)
     assert_category(older, CATEGORY_OPTIMIZER_STATE);
 }
 
+/* How a loop with a hand-written Adam may differ, a bit for each. */
+enum { TWO_STEPS = 1, PLAIN_UPDATE = 2, NO_FREE_STACKS = 4, CLEARS_GRADIENTS = 8, LOOPS = 16 };
+enum { TENSORS = 5, MOMENTS = 2 };
+
+static void drop_in(int loop, size_t id, const char *stack)
+{
+    drop(id, stack);
+    for (size_t back = 1; (loop & NO_FREE_STACKS) && back <= 2; back++)
+        trace->events.items[trace->events.count - back].stack = trace->blocks.items[id].stack;
+}
+
+/* As in `m = beta * m + gradient`, and then `state["m"] = m` on another line. */
+static void train_replacing_state(int loop, size_t moments[TENSORS * MOMENTS])
+{
+    const char *update = loop & PLAIN_UPDATE ? MAIN(23) : STEP;
+    const char *store = loop & PLAIN_UPDATE ? MAIN(25) : IN_STEP(7) MAIN(23);
+
+    for (int step = 0, gradients = 0; step < 1 + (loop & TWO_STEPS); step++) {
+        for (int i = 0; step && !(loop & CLEARS_GRADIENTS) && i < TENSORS; i++)
+            drop_in(loop, (size_t)(gradients + i), LOAD);
+        size_t saved = make(777, FORWARD), root = begin_backward();
+        gradients = (int)trace->blocks.count;
+        for (int i = 1; i <= TENSORS; i++)
+            make(i * MIB + 512, AUTOGRAD);
+        drop_in(loop, saved, AUTOGRAD);
+        drop_in(loop, root, MAIN(22));
+        for (int i = 0; i < TENSORS * MOMENTS; i++) {
+            size_t old = moments[i];
+            drop_in(loop, make((1 + i / MOMENTS) * MIB + 512, update), update);
+            moments[i] = make((1 + i / MOMENTS) * MIB + 512, update);
+            drop_in(loop, old, store);
+        }
+        for (int i = 0; (loop & CLEARS_GRADIENTS) && i < TENSORS; i++)
+            drop_in(loop, (size_t)(gradients + i), MAIN(24));
+    }
+}
+
+static void older_state_that_an_update_replaces_is_state(void **state)
+{
+    (void)state;
+    for (int loop = 0; loop < LOOPS; loop++) {
+        size_t moments[TENSORS * MOMENTS];
+        int64_t older_bytes[BUILTIN_CATEGORIES] = {0}, copy_bytes = 15 * MIB + TENSORS * 512L;
+        restart();
+        for (int i = 0; i < TENSORS * MOMENTS; i++) {
+            moments[i] = make_older((1 + i / MOMENTS) * MIB + 512, 1 + i % MOMENTS);
+            *map_at(&trace->live, trace->blocks.items[moments[i]].address, 0) = (int64_t)moments[i];
+        }
+        train_replacing_state(loop, moments);
+        attribute_late();
+        VEC_EACH (const struct block, block, &trace->blocks)
+            if (block->alloc_event == EVENT_BEFORE)
+                older_bytes[block->category] += block->requested_bytes;
+        assert_int_equal(older_bytes[CATEGORY_PARAMETERS], copy_bytes);
+        assert_int_equal(older_bytes[CATEGORY_OPTIMIZER_STATE], MOMENTS * copy_bytes);
+    }
+}
+
+static void annotate_step(const char *name)
+{
+    VEC_PUSH(&trace->annotations, (struct annotation){.time_us = NO_VALUE, .name = name});
+}
+
+/* An embedding of 40 MiB under AdamW, and matrices of 30 MiB under Muon. */
+static void muon_leaves_a_second_moment_to_some_weights_only(void **state)
+{
+    (void)state;
+    make_older(40 * MIB, 3);
+    make_older(5 * MIB, 12);
+    annotate_step("Optimizer.step#AdamW.step");
+    annotate_step("Optimizer.step#Muon.step");
+    make(777, FORWARD);
+    size_t root = begin_backward();
+    for (int i = 0; i < 7; i++)
+        make((i ? 5 : 40) * MIB, AUTOGRAD);
+    end_backward(root);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 70 * MIB);
+    assert_int_equal(bytes_of(CATEGORY_OPTIMIZER_STATE), 110 * MIB);
+}
+
+static void without_a_pass_a_frameless_block_beside_weights_is_unknown(void **state)
+{
+    size_t frameless = make_older(300 * MIB, 1);
+
+    (void)state;
+    make_older_at(500 * MIB, SETUP);
+    make_older_at(8000, FORWARD);
+    attribute_late();
+    assert_category(frameless, CATEGORY_UNKNOWN);
+    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 500 * MIB);
+}
+
+static void leave_graph(const char *forward)
+{
+    for (int layer = 0; layer < 20; layer++)
+        make(5000, forward);
+}
+
+static void a_dump_may_be_taken_before_the_first_backward_pass(void **state)
+{
+    size_t weights_and_state = make_older(3 * MIB, 3);
+
+    (void)state;
+    leave_graph(FORWARD);
+    size_t for_loss = make(9000, LOSS);
+    attribute_late();
+    assert_int_equal(VEC_LAST(&trace->description.passes)->purpose, PURPOSE_TRAINING);
+    assert_category(weights_and_state, CATEGORY_UNKNOWN);
+    assert_category(for_loss, CATEGORY_ACTIVATIONS);
+}
+
+static enum purpose purpose_after_training(const char *forward, int passes)
+{
+    restart();
+    train(FORWARD);
+    while (passes--) {
+        drop(make(300, LOAD), LOAD);
+        leave_graph(forward);
+    }
+    attribute_late();
+    return VEC_LAST(&trace->description.passes)->purpose;
+}
+
+static void a_graph_that_is_left_is_for_training_only_where_training_would_leave_it(void **state)
+{
+    (void)state;
+    assert_int_equal(purpose_after_training(FORWARD, 1), PURPOSE_TRAINING);
+    assert_int_equal(purpose_after_training(FORWARD, 3), PURPOSE_EVALUATION);
+    assert_int_equal(purpose_after_training(MODEL MAIN(30), 1), PURPOSE_EVALUATION);
+}
+
 #define GENERATE LIB "transformers/generation/utils.py:1:generate " MAIN(30)
 
 static void a_jobs_own_cache_is_kept_by_each_layer(void **state)
@@ -730,6 +888,16 @@ static void a_jobs_own_cache_is_kept_by_each_layer(void **state)
     attribute();
     assert_category(keys, CATEGORY_KV_CACHE);
     assert_category(logits, CATEGORY_ACTIVATIONS);
+}
+
+static void a_static_cache_may_be_among_the_older_blocks(void **state)
+{
+    size_t weights_or_cache = make_older(3 * MIB, 8);
+
+    (void)state;
+    make(9000, MODEL GENERATE);
+    attribute_late();
+    assert_category(weights_or_cache, CATEGORY_UNKNOWN);
 }
 
 #define LAYER(line) LIB "torch/nn/modules/conv.py:1:forward " CALL MAIN(line)
@@ -901,12 +1069,20 @@ int main(void)
         trace_test(an_older_cache_has_a_size_unlike_the_weights),
         trace_test(moving_a_model_moves_its_gradients_and_buffers),
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
+        trace_test(a_snapshots_settings_may_show_rocm),
         trace_test(older_workspaces_share_a_stack_without_any_pass),
         trace_test(older_activations_of_a_workspaces_size_are_no_pair),
         trace_test(autograd_has_a_workspace_in_a_trace_of_one_optimizer_step),
         trace_test(an_older_copy_that_python_made_is_no_gradient),
         trace_test(a_function_that_a_gradient_applies_is_not_recomputed),
         trace_test(older_state_that_a_step_replaces_is_no_scratch),
+        trace_test(older_state_that_an_update_replaces_is_state),
+        trace_test(muon_leaves_a_second_moment_to_some_weights_only),
+        trace_test(without_a_pass_a_frameless_block_beside_weights_is_unknown),
+        trace_test(a_dump_may_be_taken_before_the_first_backward_pass),
+        trace_test(a_graph_that_is_left_is_for_training_only_where_training_would_leave_it),
+        trace_test(a_static_cache_may_be_among_the_older_blocks),
+        trace_test(an_older_cache_may_be_one_block),
         trace_test(a_jobs_own_cache_is_kept_by_each_layer),
         trace_test(layers_that_a_script_calls_make_one_pass),
         trace_test(inputs_come_and_go),

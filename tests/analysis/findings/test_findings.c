@@ -100,6 +100,30 @@ static void evaluation_without_no_grad_is_found(void **state)
     assert_null(finding_of(trace, "leak"));
 }
 
+static void a_dump_before_a_backward_pass_is_no_missing_no_grad(void **state)
+{
+    static const char *const runs[] = {"resnet50", "resnet50-late-start", "dcgan", "gpt2-wrapped"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        const struct trace *whole = load_run(runs[i]);
+        int64_t device = 0;
+        VEC_EACH (const struct pass, pass, &whole->description.passes) {
+            if (pass->phase != PHASE_BACKWARD)
+                continue;
+            struct trace *cut = snapshot_trace(whole->snapshot, ++device);
+            for (size_t event = 0; event < (size_t)pass->first; event++) {
+                struct trace_entry entry = trace_entry_at(whole, event);
+                trace_append(cut, &entry);
+            }
+            trace_finish(cut);
+            derive_trace(cut, NULL);
+            assert_null(finding_of(cut, "unused_graph"));
+        }
+        assert_true(device > 1);
+    }
+}
+
 static void healthy_runs_have_no_findings(void **state)
 {
     static const char *const runs[] = {"linear",
@@ -674,6 +698,7 @@ int main(void)
         scratch_test(logits_kept_in_an_evaluation_are_a_leak),
         scratch_test(one_long_sample_is_a_spike),
         scratch_test(evaluation_without_no_grad_is_found),
+        scratch_test(a_dump_before_a_backward_pass_is_no_missing_no_grad),
         scratch_test(healthy_runs_have_no_findings),
         scratch_test(short_histories_are_pointed_out),
         job_test(a_leak_is_found_though_teardown_frees_it),

@@ -3,26 +3,74 @@
  * steps is a teacher's or a reference model's, and the rest are evaluations. */
 #include "analysis/describe/passes/passes.h"
 
-/* Without gradients a forward pass holds a handful of tensors; with them, some for each layer. */
-enum { LEAST_SAVED_TENSORS = 16 };
+/* With gradients a forward pass leaves some tensors for each layer. Without, it leaves its outputs
+ * and, if it never returned, the locals of the modules that it was in. */
+enum { LEAST_SAVED_TENSORS = 8, LEAST_SAVED_IF_CUT_SHORT = 16 };
 
-/* Whether the trace ends, or the job dies, while the pass's graph waits for a backward pass. */
-static bool awaits_backward(const struct passes *passes, const struct pass *pass)
+/* Whether the trace ends, or the job dies, with the pass's graph still there for a backward pass.
+ */
+static bool leaves_graph(const struct passes *passes, const struct pass *pass)
 {
-    const struct pass *last = VEC_LAST(&passes->list);
-    size_t kept = 0;
+    int kept = 0;
 
-    if (pass->next_backward != EVENT_NEVER || !pass->step ||
-        (passes->has_backward && pass->step != last->step))
+    if (pass->phase != PHASE_FORWARD || pass->next_backward != EVENT_NEVER)
         return false;
     for (int32_t event = pass->first; event <= pass->last; event++) {
         const struct block *block = block_born_at(passes->trace, event);
-        kept += block && block->category == CATEGORY_ACTIVATIONS && block->free_event > last->last;
+        kept += block && block->category == CATEGORY_ACTIVATIONS &&
+                block->free_event > passes->last_working_event;
     }
-    return kept >= LEAST_SAVED_TENSORS;
+    return kept >= (pass->is_cut_short ? LEAST_SAVED_IF_CUT_SHORT : LEAST_SAVED_TENSORS);
 }
 
-static enum purpose purpose_by_itself(const struct passes *passes, const struct pass *pass)
+/* Each is by the hash of what called the model. */
+struct callers {
+    struct map trained;  /* how many of its passes were differentiated */
+    struct map trailing; /* how many come after the last backward pass */
+};
+
+/* A graph that is left may be an evaluation's that lacks no_grad(). It is taken for training if its
+ * caller has run no more often than in one training step, or if no two steps show otherwise. */
+static bool awaits_backward(const struct passes *passes, struct callers *callers,
+                            const struct pass *pass)
+{
+    int64_t steps = (int64_t)passes->trace->digest.steps.count;
+    int64_t trained = *map_at(&callers->trained, pass->caller, 0);
+    int64_t in_a_step =
+        trained ? 1 + (trained - 1) / larger(steps - 1, 1) : !passes->has_backward || steps < 2;
+    /* A job that dies before any backward pass may call its model many times in a step. */
+    bool died_early = !passes->has_backward && passes->has_died;
+
+    return (died_early || *map_at(&callers->trailing, pass->caller, 0) <= in_a_step) &&
+           leaves_graph(passes, pass);
+}
+
+static struct callers count_callers(const struct passes *passes)
+{
+    struct callers callers = {0};
+
+    VEC_EACH (const struct pass, pass, &passes->list)
+        if (pass->phase == PHASE_FORWARD) {
+            *map_at(&callers.trained, pass->caller, 0) += pass->is_differentiated;
+            *map_at(&callers.trailing, pass->caller, 0) += pass->next_backward == EVENT_NEVER;
+        }
+    return callers;
+}
+
+bool purposes_await_backward(const struct passes *passes)
+{
+    struct callers callers = count_callers(passes);
+    bool awaits = false;
+
+    VEC_EACH (const struct pass, pass, &passes->list)
+        awaits |= awaits_backward(passes, &callers, pass);
+    map_release(&callers.trained);
+    map_release(&callers.trailing);
+    return awaits;
+}
+
+static enum purpose purpose_by_itself(const struct passes *passes, struct callers *callers,
+                                      const struct pass *pass)
 {
     uint32_t traits = passes->facts[passes->trace->events.items[pass->first].stack].traits;
 
@@ -30,7 +78,7 @@ static enum purpose purpose_by_itself(const struct passes *passes, const struct 
         return PURPOSE_TRAINING;
     if (traits & (TRAIT_GENERATES | TRAIT_EVALUATES))
         return traits & TRAIT_GENERATES ? PURPOSE_GENERATION : PURPOSE_EVALUATION;
-    if (awaits_backward(passes, pass))
+    if (awaits_backward(passes, callers, pass))
         return PURPOSE_TRAINING;
     for (int32_t event = pass->first; !passes->has_backward && event <= pass->last; event++) {
         const struct block *block = block_born_at(passes->trace, event);
@@ -43,11 +91,12 @@ static enum purpose purpose_by_itself(const struct passes *passes, const struct 
 void purposes_infer(struct passes *passes)
 {
     struct map steps = {0}, last_step = {0}, trained = {0}; /* the first two by caller */
+    struct callers callers = count_callers(passes);
 
     VEC_EACH (struct pass, pass, &passes->list) {
         if (pass->phase != PHASE_FORWARD)
             continue;
-        pass->purpose = purpose_by_itself(passes, pass);
+        pass->purpose = purpose_by_itself(passes, &callers, pass);
         int64_t *last = map_at(&last_step, pass->caller, 0);
         if (pass->purpose == PURPOSE_TRAINING)
             map_at(&trained, (uint64_t)pass->step, 0);
@@ -64,4 +113,6 @@ void purposes_infer(struct passes *passes)
     map_release(&steps);
     map_release(&last_step);
     map_release(&trained);
+    map_release(&callers.trained);
+    map_release(&callers.trailing);
 }

@@ -16,8 +16,9 @@ static int32_t end_of_frees(const struct trace *trace, int32_t event)
     return event;
 }
 
-/* Whether the caller still holds the model's result at `end`: the pass's newest block if that is no
- * mere loss, or else a block like `dropped` that even the backward pass does not free. */
+/* Whether the caller still holds the model's result at `end`, in which case `dropped` was only a
+ * local of the model. The result is the pass's newest block, unless that is a scalar loss. Before a
+ * loss, it is a block about as large as `dropped` that outlives the backward pass too. */
 static bool output_is_held(const struct passes *passes, const struct pass *pass, int32_t end,
                            const struct block *dropped)
 {
@@ -42,8 +43,9 @@ static bool output_is_held(const struct passes *passes, const struct pass *pass,
     return false;
 }
 
-/* A model's locals die as it returns. Then its result does, if the caller drops it, and only small
- * things after that. */
+/* The frees after a forward pass come in this order: the model's locals as it returns, its result
+ * if the caller drops that, and then only small blocks. So the last large free ends the pass, or is
+ * the first event after it. */
 void run_ends_place_forward(const struct passes *passes, struct pass *pass, int32_t first,
                             int32_t end)
 {
@@ -62,12 +64,13 @@ void run_ends_place_forward(const struct passes *passes, struct pass *pass, int3
         pass->last = dropped->free_event - !output_is_held(passes, pass, end, dropped);
 }
 
-/* Takes in the frees of the pass's own blocks. In a backward pass only its newest count, as the
- * first free of an earlier one is zero_grad's. */
+/* Extends the pass over the frees of its own blocks. For a backward pass only its newest blocks
+ * count: an earlier one is a gradient, which zero_grad() frees after the pass. */
 static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
 {
     enum { NEWEST_EVENTS = 24 }; /* about what the last operation of a backward pass takes */
     int32_t end = end_of_frees(trace, pass->last), recent = pass->last - NEWEST_EVENTS;
+    const struct block *newest = block_born_at(trace, pass->last);
     bool is_over = false;
 
     for (int32_t event = pass->last + 1; event <= end; event++) {
@@ -77,6 +80,10 @@ static void stretch_over_own_frees(const struct trace *trace, struct pass *pass)
             pass->last = event; /* its root gradient */
             return;
         }
+        /* An optimizer that makes new state frees the old right after. */
+        if (block && pass->phase == PHASE_OPTIMIZER && event == newest->alloc_event + 1 &&
+            block->requested_bytes == newest->requested_bytes)
+            pass->last = event;
         if (!block || block->alloc_event < pass->first)
             continue;
         is_over |= pass->phase == PHASE_BACKWARD && block->alloc_event < recent;

@@ -214,7 +214,7 @@ static void add_annotated_steps(struct passes *passes)
         return;
     VEC_EACH (const struct annotation, annotation, &trace->annotations) {
         if (!annotation->name || !known(annotation->time_us) ||
-            !starts_with(annotation->name, "Optimizer.step#"))
+            !starts_with(annotation->name, STEP_ANNOTATION))
             continue;
         int32_t event = (int32_t)moment_event_at_time(trace, annotation->time_us - 1) + 1;
         struct pass step = {.first = first, .last = event - 1, .phase = PHASE_OPTIMIZER};
@@ -317,6 +317,13 @@ void passes_find(struct passes *passes, const struct trace *trace, const struct 
     add_annotated_steps(passes);
     add_implied_forwards(passes);
     link_passes(&passes->list);
+    passes->last_working_event = (int32_t)trace->events.count - 1;
+    VEC_EACH (const struct segment_event, event, &trace->segment_events)
+        if (event->action == ACTION_OOM &&
+            passes_begun(&passes->list, (int32_t)event->event) == passes->list.count) {
+            passes->has_died = true;
+            passes->last_working_event = (int32_t)event->event;
+        }
 }
 
 void passes_release(struct passes *passes)

@@ -11,7 +11,8 @@
 #include "analysis/describe/frames/frames.h"
 #include "model/snapshot.h"
 
-enum { SCALAR_BYTES = 8 }; /* one double */
+enum { SCALAR_BYTES = 8 };                /* one double */
+#define STEP_ANNOTATION "Optimizer.step#" /* followed by the class: "AdamW.step" */
 
 struct passes {
     const struct trace *trace;
@@ -24,6 +25,9 @@ struct passes {
     pass_list list;             /* in order, not overlapping */
     pass_list recomputes;       /* likewise; each inside a backward pass */
     const char *optimizer_name; /* the last step's annotation; else NULL */
+    bool has_died;              /* an OOM came, and no pass began after it */
+    /* That OOM, as the exception then frees the graph; else the trace's last event. */
+    int32_t last_working_event;
 };
 
 /* Borrows the trace and the facts about its code. */
@@ -49,6 +53,8 @@ void run_ends_place_forward(const struct passes *passes, struct pass *pass, int3
 void steps_derive(struct trace *trace, struct passes *passes);
 /* Once there are steps: says why each forward pass ran. */
 void purposes_infer(struct passes *passes);
+/* Once activations are labelled: whether the trace ends between a forward pass and its backward. */
+bool purposes_await_backward(const struct passes *passes);
 
 /* The block that the event frees; else NULL. */
 static inline const struct block *block_freed_at(const struct trace *trace, int32_t event)

@@ -20,9 +20,8 @@ struct conf conf_default(void);
 int conf_parse(const char *text, struct conf *conf, struct error *err);
 /* The settings in force at the dump. */
 struct conf conf_recorded(const struct trace *trace);
-/* The variable that its PyTorch reads; `snapshot` may be NULL. Older builds for ROCm read only: */
+/* The variable that its PyTorch reads; `snapshot` may be NULL. */
 const char *conf_variable(const struct snapshot *snapshot);
-#define HIP_CONF_VARIABLE "PYTORCH_HIP_ALLOC_CONF"
 /* Whether the two place blocks alike under one limit. */
 bool conf_same(const struct conf *a, const struct conf *b);
 

@@ -16,6 +16,8 @@ enum {
     MOST_SIZES = 1000,  /* more different sizes are no framework's, and slow to compare in pairs */
 };
 
+#define LARGEST_EMBEDDING_BYTES (4 * GIB) /* 262,144 tokens of width 8,192, in 16 bits */
+
 struct solver {
     struct labeller *labeller;
     struct size_set left;                    /* largest first */
@@ -199,12 +201,14 @@ static bool is_like_another(const struct solver *solver, int64_t bytes)
     return false;
 }
 
-/* If no cache stands out, the weights cannot be told from it either. */
+/* The cache is one block that is larger than any embedding, or equal blocks of a size unlike the
+ * weights'. If none stands out so, the weights cannot be told from it either. */
 static void solve_paged_cache(struct solver *solver)
 {
     VEC_EACH (const struct size_count, size, &solver->left.sizes)
-        if (size->count >= FEWEST_LAYERS && size->bytes >= MIB &&
-            !is_like_another(solver, size->bytes)) {
+        if (size->count == 1 ? size->bytes > LARGEST_EMBEDDING_BYTES
+                             : size->count >= FEWEST_LAYERS && size->bytes >= MIB &&
+                                   !is_like_another(solver, size->bytes)) {
             take(solver, size->bytes, size->count, CATEGORY_KV_CACHE);
             break;
         }
@@ -248,7 +252,7 @@ static void solve(struct solver *solver, enum keeping keeps)
 void label_framework_sizes(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
-    struct solver solver = {labeller, .copies = 1 + smaller(state_copies_of(passes), 2)};
+    struct solver solver = {labeller, .copies = 1 + smaller(state_copies_of(passes).most, 2)};
     block_list blocks = {0};
 
     if (passes->keeps == KEEPS_TENSORS)

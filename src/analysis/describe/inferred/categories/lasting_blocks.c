@@ -72,34 +72,50 @@ static bool may_hold_gradients(const struct labeller *labeller, const block_list
     return size_fits_gradients(bytes, labeller->matched_weight_bytes);
 }
 
-static bool has_any_stack(const struct labeller *labeller)
+/* What the labelled blocks say about those that are left. */
+struct survey {
+    bool has_stacks, has_weights, has_cache;
+    int32_t last_of_setup; /* the birth of the last weight or state before the first pass */
+};
+
+static struct survey survey_blocks(const struct passes *passes)
 {
-    VEC_EACH (const struct block, block, &labeller->trace->blocks)
-        if (labeller->passes->facts[block->stack].traits & TRAIT_MODULE_CALL)
-            return true;
-    return labeller->passes->has_stacks;
+    struct survey survey = {passes->has_stacks, .last_of_setup = EVENT_BEFORE};
+    int32_t first_pass = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
+
+    VEC_EACH (const struct block, block, &passes->trace->blocks) {
+        survey.has_stacks |= passes->facts[block->stack].traits & TRAIT_MODULE_CALL;
+        survey.has_weights |= block_is_weight(block);
+        survey.has_cache |= block->category == CATEGORY_KV_CACHE;
+        if ((block_is_weight(block) || block->category == CATEGORY_OPTIMIZER_STATE) &&
+            block->alloc_event > survey.last_of_setup && block->alloc_event < first_pass)
+            survey.last_of_setup = block->alloc_event;
+    }
+    return survey;
 }
 
-/* Whether blocks without frames can be taken for weights, with no gradients or state among them. */
-static bool frameless_are_weights(const struct labeller *labeller, const block_list *frameless)
+/* Whether blocks without frames can be taken for weights, with nothing else among them. */
+static bool frameless_are_weights(const struct labeller *labeller, const struct survey *survey,
+                                  const block_list *frameless)
 {
     const struct passes *passes = labeller->passes;
 
     if (labeller->matched_weight_bytes)
         return !may_hold_gradients(labeller, frameless);
-    /* A job that trains has gradients and state too, and one that serves has a cache. */
-    if (!has_any_stack(labeller) || passes->has_backward || passes->keeps == KEEPS_PAGED_CACHE)
+    /* A job that trains has gradients and state too, and one that decodes has a cache. */
+    if (!survey->has_stacks || passes->has_backward || passes->keeps == KEEPS_PAGED_CACHE ||
+        ((passes->traits & TRAIT_GENERATES) && passes->list.count && !survey->has_cache))
         return false;
-    return (passes->list.count && !passes->optimizer_name) || !may_hold_copies(frameless);
+    /* Without a pass nothing shows that a block lasts. It is a weight only for lack of others. */
+    if (!passes->list.count)
+        return !survey->has_weights && !may_hold_copies(frameless);
+    return !purposes_await_backward(passes) &&
+           (!passes->optimizer_name || !may_hold_copies(frameless));
 }
 
 void label_leftover_weights(struct labeller *labeller)
 {
-    const struct trace *trace = labeller->trace;
     block_list unexplained = find_unexplained(labeller), frameless = {0}, plain = {0};
-    const pass_list *passes = &labeller->passes->list;
-    int32_t last_parameter = EVENT_BEFORE,
-            first_pass = passes->count ? passes->items[0].first : EVENT_NEVER;
 
     if (!unexplained.count)
         return;
@@ -108,25 +124,19 @@ void label_leftover_weights(struct labeller *labeller)
         bool has_frames = born != PHASE_UNKNOWN && block->stack != STACK_EMPTY;
         VEC_PUSH(has_frames ? &plain : &frameless, block);
     }
-    bool has_weights = false;
-    VEC_EACH (const struct block, block, &trace->blocks) {
-        has_weights |= block_is_weight(block);
-        if ((block_is_weight(block) || block->category == CATEGORY_OPTIMIZER_STATE) &&
-            block->alloc_event > last_parameter && block->alloc_event < first_pass)
-            last_parameter = block->alloc_event;
-    }
+    struct survey survey = survey_blocks(labeller->passes);
     /* A few blocks made after the model are a batch that is used again and again. */
     size_t count = frameless.count;
-    while (count && frameless.items[count - 1]->alloc_event > last_parameter)
+    while (count && frameless.items[count - 1]->alloc_event > survey.last_of_setup)
         count--;
     if (frameless.count - count <= MOST_FIXED_INPUTS)
         frameless.count = count;
-    if (frameless.count && frameless_are_weights(labeller, &frameless))
+    if (frameless.count && frameless_are_weights(labeller, &survey, &frameless))
         VEC_EACH_POINTER (struct block, block, &frameless)
             rule_label(block, RULE_lasting_leftover);
     /* Plain code made the weights too, if nothing else did. */
     if (plain.count > 4 * (size_t)MOST_FIXED_INPUTS && !frameless.count &&
-        last_parameter == EVENT_BEFORE && !has_weights)
+        survey.last_of_setup == EVENT_BEFORE && !survey.has_weights)
         VEC_EACH_POINTER (struct block, block, &plain)
             rule_label(block, RULE_lasting_leftover);
     VEC_RELEASE(&unexplained);

@@ -6,9 +6,9 @@
 /* How a counterpart is like the older block, best first. */
 enum match {
     SAME_SIZE_AND_DEATH,
-    SAME_DEATH, /* for a cache, which grows from step to step */
-    SAME_SIZE,  /* for what is replaced between passes, where the trace ends before the next one is
-                 */
+    SAME_DEATH,  /* for a cache, which grows from step to step */
+    REPLACEMENT, /* of the same size, made and kept by an optimizer, which frees the older one */
+    SAME_SIZE,   /* where the trace ends before the traced block is freed in its turn */
     MATCHES
 };
 
@@ -27,8 +27,9 @@ static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum pha
 
 static uint64_t own_key(enum match match, const struct lifetime *lifetime)
 {
-    uint32_t stack =
-        lifetime->passes->has_free_stacks ? lifetime_free_stack(lifetime) : STACK_EMPTY;
+    uint32_t stack = lifetime->passes->has_free_stacks && match != REPLACEMENT
+                         ? lifetime_free_stack(lifetime)
+                         : STACK_EMPTY;
 
     return key_of(match, lifetime->block->requested_bytes, stack, lifetime_death_phase(lifetime));
 }
@@ -54,9 +55,12 @@ static void offer_in_every_way(struct search *search, const struct block *block)
         offer(search, own_key(SAME_SIZE_AND_DEATH, &lifetime), block);
     if (!is_kept && block->category == CATEGORY_KV_CACHE)
         offer(search, own_key(SAME_DEATH, &lifetime), block);
+    if (is_kept && lifetime.born == PHASE_OPTIMIZER)
+        offer(search, key_of(REPLACEMENT, block->requested_bytes, STACK_EMPTY, PHASE_OPTIMIZER),
+              block);
     if (is_kept || block->category == CATEGORY_GRADIENTS)
         offer(search, own_key(SAME_SIZE, &lifetime), block);
-    /* In `x = f(x)`, the line that made the last block frees the ones before it. */
+    /* The last block of `x = f(x)` is never freed, but the line that made it would free it. */
     if (is_kept && block->stack != STACK_EMPTY)
         offer(search,
               key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack, lifetime.born),
@@ -76,7 +80,7 @@ static const struct block *find_counterpart(const struct search *search,
         int64_t bytes = lifetime->block->requested_bytes;
         if (traced->category == CATEGORY_TEMPORARIES && lifetime->death > lifetime->after->last &&
             lifetime_death_phase(lifetime) != PHASE_BETWEEN)
-            continue; /* what lived through a pass is no pass's scratch */
+            continue; /* the older block lived through a pass, so it is no temporary */
         if (match == SAME_DEATH && llabs(traced->requested_bytes - bytes) > bytes / 2)
             continue;
         if (match == SAME_SIZE &&

@@ -1,6 +1,7 @@
 /* Between two forward passes, plain code both uses the last result and loads the next batch, and
- * one block's lifetime does not tell which. Its line's other blocks do: a line that loads batches
- * also runs where no forward pass came before, and one that handles results where none follows. */
+ * one block's lifetime does not tell which it is for. The other blocks of its stack do. A line that
+ * loads batches also runs where no forward pass came just before, and a line that handles results
+ * also runs where none follows. */
 #include "analysis/describe/categories/rules.h"
 
 enum { PILE_GAPS = 3 }; /* a loop's last two rounds may both leave a block without leaking */
@@ -45,8 +46,11 @@ static void note(struct origin *origin, const struct lifetime *lifetime)
     }
 }
 
-static bool is_kept_for_backward(const struct lifetime *lifetime, const struct origin *origin)
+static bool is_kept_for_backward(const struct lifetime *lifetime, const struct origin *origin,
+                                 bool ends_in_graph)
 {
+    if (ends_in_graph && !lifetime->after)
+        return lifetime->death > lifetime->passes->last_working_event;
     if (lifetime->born == PHASE_UNKNOWN)
         return lifetime_death_phase(lifetime) == PHASE_BACKWARD;
     if (!lifetime->before || lifetime->before->phase != PHASE_FORWARD)
@@ -80,6 +84,7 @@ static bool is_short_lived(const struct lifetime *lifetime)
 void label_plain_code(struct labeller *labeller)
 {
     struct origins origins = {0};
+    bool ends_in_graph = purposes_await_backward(labeller->passes);
 
     VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
         struct lifetime lifetime = lifetime_of(labeller, block);
@@ -90,7 +95,8 @@ void label_plain_code(struct labeller *labeller)
         struct lifetime lifetime = lifetime_of(labeller, block);
         const struct origin *origin = origin_of(&origins, &lifetime);
         bool is_plain = lifetime.born == PHASE_BETWEEN;
-        if ((is_plain || lifetime.born == PHASE_UNKNOWN) && is_kept_for_backward(&lifetime, origin))
+        if ((is_plain || lifetime.born == PHASE_UNKNOWN) &&
+            is_kept_for_backward(&lifetime, origin, ends_in_graph))
             rule_label(block, RULE_kept_for_backward);
         else if (is_plain && block->free_event == EVENT_NEVER &&
                  origin->gaps_with_kept_blocks >= PILE_GAPS)

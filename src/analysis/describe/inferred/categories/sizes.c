@@ -11,13 +11,13 @@ enum {
 
 struct matcher {
     struct labeller *labeller;
-    struct size_set shapes; /* one copy */
-    bool lacks_gradients;   /* they are kept in place, so one copy is theirs */
-    bool steps_in_backward; /* so that no gradient is kept */
-    bool is_guess;          /* the shapes come from temporaries */
-    int state_copies;       /* that the optimizer still lacks, at the parameters' precision */
-    block_list parameters;  /* found by stacks or here, and live when last asked */
-    size_t blocks_seen;     /* how far the trace's blocks have been searched for those */
+    struct size_set shapes;    /* one copy */
+    bool lacks_gradients;      /* they are kept in place, so one copy is theirs */
+    bool steps_in_backward;    /* so that no gradient is kept */
+    bool is_guess;             /* the shapes come from temporaries */
+    struct state_copies state; /* that the optimizers still lack, at the parameters' precision */
+    block_list parameters;     /* found by stacks or here, and live when last asked */
+    size_t blocks_seen;        /* how far the trace's blocks have been searched for those */
 };
 
 static bool is_known_weight(const struct block *block)
@@ -66,8 +66,9 @@ static void find_gradient_sizes(struct matcher *matcher)
     size_set_release(&in_pass);
 }
 
-/* Gradients kept in place are added to from a temporary of their size, once in each pass. So the
- * lasting blocks are as many copies as their sizes are more frequent than such temporaries. */
+/* Gradients that are never freed are added to from a temporary of their size, once in each backward
+ * pass. If a size is three times as frequent among the lasting blocks as among those temporaries,
+ * the lasting blocks are three copies of the shapes. The sizes vote on that number. */
 static void guess_shapes_from_temporaries(struct matcher *matcher, const struct size_set *lasting)
 {
     const struct passes *passes = matcher->labeller->passes;
@@ -172,8 +173,8 @@ static struct size_set missing_parameters(const struct matcher *matcher)
     return missing;
 }
 
-/* One of `copies` equal sets. A stray pair of blocks, such as two workspaces, is left out if the
- * set is nearer the shapes' total without it. */
+/* Divides the blocks into `copies` equal sets, and gives one. Equal blocks that are no weights,
+ * such as two workspaces, are left out if the set's bytes then match those of the shapes. */
 static struct size_set one_of(const struct size_set *present, int copies,
                               const struct size_set *shapes)
 {
@@ -218,8 +219,10 @@ static bool take_further_copies(struct matcher *matcher, const block_list *group
 
     for (int halves = 4; halves; halves /= 2) {
         for (int copy = 0; copy < MOST_COPIES; copy++) {
-            bool is_state = halves == 4 || copy < matcher->state_copies;
-            if (!take_copy(matcher, group, &matcher->shapes, halves, true,
+            bool is_state = halves == 4 || copy < matcher->state.most;
+            /* Where optimizers differ, only some of the weights have the further state. */
+            bool is_partial = halves == 2 && is_state && copy >= matcher->state.least;
+            if (!take_copy(matcher, group, &matcher->shapes, halves, !is_partial,
                            is_state ? RULE_state_sizes : RULE_copy_of_weights))
                 break;
             found = true;
@@ -251,7 +254,7 @@ static void match_group(struct matcher *matcher, const block_list *group, int32_
         take_copy(matcher, group, &matcher->shapes, 2, true, RULE_gradient_sizes);
     /* Once an optimizer runs, the state that it makes has its frames. */
     if (!is_first && passes->has_stacks && passes->optimizer_name)
-        matcher->state_copies = 0;
+        matcher->state = (struct state_copies){0};
     if (!take_further_copies(matcher, group) && has_older && passes->optimizer_name &&
         reshape(matcher, group))
         take_further_copies(matcher, group);
@@ -293,10 +296,10 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
                                !matcher->steps_in_backward &&
                                matcher->labeller->trace->digest.history != HISTORY_WHOLE;
-    matcher->state_copies = state_copies_of(matcher->labeller->passes);
+    matcher->state = state_copies_of(matcher->labeller->passes);
     if (state_bytes * 2 > matcher->shapes.bytes ||
         (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
-        matcher->state_copies = 0;
+        matcher->state = (struct state_copies){0};
     size_set_release(&lasting);
 }
 

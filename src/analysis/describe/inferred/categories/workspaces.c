@@ -12,7 +12,7 @@
 struct search {
     struct labeller *labeller;
     int32_t end_of_passes; /* a job may drop its workspaces after this, as Lightning does */
-    bool is_rocm;
+    bool has_rocm_sizes;
     struct map claimed;
 };
 
@@ -35,20 +35,22 @@ static bool may_be_workspace(const struct search *search, const struct block *bl
 {
     int64_t bytes = block->requested_bytes;
 
-    return (search->is_rocm ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
-                            : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES) &&
+    return (search->has_rocm_sizes
+                ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
+                : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES) &&
            block_is_unlabelled(block) && stays(search, block);
 }
 
-/* A snapshot does not name its platform. It is ROCm if blocks of both of ROCm's sizes stay side by
- * side, or if the first workspace that the job's first forward pass leaves has ROCm's size. */
+/* The workspaces have ROCm's sizes if the first that the job's first forward pass leaves has one,
+ * or if blocks of both those sizes stay side by side. On ROCm, one of the larger size is enough. */
 static struct search search_start(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
     struct search search = {labeller, list->count ? VEC_LAST(list)->last : EVENT_NEVER,
-                            .is_rocm = false};
+                            .has_rocm_sizes = false};
+    struct fact *is_rocm = &labeller->trace->description.job.is_rocm;
     const struct block *last = NULL; /* of ROCM_BYTES */
-    bool has_older = false, has_older_lt = false;
+    bool has_older = false, has_older_lt = is_rocm->value;
 
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         int64_t bytes = block->requested_bytes;
@@ -58,15 +60,17 @@ static struct search search_start(struct labeller *labeller)
         struct lifetime lifetime = lifetime_of(labeller, block);
         if (lifetime.born == PHASE_FORWARD && lifetime.next_forward != EVENT_NEVER &&
             labeller->trace->digest.history == HISTORY_WHOLE) {
-            search.is_rocm = !is_cuda;
+            search.has_rocm_sizes = !is_cuda;
             break;
         }
         has_older |= lifetime.born == PHASE_UNKNOWN && bytes == ROCM_BYTES;
         has_older_lt |= lifetime.born == PHASE_UNKNOWN && bytes == ROCM_LT_BYTES;
-        search.is_rocm |=
+        search.has_rocm_sizes |=
             (has_older && has_older_lt) || (bytes == ROCM_LT_BYTES && last && last + 1 == block);
         last = bytes == ROCM_BYTES ? block : NULL;
     }
+    if (search.has_rocm_sizes)
+        fact_infer(is_rocm, true);
     return search;
 }
 
@@ -120,7 +124,8 @@ static void label_older_pairs(struct search *search)
     map_release(&counts);
 }
 
-/* Lasting says little of a block that nothing has had occasion to free. */
+/* A block that is never freed may still be an activation, unless a later pass of the same kind, or
+ * the backward pass, would have freed it. */
 static bool has_proved_lasting(const struct lifetime *lifetime)
 {
     const struct pass *pass = lifetime->pass;
