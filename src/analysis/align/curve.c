@@ -22,20 +22,6 @@ int64_t time_from_us(int64_t time_us)
     return fits ? time_us * MICROSECOND : NO_VALUE;
 }
 
-size_t count_until(const void *items, size_t count, size_t item_size, int64_t key)
-{
-    size_t low = 0, high = count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (*(const int64_t *)((const char *)items + middle * item_size) <= key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 int compare_keys(const void *a, const void *b)
 {
     return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
@@ -43,7 +29,8 @@ int compare_keys(const void *a, const void *b)
 
 size_t points_until(const point_list *points, int64_t time_ns)
 {
-    return COUNT_UNTIL(points, time_ns);
+    VEC_BISECT(later, points, points->items[later].time_ns > time_ns);
+    return later;
 }
 
 void points_shift(point_list *points, int64_t shift_ns)
@@ -97,13 +84,6 @@ int64_t curve_at(const struct curve *curve, int64_t time_ns)
 int64_t curve_final(const struct curve *curve)
 {
     return level_after(curve, curve->points.count);
-}
-
-int64_t curve_next_change(const struct curve *curve, int64_t time_ns)
-{
-    size_t next = points_until(&curve->points, time_ns);
-
-    return next < curve->points.count ? curve->points.items[next].time_ns : INT64_MAX;
 }
 
 struct byte_range curve_range(const struct curve *curve, int64_t from_ns, int64_t to_ns)
@@ -172,8 +152,8 @@ const struct point *series_nearest(const struct series *series, int64_t time_ns)
     return &points[next];
 }
 
-/* A logger may slow down in the course of a long job. The shorter side, since the other may be a
- * pause. */
+/* The time between samples at this point, as a logger may slow down during a long job. Of the two
+ * gaps beside it the shorter counts, since the longer may be a pause. */
 static int64_t period_around(const struct series *series, const struct point *point)
 {
     int64_t before_ns =

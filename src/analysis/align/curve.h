@@ -25,12 +25,7 @@ struct point {
 
 typedef VEC(struct point) point_list; /* by time */
 
-/* How many items have a key of at most `key`. Each begins with its key, by which they are
- * sorted. */
-size_t count_until(const void *items, size_t count, size_t item_size, int64_t key);
-#define COUNT_UNTIL(vec, key) count_until((vec)->items, (vec)->count, sizeof *(vec)->items, key)
-
-/* For sorting such items. */
+/* For sorting items that begin with an int64_t. */
 int compare_keys(const void *a, const void *b);
 
 /* How many points lie at or before the time. */
@@ -55,8 +50,6 @@ struct curve curve_flat(int64_t bytes);
 void curve_add(struct curve *curve, int64_t time_ns, int64_t bytes);
 int64_t curve_at(const struct curve *curve, int64_t time_ns);
 int64_t curve_final(const struct curve *curve);
-/* After the time; INT64_MAX if there is none. */
-int64_t curve_next_change(const struct curve *curve, int64_t time_ns);
 struct byte_range curve_range(const struct curve *curve, int64_t from_ns, int64_t to_ns);
 /* Its start and end are those of `a`. */
 struct curve curve_sum(const struct curve *a, const struct curve *b);

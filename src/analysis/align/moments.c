@@ -111,8 +111,8 @@ static size_t highest_reading(const reading_list *readings, size_t first, size_t
 
 int64_t moment_profiler_step(const struct device_process *recorded, int64_t time_ns)
 {
-    size_t begun = COUNT_UNTIL(&recorded->profiler_steps, time_ns);
-
+    VEC_BISECT(begun, &recorded->profiler_steps,
+               recorded->profiler_steps.items[begun].from_ns > time_ns);
     return begun && time_ns <= recorded->profiler_steps.items[begun - 1].to_ns ? (int64_t)begun
                                                                                : NO_VALUE;
 }

@@ -71,36 +71,19 @@ void segment_lifetimes_release(struct segment_lifetimes *lifetimes)
     VEC_RELEASE(&lifetimes->mapped);
 }
 
-/* How many sort before the key. */
-static size_t count_before(const struct segment_lifetime *lifetimes, size_t count, uint64_t address,
-                           int64_t to_ns)
-{
-    struct segment_lifetime key = {.address = address, .to_ns = to_ns};
-    size_t low = 0;
-
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (compare_lifetimes(&lifetimes[middle], &key) < 0)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 bool segment_lifetimes_include(const struct segment_lifetimes *lifetimes,
                                const struct cuda_allocation *allocation, int64_t shift_ns)
 {
     uint64_t address = allocation->address;
     int64_t time_ns = known_sum(allocation->from_ns, shift_ns);
-    size_t i =
-        count_before(lifetimes->mapped.items, lifetimes->mapped.count, address + 1, NO_VALUE);
+    const struct segment_lifetime *mapped = lifetimes->mapped.items;
+    const struct segment_lifetime key = {address, .to_ns = time_ns};
 
-    if (i && address - lifetimes->mapped.items[i - 1].address <
-                 (uint64_t)lifetimes->mapped.items[i - 1].size_bytes)
+    VEC_BISECT(above, &lifetimes->mapped, mapped[above].address > address);
+    if (above && address - mapped[above - 1].address < (uint64_t)mapped[above - 1].size_bytes)
         return true;
-    for (i = count_before(lifetimes->whole.items, lifetimes->whole.count, address, time_ns);
-         i < lifetimes->whole.count && lifetimes->whole.items[i].address == address; i++) {
+    VEC_BISECT(i, &lifetimes->whole, compare_lifetimes(&lifetimes->whole.items[i], &key) >= 0);
+    for (; i < lifetimes->whole.count && lifetimes->whole.items[i].address == address; i++) {
         const struct segment_lifetime *lifetime = &lifetimes->whole.items[i];
         if (known(time_ns) && lifetime->from_ns > time_ns + MALLOC_DURATION_NS)
             break;

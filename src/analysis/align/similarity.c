@@ -50,18 +50,10 @@ struct similarity similarity_of(const struct series *series, int64_t shift_ns,
     size_t i = points_until(&series->points, curve->start_ns - shift_ns - reach_ns);
     size_t end = points_until(&series->points, curve->end_ns - shift_ns + reach_ns);
     size_t stride = end > i + CHANGE_PROBES ? (end - i) / SPREAD_PROBES : 1;
-    /* Most samples fall between two changes, where the curve need not be searched again. */
-    struct byte_range level = {0};
-    int64_t steady_until_ns = NO_VALUE;
     for (size_t probes = 0; i < end; probes++) {
         int64_t time_ns = series->points.items[i].time_ns + shift_ns;
         int64_t bytes = series->points.items[i].bytes;
-        if (time_ns >= steady_until_ns) {
-            level = series_window(series, time_ns, curve);
-            steady_until_ns = level.low == level.high ? curve_next_change(curve, time_ns) -
-                                                            series->resolution_ns - SAMPLE_GUARD_NS
-                                                      : time_ns;
-        }
+        struct byte_range level = series_window(series, time_ns, curve);
         bool watched = time_ns - SAMPLE_GUARD_NS >= curve->start_ns &&
                        time_ns + series->resolution_ns + SAMPLE_GUARD_NS <= curve->end_ns;
 

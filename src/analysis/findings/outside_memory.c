@@ -29,13 +29,13 @@ void detect_other_processes(struct examination *examination)
     }
     if (examination->focus && is_much(ledger, others, whole))
         examination_report(
-            examination, ledger->other_count > 0 ? "listed" : "estimated", others,
+            examination, ledger->other.count > 0 ? "listed" : "estimated", others,
             FIGURES(NAME("gpu", ledger->gpu), NAME("conf_variable", variable),
-                    NUMBER("count", ledger->other_count), NUMBER("pid", ledger->largest_other_pid),
-                    NAME("program", ledger->largest_other_program
-                                        ? ledger_program_name(ledger->largest_other_program)
+                    NUMBER("count", ledger->other.count), NUMBER("pid", ledger->other.largest_pid),
+                    NAME("program", ledger->other.largest_program
+                                        ? ledger_program_name(ledger->other.largest_program)
                                         : NULL),
-                    NUMBER("largest_bytes", ledger->largest_other_bytes)));
+                    NUMBER("largest_bytes", ledger->other.largest_bytes)));
     else if (unlisted >= NOTABLE_BYTES && is_much(ledger, unlisted, whole))
         examination_report(examination, "unlisted", unlisted, FIGURES(NAME("gpu", ledger->gpu)));
     else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))

@@ -10,8 +10,6 @@
 
 /* Less is not worth an edit. */
 #define LEAST_BYTES (16 * MIB)
-/* Up to this size a parameter may be a bias or a norm's. */
-#define VECTOR_BYTES (16 * KIB)
 enum { LEAST_PERCENT = 2, FEWEST_TENSORS = 8 /* fewer may be a table or a cache */ };
 
 static bool is_notable(const struct trace *trace, int64_t bytes)
@@ -55,9 +53,8 @@ static bool only_trains_one_model(const struct trace *trace)
     const struct modules *modules = &trace->modules;
     uint32_t model = NO_MODULE;
 
-    for (size_t i = 0; i < trace->spans.count; i++)
-        if (trace->spans.items[i].phase == PHASE_FORWARD &&
-            (i + 1 == trace->spans.count || trace->spans.items[i + 1].phase != PHASE_BACKWARD))
+    VEC_EACH (const struct pass, pass, &trace->description.passes)
+        if (pass->phase == PHASE_FORWARD && pass->next_backward != pass->end + 1)
             return false;
     /* A loss function is called as a model is, but has no parts. */
     for (uint32_t module = 1; module < modules->list.count; module++) {
@@ -107,7 +104,7 @@ static void detect_by_stacks(struct examination *examination, int64_t peak)
         if (block_module(trace, block) != NO_MODULE) {
             loadings.items[index].has_module = true;
             trained_bytes += block->requested_bytes;
-            trained_matrices += block->requested_bytes > VECTOR_BYTES;
+            trained_matrices += block->requested_bytes >= MATRIX_BYTES;
         }
     }
     /* Adapters are a few percent of their base, and a moving average is as large as its model. */

@@ -72,7 +72,7 @@ static int64_t add_listed(struct branch branch, const struct gpu *gpu, int64_t p
         VEC_LAST(&branch.ledger->rows)->program = process->smi_process->name;
     }
     branch_add(branch, ITEM_OTHER_PROCESSES, rest, EVIDENCE_MEASURED);
-    ledger_note_others(branch.ledger, &other);
+    branch.ledger->other = other;
     VEC_RELEASE(&listed);
     return sum;
 }

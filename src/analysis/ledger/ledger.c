@@ -185,15 +185,7 @@ struct ledger ledger_new(const struct alignment *alignment, struct focus focus, 
         .focus = focus,
         .time_ns = known_difference(time_ns, state_clock_start(alignment->state, clock)),
         .samples = NO_VALUE,
-        .other_count = NO_VALUE};
-}
-
-void ledger_note_others(struct ledger *ledger, const struct other_processes *other)
-{
-    ledger->other_count = other->count;
-    ledger->largest_other_pid = other->largest_pid;
-    ledger->largest_other_bytes = other->largest_bytes;
-    ledger->largest_other_program = other->largest_program;
+        .other.count = NO_VALUE};
 }
 
 /* What a message says of the rest of the GPU is true of the failure. If that does not fit beside
@@ -234,7 +226,7 @@ static void add_gpu(struct branch branch, const struct device_process *recorded,
         drop_what_cannot_fit(&around, moment->bytes.reserved, ledger->total_bytes);
     ledger->disagreement = around.disagreement;
     ledger->disagreement_bytes = around.disagreement_bytes;
-    ledger_note_others(ledger, &around.other);
+    ledger->other = around.other;
     if (around.fills_gpu)
         branch = branch_add(branch, ITEM_GPU_USED, 0, EVIDENCE_DERIVED);
     add_device_process(branch, recorded, moment, &around);

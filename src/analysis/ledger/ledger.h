@@ -50,6 +50,12 @@ struct ledger_row {
     bool of_peer;        /* it belongs to another process than the one in focus */
 };
 
+/* Those in ITEM_OTHER_PROCESSES. `count` is NO_VALUE if no source lists them. */
+struct other_processes {
+    int64_t count, largest_pid, largest_bytes;
+    const char *largest_program;
+};
+
 struct ledger {
     struct focus focus;
     const char *gpu;
@@ -58,9 +64,7 @@ struct ledger {
     /* Of a GPU in focus: its log. */
     int64_t samples, span_ns, lowest_bytes, highest_bytes, last_bytes;
     VEC(struct ledger_row) rows;
-    int64_t other_count; /* the processes in ITEM_OTHER_PROCESSES, if known, and the largest: */
-    int64_t largest_other_pid, largest_other_bytes;
-    const char *largest_other_program;
+    struct other_processes other;
     enum disagreement disagreement;
     int64_t disagreement_bytes;
 };

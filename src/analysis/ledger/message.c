@@ -33,8 +33,10 @@ void surroundings_from_message(const struct device_process *recorded, const stru
                                struct surroundings *around)
 {
     const struct oom_message *message = message_of(ref);
-    size_t first = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index - 1);
-    size_t count = COUNT_UNTIL(&ref->log->oom_neighbours, ref->index) - first;
+    const struct oom_neighbour *all = ref->log->oom_neighbours.items;
+    VEC_BISECT(first, &ref->log->oom_neighbours, all[first].message >= ref->index);
+    VEC_BISECT(end, &ref->log->oom_neighbours, all[end].message > ref->index);
+    size_t count = end - first;
     int64_t reserved = message->reserved_bytes, process = message->process_bytes, others = 0;
     int64_t used = known_difference(message->capacity_bytes, message->free_bytes);
     int64_t rounding = rounding_of(message->capacity_bytes) + rounding_of(message->free_bytes) +
@@ -46,7 +48,7 @@ void surroundings_from_message(const struct device_process *recorded, const stru
     around->is_from_message = true;
     if (!known(reserved))
         return;
-    const struct oom_neighbour *neighbours = count ? &ref->log->oom_neighbours.items[first] : NULL;
+    const struct oom_neighbour *neighbours = count ? &all[first] : NULL;
     const struct oom_neighbour *caller =
         known(process) ? NULL : find_caller(neighbours, count, reserved);
     process = caller ? caller->used_bytes : process;

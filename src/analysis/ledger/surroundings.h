@@ -15,11 +15,6 @@ struct figure {
     enum evidence evidence;
 };
 
-struct other_processes {
-    int64_t count, largest_pid, largest_bytes;
-    const char *largest_program;
-};
-
 struct surroundings {
     struct figure outside, foreign; /* the first includes the second */
     struct figure others, unlisted;

@@ -76,11 +76,11 @@ static struct wording word(const struct subject *subject, const struct ledger *l
             wording.label = row->process;
         if (row->program)
             wording.meaning = ledger_program_name(row->program);
-    } else if (row->item == ITEM_OTHER_PROCESSES && ledger->other_count > 0) {
+    } else if (row->item == ITEM_OTHER_PROCESSES && ledger->other.count > 0) {
         wording.meaning =
-            ledger->other_count == 1
-                ? result_printf(result, "pid %lld", (long long)ledger->largest_other_pid)
-                : result_printf(result, "%lld of them", (long long)ledger->other_count);
+            ledger->other.count == 1
+                ? result_printf(result, "pid %lld", (long long)ledger->other.largest_pid)
+                : result_printf(result, "%lld of them", (long long)ledger->other.count);
     } else if (row->item == ITEM_FOREIGN && !allocator) {
         wording = (struct wording){"CUDA allocations", "as CUPTI recorded them"};
     } else if (row->item == ITEM_OUTSIDE_ALLOCATOR && ledger_find(ledger, ITEM_FOREIGN)) {

@@ -131,6 +131,7 @@ static void find_buffers(const struct classifier *classifier, struct stack stack
     facts->innermost = direct == NOWHERE ? 0 : stack.frames[direct];
     for (size_t i = 0; i < stack.depth; i++) {
         const struct frame_facts *frame = &classifier->frames[stack.frames[i]];
+        facts->is_compiled |= frame->sort == SORT_COMPILED;
         facts->keeps = frame->keeps > facts->keeps ? frame->keeps : facts->keeps;
         if (frame->buffers && !facts->buffers && i <= pass &&
             (frame->buffers->fit != MADE_DIRECTLY || i == direct)) {

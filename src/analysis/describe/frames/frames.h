@@ -95,6 +95,7 @@ struct stack_facts {
     enum thread thread;
     enum keeping keeps;
     uint32_t innermost;                /* its innermost Python frame, if it has TRAIT_PYTHON */
+    bool is_compiled;                  /* it runs under torch.compile */
     bool is_lone_layer;                /* a forward pass of one layer, which a script calls */
     const struct known_frame *buffers; /* see known_frames.h; else NULL */
     int64_t buffer_line;               /* in the function of `buffers` */

@@ -64,7 +64,7 @@ static int count_steps(const struct trace *trace, const struct block *scalar, in
     return back >= needed || (2 * back >= needed && follows_loss(trace, scalar, since)) ? back : 0;
 }
 
-/* Beside a long unwinding, a very short one is chance. */
+/* An unwinding of few steps is taken for chance if another has CERTAIN_STEPS times as many. */
 static void add_pass(struct passes *passes, const struct block *root, int steps, int *longest)
 {
     bool is_unfinished = root->free_event == EVENT_NEVER;
@@ -112,20 +112,11 @@ static bool is_sliver(const struct passes *passes)
     return events < passes->trace->events.count / SLIVER;
 }
 
-static bool has_oom(const struct trace *trace)
-{
-    VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        if (event->action == ACTION_OOM)
-            return true;
-    return false;
-}
-
 void backward_passes_find_by_shape(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
     int32_t count = (int32_t)trace->events.count, since = EVENT_BEFORE;
     int64_t budget = (int64_t)count * PATIENCE_AT_FIRST; /* keeps any trace linear */
-    bool may_be_unfinished = has_oom(trace);
     const struct block *root = NULL;
     int most_steps = 0, longest = 0;
 
@@ -137,7 +128,7 @@ void backward_passes_find_by_shape(struct passes *passes)
             root = NULL;
             most_steps = 0;
         }
-        if (!is_scalar(scalar) || (scalar->free_event == EVENT_NEVER && !may_be_unfinished))
+        if (!is_scalar(scalar) || (scalar->free_event == EVENT_NEVER && !known(passes->last_oom)))
             continue;
         int steps = count_steps(trace, scalar, since, &budget);
         /* A scalar that is born in the pass and outlives it is the gradient of a small bias. */

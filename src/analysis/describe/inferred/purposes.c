@@ -17,8 +17,7 @@ static bool leaves_graph(const struct passes *passes, const struct pass *pass)
         return false;
     for (int32_t event = pass->first; event <= pass->last; event++) {
         const struct block *block = block_born_at(passes->trace, event);
-        kept += block && block->category == CATEGORY_ACTIVATIONS &&
-                block->free_event > passes->last_working_event;
+        kept += block && block->category == CATEGORY_ACTIVATIONS && passes_leave(passes, block);
     }
     return kept >= (pass->is_cut_short ? LEAST_SAVED_IF_CUT_SHORT : LEAST_SAVED_TENSORS);
 }
@@ -39,7 +38,7 @@ static bool awaits_backward(const struct passes *passes, struct callers *callers
     int64_t in_a_step =
         trained ? 1 + (trained - 1) / larger(steps - 1, 1) : !passes->has_backward || steps < 2;
     /* A job that dies before any backward pass may call its model many times in a step. */
-    bool died_early = !passes->has_backward && passes->has_died;
+    bool died_early = !passes->has_backward && passes_end_in_oom(passes);
 
     return (died_early || *map_at(&callers->trailing, pass->caller, 0) <= in_a_step) &&
            leaves_graph(passes, pass);

@@ -1,9 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/describe/inferred/modules/call_paths.h"
 #include "analysis/describe/modules/modules.h"
-#include "analysis/replay/moment.h"
 
 static void list_forward_passes(struct module_search *search)
 {
@@ -30,8 +28,9 @@ static const struct block *first_block(const struct module_search *search,
     return &search->trace->blocks.items[search->made.items[pass->first]];
 }
 
-/* A trace that wrapped round may begin in the middle of a forward pass. That pass then opens as no
- * other does or, if it is the only one, its backward pass frees blocks older than the trace. */
+/* A trace that wrapped round may begin in the middle of a forward pass. The first block of that
+ * pass then has a stack with which no other pass begins. If there is no other pass, the sign is
+ * that the backward pass frees activations that are older than the trace. */
 static bool starts_within_pass(const struct module_search *search)
 {
     const struct trace *trace = search->trace;
@@ -44,12 +43,10 @@ static bool starts_within_pass(const struct module_search *search)
     for (size_t i = 1; i < search->passes.count; i++)
         if (first_block(search, &pass[i])->stack == opening->stack)
             return false;
-    VEC_EACH (const struct block, block, &trace->blocks) {
-        const struct span *span =
-            block->alloc_event == EVENT_BEFORE ? span_at_event(trace, block->free_event) : NULL;
-        if (span && span->phase == PHASE_BACKWARD && block->category == CATEGORY_ACTIVATIONS)
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->alloc_event == EVENT_BEFORE && block->category == CATEGORY_ACTIVATIONS &&
+            pass_is(pass_at(&trace->description.passes, block->free_event), PHASE_BACKWARD))
             return true;
-    }
     return search->passes.count > 1;
 }
 
@@ -137,30 +134,17 @@ static enum layers_caveat doubt_layers(const struct module_search *search)
     return LAYERS_SOUND;
 }
 
-static bool runs_compiled_code(const struct module_search *search)
-{
-    struct call_paths paths;
-    bool is_compiled = false;
-
-    call_paths_init(&paths, search->trace, search->code);
-    VEC_EACH (const uint32_t, index, &search->made) {
-        const struct call_path *path =
-            call_path_of(&paths, search->trace->blocks.items[*index].stack);
-        is_compiled |= path->depth && path->hops[path->depth - 1].sort == SORT_COMPILED;
-    }
-    call_paths_release(&paths);
-    return is_compiled;
-}
-
 static enum layers_caveat find_caveat(const struct module_search *search)
 {
-    bool has_whole_pass = false;
+    bool has_whole_pass = false, is_compiled = false;
 
     VEC_EACH (const struct forward_pass, pass, &search->passes)
         has_whole_pass |= pass->is_whole;
     if (search->modules->calls.count)
         return doubt_layers(search);
-    if (runs_compiled_code(search))
+    VEC_EACH (const uint32_t, index, &search->made)
+        is_compiled |= search->code->stacks[search->trace->blocks.items[*index].stack].is_compiled;
+    if (is_compiled)
         return LAYERS_COMPILED;
     if (search->trace->digest.history == HISTORY_NONE)
         return LAYERS_NO_HISTORY;

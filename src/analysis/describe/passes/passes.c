@@ -166,7 +166,8 @@ static void find_runs(struct passes *passes)
 
 /* Annotations. */
 
-/* Optimizer steps that follow each other become one, unless passes between them could be unseen. */
+/* Optimizer steps with no other pass between them become one, as when a job has two optimizers.
+ * Without stacks a pass between them may go unseen, so there they must also touch. */
 static void add_passes(struct passes *passes, pass_list *added)
 {
     pass_list *list = &passes->list;
@@ -228,8 +229,9 @@ static void add_annotated_steps(struct passes *passes)
 
 /* What backward passes tell about forward passes. */
 
-/* Marks the forward passes that it differentiates and, by the pass that ends each gap, notes the
- * earliest birth in that gap of a block that it frees. */
+/* Looks at the blocks that the backward pass frees. One from a forward pass marks that pass as
+ * differentiated. For those from between passes, `earliest` gets the first birth in each gap, by
+ * the index of the pass after the gap. */
 static void follow_frees(struct passes *passes, const struct pass *backward, int32_t *earliest)
 {
     pass_list *list = &passes->list;
@@ -305,7 +307,10 @@ static void link_passes(pass_list *list)
 
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code)
 {
-    *passes = (struct passes){trace, code->stacks, code->traits, .keeps = code->keeps};
+    *passes = (struct passes){trace, code->stacks, code->traits, .keeps = code->keeps,
+                              .last_oom = NO_VALUE};
+    VEC_EACH (const struct segment_event, event, &trace->segment_events)
+        passes->last_oom = event->action == ACTION_OOM ? event->event : passes->last_oom;
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);
@@ -317,13 +322,6 @@ void passes_find(struct passes *passes, const struct trace *trace, const struct 
     add_annotated_steps(passes);
     add_implied_forwards(passes);
     link_passes(&passes->list);
-    passes->last_working_event = (int32_t)trace->events.count - 1;
-    VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        if (event->action == ACTION_OOM &&
-            passes_begun(&passes->list, (int32_t)event->event) == passes->list.count) {
-            passes->has_died = true;
-            passes->last_working_event = (int32_t)event->event;
-        }
 }
 
 void passes_release(struct passes *passes)

@@ -25,14 +25,26 @@ struct passes {
     pass_list list;             /* in order, not overlapping */
     pass_list recomputes;       /* likewise; each inside a backward pass */
     const char *optimizer_name; /* the last step's annotation; else NULL */
-    bool has_died;              /* an OOM came, and no pass began after it */
-    /* That OOM, as the exception then frees the graph; else the trace's last event. */
-    int32_t last_working_event;
+    int64_t last_oom;           /* its event; else NO_VALUE */
 };
 
 /* Borrows the trace and the facts about its code. */
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code);
 void passes_release(struct passes *passes);
+
+/* Whether an OOM came, and no pass began after it. */
+static inline bool passes_end_in_oom(const struct passes *passes)
+{
+    return known(passes->last_oom) &&
+           passes_begun(&passes->list, (int32_t)passes->last_oom) == passes->list.count;
+}
+
+/* Whether the block is there when the work ends: at the dump, or at an OOM that frees the graph. */
+static inline bool passes_leave(const struct passes *passes, const struct block *block)
+{
+    return block->free_event == EVENT_NEVER ||
+           (block->free_event > passes->last_oom && passes_end_in_oom(passes));
+}
 
 /* NULL if there is none. */
 const struct pass *passes_last(const struct passes *passes, enum phase phase);

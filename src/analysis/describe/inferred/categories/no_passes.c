@@ -32,8 +32,8 @@ static struct block *replaced_by(struct trace *trace, const struct block *block)
                : NULL;
 }
 
-/* Layers repeat their sizes, so a growth counts only if it starts from what the same growth made.
- */
+/* Two layers may differ in size by chance. So a growth counts only if the block that it replaces
+ * had itself grown by the same amount. */
 static bool label_decoding(struct trace *trace)
 {
     struct map chains = {0};
@@ -77,16 +77,13 @@ static size_t count_weights(const struct trace *trace)
     return 0;
 }
 
-/* The first large block may be the batch or its first activation. Loading data frees nothing, while
- * a pass frees its scratch space. */
-static void label_first_forward(struct trace *trace)
+/* A free before the OOM shows that a pass ran, as loading data frees nothing. The first large block
+ * stays unknown: it may be the batch or the first activation. */
+static void label_first_forward(struct trace *trace, int64_t oom)
 {
     size_t weights = trace->digest.history == HISTORY_WHOLE ? count_weights(trace) : 0;
-    int64_t oom = EVENT_BEFORE;
     bool has_scratch = false;
 
-    VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        oom = event->action == ACTION_OOM ? event->event : oom;
     VEC_EACH (const struct block, block, &trace->blocks) {
         has_scratch |= block->free_event < oom;
         if (block->alloc_event > oom)
@@ -109,7 +106,7 @@ void label_job_shape(struct labeller *labeller)
     if (labeller->passes->has_stacks || labeller->passes->list.count)
         return;
     if (!label_decoding(trace)) {
-        label_first_forward(trace);
+        label_first_forward(trace, labeller->passes->last_oom);
         return;
     }
     VEC_EACH (const struct block, block, &trace->blocks)

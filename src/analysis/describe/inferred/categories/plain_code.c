@@ -50,7 +50,7 @@ static bool is_kept_for_backward(const struct lifetime *lifetime, const struct o
                                  bool ends_in_graph)
 {
     if (ends_in_graph && !lifetime->after)
-        return lifetime->death > lifetime->passes->last_working_event;
+        return passes_leave(lifetime->passes, lifetime->block);
     if (lifetime->born == PHASE_UNKNOWN)
         return lifetime_death_phase(lifetime) == PHASE_BACKWARD;
     if (!lifetime->before || lifetime->before->phase != PHASE_FORWARD)

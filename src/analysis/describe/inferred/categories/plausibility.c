@@ -55,8 +55,8 @@ static struct sums add_up(struct labeller *labeller)
         } else if (block->category == CATEGORY_INPUTS)
             sums.loads_batches |= block->requested_bytes > SCALAR_BYTES;
     }
-    /* A small network may well be less than that share, but then its gradients are too. Weights
-     * that are gathered may be elsewhere between their uses. */
+    /* The weights of a small network may be too few to notice, but then so are its gradients.
+     * Gathered weights may be on other GPUs between their uses. */
     sums.lacks_weights = last && !(labeller->passes->traits & TRAIT_GATHERS_WEIGHTS) &&
                          sums.weights < sums.live / NOTICEABLE &&
                          (!sums.gradients || sums.gradients > 2 * sums.weights);
@@ -110,7 +110,6 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
     const struct stacks *stacks = &labeller->trace->snapshot->stacks;
     const struct stack_facts *facts = labeller->passes->facts;
     uint8_t *seen = xcalloc(stacks_frame_count(stacks) + 1, 1); /* by innermost frame */
-    bool is_in_both = false;
 
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         const struct stack_facts *made = &facts[block->stack];
@@ -121,14 +120,11 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
         else if (made->phase == PHASE_BACKWARD && made->thread == THREAD_AUTOGRAD &&
                  (sums->lacks_weights || (made->traits & TRAIT_HOOK)))
             seen[made->innermost] |= IN_HOOK;
-        is_in_both |= seen[made->innermost] == (IN_FORWARD | IN_HOOK);
     }
-    for (size_t i = 0; is_in_both && i < labeller->trace->blocks.count; i++) {
-        struct block *block = &labeller->trace->blocks.items[i];
+    VEC_EACH (struct block, block, &labeller->trace->blocks)
         if ((facts[block->stack].traits & TRAIT_PYTHON) && is_of_pass(block) &&
             may_take_back(block) && seen[facts[block->stack].innermost] == (IN_FORWARD | IN_HOOK))
             rule_label(block, RULE_made_around_layers);
-    }
     free(seen);
 }
 

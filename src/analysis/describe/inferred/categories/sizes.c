@@ -303,14 +303,6 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     size_set_release(&lasting);
 }
 
-static bool is_trifling(const block_list *group)
-{
-    VEC_EACH_POINTER (struct block, block, group)
-        if (block->requested_bytes > KIB || block->stack == STACK_EMPTY)
-            return false;
-    return group->count < FEWEST_TENSORS;
-}
-
 void label_copies_of_weights(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
@@ -325,9 +317,7 @@ void label_copies_of_weights(struct labeller *labeller)
         if (is_candidate(&lifetime))
             VEC_PUSH(lifetime.before ? &later : &group, block);
     }
-    /* A few small buffers, and a batch or two in each gap, are not worth a walk of the trace. */
-    if (!is_trifling(&group) || later.count > list->count)
-        find_shapes(&matcher, &group);
+    find_shapes(&matcher, &group);
     match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
     group.count = 0;
     for (size_t i = 0; i <= later.count; i++) {

@@ -5,10 +5,9 @@
  * been differentiated. Autograd goes through the parts in reverse. So a part's backward ends when
  * its saved blocks and its input are gone, and the backward of the part before it begins. */
 #include "analysis/describe/modules/modules.h"
-#include "analysis/replay/moment.h"
 
-/* A layer's result may be this much smaller than a tensor inside it; statistics are smaller still.
- */
+/* A layer's result may be so many times smaller than a tensor inside it. A norm's statistics are
+ * smaller still. */
 enum { RESULT_RATIO = 16 };
 
 struct part {
@@ -23,35 +22,29 @@ struct follower {
     const struct module_search *search;
     uint32_t *part_of; /* by module: the layer that it is in, or else its model */
     VEC(struct part) parts;
-    const struct span *span; /* of the free last asked about */
 };
 
-static bool is_backward(enum phase phase)
+static const struct pass *backward_at(const struct trace *trace, int32_t event)
 {
-    return phase == PHASE_BACKWARD || phase == PHASE_RECOMPUTE;
+    const struct pass *pass = pass_at(&trace->description.passes, event);
+
+    return pass_is(pass, PHASE_BACKWARD) ? pass : NULL;
 }
 
-static bool is_saved(struct follower *follower, const struct block *block)
-{
-    const struct span *span = follower->span;
-
-    if (!span || block->free_event < span->first_event || block->free_event > span->last_event)
-        span = follower->span = span_at_event(follower->search->trace, block->free_event);
-    return span && is_backward(span->phase);
-}
-
-/* The result is the first saved block to go, unless a later block leaves the part unsaved. */
-static void study_part(struct follower *follower, struct part *part, const uint32_t *made,
+/* Finds the part's result. Backward needs it before the part's other saved blocks, so it is the
+ * saved block that is freed first. If a later block that is not saved outlives the part, and is not
+ * much smaller, that is the result instead. */
+static void study_part(const struct trace *trace, struct part *part, const uint32_t *made,
                        size_t count)
 {
-    const struct block *blocks = follower->search->trace->blocks.items, *result = NULL;
+    const struct block *blocks = trace->blocks.items, *result = NULL;
     int32_t last = -1;
 
     for (size_t i = 0; i < count; i++) {
         const struct block *block = &blocks[made[i]];
         if (block->free_event <= part->call.last_event || block->category == CATEGORY_WORKSPACE)
             continue;
-        if (!is_saved(follower, block)) {
+        if (!backward_at(trace, block->free_event)) {
             if (block->category != CATEGORY_KV_CACHE &&
                 (!result || block->requested_bytes >= result->requested_bytes / RESULT_RATIO))
                 result = block;
@@ -85,7 +78,7 @@ static void find_parts(struct follower *follower, const struct forward_pass *pas
                             -1,
                             -1,
                             -1};
-        study_part(follower, &part, made + first, end - first);
+        study_part(search->trace, &part, made + first, end - first);
         VEC_PUSH(&follower->parts, part);
     }
 }
@@ -107,14 +100,11 @@ static void find_backward_ranges(struct follower *follower)
     struct map reached = {0}; /* by backward pass: the last event that a part has taken */
     bool skipped_layer = false;
 
-    VEC_EACH (const struct span, span, &trace->spans)
-        if (is_backward(span->phase))
-            map_at(&reached, (uint64_t)span->pass, span->first_event - 1);
     for (size_t i = follower->parts.count; i-- > 0;) {
         struct part *part = &follower->parts.items[i];
         int32_t end = end_of_backward(part, i ? part - 1 : NULL);
-        const struct span *span = end < 0 ? NULL : span_at_event(trace, end);
-        int64_t *taken = span ? map_find(&reached, (uint64_t)span->pass) : NULL;
+        const struct pass *pass = backward_at(trace, end);
+        int64_t *taken = pass ? map_at(&reached, (uint64_t)pass->first, pass->first - 1) : NULL;
         if (i + 1 < follower->parts.count && part[1].call.pass != part->call.pass)
             skipped_layer = false;
         if (!taken || end <= *taken) {
@@ -164,7 +154,8 @@ static void place_backward_blocks(struct follower *follower)
     VEC_SORT(&follower->parts, by_backward);
     for (size_t i = 0; i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
-        if (!is_backward(block->phase) || block_kind(trace, block)->known)
+        if ((block->phase != PHASE_BACKWARD && block->phase != PHASE_RECOMPUTE) ||
+            block_kind(trace, block)->known)
             continue;
         while (next < count && parts[next].call.backward_last < block->alloc_event)
             next++;
@@ -173,9 +164,8 @@ static void place_backward_blocks(struct follower *follower)
             modules->of_block[i] = modules->of_block[narrow - trace->blocks.items];
         } else if (next < count && parts[next].call.backward_first <= block->alloc_event) {
             modules->of_block[i] = parts[next].module;
-        } else if (next && parts[next - 1].call.backward_last >= 0 &&
-                   span_at_event(trace, parts[next - 1].call.backward_last)->pass ==
-                       span_at_event(trace, block->alloc_event)->pass) {
+        } else if (next && backward_at(trace, parts[next - 1].call.backward_last) ==
+                               backward_at(trace, block->alloc_event)) {
             modules->of_block[i] = modules_model_of(modules, parts[next - 1].module);
         }
     }

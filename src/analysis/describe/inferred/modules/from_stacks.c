@@ -149,7 +149,7 @@ static void place_pass(struct builder *builder, const struct forward_pass *pass)
     free(items);
 }
 
-/* Most passes have the very stacks of an earlier one, and so its modules. */
+/* A pass with the same stacks as an earlier one has the same modules. Most are such. */
 static void place_whole_passes(struct builder *builder)
 {
     const struct module_search *search = builder->search;

@@ -2,12 +2,9 @@
  * to a layer. Blocks of one size are shared out only where their count leaves no doubt about each
  * module's bytes; which of the equal blocks a module gets is a guess from their order. */
 #include "analysis/describe/modules/modules.h"
-#include "analysis/replay/moment.h"
 
 enum {
-    MOST_STATES = 4, /* tensors for each parameter: a master copy, and AMSGrad's three */
-    /* Up to this size a parameter is a vector, and a norm may have as many buffers of its size. */
-    VECTOR_BYTES = 64 << 10,
+    MOST_STATES = 4,       /* tensors for each parameter: a master copy, and AMSGrad's three */
     FEWEST_REPEATS = 3,    /* two equal stretches of sizes are common by chance */
     MOST_MODELS = 16,      /* lines that are tried; no job holds more */
     LONGEST_PERIOD = 2000, /* tensors in a layer, with hundreds of experts */
@@ -31,7 +28,8 @@ static int by_size(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(a->bytes, b->bytes) : COMPARE(a->order, b->order);
 }
 
-/* One gradient for each parameter: for each model, those of the pass that made it most. */
+/* One gradient for each parameter. Of each model, those of the backward pass that made the most
+ * bytes of them are taken. */
 static weight_list list_gradients(const struct module_search *search)
 {
     const struct trace *trace = search->trace;
@@ -40,7 +38,6 @@ static weight_list list_gradients(const struct module_search *search)
         int64_t pass, bytes, best_pass, best_bytes;
     } *tallies = xcalloc(modules->list.count, sizeof *tallies);
     weight_list gradients = {0};
-    const struct span *span = NULL;
     size_t kept = 0;
 
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
@@ -48,16 +45,15 @@ static weight_list list_gradients(const struct module_search *search)
         if (block->category != CATEGORY_GRADIENTS || block->phase != PHASE_BACKWARD ||
             !modules->of_block[i])
             continue;
-        if (!span || block->alloc_event > span->last_event)
-            span = span_at_event(trace, block->alloc_event);
+        int64_t pass = (int64_t)passes_begun(&trace->description.passes, block->alloc_event);
         struct tally *tally = &tallies[modules_model_of(modules, modules->of_block[i])];
-        tally->bytes = (tally->pass == span->pass ? tally->bytes : 0) + block->requested_bytes;
-        tally->pass = span->pass;
+        tally->bytes = (tally->pass == pass ? tally->bytes : 0) + block->requested_bytes;
+        tally->pass = pass;
         if (tally->bytes > tally->best_bytes) {
             tally->best_bytes = tally->bytes;
-            tally->best_pass = span->pass;
+            tally->best_pass = pass;
         }
-        VEC_PUSH(&gradients, (struct weight){block->requested_bytes, span->pass, i});
+        VEC_PUSH(&gradients, (struct weight){block->requested_bytes, pass, i});
     }
     VEC_EACH (const struct weight, gradient, &gradients) {
         uint32_t block = gradient->block,
@@ -82,8 +78,8 @@ static weight_list list_category(const struct trace *trace, enum category catego
     return list;
 }
 
-/* Those without a module. Any that were replaced before the last one came, as by a cast of the
- * model, are left out. */
+/* The weights that have no module yet. Those that were freed before the last of them was made are
+ * left out: a cast of the model has replaced them. */
 static weight_list list_unplaced(const struct module_search *search, const weight_list *all)
 {
     const struct block *blocks = search->trace->blocks.items;
@@ -125,7 +121,8 @@ static int64_t match_sizes(const weight_list *weights, const weight_list *gradie
         while (other < gradients->count && gradients->items[other].bytes < wanted)
             other++;
         size_t owners = count_of_size(gradients, other, wanted);
-        size_t most = is_state ? MOST_STATES : bytes <= VECTOR_BYTES ? 2 : 1;
+        /* A batch norm has as many buffers of its size as parameters. */
+        size_t most = is_state ? MOST_STATES : bytes < MATRIX_BYTES ? 2 : 1;
         if (!owners || count % owners || count / owners > most)
             continue;
         matched += bytes * (int64_t)count;
