@@ -88,6 +88,17 @@ struct device_process *state_device_process(const struct align_state *state,
     return NULL;
 }
 
+void device_process_shift(struct device_process *recorded, int64_t shift_ns)
+{
+    recorded->shift_ns += shift_ns;
+    recorded->foreign_until_ns = known_sum(recorded->foreign_until_ns, shift_ns);
+    curve_shift(&recorded->reserved, shift_ns);
+    curve_shift(&recorded->foreign, shift_ns);
+    curve_shift(&recorded->held, shift_ns);
+    if (recorded->cuda)
+        curve_shift(&recorded->cuda->total, shift_ns);
+}
+
 void state_infer(struct align_state *state, struct inference inference)
 {
     VEC_PUSH(&state->alignment->inferences, inference);

@@ -224,6 +224,8 @@ struct device_process *state_add_device_process(struct align_state *state, struc
 /* NULL if the process has none on that device. */
 struct device_process *state_device_process(const struct align_state *state,
                                             const struct process *process, int64_t device);
+/* Moves all its curves. */
+void device_process_shift(struct device_process *recorded, int64_t shift_ns);
 void state_infer(struct align_state *state, struct inference inference);
 /* Records how a source's clock was placed, in its `source_clock` and as an inference. */
 void state_infer_clock(struct align_state *state, size_t source, struct source_clock clock,
@@ -281,8 +283,6 @@ const struct message_ref *device_process_message(const struct device_process *re
 /* A number that a manifest states of it; else NO_VALUE. */
 int64_t device_process_stated(const struct align_state *state,
                               const struct device_process *recorded, const char *key);
-/* Moves all its curves. */
-void device_process_shift(struct device_process *recorded, int64_t shift_ns);
 
 /* moments.c: a moment's time on its device process's clock; NO_VALUE if it has none. */
 int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment);

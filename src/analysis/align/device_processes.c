@@ -73,17 +73,6 @@ void device_processes_from_snapshots(struct align_state *state)
     lookup_release(&files);
 }
 
-void device_process_shift(struct device_process *recorded, int64_t shift_ns)
-{
-    recorded->shift_ns += shift_ns;
-    recorded->foreign_until_ns = known_sum(recorded->foreign_until_ns, shift_ns);
-    curve_shift(&recorded->reserved, shift_ns);
-    curve_shift(&recorded->foreign, shift_ns);
-    curve_shift(&recorded->held, shift_ns);
-    if (recorded->cuda)
-        curve_shift(&recorded->cuda->total, shift_ns);
-}
-
 const struct message_ref *device_process_message(const struct device_process *recorded)
 {
     const struct message_ref *found = NULL;

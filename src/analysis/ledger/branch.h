@@ -21,7 +21,7 @@ struct branch branch_add(struct branch branch, enum item item, int64_t bytes,
 
 struct ledger ledger_new(const struct alignment *alignment, struct focus focus, int64_t clock,
                          int64_t time_ns);
-int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct when when,
-                  struct ledger *out, struct error *err);
+int ledger_of_process(const struct alignment *alignment, struct focus focus, struct when when,
+                      struct ledger *out, struct error *err);
 
 #endif

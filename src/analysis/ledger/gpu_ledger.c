@@ -77,8 +77,8 @@ static int64_t add_listed(struct branch branch, const struct gpu *gpu, int64_t p
     return sum;
 }
 
-int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct when when,
-                  struct ledger *out, struct error *err)
+static int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct when when,
+                         struct ledger *out, struct error *err)
 {
     const struct gpu *gpu = focus.gpu->state;
     const struct sampled_figure *sampled = gpu_figure(gpu);
@@ -124,4 +124,14 @@ int ledger_of_gpu(const struct alignment *alignment, struct focus focus, struct 
         out->disagreement_bytes = gpu->process_sum.peak_bytes - gpu->used.peak_bytes;
     }
     return 0;
+}
+
+int ledger_of_other(const struct alignment *alignment, struct focus focus, struct when when,
+                    struct ledger *out, struct error *err)
+{
+    if (!when_is_peak(when) && when.kind != WHEN_END && when.kind != WHEN_TIME)
+        return error_set(err,
+                         "that moment needs a record of PyTorch's allocator; with these files, "
+                         "use --at=peak, end or time:SECONDS");
+    return (focus.process ? ledger_of_process : ledger_of_gpu)(alignment, focus, when, out, err);
 }

@@ -279,8 +279,8 @@ static int64_t time_of_peak(const struct curve *curve)
     return curve->start_ns;
 }
 
-static int ledger_of_process(const struct alignment *alignment, struct focus focus,
-                             struct when when, struct ledger *out, struct error *err)
+int ledger_of_process(const struct alignment *alignment, struct focus focus, struct when when,
+                      struct ledger *out, struct error *err)
 {
     const struct device_process *recorded = focus.process->device_process;
     int64_t time_ns = recorded->held.end_ns;
@@ -298,16 +298,6 @@ static int ledger_of_process(const struct alignment *alignment, struct focus foc
     add_gpu((struct branch){out, .parent = NO_PARENT}, recorded, NULL, time_ns,
             when.kind == WHEN_END);
     return 0;
-}
-
-int ledger_of_other(const struct alignment *alignment, struct focus focus, struct when when,
-                    struct ledger *out, struct error *err)
-{
-    if (!when_is_peak(when) && when.kind != WHEN_END && when.kind != WHEN_TIME)
-        return error_set(err,
-                         "that moment needs a record of PyTorch's allocator; with these files, "
-                         "use --at=peak, end or time:SECONDS");
-    return (focus.process ? ledger_of_process : ledger_of_gpu)(alignment, focus, when, out, err);
 }
 
 void ledger_fill_allocators(struct alignment *alignment)
