@@ -47,8 +47,9 @@ static void add_process(struct alignment *alignment, const struct process *proce
                  .device_process = recorded});
 }
 
-/* By its device's name; or because it sees far less than the GPU that it is on, or than the
- * processes that its OOM message lists, which are those of all slices. */
+/* Whether the process runs on a MIG slice. Its device's name may say so. Otherwise the sign is that
+ * its capacity is far below that of its GPU, or below the sum of the processes in its OOM message,
+ * which lists those of all slices. */
 static bool is_on_slice(const struct device_process *recorded)
 {
     const struct message_ref *ref = device_process_message(recorded);
@@ -138,6 +139,8 @@ int align_run(const struct run *run, struct alignment *out, struct error *err)
     device_processes_from_logs(state);
     step_logs_attach(state);
     readings_finish(state);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        peaks_decide(state, recorded);
     cuda_add_device_processes(state);
     device_processes_finish(state);
     clocks_place(state);

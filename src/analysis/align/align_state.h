@@ -188,7 +188,7 @@ void cuda_pair_with_snapshots(struct align_state *state);
 void device_processes_from_logs(struct align_state *state);
 /* Needs the pids too. Leaves each trace's allocator with `logged_steps`. */
 void step_logs_attach(struct align_state *state);
-/* Needs the readings. Leaves each allocator with its end, its peaks and `reserved`. */
+/* Needs the readings. Leaves each allocator with its end and `reserved`. */
 void readings_finish(struct align_state *state);
 /* Needs `reserved`. Leaves no CUPTI use without a device process; none is added after this. */
 void cuda_add_device_processes(struct align_state *state);

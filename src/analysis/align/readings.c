@@ -125,9 +125,7 @@ const reading_list *device_process_readings(const struct device_process *recorde
 
 void readings_finish(struct align_state *state)
 {
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
         if (!recorded->allocator.trace)
             finish_without_trace(state, recorded);
-        peaks_decide(state, recorded);
-    }
 }

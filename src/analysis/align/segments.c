@@ -1,6 +1,7 @@
 #include "analysis/align/segments.h"
 
-/* CUPTI may time a large cudaMalloc from its start, and PyTorch does from its end. */
+/* The longest that a cudaMalloc takes. CUPTI may give the time of its start, and PyTorch its end.
+ */
 #define MALLOC_DURATION_NS SECOND
 
 static int compare_lifetimes(const void *left, const void *right)

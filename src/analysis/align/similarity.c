@@ -83,7 +83,7 @@ int64_t similarity_cost(const struct similarity *similarity)
 {
     if (!similarity->samples)
         return INT64_MAX;
-    /* Extra and excess bytes are innocent, so they only tell equals apart. */
+    /* A context or a neighbour explains extra and excess bytes, so those only break ties. */
     return similarity->missed_bytes + similarity->shortfall_bytes - similarity->shared_bytes +
            similarity->extra_bytes / 16 + similarity->excess_bytes / 64;
 }

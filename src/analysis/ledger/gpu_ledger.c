@@ -3,7 +3,8 @@
 
 enum { MOST_PROCESS_ROWS = 6 }; /* more would push the findings off the screen */
 
-/* The fullest list of processes beside a sample of the GPU that does not exceed it. */
+/* Of the polls of processes next to a sample of the GPU, the one with the largest sum that does not
+ * exceed the sample. */
 static const struct point *poll_beside(const struct gpu *gpu, const struct point *sample,
                                        bool at_peak)
 {

@@ -148,7 +148,7 @@ static void add_device_process(struct branch branch, const struct device_process
         sum_up(process);
 }
 
-/* Of another allocator at a given time, the digest knows only the reserved bytes. */
+/* A peer's history is not loaded. So at any time but its end, only its reserved bytes are known. */
 static void add_peer(struct branch branch, const struct device_process *peer, int64_t time_ns,
                      int64_t poll_ns, bool at_end)
 {
@@ -188,9 +188,9 @@ struct ledger ledger_new(const struct alignment *alignment, struct focus focus, 
         .other.count = NO_VALUE};
 }
 
-/* What a message says of the rest of the GPU is true of the failure. If that does not fit beside
- * what the allocator held at another moment, it was not there then. Half a percent is for the
- * message's rounding. */
+/* An OOM message describes the GPU at the failure. At another moment the allocator may have held so
+ * much that the message's other figures cannot fit beside it; then they are dropped. Half a percent
+ * is allowed for the message's rounding. */
 static void drop_what_cannot_fit(struct surroundings *around, int64_t reserved_bytes,
                                  int64_t total_bytes)
 {

@@ -15,8 +15,8 @@ static int64_t remainder_of(int64_t whole, int64_t part, int64_t rounding)
     return known(rest) && rest < 0 && -rest <= rounding ? 0 : rest;
 }
 
-/* In a container the caller is listed like any other, under its host's pid: it is the smallest
- * that can hold its allocator. */
+/* In a container, PyTorch does not recognise its own process and lists it among the others, under
+ * the host's pid. It is taken to be the smallest one that is large enough to hold the allocator. */
 static const struct oom_neighbour *find_caller(const struct oom_neighbour *first, size_t count,
                                                int64_t reserved_bytes)
 {
@@ -53,7 +53,8 @@ void surroundings_from_message(const struct device_process *recorded, const stru
         known(process) ? NULL : find_caller(neighbours, count, reserved);
     process = caller ? caller->used_bytes : process;
     around->other.count = known(process) ? 0 : NO_VALUE;
-    /* A slice's message lists the processes of all slices. What its own others hold is unlisted. */
+    /* On a MIG slice the message lists the processes of all slices, so none counts as a neighbour.
+     */
     for (size_t i = 0; i < count && known(process) && !recorded->allocator.is_mig_slice; i++)
         if (&neighbours[i] != caller && known(neighbours[i].used_bytes)) {
             others += neighbours[i].used_bytes;

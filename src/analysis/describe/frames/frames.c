@@ -89,8 +89,8 @@ static bool is_lone_layer(const struct classifier *classifier, struct stack stac
     return modules == 1 && layers == 1;
 }
 
-/* The innermost frame that runs a model's code. The `forward` of an autograd Function does not: a
- * gradient's formula may apply one, as those of DataParallel and of collectives do. */
+/* In a backward stack, the innermost frame that runs a model's code again. The `forward` of an
+ * autograd Function is no such frame: the gradients of DataParallel and of collectives call one. */
 static size_t innermost_rerun(const struct classifier *classifier, struct stack stack)
 {
     size_t found = NOWHERE;

@@ -262,7 +262,9 @@ static void match_group(struct matcher *matcher, const block_list *group, int32_
 
 static bool is_candidate(const struct lifetime *lifetime)
 {
-    if (lifetime->pass)
+    /* A scalar that plain code makes is a running loss or a counter, not a weight. */
+    if (lifetime->pass ||
+        (lifetime->block->requested_bytes <= SCALAR_BYTES && lifetime->block->stack != STACK_EMPTY))
         return false;
     /* State that an optimizer replaces in each step lives through just one backward pass. */
     return lifetime_is_lasting(lifetime) ||

@@ -21,7 +21,8 @@ static bool is_lt_size(const struct block *block)
     return block->requested_bytes == LT_BYTES || block->requested_bytes == ROCM_LT_BYTES;
 }
 
-/* Whether it is never freed, or only once all passes are over and the next of its kind has run. */
+/* Whether it is never freed; or freed after all passes, having outlived a second pass of its phase.
+ */
 static bool stays(const struct search *search, const struct block *block)
 {
     if (block->free_event == EVENT_NEVER || block->free_event <= search->end_of_passes)
@@ -174,8 +175,8 @@ void label_workspaces(struct labeller *labeller)
     map_release(&search.claimed);
 }
 
-/* Among what size matching has left, no more than the threads lack: frameless blocks, and those
- * of plain code if another thread's workspace shows that the size is this GPU's. */
+/* After size matching, gives each thread that lacks a workspace one of the blocks that are left. It
+ * must have no frames, unless another thread's workspace shows that its size is this GPU's. */
 void label_leftover_workspaces(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;

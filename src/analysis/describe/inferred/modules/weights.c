@@ -220,7 +220,8 @@ static void place_by_repetition(const struct module_search *search, const weight
     weight_list weights = list_unplaced(search, all);
     struct repetition found = find_repetition(&weights, count);
 
-    /* If the layers have much of their own already, these are the weights of another model. */
+    /* If gradients have already placed a tenth as many bytes in the layers, the model is not
+     * frozen, and these are the weights of another one. */
     if (weights.count && found.bytes * (int64_t)count > 10 * trained_bytes)
         for (size_t i = 0; i < found.period * count; i++)
             search->modules->of_block[weights.items[found.first + i].block] =
