@@ -1,6 +1,7 @@
 /* Any text: cleans each line of what terminals and careless writers leave in it, and offers it to
  * the line readers. */
-#include "import/text_log.h"
+#include "import/line_reader.h"
+#include "import/smi/formats.h"
 
 #include <string.h>
 
@@ -130,8 +131,9 @@ static int close_readers(struct dispatch *dispatch, const struct source *source,
              "or nvidia-smi's output, or record a job with 'gpumem-analyze record'");
 }
 
-int text_log_read(struct stream *stream, const struct import_options *options,
-                  int64_t patience_bytes, struct source *source, struct error *err)
+/* Offers the lines to the readers. Gives up if none takes one of the first `patience_bytes`. */
+static int read_lines(struct stream *stream, const struct import_options *options,
+                      int64_t patience_bytes, struct source *source, struct error *err)
 {
     struct dispatch dispatch = {0};
     struct line line;
@@ -165,7 +167,15 @@ static int read_text(struct stream *stream, const struct import_options *options
         text_screen(out->source.file, (const char *)stream->cursor,
                     (size_t)(stream->limit - stream->cursor), &patience_bytes, err) < 0)
         return -1;
-    return text_log_read(stream, options, patience_bytes, &out->source, err);
+    return read_lines(stream, options, patience_bytes, &out->source, err);
 }
 
+/* nvidia-smi's XML is not screened as other text is, whatever its name or its lines' length. */
+static int read_xml(struct stream *stream, const struct import_options *options,
+                    struct recording *out, struct error *err)
+{
+    return read_lines(stream, options, INT64_MAX, &out->source, err);
+}
+
+const struct importer smi_xml_importer = {smi_xml_is_whole_file, read_xml};
 const struct importer text_log_importer = {text_screen_is_text, read_text};

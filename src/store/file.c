@@ -1,4 +1,4 @@
-/* The store's file, below SQLite: why it cannot be used, and removing one that stayed empty.
+/* The store's file, below SQLite: holding it open, and removing one that stayed empty.
  *
  * Whoever has the store open holds a shared lock on its first byte, which SQLite does not use. An
  * empty file is removed only by one who can make that lock exclusive, so nobody is left writing to
@@ -23,40 +23,6 @@ static bool has_its_name(const struct store *store, struct stat *opened)
 
     return fstat(store->fd, opened) == 0 && stat(store->path, &named) == 0 &&
            opened->st_ino == named.st_ino;
-}
-
-int store_file_explain(const struct store *store, int cause, struct error *err)
-{
-    static const struct {
-        int causes[3];
-        const char *why, *remedy;
-    } rows[] = {
-        {{ENOENT, ENOTDIR}, "its folder does not exist", "make the folder"},
-        {{EACCES, EPERM}, "permission is denied", "make it and its folder writable"},
-        {{EROFS}, "its file system is read-only", "copy it"},
-        {{ENOSPC}, "the disk is full", "free some space"},
-        {{EDQUOT}, "your quota is used up", "free some space"},
-        {{EFBIG}, "it would pass the limit on a file's size", "raise `ulimit -f`"},
-        {{ENOLCK, ENOSYS, EOPNOTSUPP},
-         "its file system has no locks, as Lustre without the flock option",
-         "keep it on a local disk"},
-    };
-    const char *why = strerror(cause), *remedy = "check the disk";
-
-    for (size_t row = 0; row < COUNT_OF(rows); row++) {
-        for (size_t i = 0; i < COUNT_OF(rows[row].causes); i++) {
-            if (cause && rows[row].causes[i] == cause) {
-                why = rows[row].why;
-                remedy = rows[row].remedy;
-            }
-        }
-    }
-    if (!store->path)
-        return error_set(err,
-                         "cannot use a temporary store: %s; %s, or name another folder in TMPDIR",
-                         why, remedy);
-    return error_set(err, "cannot use the store '%s': %s; %s, or name another with --db",
-                     store->path, why, remedy);
 }
 
 int store_file_hold(struct store *store, struct error *err)

@@ -14,11 +14,6 @@ int store_run_names(struct store *store, struct intern *strings, name_list *out,
     return sql_finish(store, names, status, err);
 }
 
-int store_find_run(struct store *store, const char *name, int64_t *id, struct error *err)
-{
-    return sql_value(store, id, err, "SELECT id FROM fact_runs WHERE name = ?", "s", name);
-}
-
 static int load_tags(struct store *store, struct run *run, struct error *err)
 {
     sqlite3_stmt *tags =

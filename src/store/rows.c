@@ -186,12 +186,6 @@ void rows_remove(struct rows *rows, const struct row_type *type)
     text_release(&sql);
 }
 
-void rows_require(struct rows *rows, bool sound)
-{
-    if (!sound && rows->rc == 0)
-        rows->rc = sql_damaged(rows->store, rows->err);
-}
-
 void rows_write(struct rows *rows, enum rows_verb verb, const struct row_type *type,
                 const void *items, size_t count)
 {

@@ -73,8 +73,13 @@ void rows_visit(struct rows *rows, const struct row_type *type,
 void rows_visit_statement(struct rows *rows, const struct row_type *type, sqlite3_stmt *statement,
                           void (*visit)(void *context, const void *item), void *context);
 void rows_remove(struct rows *rows, const struct row_type *type);
+
 /* Fails, as a damaged store, unless `sound`. */
-void rows_require(struct rows *rows, bool sound);
+static inline void rows_require(struct rows *rows, bool sound)
+{
+    if (!sound && rows->rc == 0)
+        rows->rc = sql_damaged(rows->store, rows->err);
+}
 
 /* packed.c, for lists that a source owns. */
 void packed_insert(struct rows *rows, const struct row_type *type, struct sample_walk items);

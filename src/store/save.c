@@ -18,6 +18,11 @@ const struct row_type trace_type =
     OWNER_TYPE("fact_traces", "snapshot_id", INTEGER(id), INTEGER(device), INTEGER(event_count));
 #undef ROW
 
+int store_find_run(struct store *store, const char *name, int64_t *id, struct error *err)
+{
+    return sql_value(store, id, err, "SELECT id FROM fact_runs WHERE name = ?", "s", name);
+}
+
 int store_save_run(struct store *store, struct run *run, struct error *err)
 {
     const struct overrides *given = &run->overrides;

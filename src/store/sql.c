@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <string.h>
 
 static const char *path_of(const struct store *store)
 {
@@ -21,6 +22,40 @@ int sql_not_a_store(const struct store *store, struct error *err)
 {
     return error_set(err, "'%s' is not a gpumem-analyze store; name another with --db",
                      path_of(store));
+}
+
+int store_file_explain(const struct store *store, int cause, struct error *err)
+{
+    static const struct {
+        int causes[3];
+        const char *why, *remedy;
+    } rows[] = {
+        {{ENOENT, ENOTDIR}, "its folder does not exist", "make the folder"},
+        {{EACCES, EPERM}, "permission is denied", "make it and its folder writable"},
+        {{EROFS}, "its file system is read-only", "copy it"},
+        {{ENOSPC}, "the disk is full", "free some space"},
+        {{EDQUOT}, "your quota is used up", "free some space"},
+        {{EFBIG}, "it would pass the limit on a file's size", "raise `ulimit -f`"},
+        {{ENOLCK, ENOSYS, EOPNOTSUPP},
+         "its file system has no locks, as Lustre without the flock option",
+         "keep it on a local disk"},
+    };
+    const char *why = strerror(cause), *remedy = "check the disk";
+
+    for (size_t row = 0; row < COUNT_OF(rows); row++) {
+        for (size_t i = 0; i < COUNT_OF(rows[row].causes); i++) {
+            if (cause && rows[row].causes[i] == cause) {
+                why = rows[row].why;
+                remedy = rows[row].remedy;
+            }
+        }
+    }
+    if (!store->path)
+        return error_set(err,
+                         "cannot use a temporary store: %s; %s, or name another folder in TMPDIR",
+                         why, remedy);
+    return error_set(err, "cannot use the store '%s': %s; %s, or name another with --db",
+                     store->path, why, remedy);
 }
 
 int sql_fail(struct store *store, struct error *err)

@@ -50,6 +50,8 @@ int sql_fail(struct store *store, struct error *err);
 int sql_damaged(const struct store *store, struct error *err);
 
 int sql_not_a_store(const struct store *store, struct error *err);
+/* Describes an errno; returns -1. */
+int store_file_explain(const struct store *store, int cause, struct error *err);
 
 /* Any number of statements, without parameters. */
 int sql_script(struct store *store, const char *sql, struct error *err);
@@ -86,8 +88,6 @@ void store_file_start_syncing(const struct store *store);
 void store_file_remove_if_empty(const struct store *store);
 /* Only once SQLite has closed it, as closing any descriptor drops SQLite's locks. */
 void store_file_let_go(struct store *store);
-/* Describes an errno; returns -1. */
-int store_file_explain(const struct store *store, int cause, struct error *err);
 
 /* schema.c. Each needs a transaction. */
 

@@ -3,10 +3,10 @@
 
 #include "base/hash.h"
 #include "base/map.h"
+#include "import/line_reader.h"
 #include "import/pasted/oom_start.h"
 #include "import/pasted/traceback.h"
 #include "import/pasted/wording.h"
-#include "import/text_log.h"
 #include "import/timestamp.h"
 
 enum {

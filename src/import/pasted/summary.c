@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "import/csv.h"
+#include "import/line_reader.h"
 #include "import/pasted/speaker.h"
 #include "import/smi/figures.h"
-#include "import/text_log.h"
 
 #define TITLE "memory summary, device ID"
 

@@ -20,5 +20,6 @@ void smi_listing_close(struct smi_listing *listing);
 struct smi_xml *smi_xml_open(struct source *source);
 bool smi_xml_take(struct smi_xml *xml, const struct line *line);
 void smi_xml_close(struct smi_xml *xml);
+bool smi_xml_is_whole_file(const char *head, size_t length);
 
 #endif

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "import/csv.h"
+#include "import/line_reader.h"
 #include "import/smi/figures.h"
 #include "import/smi/formats.h"
 #include "import/smi/table.h"
-#include "import/text_log.h"
 
 struct smi_reader {
     struct source *source;

@@ -7,7 +7,6 @@
 #include "import/smi/figures.h"
 #include "import/smi/formats.h"
 #include "import/smi/report.h"
-#include "import/text_log.h"
 #include "import/timestamp.h"
 
 #define ROOT "nvidia_smi_log"
@@ -186,17 +185,8 @@ void smi_xml_close(struct smi_xml *xml)
     free(xml);
 }
 
-static bool recognises(const char *head, size_t length)
+bool smi_xml_is_whole_file(const char *head, size_t length)
 {
     (void)length;
     return head[strspn(head, " \t\r\n")] == '<' && strstr(head, "<" ROOT);
 }
-
-/* Such a file needs none of the screening of other text, whatever its name or its lines' length. */
-static int read_xml(struct stream *stream, const struct import_options *options,
-                    struct recording *out, struct error *err)
-{
-    return text_log_read(stream, options, INT64_MAX, &out->source, err);
-}
-
-const struct importer smi_xml_importer = {recognises, read_xml};

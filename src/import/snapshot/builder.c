@@ -295,3 +295,12 @@ int builder_advise(struct error *err)
                      "torch.cuda.memory._dump_snapshot()",
                      err->message);
 }
+
+int builder_name_number(struct value value, uint32_t *number, struct error *err)
+{
+    int64_t read;
+    int rc = builder_number(value, "gpumem_name", MAX_NAME_ROWS, NAME_NONE, &read, err);
+
+    *number = rc < 0 ? NAME_NONE : (uint32_t)read;
+    return rc;
+}

@@ -79,9 +79,11 @@ int builder_entry(struct builder *builder, struct trace *trace, struct items mem
 int builder_fields(struct builder *builder, struct trace *trace, const struct entry_fields *fields,
                    struct error *err);
 
-/* recorded_names.c */
+enum { MAX_NAME_ROWS = 1 << 22 }; /* in each table of `gpumem_names` */
 /* A record's `gpumem_name`; NAME_NONE if it has none. */
 int builder_name_number(struct value value, uint32_t *number, struct error *err);
+
+/* recorded_names.c */
 /* Reads the file's `gpumem_names`, once the traces are finished. */
 int builder_names(struct builder *builder, struct value dict, struct source *source,
                   struct error *err);

@@ -6,7 +6,7 @@
 #include "base/secrets.h"
 #include "import/snapshot/builder.h"
 
-enum { NAMES_VERSION = 1, MAX_ROWS = 1 << 22, MAX_CELLS = 13 };
+enum { NAMES_VERSION = 1, MAX_CELLS = 13 };
 
 struct row {
     int64_t numbers[MAX_CELLS];
@@ -101,8 +101,8 @@ static const struct {
     void (*add)(struct names *names, const struct row *row, number_list *numbers);
 } tables[] = {
     {WORD_modules, "modules", "nttnntt", 7, NAMES_MAX_MODULES, add_module},
-    {WORD_names, "names", "nttttttttnnnn", 7, MAX_ROWS, add_name},
-    {WORD_lines, "lines", "tnt", 3, MAX_ROWS, add_line},
+    {WORD_names, "names", "nttttttttnnnn", 7, MAX_NAME_ROWS, add_name},
+    {WORD_lines, "lines", "tnt", 3, MAX_NAME_ROWS, add_line},
 };
 
 static int read_tables(struct builder *builder, struct items members, number_list *numbers,
@@ -130,15 +130,6 @@ static int read_tables(struct builder *builder, struct items members, number_lis
                          "modules are no tree within the limit of %d levels",
                          NAMES_MAX_DEPTH);
     return 0;
-}
-
-int builder_name_number(struct value value, uint32_t *number, struct error *err)
-{
-    int64_t read;
-    int rc = builder_number(value, "gpumem_name", MAX_ROWS, NAME_NONE, &read, err);
-
-    *number = rc < 0 ? NAME_NONE : (uint32_t)read;
-    return rc;
 }
 
 /* With no `numbers`, the blocks lose their names. */
