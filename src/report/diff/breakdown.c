@@ -3,6 +3,19 @@
 
 #include "report/diff/comparison.h"
 
+void change_add_columns(struct table *table, unsigned hints)
+{
+    table_add_column(table, (struct column){"before_bytes", NULL, COLUMN_BYTES, hints});
+    table_add_column(table, (struct column){"after_bytes", NULL, COLUMN_BYTES, hints});
+    table_add_column(table,
+                     (struct column){"delta_bytes", "change", COLUMN_DELTA, hints | HAS_BAR});
+}
+
+void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
+{
+    table_put(table, before_bytes, after_bytes, known_difference(after_bytes, before_bytes));
+}
+
 static bool has_categories(const struct side *side)
 {
     int64_t sum = 0;

@@ -7,19 +7,6 @@
 
 enum { DEFAULT_ROWS = 8, DEFAULT_MODULE_ROWS = 4 };
 
-void change_add_columns(struct table *table, unsigned hints)
-{
-    table_add_column(table, (struct column){"before_bytes", NULL, COLUMN_BYTES, hints});
-    table_add_column(table, (struct column){"after_bytes", NULL, COLUMN_BYTES, hints});
-    table_add_column(table,
-                     (struct column){"delta_bytes", "change", COLUMN_DELTA, hints | HAS_BAR});
-}
-
-void change_put(struct table *table, int64_t before_bytes, int64_t after_bytes)
-{
-    table_put(table, before_bytes, after_bytes, known_difference(after_bytes, before_bytes));
-}
-
 /* Where in its run the side was measured: "resnet, rank 3, step 2, backward". */
 static const char *place_of(const struct side *side, struct result *result)
 {
@@ -29,13 +16,6 @@ static const char *place_of(const struct side *side, struct result *result)
     const char *run = run_label(side->subject, side->allocator, result);
 
     return place ? result_printf(result, "%s, %s", run, place) : run;
-}
-
-bool side_died(const struct side *side)
-{
-    const struct trace *trace = side_trace(side);
-
-    return trace && trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
 }
 
 static void note_limits(const struct comparison *comparison, const struct side *side,

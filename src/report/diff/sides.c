@@ -214,3 +214,10 @@ void comparison_release(struct comparison *comparison)
     inventory_release(&comparison->after.inventory);
     VEC_RELEASE(&comparison->lines);
 }
+
+bool side_died(const struct side *side)
+{
+    const struct trace *trace = side_trace(side);
+
+    return trace && trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal;
+}
