@@ -56,9 +56,6 @@ struct stack_origin {
     enum operator_kind op;
 };
 
-/* Weights from this size on are matrices; biases and norms' scales stay below it. */
-#define MATRIX_BYTES (128 * KIB)
-
 enum { MOST_RANK = 6 };
 
 struct shape {
