@@ -761,11 +761,13 @@ static void train_replacing_state(int loop, size_t moments[TENSORS * MOMENTS])
     const char *update = loop & PLAIN_UPDATE ? MAIN(23) : STEP;
     const char *store = loop & PLAIN_UPDATE ? MAIN(25) : IN_STEP(7) MAIN(23);
 
-    for (int step = 0, gradients = 0; step < 1 + (loop & TWO_STEPS); step++) {
+    size_t gradients = 0;
+
+    for (int step = 0; step < 1 + (loop & TWO_STEPS); step++) {
         for (int i = 0; step && !(loop & CLEARS_GRADIENTS) && i < TENSORS; i++)
-            drop_in(loop, (size_t)(gradients + i), LOAD);
+            drop_in(loop, gradients + (size_t)i, LOAD);
         size_t saved = make(777, FORWARD), root = begin_backward();
-        gradients = (int)trace->blocks.count;
+        gradients = trace->blocks.count;
         for (int i = 1; i <= TENSORS; i++)
             make(i * MIB + 512, AUTOGRAD);
         drop_in(loop, saved, AUTOGRAD);
@@ -777,7 +779,7 @@ static void train_replacing_state(int loop, size_t moments[TENSORS * MOMENTS])
             drop_in(loop, old, store);
         }
         for (int i = 0; (loop & CLEARS_GRADIENTS) && i < TENSORS; i++)
-            drop_in(loop, (size_t)(gradients + i), MAIN(24));
+            drop_in(loop, gradients + (size_t)i, MAIN(24));
     }
 }
 
