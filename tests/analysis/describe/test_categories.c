@@ -810,11 +810,11 @@ static void annotate_step(const char *name)
 }
 
 /* An embedding of 40 MiB under AdamW, and matrices of 30 MiB under Muon. */
-static void muon_leaves_a_second_moment_to_some_weights_only(void **state)
+static void train_with_muon(bool makes_momentum)
 {
-    (void)state;
+    restart();
     make_older(40 * MIB, 3);
-    make_older(5 * MIB, 12);
+    make_older(5 * MIB, makes_momentum ? 6 : 12);
     annotate_step("Optimizer.step#AdamW.step");
     annotate_step("Optimizer.step#Muon.step");
     make(777, FORWARD);
@@ -822,9 +822,19 @@ static void muon_leaves_a_second_moment_to_some_weights_only(void **state)
     for (int i = 0; i < 7; i++)
         make((i ? 5 : 40) * MIB, AUTOGRAD);
     end_backward(root);
+    for (int i = 0; makes_momentum && i < 6; i++)
+        make(5 * MIB, STEP);
     attribute_late();
-    assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 70 * MIB);
-    assert_int_equal(bytes_of(CATEGORY_OPTIMIZER_STATE), 110 * MIB);
+}
+
+static void muon_leaves_a_second_moment_to_some_weights_only(void **state)
+{
+    (void)state;
+    for (int makes_momentum = 0; makes_momentum <= 1; makes_momentum++) {
+        train_with_muon(makes_momentum);
+        assert_int_equal(bytes_of(CATEGORY_PARAMETERS), 70 * MIB);
+        assert_int_equal(bytes_of(CATEGORY_OPTIMIZER_STATE), 110 * MIB);
+    }
 }
 
 static void without_a_pass_a_frameless_block_beside_weights_is_unknown(void **state)

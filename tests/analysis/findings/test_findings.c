@@ -539,6 +539,7 @@ static void a_history_without_a_step_blames_no_cache(void **state)
 
 static void evaluate(struct made_job *job, int64_t bytes, int64_t increment)
 {
+    job->purpose = PURPOSE_EVALUATION;
     job->step++;
     begin(job, PHASE_FORWARD);
     size_t kept = make_layers(job, CATEGORY_ACTIVATIONS, bytes, increment);

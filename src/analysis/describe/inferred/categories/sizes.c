@@ -12,6 +12,7 @@ enum {
 struct matcher {
     struct labeller *labeller;
     struct size_set shapes;    /* one copy */
+    struct size_set stateless; /* less the state that stacks have found */
     bool lacks_gradients;      /* they are kept in place, so one copy is theirs */
     bool steps_in_backward;    /* so that no gradient is kept */
     bool is_guess;             /* the shapes come from temporaries */
@@ -222,8 +223,8 @@ static bool take_further_copies(struct matcher *matcher, const block_list *group
             bool is_state = halves == 4 || copy < matcher->state.most;
             /* Where optimizers differ, only some of the weights have the further state. */
             bool is_partial = halves == 2 && is_state && copy >= matcher->state.least;
-            if (!take_copy(matcher, group, &matcher->shapes, halves, !is_partial,
-                           is_state ? RULE_state_sizes : RULE_copy_of_weights))
+            if (!take_copy(matcher, group, is_partial ? &matcher->stateless : &matcher->shapes,
+                           halves, !is_partial, is_state ? RULE_state_sizes : RULE_copy_of_weights))
                 break;
             found = true;
         }
@@ -275,7 +276,7 @@ static bool is_candidate(const struct lifetime *lifetime)
 static void find_shapes(struct matcher *matcher, const block_list *first_group)
 {
     struct size_set lasting = size_set_of_unlabelled(first_group);
-    int64_t state_bytes = 0;
+    struct size_set traced_state = {0};
     bool has_older_gradients = false;
 
     find_gradient_sizes(matcher);
@@ -289,7 +290,7 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
         if (is_known_weight(block) && !from_gradients)
             size_set_add(&matcher->shapes, block->requested_bytes, 1);
         if (block->category == CATEGORY_OPTIMIZER_STATE)
-            state_bytes += block->requested_bytes;
+            size_set_add(&traced_state, block->requested_bytes, 1);
         has_older_gradients |= block->category == CATEGORY_GRADIENTS;
     }
 
@@ -298,11 +299,21 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
                                !matcher->steps_in_backward &&
                                matcher->labeller->trace->digest.history != HISTORY_WHOLE;
-    matcher->state = state_copies_of(matcher->labeller->passes);
-    if (state_bytes * 2 > matcher->shapes.bytes ||
-        (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward))
-        matcher->state = (struct state_copies){0};
+    struct state_copies *state = &matcher->state;
+
+    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
+        size_set_add(&matcher->stateless, size->bytes,
+                     size->count - size_set_count(&traced_state, size->bytes));
+    *state = state_copies_of(matcher->labeller->passes);
+    /* The trace may show one optimizer making its state, and begin too late for another. */
+    if (state->least < state->most && traced_state.tensors)
+        state->least = 0;
+    else if (traced_state.bytes * 2 > matcher->shapes.bytes)
+        *state = (struct state_copies){0};
+    if (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward)
+        *state = (struct state_copies){0};
     size_set_release(&lasting);
+    size_set_release(&traced_state);
 }
 
 void label_copies_of_weights(struct labeller *labeller)
@@ -337,4 +348,5 @@ void label_copies_of_weights(struct labeller *labeller)
     VEC_RELEASE(&later);
     VEC_RELEASE(&matcher.parameters);
     size_set_release(&matcher.shapes);
+    size_set_release(&matcher.stateless);
 }
