@@ -23,6 +23,7 @@ struct examination {
     const struct ledger *ledger;
     const struct device_process *focus; /* the ledger's, if any */
     const struct allocator *allocator;  /* PER_ALLOCATOR; else NULL */
+    bool trace_decided; /* PER_STEP_LOG: the trace would have shown it, and did not */
 
     struct arena *arena; /* lasts as long as the findings */
     /* Private. */

@@ -71,6 +71,9 @@ static void examine_allocators(struct examination *examination)
                 if (kept->kind == examination->kind)
                     finding_set_owner(VEC_PUSH(findings, *kept), allocator);
         examination->allocator = allocator;
+        examination->trace_decided =
+            (detector->calls & PER_STEP_LOG) &&
+            findings_can_decide(examination->kind, examination->alignment, allocator);
         if (detector->calls & PER_ALLOCATOR ||
             (detector->calls & PER_STEP_LOG && findings->count == before &&
              step_log_has_more(allocator)))

@@ -73,8 +73,7 @@ void detect_logged_spike(struct examination *examination)
     struct spike spike;
 
     /* The first step is no usual one, so there must be two before it. */
-    if (series.steps.count &&
-        !findings_can_decide(FINDING_SPIKE, examination->alignment, allocator) &&
+    if (series.steps.count && !examination->trace_decided &&
         course_spikes(series.inputs.items, series.inputs.count, 1, &spike) && spike.at >= 2) {
         const struct logged_step *step = series.steps.items[spike.at];
         int64_t usual_bytes = series.steps.items[spike.at - 1]->peak_allocated_bytes;
