@@ -12,7 +12,7 @@ static int by_size(const void *a, const void *b)
 
 struct spread spread_of(const int64_t *figures, size_t count)
 {
-    struct spread spread = {0, NO_VALUE, NO_VALUE, NO_VALUE, 0};
+    struct spread spread = {0, NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE, 0};
     VEC(int64_t) sorted = {0};
 
     for (size_t i = 0; i < count; i++)
@@ -23,8 +23,9 @@ struct spread spread_of(const int64_t *figures, size_t count)
     size_t middle = (sorted.count - 1) / 2;
 
     VEC_SORT(&sorted, by_size);
-    spread =
-        (struct spread){sorted.count, sorted.items[0], sorted.items[middle], *VEC_LAST(&sorted), 0};
+    int64_t lower = sorted.items[middle], upper = sorted.items[sorted.count / 2];
+    spread = (struct spread){sorted.count, sorted.items[0], lower, *VEC_LAST(&sorted),
+                             .middle = lower + (upper - lower) / 2};
     VEC_EACH (int64_t, figure, &sorted)
         *figure = llabs(*figure - spread.median);
     VEC_SORT(&sorted, by_size);

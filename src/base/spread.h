@@ -9,7 +9,8 @@
 struct spread {
     size_t count;                    /* of the figures that are known */
     int64_t lowest, median, highest; /* the median is the lower one; NO_VALUE if count is 0 */
-    int64_t tolerance;               /* how far from the median a figure is still ordinary */
+    int64_t middle;    /* the median that people are shown: of an even count, halfway between two */
+    int64_t tolerance; /* how far from the median a figure is still ordinary */
 };
 
 struct spread spread_of(const int64_t *figures, size_t count);

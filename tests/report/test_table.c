@@ -79,6 +79,7 @@ static void an_even_slope_has_no_outlier(void **state)
     (void)state;
     assert_int_equal(spread.count, 7);
     assert_int_equal(spread.median, 40);
+    assert_int_equal(spread_of((int64_t[]){30, NO_VALUE, 10}, 3).middle, 20);
     assert_false(spread_is_outlier(&spread, 70));
     assert_true(spread_is_outlier(&spread, 200));
 }

@@ -283,7 +283,7 @@ static void add_spread(const struct alignment *alignment, const struct selection
         text_printf(&text, "Their tensors %s %s to %s", verb, SIZE_TEXT(spread.lowest),
                     SIZE_TEXT(spread.highest));
         if (spread.count > 2)
-            text_printf(&text, " (median %s)", SIZE_TEXT(spread.median));
+            text_printf(&text, " (median %s)", SIZE_TEXT(spread.middle));
     }
     if (count > MOST_NAMED_OUTLIERS)
         outliers[MOST_NAMED_OUTLIERS] =

@@ -78,7 +78,7 @@ static void add_run(const struct sheet_row *row, const struct selection *selecti
         table_put_integer(table, (int64_t)figures.count);
         table_put_text(table, allocator_label(row->allocator, table->result));
         table_put_integer(table, spread.lowest);
-        table_put_integer(table, spread.median);
+        table_put_integer(table, spread.middle);
         table_put_integer(table, spread.highest);
         table_put_integer(table, note_outliers(row->subject, selection, &spread, table));
         if (lacks_peak)
