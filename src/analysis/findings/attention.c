@@ -20,6 +20,7 @@ void detect_attention(struct examination *examination)
         if (!(tensor->roles & IS_SCORES) || tensor->dies <= schedule->peak)
             continue;
         bytes += tensor->bytes;
+        examination_blame(examination, tensor->block);
         if (tensor->op == OP_SOFTMAX && !(tensor->doubted & IS_SCORES) && !count++)
             first = &trace->blocks.items[tensor->block];
     }

@@ -29,6 +29,7 @@ struct examination {
     /* Private. */
     enum finding_kind kind;
     finding_list *findings;
+    uint32_t *blamed; /* as findings_of_blocks gives it; NULL unless that asks */
     struct places *places;
     struct workload workload;
     bool has_workload;
@@ -55,6 +56,9 @@ void examination_list_ooms(struct examination *examination);
  * of modules cannot be seen, as in compiled code or without stacks. */
 void examination_cannot_tell(struct examination *examination);
 void examination_needs_modules(struct examination *examination);
+/* Says that the detector's finding is about the block of that index, so that a page can point at
+ * it. NO_BLOCK is ignored. */
+void examination_blame(struct examination *examination, int64_t block);
 struct places *examination_places(struct examination *examination);
 const struct workload *examination_workload(struct examination *examination);
 

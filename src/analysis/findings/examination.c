@@ -14,6 +14,12 @@ void examination_needs_modules(struct examination *examination)
         examination_cannot_tell(examination);
 }
 
+void examination_blame(struct examination *examination, int64_t block)
+{
+    if (examination->blamed && block != NO_BLOCK)
+        examination->blamed[block] |= 1U << examination->kind;
+}
+
 struct places *examination_places(struct examination *examination)
 {
     if (!examination->places)

@@ -55,6 +55,29 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules)
     workload_release(&examination.workload);
 }
 
+/* A digest keeps no blocks, so the detectors that found something look again. */
+uint32_t *findings_of_blocks(struct trace *trace, const struct user_rules *rules)
+{
+    _Static_assert(FINDING_KIND_COUNT <= 32, "each kind needs a bit");
+    struct diagnosis again = {0};
+    struct examination examination = {
+        .trace = trace,
+        .rules = rules,
+        .arena = &again.arena,
+        .findings = &again.findings,
+        .blamed = xcalloc(trace->blocks.count + 1, sizeof *examination.blamed)};
+
+    for (; examination.kind < FINDING_KIND_COUNT; examination.kind++) {
+        const struct finding *finding = digest_finding(&trace->digest, examination.kind);
+        if (finding && finding->event >= 0)
+            detectors[examination.kind].detect(&examination);
+    }
+    places_free(examination.places);
+    workload_release(&examination.workload);
+    diagnosis_release(&again);
+    return examination.blamed;
+}
+
 static void examine_allocators(struct examination *examination)
 {
     const struct detector *detector = &detectors[examination->kind];

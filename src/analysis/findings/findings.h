@@ -56,6 +56,10 @@ extern const struct detector {
 /* Adds the digest's OOMs and findings; the rest of the digest and the history are derived. */
 void diagnose_trace(struct trace *trace, const struct user_rules *rules);
 
+/* By block, a bit for each kind of the digest's findings that is about that block. Needs the
+ * history. The caller frees it. */
+uint32_t *findings_of_blocks(struct trace *trace, const struct user_rules *rules);
+
 /* The OOMs and findings of the allocators that `rank` and `device` admit, and of the ledger. It
  * borrows from the alignment. A fatal OOM comes first, and then the most bytes. */
 struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, int64_t device,

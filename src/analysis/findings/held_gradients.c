@@ -60,6 +60,9 @@ void detect_held_gradients(struct examination *examination)
     int64_t saving_bytes = peak->bytes.requested - peak_without_them(trace);
     if (!is_notable(saving_bytes, peak->bytes.requested))
         return;
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->category == CATEGORY_GRADIENTS && block_is_live(block, peak->event))
+            examination_blame(examination, block - trace->blocks.items);
     examination_report(examination, "held", held_bytes,
                        FIGURES(NUMBER("saving_bytes", saving_bytes)))
         ->event = peak->event;

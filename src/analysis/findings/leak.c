@@ -36,6 +36,8 @@ struct turnover {
     int32_t last_event;
 };
 
+enum leaking { LEAKS_NOT, LEAKS_BY_KEEPING, LEAKS_BY_REPLACING };
+
 struct leak_search {
     const struct trace *trace;
     const struct loop *loop;
@@ -46,6 +48,7 @@ struct leak_search {
     addition_list additions;    /* by stack, then turn */
     addition_list handovers;    /* likewise: what a turn leaves and the next one frees */
     struct turnover *turnovers; /* by stack */
+    enum leaking *leaking;      /* by stack */
     int64_t *forward_bytes;     /* by turn: all that its forward passes asked for */
 };
 
@@ -297,6 +300,8 @@ static void find_leaks(const struct leak_search *search, const addition_list *li
             end++;
         if (!test(search, &list->items[first], end - first, &leak))
             continue;
+        search->leaking[leak.example->stack] =
+            leak.is_replaced ? LEAKS_BY_REPLACING : LEAKS_BY_KEEPING;
         allow_for_gaps(search, &list->items[first], end - first, &leak);
         leaks->bytes_per_turn = known_sum(leaks->bytes_per_turn, leak.bytes_per_turn);
         leaks->bytes_per_minute = known_sum(leaks->bytes_per_minute, leak.bytes_per_minute);
@@ -308,11 +313,27 @@ static void find_leaks(const struct leak_search *search, const addition_list *li
     }
 }
 
-static struct leaks search_loop(const struct trace *trace, const struct loop *loop)
+static void blame_blocks(struct examination *examination, const struct leak_search *search)
 {
+    VEC_EACH (const struct turn, turn, &search->loop->turns)
+        for (int32_t event = turn->first_event; event <= turn->last_event; event++) {
+            const struct block *block = block_born_at(search->trace, event);
+            enum leaking how = block ? search->leaking[block->stack] : LEAKS_NOT;
+            if (how &&
+                block->free_event > (how == LEAKS_BY_KEEPING ? search->teardown : turn->last_event))
+                examination_blame(examination, block - search->trace->blocks.items);
+        }
+}
+
+static struct leaks search_loop(struct examination *examination, const struct loop *loop)
+{
+    const struct trace *trace = examination->trace;
     struct leak_search search = {
-        trace, loop, loop->kind == LOOP_OF_STEPS ? LEAST_STEP_BYTES : LEAST_PASS_BYTES,
+        trace,
+        loop,
+        loop->kind == LOOP_OF_STEPS ? LEAST_STEP_BYTES : LEAST_PASS_BYTES,
         .turnovers = xcalloc(stacks_count(&trace->snapshot->stacks), sizeof *search.turnovers),
+        .leaking = xcalloc(stacks_count(&trace->snapshot->stacks), sizeof *search.leaking),
         .forward_bytes = xcalloc(loop->turns.count + 1, sizeof *search.forward_bytes)};
     struct leaks leaks = {.kind = loop->kind};
 
@@ -326,9 +347,12 @@ static struct leaks search_loop(const struct trace *trace, const struct loop *lo
     if (leaks.is_let_go &&
         leaks.total_bytes < trace->digest.peak.requested / 100 * LEAST_PASSING_PERCENT)
         leaks = (struct leaks){0};
+    if (leaks.count)
+        blame_blocks(examination, &search);
     VEC_RELEASE(&search.additions);
     VEC_RELEASE(&search.handovers);
     free(search.turnovers);
+    free(search.leaking);
     free(search.forward_bytes);
     return leaks;
 }
@@ -394,7 +418,7 @@ void detect_leak(struct examination *examination)
     struct leaks of_steps = {0}, of_passes = {0};
 
     VEC_EACH (const struct loop, loop, &loops) {
-        struct leaks leaks = search_loop(examination->trace, loop);
+        struct leaks leaks = search_loop(examination, loop);
 
         if (loop->kind == LOOP_OF_STEPS)
             of_steps = leaks;

@@ -23,8 +23,10 @@ void detect_logits(struct examination *examination)
         logits = tensor->roles & IS_OUTPUT ? &trace->blocks.items[tensor->block] : logits;
         is_evaluated = tensor->roles & IS_EVALUATED;
         has_loss |= tensor->op == OP_LOSS || tensor->phase == PHASE_BACKWARD;
-        if (tensor->dies > schedule->peak)
-            bytes += tensor->bytes, copies++;
+        if (tensor->dies <= schedule->peak)
+            continue;
+        bytes += tensor->bytes, copies++;
+        examination_blame(examination, tensor->block);
     }
     /* An evaluation's logits have a finding of their own. */
     if (!logits || is_evaluated || bytes < LEAST_BYTES ||

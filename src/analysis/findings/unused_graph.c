@@ -112,6 +112,12 @@ static void keep(struct graph *pass, const struct block *block, int64_t count_of
     pass->is_open = pass->largest->free_event == EVENT_NEVER;
 }
 
+static bool is_left_behind(const struct graph *pass, const struct block *block)
+{
+    return block->free_event > pass->last_event && block->free_event < pass->deadline &&
+           could_be_saved_tensor(block);
+}
+
 static void measure_pass(const struct trace *trace, const struct map *weight_copies,
                          struct graph *pass)
 {
@@ -122,8 +128,7 @@ static void measure_pass(const struct trace *trace, const struct map *weight_cop
             continue;
         const struct block *block = &trace->blocks.items[trace->events.items[at].index];
         pass->made_bytes += block->requested_bytes;
-        if (block->free_event <= pass->last_event || block->free_event >= pass->deadline ||
-            !could_be_saved_tensor(block))
+        if (!is_left_behind(pass, block))
             continue;
         const int64_t *copies = map_find(weight_copies, (uint64_t)block->requested_bytes);
         int64_t count = ++*map_at(&counts, (uint64_t)block->requested_bytes, 0);
@@ -164,8 +169,16 @@ struct tally {
     int64_t open_bytes;
 };
 
-static void add_to_tally(struct tally *tally, const struct graph *pass)
+static void add_to_tally(struct examination *examination, struct tally *tally,
+                         const struct graph *pass)
 {
+    const struct trace *trace = examination->trace;
+
+    for (const struct event *event = &trace->events.items[pass->first_event];
+         event <= &trace->events.items[pass->last_event]; event++)
+        if (event->action == ACTION_ALLOC &&
+            is_left_behind(pass, &trace->blocks.items[event->index]))
+            examination_blame(examination, event->index);
     if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
         tally->worst = pass;
     tally->open_count += pass->is_open;
@@ -204,7 +217,7 @@ void detect_unused_graph(struct examination *examination)
         measure_pass(trace, &weight_copies, pass);
     for (size_t i = 0; i < passes.count; i++)
         if (kept_a_graph(&passes, i))
-            add_to_tally(&tally, &passes.items[i]);
+            add_to_tally(examination, &tally, &passes.items[i]);
     if (tally.worst)
         report_graphs(examination, &tally);
     map_release(&weight_copies);

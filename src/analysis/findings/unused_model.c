@@ -27,6 +27,19 @@ static bool copies_a_called_model(const struct names *names, const struct named_
     return false;
 }
 
+/* The weights at the peak that belong to the model or, for NO_MODULE, that the line made. */
+static void blame_weights(struct examination *examination, uint32_t model, const struct place *line)
+{
+    const struct trace *trace = examination->trace;
+
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block_is_live(block, trace->digest.moments[MOMENT_PEAK].event) &&
+            block->category == CATEGORY_PARAMETERS &&
+            (model ? modules_model_of(&trace->modules, block_module(trace, block)) == model
+                   : block_origin(trace, block)->own_line == line))
+            examination_blame(examination, block - trace->blocks.items);
+}
+
 static void detect_by_names(struct examination *examination, int64_t peak)
 {
     const struct trace *trace = examination->trace;
@@ -40,10 +53,12 @@ static void detect_by_names(struct examination *examination, int64_t peak)
     /* The trace's modules are those of the names in their order, after NO_MODULE. */
     for (size_t i = 0; i < names->order.count; i++) {
         const struct named_module *model = &names->modules.items[names->order.items[i]];
-        if (!model->called && is_notable(trace, bytes[i + 1]))
+        if (!model->called && is_notable(trace, bytes[i + 1])) {
+            blame_weights(examination, (uint32_t)i + 1, NULL);
             examination_report(examination, copies_a_called_model(names, model) ? "copy" : "named",
                                bytes[i + 1], FIGURES(NAME("model", model->path)))
                 ->event = peak;
+        }
     }
     free(bytes);
 }
@@ -112,10 +127,12 @@ static void detect_by_stacks(struct examination *examination, int64_t peak)
         if (matrices && trained_matrices >= matrices && loading->line && !loading->has_module &&
             loading->tensors >= FEWEST_TENSORS && is_notable(trace, loading->bytes) &&
             trained_bytes > loading->bytes / 10 &&
-            llabs(loading->bytes - trained_bytes) > trained_bytes / 20)
+            llabs(loading->bytes - trained_bytes) > trained_bytes / 20) {
+            blame_weights(examination, NO_MODULE, loading->line);
             examination_report(examination, "inferred", loading->bytes,
                                FIGURES(NAME("line", loading->line->label)))
                 ->event = peak;
+        }
     VEC_RELEASE(&loadings);
     map_release(&by_line);
 }
