@@ -221,6 +221,34 @@ static void put_row(const struct trend *trend, const struct point *point, struct
               point->died, point->peaks[trend->metric].is_known, remark_on(trend, point));
 }
 
+/* Text has no room for them beside the peaks, and names the one that grew most. */
+static void add_categories(const struct trend *trend)
+{
+    const struct user_rules *rules = trend->points.items[0].subject->rules;
+    struct result *result = trend->result;
+    struct table *table =
+        result_add_table(result, "trend_categories", "Categories at each run's peak",
+                         (struct column[]){{"run", NULL, COLUMN_TEXT, FOR_SCRIPTS},
+                                           {"label", "run", COLUMN_TEXT, FOR_PEOPLE}},
+                         2);
+
+    table->layout = LAYOUT_NONE;
+    for (int category = 0; category < category_count(rules); category++) {
+        const char *name = category_name(rules, category);
+        table_add_column(table, (struct column){result_printf(result, "%s_bytes", name),
+                                                category_words(name), COLUMN_BYTES,
+                                                IS_PART | HIDE_IF_EMPTY});
+    }
+    VEC_EACH (const struct point, point, &trend->points) {
+        const int64_t *bytes = categories_of(point);
+        if (!bytes)
+            continue;
+        table_put(table, point->subject->run.name, name_of(point, result));
+        for (int category = 0; category < category_count(rules); category++)
+            table_put(table, bytes[category]);
+    }
+}
+
 static int add_headline(const struct trend *trend, struct error *err)
 {
     const struct metric_info *metric = &metrics[trend->metric];
@@ -273,6 +301,7 @@ int report_trend(const struct request *request, struct result *result, struct er
     }
     if (trend.jump)
         table_add_hint(table, "`diff` of the two runs names the source lines behind a jump.");
+    add_categories(&trend);
     int rc = add_headline(&trend, err);
     VEC_RELEASE(&trend.points);
     intern_release(&trend.keys);
