@@ -15,6 +15,7 @@ static const int divided_percents[] = {5, 10, 15, 25, 50};
 
 struct listing {
     const struct request *request;
+    const struct trace *trace;
     const struct modules *modules;
     const struct moment *moment;
     struct module_tree tree;
@@ -123,19 +124,43 @@ static void put_modules(const struct listing *listing, const struct branch *pare
     }
 }
 
+/* A model's is that of the call whose blocks hold the most. */
+static const char *label_now(const struct listing *listing, const struct module *module)
+{
+    const struct trace *trace = listing->trace;
+    const char *best = module->label;
+    int64_t most_bytes = 0;
+    struct map bytes = {0};
+
+    if (module->parent != NO_MODULE)
+        return best;
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        const char *label =
+            block_is_live(block, listing->moment->event) &&
+                    modules_model_of(listing->modules, block_module(trace, block)) ==
+                        module - listing->modules->list.items
+                ? model_label_at(trace, block, listing->table->result)
+                : NULL;
+        int64_t sum = label ? *map_at(&bytes, (uintptr_t)label, 0) += block->requested_bytes : 0;
+        best = sum > most_bytes ? label : best;
+        most_bytes = larger(most_bytes, sum);
+    }
+    map_release(&bytes);
+    return best;
+}
+
 static const char *folded_label(const struct listing *listing, const struct branch *branch)
 {
     struct result *result = listing->table->result;
-    const char *last = branch->last->label, *type = branch->first->type;
+    const char *last = branch->last->label;
+    const char *type = module_type_for_people(listing->modules, branch->first);
     const char *label =
-        branch->times == 1 ? last
+        branch->times == 1 ? label_now(listing, branch->first)
                            : result_printf(result, "%s-%s, %" PRId64 " times", branch->first->label,
                                            last + label_stem(last), branch->times);
 
-    /* From stacks, a type that is only another line tells people little. */
-    return listing->modules->are_recorded || !type || strchr(type, ':')
-               ? label
-               : result_printf(result, "%s %s", label, type);
+    return listing->modules->are_recorded || !type ? label
+                                                   : result_printf(result, "%s %s", label, type);
 }
 
 static bool holds(const struct listing *listing, const struct branch *branch, int percent)
@@ -233,7 +258,7 @@ int report_modules(const struct request *request, struct result *result, struct 
 
     if (blocks_select(request, &allocator, &moment, err) < 0)
         return -1;
-    struct listing listing = {request, &allocator->trace->modules, &moment,
+    struct listing listing = {request, allocator->trace, &allocator->trace->modules, &moment,
                               .tree =
                                   module_tree_take(allocator->trace, moment.event, request->rules)};
 

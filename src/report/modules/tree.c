@@ -118,3 +118,24 @@ void module_tree_fold(struct branch *branch)
     VEC_EACH_POINTER (struct branch, child, &branch->children)
         module_tree_fold(child);
 }
+
+const char *module_type_for_people(const struct modules *modules, const struct module *module)
+{
+    return modules->are_recorded || !module->type || !strchr(module->type, ':') ? module->type
+                                                                                : NULL;
+}
+
+const char *model_label_at(const struct trace *trace, const struct block *block,
+                           struct result *result)
+{
+    const struct modules *modules = &trace->modules;
+    const struct place *caller = block_origin(trace, block)->caller;
+    uint32_t model = modules_model_of(modules, block_module(trace, block));
+
+    if (modules->are_recorded || model == NO_MODULE || block->phase != PHASE_FORWARD || !caller)
+        return NULL;
+    /* A model that a trainer's code calls keeps the name of that line. */
+    if (!starts_with(modules->list.items[model].label, path_base(caller->file)))
+        return NULL;
+    return result_printf(result, "%s:%lld", path_base(caller->file), (long long)caller->line);
+}
