@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from page import measure_page
+
 MIB = 1 << 20
 GROWTH = 10  # the larger input of each pair over the smaller
 
@@ -174,7 +176,7 @@ COMMANDS = (
       "allocations {0} --format=csv", "diff {0} --at=step:2,step:-1", "whatif {0}",
       "report {0} -o report.html", "report {0} -o report.xlsx")),
     (("batch2", "batch4"), 1_000_000, ("fit {0} {1} --sizes=2,4 --predict=8 --limit=11GiB",)),
-    (("ranks",), 256, ("table {0}", "summary {0}", "diff {0} --rank=0,1",
+    (("ranks",), 256, ("table {0}", "summary {0}", "diff {0} --rank=0,1", "allocations {0}",
                        "report {0} -o report.html")),
     (("hosts",), 1280, ("summary {0}",)),
     (("smi",), 2_000_000, ("summary {0}", "timeline {0}")),
@@ -227,9 +229,22 @@ def store_growth(bench: Bench) -> None:
     row("`table`, each run with an hour's log", *cells)
 
 
+def page_growth(bench: Bench) -> None:
+    heading("The page in Chromium, beside that of a short run", "Run", "`report`", "Page", "Ready",
+            "Usual click", "Slowest click")
+    page = bench.folder / "report.html"
+    for events in (20_000, 1_000_000, 10_000_000):
+        wanted = bench.input("pickle", events)
+        bench.keep([wanted])
+        making, cost = bench.command(f"report -o {page.name}", []), measure_page(page, bench.runs)
+        row(wanted, making, f"{page.stat().st_size / 1e6:.1f} MB", f"{cost.ready_s:.2f} s",
+            f"{1000 * cost.usual_click_s:.0f} ms", f"{1000 * cost.slowest_click_s:.0f} ms")
+
+
 PARTS = {"python": beside_python, "pandas": beside_pandas,
          "ingest": ingest_growth, "commands": command_growth,
-         "plan": plan_search, "peak": peak_beside_ingest, "store": store_growth}
+         "plan": plan_search, "peak": peak_beside_ingest, "store": store_growth,
+         "page": page_growth}
 
 
 def main() -> None:

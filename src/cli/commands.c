@@ -200,12 +200,14 @@ const struct command commands[] = {
         .name = "report",
         .operands = "[RUN...]",
         .purpose = "all of it, as one HTML page or one workbook",
-        .details =
-            "With two runs it includes their diff; with more, their table. The page works offline.",
+        .details = "The page shows every tensor at any moment, and works offline. With two runs "
+                   "it includes their diff; with more, their table. The options of 'plan' choose "
+                   "its recipes.",
         .examples = "report run/ -o report.html\n"
+                    "report run/ --gpu-memory=80GiB --gpus=4\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = "at points rows row-names " ON_RUNS "rules",
+        .options = "at points rows row-names with limit gpu-memory gpus " ON_RUNS "rules",
         .build = report_everything,
         .more_formats = "|folded|perfetto",
         .default_format = "html",

@@ -184,6 +184,18 @@ static int output_write(struct output *output, struct invocation *invocation, st
     return 0;
 }
 
+static enum target target_of(const struct output *output)
+{
+    renderer *write = output->format->write;
+
+    if (write == render_perfetto)
+        return TARGET_PERFETTO;
+    return output->options.only_table ? TARGET_TABLES
+           : write == render_html     ? TARGET_PAGE
+           : write == render_text     ? TARGET_TERMINAL
+                                      : TARGET_TABLES;
+}
+
 int answer(struct invocation *invocation, struct error *err)
 {
     const struct command *command = invocation->command;
@@ -193,6 +205,7 @@ int answer(struct invocation *invocation, struct error *err)
     signal(SIGXFSZ, SIG_IGN); /* a file size limit then gives an error, like a full disk */
     if (output_choose(invocation, &output, err) < 0)
         return -1;
+    invocation->options.request.target = target_of(&output);
     invocation->options.request.for_flame_graph = output.format->write == render_folded;
     if (command->build) /* not what an ingest stores */
         size_set_unit(invocation->options.unit);

@@ -1,5 +1,6 @@
 /* A series in the Trace Event Format, which ui.perfetto.dev opens: a process for each chart, with
- * a counter track for each curve, slices for steps and phases, and an instant for each mark. */
+ * a counter track for each curve, slices for steps, phases and large tensors, and an instant for
+ * each mark. */
 #include <math.h>
 
 #include "render/series.h"
@@ -13,18 +14,25 @@ struct tracks {
 };
 
 /* Leaves the event open for more keys. Without times, an event counts as a microsecond. */
-static void begin_event(struct tracks *tracks, char kind, const char *name, size_t thread,
-                        size_t point)
+static void begin_event_at(struct tracks *tracks, char kind, const char *name, size_t thread,
+                           double time_us)
 {
-    const struct series *series = tracks->series;
     struct text *buffer = &tracks->writer.buffer;
 
     writer_puts(&tracks->writer, tracks->started ? ",\n{\"name\": " : "\n{\"name\": ");
     spell_json(buffer, name);
     text_printf(buffer, ", \"ph\": \"%c\", \"pid\": %td, \"tid\": %zu, \"ts\": %.0f", kind,
-                tracks->chart - series->charts.items + 1, thread,
-                series_x(series, tracks->chart, point) * (series->in_seconds ? 1e6 : 1));
+                tracks->chart - tracks->series->charts.items + 1, thread, time_us);
     tracks->started = true;
+}
+
+static void begin_event(struct tracks *tracks, char kind, const char *name, size_t thread,
+                        size_t point)
+{
+    const struct series *series = tracks->series;
+
+    begin_event_at(tracks, kind, name, thread,
+                   series_x(series, tracks->chart, point) * (series->in_seconds ? 1e6 : 1));
 }
 
 static void put_name(struct tracks *tracks, const char *of, size_t thread, const char *name)
@@ -71,13 +79,52 @@ static void put_labels(struct tracks *tracks, const struct strip *strip)
     }
 }
 
+/* The columns of report/history/slices.c; any further ones are the slice's arguments. */
+enum { SLICE_TRACK, SLICE_NAME, SLICE_START, SLICE_END, SLICE_ARGUMENTS };
+
+static void begin_slice_end(struct tracks *tracks, const struct table *table, size_t row,
+                            size_t name, size_t time)
+{
+    begin_event_at(tracks, time == SLICE_START ? 'b' : 'e', table_cell(table, row, name).text, 0,
+                   (double)table_cell(table, row, time).integer);
+    writer_puts(&tracks->writer, ", \"cat\": ");
+    writer_string(&tracks->writer, table->title);
+    text_printf(&tracks->writer.buffer, ", \"id2\": {\"local\": \"%zu\"}", row + 1);
+}
+
+/* Lives overlap, which only asynchronous slices may. The viewer gathers those into tracks by the
+ * name of the outermost, so each tensor's slice lies within one that names its category. */
+static void put_slices(struct tracks *tracks, const struct table *table)
+{
+    struct writer *writer = &tracks->writer;
+
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        begin_slice_end(tracks, table, row, SLICE_TRACK, SLICE_START);
+        writer_puts(writer, "}");
+        begin_slice_end(tracks, table, row, SLICE_NAME, SLICE_START);
+        for (size_t column = SLICE_ARGUMENTS; column < table->columns.count; column++) {
+            if (table_cell_is_null(table, row, column))
+                continue;
+            writer_puts(writer, column == SLICE_ARGUMENTS ? ", \"args\": {" : ", ");
+            writer_string(writer, table->columns.items[column].name);
+            writer_puts(writer, ": ");
+            writer_cell(writer, table, row, column);
+        }
+        writer_puts(writer, "}}");
+        begin_slice_end(tracks, table, row, SLICE_NAME, SLICE_END);
+        writer_puts(writer, "}");
+        begin_slice_end(tracks, table, row, SLICE_TRACK, SLICE_END);
+        writer_puts(writer, "}");
+    }
+}
+
 int render_perfetto(const struct result *result, const struct render_options *options, FILE *out,
                     struct error *err)
 {
     const struct table *table = render_main_table(result, options);
     struct view view;
     struct series series;
-    struct tracks tracks = {.writer = {.out = out}, .series = &series};
+    struct tracks tracks = {.writer = {.out = out, .spell = spell_json}, .series = &series};
 
     if (!table || table->layout != LAYOUT_SERIES)
         return error_misuse(err, "--format=perfetto needs figures over time; try 'timeline'");
@@ -91,6 +138,8 @@ int render_perfetto(const struct result *result, const struct render_options *op
             put_counter(&tracks, curve);
         VEC_EACH (const struct strip, strip, &chart->strips)
             put_labels(&tracks, strip);
+        if (chart->attachment)
+            put_slices(&tracks, chart->attachment->tables.items[0]);
     }
     writer_puts(&tracks.writer, "\n]}\n");
     writer_end(&tracks.writer);

@@ -35,15 +35,35 @@ struct curve series_curve(const struct view *view, const struct chart *chart,
     return curve;
 }
 
-static void find_curves(const struct view *view, struct chart *chart, enum column_hint hint)
+/* Gives whether any is ever above 0. */
+static bool find_curves(const struct view *view, struct chart *chart, enum column_hint hint)
 {
+    bool any_rises = false;
+
     VEC_EACH (const struct view_column, column, &view->columns) {
-        bool shows = false;
-        for (size_t i = 0; column->about->hints & hint && !shows && i < chart->rows.count; i++)
-            shows = view_number(view, chart->rows.items[i], column) > (hint == IS_LINE ? -1 : 0);
-        if (shows)
+        double highest = -1;
+        for (size_t i = 0; column->about->hints & hint && highest <= 0 && i < chart->rows.count;
+             i++)
+            highest = fmax(highest, view_number(view, chart->rows.items[i], column));
+        if (highest > (hint == IS_LINE ? -1 : 0))
             VEC_PUSH(&chart->curves, series_curve(view, chart, column));
+        any_rises |= highest > 0;
     }
+    return any_rises;
+}
+
+static const struct result *attachment_of(const struct table *table, const char *label)
+{
+    const struct result *found = NULL;
+    struct text title = {0};
+
+    VEC_EACH_POINTER (struct result, attachment, &table->result->attachments) {
+        text_clear(&title);
+        view_append_line(&title, attachment->title ? attachment->title : "");
+        found = !found && same_string(text_string(&title), label) ? attachment : found;
+    }
+    text_release(&title);
+    return found;
 }
 
 static bool is_from_log(const struct view *view, size_t row)
@@ -109,8 +129,10 @@ void series_open(struct series *series, const struct view *view)
         VEC_PUSH(&series->charts.items[number].rows, row);
     }
     VEC_EACH (struct chart, chart, &series->charts) {
-        find_curves(view, chart, IS_PART);
-        find_curves(view, chart, IS_LINE);
+        bool has_parts = find_curves(view, chart, IS_PART);
+        if (!find_curves(view, chart, IS_LINE) && !has_parts)
+            chart->curves.count = 0;
+        chart->attachment = attachment_of(view->table, chart->label);
         VEC_EACH (const struct view_column, column, &view->columns)
             if (column->about->hints & (IS_BAND | IS_MARK))
                 find_strip(view, chart, column);
@@ -129,6 +151,20 @@ void series_close(struct series *series)
     }
     VEC_RELEASE(&series->charts);
     intern_release(&series->labels);
+}
+
+const char *series_blank_words(const struct series *series, struct arena *arena)
+{
+    const char *first = NULL;
+    size_t count = 0;
+
+    VEC_EACH (const struct chart, chart, &series->charts)
+        if (!chart->curves.count && !count++)
+            first = *chart->label ? chart->label : "this series";
+    if (!count)
+        return NULL;
+    return arena_printf(arena, "There is no chart of %s%s, as no reading is above 0.", first,
+                        count > 1 ? arena_printf(arena, " and %zu more", count - 1) : "");
 }
 
 const char *series_label(const struct series *series, const struct chart *chart,

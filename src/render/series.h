@@ -23,8 +23,10 @@ struct strip {
 struct chart {
     const char *label; /* its cells of the IS_GROUP columns, cleaned; may be "" */
     VEC(size_t) rows;
-    VEC(struct curve) curves; /* the parts that are ever above 0, then the lines */
+    VEC(struct curve)
+    curves; /* the parts that are ever above 0, then the lines; none if all are 0 */
     VEC(struct strip) strips;
+    const struct result *attachment; /* the one that has its label; else NULL */
 };
 
 struct series {
@@ -37,6 +39,9 @@ struct series {
 
 void series_open(struct series *series, const struct view *view);
 void series_close(struct series *series);
+
+/* The sentence that stands for the charts without curves; NULL if there are none. */
+const char *series_blank_words(const struct series *series, struct arena *arena);
 
 /* With `first` above `last` if the column has no figure in the chart. */
 struct curve series_curve(const struct view *view, const struct chart *chart,

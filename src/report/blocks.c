@@ -1,5 +1,6 @@
 #include "report/blocks.h"
 
+#include "analysis/findings/failures.h"
 #include "report/caveats.h"
 #include "report/labels.h"
 
@@ -12,6 +13,14 @@ int blocks_select(const struct request *request, const struct allocator **alloca
         subject_moment(subject, *allocator, request->selection.at, moment, err) < 0)
         return -1;
     return subject_need_blocks(subject, (*allocator)->trace, moment->event, err);
+}
+
+struct when blocks_telling_when(const struct request *request, const struct allocator *allocator)
+{
+    struct failure last = failures_last(allocator);
+
+    return last.fatal == 1 && last.oom && !request->selection.at_given ? (struct when){WHEN_OOM, 0}
+                                                                       : request->selection.at;
 }
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,

@@ -8,6 +8,9 @@
 int blocks_select(const struct request *request, const struct allocator **allocator,
                   struct moment *moment, struct error *err);
 
+/* That of --at if it was given, else the OOM that ended the trace, else the peak. */
+struct when blocks_telling_when(const struct request *request, const struct allocator *allocator);
+
 /* "at the peak (step 3, backward)"; the result owns it. */
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,
                                const struct moment *moment, struct result *result);

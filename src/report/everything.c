@@ -1,12 +1,16 @@
-/* `report`: the other commands' results, each as a part of one. */
+/* `report`: the other commands' results, each as a part of one. A page has the same parts as the
+ * other formats, but puts the answer and the chart first, and folds what few readers need. */
 #include <string.h>
 
+#include "report/blocks.h"
+#include "report/history/history.h"
+#include "report/labels.h"
+#include "report/plan/plan.h"
 #include "report/segment_map.h"
 
 enum {
     DETAILED_RUNS = 8,
-    CHARTED_ALLOCATORS = 8,
-    /* Points of a timeline, which make up most of a page. */
+    /* Points of a timeline, which make up most of a workbook. */
     POINTS_IN_ALL = 24000,
     MOST_POINTS = 16000,
     FEWEST_POINTS = 300,
@@ -18,10 +22,24 @@ static const char *const source_tables[] = {"sources", "alignment", "gpus", "pro
 
 struct assembly {
     struct result *result;
+    const struct request *asked;
     struct request request; /* for the part being built */
     const char *run;
+    bool is_page;
     struct error *err;
 };
+
+static void pass_on_warnings(const struct result *part, struct result *result)
+{
+    VEC_EACH (const char *const, warning, &part->warnings) {
+        const char *copy = result_printf(result, "%s", *warning);
+        bool repeated = false;
+        VEC_EACH (const char *const, earlier, &result->warnings)
+            repeated |= *earlier == copy;
+        if (!repeated)
+            VEC_PUSH(&result->warnings, copy);
+    }
+}
 
 static struct result *add_part(struct assembly *assembly, const char *command, const char *title,
                                report_builder *build)
@@ -33,25 +51,20 @@ static struct result *add_part(struct assembly *assembly, const char *command, c
         result_drop_part(result);
         return NULL;
     }
-    VEC_EACH (const char *const, warning, &part->warnings) {
-        const char *copy = result_printf(result, "%s", *warning);
-        bool repeated = false;
-        VEC_EACH (const char *const, earlier, &result->warnings)
-            repeated |= *earlier == copy;
-        if (!repeated)
-            VEC_PUSH(&result->warnings, copy);
-    }
+    pass_on_warnings(part, result);
     return part;
 }
 
 /* A part that the recording may not allow: the report then says why it is missing. */
 static struct result *try_part(struct assembly *assembly, const char *command, const char *title,
-                               report_builder *build)
+                               report_builder *build, enum prominence prominence)
 {
     struct result *part = add_part(assembly, command, title, build);
 
-    if (part)
+    if (part) {
+        part->prominence = prominence;
         return part;
+    }
     /* An error gives its cause and then, after a semicolon, what to type instead. */
     const char *message = assembly->err->message;
     result_add_note(assembly->result, "Left out: %s%s%s (%.*s).", title,
@@ -60,43 +73,111 @@ static struct result *try_part(struct assembly *assembly, const char *command, c
     return NULL;
 }
 
-static void add_timeline(struct assembly *assembly, size_t allocators, size_t runs)
+/* Gives whether the page got the blocks with it. */
+static bool add_timeline(struct assembly *assembly, size_t allocators)
 {
-    const struct alignment *alignment = &assembly->request.subjects[0]->alignment;
-    bool per_rank = allocators > 1 && allocators <= CHARTED_ALLOCATORS;
-    int64_t charts = (int64_t)(runs * (per_rank     ? allocators
-                                       : allocators ? 1
-                                                    : alignment->gpus.count));
-    int64_t asked = assembly->request.points;
+    struct request *request = &assembly->request;
+    bool per_rank = allocators > 1 && allocators <= MOST_HISTORIES;
+    size_t each = per_rank     ? allocators
+                  : allocators ? 1
+                               : request->subjects[0]->alignment.gpus.count;
+    int64_t charts = larger((int64_t)(each * (1 + request->other_runs)), 1);
 
-    assembly->request.points =
-        asked ? asked
-              : smaller(MOST_POINTS, larger(FEWEST_POINTS, POINTS_IN_ALL / larger(charts, 1)));
-    assembly->request.per_rank = per_rank;
-    try_part(assembly, "timeline", "Timeline", report_timeline);
-    assembly->request.points = asked;
-    assembly->request.per_rank = false;
+    request->usual_points = smaller(MOST_POINTS, larger(FEWEST_POINTS, POINTS_IN_ALL / charts));
+    request->per_rank = per_rank;
+    struct result *part = try_part(assembly, "timeline", "Timeline", report_timeline, PART_OPEN);
+    request->per_rank = false;
+    return part && part->attachments.count;
+}
+
+/* For a snapshot that has no chart. */
+static int report_tensors(const struct request *request, struct result *result, struct error *err)
+{
+    const struct allocator *allocator;
+
+    if (subject_select_history(request->subjects[0], &request->selection, &allocator, err) < 0)
+        return -1;
+    history_attach(request, allocator, &(struct chart){0}, NULL, 1, result);
+    return 0;
 }
 
 static void add_blocks(struct assembly *assembly)
 {
-    struct result *part = try_part(assembly, "modules", "Modules", report_modules);
+    struct result *part = try_part(assembly, "modules", "Modules", report_modules, PART_STAND_IN);
 
     if (part && table_row_count(part->tables.items[0]) == 1) /* only "(no module)" */
         result_drop_part(assembly->result);
     assembly->request.by = (struct dimensions){{BY_LINE}, 1};
-    if (!(part = try_part(assembly, "top", "Top lines", report_top)))
+    if (!(part = try_part(assembly, "top", "Top lines", report_top, PART_STAND_IN)))
         return;
     part->tables.items[0]->name = "top_lines";
+    if (assembly->is_page)
+        return;
     assembly->request.by = (struct dimensions){{BY_STACK}, 1};
     assembly->request.for_flame_graph = true;
-    if ((part = try_part(assembly, "top", "Stacks", report_top))) {
+    if ((part = try_part(assembly, "top", "Stacks", report_top, PART_OPEN))) {
         part->tables.items[0]->name = "stacks";
-        part->tables.items[0]->layout = LAYOUT_ICICLE;
+        part->tables.items[0]->layout = LAYOUT_DATA;
         part->notes.count = 0; /* those of the lines again */
     }
     assembly->request.for_flame_graph = false;
-    try_part(assembly, "report", "Segments", report_segment_map);
+    try_part(assembly, "report", "Segments", report_segment_map, PART_OPEN);
+}
+
+static bool asks_for_recipes(const struct request *request)
+{
+    return request->limit_bytes || request->gpu_memory_bytes || request->gpus ||
+           request->recipes.count;
+}
+
+/* Savings stand in one part: the plan takes the place of the summary's leads to it. */
+static void drop_leads(struct result *summary, const struct allocator *allocator)
+{
+    struct table *leads = result_table(summary, "leads");
+    const char *words = allocator && allocator->trace
+                            ? leads_words(&allocator->trace->digest.leads, summary)
+                            : NULL;
+
+    if (leads)
+        leads->layout = LAYOUT_DATA;
+    VEC_EACH (struct note, note, &summary->notes)
+        if (note->text == words && words)
+            *note = (struct note){0};
+}
+
+static void add_plan(struct assembly *assembly, struct result *summary,
+                     const struct allocator *shown)
+{
+    bool is_asked = asks_for_recipes(assembly->asked);
+
+    if (!is_asked && !(shown && shown->trace && shown->trace->digest.steps.count))
+        return;
+    struct result *plan = try_part(assembly, "plan", "Ways to use less", report_plan, PART_OPEN);
+    struct table *advice = plan ? result_table(plan, "advice") : NULL;
+
+    if (!plan && is_asked)
+        result_warn(assembly->result, "the report has no recipes: %s", assembly->err->message);
+    if (!advice)
+        return;
+    drop_leads(summary, shown);
+    advice->columns.items[table_column_named(advice, "how")].hints |= IS_CODE;
+    /* A reader who picks the second recipe cannot ask for its lines, as one at a terminal can. */
+    size_t hiding = (size_t)table_column_hinted(advice, HIDES_ROW);
+    for (size_t row = 0; is_asked && row < table_row_count(advice); row++)
+        advice->cells.items[row * advice->columns.count + hiding].integer = false;
+}
+
+/* The ledger is as tall as the chart, and would push that off the first screen. */
+static void move_ledger(struct assembly *assembly, struct result *summary, const char *moment)
+{
+    struct result *ledger = result_add_part(assembly->result, "summary", "Ledger", assembly->run);
+
+    result_table(summary, "ledger")->title = result_printf(summary, "Every byte at %s", moment);
+    result_move_table(summary, ledger, "ledger");
+    result_move_table(summary, ledger, "ooms");
+    VEC_EACH (const struct note, note, &summary->notes)
+        note_add(&ledger->notes, *note);
+    summary->notes.count = 0;
 }
 
 static int add_run(struct assembly *assembly, struct subject **subject, size_t runs)
@@ -105,26 +186,51 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     const struct allocator *shown;
     size_t allocators = 0;
 
+    *request = *assembly->asked;
     request->subjects = subject;
     request->subject_count = 1;
+    request->other_runs = runs - 1;
     assembly->run = (*subject)->run.name;
-    struct result *summary = add_part(assembly, "summary", "Summary", report_summary);
-    if (!summary || subject_select(*subject, &request->selection, &shown, assembly->err) < 0)
+    if (subject_select(*subject, &request->selection, &shown, assembly->err) < 0)
         return -1;
     VEC_EACH (const struct allocator, allocator, &(*subject)->alignment.allocators)
         allocators += selection_admits(&request->selection, allocator);
+    bool has_blocks = shown && shown->trace, is_explored = has_blocks && assembly->is_page;
+    /* A page opens at one moment, so that a job that died has one set of figures. */
+    struct selection opening = request->selection;
+    if (is_explored) {
+        opening.at = blocks_telling_when(request, shown);
+        opening.at_given |= opening.at.kind == WHEN_OOM;
+    }
+    request->selection = opening;
+    struct result *summary = add_part(assembly, "summary", "Summary", report_summary);
+    if (!summary)
+        return -1;
     if (!table_row_count(result_table(summary, "findings")))
         result_add_headline(summary, "There are no findings.");
-    add_timeline(assembly, allocators, runs);
+    request->selection = assembly->asked->selection;
+
+    bool plan_leads = assembly->is_page && asks_for_recipes(request);
+    if (plan_leads)
+        add_plan(assembly, summary, shown);
+    if (!add_timeline(assembly, allocators) && is_explored)
+        try_part(assembly, "allocations", "Tensors", report_tensors, PART_OPEN);
+    if (assembly->is_page && !plan_leads)
+        add_plan(assembly, summary, shown);
+    if (is_explored && shown->history != HISTORY_NONE)
+        move_ledger(assembly, summary, when_label_of(shown, opening.at, summary));
     request->per_rank = allocators > 1;
     if (allocators > 1 || (allocators && runs == 1))
-        try_part(assembly, "table", allocators > 1 ? "Ranks" : "Table", report_table);
+        try_part(assembly, "table", allocators > 1 ? "Ranks" : "Table", report_table,
+                 allocators > 1 ? PART_OPEN : PART_FOLDED);
     request->per_rank = false;
-    if (shown && shown->trace)
+    request->selection = opening;
+    if (has_blocks)
         add_blocks(assembly);
-    if (shown && shown->trace && shown->trace->digest.steps.count)
-        try_part(assembly, "plan", "Ways to use less", report_plan);
+    if (!assembly->is_page)
+        add_plan(assembly, summary, shown);
     struct result *sources = result_add_part(assembly->result, "summary", "Sources", assembly->run);
+    sources->prominence = has_blocks ? PART_FOLDED : PART_OPEN;
     for (size_t i = 0; i < COUNT_OF(source_tables); i++)
         result_move_table(summary, sources, source_tables[i]);
     return 0;
@@ -132,11 +238,12 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
 
 int report_everything(const struct request *request, struct result *result, struct error *err)
 {
-    struct assembly assembly = {.result = result, .request = *request, .err = err};
+    struct assembly assembly = {result, request, *request,
+                                .is_page = request->target == TARGET_PAGE, .err = err};
     size_t runs = (size_t)smaller((int64_t)request->subject_count, DETAILED_RUNS);
 
     if (request->subject_count == 2)
-        try_part(&assembly, "diff", "Diff", report_diff);
+        try_part(&assembly, "diff", "Diff", report_diff, PART_OPEN);
     if (request->subject_count > 1 && !add_part(&assembly, "table", "Table", report_table))
         return -1;
     for (size_t i = 0; i < runs; i++)

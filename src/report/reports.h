@@ -39,6 +39,14 @@ struct asked_conf {
 
 typedef VEC(struct extent) size_list;
 
+/* The formats for which a report builds more than its tables, or less. */
+enum target {
+    TARGET_TABLES,   /* any other, and any with --table */
+    TARGET_TERMINAL, /* text, which shows no rows past a table's `terminal_rows` */
+    TARGET_PAGE,
+    TARGET_PERFETTO,
+};
+
 /* The open runs, and the options as cli/option_table.c types them. An option that was not given is
  * zero or empty, except in the selections. */
 struct request {
@@ -48,11 +56,14 @@ struct request {
     struct selection second_selection; /* diff's side B: the same unless an option said A,B */
 
     const struct user_rules *rules;
+    enum target target;
+    size_t other_runs; /* that share the page with the one in `subjects` */
     bool per_rank;
     bool for_flame_graph; /* --format=folded: no row is folded into a rest */
     size_t rows;          /* SIZE_MAX for all */
     size_t depth;         /* likewise */
     int64_t points;
+    int64_t usual_points; /* of a timeline without --points; 0 for the command's own */
     struct dimensions by;
     VEC(int) columns; /* fields of table/sheet.h */
     const struct published *against;

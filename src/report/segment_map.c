@@ -1,15 +1,13 @@
 #include "report/segment_map.h"
 
-#include "analysis/findings/failures.h"
 #include "analysis/replay/layout.h"
 #include "analysis/rollup/places.h"
-#include "base/text.h"
-#include "report/alarms.h"
+#include "report/blocks.h"
 #include "report/labels.h"
 
 /* A row is a free piece, or neighbouring blocks of one category and line. */
 static const struct column columns[] = {
-    {"segment", NULL, COLUMN_ADDRESS, IS_GROUP},
+    {"segment", NULL, COLUMN_ADDRESS, 0},
     {"bytes", NULL, COLUMN_BYTES, HAS_BAR},
     {"category", NULL, COLUMN_TEXT, NAMES_CATEGORY}, /* null where free */
     {"line", NULL, COLUMN_TEXT, 0},
@@ -90,56 +88,6 @@ static void add_headline(const struct survey *survey, const struct layout *layou
                         SIZE_TEXT(survey->largest_free_bytes));
 }
 
-/* A request fails when no free piece serves it and there is no room for a new segment. */
-static void explain_refusal(const struct survey *survey, const struct failure *failure,
-                            struct ceiling ceiling)
-{
-    struct result *result = survey->table->result;
-    const struct oom *oom = failure->oom;
-    int64_t need_bytes = failure->verdict.need_bytes;
-    struct text text = {0};
-
-    text_printf(&text, "The request that failed was for %s. No free piece %s",
-                SIZE_TEXT(oom->request_bytes),
-                survey->largest_free_bytes < oom->request_bytes ? "was as large"
-                                                                : "that it could use was as large");
-    if (known(ceiling.bytes) && oom->reserved_bytes + oom->segment_bytes > ceiling.bytes)
-        text_printf(&text, ", and a new segment would have taken PyTorch %s past %s",
-                    SIZE_TEXT(oom->reserved_bytes + oom->segment_bytes - ceiling.bytes),
-                    ceiling.words);
-    else
-        text_puts(&text, ", and PyTorch was refused a new segment");
-    if (failure->verdict.cause == CAUSE_FRAGMENTATION)
-        text_printf(&text,
-                    ". Without the gaps it would have fitted: tensors and request come to %s",
-                    SIZE_TEXT(need_bytes));
-    else if (failure->verdict.cause == CAUSE_LIVE)
-        text_printf(&text, ". Even without the gaps, tensors and request come to %s",
-                    SIZE_TEXT(need_bytes));
-    else if (failure->verdict.cause == CAUSE_OUTSIDE)
-        text_puts(&text, ". The room that it lacked was held outside PyTorch's allocator");
-    result_add_headline(result, "%s.", text.bytes);
-    text_release(&text);
-}
-
-static void add_yardsticks(const struct survey *survey, const struct allocator *allocator,
-                           const struct failure *failure, const struct moment *moment)
-{
-    struct result *result = survey->table->result;
-    struct ceiling ceiling = alarms_ceiling(allocator, result);
-    struct yardstick *next = survey->table->yardsticks;
-    bool is_refused = failure->oom && failure->oom->event == moment->event;
-
-    /* What the GPU had free is known only for the moment of the failure. */
-    if (ceiling.bytes >= moment->bytes.reserved && (ceiling.is_cap || is_refused))
-        *next++ = (struct yardstick){result_printf(result, "Room left within %s", ceiling.words),
-                                     ceiling.bytes - moment->bytes.reserved, false};
-    if (!is_refused)
-        return;
-    *next = (struct yardstick){"The request that failed", failure->oom->request_bytes, true};
-    explain_refusal(survey, failure, ceiling);
-}
-
 int report_segment_map(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
@@ -150,9 +98,7 @@ int report_segment_map(const struct request *request, struct result *result, str
 
     if (subject_select_history(subject, selection, &allocator, err) < 0)
         return -1;
-    const struct failure failure = failures_last(allocator);
-    const struct oom *oom = failure.fatal == 1 ? failure.oom : NULL;
-    struct when when = oom && !selection->at_given ? (struct when){WHEN_OOM, 0} : selection->at;
+    struct when when = blocks_telling_when(request, allocator);
     if (subject_moment(subject, allocator, when, &moment, err) < 0)
         return -1;
     struct survey survey = {
@@ -160,7 +106,7 @@ int report_segment_map(const struct request *request, struct result *result, str
         .places = places_new(allocator->trace, subject->rules),
         .rules = subject->rules,
     };
-    survey.table->layout = LAYOUT_MAP;
+    survey.table->layout = LAYOUT_DATA;
     layout_at(allocator->trace, moment.event, &layout);
     VEC_SORT(&layout.segments, largest_first);
     VEC_EACH (const struct layout_segment, segment, &layout.segments)
@@ -170,12 +116,8 @@ int report_segment_map(const struct request *request, struct result *result, str
                  : when.kind == WHEN_OOM            ? "When memory ran out"
                  : when.kind == WHEN_PEAK           ? "At the peak"
                                                     : "At the moment asked for");
-    add_yardsticks(&survey, allocator, &failure, &moment);
     if (subject->alignment.allocators.count > 1)
         result_add_headline(result, "That is %s.", allocator_label(allocator, result));
-    table_add_note(survey.table,
-                   "Each box is one segment, largest first and all to one scale. A request needs "
-                   "one free piece, and a segment goes back to the driver only when it is empty.");
     places_free(survey.places);
     layout_release(&layout);
     return 0;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/alarms.h"
 #include "report/findings/findings.h"
+#include "report/history/history.h"
 #include "report/labels.h"
 #include "report/step_tables.h"
 #include "report/summary/summary.h"
@@ -10,6 +11,8 @@
 enum { DEFAULT_POINTS = 2000 };
 
 struct sheets {
+    const struct request *request;
+    size_t charts;
     struct table *timeline;
     struct step_tables steps;
     const struct user_rules *rules;
@@ -156,6 +159,24 @@ static void set_limit(struct sheets *sheets, struct result *result)
     column->title = !column->title || column->title == ceiling.name ? ceiling.name : "limit";
 }
 
+/* Gives whether the page now has the trace's events, and so needs only the marked ones as rows. */
+static bool attach_blocks(const struct sheets *sheets, const struct chart *chart,
+                          struct result *result)
+{
+    const struct allocator *allocator = sheets->allocator;
+    enum target target = sheets->request->target;
+
+    if (!allocator || !allocator->trace || allocator->history == HISTORY_NONE)
+        return false;
+    if (target == TARGET_PERFETTO)
+        history_attach_slices(sheets->request, allocator, chart, sheets->series, result);
+    if (target != TARGET_PAGE || result->attachments.count == MOST_HISTORIES)
+        return false;
+    history_attach(sheets->request, allocator, chart, sheets->series,
+                   (size_t)smaller((int64_t)sheets->charts, MOST_HISTORIES), result);
+    return true;
+}
+
 static void add_chart(struct sheets *sheets, struct focus focus, const struct chart *chart,
                       struct result *result)
 {
@@ -175,17 +196,26 @@ static void add_chart(struct sheets *sheets, struct focus focus, const struct ch
         set_limit(sheets, result);
     sheets->rank = focus.allocator ? focus.allocator->rank : NO_VALUE;
     sheets->device = focus.allocator ? focus.allocator->device : NO_VALUE;
-    VEC_EACH (const struct chart_point, point, &chart->points)
-        if (sheets->by_time || point->position != INT64_MAX)
+    bool is_attached = attach_blocks(sheets, chart, result);
+    int64_t unlisted = 0;
+
+    VEC_EACH (const struct chart_point, point, &chart->points) {
+        bool is_spared = is_attached && known(point->event);
+        unlisted += is_spared;
+        if (is_spared ? point->mark || !point->event || finding_at(sheets, point->event)
+                      : sheets->by_time || point->position != INT64_MAX)
             put_point(sheets, point);
+    }
     step_tables_put(sheets->steps, chart, focus.allocator);
     const struct chart_point *first = chart->points.items, *last = VEC_LAST(&chart->points);
     sheets->has_course |= first->time_ns != last->time_ns || first->position != last->position;
     sheets->readings += chart->readings;
     sheets->rows += (int64_t)chart->points.count;
+    if (is_attached) /* the history says for itself where it is thinned */
+        sheets->rows += sheets->allocator->events - unlisted;
     if (!is_first)
         return;
-    sheets->whole_step = chart->whole_step;
+    sheets->whole_step = is_attached ? NO_VALUE : chart->whole_step;
     add_headline(focus, chart, result);
     if (known(chart->aside_peak_bytes))
         table_add_note(
@@ -216,12 +246,15 @@ static void fall_back_on_gpus(const struct alignment *alignment, focus_list *foc
 int report_timeline(const struct request *request, struct result *result, struct error *err)
 {
     struct subject *subject = request->subjects[0];
-    struct sheets sheets = {.rules = subject->rules};
-    int64_t points = request->points ? request->points : DEFAULT_POINTS;
+    struct sheets sheets = {request, .rules = subject->rules};
+    int64_t points = request->points         ? request->points
+                     : request->usual_points ? request->usual_points
+                                             : DEFAULT_POINTS;
     focus_list focuses = {0};
     int rc = summary_choose_focuses(request, true, &focuses, err);
 
     fall_back_on_gpus(&subject->alignment, &focuses);
+    sheets.charts = focuses.count;
     for (size_t i = 0; i < focuses.count && !rc; i++) {
         struct chart chart;
         const struct allocator *allocator = focuses.items[i].allocator;
@@ -236,7 +269,6 @@ int report_timeline(const struct request *request, struct result *result, struct
         add_chart(&sheets, focuses.items[i], &chart, result);
         chart_release(&chart);
     }
-    size_t charts = focuses.count;
     VEC_RELEASE(&focuses);
     if (rc < 0)
         return -1;
@@ -255,7 +287,7 @@ int report_timeline(const struct request *request, struct result *result, struct
     if (sheets.left_out)
         table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",
                        (long long)sheets.left_out);
-    if (charts == 1 && subject->alignment.allocators.count > 1 && !request->per_rank)
+    if (sheets.charts == 1 && subject->alignment.allocators.count > 1 && !request->per_rank)
         result_add_note(result, "This is one of %zu ranks or devices.",
                         subject->alignment.allocators.count)
             ->hint = "--rank and --device pick another, and --per-rank draws all.";

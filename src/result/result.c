@@ -14,6 +14,11 @@ void result_release(struct result *result)
     }
     while (result->parts.count)
         result_drop_part(result);
+    VEC_EACH_POINTER (struct result, attachment, &result->attachments) {
+        result_release(attachment);
+        free(attachment);
+    }
+    VEC_RELEASE(&result->attachments);
     VEC_RELEASE(&result->parts);
     VEC_RELEASE(&result->tables);
     VEC_RELEASE(&result->headlines);
@@ -23,16 +28,27 @@ void result_release(struct result *result)
     *result = (struct result){0};
 }
 
-struct result *result_add_part(struct result *result, const char *command, const char *title,
-                               const char *run)
+static struct result *new_part(const char *command, const char *title, const char *run)
 {
     struct result *part = xcalloc(1, sizeof *part);
 
     part->command = intern_string(&part->strings, command);
     part->title = intern_string(&part->strings, title);
     part->run = intern_string(&part->strings, run);
-    VEC_PUSH(&result->parts, part);
     return part;
+}
+
+struct result *result_add_part(struct result *result, const char *command, const char *title,
+                               const char *run)
+{
+    VEC_PUSH(&result->parts, new_part(command, title, run));
+    return *VEC_LAST(&result->parts);
+}
+
+struct result *result_attach(struct result *result, const char *chart, const char *run)
+{
+    VEC_PUSH(&result->attachments, new_part(NULL, chart, run));
+    return *VEC_LAST(&result->attachments);
 }
 
 void result_drop_part(struct result *result)

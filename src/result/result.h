@@ -41,7 +41,7 @@ enum column_hint {
     SHARES_UNIT = 1 << 15,    /* all the table's sizes get one unit, as they do with IS_PART */
     FOR_TERMINAL = 1 << 16,   /* it names our flags, so only text and Markdown show it to people */
     NOT_FOR_PAPERS = 1 << 17, /* left out of LaTeX */
-    /* The rest are for a LAYOUT_SERIES. */
+    /* The next four are for a LAYOUT_SERIES. */
     IS_EVENT = 1 << 18,   /* counts the trace's events: a second axis for a page */
     IS_SAMPLED = 1 << 19, /* an IS_LINE from a log, which has rows of its own */
     IS_LIMIT = 1 << 20,   /* an IS_LINE that the others may not cross */
@@ -62,8 +62,7 @@ enum table_layout {
     LAYOUT_PROSE,  /* each row is a paragraph: its first shown cell, then one line for each other */
     LAYOUT_SERIES, /* a chart over the IS_AXIS column; in the terminal it replaces the rows */
     LAYOUT_NONE,   /* not in text, Markdown or LaTeX, unless --table asks for it */
-    LAYOUT_ICICLE, /* a tree too deep to list: only a page draws it */
-    LAYOUT_MAP,    /* stretches of memory, a row of them for each IS_GROUP: only a page draws it */
+    LAYOUT_DATA,   /* only in JSON and CSV, unless --table asks for it */
 };
 
 /* Null is NO_VALUE, NaN or NULL. */
@@ -83,23 +82,23 @@ struct note {
 
 typedef VEC(struct note) note_list;
 
-/* A size that a LAYOUT_MAP draws to its scale, though it is no part of the memory. */
-struct yardstick {
-    const char *name;
-    int64_t bytes;
-    bool is_refused; /* else it is room */
-};
-
 struct table {
     const char *name;
     const char *title; /* NULL for none */
     enum table_layout layout;
     size_t terminal_rows; /* text shows this many and counts the rest; 0 shows all */
+    const char *unbuilt;  /* what follows those, if it was built without: "1200 more"; else NULL */
     VEC(struct column) columns;
-    VEC(union cell) cells;          /* row by row */
-    note_list notes;                /* sentences under the table */
-    struct yardstick yardsticks[2]; /* those without a name are unused */
+    VEC(union cell) cells; /* row by row */
+    note_list notes;       /* sentences under the table */
     struct result *result;
+};
+
+/* How a page shows a part. */
+enum prominence {
+    PART_OPEN,
+    PART_FOLDED,   /* on demand */
+    PART_STAND_IN, /* only where the script does not run, which shows the same for any moment */
 };
 
 /* Zeroed, it is empty. It must not move once it has tables. */
@@ -110,10 +109,14 @@ struct result {
     note_list notes;             /* sentences after the tables */
     VEC(const char *) warnings;  /* for standard error, whatever the format */
     bool threshold_passed;       /* exit 3 */
-    /* `report` has a part for each command that it ran, each of which has these two. */
+    /* `report` has a part for each command that it ran, each of which has these three. */
     VEC(struct result *) parts;
     const char *title;
     const char *run; /* NULL if it is about all the runs */
+    enum prominence prominence;
+    /* What one format draws beside a chart, whose label is the attachment's title. A report makes
+     * them only for that format. */
+    VEC(struct result *) attachments;
     struct intern strings;
 };
 
@@ -121,6 +124,8 @@ void result_release(struct result *result);
 /* An empty result that `result` owns. */
 struct result *result_add_part(struct result *result, const char *command, const char *title,
                                const char *run);
+/* Likewise. */
+struct result *result_attach(struct result *result, const char *chart, const char *run);
 /* Takes back the last part. */
 void result_drop_part(struct result *result);
 /* The result's own copy of a formatted string. Only backquotes in `format` itself mark code. */

@@ -73,11 +73,14 @@ class Browser:
     def seen(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]
 
-    def open(self, path):
-        self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not self.seen("Page.loadEventFired"):
-            self.receive()
+    def open(self, path, fragment=""):
+        """Loads the page anew, and waits until its figures are drawn."""
+        for url in ("about:blank", path.as_uri() + fragment):
+            self.events.clear()
+            self.call("Page.navigate", url=url)
+            while not self.seen("Page.loadEventFired"):
+                self.receive()
+        self.value("window.drawn")
 
     def value(self, expression):
         reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
@@ -99,6 +102,10 @@ class Browser:
         self.mouse("Pressed", x, y, clicks)
         self.mouse("Released", x, y, clicks)
 
+    def drag(self, x, y, across, down=0):
+        for kind, share in (("Pressed", 0), ("Moved", 0.5), ("Moved", 1), ("Released", 1)):
+            self.mouse(kind, x + share * across, y + share * down)
+
     def press(self, *keys):
         for key in keys:
             for kind in ("keyDown", "keyUp"):
@@ -116,7 +123,8 @@ class Browser:
         self.settle()
 
     def settle(self):
-        self.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        self.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+                   ".then(() => window.drawn)")
 
     def complaints(self):
         return self.seen("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")

@@ -6,7 +6,7 @@ import unittest
 from firefox import FIREFOX, Firefox
 from tool import RUNS, ToolTest, build_has_html
 
-GRAPHS = "document.querySelector('.timeline').graphs"
+GRAPHS = "document.querySelector('.timeline').charts.map(chart => chart.graph)"
 
 
 class FirefoxTest(ToolTest):
@@ -17,11 +17,20 @@ class FirefoxTest(ToolTest):
         self.addCleanup(browser.close)
         browser.connect()
         browser.call("Navigate", url=page.as_uri())
-        for selector in (".mark.alarm", ".limit", ".frames div", ".map i", ".yardstick .refused"):
+        browser.call("ExecuteAsyncScript", script="window.drawn.then(arguments[0])", args=[])
+        browser.value("[...document.querySelectorAll('button')]"
+                      ".find(button => button.textContent === 'OOM').click()")
+        browser.value("document.querySelectorAll('.plot')[1].focus()")
+        browser.press("\ue013")  # WebDriver's arrow up, which picks a tensor
+        for view, selector in (("tensors", ".list td"), ("tensors", ".facts h3"),
+                               ("modules", ".bar i"), ("stacks", ".frames div"),
+                               ("segments", ".map i"), ("segments", ".request .refused"),
+                               ("lines", ".mark.alarm"), ("lines", ".limit")):
+            browser.value(f"document.querySelector('button[value={view}]').click()")
             self.assertGreater(browser.value(
                 f"document.querySelector('{selector}').getBoundingClientRect().height"), 0)
         self.assertGreater(browser.value("""new Uint32Array(document.querySelectorAll('.plot')[1]
-            .querySelector('canvas').getContext('2d').getImageData(0, 0, 900, 200).data.buffer)
+            .querySelector('canvas').getContext('2d').getImageData(0, 0, 900, 300).data.buffer)
             .filter(pixel => pixel === 0xffe9b456).length"""), 1000)  # activations
         self.assertTrue(browser.value("document.documentElement.scrollWidth <= innerWidth"))
 

@@ -96,6 +96,28 @@ const struct place *place_of_block(struct places *places, const struct block *bl
     return places->named_places.items[index];
 }
 
+void stack_of_block(struct places *places, const struct block *block, struct block_stack *out)
+{
+    const struct trace *trace = places->trace;
+    struct stack stack = stacks_get(&trace->snapshot->stacks, block->stack);
+    const struct place *operation = block_origin(trace, block)->operation, *inner[MOST_FRAMES];
+    const char *op = operation ? operation->label : operator_of_block(trace, block);
+    size_t count = 0;
+
+    for (size_t i = 0; i < stack.depth && count < MOST_FRAMES; i++) {
+        inner[count] = &trace->description.places.items[stack.frames[i]];
+        count += !inner[count]->is_plumbing;
+    }
+    out->count = 0;
+    if (!count)
+        out->places[out->count++] =
+            (struct place){.label = place_of_block(places, block)->label, .line = NO_VALUE};
+    while (count-- > 0)
+        out->places[out->count++] = *inner[count];
+    if (op)
+        out->places[out->count++] = (struct place){.label = op, .line = NO_VALUE};
+}
+
 const char *operator_of_block(const struct trace *trace, const struct block *block)
 {
     const struct name *name = &block_kind(trace, block)->name;

@@ -17,6 +17,19 @@ const struct place *plain_place_of_block(struct places *places, const struct blo
  * "(h.*.mlp.c_fc.weight.grad)", "(backward in h.*.mlp)". It must be one of the trace's own. */
 const struct place *place_of_block(struct places *places, const struct block *block);
 
+/* A deeper stack is a runaway recursion, and its innermost frames tell enough. */
+enum { MOST_FRAMES = 100 };
+
+/* A block's stack for people: outermost first and without plumbing, or else the block's own place.
+ * Last comes what allocated within the innermost line, if that is known. Only frames have a file.
+ */
+struct block_stack {
+    struct place places[MOST_FRAMES + 1];
+    size_t count;
+};
+
+void stack_of_block(struct places *places, const struct block *block, struct block_stack *out);
+
 /* The recorded operator, or else the one that the stack shows: "Gelu", "layer_norm"; else NULL. */
 const char *operator_of_block(const struct trace *trace, const struct block *block);
 /* The recorded name of the tensor, with the module's name replaced by `module`: by its pattern,

@@ -8,9 +8,6 @@
 
 #include "base/source_path.h"
 
-/* A deeper stack is a runaway recursion, and its innermost frames tell enough. */
-enum { MOST_FRAMES = 100 };
-
 static const struct place nowhere = {.line = NO_VALUE};
 
 struct walk {
@@ -91,24 +88,11 @@ static void by_place(struct walk *walk, const struct block *block)
 
 static void by_stack(struct walk *walk, const struct block *block)
 {
-    struct stack stack = stacks_get(&walk->trace->snapshot->stacks, block->stack);
-    const struct place *places[MOST_FRAMES];
-    size_t count = 0;
+    struct block_stack stack;
 
-    for (size_t i = 0; i < stack.depth && count < MOST_FRAMES; i++) {
-        places[count] = &walk->trace->description.places.items[stack.frames[i]];
-        count += !places[count]->is_plumbing;
-    }
-    if (!count)
-        by_place(walk, block);
-    while (count-- > 0)
-        descend(walk, *places[count], "%s", places[count]->label);
-    /* Last comes what allocated within the innermost line. */
-    const struct place *operation = block_origin(walk->trace, block)->operation;
-    const char *op = operation ? operation->label : operator_of_block(walk->trace, block);
-
-    if (op)
-        descend(walk, nowhere, "%s", op);
+    stack_of_block(walk->places, block, &stack);
+    for (size_t i = 0; i < stack.count; i++)
+        descend(walk, stack.places[i], "%s", stack.places[i].label);
 }
 
 static void by_category(struct walk *walk, const struct block *block)

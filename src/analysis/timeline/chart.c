@@ -149,9 +149,15 @@ static void draw_trace(struct drawing *drawing, int64_t budget)
     struct replay replay;
     size_t next = 0, oom = 0;
     int64_t time_ns = drawing->recorded->reserved.start_ns;
+    int64_t *times_ns = drawing->chart->has_times
+                            ? xcalloc((size_t)trace->event_count + 1, sizeof *times_ns)
+                            : NULL;
 
+    drawing->chart->event_times_ns = times_ns;
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
         time_ns = event_time(drawing, replay.event, time_ns);
+        if (times_ns)
+            times_ns[replay.event] = time_ns - drawing->start_ns;
         if (next == thinning.kept.count || thinning.kept.items[next] != replay.event)
             continue;
         next++;
@@ -503,5 +509,6 @@ void chart_release(struct chart *chart)
 {
     VEC_RELEASE(&chart->points);
     VEC_RELEASE(&chart->steps);
+    free(chart->event_times_ns);
     arena_release(&chart->arena);
 }

@@ -40,6 +40,7 @@ struct chart {
     bool lacks_logs;          /* its logs have no clock in common with it */
     VEC(struct chart_point) points; /* in order */
     VEC(struct chart_step) steps;
+    int64_t *event_times_ns; /* of every event of its trace; NULL without a trace or times */
     struct arena arena;
 };
 

@@ -1,28 +1,11 @@
-/* The data of the figures that the page's script draws. Each script describes its own. */
+/* The data of the charts that the page's script draws; script/points.js describes it. */
 #include <math.h>
 
 #include "render/html/page.h"
 #include "render/palette.h"
 #include "render/series.h"
-#include "render/writer.h"
 
-enum { MOST_PIECES = 20000, MOST_CHARTS = 32 };
-
-/* Nothing in the JSON may end the element that holds it. */
-static void put_string(struct page *page, const char *before, const char *string)
-{
-    struct text json = {0};
-
-    spell_json(&json, string);
-    fputs(before, page->out);
-    for (const char *next = json.bytes; *next; next++) {
-        if (*next == '<')
-            fputs("\\u003c", page->out);
-        else
-            fputc(*next, page->out);
-    }
-    text_release(&json);
-}
+enum { MOST_CHARTS = 32 };
 
 static void begin_figure(struct page *page, const char *kind)
 {
@@ -34,8 +17,26 @@ static void end_figure(struct page *page)
     fputs("}</script><noscript>This figure needs JavaScript.</noscript></figure>\n", page->out);
 }
 
-/* Opens an object with a column's figures, times `scale`, each as the change from the one before.
- */
+/* The page holds each history once, however many figures show it. */
+static size_t history_number(struct page *page, const struct result *history)
+{
+    size_t number = 0;
+
+    while (number < page->histories.count && page->histories.items[number] != history)
+        number++;
+    if (number == page->histories.count)
+        VEC_PUSH(&page->histories, history);
+    return number;
+}
+
+void page_tensors(struct page *page, const struct result *attachment)
+{
+    begin_figure(page, "tensors");
+    fprintf(page->out, "\"history\":%zu", history_number(page, attachment));
+    end_figure(page);
+}
+
+/* Opens an object with a column's figures times `scale`, each as the change from the last. */
 static void put_changes(struct page *page, const struct series *series, const struct chart *chart,
                         const struct curve *curve, double scale)
 {
@@ -73,7 +74,7 @@ static void put_curve(struct page *page, const struct series *series, const stru
 
     fputs(curve == chart->curves.items ? "\n" : ",\n", page->out);
     put_changes(page, series, chart, curve, 1);
-    put_string(page, ",\"name\":", curve->column->title);
+    page_json(page, ",\"name\":", curve->column->title);
     fprintf(page->out, ",\"colour\":\"#%06x\",\"kind\":\"%s\"",
             palette_column(page->options->rules, series->view->table, curve->column->index),
             hints & IS_PART    ? "part"
@@ -90,14 +91,14 @@ static void put_curve(struct page *page, const struct series *series, const stru
 static void put_strip(struct page *page, const struct series *series, const struct chart *chart,
                       const struct strip *strip)
 {
-    put_string(page,
-               strip == chart->strips.items ? "{\"name\":" : ",{\"name\":", strip->column->title);
+    page_json(page,
+              strip == chart->strips.items ? "{\"name\":" : ",{\"name\":", strip->column->title);
     fprintf(page->out, ",\"marks\":%d,\"last\":%zu,\"points\":[", strip->is_mark, strip->last);
     VEC_EACH (const size_t, point, &strip->points) {
         const char *label = series_label(series, chart, strip, *point);
         fprintf(page->out, point == strip->points.items ? "[%zu" : "],[%zu", *point);
         if (label)
-            put_string(page, ",", label);
+            page_json(page, ",", label);
     }
     fputs("]]}", page->out);
 }
@@ -108,8 +109,10 @@ static void put_chart(struct page *page, const struct series *series, const stru
     struct curve x = {&series->axis, .last = chart->rows.count - 1};
     struct curve events = series_curve(series->view, chart, &series->events);
 
-    put_string(page, "{\"label\":", label);
-    put_string(page, ",\"axis\":", series->axis.title);
+    page_json(page, "{\"label\":", label);
+    if (chart->attachment)
+        fprintf(page->out, ",\"history\":%zu", history_number(page, chart->attachment));
+    page_json(page, ",\"axis\":", series->axis.title);
     fputs(",\"x\":", page->out);
     put_changes(page, series, chart, &x, series->in_seconds ? 1e6 : 1);
     if (events.first <= events.last) {
@@ -131,25 +134,26 @@ static void put_chart(struct page *page, const struct series *series, const stru
 void page_charts(struct page *page, const struct view *view)
 {
     struct series series;
-    size_t count = 0;
+    size_t count = 0, blank = 0;
 
     series_open(&series, view);
-    if (page->compares_runs && series.charts.count == 1) {
-        fputs("<p><a href=\"#timelines\">The chart stands with those of the other runs.</a></p>\n",
-              page->out);
-    } else {
-        begin_figure(page, "timeline");
-        fputs("\"charts\":[", page->out);
-        VEC_EACH (const struct chart, chart, &series.charts)
-            if (chart->curves.count && count++ < MOST_CHARTS) {
-                fputs(count > 1 ? ",\n" : "", page->out);
-                put_chart(page, &series, chart, chart->label);
-            }
+    VEC_EACH (const struct chart, chart, &series.charts) {
+        blank += !chart->curves.count;
+        if (!chart->curves.count || count++ >= MOST_CHARTS)
+            continue;
+        if (count == 1)
+            begin_figure(page, "timeline");
+        fputs(count > 1 ? ",\n" : "\"charts\":[", page->out);
+        put_chart(page, &series, chart, chart->label);
+    }
+    if (count) {
         fputs("]", page->out);
         end_figure(page);
     }
     if (count > MOST_CHARTS)
         fprintf(page->out, "<p class=note>The first %d of %zu charts.</p>\n", MOST_CHARTS, count);
+    if (blank)
+        page_words(page, "<p>", series_blank_words(&series, &page->arena), "</p>\n");
     series_close(&series);
 }
 
@@ -175,7 +179,6 @@ void page_compare(struct page *page, const struct result *result)
     struct series series;
     struct view view;
 
-    fputs("<div id=timelines>", page->out);
     begin_figure(page, "timeline");
     fputs("\"apart\":true,\"charts\":[", page->out);
     VEC_EACH_POINTER (struct result, part, &result->parts) {
@@ -197,123 +200,4 @@ void page_compare(struct page *page, const struct result *result)
     }
     fputs("]", page->out);
     end_figure(page);
-    fputs("</div>\n", page->out);
-}
-
-/* The size from which on at most MOST_PIECES rows remain. Those below are far less than a pixel. */
-static double smallest_drawn(const struct view *view, const struct view_column *size)
-{
-    for (int power = 0;; power++) {
-        size_t count = 0;
-        for (size_t row = 0; row < view->rows; row++)
-            count += view_number(view, row, size) >= ldexp(1, power);
-        if (count <= MOST_PIECES)
-            return ldexp(1, power);
-    }
-}
-
-/* The names and categories of a figure, which its pieces give by number. */
-struct vocabulary {
-    struct intern names, categories;
-};
-
-/* Goes on with ",NAME,CATEGORY]"; -1 stands for null. */
-static void end_piece(struct page *page, struct vocabulary *words, const struct table *table,
-                      size_t row, int name_column)
-{
-    int columns[] = {name_column, table_column_hinted(table, NAMES_CATEGORY)};
-    struct intern *lists[] = {&words->names, &words->categories};
-    struct text clean = {0};
-
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        const char *text = columns[i] < 0 ? NULL : table_cell(table, row, (size_t)columns[i]).text;
-        text_clear(&clean);
-        view_append_line(&clean, text ? text : "");
-        fprintf(page->out, ",%ld",
-                text ? (long)intern_bytes(lists[i], clean.bytes, clean.length) : -1);
-    }
-    fputs("]", page->out);
-    text_release(&clean);
-}
-
-static void end_pieces(struct page *page, struct vocabulary *words)
-{
-    fputs("],\n\"names\":[", page->out);
-    VEC_EACH (const struct interned, name, &words->names.entries)
-        put_string(page, name == words->names.entries.items ? "" : ",", name->bytes);
-    fputs("],\n\"categories\":[", page->out);
-    VEC_EACH (const struct interned, name, &words->categories.entries) {
-        put_string(page, name == words->categories.entries.items ? "{\"name\":" : ",{\"name\":",
-                   name->bytes);
-        fprintf(page->out, ",\"order\":%d,\"colour\":\"#%06x\"}",
-                category_named(page->options->rules, name->bytes),
-                palette_named(page->options->rules, name->bytes));
-    }
-    fprintf(page->out, "],\"plain\":\"#%06x\"", COLOUR_PLAIN);
-    end_figure(page);
-    intern_release(&words->names);
-    intern_release(&words->categories);
-}
-
-void page_icicle(struct page *page, const struct view *view)
-{
-    const struct view_column *size = view_column_hinted(view, HAS_BAR);
-    double smallest = smallest_drawn(view, size), total = 0;
-    struct vocabulary words = {0};
-    const char *separator = "";
-
-    for (size_t row = 0; row < view->rows; row++)
-        total += view_depth(view, row) ? 0 : fmax(0, view_number(view, row, size));
-    begin_figure(page, "icicle");
-    fprintf(page->out, "\"bytes\":%.0f,\"pieces\":[", total);
-    for (size_t row = 0; row < view->rows; row++) {
-        if (!(view_number(view, row, size) >= smallest))
-            continue;
-        fprintf(page->out, "%s[%zu,%.0f", separator, view_depth(view, row),
-                view_number(view, row, size));
-        end_piece(page, &words, view->table, row, (int)view->columns.items[0].index);
-        separator = ",";
-    }
-    end_pieces(page, &words);
-}
-
-void page_map(struct page *page, const struct view *view)
-{
-    const struct view_column *size = view_column_hinted(view, HAS_BAR);
-    const struct view_column *group = view_column_hinted(view, IS_GROUP);
-    int name = table_column_named(view->table, "line");
-    double smallest = smallest_drawn(view, size), offset = 0;
-    struct vocabulary words = {0};
-    const char *separator = "";
-
-    begin_figure(page, "segments");
-    fputs("\"segments\":[", page->out);
-    for (size_t row = 0; row < view->rows; row++) {
-        double bytes = view_number(view, row, size);
-        if (offset == 0) {
-            put_string(page,
-                       row ? ",\n{\"address\":" : "{\"address\":", view_cell(view, row, group));
-            fputs(",\"pieces\":[", page->out);
-            separator = "";
-        }
-        if (bytes >= smallest) {
-            fprintf(page->out, "%s[%.0f,%.0f", separator, offset, bytes);
-            end_piece(page, &words, view->table, row, name);
-            separator = ",";
-        }
-        offset += bytes;
-        if (row + 1 == view->rows ||
-            view_number(view, row + 1, group) != view_number(view, row, group)) {
-            fprintf(page->out, "],\"bytes\":%.0f}", offset);
-            offset = 0;
-        }
-    }
-    fputs("],\"yardsticks\":[", page->out);
-    for (size_t i = 0; i < COUNT_OF(view->table->yardsticks) && view->table->yardsticks[i].name;
-         i++) {
-        const struct yardstick *yardstick = &view->table->yardsticks[i];
-        put_string(page, i ? ",[" : "[", yardstick->name);
-        fprintf(page->out, ",%lld,%d]", (long long)yardstick->bytes, yardstick->is_refused);
-    }
-    end_pieces(page, &words);
 }

@@ -28,3 +28,18 @@ void page_sentence(struct page *page, const char *before, const char *words, con
     fputs(after, page->out);
     text_release(&piece);
 }
+
+void page_json(struct page *page, const char *before, const char *string)
+{
+    struct text json = {0};
+
+    spell_json(&json, string);
+    fputs(before, page->out);
+    for (const char *next = json.bytes; *next; next++) {
+        if (*next == '<')
+            fputs("\\u003c", page->out);
+        else
+            fputc(*next, page->out);
+    }
+    text_release(&json);
+}

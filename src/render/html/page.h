@@ -12,7 +12,7 @@ struct page {
     FILE *out;
     const struct render_options *options;
     bool has_chart;
-    bool compares_runs; /* page_compare draws each run's first chart */
+    VEC(const struct result *) histories; /* the attachments that figures refer to, by number */
     struct arena arena;
 };
 
@@ -20,15 +20,20 @@ struct page {
 void page_words(struct page *page, const char *before, const char *words, const char *after);
 /* The same, with each `command` set as code. */
 void page_sentence(struct page *page, const char *before, const char *words, const char *after);
+/* `string` becomes a JSON string that cannot end the element which holds it. */
+void page_json(struct page *page, const char *before, const char *string);
 
 void page_grid(struct page *page, const struct view *view);
 void page_prose(struct page *page, const struct view *view);
+
 void page_charts(struct page *page, const struct view *view);
+/* The blocks of an attachment that has no chart. */
+void page_tensors(struct page *page, const struct result *attachment);
 /* Whether several parts have charts; and the first chart of each, together and on one scale. */
 bool page_can_compare(const struct result *result, const struct render_options *options);
 void page_compare(struct page *page, const struct result *result);
-/* These two need a HAS_BAR column. */
-void page_icicle(struct page *page, const struct view *view);
-void page_map(struct page *page, const struct view *view);
+
+/* The data of one of the page's `histories`. */
+void page_history(struct page *page, const struct result *history, size_t number);
 
 #endif

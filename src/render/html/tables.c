@@ -132,18 +132,42 @@ void page_grid(struct page *page, const struct view *view)
                 view->rows);
 }
 
+/* The script finds a finding's blocks by these two. */
+static void put_attribute(struct page *page, const struct view *view, size_t row, const char *name)
+{
+    int column = table_column_named(view->table, name);
+
+    if (column < 0 || table_cell_is_null(view->table, row, (size_t)column) ||
+        view->table->columns.items[column].type != COLUMN_TEXT)
+        return;
+    fprintf(page->out, " data-%s=", name);
+    page_words(page, "\"", table_cell(view->table, row, (size_t)column).text, "\"");
+}
+
 void page_prose(struct page *page, const struct view *view)
 {
     fputs("<ul class=prose>\n", page->out);
     for (size_t row = 0; row < view->rows; row++) {
-        fputs("<li>", page->out);
+        fputs("<li", page->out);
+        put_attribute(page, view, row, "kind");
+        put_attribute(page, view, row, "process");
+        fputs(">", page->out);
         VEC_EACH (const struct view_column, column, &view->columns) {
             if (table_cell_is_null(view->table, row, column->index))
                 continue;
+            if (column->about->hints & IS_CODE) {
+                page_words(page, "<pre>", table_cell(view->table, row, column->index).text,
+                           "</pre>\n");
+                continue;
+            }
             fputs("<p>", page->out);
             if (column > view->columns.items && *column->title)
                 page_words(page, "<b>", column->title, ":</b> ");
-            page_sentence(page, "", view_cell(view, row, column), "</p>\n");
+            /* The cell's own text still tells our code from a user's backquotes. */
+            page_sentence(page, "",
+                          view_is_figure(column) ? view_cell(view, row, column)
+                                                 : table_cell(view->table, row, column->index).text,
+                          "</p>\n");
         }
     }
     fputs("</ul>\n", page->out);

@@ -223,5 +223,10 @@ void terminal_charts(struct terminal *terminal, const struct view *view)
                  count - MOST_CHARTS);
         terminal_paragraph(terminal, "", note, false);
     }
+    struct arena arena = {0};
+    const char *blank = series_blank_words(&series, &arena);
+    if (blank)
+        terminal_paragraph(terminal, "", blank, false);
+    arena_release(&arena);
     series_close(&series);
 }

@@ -46,7 +46,7 @@ static void put_table(void *out, const struct view *view)
     bool charted = table->layout == LAYOUT_SERIES && !asked_for;
     const char *title = charted ? table->title : view->title;
     size_t rows = view->rows;
-    char more[128];
+    struct text more = {0};
 
     if (table->terminal_rows && table->terminal_rows < rows && !asked_for && !charted)
         rows = table->terminal_rows;
@@ -59,10 +59,14 @@ static void put_table(void *out, const struct view *view)
         put_prose(terminal, view, rows);
     else
         terminal_grid(terminal, view, rows);
-    snprintf(more, sizeof more, "... and %zu more; --table=%s lists all.", view->rows - rows,
-             table->name);
-    if (rows < view->rows)
-        terminal_paragraph(terminal, "", more, false);
+    if (table->unbuilt)
+        text_printf(&more, "... and %s; --table=%s lists all.", table->unbuilt, table->name);
+    else if (rows < view->rows)
+        text_printf(&more, "... and %zu more; --table=%s lists all.", view->rows - rows,
+                    table->name);
+    if (more.length)
+        terminal_paragraph(terminal, "", more.bytes, false);
+    text_release(&more);
     for (const char **note = view->notes; *note; note++)
         terminal_paragraph(terminal, "", *note, false);
 }

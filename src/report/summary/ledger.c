@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/findings/failures.h"
+#include "analysis/findings/findings.h"
 #include "analysis/predict/allocator/conf.h"
 #include "base/text.h"
 #include "report/summary/summary.h"
@@ -56,6 +57,18 @@ static bool is_of_amd(const struct subject *subject, const struct allocator *all
     return allocator && same_string(failures_conf_variable(allocator), HIP_CONF_VARIABLE);
 }
 
+/* Blocks that pile up serve no pass, and so have no category. */
+static bool leaks_unknown_blocks(const struct allocator *allocator)
+{
+    const struct digest *digest = allocator && allocator->trace ? &allocator->trace->digest : NULL;
+
+    if (digest && digest_finding(digest, FINDING_LEAK))
+        VEC_EACH (const struct caveat, caveat, &digest->caveats)
+            if (caveat->kind == CAVEAT_PILES_UP)
+                return true;
+    return false;
+}
+
 static struct wording word(const struct subject *subject, const struct ledger *ledger,
                            const struct ledger_row *row, bool among_several, struct result *result)
 {
@@ -66,6 +79,8 @@ static struct wording word(const struct subject *subject, const struct ledger *l
     if (row->item == ITEM_CATEGORY) {
         wording.label = category_words(ledger_item_name(row, subject->rules));
         wording.meaning = row->category == CATEGORY_WORKSPACE ? "cuBLAS's scratch memory" : NULL;
+        if (row->category == CATEGORY_UNKNOWN && !row->of_peer && leaks_unknown_blocks(allocator))
+            wording.meaning = "holds the leak";
     } else if (row->item == ITEM_GPU_USED) {
         if (is_of_amd(subject, allocator))
             wording.meaning = "what rocm-smi shows";

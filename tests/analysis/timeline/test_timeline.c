@@ -1,5 +1,6 @@
 /* What thinning keeps of a long curve. */
 #include "analysis/timeline/thinning.h"
+#include "base/text.h"
 #include "support.h"
 
 enum { POINTS = 20000, SPACING = 1000, LEVEL = 1000, SPIKE = 3000 };
@@ -85,6 +86,40 @@ static void a_fatal_oom_has_its_limit_and_request(void **state)
                      cell_integer(oom, "reserved_bytes") + cell_integer(oom, "free_bytes"));
 }
 
+/* The export's slices begin with their category, and then give the tensor. */
+static void perfetto_has_a_slice_for_each_large_block(void **state)
+{
+    const char *run = fixture("runs/mlp");
+    const cJSON *trace = parse_json(tool_text("timeline", run, "--format=perfetto")), *row;
+    int64_t peak_us = 0, live_bytes = 0, open = 0, bytes[512] = {0};
+
+    (void)state;
+    peak_us = cell_integer(row_where(trace, "traceEvents", "name", "peak"), "ts");
+    cJSON_ArrayForEach (row, cJSON_GetObjectItem(trace, "traceEvents")) {
+        const cJSON *id = cJSON_GetObjectItem(row, "id2"),
+                    *about = cJSON_GetObjectItem(row, "args");
+        if (!id)
+            continue;
+        long number = strtol(cell_text(id, "local"), NULL, 10);
+        bool begins = same_string(cell_text(row, "ph"), "b");
+        assert_in_range(number, 1, COUNT_OF(bytes) - 1);
+        open += begins ? 1 : -1;
+        if (about && cell_integer(row, "ts") <= peak_us)
+            bytes[number] = cell_integer(about, "bytes");
+        if (!begins && cell_integer(row, "ts") <= peak_us)
+            bytes[number] = 0;
+    }
+    assert_int_equal(open, 0);
+    for (size_t i = 0; i < COUNT_OF(bytes); i++)
+        live_bytes += bytes[i];
+    assert_true(live_bytes > 0);
+    cJSON_ArrayForEach (
+        row, cJSON_GetObjectItem(tool_json("allocations", run, "--at=peak"), "allocations"))
+        if (cell_integer(row, "requested_bytes") >= MIB)
+            live_bytes -= cell_integer(row, "requested_bytes");
+    assert_int_equal(live_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +127,7 @@ int main(void)
         cmocka_unit_test(a_burst_keeps_its_share_of_the_points),
         scratch_test(the_fullest_step_has_all_its_events),
         scratch_test(a_fatal_oom_has_its_limit_and_request),
+        scratch_test(perfetto_has_a_slice_for_each_large_block),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

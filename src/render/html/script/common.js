@@ -1,7 +1,7 @@
 /* What the figures share. The scripts are joined into one, in which this comes first.
  * Text from a recording enters the page only as text nodes and attribute values. */
-/* exported add, addButton, addHints, lastAtMost, unitFor, sizeText, shareText, legendEntry,
-   categoryLegend, inkOn, showTips */
+/* exported add, addButton, addHints, addSwatch, lastAtMost, unitFor, sizeText, percentText,
+   countText, inkOn, showTips */
 "use strict";
 
 function add(parent, tag, className, text) {
@@ -11,8 +11,10 @@ function add(parent, tag, className, text) {
   return element;
 }
 
-function addButton(parent, name, action) {
+/* `label` is for a button whose name is only a sign. */
+function addButton(parent, name, action, label) {
   const button = add(parent, "button", "", name);
+  if (label) button.ariaLabel = button.title = label;
   button.addEventListener("click", action);
   return button;
 }
@@ -46,31 +48,27 @@ function unitFor(bytes) {
   return {name: names[power], bytes: 1024 ** power};
 }
 
+/* To the digit as the program writes it: C rounds an exact half to the even side. */
 function sizeText(bytes) {
-  if (bytes === null) return "-";
+  if (bytes === null || Number.isNaN(bytes)) return "-";
   const unit = unitFor(bytes), number = bytes / unit.bytes;
   const decimals = unit.bytes === 1 || !bytes ? 0 : number >= 100 ? 1 : number >= 0.1 ? 2 : 3;
-  return `${number.toFixed(decimals)} ${unit.name}`;
+  const roundsDown = bytes * 10 ** decimals % (2 * unit.bytes) === unit.bytes / 2;
+  return `${(roundsDown ? number - 0.1 ** (decimals + 1) : number).toFixed(decimals)} ${unit.name}`;
 }
 
-function shareText(bytes, total) {
-  return `${sizeText(bytes)} (${(100 * bytes / total).toFixed(1)}%)`;
+function percentText(bytes, total) {
+  return `${(100 * bytes / Math.max(total, 1)).toFixed(1)}%`;
 }
 
-/* Gives the swatch. */
-function legendEntry(entry, name, colour, className) {
-  const swatch = add(entry, "i", className || "swatch");
+function countText(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function addSwatch(parent, colour, className = "") {
+  const swatch = add(parent, "i", `swatch ${className}`);
   if (colour) swatch.style.background = colour;
-  entry.append(name);
   return swatch;
-}
-
-function categoryLegend(figure, categories) {
-  const legend = add(figure, "div", "legend");
-  for (const {name, colour} of [...categories].sort((a, b) => a.order - b.order)) {
-    legendEntry(add(legend, "span"), name.replace(/_/g, " "), colour);
-  }
-  return legend;
 }
 
 /* Black or white, whichever reads better on "#rrggbb". */
@@ -80,16 +78,16 @@ function inkOn(colour) {
     ? "#000" : "#fff";
 }
 
-/* Shows the `tip` of whatever a mouse is over or a finger taps within `area`. For keys, it gives a
- * function that moves the highlight to an element, or takes it away, and shows its tip. */
-function showTips(area) {
-  const tip = add(document.body, "div", "tip");
+/* Shows what `tipOf(pointer event)` says of the place that a mouse is over or a finger taps. For
+ * keys, it gives a function that moves the highlight to an element and shows that one's `tip`. */
+function showTips(area, tipOf = event => event.target.tip) {
+  const tip = document.querySelector(".tip") || add(document.body, "div", "tip");
   let current = null;
 
-  function show(target, x, y) {
-    tip.hidden = !target || !target.tip;
-    if (tip.hidden) return;
-    tip.textContent = target.tip;
+  function show(text, x, y) {
+    tip.hidden = !text;
+    if (!text) return;
+    tip.textContent = text;
     const room = document.documentElement.clientWidth - tip.offsetWidth - 8;
     const below = y + 18 + tip.offsetHeight < window.innerHeight;
     tip.style.left = `${window.scrollX + Math.max(0, Math.min(x + 12, room))}px`;
@@ -103,16 +101,16 @@ function showTips(area) {
     element.classList.add("current");
     element.scrollIntoView({block: "nearest"});
     const box = element.getBoundingClientRect();
-    show(element, box.left, box.top + 6);
+    show(element.tip, box.left, box.top + 6);
   }
 
   tip.setAttribute("role", "status");
   show(null);
   area.tabIndex = 0;
   area.setAttribute("role", "application");
-  for (const type of ["pointermove", "pointerup"]) {
-    area.addEventListener(type, event => show(event.target, event.clientX, event.clientY));
-  }
+  area.addEventListener("pointermove", event =>
+    show(!event.buttons && tipOf(event), event.clientX, event.clientY));
+  area.addEventListener("pointerup", event => show(tipOf(event), event.clientX, event.clientY));
   area.addEventListener("pointerleave", event => event.pointerType === "touch" || show(null));
   area.addEventListener("pointercancel", () => show(null));
   area.addEventListener("blur", () => highlight(null));
