@@ -9,7 +9,7 @@ typedef VEC(const struct block *) block_refs;
 
 static struct table *add_table(const struct subject *subject, struct result *result)
 {
-    unsigned owner = subject->alignment.allocators.count > 1 ? HIDE_IF_EMPTY : FOR_SCRIPTS;
+    unsigned owner = subject->alignment.allocators.count > 1 ? 0 : FOR_SCRIPTS;
     const struct column columns[] = {
         {"alloc_event", "made at event", COLUMN_INTEGER, 0},
         {"free_event", "freed at", COLUMN_INTEGER, 0},
@@ -27,7 +27,7 @@ static struct table *add_table(const struct subject *subject, struct result *res
         {"stream", NULL, COLUMN_ADDRESS, FOR_SCRIPTS},
         {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"rank", NULL, COLUMN_INTEGER, owner},
-        {"device", NULL, COLUMN_INTEGER, owner},
+        {"device", NULL, COLUMN_INTEGER, owner | HIDE_IF_EMPTY},
         {"module", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"layer", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
         {"op", NULL, COLUMN_TEXT, FOR_SCRIPTS},
@@ -75,6 +75,13 @@ static int compare_sizes(const void *left, const void *right)
     return a != b ? COMPARE(b, a) : compare_births(left, right);
 }
 
+/* The terminal shows few rows, so the others are not built, nor their ranks loaded. */
+static bool is_full(const struct request *request, const struct table *table)
+{
+    return request->target == TARGET_TERMINAL && table->terminal_rows &&
+           table_row_count(table) >= table->terminal_rows;
+}
+
 static int add_rows(const struct request *request, const struct allocator *allocator,
                     struct table *table, struct error *err)
 {
@@ -91,8 +98,11 @@ static int add_rows(const struct request *request, const struct allocator *alloc
             VEC_PUSH(&blocks, block);
     VEC_SORT(&blocks, at_moment ? compare_sizes : compare_births);
     struct places *places = places_new(allocator->trace, subject->rules);
-    VEC_EACH (const struct block *, block, &blocks)
-        put_row(table, allocator, places, subject->rules, *block);
+    size_t shown = 0;
+    while (shown < blocks.count && !is_full(request, table))
+        put_row(table, allocator, places, subject->rules, blocks.items[shown++]);
+    if (shown < blocks.count)
+        table->unbuilt = result_printf(table->result, "%zu more", blocks.count - shown);
     if (at_moment)
         result_add_headline(
             table->result, "Blocks live on %s %s: %zu.", allocator_label(allocator, table->result),
@@ -109,18 +119,26 @@ int report_allocations(const struct request *request, struct result *result, str
     const struct allocator *chosen;
     size_t rows = request->rows ? request->rows : DEFAULT_TERMINAL_ROWS;
 
-    if (subject_select_history(subject, &request->selection, &chosen, err) < 0)
+    if (subject_select_trace(subject, &request->selection, &chosen, err) < 0)
         return -1;
     struct table *table = add_table(subject, result);
     table->terminal_rows = rows == SIZE_MAX ? 0 : rows;
     /* A moment belongs to one allocator. */
     if (request->selection.at_given)
         return add_rows(request, chosen, table, err);
+    size_t unread = 0;
     VEC_EACH (const struct allocator, allocator, &subject->alignment.allocators) {
         if (!allocator->trace || !selection_admits(&request->selection, allocator))
             continue;
-        if (add_rows(request, allocator, table, err) < 0)
+        if (is_full(request, table))
+            unread++;
+        else if (add_rows(request, allocator, table, err) < 0)
             return -1;
     }
+    if (unread)
+        table->unbuilt =
+            result_printf(result, "%s%sthose of %zu other %s", table->unbuilt ? table->unbuilt : "",
+                          table->unbuilt ? ", and " : "", unread,
+                          unread > 1 ? "ranks or devices" : "rank or device");
     return 0;
 }

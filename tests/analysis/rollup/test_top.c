@@ -179,6 +179,19 @@ static void a_mistyped_rule_is_refused_with_its_line(void **state)
     text_release(&many);
 }
 
+static void the_terminal_reads_no_rank_that_it_does_not_show(void **state)
+{
+    const char *run = fixture("runs/ddp-two-ranks");
+    int first = row_count(tool_json("allocations", run, "--rank=0"), "allocations");
+    int all = row_count(tool_json("allocations", run), "allocations");
+
+    (void)state;
+    assert_contains(tool_text("allocations", run),
+                    formatted("... and %d more, and those of 1 other rank", first - 40));
+    assert_contains(tool_text("allocations", run, formatted("--rows=%d", first + 1)),
+                    formatted("... and %d more;", all - first - 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -188,6 +201,7 @@ int main(void)
         scratch_test(folded_stacks_weigh_the_peak),
         scratch_test(wrong_options_are_misuse),
         scratch_test(allocations_lists_every_block_or_the_live_ones),
+        scratch_test(the_terminal_reads_no_rank_that_it_does_not_show),
         scratch_test(rules_apply_to_a_stored_run_and_leave_it_alone),
         scratch_test(rules_may_be_typed_or_saved_in_many_ways),
         scratch_test(a_mistyped_rule_is_refused_with_its_line),
