@@ -207,7 +207,7 @@ const struct command commands[] = {
                     "report run/ --gpu-memory=80GiB --gpus=4\n"
                     "report before/ after/ -o change.xlsx\n",
         .most_operands = ANY_NUMBER,
-        .options = "at points rows row-names with limit gpu-memory gpus " ON_RUNS "rules",
+        .options = "at points rows row-names with largest limit gpu-memory gpus " ON_RUNS "rules",
         .build = report_everything,
         .more_formats = "|folded|perfetto",
         .default_format = "html",

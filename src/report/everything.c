@@ -127,7 +127,7 @@ static void add_blocks(struct assembly *assembly)
 static bool asks_for_recipes(const struct request *request)
 {
     return request->limit_bytes || request->gpu_memory_bytes || request->gpus ||
-           request->recipes.count;
+           request->recipes.count || request->largest;
 }
 
 /* Savings stand in one part: the plan takes the place of the summary's leads to it. */
