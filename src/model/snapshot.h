@@ -9,7 +9,7 @@
 enum { SNAPSHOT_MAX_DEVICES = 1024, ROUNDUP_SLOTS = 16 };
 
 /* An entry of `allocator_settings`, or a fact about the job that `record` noted, such as
- * "optimizer" or "model.layers" (docs/record.md lists them). Booleans read "True" and "False"; a
+ * "optimizer" or "model.layers" (its facts.py lists them). Booleans read "True" and "False"; a
  * nested entry's key is dotted, as in "roundup_power2_divisions.256". */
 struct setting {
     const char *key, *value;

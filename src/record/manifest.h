@@ -1,4 +1,4 @@
-/* This node's manifest: one JSON object a line, in the format of docs/record.md.
+/* This node's manifest: one JSON object a line, in the format of docs/formats.md.
  *
  * `record` writes the first line and the last. The job's processes append theirs as they go, so it
  * is up to date however the job or `record` ends, and `record` follows it to learn what they do. */

@@ -1,5 +1,5 @@
 /* What the job itself said, turned into the description's numbers: the facts about the job, which
- * docs/record.md lists, and what each tensor's kind settles about its roles. */
+ * the recorder's facts.py lists, and what each tensor's kind settles about its roles. */
 #include <string.h>
 
 #include "analysis/describe/stages.h"

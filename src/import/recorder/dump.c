@@ -1,4 +1,4 @@
-/* The CUPTI dump that `record` writes, as docs/record.md specifies it. */
+/* The CUPTI dump that `record` writes, as docs/formats.md specifies it. */
 #include <inttypes.h>
 #include <string.h>
 

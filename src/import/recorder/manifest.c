@@ -1,5 +1,5 @@
-/* The manifest that `record` writes, as docs/record.md specifies it. Its facts become properties of
- * a host, a process or a device; where one is stated again, the later line wins. */
+/* The manifest that `record` writes, as docs/formats.md specifies it. Its facts become properties
+ * of a host, a process or a device; where one is stated again, the later line wins. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* The log of steps that `record` writes, as docs/record.md specifies it. */
+/* The log of steps that `record` writes, as docs/formats.md specifies it. */
 #include <string.h>
 
 #include "base/text.h"

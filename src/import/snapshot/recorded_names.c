@@ -1,4 +1,4 @@
-/* The names that `record` adds to a snapshot, as docs/record.md specifies them. Their tables come
+/* The names that `record` adds to a snapshot, as docs/formats.md specifies them. Their tables come
  * at the end of the file, so until then a block holds the file's own number for its name. */
 #include <inttypes.h>
 #include <string.h>

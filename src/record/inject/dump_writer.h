@@ -1,4 +1,4 @@
-/* Writes one process's CUPTI dump, in the format of docs/record.md. Safe from any thread.
+/* Writes one process's CUPTI dump, in the format of docs/formats.md. Safe from any thread.
  *
  * The file is made at the first memory record, so a process that only asks whether there is a GPU
  * leaves none. No descriptor is kept open: the job may close it, or fork. */

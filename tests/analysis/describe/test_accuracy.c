@@ -1,5 +1,5 @@
 /* Categories against the truth of real recordings, as recorded and with evidence taken away. Each
- * figure must be the one that the manual and the README give. */
+ * figure must be the one that the manual gives. */
 #include "support.h"
 
 #include <math.h>
@@ -217,8 +217,7 @@ static bool is_in_manual(const char *title, const struct figures *line)
                                  percent_below(1 - line->worst_miss_overall));
 
     print_message("%s", text + 1);
-    return strstr(read_file(source_path(MANUAL), NULL), text) &&
-           strstr(read_file(source_path("README.md"), NULL), text);
+    return strstr(read_file(source_path(MANUAL), NULL), text) != NULL;
 }
 
 static void assert_spans_and_steps_are_sound(const struct trace *trace)

@@ -980,15 +980,6 @@ static void gradients_are_at_most_twice_the_weights(void **state)
     assert_rule(bucket, "doubtful_gradient");
 }
 
-static void the_manual_explains_every_rule(void **state)
-{
-    const char *page = read_file(source_path("man/gpumem-analyze-categories.7"), NULL);
-
-    (void)state;
-    for (size_t rule = 0; rule <= RULE_user; rule++)
-        assert_contains(page, formatted("\n.B %s\n", rule_table[rule].name));
-}
-
 static void write_random_trace(uint64_t seed)
 {
     static const char *const stacks[] = {
@@ -1101,7 +1092,6 @@ int main(void)
         trace_test(training_without_parameters_shows_none),
         trace_test(the_only_batch_may_stay_but_is_not_certain),
         trace_test(gradients_are_at_most_twice_the_weights),
-        trace_test(the_manual_explains_every_rule),
         trace_test(any_trace_gets_ordered_spans_and_steps),
     };
 

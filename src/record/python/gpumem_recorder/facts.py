@@ -1,4 +1,4 @@
-"""The table of facts about a job. docs/record.md lists them for users.
+"""The table of facts about a job. Users see its keys in `diff` and in the view `settings`.
 
 Only these numbers and names are taken, never a whole configuration, as those hold tokens.
 """

@@ -1,6 +1,6 @@
 """Lays the journal and the profiler's windows over a snapshot's history, and writes in the names.
 
-docs/record.md gives the keys that are added. A label counts only for a block that was live at its
+docs/formats.md gives the keys that are added. A label counts only for a block that was live at its
 address, with the size of its storage, so that a lost event costs a name and gives no wrong one.
 """
 

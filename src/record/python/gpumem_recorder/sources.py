@@ -30,7 +30,7 @@ def is_as_it_ran(file: str, started_s: float) -> bool:
 
 
 def source_lines(frames: list[dict[str, Any]], most_characters: int) -> list[list[object]]:
-    """As docs/record.md gives the list `lines`."""
+    """As docs/formats.md gives the list `lines`."""
     places = sorted({(frame["filename"], frame["line"]) for frame in frames})
     started_s = process_start_s()
     files = {

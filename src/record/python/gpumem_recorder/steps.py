@@ -1,6 +1,6 @@
 """The log of every step, and the watch that keeps the highest one's history from being lost.
 
-docs/record.md gives the log's format. A step of an optimizer has a line, and so has a call of a
+docs/formats.md gives the log's format. A step of an optimizer has a line, and so has a call of a
 model that belongs to no such step.
 """
 

@@ -191,7 +191,7 @@ class Tree:
         return self.module_of(max(models, key=attrgetter("parameter_count"))) if models else None
 
     def rows(self, calls_are_all_seen: bool) -> list[list[object]]:
-        """As docs/record.md gives the list `modules`."""
+        """As docs/formats.md gives the list `modules`."""
         called = {up.number for entry in self.entries if entry.is_called for up in entry.lineage()}
         idle = 0 if calls_are_all_seen else -1
         return [
