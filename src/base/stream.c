@@ -51,7 +51,7 @@ struct stream_state {
     size_t window_capacity;
     int64_t window_offset;
     struct text long_line;
-    int64_t lines;
+    int64_t lines, counted_line_bytes;
 
     bool ended, failed;
     struct error failure;
@@ -93,14 +93,18 @@ static size_t chunk_left(struct stream_state *state)
     return state->chunk_length - state->chunk_next;
 }
 
+/* How much of the file the decompressor has taken. */
+static int64_t raw_offset(const struct stream_state *state)
+{
+    return state->raw_bytes - (int64_t)(state->chunk_length - state->chunk_next);
+}
+
 static size_t fail_damaged(struct stream_state *state, const char *why)
 {
-    int64_t offset = state->raw_bytes - (int64_t)(state->chunk_length - state->chunk_next);
-
     state->failed = error_set(&state->failure,
                               "the %s data is damaged at byte %" PRId64 " (%s); copy or compress "
                               "the file again",
-                              state->zstd ? "zstd" : "gzip", offset, why);
+                              state->zstd ? "zstd" : "gzip", raw_offset(state), why);
     return 0;
 }
 
@@ -151,11 +155,13 @@ static size_t read_decompressed(struct stream_state *state, unsigned char *into)
         if (!length && !has_input && state->inside_frame && !state->failed)
             return fail_damaged(state, "it ends early");
     }
+    int64_t earned_bytes = STREAM_MAX_EXPANSION * raw_offset(state);
     state->decompressed_bytes += (int64_t)length;
-    if (state->decompressed_bytes >
-        STREAM_EXPANSION_ALLOWANCE_BYTES + STREAM_MAX_EXPANSION * state->raw_bytes)
+    if (state->decompressed_bytes > STREAM_EXPANSION_ALLOWANCE_BYTES + earned_bytes ||
+        state->counted_line_bytes > STREAM_LINES_ALLOWANCE_BYTES + earned_bytes)
         state->failed = error_set(&state->failure,
-                                  "it expands more than %d times, which no recording does; "
+                                  "it expands more than %d times, or into more lines than that "
+                                  "would hold, which no recording does; "
                                   "decompress it first if it is one",
                                   STREAM_MAX_EXPANSION);
     return state->failed ? 0 : length;
@@ -353,6 +359,8 @@ bool stream_line(struct stream *stream, struct line *line)
     line->text = copy->bytes;
     line->length = copy->length;
     line->number = ++state->lines;
+    state->counted_line_bytes +=
+        copy->length > STREAM_LEAST_LINE_BYTES ? (int64_t)copy->length : STREAM_LEAST_LINE_BYTES;
     return true;
 }
 

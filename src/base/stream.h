@@ -19,6 +19,10 @@ enum {
     /* Past the allowance, compressed data may grow at most this many times. */
     STREAM_MAX_EXPANSION = 2000,
     STREAM_EXPANSION_ALLOWANCE_BYTES = 256 << 20,
+    /* Lines take longer to read, so their allowance is less, and each counts as at least this long.
+     */
+    STREAM_LINES_ALLOWANCE_BYTES = 32 << 20,
+    STREAM_LEAST_LINE_BYTES = 32,
 };
 
 struct stream {

@@ -64,9 +64,15 @@ static int walk_entry(struct finder *finder, struct run_inputs *run, struct inpu
         return 0; /* a dangling link, or a draft that was renamed just now */
     if (S_ISDIR(status.st_mode)) {
         int64_t *visits = map_at(&finder->folders_seen, hash_mix(status.st_dev, status.st_ino), 0);
-        return ++*visits > 1 || depth >= MAX_FOLDER_DEPTH
-                   ? 0
-                   : walk_folder(finder, run, input, depth + 1);
+        if (++*visits > 1)
+            return 0;
+        if (depth >= MAX_FOLDER_DEPTH)
+            return error_set(
+                finder->err,
+                "'%.100s...' has folders deeper than the limit of %d levels; name the files "
+                "or the inner folder",
+                input.path, MAX_FOLDER_DEPTH);
+        return walk_folder(finder, run, input, depth + 1);
     }
     input.size_bytes = status.st_size;
     if (!exists ||

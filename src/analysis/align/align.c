@@ -60,9 +60,10 @@ static bool is_on_slice(const struct device_process *recorded)
     if (ref && !known(whole_bytes)) {
         int64_t own_bytes = larger(message_of(ref)->process_bytes, 0);
         whole_bytes = own_bytes <= total_bytes ? own_bytes : NO_VALUE;
-        VEC_EACH (const struct oom_neighbour, neighbour, &ref->log->oom_neighbours)
-            if (neighbour->message == ref->index)
-                whole_bytes = known_sum(whole_bytes, larger(neighbour->used_bytes, 0));
+        const struct oom_neighbour *all = ref->log->oom_neighbours.items;
+        VEC_BISECT(i, &ref->log->oom_neighbours, all[i].message >= ref->index);
+        for (; i < ref->log->oom_neighbours.count && all[i].message == ref->index; i++)
+            whole_bytes = known_sum(whole_bytes, larger(all[i].used_bytes, 0));
     }
     return (name && strstr(name, " MIG ")) ||
            (total_bytes > 0 && known(whole_bytes) && total_bytes < whole_bytes - whole_bytes / 10);

@@ -2,6 +2,10 @@
  * its pid, rank and device allow, the one with the nearest figures. If there is none, it gets a new
  * one. */
 #include "analysis/align/align_state.h"
+#include "base/text.h"
+
+/* A guess looks at no more processes than this, which keeps the time linear in a log of many. */
+enum { MOST_COMPARED = 1024 };
 
 /* What a message, or a file's readings of one kind and device, say about who wrote them. */
 struct writer {
@@ -86,24 +90,67 @@ static bool is_named_by(const struct writer *writer, const struct device_process
            (!known(writer->pid) || writer->pid == recorded->process->pid);
 }
 
-static struct device_process *device_process_for(struct align_state *state,
-                                                 const struct writer *writer,
-                                                 const struct writer *writers, size_t count)
-{
-    struct device_process *best = NULL;
+typedef VEC(struct writer) writer_list;
 
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+/* The device processes so far, by their pids and ranks. */
+struct candidates {
+    struct lookup by_pid, by_rank;
+    size_t count;
+};
+
+/* NULL if the number is not known. */
+static const char *key_of(int64_t number, char (*digits)[24])
+{
+    (*digits)[sizeof *digits - 1] = '\0';
+    return known(number) ? digits_before(*digits + sizeof *digits - 1, (uint64_t)number, 10) : NULL;
+}
+
+/* Those that the writer may be, or the latest of them. */
+static item_list candidates_for(struct candidates *candidates, const struct align_state *state,
+                                const struct writer *writer)
+{
+    char digits[24];
+
+    for (; candidates->count < state->device_processes.count; candidates->count++) {
+        const struct device_process *added = state->device_processes.items[candidates->count];
+        lookup_add(&candidates->by_pid, key_of(added->process->pid, &digits), added);
+        lookup_add(&candidates->by_rank, key_of(added->process->rank, &digits), added);
+    }
+    item_list by_pid = *lookup_find(&candidates->by_pid, key_of(writer->pid, &digits));
+    item_list by_rank = *lookup_find(&candidates->by_rank, key_of(writer->rank, &digits));
+    item_list list = by_pid.count < by_rank.count ? by_pid : by_rank;
+    if (list.count > MOST_COMPARED)
+        return (item_list){list.items + list.count - MOST_COMPARED, MOST_COMPARED, 0};
+    return list;
+}
+
+static struct device_process *device_process_for(struct align_state *state, struct candidates *all,
+                                                 const struct writer *writer,
+                                                 const writer_list *writers)
+{
+    item_list candidates = candidates_for(all, state, writer);
+    struct device_process *best = NULL;
+    int64_t least = INT64_MAX;
+
+    for (size_t i = 0; i < candidates.count; i++) {
+        struct device_process *recorded = candidates.items[i];
         if (is_named_by(writer, recorded) && may_be_from(state, writer, recorded->process))
             return recorded;
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+    }
+    for (size_t i = 0; i < candidates.count && least; i++) {
+        struct device_process *recorded = candidates.items[i];
         if (may_equal(writer->device, recorded->allocator.device) &&
             may_be_from(state, writer, recorded->process) &&
-            (!best || distance_to(writer, recorded) < distance_to(writer, best)) &&
-            !fits_another_better(writer, recorded, writers, count))
+            distance_to(writer, recorded) < least &&
+            !fits_another_better(writer, recorded, writers->items,
+                                 (size_t)smaller((int64_t)writers->count, MOST_COMPARED))) {
             best = recorded;
+            least = distance_to(writer, recorded);
+        }
     }
     if (!best) {
-        struct process *process = sole_process(state, writer);
+        struct process *process =
+            state->processes.count <= MOST_COMPARED ? sole_process(state, writer) : NULL;
         best = state_add_device_process(
             state, process ? process : state_add_process(state, writer->source), writer->source,
             writer->device);
@@ -132,8 +179,6 @@ static void infer_allocator(struct align_state *state, const struct writer *writ
                     file, "allocator", recorded->process->file,
                     .evidence = "the nearest in size of those that its rank and device allow"});
 }
-
-typedef VEC(struct writer) writer_list;
 
 static int64_t rank_or_file(int64_t rank, const struct source *source)
 {
@@ -167,7 +212,7 @@ static void add_writers_of_readings(const struct align_state *state, size_t inde
     intern_release(&keys);
 }
 
-static void assign_messages(struct align_state *state)
+static void assign_messages(struct align_state *state, struct candidates *candidates)
 {
     writer_list writers = {0};
 
@@ -180,8 +225,7 @@ static void assign_messages(struct align_state *state)
                                      message->reserved_bytes, .message = message});
     VEC_EACH (const struct writer, writer, &writers) {
         const struct log *log = &state_source(state, writer->source)->log;
-        struct device_process *recorded =
-            device_process_for(state, writer, writers.items, writers.count);
+        struct device_process *recorded = device_process_for(state, candidates, writer, &writers);
         VEC_PUSH(&recorded->allocator.messages,
                  (struct message_ref){log, writer->message - log->oom_messages.items});
         if (recorded->allocator.messages.count == 1)
@@ -195,6 +239,7 @@ void device_processes_from_logs(struct align_state *state)
     /* Those that say most about their process come first. */
     static const int64_t kinds[] = {READING_PROFILER, READING_SUMMARY, READING_TIMELINE};
     writer_list writers = {0};
+    struct candidates candidates = {0};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         for (size_t source = 0; source < state->run->sources.count; source++)
@@ -203,12 +248,14 @@ void device_processes_from_logs(struct align_state *state)
         /* Some trainers print a summary for every device, also for those that they never used. */
         if (writer->reserved_bytes || !state->run->snapshots.count) {
             struct device_process *recorded =
-                device_process_for(state, writer, writers.items, writers.count);
+                device_process_for(state, &candidates, writer, &writers);
             readings_add(recorded, &writer->readings, &state_source(state, writer->source)->log);
             infer_allocator(state, writer, recorded);
         }
         VEC_RELEASE(&writer->readings);
     }
     VEC_RELEASE(&writers);
-    assign_messages(state);
+    assign_messages(state, &candidates);
+    lookup_release(&candidates.by_pid);
+    lookup_release(&candidates.by_rank);
 }

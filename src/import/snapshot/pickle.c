@@ -78,7 +78,7 @@ static inline uint64_t little_endian(const unsigned char *bytes, size_t length)
 static int mark(struct machine *machine)
 {
     if (machine->mark_count == MAX_NESTING)
-        return error_set(machine->err, "the pickle is nested more than %d deep", MAX_NESTING);
+        return too_deep(machine);
     machine->marks[++machine->mark_count] = machine->stack.count;
     return 0;
 }
@@ -249,6 +249,7 @@ static int read_pickle(struct stream *stream, const struct import_options *optio
     builder_init(&machine.builder, stream, options);
     int rc = run(&machine);
     VEC_RELEASE(&machine.memo);
+    VEC_RELEASE(&machine.depths);
     pickle_forget_lists(&machine);
     if (rc < 0)
         error_prefix(err, "at byte %" PRId64, stream_offset(stream));

@@ -99,6 +99,22 @@ int pickle_open_dict(struct machine *machine)
     return 0;
 }
 
+/* A container of one item is written without a mark, so marks do not show all the nesting. */
+static int note_depth(struct machine *machine, struct value container, struct items items)
+{
+    for (const struct value *item = items.values; item < items.values + items.count; item++) {
+        if (item->type != VALUE_LIST && item->type != VALUE_DICT)
+            continue;
+        while (machine->depths.count < machine->builder.values.containers.count)
+            VEC_PUSH(&machine->depths, 0);
+        uint8_t *depths = machine->depths.items;
+        depths[container.as] = (uint8_t)larger(depths[container.as], depths[item->as] + 1);
+        if (depths[container.as] >= MAX_NESTING)
+            return too_deep(machine);
+    }
+    return 0;
+}
+
 int pickle_set_items(struct machine *machine, struct items items)
 {
     if (!above_mark(machine) || items.count % 2)
@@ -110,6 +126,8 @@ int pickle_set_items(struct machine *machine, struct items items)
         become(machine, dict, VALUE_ENTRY, entry_number(machine->trace));
         return builder_entry(&machine->builder, machine->trace, items, machine->err);
     }
+    if (dict->type == VALUE_DICT && note_depth(machine, *dict, items) < 0)
+        return -1;
     if (dict->type == VALUE_OPEN_FRAME)
         become(machine, dict, VALUE_FRAME, builder_frame(&machine->builder, items));
     else if (dict->type == VALUE_DICT)
@@ -140,6 +158,7 @@ int pickle_append(struct machine *machine, struct items items)
         become(machine, list, VALUE_STACK, stack);
     } else if (list->type == VALUE_LIST) {
         value_extend(&machine->builder.values, *list, items);
+        return note_depth(machine, *list, items);
     } else if (list->type == VALUE_TRACE || list->type == VALUE_TRACES) {
         for (size_t i = 0; i < items.count; i++)
             if (!is_consumed(machine, list->type, items.values[i]))
@@ -153,7 +172,8 @@ int pickle_append(struct machine *machine, struct items items)
 int pickle_make_tuple(struct machine *machine, struct items items)
 {
     struct value tuple = value_new_filled(&machine->builder.values, VALUE_LIST, items);
+    int rc = note_depth(machine, tuple, items);
 
     VEC_PUSH(&machine->stack, tuple);
-    return 0;
+    return rc;
 }

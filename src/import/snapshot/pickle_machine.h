@@ -35,6 +35,7 @@ struct machine {
     value_list stack;
     size_t marks[MAX_NESTING + 1]; /* marks[0] is the floor of the stack */
     size_t mark_count;
+    VEC(uint8_t) depths; /* of the containers, by their numbers; 0 or absent for a flat one */
     VEC(uint64_t) memo;  /* `as`, then the type in the low bits */
     struct trace *trace; /* the last one used */
     int64_t devices;
@@ -45,6 +46,11 @@ struct machine {
 static inline int damaged(struct machine *machine)
 {
     return error_set(machine->err, "the pickle is damaged");
+}
+
+static inline int too_deep(struct machine *machine)
+{
+    return error_set(machine->err, "the pickle is nested more than %d deep", MAX_NESTING);
 }
 
 static inline void push(struct machine *machine, uint32_t type, int64_t as)
