@@ -7,12 +7,15 @@
 
 #include "base/text.h"
 #include "import/text_screen.h"
+#include "import/watch.h"
 
 static const struct line_reader *const readers[] = {
 #define FILE_FORMAT(name)
 #define LINE_FORMAT(name) &name##_line_reader,
 #include "import/formats.def"
 };
+
+enum { MOST_BLANKS = 3 };
 
 struct dispatch {
     void *states[COUNT_OF(readers)];
@@ -108,6 +111,37 @@ static void skip_hole(struct stream *stream, int64_t last_offset)
             stream->cursor++;
 }
 
+/* A quoted cell of a CSV may hold line ends. If `line` stops within one, it becomes the whole row,
+ * which is kept in `row`. */
+static void join_quoted(struct stream *stream, struct line *line, struct text *row)
+{
+    enum { MOST_CELL_BYTES = 1024, MOST_CELLS = 16 };
+
+    for (int cells = 0; cells < MOST_CELLS; cells++) {
+        const char *last = NULL;
+        bool is_open = false;
+        for (const char *quote = line->text; (quote = strchr(quote, '"')); last = quote++)
+            is_open = !is_open;
+        if (!is_open || last == line->text || !strchr(",;\t", last[-1]))
+            return;
+        size_t length =
+            (size_t)smaller((int64_t)stream_fill(stream, MOST_CELL_BYTES + 1), MOST_CELL_BYTES);
+        const char *closing = memchr(stream->cursor, '"', length);
+        if (!closing || !strchr(",;\t\r\n", closing[1]))
+            return;
+        int64_t end = stream_offset(stream) + (closing - (const char *)stream->cursor);
+        if (!cells) {
+            text_clear(row);
+            text_puts(row, line->text);
+        }
+        for (struct line next; stream_offset(stream) <= end && stream_line(stream, &next);
+             line->ended = next.ended)
+            text_printf(row, "\n%s", next.text);
+        line->text = row->bytes;
+        line->length = row->length;
+    }
+}
+
 /* A reader's failure stands. Its complaint of missing data stands if the file has none at all. */
 static int close_readers(struct dispatch *dispatch, const struct source *source, struct error *err)
 {
@@ -136,7 +170,12 @@ static int read_lines(struct stream *stream, const struct import_options *option
                       int64_t patience_bytes, struct source *source, struct error *err)
 {
     struct dispatch dispatch = {0};
+    struct watch *watch = stream_fill(stream, 1) && watch_recognises((const char *)stream->cursor)
+                              ? watch_new()
+                              : NULL;
+    struct text row = {0};
     struct line line;
+    int blanks = 0;
     bool gave_up = false;
 
     for (size_t i = 0; i < COUNT_OF(readers); i++)
@@ -144,12 +183,19 @@ static int read_lines(struct stream *stream, const struct import_options *option
     while (!gave_up) {
         skip_hole(stream, dispatch.taken ? INT64_MAX : patience_bytes);
         gave_up = !dispatch.taken && stream_offset(stream) > patience_bytes;
-        if (gave_up || !stream_line(stream, &line))
+        if (gave_up || !(watch ? watch_line(watch, stream, &line) : stream_line(stream, &line)))
             break;
+        /* No reader tells a few empty lines from many. */
+        if ((blanks = line.length ? 0 : blanks + (blanks <= MOST_BLANKS)) > MOST_BLANKS)
+            continue;
+        if (!watch)
+            join_quoted(stream, &line, &row);
         if (line.overlong)
             source_add_note(source, "lines are read up to %s", SIZE_TEXT(STREAM_MAX_LINE_BYTES));
         offer_pieces(&dispatch, line);
     }
+    free(watch);
+    text_release(&row);
     int rc = close_readers(&dispatch, source, err);
     if (rc < 0 && gave_up && err->kind == ERROR_NOT_RECORDING)
         return error_not_recording(

@@ -24,6 +24,11 @@ struct finding_figure {
     }
 #define FIGURES(...) ((const struct finding_figure[]){__VA_ARGS__, {0}})
 
+/* A copy of both lists, either of which may be NULL, as one. Of two with one name the first counts.
+ */
+const struct finding_figure *figures_join(struct arena *arena, const struct finding_figure *first,
+                                          const struct finding_figure *second);
+
 struct finding {
     int64_t kind;           /* enum finding_kind */
     const char *kind_name;  /* NULL in a digest */

@@ -88,6 +88,25 @@ struct cuda_event cuda_event_missing(void)
     return event;
 }
 
+struct server server_missing(void)
+{
+    struct server server = {0};
+
+    for (size_t at = 0; at < offsetof(struct server, program); at += sizeof(int64_t))
+        *(int64_t *)((char *)&server + at) = NO_VALUE;
+    return server;
+}
+
+void clues_add(struct clues *clues, const struct clues *more)
+{
+    clues->program = clues->program ? clues->program : more->program;
+    clues->place = clues->place ? clues->place : more->place;
+    clues->platform = clues->platform ? clues->platform : more->platform;
+    clues->backend = clues->backend ? clues->backend : more->backend;
+    clues->expandable = clues->expandable ? clues->expandable : more->expandable;
+    clues->weights = clues->weights ? clues->weights : more->weights;
+}
+
 struct cuda_event *log_add_cuda_event(struct log *log)
 {
     return VEC_PUSH(&log->cuda_events, cuda_event_missing());
@@ -133,7 +152,8 @@ bool log_has_memory_data(const struct log *log)
          samples_next(&walk, &process);)
         if (known(process.used_bytes))
             return true;
-    return log->cuda_events.count || log->readings.count || log->oom_messages.count;
+    return log->cuda_events.count || log->readings.count || log->oom_messages.count ||
+           log->servers.count;
 }
 
 void log_release(struct log *log)
@@ -147,6 +167,8 @@ void log_release(struct log *log)
     VEC_RELEASE(&log->steps);
     VEC_RELEASE(&log->oom_messages);
     VEC_RELEASE(&log->oom_neighbours);
+    VEC_RELEASE(&log->oom_buffers);
+    VEC_RELEASE(&log->servers);
     VEC_RELEASE(&log->properties);
     intern_release(&log->strings);
     intern_release(&log->gpu_keys);

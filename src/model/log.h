@@ -132,6 +132,15 @@ struct logged_step {
     const char *inputs; /* the shapes of its largest call's first inputs: "[8, 512], [8]" */
 };
 
+/* What a message and the lines around it tell of the job. The advice is chosen by these. Their
+ * values are those of import/pasted/clues.c, or NULL where nothing tells. */
+struct clues {
+    const char *program, *place, *platform;
+    const char *backend;    /* if it is not CUDA */
+    const char *expandable; /* whether expandable segments are on, or could be */
+    const char *weights;    /* what has been done to shrink them already */
+};
+
 /* An out-of-memory message, or a profiler's [OutOfMemory] event. */
 struct oom_message {
     struct stamp time;
@@ -144,7 +153,34 @@ struct oom_message {
     const char *where;     /* the user's own line in that traceback: "train.py:41" */
     const char *text;
     const char *form; /* NULL for PyTorch's usual message; see import/pasted/oom_forms.c */
-    const char *program, *place, *platform; /* see import/pasted/clues.c */
+    struct clues clues;
+};
+
+/* One of the largest buffers that XLA lists under its message. */
+struct oom_buffer {
+    int64_t message; /* into `oom_messages` */
+    int64_t size_bytes;
+    const char *shape, *where, *operation; /* "f32[8,512]", "net.py:41", "jit(f)/dot_general" */
+};
+
+/* A share of a GPU's memory is counted in millionths. */
+enum { WHOLE_SHARE = 1000000 };
+
+/* An inference server on one GPU, as its last start-up states it. */
+struct server {
+    int64_t pid, rank, device;
+    int64_t starts; /* how many the log has */
+    int64_t weights_bytes, activation_bytes, graph_bytes, other_bytes;
+    int64_t cache_bytes;             /* negative if the rest took more than the server's share */
+    int64_t total_bytes, free_bytes; /* of the GPU, before the weights were loaded */
+    int64_t share;                   /* its setting for how much of the GPU it takes */
+    int64_t cache_tokens, max_length, trained_length, concurrency_hundredths;
+    int64_t needed_bytes, least_share; /* of a refusal: one request's cache; the weights' share */
+    int64_t model_bytes, layers, gpu_layers; /* of the whole model, where part may be on the host */
+    /* Each is 1 or missing: layers differ in how many tokens they keep; the cache has fewer than 16
+     * bits; its size was given outright. */
+    int64_t is_uneven, is_quantized, is_fixed;
+    const char *program; /* "vllm", "sglang", "llama.cpp" or "ollama" */
 };
 
 /* "Process N has X memory in use." */
@@ -179,6 +215,8 @@ struct log {
     VEC(struct logged_step) steps;
     VEC(struct oom_message) oom_messages;
     VEC(struct oom_neighbour) oom_neighbours;
+    VEC(struct oom_buffer) oom_buffers;
+    VEC(struct server) servers;
     VEC(struct property) properties;
     struct intern strings;
     struct intern gpu_keys; /* numbers the entries of `gpus` while a file is read */
@@ -188,6 +226,10 @@ extern const struct stamp stamp_missing;
 extern const struct logged_gpu logged_gpu_missing;
 /* For a reader that checks a record before it adds it. */
 struct cuda_event cuda_event_missing(void);
+struct server server_missing(void);
+
+/* Takes those that `clues` lacks. */
+void clues_add(struct clues *clues, const struct clues *more);
 
 /* The index of the GPU with exactly these fields, added if new. Copies the strings, and spells the
  * UUID and bus id the one way. Start from logged_gpu_missing. */

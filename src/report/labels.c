@@ -95,3 +95,12 @@ const char *place_label(const struct allocator *allocator, int64_t step, enum ph
                          allocator && allocator->history != HISTORY_WHOLE ? "recorded " : "", step,
                          pass ? ", " : "", pass ? pass : "");
 }
+
+const char *duration_words(struct result *result, int64_t time_ns)
+{
+    double seconds = (double)time_ns / 1e9;
+
+    return seconds < 120    ? result_printf(result, "%.*f s", seconds < 10 ? 2 : 1, seconds)
+           : seconds < 7200 ? result_printf(result, "%.1f min", seconds / 60)
+                            : result_printf(result, "%.1f h", seconds / 3600);
+}

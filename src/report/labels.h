@@ -28,5 +28,7 @@ const char *lost_peak_words(const struct allocator *allocator, struct result *re
  * known. `allocator` may be NULL. */
 const char *place_label(const struct allocator *allocator, int64_t step, enum phase phase,
                         struct result *result);
+/* "2.5 min" */
+const char *duration_words(struct result *result, int64_t time_ns);
 
 #endif

@@ -137,7 +137,7 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
     result_add_headline(
         result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), summary_gpu_words(focus_gpu(focus)),
         known(peak->time_ns)
-            ? result_printf(result, ", %s into the run", summary_duration(result, peak->time_ns))
+            ? result_printf(result, ", %s into the run", duration_words(result, peak->time_ns))
             : "",
         known(peak->step)
             ? result_printf(result, " (%s)",

@@ -39,12 +39,31 @@ static const struct row_type steps = ROW_TYPE(
 #undef ROW
 
 #define ROW struct oom_message
-static const struct row_type oom_messages = ROW_TYPE(
-    "fact_oom_messages", STAMP, INTEGER(line), INTEGER(pid), INTEGER(rank), INTEGER(device),
-    INTEGER(request_bytes), INTEGER(capacity_bytes), INTEGER(free_bytes), INTEGER(allowed_bytes),
-    INTEGER(allocated_bytes), INTEGER(reserved_bytes), INTEGER(private_pool_bytes),
-    INTEGER(process_bytes), INTEGER(in_allocator), INTEGER(in_traceback), TEXT(where), TEXT(text),
-    TEXT(form), TEXT(program), TEXT(place), TEXT(platform));
+#define CLUE(name) FIELD(#name, FIELD_TEXT, clues.name)
+static const struct row_type oom_messages =
+    ROW_TYPE("fact_oom_messages", STAMP, INTEGER(line), INTEGER(pid), INTEGER(rank),
+             INTEGER(device), INTEGER(request_bytes), INTEGER(capacity_bytes), INTEGER(free_bytes),
+             INTEGER(allowed_bytes), INTEGER(allocated_bytes), INTEGER(reserved_bytes),
+             INTEGER(private_pool_bytes), INTEGER(process_bytes), INTEGER(in_allocator),
+             INTEGER(in_traceback), TEXT(where), TEXT(text), TEXT(form), CLUE(program), CLUE(place),
+             CLUE(platform), CLUE(backend), CLUE(expandable), CLUE(weights));
+#undef ROW
+
+#define ROW struct oom_buffer
+static const struct row_type oom_buffers =
+    ROW_TYPE("fact_oom_buffers", INTEGER(message), INTEGER(size_bytes), TEXT(shape), TEXT(where),
+             TEXT(operation));
+#undef ROW
+
+#define ROW struct server
+static const struct row_type servers =
+    ROW_TYPE("fact_servers", INTEGER(pid), INTEGER(rank), INTEGER(device), INTEGER(starts),
+             INTEGER(weights_bytes), INTEGER(activation_bytes), INTEGER(graph_bytes),
+             INTEGER(other_bytes), INTEGER(cache_bytes), INTEGER(total_bytes), INTEGER(free_bytes),
+             INTEGER(share), INTEGER(cache_tokens), INTEGER(max_length), INTEGER(trained_length),
+             INTEGER(concurrency_hundredths), INTEGER(needed_bytes), INTEGER(least_share),
+             INTEGER(model_bytes), INTEGER(layers), INTEGER(gpu_layers), INTEGER(is_uneven),
+             INTEGER(is_quantized), INTEGER(is_fixed), TEXT(program));
 #undef ROW
 
 #define ROW struct oom_neighbour
@@ -70,5 +89,7 @@ void log_rows(struct rows *rows, enum rows_verb verb, struct log *log)
                                (uint64_t)step->time_us <= INT64_MAX / 2000);
     ROWS_APPLY(rows, verb, &oom_messages, &log->oom_messages);
     ROWS_APPLY(rows, verb, &oom_neighbours, &log->oom_neighbours);
+    ROWS_APPLY(rows, verb, &oom_buffers, &log->oom_buffers);
+    ROWS_APPLY(rows, verb, &servers, &log->servers);
     ROWS_APPLY(rows, verb, &properties, &log->properties);
 }

@@ -1,4 +1,4 @@
-/* The logs of trainers, servers and monitors other than nvidia-smi. */
+/* The logs of trainers and monitors other than nvidia-smi. */
 #include <math.h>
 
 #include "text_support.h"
@@ -47,40 +47,78 @@ static void megatrons_ranks_may_share_a_line(void **state)
     assert_int_equal(log->readings.items[2].reserved_bytes, 3 * MIB);
 }
 
-static int64_t ledger_bytes_of(const cJSON *summary, const char *item)
+static void step_lines_give_reserved_memory_alone(void **state)
 {
-    return cell_integer(row_where(summary, "ledger", "item", item), "bytes");
+    const char *bars = "  1/9   2.5G   1.2   0.8   77   640:  40%|##   | 4/10\r"
+                       "  1/9   3.5G   1.2   0.8   77   640: 100%|#####| 10/10\n"
+                       "  2/9     2G   1.1   0.7   81   640: 100%|#####| 10/10\n";
+    const struct log *log = log_of(bars);
+
+    (void)state;
+    assert_int_equal(log->readings.count, 2);
+    assert_int_equal(log->readings.items[0].peak_reserved_bytes, gib(3.5));
+    assert_false(known(log->readings.items[0].allocated_bytes));
+    log = log_of(formatted("YOLOv5 v7.0 Python-3.9\n%s", bars));
+    assert_int_equal(log->readings.items[1].reserved_bytes, 2000000000);
+    write_file("titan.log", "[rank2]:[titan] - root - WARNING - 3 CUDA memory allocation retries.\n"
+                            "[rank2]:[titan] - root - INFO - \033[31mstep: 20  \033[32mloss:  8.1  "
+                            "\033[33mmemory: 70.50GiB(89.00%)  tps: 5,000\n");
+    const cJSON *summary = tool_json("summary", "./titan.log");
+    assert_int_equal(cell_integer(row_at(summary, "allocators", 0), "peak_reserved_bytes"),
+                     gib(70.5));
+    assert_int_equal(cell_integer(row_at(summary, "allocators", 0), "rank"), 2);
+    assert_contains(cell_text(row_where(summary, "findings", "kind", "oom_survived"), "message"),
+                    "3 times");
 }
 
-static void vllms_budget_is_found_in_each_wording(void **state)
+static void amd_smi_is_read_in_each_layout(void **state)
 {
     static const char *const logs[] = {
-        "INFO the current vLLM instance can use total_gpu_memory (80.00GiB) x "
-        "gpu_memory_utilization (0.85) = 68.00GiB\n"
-        "INFO model weights take 15.00GiB; non_torch_memory takes 0.50GiB; PyTorch activation peak "
-        "memory takes 2.00GiB; the rest of the memory reserved for KV Cache is 50.50GiB.\n",
-        "(APIServer pid=7) INFO non-default args: {'gpu_memory_utilization': 0.85}\n"
-        "(EngineCore pid=9) INFO Model loading took 30.0 GiB and 9.1 seconds\n"
-        "(EngineCore pid=9) INFO Model loading took 15.0000 GiB and 4.2 seconds\n"
-        "(EngineCore pid=9) INFO Available KV cache memory: 50.50 GiB\n",
-        "INFO Free memory on device (79.5/80.0 GiB) on startup. Desired GPU memory utilization is "
-        "(0.85, 68.0 GiB). Actual usage is 15.0 GiB for weight, 2.0 GiB for peak activation, -0.5 "
-        "GiB for non-torch memory, and 0.4 GiB for CUDAGraph memory. Current kv cache memory in "
-        "use is 54223962112 bytes.\n",
+        "GPU: 3\n    MEM_USAGE:\n        TOTAL_VRAM: 4096 MB\n        USED_VRAM: 512 MB\n"
+        "        USED_VISIBLE_VRAM: 9 MB\n",
+        "GPU  POWER  GFX_CLOCK  VRAM_USED  VRAM_TOTAL\n  3  171 W    114 MHz     512 MB     4096 "
+        "MB\n"
+        "GPU  NAME  PID  GTT_MEM  CPU_MEM  VRAM_MEM\n  3  python  77  2.0 MB  14.0 MB  500.0 MB\n",
+        "TIMESTAMP  GPU  VRAM_USED  VRAM_FREE  VRAM_TOTAL  VRAM%\n1790000000  3  512 MB  3584 MB  "
+        "4096 MB  12.5 %\n",
+        "GPU  XCP  POWER  GFX%  VRAM_USAGE\n  3    0  140 W   0 %  0.5/  4.0 GB\n",
+        "| AMD-SMI 26.0.0  amdgpu version: 6.14 |\n| 0000:05:00.0  AMD Instinct | 0 %  45 C  0  "
+        "140/750 W |\n"
+        "|   3    0    2   SPX/NPS1 | 0 %   N/A   512/4096 MB |\n",
     };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(logs); i++) {
-        write_file("server.log", logs[i]);
-        const cJSON *summary = tool_json("summary", "./server.log");
-        assert_int_equal(ledger_bytes_of(summary, "parameters"), 15 * GIB);
-        assert_int_equal(ledger_bytes_of(summary, "kv_cache"), gib(50.5));
-        const cJSON *finding = row_where(summary, "findings", "kind", "serving_budget");
-        assert_int_equal(cell_integer(finding, "bytes"), gib(50.5));
-        assert_contains(cell_text(finding, "message"), "85%");
-        assert_contains(cell_text(finding, "advice"), "--gpu-memory-utilization");
-        assert_null(strstr(tool_text("summary", "./server.log"), "ran out of memory"));
+        const struct log *log = log_of(logs[i]);
+        assert_int_equal(log->gpu_samples.count, 1);
+        assert_int_equal(log->gpus.items[0].index, 3);
+        assert_int_equal(log->gpu_samples.items[0].used_bytes, 512 * MIB);
+        assert_int_equal(log->gpu_samples.items[0].total_bytes, 4 * GIB);
     }
+}
+
+static void every_screen_of_watch_is_read(void **state)
+{
+    const struct log *log = log_of(
+        "\033[?1049h\033[1;24r\033[m\033[H\033[2JEvery 1.0s: gpustat\033[3;1H[0] T4 | 40'C, 0 % |"
+        "\033[26G7 / 15360 MB "
+        "|\033[24;80H\033[3;23H1\033[3b\033[24;80H\033[3;23H\033[X\033[C90\033[24;80H");
+
+    (void)state;
+    assert_int_equal(log->gpu_samples.count, 3);
+    assert_int_equal(log->gpu_samples.items[0].used_bytes, 7 * MIB);
+    assert_int_equal(log->gpu_samples.items[1].used_bytes, 1111 * MIB);
+    assert_int_equal(log->gpu_samples.items[2].used_bytes, 901 * MIB);
+}
+
+static void a_quoted_cell_may_hold_line_ends(void **state)
+{
+    const struct source *source = source_with(
+        "note,gpu_mem_used_mb,remark\r\nx,500,\"a\r\n\r\nb\"\r\nx,600,\"c\nd\"\n", NULL);
+
+    (void)state;
+    assert_int_equal(source->damaged_records, 0);
+    assert_int_equal(source->log.gpu_samples.count, 2);
 }
 
 static void dcgm_counts_a_gpu_but_not_its_instances_or_cut_rows(void **state)
@@ -178,7 +216,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(deepspeed_gives_its_counters),
         scratch_test(megatrons_ranks_may_share_a_line),
-        scratch_test(vllms_budget_is_found_in_each_wording),
+        scratch_test(step_lines_give_reserved_memory_alone),
+        scratch_test(amd_smi_is_read_in_each_layout),
+        scratch_test(every_screen_of_watch_is_read),
+        scratch_test(a_quoted_cell_may_hold_line_ends),
         scratch_test(dcgm_counts_a_gpu_but_not_its_instances_or_cut_rows),
         scratch_test(wandb_gives_each_runs_highest),
         scratch_test(gpustat_and_rocm_smi_are_read),

@@ -24,6 +24,9 @@ SCHEMAS = {path.name: json.loads(path.read_text())
 PASTED = ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a "
           "total capacity of 23.64 GiB of which 1.10 GiB is free. Of the allocated memory 20.50 "
           "GiB is allocated by PyTorch, and 1.20 GiB is reserved by PyTorch but unallocated.\n")
+SERVER = "Available KV cache memory: 5.00 GiB\nGPU KV cache size: 40,960 tokens\n"
+XLA = ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1024 bytes.\n"
+       "Peak buffers:\nBuffer 1:\nSize: 1.0KiB\nShape: f32[256]\n")
 
 
 def resolved(schema):
@@ -130,6 +133,9 @@ class Schemas(unittest.TestCase):
                 self.check("allocations", run["run"], "--at=peak")
                 self.check("whatif", run["run"], "--conf=")
                 self.check("plan", run["run"], "--with=checkpoint,precision=bf16")
+        for command, text in (("summary", SERVER), ("summary", XLA)):
+            (self.scratch / "job.log").write_text(text)
+            self.check(command, "./job.log")
         self.check("table", "--per-rank")
         self.check("modules", "ddp-two-ranks", "--at=end")
         self.check("trend")

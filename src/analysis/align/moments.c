@@ -1,7 +1,5 @@
 /* Moments that a trace alone cannot name: times on the run's clock, and those of an allocator that
  * only a profiler, summaries or messages show. */
-#include <string.h>
-
 #include "analysis/align/align_state.h"
 
 int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment)
@@ -93,7 +91,7 @@ static int64_t measure(const struct reading *reading, enum when_kind kind)
     int64_t reserved = larger(reading->reserved_bytes, reading->peak_reserved_bytes);
     int64_t allocated = larger(reading->allocated_bytes, reading->peak_allocated_bytes);
 
-    if (kind == WHEN_PEAK_RESERVED && known(reserved))
+    if (known(reserved) && (kind == WHEN_PEAK_RESERVED || !known(allocated)))
         return reserved;
     return known(allocated) ? allocated : reading->requested_bytes;
 }
@@ -128,7 +126,7 @@ static struct moment moment_of_reading(const struct device_process *recorded,
     moment.event = (int64_t)index;
     *bytes = reading_counters(reading);
     if (reading->kind == READING_SUMMARY) {
-        if (at_peak && known(reading->peak_allocated_bytes))
+        if (at_peak && known(larger(reading->peak_allocated_bytes, reading->peak_reserved_bytes)))
             *bytes = (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
                                        reading->peak_active_bytes, reading->peak_reserved_bytes};
         /* Each cell is cut to a unit of its own. */
@@ -137,7 +135,6 @@ static struct moment moment_of_reading(const struct device_process *recorded,
             bytes->reserved = larger(bytes->reserved, larger(bytes->allocated, bytes->active));
         if (!at_peak)
             moment.fragmented_bytes = reading->unreleasable_bytes;
-        memcpy(moment.category_bytes, reading->category_bytes, sizeof reading->category_bytes);
         return moment;
     }
     if (known(time_checked(reading->time.ns))) {

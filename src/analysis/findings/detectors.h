@@ -47,6 +47,11 @@ void detect_logged_spike(struct examination *examination);
  * The result lasts until the next finding. */
 struct finding *examination_report(struct examination *examination, const char *variant,
                                    int64_t bytes, const struct finding_figure *figures);
+/* If there are more than `most` from `first` on, the largest stays and stands for them all. */
+void examination_keep_largest(struct examination *examination, size_t first, size_t most);
+/* The PER_RUN calls of two detectors. */
+void detect_sampled_growth(struct examination *examination);
+void detect_sampled_spike(struct examination *examination);
 /* Says whom a finding is about; NULL for no one allocator. */
 void finding_set_owner(struct finding *finding, const struct allocator *allocator);
 

@@ -35,20 +35,6 @@ const struct workload *examination_workload(struct examination *examination)
     return &examination->workload;
 }
 
-static const struct finding_figure *figures_copy(struct arena *arena,
-                                                 const struct finding_figure *figures)
-{
-    size_t count = 0;
-
-    while (figures && figures[count].name)
-        count++;
-    struct finding_figure *copy = arena_alloc(arena, (count + 1) * sizeof *copy);
-    for (size_t i = 0; i < count; i++)
-        copy[i] = (struct finding_figure){figures[i].name, figures[i].number,
-                                          arena_strdup(arena, figures[i].text)};
-    return copy;
-}
-
 void finding_set_owner(struct finding *finding, const struct allocator *allocator)
 {
     finding->process = allocator ? allocator->process : NULL;
@@ -65,7 +51,7 @@ struct finding *examination_report(struct examination *examination, const char *
                               .bytes = bytes,
                               .event = NO_VALUE,
                               .time_us = NO_VALUE,
-                              .figures = figures_copy(examination->arena, figures)};
+                              .figures = figures_join(examination->arena, figures, NULL)};
 
     finding_set_owner(&finding, examination->allocator);
     if (focus && !examination->allocator) {
@@ -74,4 +60,17 @@ struct finding *examination_report(struct examination *examination, const char *
         finding.device = focus->allocator.device;
     }
     return VEC_PUSH(examination->findings, finding);
+}
+
+void examination_keep_largest(struct examination *examination, size_t first, size_t most)
+{
+    finding_list *findings = examination->findings;
+
+    if (findings->count - first <= most)
+        return;
+    for (size_t i = first + 1; i < findings->count; i++)
+        if (findings->items[i].bytes > findings->items[first].bytes)
+            findings->items[first] = findings->items[i];
+    findings->items[first].likewise = (int64_t)(findings->count - first - 1);
+    findings->count = first + 1;
 }

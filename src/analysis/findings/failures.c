@@ -59,15 +59,13 @@ static struct failure failure_of_oom(const struct digest *digest, const struct o
 static void take_clues(struct failure *failure, const struct oom_message *message)
 {
     failure->line = failure->line ? failure->line : message->where;
-    failure->program = failure->program ? failure->program : message->program;
-    failure->place = failure->place ? failure->place : message->place;
-    failure->platform = failure->platform ? failure->platform : message->platform;
+    clues_add(&failure->clues, &message->clues);
 }
 
 static enum oom_cause stated_cause(const char *form)
 {
     static const char *const too_large[] = {"vllm_kv_cache", "vllm_no_cache", "sglang_no_cache",
-                                            "mps"};
+                                            "mps", "dispatched"};
 
     for (size_t i = 0; i < COUNT_OF(too_large); i++)
         if (same_string(form, too_large[i]))
@@ -75,10 +73,10 @@ static enum oom_cause stated_cause(const char *form)
     return same_string(form, "vllm_start") ? CAUSE_OUTSIDE : CAUSE_UNKNOWN;
 }
 
-/* PyTorch warns before it empties its cache and tries again; an error follows if that fails too. */
+/* The program tries again in another way, and an error follows if that fails too. */
 static bool is_warning(const struct failure *failure)
 {
-    return same_string(failure->form, "warning");
+    return same_string(failure->form, "warning") || same_string(failure->form, "retried");
 }
 
 static void attach(struct failure *failure, struct message_ref ref)
@@ -271,18 +269,21 @@ struct limits failures_limits(const struct allocator *allocator)
     return limits;
 }
 
-const char *failure_text(const struct failure *failure)
+const char *failures_backend(const struct allocator *allocator)
 {
-    return failure->message && failure->message->text ? failure->message->text : "";
+    const struct snapshot *snapshot = allocator->trace ? allocator->trace->snapshot : NULL;
+
+    return same_string(conf_variable(snapshot), HIP_CONF_VARIABLE)
+               ? "rocm"
+               : failures_last(allocator).clues.backend;
 }
 
 const char *failures_conf_variable(const struct allocator *allocator)
 {
-    struct failure last = failures_last(allocator);
+    const char *backend = failures_backend(allocator);
 
-    if (strstr(failure_text(&last), "HIP "))
-        return HIP_CONF_VARIABLE;
-    if (strstr(failure_text(&last), "XPU "))
-        return "PYTORCH_ALLOC_CONF";
-    return conf_variable(allocator->trace ? allocator->trace->snapshot : NULL);
+    return same_string(backend, "rocm")  ? HIP_CONF_VARIABLE
+           : same_string(backend, "xpu") ? "PYTORCH_ALLOC_CONF"
+           : same_string(backend, "npu") ? "PYTORCH_NPU_ALLOC_CONF"
+                                         : conf_variable(NULL);
 }

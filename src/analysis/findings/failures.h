@@ -13,7 +13,8 @@ struct failure {
     int64_t fatal;                     /* NO_VALUE if nothing shows what the job did next */
     int64_t repeats, time_us, step, allocated_bytes;
     const char *line;
-    const char *form, *program, *place, *platform; /* of the messages about it; see model/log.h */
+    const char *form; /* of the messages about it, like the next; see model/log.h */
+    struct clues clues;
     struct oom_facts facts;
     struct verdict verdict;
 };
@@ -29,9 +30,9 @@ void failures_add_rows(const struct allocator *allocator, struct diagnosis *diag
 /* The limits that the job ran under, as far as its logs and OOMs show them. */
 struct limits failures_limits(const struct allocator *allocator);
 
-/* Its message as the job printed it; empty if there is none. */
-const char *failure_text(const struct failure *failure);
-/* The variable that sets the job's allocator, which also tells the maker of its GPU. */
+/* As in `struct clues`, from its messages or its snapshot. */
+const char *failures_backend(const struct allocator *allocator);
+/* The variable that sets the job's allocator. */
 const char *failures_conf_variable(const struct allocator *allocator);
 
 #endif

@@ -103,13 +103,7 @@ static void examine_allocators(struct examination *examination)
             detector->detect(examination);
     }
     examination->allocator = NULL;
-    if (findings->count - first <= MOST_OF_A_KIND)
-        return;
-    for (size_t i = first + 1; i < findings->count; i++)
-        if (findings->items[i].bytes > findings->items[first].bytes)
-            findings->items[first] = findings->items[i];
-    findings->items[first].likewise = (int64_t)(findings->count - first - 1);
-    findings->count = first + 1;
+    examination_keep_largest(examination, first, MOST_OF_A_KIND);
 }
 
 static int gravest_first(const void *left, const void *right)

@@ -80,19 +80,29 @@ static bool find_gap(struct examination *examination)
             find_gap_in(examination, &device_process->gpu->used, "gpu"));
 }
 
+/* Recording is for people who run their own PyTorch code, on CUDA or ROCm. */
+static bool can_record(const struct examination *examination)
+{
+    const struct allocator *allocator = examination->ledger->focus.allocator;
+    struct clues clues = allocator ? failures_last(allocator).clues : (struct clues){0};
+
+    VEC_EACH (const struct source, source, &examination->alignment->run->sources)
+        if (source->log.servers.count && !clues.program)
+            return false;
+    return (!clues.program || starts_with(clues.program, "train")) &&
+           (!clues.backend || same_string(clues.backend, "rocm"));
+}
+
 /* NULL if nothing is. */
 static const char *missing_source(struct examination *examination)
 {
     const struct device_process *focus = examination->focus;
     const struct ledger *ledger = examination->ledger;
 
+    if (!(focus && focus->allocator.trace) && !can_record(examination))
+        return NULL;
     if (!focus)
         return ledger->focus.gpu ? "only_nvidia_smi" : "no_source";
-    /* Recording is for people who run their own PyTorch code. */
-    const char *program =
-        ledger->focus.allocator ? failures_last(ledger->focus.allocator).program : NULL;
-    if (program && !same_string(program, "training") && !focus->allocator.trace)
-        return NULL;
     if (focus->has_allocator && !focus->allocator.trace)
         return ledger_find(ledger, ITEM_CATEGORY) ? "no_lines" : "no_snapshot";
     /* No log can give what nvidia-smi does not know. */

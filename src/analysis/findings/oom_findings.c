@@ -3,11 +3,14 @@
 
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/ranks.h"
+#include "analysis/findings/servers.h"
 #include "analysis/predict/remedy.h"
 #include "base/text.h"
 
 /* Several times the largest GPU. */
 #define IMPOSSIBLE_BYTES (1024 * GIB)
+/* A card of up to this size is nearly always the only one in its machine. */
+#define LONE_GPU_BYTES (16 * GIB)
 
 /* What to shrink first; NULL if no trace shows it. */
 static const char *bulk_of(const struct allocator *allocator, const struct failure *failure)
@@ -45,19 +48,76 @@ static const char *property_of(const struct run *run, const char *key)
     return "";
 }
 
-/* Whether expandable segments are on, or could be. PyTorch's wording changed with 2.1, which also
- * brought them; its builds for ROCm got them much later. */
+/* Whether expandable segments are on, or could be. */
 static const char *expandable_state(const struct failure *failure, const char *in_use)
 {
-    if (same_string(failure->platform, "windows") ||
-        same_string(failure->platform, "no_expandable_segments") ||
-        same_string(failure->form, "async"))
+    if (same_string(failure->clues.platform, "windows"))
         return "unsupported";
-    if (strstr(in_use, EXPANDABLE_CONF))
-        return "on";
-    return strstr(failure_text(failure), "already allocated") ? "too_old"
-           : strstr(failure_text(failure), "HIP ")            ? "rocm"
-                                                              : "off";
+    if (failure->clues.expandable)
+        return failure->clues.expandable;
+    return strstr(in_use, EXPANDABLE_CONF) ? "on" : "off";
+}
+
+/* Whether spreading the job over GPUs is advice that its user may be able to follow. */
+static bool may_have_peers(const struct alignment *alignment, const struct allocator *allocator,
+                           const struct failure *failure)
+{
+    int64_t capacity_bytes = failure->facts.capacity_bytes;
+
+    return known(allocator->rank) || allocator->device > 0 || alignment->allocators.count > 1 ||
+           (!same_string(failure->clues.platform, "windows") &&
+            (known(capacity_bytes) ? capacity_bytes > LONE_GPU_BYTES : !failure->clues.backend));
+}
+
+/* How much less of the GPU a server should take, for a request to find room beside it. */
+static int64_t share_to_cut(const struct oom_facts *facts)
+{
+    enum { LEAST_HUNDREDTHS = 5, SPARE_HUNDREDTHS = 2, MOST_HUNDREDTHS = 40 };
+    int64_t lacking_bytes = larger(known_difference(facts->request_bytes, facts->free_bytes), 0);
+    int64_t hundredths =
+        facts->capacity_bytes > 0 ? lacking_bytes * 100 / facts->capacity_bytes : 0;
+
+    return hundredths > MOST_HUNDREDTHS
+               ? NO_VALUE
+               : larger(hundredths + SPARE_HUNDREDTHS, LEAST_HUNDREDTHS) * (WHOLE_SHARE / 100);
+}
+
+/* The figures of the server that failed, if its log is there, and the settings that follow. */
+static const struct finding_figure *serving_figures(struct examination *examination,
+                                                    const struct allocator *allocator,
+                                                    const struct failure *failure)
+{
+    const struct oom_facts *facts = &failure->facts;
+    server_list servers = servers_of(examination->alignment->run, NO_VALUE, NO_VALUE);
+    int64_t cut = share_to_cut(facts), share = servers.count ? servers.items[0].share : NO_VALUE;
+
+    /* llama.cpp states the size of its cache only once it has it. */
+    VEC_EACH (struct server, server, &servers)
+        if (same_string(failure->clues.place, "cache") && !known(server->cache_bytes) &&
+            server->device == allocator->device)
+            server->cache_bytes = facts->request_bytes;
+    const struct finding_figure *figures = figures_join(
+        examination->arena, servers_figures(&servers, examination->arena),
+        FIGURES(
+            NUMBER("cut_share", cut),
+            NUMBER("lower_share", known(cut) && share > cut ? share - cut : NO_VALUE),
+            NUMBER("free_share",
+                   facts->capacity_bytes > 0 && facts->free_bytes > facts->capacity_bytes / 20
+                       ? (facts->free_bytes * 100 / facts->capacity_bytes - 1) * (WHOLE_SHARE / 100)
+                       : NO_VALUE)));
+    VEC_RELEASE(&servers);
+    return figures;
+}
+
+/* The largest of those that XLA lists under its message; else one without figures. */
+static struct oom_buffer largest_buffer(const struct failure *failure)
+{
+    struct oom_buffer largest = {.size_bytes = NO_VALUE};
+
+    if (failure->log)
+        VEC_EACH (const struct oom_buffer, buffer, &failure->log->oom_buffers)
+            largest = buffer->size_bytes > largest.size_bytes ? *buffer : largest;
+    return largest;
 }
 
 static void place_finding(struct finding *finding, const struct allocator *allocator,
@@ -98,6 +158,7 @@ static void report_death(struct examination *examination, const struct allocator
     bool has_percent = verdict->bound != BOUND_UNSTATED_CAP && known(need_bytes) &&
                        need_bytes <= limit_bytes && limit_bytes > 0;
     struct lead lead = lead_at(allocator, 0), other = lead_at(allocator, 1);
+    struct oom_buffer buffer = largest_buffer(&failure);
     const struct finding_figure *figures = FIGURES(
         NAME("lead", lead.changes), NUMBER("lead_bytes", lead.peak_bytes),
         NUMBER("lead_fits", lead.fits), NUMBER("lead_alters", lead.changes_training),
@@ -113,8 +174,14 @@ static void report_death(struct examination *examination, const struct allocator
                                                               : facts->other_processes_bytes),
         NUMBER("is_impossible", facts->request_bytes >= IMPOSSIBLE_BYTES ||
                                     same_string(failure.form, "impossible_size")),
-        NAME("form", failure.form), NAME("program", failure.program), NAME("place", failure.place),
-        NAME("platform", failure.platform),
+        NAME("form", failure.form), NAME("program", failure.clues.program),
+        NAME("place", failure.clues.place), NAME("platform", failure.clues.platform),
+        NAME("backend", failures_backend(allocator)), NAME("weights", failure.clues.weights),
+        NUMBER("has_peers", may_have_peers(examination->alignment, allocator, &failure)),
+        NUMBER("is_large",
+               facts->capacity_bytes > 0 && facts->request_bytes >= facts->capacity_bytes / 10),
+        NUMBER("buffer_bytes", buffer.size_bytes), NAME("buffer_shape", buffer.shape),
+        NAME("buffer_line", buffer.where),
         NAME("holder",
              facts->other_processes_bytes > verdict->outside_bytes / 2 ? "processes" : NULL),
         NAME("maturity", maturities[facts->maturity]), NAME("bulk", bulk_of(allocator, &failure)),
@@ -127,6 +194,8 @@ static void report_death(struct examination *examination, const struct allocator
              tested ? tested : conf_replace_placement(examination->arena, in_use, EXPANDABLE_CONF)),
         NUMBER("remedy_bytes", tested ? failure.oom->remedy_bytes : NO_VALUE));
 
+    figures = figures_join(examination->arena, figures,
+                           serving_figures(examination, allocator, &failure));
     place_finding(examination_report(examination, cause ? cause : "unknown",
                                      larger(need_bytes, facts->request_bytes), figures),
                   allocator, &failure);
@@ -142,6 +211,19 @@ void detect_oom(struct examination *examination)
     if (deaths)
         report_death(examination, ranks_choose(examination->alignment, rank, device, false),
                      deaths);
+}
+
+/* PyTorch counts the times that it had to empty its cache before the driver gave it memory. */
+static void report_retries(struct examination *examination)
+{
+    const struct allocator *allocator = examination->allocator;
+    int64_t retries = 0;
+
+    VEC_EACH_POINTER (const struct reading, reading,
+                      &allocator->device_process->readings[READING_SUMMARY])
+        retries = larger(retries, reading->retries);
+    if (retries && !allocator->messages.count && !allocator->trace)
+        examination_report(examination, "counted", NO_VALUE, FIGURES(NUMBER("count", retries)));
 }
 
 void detect_oom_survived(struct examination *examination)
@@ -163,9 +245,13 @@ void detect_oom_survived(struct examination *examination)
             examination_report(examination,
                                largest->oom                            ? "traced"
                                : same_string(largest->form, "warning") ? "warned"
+                               : same_string(largest->form, "retried") ? "retried"
                                                                        : "logged",
                                largest->facts.request_bytes,
-                               FIGURES(NUMBER("count", count), NAME("line", largest->line))),
+                               FIGURES(NUMBER("count", count), NAME("line", largest->line),
+                                       NAME("program", largest->clues.program))),
             examination->allocator, largest);
+    else
+        report_retries(examination);
     VEC_RELEASE(&failures);
 }

@@ -18,11 +18,11 @@ void detect_other_processes(struct examination *examination)
     int64_t whole = larger(ledger_bytes(ledger, ITEM_GPU_USED),
                            known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
-    const char *variable = NULL;
+    const char *backend = NULL;
 
     /* A job that met its own cap lost nothing to them. */
     if (ledger->focus.allocator) {
-        variable = failures_conf_variable(ledger->focus.allocator);
+        backend = failures_backend(ledger->focus.allocator);
         struct failure last = failures_last(ledger->focus.allocator);
         if (last.verdict.bound == BOUND_CAP && last.facts.free_bytes >= last.facts.segment_bytes)
             return;
@@ -30,7 +30,7 @@ void detect_other_processes(struct examination *examination)
     if (examination->focus && is_much(ledger, others, whole))
         examination_report(
             examination, ledger->other.count > 0 ? "listed" : "estimated", others,
-            FIGURES(NAME("gpu", ledger->gpu), NAME("conf_variable", variable),
+            FIGURES(NAME("gpu", ledger->gpu), NAME("backend", backend),
                     NUMBER("count", ledger->other.count), NUMBER("pid", ledger->other.largest_pid),
                     NAME("program", ledger->other.largest_program
                                         ? ledger_program_name(ledger->other.largest_program)
@@ -40,7 +40,7 @@ void detect_other_processes(struct examination *examination)
         examination_report(examination, "unlisted", unlisted, FIGURES(NAME("gpu", ledger->gpu)));
     else if (unexplained >= 2 * LARGE_CONTEXT_BYTES && is_much(ledger, unexplained, whole))
         examination_report(examination, "unexplained", unexplained,
-                           FIGURES(NAME("conf_variable", variable)));
+                           FIGURES(NAME("backend", backend)));
 }
 
 void detect_foreign(struct examination *examination)
@@ -49,8 +49,11 @@ void detect_foreign(struct examination *examination)
     int64_t foreign = ledger_bytes(ledger, ITEM_FOREIGN),
             outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR);
     int64_t whole = known_sum(ledger_bytes(ledger, ITEM_RESERVED), larger(foreign, outside));
+    const char *program =
+        ledger->focus.allocator ? failures_last(ledger->focus.allocator).clues.program : NULL;
 
-    if (!known(whole))
+    /* A server's own graphs and NCCL buffers are large, and its user cannot change them. */
+    if (!known(whole) || same_string(program, "vllm") || same_string(program, "sglang"))
         return;
     if (foreign >= NOTABLE_BYTES && is_much(ledger, foreign, whole))
         examination_report(examination, "measured", foreign, NULL);

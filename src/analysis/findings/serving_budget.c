@@ -1,27 +1,18 @@
-/* Why a vLLM server fills its GPU whatever the model: its log says how it divided its share. */
+/* Why a server takes as much of its GPU as it does, and which setting changes that. */
 #include "analysis/findings/detectors.h"
-
-static int64_t stated(const struct examination *examination, const char *key)
-{
-    return hosts_property(examination->alignment->state, key, NULL, NO_VALUE, NO_VALUE);
-}
+#include "analysis/findings/servers.h"
 
 void detect_serving_budget(struct examination *examination)
 {
-    int64_t cache_bytes = stated(examination, "vllm_kv_cache_bytes");
-    int64_t weight_bytes = stated(examination, "vllm_weight_bytes");
-    int64_t permille = stated(examination, "vllm_share_permille");
+    server_list servers =
+        servers_of(examination->alignment->run, examination->rank, examination->device);
 
-    if (!known(cache_bytes) && !known(weight_bytes))
-        return;
-    struct finding *finding = examination_report(
-        examination, NULL, cache_bytes,
-        FIGURES(
-            NUMBER("weight_bytes", weight_bytes),
-            NUMBER("activation_bytes", stated(examination, "vllm_activation_bytes")),
-            NUMBER("non_torch_bytes", stated(examination, "vllm_non_torch_bytes")),
-            NUMBER("graph_bytes", stated(examination, "vllm_graph_bytes")),
-            NUMBER("total_bytes", stated(examination, "vllm_total_bytes")),
-            NUMBER("percent", permille > 0 && permille <= 1000 ? (permille + 5) / 10 : NO_VALUE)));
-    finding_set_owner(finding, NULL);
+    /* The finding about a death has the setting to change. */
+    if (servers.count && !findings_first(examination->findings, FINDING_OOM)) {
+        struct finding *finding = examination_report(examination, NULL, NO_VALUE,
+                                                     servers_figures(&servers, examination->arena));
+        finding->bytes = finding_number(finding, "cache_bytes");
+        finding_set_owner(finding, NULL);
+    }
+    VEC_RELEASE(&servers);
 }

@@ -141,7 +141,7 @@ static void report_spike(struct examination *examination, const struct step *ste
 void detect_spike(struct examination *examination)
 {
     if (!examination->trace) {
-        detect_logged_spike(examination);
+        (examination->allocator ? detect_logged_spike : detect_sampled_spike)(examination);
         return;
     }
     const struct trace *trace = examination->trace;

@@ -261,8 +261,9 @@ struct ledger ledger_of_allocator(const struct alignment *alignment,
         VEC_EACH (struct ledger_row, row, &ledger.rows) {
             bool of_summary = allocator->history == HISTORY_NONE && when_is_peak(when);
             bool in_allocator = row->item >= ITEM_RESERVED && row->item <= ITEM_PRIVATE_POOLS;
-            if (in_allocator ? of_summary && row->item != ITEM_ALLOCATED
-                             : allocator->messages.count > 0)
+            if (in_allocator
+                    ? of_summary && row->item != ITEM_ALLOCATED && known(moment->bytes.allocated)
+                    : allocator->messages.count > 0)
                 row->evidence = EVIDENCE_ESTIMATED;
         }
     return ledger;

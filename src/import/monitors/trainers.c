@@ -1,42 +1,51 @@
-/* The lines in which DeepSpeed and Megatron print PyTorch's counters. Each becomes a reading, as a
+/* The lines in which trainers print PyTorch's counters. Each becomes a reading, as a
  * memory_summary() table does. */
 #include <string.h>
 
 #include "base/text.h"
 #include "import/line_reader.h"
-#include "import/monitors/pattern.h"
 #include "import/pasted/speaker.h"
+#include "import/pattern.h"
 
-struct wording {
-    const char *kind;
-    const char *cue; /* stands before the figures, or is the first one's words */
-    const char *allocated, *peak_allocated, *reserved, *peak_reserved;
-    int64_t unit_bytes;
+#define MEGATRON_FIGURES "| allocated: {a} | max allocated: {A}? | *: {r} | max *: {R}"
+#define YOLO_FIGURES "/{E} {r}G {x} *: {p}%"
+
+/* {a} and {r} are allocated and reserved memory, {A} and {R} their peaks, and {n} the retries so
+ * far. The first row that fits a line is taken. */
+static const struct wording {
+    const char *kind, *pattern;
+    int64_t unit_bytes; /* of a bare number */
+    const char *banner; /* must have stood on an earlier line */
+    bool is_redrawn;    /* a progress bar: all its states up to a full one are one reading */
+} wordings[] = {
+    /* DeepSpeed 0.19: see_memory_usage(), the throughput timer, and the timers' breakdown */
+    {"deepspeed", .pattern = "MA {a} Max_MA {A}? CA {r} Max_CA {R}"},
+    {"deepspeed", .pattern = "MemAllocated={a}, MaxMemAllocated={A}"},
+    {"deepspeed", .pattern =
+                      "mem_allocated: {a} | max_mem_allocated: {A}? | cache_allocated: {r} | "
+                      "max_cache_allocated: {R}"},
+    /* Megatron-Core 0.20: report_memory(). Old releases say "cached", and forks count in GB. */
+    {"megatron", "memory (MB) " MEGATRON_FIGURES, .unit_bytes = MIB},
+    {"megatron", "memory (GB) " MEGATRON_FIGURES, .unit_bytes = GIB},
+    /* torchtitan of August 2026: the most that was reserved since its last line */
+    {"torchtitan", .pattern = "loss: *memory: {R}({p}%)"},
+    {"torchtitan", .pattern = "memory usage for model: {R}({p}%)"},
+    {"torchtitan", .pattern = "- {n} CUDA memory allocation retries"},
+    /* Ultralytics 8.4 counts in GiB. The releases that have these banners count in 10^9 bytes. */
+    {"ultralytics", YOLO_FIGURES, 1000000000, "YOLOv5 ", true},
+    {"ultralytics", YOLO_FIGURES, 1000000000, "Ultralytics YOLOv8", true},
+    {"ultralytics", YOLO_FIGURES, GIB, NULL, true},
 };
 
-static const struct wording wordings[] = {
-    /* see_memory_usage(), the throughput timer, and the wall-clock timer's memory breakdown */
-    {"deepspeed", "MA ", "MA #", "Max_MA #", "CA #", "Max_CA #", 0},
-    {"deepspeed", "MemAllocated=", "MemAllocated=#", "MaxMemAllocated=#", NULL, NULL, 0},
-    {"deepspeed", "| mem_allocated:", "mem_allocated:#", "max_mem_allocated:#", "cache_allocated:#",
-     "max_cache_allocated:#", 0},
-    /* report_memory(); old releases say "cached", and some forks count in GB */
-    {"megatron", "memory (MB) |", "| allocated:#", "max allocated:#", "| reserved:#",
-     "max reserved:#", MIB},
-    {"megatron", "memory (MB) |", "| allocated:#", "max allocated:#", "| cached:#", "max cached:#",
-     MIB},
-    {"megatron", "memory (GB) |", "| allocated:#", "max allocated:#", "| reserved:#",
-     "max reserved:#", GIB},
-};
-
-/* Ranks that print at once run their lines together. The longest of these lines is much shorter. */
-enum { MAX_REPORTS_IN_LINE = 1024, REPORT_BYTES = 256 };
+/* Ranks that print at once run their lines together. */
+enum { MAX_REPORTS_IN_LINE = 1024, BANNER_LINES = 200 };
 
 struct trainer_reader {
     struct source *source;
     struct log own; /* apart until the end, as the reader of summaries works on the source's */
     const char *kinds[COUNT_OF(wordings)];
-    struct text report;
+    bool has_banner[COUNT_OF(wordings)];
+    int64_t bar_percent; /* of the last reading, if that is a progress bar's */
 };
 
 static void *open_reader(struct source *source, const struct import_options *options)
@@ -44,70 +53,62 @@ static void *open_reader(struct source *source, const struct import_options *opt
     struct trainer_reader *reader = xcalloc(1, sizeof *reader);
 
     (void)options;
-    reader->source = source;
+    *reader = (struct trainer_reader){source, .bar_percent = NO_VALUE};
     return reader;
 }
 
-static void read_report(struct trainer_reader *reader, const struct wording *wording, bool cut,
-                        const char *prefix, const char *cue)
+static void add_reading(struct trainer_reader *reader, const struct wording *wording,
+                        const struct match *match, struct speaker speaker)
 {
-    const char *patterns[] = {wording->allocated, wording->peak_allocated, wording->reserved,
-                              wording->peak_reserved};
-    int64_t bytes[COUNT_OF(patterns)], precision_bytes = 1;
+    int64_t unit_bytes = wording->unit_bytes, percent = match_figure(match, 'p', 1);
+    bool goes_on =
+        wording->is_redrawn && known(reader->bar_percent) &&
+        (percent > reader->bar_percent || (percent == reader->bar_percent && percent < 100));
+    struct reading *reading =
+        goes_on ? VEC_LAST(&reader->own.readings) : log_add_reading(&reader->own);
+    int64_t peak_bytes = match_figure(match, 'R', unit_bytes);
 
-    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
-        bytes[i] = patterns[i] ? pattern_figure(reader->report.bytes, patterns[i],
-                                                wording->unit_bytes, cut, &precision_bytes)
-                               : NO_VALUE;
-        if (patterns[i] && !known(bytes[i]) && (i < 2 || !cut))
-            return;
-    }
-    struct speaker speaker = speaker_of(prefix, (size_t)(cue - prefix));
-    struct reading *reading = log_add_reading(&reader->own);
+    reader->bar_percent = wording->is_redrawn ? percent : NO_VALUE;
+    reader->kinds[wording - wordings] = wording->kind;
     reading->kind = READING_SUMMARY;
     reading->time = speaker.time;
     reading->rank = speaker.rank;
     reading->pid = speaker.pid;
-    reading->precision_bytes = precision_bytes;
-    reading->allocated_bytes = bytes[0];
-    reading->peak_allocated_bytes = bytes[1];
-    reading->reserved_bytes = bytes[2];
-    /* DeepSpeed rounds this one to whole GiB, so it may lie below what it includes. */
-    reading->peak_reserved_bytes =
-        known(bytes[3]) ? larger(bytes[3], larger(bytes[2], bytes[1])) : NO_VALUE;
-    reader->kinds[wording - wordings] = wording->kind;
-}
-
-/* The next cue that starts a word. */
-static const char *find_cue(const char *line, const char *from, const char *cue)
-{
-    while ((from = strstr(from, cue)) && from > line && !strchr(" \t]):", from[-1]))
-        from++;
-    return from;
+    reading->retries = match_figure(match, 'n', 1);
+    reading->precision_bytes = match_precision(match, unit_bytes);
+    reading->allocated_bytes = match_figure(match, 'a', unit_bytes);
+    reading->peak_allocated_bytes = match_figure(match, 'A', unit_bytes);
+    reading->reserved_bytes = match_figure(match, 'r', unit_bytes);
+    /* DeepSpeed rounds the reserved peak to whole GiB, so it may lie below what it includes. */
+    if (known(peak_bytes) || wording->is_redrawn)
+        reading->peak_reserved_bytes =
+            larger(larger(peak_bytes, reading->peak_reserved_bytes),
+                   larger(reading->reserved_bytes, reading->peak_allocated_bytes));
 }
 
 static bool take(void *state, struct line *line)
 {
     struct trainer_reader *reader = state;
-    size_t before = reader->own.readings.count;
+    int found = 0;
 
-    for (const struct wording *wording = wordings;
-         wording < wordings + COUNT_OF(wordings) && reader->own.readings.count == before;
-         wording++) {
-        const char *prefix = line->text, *cue = find_cue(prefix, prefix, wording->cue);
-        for (int i = 0; cue && i < MAX_REPORTS_IN_LINE; i++) {
-            const char *next = find_cue(line->text, cue + 1, wording->cue);
-            size_t length = (size_t)((next ? next : line->text + line->length) - cue);
-            text_clear(&reader->report);
-            text_append(&reader->report, cue, length < REPORT_BYTES ? length : REPORT_BYTES);
-            read_report(reader, wording, !next && !line->ended, prefix, cue);
-            /* The next report's own prefix starts after this one's last bar. */
-            const char *bar = memrchr(cue, '|', length);
-            prefix = bar ? bar : cue;
-            cue = next;
+    for (size_t row = 0; row < COUNT_OF(wordings) && !found; row++) {
+        const struct wording *wording = &wordings[row];
+        struct match match;
+        if (wording->banner && !reader->has_banner[row]) {
+            reader->has_banner[row] =
+                line->number <= BANNER_LINES && strstr(line->text, wording->banner);
+            continue;
         }
+        for (const char *rest = line->text;
+             found < MAX_REPORTS_IN_LINE &&
+             pattern_find(rest, wording->pattern, !line->ended, &match);
+             rest = match.end, found++)
+            /* A job on the CPU draws the same bar, with 0G. */
+            if (!wording->is_redrawn || match_figure(&match, 'r', wording->unit_bytes) > 0)
+                add_reading(reader, wording, &match,
+                            speaker_of(rest, (size_t)(match.start - rest)));
     }
-    return reader->own.readings.count > before;
+    return found;
 }
 
 static int close_reader(void *state, struct error *err)
@@ -121,7 +122,6 @@ static int close_reader(void *state, struct error *err)
         if (reader->kinds[i])
             source_add_kind(reader->source, reader->kinds[i]);
     log_release(&reader->own);
-    text_release(&reader->report);
     free(reader);
     return 0;
 }

@@ -9,7 +9,7 @@
 
 #include "import/csv.h"
 #include "import/line_reader.h"
-#include "import/monitors/pattern.h"
+#include "import/monitors/monitors.h"
 #include "import/smi/figures.h"
 #include "import/timestamp.h"
 

@@ -1,14 +1,13 @@
-/* What the lines around an OOM message tell of the job. The advice is chosen by these three; their
- * values are those of the table in clues.c. */
+/* What the lines around an OOM message tell of the job. */
 #ifndef IMPORT_PASTED_CLUES_H
 #define IMPORT_PASTED_CLUES_H
 
-/* Each is static, or NULL while nothing tells. */
-struct clues {
-    const char *program, *place, *platform;
-};
+#include "model/log.h"
 
-/* Takes what one more line tells. A traceback is given from its innermost frame outward. */
+/* Takes what one more line tells, which is never the place. */
 void clues_read(struct clues *clues, const char *line);
+/* Takes what a frame tells, as "PATH in FUNCTION", or the line of code that it stopped at. A
+ * traceback is given from the inside out, and a frame after its code. */
+void clues_read_frame(struct clues *clues, const char *frame);
 
 #endif

@@ -36,6 +36,7 @@ struct oom_reader {
     struct clues around; /* of the lines near any message */
     int64_t last_line;   /* of the last message; 0 before the first */
     const char *refusal; /* if a message was about other memory than the GPU's */
+    size_t settled;      /* no later line changes the messages before this one */
     struct map latest;   /* from a message's key to the index of the last one with it */
 };
 
@@ -81,11 +82,10 @@ static void fill_message(struct oom_reader *reader, struct oom_message *message)
         .in_traceback = pending->in_traceback,
         .where = pending->where,
         .form = reader->wording.is_impossible ? "impossible_size" : pending->form,
-        .program = pending->clues.program,
-        .place = pending->clues.place,
-        .platform = pending->clues.platform,
+        .clues = pending->clues,
         .text = intern_string(&reader->source->log.strings, text_string(&reader->text)),
     };
+    clues_read(&message->clues, message->text); /* which may have been wrapped */
 }
 
 /* Equal for equal figures, and with a speaker only for that speaker. */
@@ -129,8 +129,7 @@ static void merge(struct oom_message *original, const struct oom_message *echo)
     if (!original->where)
         original->where = echo->where;
     original->form = original->form ? original->form : echo->form;
-    original->program = original->program ? original->program : echo->program;
-    original->place = original->place ? original->place : echo->place;
+    clues_add(&original->clues, &echo->clues);
     if (!known(original->time.ns))
         original->time = echo->time;
 }
@@ -202,13 +201,16 @@ static void read_context(struct oom_reader *reader, const struct line *line,
     if (pending->in_traceback)
         pending->where = traceback_where(&reader->traceback, &pending->speaker,
                                          &reader->source->log.strings, &pending->clues);
-    const char *place = pending->clues.place; /* only a frame tells that */
+    if (start->form)
+        clues_add(&pending->clues, &start->form->tells);
+    if (same_string(pending->form, "async"))
+        pending->clues.expandable = "unsupported";
     clues_read(&pending->clues, line->text);
-    pending->clues.place = strstr(line->text, "Failed to load model") ? "weights" : place;
-    if (!reader->around.program)
-        traceback_read_clues(&reader->traceback,
-                             smaller(CLUE_LINES, line->number - reader->last_line),
-                             &reader->around);
+    /* Those within a screen of the last message have been read. */
+    traceback_read_clues(&reader->traceback,
+                         smaller(CLUE_LINES, line->number - reader->last_line -
+                                                 (reader->last_line ? CLUE_LINES : 0)),
+                         &reader->around);
     reader->last_line = line->number;
 }
 
@@ -271,6 +273,24 @@ static bool continue_message(struct oom_reader *reader, const struct line *line)
     return false;
 }
 
+static void read_sequel(struct oom_reader *reader, const char *line)
+{
+    struct log *log = &reader->source->log;
+    const struct oom_form *sequel =
+        reader->settled < log->oom_messages.count ? oom_sequel_find(line) : NULL;
+
+    for (; sequel && sequel->name && reader->settled < log->oom_messages.count; reader->settled++) {
+        struct oom_message *message = &log->oom_messages.items[reader->settled];
+        if (same_string(message->form, "ggml") || same_string(message->clues.backend, "vulkan")) {
+            message->form = sequel->name;
+            message->clues.place = NULL;
+            map_release(&reader->latest); /* an equal message is a new failure */
+        }
+    }
+    if (sequel && same_string(VEC_LAST(&log->oom_messages)->form, "ggml"))
+        clues_add(&VEC_LAST(&log->oom_messages)->clues, &sequel->tells);
+}
+
 static bool take(void *state, struct line *line)
 {
     struct oom_reader *reader = state;
@@ -283,24 +303,33 @@ static bool take(void *state, struct line *line)
         start_message(reader, line, &start);
         found++;
     }
-    if (reader->last_line && line->number - reader->last_line < CLUE_LINES &&
-        !reader->around.program)
+    read_sequel(reader, line->text);
+    /* PyTorch warns of expandable segments long before it fails. */
+    if ((reader->last_line && line->number - reader->last_line < CLUE_LINES) ||
+        strstr(line->text, "expandable_segments not"))
         clues_read(&reader->around, line->text);
-    if (strstr(line->text, "expandable_segments not supported"))
-        reader->around.platform = "no_expandable_segments";
     traceback_add(&reader->traceback, line);
     /* A paste that lost its line ends has its tables on the message's line. */
     return found && !strchr(line->text, '|');
 }
 
-/* A trainer's log may have vLLM's lines too, so they do not overrule a traceback of training. */
 static void add_clues_around(const struct oom_reader *reader, struct oom_message *message)
 {
-    if (!message->program &&
-        (same_string(message->place, "backward") || same_string(message->place, "optimizer")))
-        message->program = "training";
-    message->program = message->program ? message->program : reader->around.program;
-    message->platform = message->platform ? message->platform : reader->around.platform;
+    const struct log *log = &reader->source->log;
+    const char *server = log->servers.count ? log->servers.items[0].program : NULL;
+    struct clues *clues = &message->clues, around = reader->around;
+
+    if (server)
+        around.program = same_string(server, "llama.cpp") ? "llama_cpp" : server;
+    if (same_string(clues->program, "llama_cpp") && same_string(around.program, "ollama"))
+        clues->program = NULL;
+    /* A trainer's log may have a server's lines too, so they do not overrule a traceback. */
+    if (same_string(clues->place, "backward") || same_string(clues->place, "optimizer"))
+        around.program = "training";
+    else if (server && message->where)
+        around.program = NULL;
+    around.weights = NULL;
+    clues_add(clues, &around);
 }
 
 static int close_reader(void *state, struct error *err)

@@ -6,13 +6,17 @@
 #include "import/pasted/wording.h"
 
 struct oom_form {
-    const char *name;    /* the message's `form`; NULL if it is not about the GPU's memory */
-    const char *pattern; /* see oom_forms.c */
+    const char *name; /* the message's `form`; NULL if it is not about the GPU's memory */
+    const char *pattern;
+    struct clues tells;
     const char *refusal; /* without a name: what it is about instead */
 };
 
 /* The first row that the line has, or NULL. Sets where it starts, and all the figures. */
 const struct oom_form *oom_form_find(const char *line, const char **start,
                                      int64_t figures[WORDING_FIGURES]);
+/* A later line that tells what ggml's failed buffer was for, or that it was had after all. Its name
+ * is then the message's new form. NULL if the line tells neither. */
+const struct oom_form *oom_sequel_find(const char *line);
 
 #endif

@@ -91,7 +91,8 @@ bool oom_start_find(const char *line, const char *from, struct oom_start *start)
 
     /* Every message has one of these, and most lines of a log have none. */
     if (!strstr(from, "emory") && !strstr(from, "lloc") && !strstr(from, "MEMORY") &&
-        !strstr(from, "ALLOC"))
+        !strstr(from, "ALLOC") && !strstr(from, "dispatched") && !strstr(from, "Dst ") &&
+        !strstr(from, "KV"))
         return false;
     const struct oom_form *form =
         from == line ? oom_form_find(line, &start->text, start->figures) : NULL;

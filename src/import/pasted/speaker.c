@@ -6,6 +6,8 @@
 
 #include "import/timestamp.h"
 
+enum { MOST_RANKS = 1 << 16 };
+
 /* Reads the number after a tag's name, and returns what follows the tag; else NULL. */
 static const char *read_tag(const char *text, const char *name, int64_t *value)
 {
@@ -26,7 +28,7 @@ static const char *read_tag(const char *text, const char *name, int64_t *value)
 
 struct speaker speaker_of(const char *line, size_t length)
 {
-    struct speaker speaker = {NO_VALUE, NO_VALUE, stamp_missing, 0};
+    struct speaker speaker = {NO_VALUE, NO_VALUE, stamp_missing, 0, 0};
     size_t indent = strspn(line, " "), digits = strspn(line + indent, "0123456789");
     int64_t task = NO_VALUE;
 
@@ -36,7 +38,14 @@ struct speaker speaker_of(const char *line, size_t length)
     }
     speaker.time = timestamp_leading(line + speaker.prefix_length);
     for (size_t i = 0; i < length; i++) {
-        if (i && !strchr(" [(", line[i - 1]))
+        if (i && !strchr(" [(_", line[i - 1]))
+            continue;
+        if (strchr("TDP", line[i]) && line[i + 1] == 'P' && isdigit((unsigned char)line[i + 2])) {
+            int64_t number = smaller(strtol(line + i + 2, NULL, 10), MOST_RANKS);
+            task = line[i] == 'T' ? number : task;
+            speaker.replica += line[i] == 'T' ? 0 : line[i] == 'D' ? number : number * MOST_RANKS;
+        }
+        if (i && line[i - 1] == '_')
             continue;
         const char *end = read_tag(line + i, "rank", &speaker.rank);
         if (!end && i && line[i - 1] == '[') /* torchrun --tee: the local rank */

@@ -8,10 +8,11 @@ struct speaker {
     int64_t rank, pid;
     struct stamp time;
     size_t prefix_length; /* up to the end of the last tag with a rank or pid */
+    int64_t replica;      /* tells apart the stages and copies of a server, which repeat ranks */
 };
 
-/* Reads "[rank3]:", "3: " (srun -l), "(Worker pid=41)" and a leading time, from the first `length`
- * bytes of a line. */
+/* Reads "[rank3]:", "3: " (srun -l), "(Worker_TP3 pid=41)" and a leading time, from the first
+ * `length` bytes of a line. */
 struct speaker speaker_of(const char *line, size_t length);
 
 /* Whether nothing shows them to be different processes. */

@@ -10,13 +10,14 @@ enum {
     KEPT_BYTES = 128 << 10,
     MAX_LINE_BYTES = 512,
     MAX_PREFIX_BYTES = 100,
-    MAX_FRAME_LINES = 24, /* IPython and rich show a frame with the source around it */
+    MAX_FRAME_LINES = 60, /* IPython and rich show a frame with the source around it */
     MAX_LINES = 1500,
+    MAX_NAME_BYTES = 100,
 };
 
 struct frame {
-    char path[2 * MAX_LINE_BYTES];
-    long line;
+    char path[2 * MAX_LINE_BYTES], function[MAX_NAME_BYTES];
+    long line; /* 0 where only an arrow in the code under it tells */
 };
 
 void traceback_add(struct traceback *traceback, const struct line *line)
@@ -53,12 +54,18 @@ const char *traceback_last_line(const struct traceback *traceback)
     return bottom(traceback) ? line_above(traceback, bottom(traceback)) : "";
 }
 
-static bool set_frame(struct frame *frame, const char *path, const char *path_end,
-                      const char *number)
+/* `rest` follows the path: the line's number, if any, and then " in Class.function(". */
+static bool set_frame(struct frame *frame, const char *path, const char *path_end, const char *rest)
 {
+    const char *name = strstr(rest, " in ");
+
+    name = name ? name + strlen(" in ") : "";
+    size_t length = strcspn(name, " (");
+    const char *dot = memrchr(name, '.', length), *start = dot ? dot + 1 : name;
+    snprintf(frame->function, sizeof frame->function, "%.*s", (int)(name + length - start), start);
     snprintf(frame->path, sizeof frame->path, "%.*s", (int)(path_end - path), path);
-    frame->line = strtol(number, NULL, 10);
-    return frame->line > 0;
+    frame->line = strtol(rest, NULL, 10);
+    return frame->line >= 0;
 }
 
 /* Python's own: File "train.py", line 41, in main. A terminal may have wrapped it anywhere. */
@@ -74,29 +81,43 @@ static bool read_python_frame(const char *line, const char *end, struct frame *f
         snprintf(joined + length, sizeof joined - length, "%s", piece);
         const char *quote = strchr(joined, '"'), *word = quote ? strstr(quote, "line") : NULL;
         if (word && strchr(word, ','))
-            return word - quote <= 3 && set_frame(frame, joined, quote, word + strlen("line"));
+            return word - quote <= 3 && set_frame(frame, joined, quote, word + strlen("line")) &&
+                   frame->line;
         if (strlen(joined) + 1 == sizeof joined)
             break;
     }
     return false;
 }
 
-/* IPython's "Cell In[3], line 5" and "File ~/train.py:41, in main", and rich's "train.py:41 in". */
+/* IPython's "Cell In[3], line 5" and "File ~/train.py:41, in main"; its older "train.py in main()"
+ * and "<ipython-input-3-ab> in main()", which Colab copies as "[train.py](link) in main()"; and
+ * rich's "train.py:41 in main". */
 static bool read_pretty_frame(const char *line, struct frame *frame)
 {
-    const char *cell = strstr(line, "Cell In"), *ending = strstr(line, ".py:");
-    const char *number = cell ? strstr(cell, ", line ") : NULL;
+    const char *cell = strstr(line, "Cell In"), *number = cell ? strstr(cell, ", line ") : NULL;
+    const char *path = strstr(line, "<ipython-input"), *ending = path ? strchr(path, '>') : NULL;
 
     if (number)
         return set_frame(frame, cell, number, number + strlen(", line "));
-    if (!ending)
+    for (const char *at = line; !path && (at = strstr(at, ".py")); at++)
+        ending = at + strlen(".p");
+    if (!ending++)
         return false;
-    number = ending + strlen(".py:");
-    const char *after = number + strspn(number, "0123456789"), *path = ending;
-    while (path > line && path[-1] != ' ')
+    for (path = ending; path > line && !strchr(" [", path[-1]);)
         path--;
-    return (starts_with(after, " in ") || starts_with(after, ", in ")) &&
-           set_frame(frame, path, number - 1, number);
+    number = starts_with(ending, "](") ? ending + strcspn(ending, " ") : ending + (*ending == ':');
+    const char *after = number + strspn(number, "0123456789,");
+    return starts_with(after, " in ") && set_frame(frame, path, ending, number);
+}
+
+/* The number of the line that a notebook or rich marks as the one that failed; else 0. */
+static long marked_line(const char *line)
+{
+    const char *arrow = strstr(line, "-> "), *rich = strstr(line, "\xe2\x9d\xb1");
+
+    if (arrow && arrow > line && !strchr("- ", arrow[-1]))
+        arrow = NULL;
+    return arrow || rich ? larger(strtol((arrow ? arrow : rich) + 3, NULL, 10), 0) : 0;
 }
 
 static bool is_plumbing(const char *path)
@@ -110,6 +131,7 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
 {
     bool is_users = false;
     const char *end = bottom(traceback), *line = end, *where = NULL;
+    const char *below = NULL, *marked = NULL; /* the lines under a frame that may be its code */
     struct text place = {0};
     struct frame frame;
 
@@ -124,19 +146,24 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
         }
         if (strstr(line, "(most recent call last)") || strstr(line, "out of memory."))
             break;
-        if (!read_python_frame(line, end, &frame) && !read_pretty_frame(line, &frame)) {
+        bool is_plain = read_python_frame(line, end, &frame);
+        if (!is_plain && !read_pretty_frame(line, &frame)) {
+            marked = marked_line(line) ? line : marked;
+            below = line;
             frameless++;
-            if (strstr(line, ".py in ")) { /* an old IPython's frame, which has no line number */
-                clues_read(clues, line);
-                frameless = 0;
-            }
             continue;
         }
+        if (is_plain ? below : marked)
+            clues_read_frame(clues, is_plain ? below : marked);
+        text_clear(&place);
+        text_printf(&place, "%s in %s", frame.path, frame.function);
+        clues_read_frame(clues, place.bytes);
+        frame.line = frame.line || !marked ? frame.line : marked_line(marked);
+        below = marked = NULL;
         frameless = 0;
-        clues_read(clues, line);
         const char *path = source_path_clean(frame.path, &place);
         bool is_installed = source_path_short(path) != path;
-        if (is_users || is_plumbing(path) || (is_installed && where))
+        if (is_users || !frame.line || is_plumbing(path) || (is_installed && where))
             continue;
         text_printf(&place, ":%ld", frame.line);
         where = intern_string(strings, path_base(place.bytes));

@@ -5,15 +5,18 @@
 #include "analysis/findings/findings.h"
 #include "report/reports.h"
 
-/* Adds the tables `findings`, `post_mortem` and `ooms`. */
+/* Adds the tables `findings`, `post_mortem`, `buffers` and `ooms`. */
 void report_findings(const struct subject *subject, const struct selection *selection,
                      const struct ledger *ledger, struct result *result);
-/* The second of those: where the memory was at the OOM that ended the job, if one did. */
+/* The middle two: where the memory was at the OOM that ended the job, if one did. */
 void report_post_mortem(const struct subject *subject, const struct selection *selection,
                         struct result *result);
 
 /* One part of a finding, such as "message" or "advice", from the rows KIND.PART of wording.txt.
  * The string belongs to the result. */
 const char *finding_words(const struct finding *finding, const char *part, struct result *result);
+/* The same for any key of that file. */
+const char *figures_words(const char *key, const struct finding_figure *figures,
+                          struct result *result);
 
 #endif

@@ -6,7 +6,7 @@
 #include "report/findings/findings.h"
 #include "report/labels.h"
 
-enum { CATEGORIES_NAMED = 4 };
+enum { CATEGORIES_NAMED = 4, BUFFERS_NAMED = 5 };
 
 static const struct column columns[] = {
     {"request", NULL, COLUMN_TEXT, 0},
@@ -16,6 +16,13 @@ static const struct column columns[] = {
     {"process", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
     {"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
+};
+
+static const struct column buffer_columns[] = {
+    {"bytes", "size", COLUMN_BYTES, 0},
+    {"shape", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"line", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
+    {"operation", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
 };
 
 struct post_mortem {
@@ -161,8 +168,14 @@ void report_post_mortem(const struct subject *subject, const struct selection *s
     struct failure failure = allocator ? failures_last(allocator) : (struct failure){0};
     const struct post_mortem *post_mortem =
         &(struct post_mortem){subject, allocator, &failure, result};
+    struct table *buffers = result_add_table(result, "buffers", "XLA's largest buffers",
+                                             buffer_columns, COUNT_OF(buffer_columns));
 
     table->layout = LAYOUT_PROSE;
+    buffers->terminal_rows = BUFFERS_NAMED;
+    if (failure.log)
+        VEC_EACH (const struct oom_buffer, buffer, &failure.log->oom_buffers)
+            table_put(buffers, buffer->size_bytes, buffer->shape, buffer->where, buffer->operation);
     if (!allocator || !failure.fatal || !known(failure.facts.request_bytes))
         return;
     if (!allocator->trace)

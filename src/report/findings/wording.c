@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "report/findings/findings.h"
+#include "report/labels.h"
 
 static const unsigned char wording[] = {
 #include "report/findings/wording.inc"
@@ -11,6 +12,7 @@ static const unsigned char wording[] = {
 
 struct filling {
     const struct finding_figure *own, *common;
+    struct result *result;
     struct text text;
 };
 
@@ -39,6 +41,17 @@ static void cut_back(struct text *text, size_t length)
         text->bytes[text->length = length] = '\0';
 }
 
+static void put_grouped(struct text *text, int64_t count)
+{
+    int64_t group = 1;
+
+    while (count / group >= 1000)
+        group *= 1000;
+    text_printf(text, "%" PRId64, count / group);
+    while (group /= 1000)
+        text_printf(text, ",%03" PRId64, count / group % 1000);
+}
+
 static bool fill_figure(struct filling *filling, const char *name)
 {
     const struct finding_figure *figure = find(filling, name), *other;
@@ -54,7 +67,13 @@ static bool fill_figure(struct filling *filling, const char *name)
     else if (ends_with(figure->name, "bytes"))
         text_puts(text, SIZE_TEXT(figure->number));
     else if (ends_with(figure->name, "_ns"))
-        text_printf(text, "%.1f s", (double)figure->number / 1e9);
+        text_puts(text, duration_words(filling->result, figure->number));
+    else if (ends_with(figure->name, "share"))
+        text_printf(text, "%g", (double)figure->number / WHOLE_SHARE);
+    else if (ends_with(figure->name, "_hundredths"))
+        text_printf(text, "%g", (double)figure->number / 100);
+    else if (ends_with(figure->name, "_tokens"))
+        put_grouped(text, figure->number);
     else
         text_printf(text, "%" PRId64, figure->number);
     if (*sign == '}')
@@ -69,7 +88,7 @@ static bool fill_figure(struct filling *filling, const char *name)
 /* NOLINTBEGIN(misc-no-recursion) */
 static bool fill(struct filling *filling, const char **at);
 
-/* `key` ends at a closing brace. False, and nothing is added, if every row misses a figure. */
+/* `key` may end at a closing brace. False, and nothing is added, if every row misses a figure. */
 static bool fill_key(struct filling *filling, const char *key)
 {
     size_t length = strcspn(key, "}"), start = filling->text.length;
@@ -117,17 +136,31 @@ static bool fill(struct filling *filling, const char **at)
 }
 /* NOLINTEND(misc-no-recursion) */
 
+static const char *finish(struct filling *filling)
+{
+    cut_back(&filling->text, filling->text.length - ends_with(text_string(&filling->text), " "));
+    return result_take(filling->result, &filling->text);
+}
+
+const char *figures_words(const char *key, const struct finding_figure *figures,
+                          struct result *result)
+{
+    struct filling filling = {figures, &(struct finding_figure){0}, .result = result};
+
+    fill_key(&filling, key);
+    return finish(&filling);
+}
+
 const char *finding_words(const struct finding *finding, const char *part, struct result *result)
 {
     struct filling filling = {
         finding->figures,
         FIGURES(NAME("variant", finding->variant), NUMBER("bytes", finding->bytes),
                 NUMBER("likewise", finding->likewise ? finding->likewise : NO_VALUE)),
-        {0}};
+        .result = result};
 
-    fill_key(&filling, result_printf(result, "%s.%s}", detectors[finding->kind].name, part));
+    fill_key(&filling, result_printf(result, "%s.%s", detectors[finding->kind].name, part));
     if (same_string(part, "message"))
-        fill_key(&filling, "likewise}");
-    cut_back(&filling.text, filling.text.length - ends_with(text_string(&filling.text), " "));
-    return result_take(result, &filling.text);
+        fill_key(&filling, "likewise");
+    return finish(&filling);
 }

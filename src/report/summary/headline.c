@@ -30,15 +30,6 @@ static const char *moment_words(const struct account *account, struct result *re
     return when_opening(account->when, result);
 }
 
-const char *summary_duration(struct result *result, int64_t time_ns)
-{
-    double seconds = (double)time_ns / 1e9;
-
-    return seconds < 120    ? result_printf(result, "%.*f s", seconds < 10 ? 2 : 1, seconds)
-           : seconds < 7200 ? result_printf(result, "%.1f min", seconds / 60)
-                            : result_printf(result, "%.1f h", seconds / 3600);
-}
-
 /* A GPU whose every sample is the same has no peak to speak of. */
 static bool is_steady(const struct account *account)
 {
@@ -59,7 +50,7 @@ static void say_when(struct text *text, const struct account *account, struct re
     if (place)
         text_printf(text, " (%s)", place);
     else if (!allocator && known(ledger->time_ns) && account->when.kind != WHEN_TIME)
-        text_printf(text, " (%s into the log)", summary_duration(result, ledger->time_ns));
+        text_printf(text, " (%s into the log)", duration_words(result, ledger->time_ns));
     text_puts(text, ", ");
 }
 
@@ -307,10 +298,9 @@ static void add_course(const struct alignment *alignment, const struct account *
                        struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
-    const char *span =
-        ledger->span_ns > 0
-            ? result_printf(result, " in %s", summary_duration(result, ledger->span_ns))
-            : "";
+    const char *span = ledger->span_ns > 0 ? result_printf(result, " in %s",
+                                                           duration_words(result, ledger->span_ns))
+                                           : "";
     bool is_highest = when_is_peak(account->when);
     struct text text = {0};
 
@@ -331,7 +321,7 @@ static void add_course(const struct alignment *alignment, const struct account *
 }
 
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,
-                           const struct account *account, struct result *result)
+                           const struct account *account, bool has_server, struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
     const struct allocator *allocator = ledger->focus.allocator;
@@ -345,12 +335,12 @@ void summary_add_headlines(const struct subject *subject, const struct selection
         result_add_headline(result, "%s%s%s", lost,
                             alarm_words(subject, selection, account, result),
                             answer_words(subject, account, result));
-    else if (allocator && allocator->messages.count)
-        result_add_headline(result, failures_last(allocator).fatal
-                                        ? "The job ran out of GPU memory."
-                                        : "A request for GPU memory failed.");
-    else
-        result_add_headline(result, "These files hold no figure of GPU memory.");
+    else if (allocator && failures_last(allocator).fatal)
+        result_add_headline(result, "The job ran out of GPU memory.");
+    else if (!has_server)
+        result_add_headline(result, allocator && allocator->messages.count
+                                        ? "A request for GPU memory failed."
+                                        : "These files hold no figure of GPU memory.");
     if (allocator)
         add_spread(&subject->alignment, selection, allocator, result);
     if (ledger->focus.gpu)

@@ -3,7 +3,6 @@
 
 #include "analysis/findings/failures.h"
 #include "analysis/findings/findings.h"
-#include "analysis/predict/allocator/conf.h"
 #include "base/text.h"
 #include "report/summary/summary.h"
 
@@ -52,9 +51,9 @@ static bool has_peers(const struct ledger *ledger)
 static bool is_of_amd(const struct subject *subject, const struct allocator *allocator)
 {
     VEC_EACH (const struct source, source, &subject->run.sources)
-        if (source->kind && strstr(source->kind, "rocm-smi"))
+        if (source->kind && (strstr(source->kind, "rocm-smi") || strstr(source->kind, "amd-smi")))
             return true;
-    return allocator && same_string(failures_conf_variable(allocator), HIP_CONF_VARIABLE);
+    return allocator && same_string(failures_backend(allocator), "rocm");
 }
 
 /* Blocks that pile up serve no pass, and so have no category. */
@@ -83,7 +82,7 @@ static struct wording word(const struct subject *subject, const struct ledger *l
             wording.meaning = "holds the leak";
     } else if (row->item == ITEM_GPU_USED) {
         if (is_of_amd(subject, allocator))
-            wording.meaning = "what rocm-smi shows";
+            wording.meaning = "what amd-smi or rocm-smi shows";
         if (!starts_with(ledger->gpu, "cuda:") || among_several)
             wording.label = result_printf(result, "%s in use", ledger->gpu);
     } else if (row->item == ITEM_PROCESS) {
@@ -154,5 +153,29 @@ void summary_add_ledger(const struct subject *subject, const struct account *acc
                   wording.label);
         table_put(table, row->bytes, known(row->bytes) ? ledger_evidence_name(row->evidence) : NULL,
                   wording.meaning ? wording.meaning : "", row->depth, is_hidden(ledger, row));
+    }
+}
+
+void summary_add_server_parts(const struct server *server, struct result *result)
+{
+    const struct {
+        const char *item, *label;
+        int64_t bytes;
+    } parts[] = {
+        {"parameters", "weights", server->weights_bytes},
+        {"kv_cache", "KV cache", server->cache_bytes},
+        {"temporaries", "activations", server->activation_bytes},
+        {"private_pools", "CUDA graphs", server->graph_bytes},
+        {"outside_allocator", "other", server->other_bytes},
+    };
+    struct table *table = result_table(result, "ledger");
+    const char *gpu = result_printf(result, "cuda:%lld", (long long)larger(server->device, 0));
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i].bytes < 0)
+            continue;
+        table_put(table, gpu, server->program, parts[i].item, NULL, parts[i].label);
+        table_put(table, parts[i].bytes, ledger_evidence_name(EVIDENCE_MEASURED), "", 0,
+                  !parts[i].bytes);
     }
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/findings/findings.h"
 #include "report/plan/plan.h"
+#include "report/servers.h"
 
 int summary_choose_focuses(const struct request *request, bool each_gpu, focus_list *out,
                            struct error *err)
@@ -32,7 +33,10 @@ int summary_choose_focuses(const struct request *request, bool each_gpu, focus_l
             (each_gpu && others.items[0].gpu && !first))
             VEC_PUSH(out, *focus);
     VEC_RELEASE(&others);
-    if (!out->count && (known(selection->rank) || known(selection->device)))
+    server_list servers = servers_of(&subject->run, selection->rank, selection->device);
+    bool is_empty = !out->count && !servers.count;
+    VEC_RELEASE(&servers);
+    if (is_empty && (known(selection->rank) || known(selection->device)))
         return error_set(err,
                          "run '%s' has no such rank or GPU; `summary --table=gpus` lists its GPUs",
                          subject->run.name);
@@ -124,16 +128,22 @@ int report_summary(const struct request *request, struct result *result, struct 
     struct subject *subject = request->subjects[0];
     const struct alignment *alignment = &subject->alignment;
     struct account first = {.when = request->selection.at, .moment = moment_missing()};
+    server_list servers =
+        servers_of(&subject->run, request->selection.rank, request->selection.device);
     focus_list focuses;
     int rc = -1;
 
     if (summary_choose_focuses(request, false, &focuses, err) < 0 ||
         (focuses.count && draw_up(subject, &request->selection, focuses.items[0], &first, err) < 0))
         goto done;
-    summary_add_headlines(subject, &request->selection, &first, result);
+    summary_add_headlines(subject, &request->selection, &first, servers.count, result);
     summary_add_ledger(subject, &first, focuses.count > 1, result);
     if (add_other_ledgers(request, &focuses, result, err) < 0)
         goto done;
+    bool shows_parts = servers.count == 1 && !table_row_count(result_table(result, "ledger"));
+    if (shows_parts)
+        summary_add_server_parts(servers.items, result);
+    report_servers(&servers, result)->layout = shows_parts ? LAYOUT_NONE : LAYOUT_GRID;
     report_findings(subject, &request->selection, &first.ledger, result);
     summary_add_allocators(alignment, &request->selection, &first.ledger, result);
     summary_add_processes(alignment, result);
@@ -147,5 +157,6 @@ int report_summary(const struct request *request, struct result *result, struct 
 done:
     ledger_release(&first.ledger);
     VEC_RELEASE(&focuses);
+    VEC_RELEASE(&servers);
     return rc;
 }

@@ -21,13 +21,15 @@ struct account {
 };
 
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,
-                           const struct account *account, struct result *result);
+                           const struct account *account, bool has_server, struct result *result);
 /* Adds the `ledger` table, or appends to it. */
 void summary_add_ledger(const struct subject *subject, const struct account *account,
                         bool among_several, struct result *result);
 
-/* "2.5 min" */
-const char *summary_duration(struct result *result, int64_t time_ns);
+/* Fills an empty one with the parts that a server's log states. They have no row for their sum, as
+ * a log leaves parts out. */
+void summary_add_server_parts(const struct server *server, struct result *result);
+
 /* "GPU 0", "cuda:1" or "the GPU" */
 const char *summary_gpu_words(const char *gpu);
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "support.h"
+#include "text_support.h"
 
 static bool is_true(const cJSON *row, const char *column)
 {
@@ -146,9 +146,9 @@ static void advice_fits_the_program_and_the_place(void **state)
         const char *frames[4], *says, *never;
     } cases[] = {
         {{LIB "vllm/v1/worker/gpu_worker.py:execute_model"},
-         "gpu_memory_utilization",
+         "--gpu-memory-utilization by 0.08",
          "checkpoint"},
-        {{LIB "vllm/model_executor/loader.py:load_model"}, "tensor parallelism", "Lower"},
+        {{LIB "vllm/model_executor/loader.py:load_model"}, "--tensor-parallel-size", "Lower"},
         {{"/src/sglang/srt/scheduler.py:run_batch"}, "--mem-fraction-static", "checkpoint"},
         {{"/srv/ComfyUI/nodes.py:sample"}, "resolution", "checkpoint"},
         {{LIB "diffusers/pipelines/flux.py:__call__"}, "enable_model_cpu_offload", "checkpoint"},
@@ -164,6 +164,28 @@ static void advice_fits_the_program_and_the_place(void **state)
         {{LIB "transformers/utils.py:generate", "/a/net.py:forward"}, "KV cache", "checkpoint"},
         {{"/a/run.py:validate", "/a/net.py:forward"}, "no_grad", "checkpoint"},
         {{LIB "torch/nn/functional.py:cross_entropy"}, "logits", "checkpoint"},
+        {{LIB "torch/distributed/fsdp/_state_dict_utils.py:_full_pre_state_dict_hook"},
+         "offload_to_cpu",
+         "Lower"},
+        {{LIB "transformers/models/x.py:eager_attention_forward",
+          LIB "torch/nn/functional.py:softmax"},
+         "\"sdpa\"",
+         "checkpoint"},
+        {{LIB "peft/utils/other.py:prepare_model_for_kbit_training"}, "Skip it", "Lower"},
+        {{LIB "diffusers/models/autoencoders/vae.py:forward",
+          LIB "torch/nn/modules/conv.py:forward"},
+         "enable_tiling",
+         "checkpoint"},
+        {{LIB "transformers/trainer.py:prediction_step", "/a/net.py:forward"},
+         "per_device_eval_batch_size",
+         "checkpoint"},
+        {{LIB "transformers/modeling_utils.py:from_pretrained",
+          LIB "bitsandbytes/nn/modules.py:to"},
+         "smaller model",
+         "quantized"},
+        {{LIB "vllm/v1/worker/gpu_model_runner.py:profile_run", "/a/net.py:forward"},
+         "does not matter",
+         "checkpoint"},
         /* Lightning runs the whole step inside the optimizer's. */
         {{LIB "torch/optim/adam.py:step", "/a/net.py:training_step", "/a/net.py:forward"},
          "checkpoint activations",
@@ -182,6 +204,73 @@ static void advice_fits_the_program_and_the_place(void **state)
         if (strstr(advice, formatted("%s ", cases[i].never)))
             fail_msg("%s: %s", cases[i].frames[0], advice);
     }
+}
+
+static void notebooks_frames_tell_the_place_and_the_line(void **state)
+{
+    static const char *const frames[] = {
+        "File /a/net.py:41, in Block.forward(self, x)\n     40 q = x\n---> 41 %s\n     42 y = "
+        "1\n\n",
+        "/a/net.py in forward(self, x)\n---> 41 %s\n\n",
+        "[/a/net.py](https://localhost:8080/#) in forward(self, x)\n--> 41     %s\n\n",
+        "\u2502 /a/net.py:41 in forward \u2502\n\u2502 \u2771 41 \u2502 %s \u2502\n",
+        "  File \"/a/net.py\", line 41, in forward\n    %s\n    ^^^^\n",
+    };
+    const char *full = message("2.00 GiB", "500.00 MiB", "", "22.80 GiB", "100.00 MiB");
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(frames); i++)
+        assert_contains(
+            words_about(formatted(
+                "%s%s", replaced(frames[i], "%s", "attn_weights = torch.matmul(q, k)"), full)),
+            "in attention: too much was live. With a request for 2.00 GiB at net.py:41");
+}
+
+static void a_small_card_is_not_told_to_shard(void **state)
+{
+    const char *log = traceback(
+        "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 2.00 GiB total "
+        "capacity; 1.70 GiB already allocated; 0 bytes free; 1.71 GiB reserved in total by "
+        "PyTorch)\n",
+        (const char *const[]){LIB "torch/optim/adam.py:step", NULL});
+
+    (void)state;
+    assert_null(strstr(words_about(log), "FSDP"));
+    assert_contains(words_about(replaced(log, "GPU 0", "GPU 1")), "FSDP");
+}
+
+/* Six hours of a GPU of 24 GiB, with a sample each minute. */
+static const cJSON *summary_of_course(int start_mib, int rise_mib, int spike_mib, int busy_minutes)
+{
+    const char *log = "timestamp, memory.used [MiB], memory.total [MiB]\n";
+
+    for (int minute = 0; minute <= 360; minute++)
+        log = formatted("%s2026/01/05 %02d:%02d:00, %d MiB, 24576 MiB\n", log, minute / 60,
+                        minute % 60,
+                        minute > busy_minutes ? 5
+                                              : start_mib + minute * rise_mib + minute % 3 +
+                                                    (minute == 99) * spike_mib);
+    return summary_of(log);
+}
+
+static void a_log_alone_shows_a_climb_or_a_spike(void **state)
+{
+    (void)state;
+    assert_contains(
+        cell_text(row_where(summary_of_course(6144, 17, 0, 360), "findings", "kind", "growth"),
+                  "message"),
+        "are full 12.1 h after");
+    assert_contains(
+        cell_text(row_where(summary_of_course(6144, 50, 0, 200), "findings", "kind", "growth"),
+                  "message"),
+        "Then it fell");
+    assert_near(
+        cell_integer(row_where(summary_of_course(6144, 0, 4096, 360), "findings", "kind", "spike"),
+                     "bytes"),
+        4 * GIB, 2 * MIB);
+    /* Neither a steady job nor a short one has more than the hint to record it. */
+    assert_int_equal(row_count(summary_of_course(6144, 0, 0, 360), "findings"), 1);
+    assert_int_equal(row_count(summary_of_course(6144, 0, 0, 5), "findings"), 1);
 }
 
 static void only_settings_that_work_there_are_advised(void **state)
@@ -233,7 +322,7 @@ static void other_programs_messages_are_read(void **state)
          18 * GIB, "outside", "only 8.00 GiB of 24.00 GiB"},
         {"ValueError: To serve at least one request with the model's max seq len (8192), (4.00 GiB "
          "KV cache is needed, which is larger than the available KV cache memory (1.50 GiB).",
-         4 * GIB, "live", "leaves 1.50 GiB. Lower max_model_len"},
+         4 * GIB, "live", "leaves 1.50 GiB. Lower --max-model-len"},
         {"alloc_tensor_range: failed to allocate CUDA1 buffer of size 1073741824", GIB, NULL,
          "--ctx-size"},
         {"ERROR Failed to load model - not enough GPU memory. Try lowering "
@@ -243,13 +332,27 @@ static void other_programs_messages_are_read(void **state)
          "bytes.",
          MIB, NULL, "JAX"},
         {"ValueError: No available memory for the cache blocks.", NO_VALUE, "live",
-         "Raise gpu_memory_utilization"},
+         "Raise --gpu-memory-utilization"},
         {"RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED at "
          "\"c10/cuda/CUDACachingAllocator.cpp\":995",
          NO_VALUE, NULL, "MIG"},
         {"RuntimeError: MPS backend out of memory (MPS allocated: 8.00 GB, other allocations: 1.00 "
          "GB, max allowed: 9.00 GB). Tried to allocate 256.00 MB on private pool.",
          256 * MIB, "live", "Mac"},
+        {"RuntimeError: Could not allocate tensor with 1048576 bytes. There is not enough GPU "
+         "video memory available!",
+         MIB, NULL, "size of the inputs."},
+        {"InternalError: Failed copying input tensor: Dst tensor is not initialized.", NO_VALUE,
+         NULL, "tf.data"},
+        {"ValueError: Some modules are dispatched on the CPU or the disk.", NO_VALUE, "live",
+         "fp32_cpu_offload"},
+        {"torch.OutOfMemoryError: CUDA out of memory. Allocation was preemptively rejected because "
+         "it would exceed per_process_memory_fraction limit",
+         NO_VALUE, NULL, "throw_on_cudamalloc_oom"},
+        {"XlaRuntimeError: Out of memory while trying to allocate 1048576 bytes.\nPeak "
+         "buffers:\n\tBuffer 1:\n\t\tSize: 2.00GiB\n\t\tOperator: op_name=\"f/exp\" "
+         "source_file=\"/a/net.py\" source_line=7\n\t\tShape: f32[8,64]",
+         MIB, NULL, "2.00 GiB, of shape f32[8,64], from net.py:7"},
         {"torch.OutOfMemoryError: Allocation on device", NO_VALUE, NULL, "has no figures"},
         {"Allocation on device 0 would exceed allowed memory. (out of memory)\nCurrently allocated "
          ": 7.25 GiB\nRequested : 64.00 MiB\nDevice limit : 8.00 GiB\nFree (according to CUDA): 0 "
@@ -323,13 +426,13 @@ static void an_amd_gpu_is_watched_with_its_own_monitor(void **state)
     const char *log = formatted("torch.OutOfMemoryError: HIP%s", strstr(crowded, " out of"));
 
     (void)state;
-    assert_contains(words_about(crowded), "Find its holder with nvidia-smi:");
-    assert_contains(words_about(log), "Find its holder with rocm-smi:");
+    assert_contains(words_about(crowded), "Find its holder with `nvidia-smi` (or `amd-smi`):");
+    assert_contains(words_about(log), "Find its holder with `amd-smi` or `rocm-smi`:");
     write_file("amd.log", log);
-    assert_contains(tool_text("summary", "amd.log"), "what rocm-smi shows");
+    assert_contains(tool_text("summary", "amd.log"), "rocm-smi shows");
     assert_null(strstr(tool_text("summary", "amd.log"), "nvidia-smi"));
     write_file("rocm.txt", "GPU[0]\t\t: VRAM Total Used Memory (B): 11018240\n");
-    assert_contains(tool_text("summary", "rocm.txt"), "what rocm-smi shows");
+    assert_contains(tool_text("summary", "rocm.txt"), "rocm-smi shows");
 }
 
 static void pytorchs_warning_is_a_death_only_with_its_error(void **state)
@@ -430,6 +533,9 @@ int main(void)
         scratch_test(the_views_hold_what_summary_lists),
         scratch_test(the_ledger_and_the_verdict_are_of_the_first_rank_to_die),
         scratch_test(advice_fits_the_program_and_the_place),
+        scratch_test(notebooks_frames_tell_the_place_and_the_line),
+        scratch_test(a_small_card_is_not_told_to_shard),
+        scratch_test(a_log_alone_shows_a_climb_or_a_spike),
         scratch_test(only_settings_that_work_there_are_advised),
         scratch_test(other_programs_messages_are_read),
         scratch_test(a_gpu_with_room_gets_no_cause_and_no_cap),

@@ -86,6 +86,13 @@ static bool read_count(char *value, struct conf *conf)
     return integer_parse(value, &count) && count >= 0;
 }
 
+/* PyTorch ignores a value of these that it cannot read. */
+static bool read_anything(char *value, struct conf *conf)
+{
+    (void)conf;
+    return *value;
+}
+
 static bool read_backend(char *value, struct conf *conf)
 {
     (void)conf;
@@ -173,6 +180,8 @@ static const struct option {
     {"pinned_reserve_segment_size_mb", read_count, "a whole number", false},
     {"pinned_max_round_threshold_mb", read_count, "a whole number", false},
     {"pinned_max_cached_size_mb", read_count, "a whole number", false},
+    {"expandable_segments_reserve", read_anything, "a share of the GPU, or a size like 40G", false},
+    {"expandable_segments_reserve_by_class", read_anything, "a list like [name:0.5]", false},
 };
 
 static const struct option *option_of(const char *entry)

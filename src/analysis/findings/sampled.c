@@ -1,0 +1,118 @@
+/* What a monitor's log of a GPU shows by itself: a steady climb, or one reading far above the rest.
+ * Where a history was recorded, that says it better. */
+#include "analysis/findings/course.h"
+#include "analysis/findings/detectors.h"
+
+/* A climb of less is a job that is starting, or one whose cache settles. */
+#define LEAST_CLIMB_NS (600 * SECOND)
+#define LEAST_BYTES (256 * MIB)
+#define HOUR_NS (3600 * SECOND)
+
+/* A long log is searched for a spike in this many stretches, each at its highest. */
+enum { LEAST_SAMPLES = 30, MOST_STRETCHES = 4096 };
+
+typedef VEC(int64_t) size_series;
+typedef void search(struct examination *examination, const struct gpu *gpu);
+
+static bool has_times(const struct gpu *gpu)
+{
+    return gpu_figure(gpu)->main->stamps != STAMP_NONE && !gpu_figure(gpu)->main->by_peak_only;
+}
+
+static void find_climb(struct examination *examination, const struct gpu *gpu)
+{
+    const point_list *points = &gpu_figure(gpu)->series.points;
+    size_series bytes = {0};
+    struct growth growth;
+
+    VEC_EACH (const struct point, point, points)
+        VEC_PUSH(&bytes, point->bytes);
+    /* A log often runs on after the job has died. */
+    while (bytes.count && *VEC_LAST(&bytes) < gpu_figure(gpu)->log_peak_bytes / 2)
+        bytes.count--;
+    size_t count = bytes.count;
+    bool grows = count && course_grows(bytes.items, count, 1, &growth);
+    VEC_RELEASE(&bytes);
+    if (!grows)
+        return;
+    const struct point *first = &points->items[growth.first], *last = &points->items[count - 1];
+    int64_t samples = last - first,
+            span_ns = has_times(gpu) ? last->time_ns - first->time_ns : NO_VALUE;
+    int64_t climb_bytes = smaller(growth.rise_bytes * samples, last->bytes);
+    double full_ns = (double)known_difference(gpu->row.total_bytes, last->bytes) * (double)span_ns /
+                     (double)larger(climb_bytes, 1);
+
+    if (climb_bytes < LEAST_BYTES || last->bytes <= first->bytes ||
+        (known(span_ns) ? span_ns < LEAST_CLIMB_NS : samples < 2 * LEAST_SAMPLES))
+        return;
+    bool will_fill = known(span_ns) && count == points->count &&
+                     gpu->row.total_bytes >= last->bytes && full_ns < 1e4 * HOUR_NS;
+    examination_report(
+        examination, "sampled", climb_bytes,
+        FIGURES(NAME("gpu", gpu->row.gpu), NUMBER("from_bytes", first->bytes),
+                NUMBER("to_bytes", last->bytes), NUMBER("span_ns", span_ns),
+                NUMBER("samples", samples + 1), NUMBER("total_bytes", gpu->row.total_bytes),
+                NUMBER("hour_bytes", known(span_ns)
+                                         ? size_of((double)HOUR_NS / (double)span_ns, climb_bytes)
+                                         : NO_VALUE),
+                NUMBER("full_ns", will_fill ? (int64_t)full_ns : NO_VALUE),
+                NUMBER("has_ended", count < points->count)));
+}
+
+static void find_spike(struct examination *examination, const struct gpu *gpu)
+{
+    const point_list *points = &gpu_figure(gpu)->series.points;
+    const struct point *highest = points->items;
+    size_t length = points->count / MOST_STRETCHES + 1, busy = 0;
+    size_series bytes = {0};
+    struct spike spike;
+
+    /* A short job on an idle GPU is no spike. */
+    VEC_EACH (const struct point, point, points) {
+        highest = point->bytes > highest->bytes ? point : highest;
+        if (point->bytes < gpu_figure(gpu)->log_peak_bytes / 4)
+            continue;
+        if (busy++ % length == 0)
+            VEC_PUSH(&bytes, 0);
+        *VEC_LAST(&bytes) = larger(*VEC_LAST(&bytes), point->bytes);
+    }
+    bool found = bytes.count >= LEAST_SAMPLES &&
+                 course_spikes(bytes.items, bytes.count, LEAST_BYTES, &spike) &&
+                 highest->bytes - bytes.items[spike.usual_at] >= LEAST_BYTES;
+    if (found)
+        examination_report(
+            examination, "sampled", highest->bytes - bytes.items[spike.usual_at],
+            FIGURES(NAME("gpu", gpu->row.gpu), NUMBER("peak_bytes", highest->bytes),
+                    NUMBER("usual_bytes", bytes.items[spike.usual_at]),
+                    NUMBER("left_bytes", known_difference(gpu->row.total_bytes, highest->bytes)),
+                    NUMBER("at_ns", has_times(gpu) ? highest->time_ns - points->items[0].time_ns
+                                                   : NO_VALUE)));
+    VEC_RELEASE(&bytes);
+}
+
+/* The GPU where it is largest stands for all that have it. */
+static void search_gpus(struct examination *examination, search *find)
+{
+    finding_list *findings = examination->findings;
+    size_t first = findings->count;
+
+    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
+        if (allocator->history != HISTORY_NONE)
+            return;
+    VEC_EACH (const struct gpu_row, gpu, &examination->alignment->gpus)
+        if (gpu_figure(gpu->state)->main && may_equal(examination->device, gpu->index))
+            find(examination, gpu->state);
+    examination_keep_largest(examination, first, 1);
+    if (findings->count > first)
+        finding_set_owner(VEC_LAST(findings), NULL);
+}
+
+void detect_sampled_growth(struct examination *examination)
+{
+    search_gpus(examination, find_climb);
+}
+
+void detect_sampled_spike(struct examination *examination)
+{
+    search_gpus(examination, find_spike);
+}
