@@ -161,10 +161,14 @@ const struct command commands[] = {
             "accumulate=N, fused-loss, attention=fused, eval-batch=FACTOR, shard=N, "
             "offload=optimizer, allocator=expandable, "
             "optimizer=adam-fused|adam-8bit|adafactor|momentum|sgd, precision=autocast|bf16, "
-            "lora=RANK, quantize=4bit, batch=FACTOR, length=FACTOR and tokens=N.",
+            "lora=RANK, quantize=4bit, batch=FACTOR, length=FACTOR and tokens=N. From an "
+            "inference server's start-up log it predicts what the KV cache holds, with tokens=N "
+            "and "
+            "cache=fp8.",
         .examples = "plan run/ --gpu-memory=80GiB --gpus=4\n"
                     "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n"
-                    "plan run/ --gpu-memory=24GiB --largest=length --with=lora=16,checkpoint\n",
+                    "plan run/ --gpu-memory=24GiB --largest=length --with=lora=16,checkpoint\n"
+                    "plan vllm.log --gpu-memory=80GiB --with=tokens=131072,cache=fp8\n",
         .most_operands = 1,
         .options = "with largest limit gpu-memory gpus " ON_RUNS,
         .build = report_plan,

@@ -133,7 +133,7 @@ class Schemas(unittest.TestCase):
                 self.check("allocations", run["run"], "--at=peak")
                 self.check("whatif", run["run"], "--conf=")
                 self.check("plan", run["run"], "--with=checkpoint,precision=bf16")
-        for command, text in (("summary", SERVER), ("summary", XLA)):
+        for command, text in (("summary", SERVER), ("plan", SERVER), ("summary", XLA)):
             (self.scratch / "job.log").write_text(text)
             self.check(command, "./job.log")
         self.check("table", "--per-rank")

@@ -72,6 +72,7 @@ static const char *const obstacles[OBSTACLE_COUNT] = {
         "it is predicted only for jobs under ZeRO, or FSDP in a loop of one's own",
     [OBSTACLE_NO_SETTING] = "no setting that is known to work does that for this job",
     [OBSTACLE_UNLISTED_MODEL] = "the library does not support this type of model",
+    [OBSTACLE_NO_SERVER] = "it is predicted only from a server's start-up log",
 };
 
 const char *advice_obstacle(enum obstacle obstacle)

@@ -331,7 +331,7 @@ static void add_limits(const struct plan *plan)
                   recipe_words(plan, &plan->rows.items[i + 1].recipe, ""), "estimated");
 }
 
-int report_plan(const struct request *request, struct result *result, struct error *err)
+static int plan_job(const struct request *request, struct result *result, struct error *err)
 {
     struct plan plan = {.result = result};
     const struct allocator *allocator;
@@ -383,8 +383,26 @@ int report_plan(const struct request *request, struct result *result, struct err
     add_plans(&plan);
     add_advice(&plan, advised);
     add_limits(&plan);
+    plan_add_servers(result);
     planner_release(&plan.planner);
     VEC_RELEASE(&plan.largest);
     VEC_RELEASE(&plan.rows);
     return 0;
+}
+
+int report_plan(const struct request *request, struct result *result, struct error *err)
+{
+    const struct run *run = &request->subjects[0]->run;
+    server_list servers = servers_of(run, request->selection.rank, request->selection.device);
+    bool is_server = servers.count && !run->snapshots.count;
+    int rc =
+        is_server ? plan_servers(request, &servers, result, err) : plan_job(request, result, err);
+
+    if (is_server) {
+        result_add_table(result, "plans", NULL, plan_columns, COUNT_OF(plan_columns));
+        result_add_table(result, "advice", NULL, advice_columns, COUNT_OF(advice_columns));
+        result_add_table(result, "limits", NULL, limit_columns, COUNT_OF(limit_columns));
+    }
+    VEC_RELEASE(&servers);
+    return rc;
 }

@@ -2,6 +2,7 @@
 #ifndef REPORT_PLAN_PLAN_H
 #define REPORT_PLAN_PLAN_H
 
+#include "analysis/findings/servers.h"
 #include "analysis/predict/plan/search.h"
 #include "report/reports.h"
 
@@ -26,5 +27,11 @@ const char *leads_words(const lead_list *leads, struct result *result);
 /* Adds the `leads` table, which is for scripts, and for people a note. The leads of a job that died
  * are in its OOM's advice instead. `allocator` may be NULL. */
 void leads_add_table(const struct allocator *allocator, struct result *result);
+
+/* The answer for a run that has a server's log and no snapshot. */
+int plan_servers(const struct request *request, const server_list *servers, struct result *result,
+                 struct error *err);
+/* Its table, empty. */
+struct table *plan_add_servers(struct result *result);
 
 #endif

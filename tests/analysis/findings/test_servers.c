@@ -169,6 +169,59 @@ static void a_buffer_that_was_had_later_is_no_death(void **state)
                     "--n-gpu-layers");
 }
 
+static const cJSON *planned(const char *log, const char *flag, const char *with)
+{
+    write_file("server.log", log);
+    const cJSON *plan = tool_json("plan", "./server.log", flag, with);
+    return row_at(plan, "servers", row_count(plan, "servers") - 1);
+}
+
+static void plan_follows_each_servers_arithmetic(void **state)
+{
+    static const struct {
+        const char *log, *flag, *with;
+        int64_t cache_bytes, tokens, fits;
+        const char *words;
+    } cases[] = {
+        /* 0.8 of 80 GiB, less the 17 that it took beside the cache */
+        {VLLM VLLM_BUDGET, "--gpu-memory=80GiB", "--with=", 47 * GIB, 385024, 1, "0.8`"},
+        {VLLM VLLM_BUDGET, "--gpu-memory=20GiB", "--with=", 0, 0, 0, "lacks 1.00 GiB"},
+        {VLLM VLLM_BUDGET, "--limit=24GiB", "--with=", 7 * GIB, 57344, 1, "utilization 0.6`"},
+        {VLLM VLLM_BUDGET, "--rank=0", "--with=cache=fp8", 15 * GIB, 245760, 1, "dtype fp8`"},
+        {VLLM VLLM_BUDGET, "--rank=0", "--with=tokens=163840", 15 * GIB, 122880, 0, "0.93`"},
+        {VLLM VLLM_BUDGET, "--rank=0", "--with=tokens=200000", 15 * GIB, 122880, 0, "len 122880`"},
+        {VLLM, "--gpu-memory=80GiB", "--with=", 49 * GIB, 401408, NO_VALUE, "at most"},
+        /* 0.75 of what is free beside a context of 512 MiB */
+        {SGLANG SGLANG_END, "--gpu-memory=80.5GiB", "--with=", 45 * GIB, 368640, 1, "0.75`"},
+        {LLAMA, "--rank=0", "--with=tokens=20480", 7680 * MIB, 61440, 1, "`--ctx-size 61440`"},
+        {LLAMA, "--rank=0", "--with=length=2", 30 * GIB, 245760, 0, "`--ctx-size 61440`"},
+        {LLAMA, "--rank=0", "--with=cache=fp8", 8160 * MIB, 122880, 1, "q8_0"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const cJSON *row = planned(cases[i].log, cases[i].flag, cases[i].with);
+        const cJSON *fits = cJSON_GetObjectItem(row, "fits");
+        assert_int_equal(cell_integer(row, "cache_bytes"), cases[i].cache_bytes);
+        assert_int_equal(cell_integer(row, "cache_tokens"), cases[i].tokens);
+        assert_int_equal(cJSON_IsNull(fits) ? NO_VALUE : cJSON_IsTrue(fits), cases[i].fits);
+        assert_contains(tool_text("plan", "./server.log", cases[i].flag, cases[i].with),
+                        cases[i].words);
+    }
+}
+
+static void plan_does_not_scale_a_cache_of_uneven_layers(void **state)
+{
+    const cJSON *row =
+        planned(LLAMA_LOAD "llama_kv_cache_iswa: creating SWA KV cache, size = 512 cells\n"
+                           "llama_kv_cache: CUDA0 KV buffer size = 512.00 MiB\n",
+                "--rank=0", "--with=length=2");
+
+    (void)state;
+    assert_false(known(cell_integer(row, "cache_bytes")));
+    assert_true(cJSON_IsNull(cJSON_GetObjectItem(row, "fits")));
+}
+
 static void a_server_is_stored(void **state)
 {
     const cJSON *summary = summary_of(VLLM VLLM_BUDGET);
@@ -187,6 +240,8 @@ int main(void)
         scratch_test(second_models_and_pools_add_up),
         scratch_test(advice_has_the_servers_own_flag_and_a_value),
         scratch_test(a_buffer_that_was_had_later_is_no_death),
+        scratch_test(plan_follows_each_servers_arithmetic),
+        scratch_test(plan_does_not_scale_a_cache_of_uneven_layers),
         scratch_test(a_server_is_stored),
     };
 

@@ -91,7 +91,7 @@ void plan_list(const struct planner *planner, prospect_list *out)
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
         for (int variant = 0; variant < larger(change_variant_count(kind), 1); variant++) {
             struct recipe recipe = recipe_usual(planner, kind, variant);
-            if (!recipe_count(&recipe))
+            if (!recipe_count(&recipe) || kind == CHANGE_cache)
                 continue;
             struct prospect prospect = {recipe, .estimate = estimate_missing};
             prospect.obstacles[kind] = recipe_obstacle(&recipe, kind, &planner->schedule);
