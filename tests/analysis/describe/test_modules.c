@@ -156,6 +156,8 @@ static void findings_are_sized_by_the_models_arithmetic(void **state)
     (void)state;
     /* The log-softmax and two gradients, in 32 bits. */
     assert_int_equal(finding_bytes("runs/gpt2", "logits"), INT64_C(3) * 8 * 512 * 50257 * 4);
+    /* ZeRO-3 puts a function of its own in the place of the head's F.linear. */
+    assert_int_equal(finding_bytes("trainers/zero3", "logits"), INT64_C(3) * 6 * 512 * 128256 * 4);
     /* 32 layers of 8 x 32 heads, each with a 32-bit softmax and its 16-bit cast. */
     assert_int_equal(finding_bytes("lomo/llama7b-sgd", "attention"),
                      INT64_C(32) * 8 * 32 * 512 * 512 * 6);

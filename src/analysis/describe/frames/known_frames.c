@@ -156,6 +156,7 @@ static const struct known_frame python_frames[] = {
      * keep the flat buffers. */
     {DEEPSPEED, NULL, .uses = USES_DEEPSPEED, .sort = SORT_WRAPPER},
     {DEEPSPEED "zero/", NULL, .uses = USES_PARTITIONS},
+    {DEEPSPEED "zero/linear.py", "forward", .op = OP_LINEAR}, /* stage 3's own F.linear */
     {DEEPSPEED "engine.py", "_configure_optimizer", .traits = TRAIT_OPTIMIZER},
     {DEEPSPEED "engine.py", "_take_model_step", .traits = TRAIT_OPTIMIZER | TRAIT_STEP},
     {DEEPSPEED "fp16/fused_optimizer.py", NULL, .keeps = KEEPS_FLAT_WEIGHTS},
