@@ -49,18 +49,15 @@ static void keep_opening(struct choice *choice)
 }
 
 struct excerpt excerpt_take(const struct trace *trace, const struct chart *chart,
-                            int64_t asked_event, int64_t budget)
+                            const wanted_events *wanted, int64_t budget)
 {
     const struct digest *digest = &trace->digest;
     struct excerpt excerpt = {.keeps =
                                   xcalloc((size_t)trace->event_count + 1, sizeof *excerpt.keeps)};
     struct choice choice = {trace, excerpt.keeps, budget, budget};
 
-    keep_around(&choice, asked_event);
-    keep_around(&choice, digest->moments[MOMENT_PEAK].event);
-    keep_around(&choice, digest->moments[MOMENT_OOM].event);
-    VEC_EACH (const struct finding, finding, &digest->findings)
-        keep_around(&choice, finding->event);
+    VEC_EACH (const int64_t, event, wanted)
+        keep_around(&choice, *event);
     keep_opening(&choice);
     for (int64_t event = 0; event < trace->event_count; event++) {
         if (excerpt.keeps[event])

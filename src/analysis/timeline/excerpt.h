@@ -16,10 +16,12 @@ struct excerpt {
     VEC(struct event_range) thinned; /* in order */
 };
 
-/* `budget` counts the events in the whole stretches, which are, in order of need: the step of
- * `asked_event`, the highest step, those of the OOM and the findings, and then the first ones. */
+typedef VEC(int64_t) wanted_events;
+
+/* `budget` counts the events in the whole stretches: the steps of the `wanted` events, which are in
+ * order of need, and then the first steps. */
 struct excerpt excerpt_take(const struct trace *trace, const struct chart *chart,
-                            int64_t asked_event, int64_t budget);
+                            const wanted_events *wanted, int64_t budget);
 void excerpt_release(struct excerpt *excerpt);
 
 #endif

@@ -49,13 +49,13 @@ static void add_moments(const struct trace *trace, const struct chart *chart,
                       replay.bytes.reserved);
 }
 
-static void add_blocks(const struct request *request, struct trace *trace,
-                       const struct excerpt *excerpt, struct result *history)
+static void add_blocks(const struct request *request, const struct trace *trace,
+                       const uint32_t *findings, const struct excerpt *excerpt,
+                       struct result *history)
 {
     struct table *table =
         add_table(history, "blocks", 7,
                   NAMED("born", "life", "pending", "bytes", "padding", "address", "label"));
-    uint32_t *findings = findings_of_blocks(trace, request->subjects[0]->rules);
     uint32_t *labels = history_add_labels(trace, request->subjects[0]->rules, findings, history);
     int64_t end = trace->event_count, next_kept = 0;
 
@@ -76,7 +76,6 @@ static void add_blocks(const struct request *request, struct trace *trace,
                       labels[block - trace->blocks.items]);
         }
     free(labels);
-    free(findings);
 }
 
 static void add_segments(const struct trace *trace, struct result *history)
@@ -108,7 +107,25 @@ static void add_passes(const struct trace *trace, struct result *history)
             table_put(spans, span->first_event, span->last_event, phase_name(span->phase));
 }
 
-static void add_alarms(const struct allocator *allocator, struct result *history)
+/* Where a finding's blocks can be seen. A detector may have looked at a later step that is like the
+ * peak's, if the trace starts within that; then it is the birth of the last of them. */
+static int64_t event_of(const struct finding *finding, const struct trace *trace,
+                        const uint32_t *blamed)
+{
+    int64_t last_birth = NO_VALUE;
+
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        if (!(blamed[block - trace->blocks.items] >> finding->kind & 1))
+            continue;
+        if (block_is_live(block, finding->event))
+            return finding->event;
+        last_birth = larger(last_birth, block->alloc_event);
+    }
+    return last_birth >= 0 && finding->event >= 0 ? last_birth : finding->event;
+}
+
+static void add_alarms(const struct allocator *allocator, const uint32_t *blamed,
+                       struct result *history)
 {
     const struct digest *digest = &allocator->trace->digest;
     struct table *ooms =
@@ -127,8 +144,8 @@ static void add_alarms(const struct allocator *allocator, struct result *history
                   ceiling.words);
     VEC_EACH (const struct finding, finding, &digest->findings)
         if (finding->event >= 0)
-            table_put(findings, finding->event, finding->kind, detectors[finding->kind].name,
-                      finding_words(finding, "title", history));
+            table_put(findings, event_of(finding, allocator->trace, blamed), finding->kind,
+                      detectors[finding->kind].name, finding_words(finding, "title", history));
 }
 
 static void add_thinned(const struct trace *trace, const struct excerpt *excerpt,
@@ -182,8 +199,16 @@ void history_attach(const struct request *request, const struct allocator *alloc
                        &unused) < 0)
         opening = moments[MOMENT_PEAK];
     int64_t budget = EVENTS_IN_A_PAGE / (int64_t)(charts * (1 + request->other_runs));
+    uint32_t *blamed = findings_of_blocks(trace, subject->rules);
+    wanted_events wanted = {0};
+
+    VEC_PUSH(&wanted, opening.event);
+    VEC_PUSH(&wanted, moments[MOMENT_PEAK].event);
+    VEC_PUSH(&wanted, moments[MOMENT_OOM].event);
+    VEC_EACH (const struct finding, finding, &trace->digest.findings)
+        VEC_PUSH(&wanted, event_of(finding, trace, blamed));
     struct excerpt excerpt =
-        excerpt_take(trace, chart, opening.event, request->points ? request->points : budget);
+        excerpt_take(trace, chart, &wanted, request->points ? request->points : budget);
     struct table *about =
         add_table(history, "about", 3,
                   NAMED("events", "opening", "peak", "peak_name", "step_name", "process"));
@@ -193,11 +218,13 @@ void history_attach(const struct request *request, const struct allocator *alloc
                                                  : when_label_of(allocator, peak, history),
               allocator->history == HISTORY_WHOLE ? "step" : "recorded step", allocator->process);
     add_moments(trace, chart, &excerpt, history);
-    add_blocks(request, trace, &excerpt, history);
+    add_blocks(request, trace, blamed, &excerpt, history);
     add_segments(trace, history);
     add_passes(trace, history);
-    add_alarms(allocator, history);
+    add_alarms(allocator, blamed, history);
     add_thinned(trace, &excerpt, history);
     add_caveats(allocator, history);
     excerpt_release(&excerpt);
+    VEC_RELEASE(&wanted);
+    free(blamed);
 }
