@@ -233,7 +233,7 @@ def page_growth(bench: Bench) -> None:
     heading("The page in Chromium, beside that of a short run", "Run", "`report`", "Page", "Ready",
             "Usual click", "Slowest click")
     page = bench.folder / "report.html"
-    for events in (20_000, 1_000_000, 10_000_000):
+    for events in (100_000, 1_000_000, 3_000_000):
         wanted = bench.input("pickle", events)
         bench.keep([wanted])
         making, cost = bench.command(f"report -o {page.name}", []), measure_page(page, bench.runs)

@@ -163,7 +163,8 @@ static void add_plan(struct assembly *assembly, struct result *summary,
     advice->columns.items[table_column_named(advice, "how")].hints |= IS_CODE;
     /* A reader who picks the second recipe cannot ask for its lines, as one at a terminal can. */
     size_t hiding = (size_t)table_column_hinted(advice, HIDES_ROW);
-    for (size_t row = 0; is_asked && row < table_row_count(advice); row++)
+    bool has_recipes = is_asked || trace_fatal_oom(shown->trace);
+    for (size_t row = 0; has_recipes && row < table_row_count(advice); row++)
         advice->cells.items[row * advice->columns.count + hiding].integer = false;
 }
 

@@ -37,6 +37,7 @@ class Browser:
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
         self.resize(1280)
 
     def resize(self, width, height=900, is_phone=False):
@@ -60,10 +61,13 @@ class Browser:
         self.events.append(json.loads(message))
         return self.events[-1]
 
-    def call(self, method, **params):
+    def send(self, method, **params):
         self.number += 1
         message = {"id": self.number, "method": method, "params": params, **self.session}
         os.write(self.commands, json.dumps(message).encode() + b"\0")
+
+    def call(self, method, **params):
+        self.send(method, **params)
         while self.receive().get("id") != self.number:
             pass
         reply = self.events.pop()
@@ -77,8 +81,9 @@ class Browser:
         """Loads the page anew, and waits until its figures are drawn."""
         for url in ("about:blank", path.as_uri() + fragment):
             self.events.clear()
-            self.call("Page.navigate", url=url)
-            while not self.seen("Page.loadEventFired"):
+            loader = self.call("Page.navigate", url=url)["loaderId"]
+            while not any((event["loaderId"], event["name"]) == (loader, "load")
+                          for event in self.seen("Page.lifecycleEvent")):
                 self.receive()
         self.value("window.drawn")
 
@@ -87,6 +92,12 @@ class Browser:
                           awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
+
+    def wait_for(self, condition):
+        """Gives the expression's value at the first frame at which that is true."""
+        return self.value(f"""new Promise(function look(done) {{
+            const value = {condition};
+            value ? done(value) : requestAnimationFrame(() => look(done)) }})""")
 
     def box(self, selector):
         """Scrolls to an element, and gives its place in the window."""
@@ -113,12 +124,15 @@ class Browser:
                           windowsVirtualKeyCode=9 * (key == "Tab"))
 
     def swipe(self, *fingers):
-        """Each finger is (x, y, moved x, moved y). One that does not move taps."""
-        for step in range(9 if any(finger[2] or finger[3] for finger in fingers) else 1):
+        """Each finger is (x, y, moved x, moved y). One that does not move taps. The touch goes
+        on without waiting for the page, or a slow machine would make a long press of it."""
+        moves = any(finger[2] or finger[3] for finger in fingers)
+        for step in range(9 if moves else 1):
             points = [{"id": number, "x": x + across * step / 8, "y": y + down * step / 8}
                       for number, (x, y, across, down) in enumerate(fingers)]
-            self.call("Input.dispatchTouchEvent", type="touchMove" if step else "touchStart",
-                      touchPoints=points)
+            (self.call if step > 1 else self.send)(
+                "Input.dispatchTouchEvent", type="touchMove" if step else "touchStart",
+                touchPoints=points)
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
         self.settle()
 

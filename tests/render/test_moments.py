@@ -90,6 +90,20 @@ class MomentTest(PageTest):
             "document.querySelector('.facts h3').getBoundingClientRect().bottom"), 900)
         self.assert_shows(run, f"event:{self.event()}")
 
+    def test_a_tap_does_not_press_the_button_that_it_brings_up(self):
+        self.open("report", NAMED, is_phone=True)
+        self.hit(".plot", 0.5, 0.93)
+        button = self.browser.box(".facts button")
+        x, y = button["x"] + button["width"] / 2, button["y"] + button["height"] / 2
+        self.choose("×")
+        plot = self.browser.box(".plot")
+        self.browser.value(f"scrollBy(0, {plot['y'] + 0.93 * plot['height'] - y})")
+        self.browser.settle()
+        self.browser.swipe((x, y, 0, 0))
+        self.assertTrue(self.facts())
+        self.assertEqual(self.browser.value(f"{GRAPH}.yAxisRange()[0]"), 0)
+        self.assertEqual(self.window()[0], 0)
+
     def test_keys_move_the_moment_and_at_last_by_single_events(self):
         run = RUNS / "gpt2-varied-cap13-expandable"
         self.open("timeline", run)
@@ -194,7 +208,8 @@ class MomentTest(PageTest):
         self.assertEqual(self.texts(".list td")[0], "workloads.py:52")
 
     def test_a_finding_lights_its_tensors(self):
-        for run, kind in (("gpt2", "logits"), ("resnet50-leak", "leak")):
+        for run, kind in (("gpt2", "logits"), ("gpt2-wrapped", "logits"),
+                          ("resnet50-leak", "leak")):
             self.open("report", RUNS / run)
             [finding] = [row for row in self.json("summary", RUNS / run)["findings"]
                          if row["kind"] == kind]
@@ -231,7 +246,7 @@ class MomentTest(PageTest):
         self.hit(".run button[value=lines]")
         self.hit(".run .list tbody tr")
         before = state()
-        address = self.browser.value("new Promise(go => setTimeout(() => go(location.hash), 300))")
+        address = self.browser.wait_for("location.hash.includes('light=') && location.hash")
         self.assertRegex(address,
                          r"at=event:\d+&axis=events&zoom=.*&bytes=.*&light=line:.*&tensor=")
         self.browser.open(self.page, address)
@@ -250,7 +265,7 @@ class MomentTest(PageTest):
         whole = [number for number, (first, last) in enumerate(steps, 1)
                  if set(kept).issuperset(range(first, last + 1))]
         self.assertEqual(whole, [1, 2, 11, 12])
-        self.assertEqual(self.texts(".strip.kept i"), ["thinned"])
+        self.assertEqual(self.texts(".strip.detail i"), ["thinned"])
         self.assertRegex(self.texts(".moment .note")[0], f"^The page has {len(kept)} of the trace")
         self.hit(".plot", 0.5, 0.05)
         self.assertRegex(self.texts(".heading")[0], r"step [5-7]")

@@ -102,6 +102,14 @@ class ReportTest(PageTest):
         self.open("timeline", RUNS / "gpt2")
         self.assertRegex(self.readout("nvidia-smi: GPU"), r"^7.37 GiB14 ms old; next.* 8.14 GiB")
 
+    def test_a_logs_reading_between_two_steps_is_placed_once(self):
+        self.open("timeline", RUNS / "gpt2")
+        captions = self.browser.value("""{
+            const [{readout, points}] = document.querySelector(".timeline").charts;
+            Array.from(points.times, (_, point) => readout.captionOf(point)) }""")
+        self.assertEqual([text for text in captions if "no step, step" in text], [])
+        self.assertTrue([text for text in captions if "no step" in text])
+
     def test_evaluation_is_no_step(self):
         self.open("report", RUNS / "resnet50-eval-with-grad")
         self.assertIn("in no step", self.texts(".reading")[0])
@@ -154,6 +162,18 @@ class ReportTest(PageTest):
                          plan["plans"][0]["changes"])
         self.assertEqual(self.texts(".prose pre"), [row["how"] for row in plan["advice"]])
 
+    def test_a_job_that_died_gets_the_lines_of_every_recipe(self):
+        run = RUNS / "unet3d-cap11-batch14"
+        self.open("report", run)
+        self.assertEqual(self.texts(".prose pre"),
+                         [row["how"] for row in self.json("plan", run)["advice"]])
+
+    def test_the_median_of_two_ranks_lies_between_them(self):
+        self.open("report", RUNS / "ddp-two-ranks")
+        [ranks] = self.json("table", RUNS / "ddp-two-ranks")["ranks"]
+        middle = (ranks["lowest_bytes"] + ranks["highest_bytes"]) / 2
+        self.assertIn(f"{middle / 2**30:.2f}", " ".join(self.texts("td")))
+
     def test_a_trend_has_each_runs_categories(self):
         runs = RUNS / "gpt2-checkpointed", RUNS / "gpt2"
         self.open("trend", *runs)
@@ -182,7 +202,7 @@ class ReportTest(PageTest):
         x, y = self.middle(".plot")
         before = browser.value("scrollY")
         browser.swipe((x, y, 0, -100))
-        self.assertGreater(browser.value("scrollY"), before + 50)
+        self.assertTrue(browser.wait_for(f"scrollY > {before + 50}"))
         self.assertEqual((self.window(), browser.value(f"{GRAPH}.yAxisRange()")), (whole, scale))
 
     def test_a_tap_reads_a_segment(self):
@@ -197,7 +217,8 @@ class ReportTest(PageTest):
             self.browser.resize(width, height, is_phone=True)
             self.unfold()
             self.assertEqual(self.browser.value(f"""Array.from(document.querySelectorAll("td"))
-                .filter(cell => cell.getBoundingClientRect().right > {width}).length"""), 0)
+                .filter(cell => cell.getBoundingClientRect().right > {width} ||
+                        cell.matches(".cut") && cell.scrollWidth > cell.clientWidth).length"""), 0)
             self.assertEqual(self.browser.value("innerWidth"), width)
 
     def test_a_table_that_is_set_as_cards_is_copied_with_its_headings(self):
@@ -270,9 +291,10 @@ class ReportTest(PageTest):
         self.open("report", RUNS / "resnet50-oom")
         check = """<script>drawn.then(() => {
             document.querySelector("button[value=segments]").click();
-            setTimeout(() => parent.postMessage([document.querySelectorAll(".map i").length,
+            new ResizeObserver(() => innerWidth && parent.postMessage([
+                document.querySelectorAll(".map i").length,
                 document.querySelector(".chart").offsetHeight,
-                document.documentElement.scrollWidth], "*"), 300) })</script>"""
+                document.documentElement.scrollWidth], "*")).observe(document.body) })</script>"""
         self.page.write_text(f"""<link rel=icon href="data:,">
             <script>told = new Promise(tell => onmessage = message => tell(message.data))</script>
             <iframe sandbox=allow-scripts width=800 height=570

@@ -116,7 +116,7 @@ class Chart {
     this.traceOutline();
     this.placeMarks();
     this.strips.forEach(strip => this.fillStrip(strip));
-    this.placeCursor(this.cursor, points.x[this.picked]);
+    this.placePick();
   }
 
   /* That of the axis under a pixel of the area, and as many to each side. */
@@ -164,6 +164,13 @@ class Chart {
     const left = this.graph.toDomXCoord(x), {frame} = this;
     cursor.hidden = !(left >= frame.left && left <= frame.left + frame.width);
     if (!cursor.hidden) place(cursor, {left, height: frame.top + frame.height});
+  }
+
+  /* The cursor is dotted within the stack, or it would hide a spike that is one pixel wide. */
+  placePick() {
+    const {x, heights} = this.points, top = (heights[this.picked] || 0) / this.unit.bytes;
+    this.placeCursor(this.cursor, x[this.picked]);
+    this.cursor.style.setProperty("--stack", `${this.graph.toDomYCoord(top)}px`);
   }
 
   placeMarks() {

@@ -97,6 +97,8 @@ function listenToChart(timeline, chart) {
   on("keydown", event => pressKey(timeline, chart, event));
   on("dblclick", () => timeline.showAll());
   on("touchmove", event => event.touches.length > 1 && event.cancelable && event.preventDefault());
+  /* The click that follows a tap would land on the facts, which open over a phone's chart. */
+  on("touchend", event => event.cancelable && event.preventDefault());
   on("wheel", event => {
     if (!event.ctrlKey && !event.metaKey) return;
     const {x, y} = spotOf(event), factor = 1.01 ** Math.max(-30, Math.min(event.deltaY, 30));

@@ -123,7 +123,7 @@ class Points {
     /* A phase lasts until the next begins, but a step ends with its last event, as in its table. */
     this.bands = [bandOf("step", steps, i => String(i + 1), 0),
                   bandOf("phase", spans, i => spans.phase[i], 1),
-                  bandOf("kept", thinned, () => "thinned", 1)].filter(band => band.spans.length);
+                  bandOf("detail", thinned, () => "thinned", 1)].filter(band => band.spans.length);
     return row => this.pointOf(rowEvents[row]);
   }
 
@@ -172,14 +172,17 @@ class Points {
     starts.push(this.events[spans.at(-1).last] + 1);
     numbers.push(numbers.at(-1) + 1);
     const meanPace = (numbers.at(-1) - numbers[0]) / (starts.at(-1) - starts[0]);
-    let at = 0;
-    return this.events.map(event => {
-      while (event >= starts[at + 1]) at++;
-      const isWithin = event >= starts[0] && at < spans.length;
-      const pace = isWithin ? (numbers[at + 1] - numbers[at]) / (starts[at + 1] - starts[at])
-        : meanPace;
-      return numbers[at] + (event - starts[at]) * pace;
-    });
+    const {events} = this, positions = new Float64Array(events.length);
+    let point = this.traced[0];
+    for (let next = 0; next <= starts.length; next++) {
+      const at = Math.max(next - 1, 0), start = starts[at], number = numbers[at];
+      const end = next < starts.length ? starts[next] : Infinity;
+      const pace = next && end < Infinity ? (numbers[next] - number) / (end - start) : meanPace;
+      for (; point <= this.traced[1] && !(events[point] >= end); point++) {
+        positions[point] = number + (events[point] - start) * pace;
+      }
+    }
+    return positions;
   }
 
   /* Only time has room for what the logs read before and after the trace. */

@@ -57,8 +57,9 @@ class Readout {
     if (point < traced[0] || point > traced[1]) return `At ${words[0]}`;
     const event = points.events && points.events[point];
     const step = points.spanAt(points.steps, point);
+    const isInStep = trace ? trace.rowAt(trace.steps, event) >= 0 : step;
     if (points.isTimed && points.events) words.push(`event ${event}`);
-    if (points.steps && !step) words.push("in no step");
+    if (points.steps && !isInStep) words.push("in no step");
     words.push(trace ? trace.placeOf(event) : step && `step ${step.label}`);
     words.unshift(trace ? trace.titleOf(event) : point === points.peak && "the peak");
     return `At ${words.filter(Boolean).join(", ")}`;

@@ -24,7 +24,7 @@ function axisTextsOf(all) {
   const isTimed = all.every(points => points.isTimed);
   const hasEvents = all.every(points => points.events), texts = {};
   if (isTimed || !hasEvents) texts.time = x => isTimed ? `${x} s` : x;
-  if (hasEvents) texts.events = x => Number.isInteger(Number(x)) ? x : "";
+  if (hasEvents) texts.events = x => /^\d+$/.test(x) ? Number(x).toLocaleString("en") : "";
   if (hasEvents && all.every(points => points.steps)) {
     texts.steps = x => /^[1-9]\d*$/.test(x) ? `step ${x}` : "";
   }
@@ -166,7 +166,7 @@ class Timeline {
     for (const chart of this.charts) {
       chart.readout.show(stretch ? chart.points.pointWithin(...stretch) : chart.picked);
       chart.placeCursor(chart.pointer, stretch ? stretch[0] : NaN);
-      chart.placeCursor(chart.cursor, chart.points.x[chart.picked]);
+      chart.placePick();
     }
   }
 
