@@ -242,6 +242,7 @@ class TheJob(WithTorch):
             "model.attention": "sdpa", "model.checkpointing": True, "lora.rank": 4,
             "lora.dropout": 0.25, "trainer": "Trainer", "trainer.per_device_eval_batch_size": 8,
             "trainer.gradient_accumulation_steps": 2, "trainer.eval_strategy": "no",
+            "trainer.eval_dataset": False,
             "trainer.optim": "adamw_torch_fused", "world_size": 1, "gpu.multiprocessors": 7,
         }
         self.assertEqual({key: run.job.get(key) for key in wanted}, wanted)

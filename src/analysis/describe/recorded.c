@@ -86,6 +86,8 @@ void job_take_recorded(struct job *job, const struct snapshot *snapshot)
             job->uses |= settings[i].uses;
     if ((value = snapshot_setting(snapshot, "model.tied")))
         record_fact(&job->has_tied_head, is_on(value));
+    if ((value = snapshot_setting(snapshot, "trainer.eval_dataset")))
+        record_fact(&job->has_eval_data, is_on(value));
     if ((value = snapshot_setting(snapshot, "autocast")))
         record_fact(&job->has_autocast, is_on(value));
     if (snapshot_setting(snapshot, "optimizer") && job_uses(job, USES_ADAM))

@@ -63,6 +63,9 @@ void assumptions_note(const struct planner *planner, const prospect_list *rows, 
     bool has_private_pools = false;
 
     note_completion(planner, table);
+    if (planner->may_evaluate)
+        table_add_note(table,
+                       "The trainer has data to evaluate on, so the verdicts leave room for that.");
     if (is_estimated(rows, CHANGE_checkpoint) || is_estimated(rows, CHANGE_shard))
         note_layers(&planner->trace->modules, job->layers.value, table);
     if (job->precision.known == KNOWN_INFERRED &&

@@ -73,9 +73,13 @@ void planner_init(struct planner *planner, const struct trace *trace, struct lim
     schedule_copy(&trace->description.schedule, &planner->schedule);
     planner->schedule.expands = planner->conf.expandable;
     find_empties(planner);
+    planner->may_evaluate = trace_fatal_oom(trace) && planner->schedule.job.has_eval_data.value &&
+                            !job_uses(&planner->schedule.job, USES_EVALUATION) &&
+                            !schedule_has(&planner->schedule, CATEGORY_UNKNOWN, IS_EVALUATED);
+    planner->schedule.job.uses |= planner->may_evaluate ? USES_EVALUATION : 0;
     planner->completion = schedule_complete(&planner->schedule);
     make_brief(&planner->schedule, &planner->brief);
-    planner->has_doubts = planner->completion == COMPLETION_LOWER_BOUND;
+    planner->has_doubts = planner->may_evaluate || planner->completion == COMPLETION_LOWER_BOUND;
     VEC_EACH (const struct tensor, tensor, &planner->schedule.tensors)
         planner->has_doubts |= tensor->doubted != 0;
     VEC_EACH (const struct call, call, &planner->schedule.calls)
@@ -107,6 +111,11 @@ static struct schedule_peak play(const struct planner *planner, const struct rec
     if (lean > 0 && planner->completion == COMPLETION_LOWER_BOUND)
         VEC_EACH (struct tensor, tensor, &changed.tensors)
             tensor_scale_batch(&changed, tensor, UNSEEN_FACTOR);
+    if (lean <= 0 && planner->may_evaluate) {
+        VEC_EACH (struct tensor, tensor, &changed.tensors)
+            tensor->bytes *= !(tensor->roles & IS_EVALUATED);
+        schedule_settle(&changed);
+    }
     if (workload)
         *workload = (struct workload){.oldest_first = workload_prefers_oldest(planner->trace)};
     struct schedule_peak peak = schedule_play(&changed, &planner->empties, workload);

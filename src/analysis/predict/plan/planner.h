@@ -22,6 +22,9 @@ struct planner {
     struct schedule schedule; /* the description's, completed */
     struct schedule brief;    /* its last steps alone, which have the same peak */
     bool has_doubts;          /* about some tensor or call */
+    /* The job died before its script could show whether it evaluates. The schedule then has an
+     * evaluation, which only the high end of a range counts. */
+    bool may_evaluate;
     enum completion completion;
     struct conf conf;
     time_list empties;
