@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from typing import Iterable, Union
 
 from . import program
@@ -108,11 +107,8 @@ class Run:
         return ask("ingest", [self], {**self.options, **options}, Receipt)
 
     def query(self, sql: str) -> Result:
-        """Read-only SQL over a folder or file. For stored runs, use `Store.query`."""
-        with tempfile.TemporaryDirectory() as folder:
-            store = os.path.join(folder, "run.db")
-            self.ingest(db=store)
-            return ask("query", [sql], {"db": store}, Receipt)
+        """Read-only SQL over this run alone."""
+        return ask("query", [sql, self], self.options)
 
 
 class Store:

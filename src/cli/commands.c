@@ -4,7 +4,7 @@
 
 #define WRITING "format output table units db "
 #define READING "| smi-columns skip-damaged jobs utc-offset clock-shift gpu-map pid-map "
-#define ON_RUNS "rank device " WRITING READING "caption label no-notes "
+#define ON_RUNS "rank device verbose " WRITING READING "caption label no-notes "
 
 static int record_command(struct invocation *invocation, struct error *err)
 {
@@ -19,6 +19,7 @@ static int record_command(struct invocation *invocation, struct error *err)
 
 const struct command commands[] = {
     {
+        .heading = "Start here:",
         .name = "record",
         .operands = "-o DIR -- COMMAND...",
         .purpose = "run a job and record it, with no change to its code",
@@ -47,20 +48,28 @@ const struct command commands[] = {
         .more_formats = "|folded",
     },
     {
-        .name = "table",
-        .operands = "[RUN...]",
-        .purpose = "the memory table of a paper: a row per run, a column per category",
-        .details = "Shows all stored runs unless some are named. At the peak the categories add up "
-                   "to it; --at=each shows each at its own maximum, as papers do.",
-        .examples = "table\n"
-                    "table --format=xlsx\n"
-                    "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
-        .most_operands = ANY_NUMBER,
-        .options = "at columns against per-rank row-names " ON_RUNS "rules",
-        .build = report_table,
-        .needs_no_samples = true,
+        .name = "plan",
+        .operands = "[RUN]",
+        .purpose = "what would make it fit, and by how much?",
+        .details =
+            "Rewrites the recorded step as other training choices would, and replays it. "
+            "With a limit it searches for recipes that fit. The changes are checkpoint, "
+            "accumulate=N, fused-loss, attention=fused, eval-batch=FACTOR, shard=N, "
+            "offload=optimizer, allocator=expandable, "
+            "optimizer=adam-fused|adam-8bit|adafactor|momentum|sgd, precision=autocast|bf16, "
+            "lora=RANK, quantize=4bit, batch=FACTOR, length=FACTOR and tokens=N. From an "
+            "inference server's start-up log it predicts what the KV cache holds, with tokens=N "
+            "and cache=fp8.",
+        .examples = "plan run/ --gpu-memory=80GiB --gpus=4\n"
+                    "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n"
+                    "plan run/ --gpu-memory=24GiB --largest=length --with=lora=16,checkpoint\n"
+                    "plan vllm.log --gpu-memory=80GiB --with=tokens=131072,cache=fp8\n",
+        .most_operands = 1,
+        .options = "with largest limit gpu-memory gpus " ON_RUNS,
+        .build = report_plan,
     },
     {
+        .heading = "What holds the memory?",
         .name = "top",
         .operands = "[RUN]",
         .purpose = "what holds the memory, by category, line, stack and more",
@@ -87,17 +96,6 @@ const struct command commands[] = {
         .build = report_modules,
     },
     {
-        .name = "allocations",
-        .operands = "[RUN]",
-        .purpose = "every block, its category and the rule that gave it",
-        .details = "With --at, only the blocks that are live at that moment.",
-        .examples = "allocations run/ -o blocks.csv\n"
-                    "allocations run/ --at=peak\n",
-        .most_operands = 1,
-        .options = "rows at " ON_RUNS "rules",
-        .build = report_allocations,
-    },
-    {
         .name = "timeline",
         .operands = "[RUN]",
         .purpose = "all sources on one clock, and each step's peak",
@@ -112,6 +110,48 @@ const struct command commands[] = {
         .more_formats = "|perfetto",
     },
     {
+        .name = "allocations",
+        .operands = "[RUN]",
+        .purpose = "every block, its category and the rule that gave it",
+        .details = "With --at, only the blocks that are live at that moment.",
+        .examples = "allocations run/ -o blocks.csv\n"
+                    "allocations run/ --at=peak\n",
+        .most_operands = 1,
+        .options = "rows at " ON_RUNS "rules",
+        .build = report_allocations,
+    },
+    {
+        .heading = "What else would fit?",
+        .name = "whatif",
+        .operands = "[RUN]",
+        .purpose = "would an allocator setting do? Use it when the job itself must not change",
+        .details = "Replays the recorded requests under other settings of PyTorch's allocator, and "
+                   "ranks them. Use it in place of 'plan' when much is reserved but not allocated: "
+                   "'plan' changes the job, and tries only expandable segments.",
+        .examples = "whatif run/\n"
+                    "whatif run/ --conf=expandable_segments:True --gpu-memory=24GiB\n",
+        .most_operands = 1,
+        .options = "conf limit gpu-memory " ON_RUNS,
+        .build = report_whatif,
+    },
+    {
+        .name = "fit",
+        .operands = "RUN RUN...",
+        .purpose = "how large a batch fits? Use it when you have runs at two sizes",
+        .details = "Estimates the peak at other sizes from runs of one job at two or more. Use it "
+                   "in place of 'plan --largest' when one run does not show what grows, as without "
+                   "stacks, or when the size is neither a batch nor a length.",
+        .examples = "fit b2/ b4/ --sizes=2,4 --predict=8,16\n"
+                    "fit b2/ b4/ --sizes=2,4 --gpu-memory=24GiB\n",
+        .fewest_operands = 2,
+        .most_operands = ANY_NUMBER,
+        .options = "sizes predict limit gpu-memory " ON_RUNS,
+        .build = report_fit,
+        .check = report_fit_check,
+        .holds_all_histories = true,
+    },
+    {
+        .heading = "What changed, and is it within its budget?",
         .name = "diff",
         .operands = "A [B]",
         .purpose = "what changed, and which line did it?",
@@ -152,53 +192,19 @@ const struct command commands[] = {
         .needs_no_samples = true,
     },
     {
-        .name = "plan",
-        .operands = "[RUN]",
-        .purpose = "what would make it fit, and by how much?",
-        .details =
-            "Rewrites the recorded step as other training choices would, and replays it. "
-            "With a limit it searches for recipes that fit. The changes are checkpoint, "
-            "accumulate=N, fused-loss, attention=fused, eval-batch=FACTOR, shard=N, "
-            "offload=optimizer, allocator=expandable, "
-            "optimizer=adam-fused|adam-8bit|adafactor|momentum|sgd, precision=autocast|bf16, "
-            "lora=RANK, quantize=4bit, batch=FACTOR, length=FACTOR and tokens=N. From an "
-            "inference server's start-up log it predicts what the KV cache holds, with tokens=N "
-            "and "
-            "cache=fp8.",
-        .examples = "plan run/ --gpu-memory=80GiB --gpus=4\n"
-                    "plan run/ --with=checkpoint,optimizer=adam-8bit --with=shard=8\n"
-                    "plan run/ --gpu-memory=24GiB --largest=length --with=lora=16,checkpoint\n"
-                    "plan vllm.log --gpu-memory=80GiB --with=tokens=131072,cache=fp8\n",
-        .most_operands = 1,
-        .options = "with largest limit gpu-memory gpus " ON_RUNS,
-        .build = report_plan,
-    },
-    {
-        .name = "whatif",
-        .operands = "[RUN]",
-        .purpose = "would another allocator setting, or a smaller card, do?",
-        .details = "Replays the recorded requests through a model of PyTorch's allocator. Without "
-                   "--conf it ranks the useful settings. Its figures are estimates.",
-        .examples = "whatif run/\n"
-                    "whatif run/ --conf=expandable_segments:True --gpu-memory=24GiB\n",
-        .most_operands = 1,
-        .options = "conf limit gpu-memory " ON_RUNS,
-        .build = report_whatif,
-    },
-    {
-        .name = "fit",
-        .operands = "RUN RUN...",
-        .purpose = "how large a batch fits?",
-        .details = "Predicts the peak at other batch sizes from runs of one job at two or more. "
-                   "Its figures are estimates.",
-        .examples = "fit b2/ b4/ --sizes=2,4 --predict=8,16\n"
-                    "fit b2/ b4/ --sizes=2,4 --gpu-memory=24GiB\n",
-        .fewest_operands = 2,
+        .heading = "What can I show to others?",
+        .name = "table",
+        .operands = "[RUN...]",
+        .purpose = "the memory table of a paper: a row per run, a column per category",
+        .details = "Shows all stored runs unless some are named. At the peak the categories add up "
+                   "to it; --at=each shows each at its own maximum, as papers do.",
+        .examples = "table\n"
+                    "table --format=xlsx\n"
+                    "table adamw/ sgd/ --at=each --columns=parameters,gradients -o table.tex\n",
         .most_operands = ANY_NUMBER,
-        .options = "sizes predict limit gpu-memory " ON_RUNS,
-        .build = report_fit,
-        .check = report_fit_check,
-        .holds_all_histories = true,
+        .options = "at columns against per-rank tags row-names " ON_RUNS "rules",
+        .build = report_table,
+        .needs_no_samples = true,
     },
     {
         .name = "report",
@@ -217,6 +223,7 @@ const struct command commands[] = {
         .default_format = "html",
     },
     {
+        .heading = "What have I stored?",
         .name = "ingest",
         .operands = "PATH...",
         .purpose = "keep recordings in the store, for instant answers",
@@ -252,12 +259,14 @@ const struct command commands[] = {
     },
     {
         .name = "query",
-        .operands = "[SQL]",
-        .purpose = "ask the store anything, in read-only SQL",
-        .details = "Without SQL it lists the views and their columns.",
-        .examples = "query \"SELECT line, count(*) FROM allocations GROUP BY 1 ORDER BY 2 DESC\"\n",
-        .most_operands = 1,
-        .options = WRITING,
+        .operands = "[SQL [RUN...]]",
+        .purpose = "ask anything, in read-only SQL",
+        .details = "It asks the runs that are named, or else the whole store. Without SQL it lists "
+                   "the views and their columns.",
+        .examples = "query \"SELECT line, count(*) FROM allocations GROUP BY 1 ORDER BY 2 DESC\"\n"
+                    "query \"SELECT * FROM settings\" run/\n",
+        .most_operands = ANY_NUMBER,
+        .options = WRITING READING,
         .act = run_query,
     },
     {0},

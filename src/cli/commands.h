@@ -19,6 +19,7 @@ struct invocation {
 typedef int command_action(struct invocation *invocation, struct error *err);
 
 struct command {
+    const char *heading; /* in --help, of the group that begins with it; else NULL */
     const char *name, *operands;
     const char *purpose;  /* one line */
     const char *details;  /* for its own --help */
@@ -46,6 +47,10 @@ command_action ingest_paths, list_runs, remove_runs, run_query;
 
 /* open_runs.c */
 command_action answer_from_runs;
+/* A temporary store with just the runs that the words name. The caller closes it also on failure.
+ */
+int gather_runs(struct invocation *invocation, const char *const *words, size_t count,
+                struct store **out, struct error *err);
 
 /* output.c */
 command_action answer;

@@ -55,19 +55,17 @@ void help_overview(FILE *out)
 {
     fputs("Usage: " PACKAGE_NAME " COMMAND [OPTION...] [RUN...]\n\n"
           "Answers \"where did my GPU memory go?\" from PyTorch snapshots, nvidia-smi logs and "
-          "CUPTI dumps.\n\n"
-          "Commands:\n",
+          "CUPTI dumps.\n",
           out);
-    for (const struct command *command = commands; command->name; command++)
+    for (const struct command *command = commands; command->name; command++) {
+        if (command->heading)
+            fprintf(out, "\n%s\n", command->heading);
         fprintf(out, "  %-12s %s\n", command->name, command->purpose);
+    }
     fputs("\nA RUN is a folder or file of recordings, - for standard input, or the name of a "
           "stored run.\n",
           out);
-    print_examples(out, "record -o run/ -- python train.py\n"
-                        "summary run/\n"
-                        "ingest run/\n"
-                        "table --format=xlsx\n");
-    fputs("\nExit status: 0 done, 1 bad input or failure, 2 misuse, 3 a check failed.\n"
+    fputs("Exit status: 0 done, 1 bad input or failure, 2 misuse, 3 a check failed.\n"
           "See '" PACKAGE_NAME " COMMAND --help', '" PACKAGE_NAME
           " --version' and 'man " PACKAGE_NAME "'.\n",
           out);

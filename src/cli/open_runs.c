@@ -88,12 +88,15 @@ static int is_path(struct opening *opening, const char *word, bool *path)
     return 0;
 }
 
-static int ingest_inputs(struct opening *opening, const struct inputs *given)
+static int ingest_inputs(struct opening *opening, const struct inputs *given,
+                         struct overrides overrides)
 {
-    int rc = store_open(NULL, STORE_WRITE, NULL, &opening->temporary, opening->err);
+    int rc = opening->temporary
+                 ? 0
+                 : store_open(NULL, STORE_WRITE, NULL, &opening->temporary, opening->err);
     struct ingest_options options = opening->options->ingest;
 
-    options.overrides = (struct overrides){0}; /* add_subject applies them */
+    options.overrides = overrides;
     for (size_t i = 0; rc == 0 && i < given->runs.count; i++) {
         struct ingest_outcome outcome;
         rc = pipeline_ingest(opening->temporary, &given->runs.items[i], &options, &outcome,
@@ -131,7 +134,8 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
     if (rc == 0 && paths.count)
         rc = inputs_find(paths.items, paths.count, NULL, NULL, &given, opening->err) < 0
                  ? -1
-                 : ingest_inputs(opening, &given);
+                 : ingest_inputs(opening, &given,
+                                 (struct overrides){0}); /* add_subject applies them */
     for (size_t i = 0, argument = 0; rc == 0 && i < count; i++) {
         if (word_is_path[i])
             rc = add_runs_of_path(opening, &given, argument++);
@@ -191,6 +195,55 @@ static int build(struct opening *opening)
     if (command->check && command->check(&request, request.subject_count, opening->err) < 0)
         return -1;
     return command->build(&request, &opening->invocation->result, opening->err);
+}
+
+/* Stored runs are copied out of their store, as from any other that is named. */
+static int gather_stored(struct opening *opening, const name_list *names)
+{
+    struct inputs given = {0};
+    size_t count = 0;
+    int rc = inputs_find(&opening->options->db, 1, NULL, NULL, &given, opening->err);
+
+    VEC_EACH (struct run_inputs, run, &given.runs) {
+        bool is_named = false;
+        VEC_EACH (const char *const, name, names)
+            is_named |= same_string(*name, run->name);
+        if (is_named)
+            given.runs.items[count++] = *run;
+        else
+            VEC_RELEASE(&run->inputs);
+    }
+    given.runs.count = count;
+    if (rc == 0)
+        rc = ingest_inputs(opening, &given, opening->options->ingest.overrides);
+    inputs_release(&given);
+    return rc;
+}
+
+int gather_runs(struct invocation *invocation, const char *const *words, size_t count,
+                struct store **out, struct error *err)
+{
+    struct opening opening = {invocation, &invocation->options, .err = err};
+    name_list paths = {0}, names = {0};
+    struct inputs given = {0};
+    bool word_is_path;
+    int rc = 0;
+
+    for (size_t i = 0; rc == 0 && i < count; i++)
+        if ((rc = is_path(&opening, words[i], &word_is_path)) == 0)
+            VEC_PUSH(word_is_path ? &paths : &names, words[i]);
+    store_close(opening.stored);
+    if (rc == 0 && paths.count)
+        rc = inputs_find(paths.items, paths.count, NULL, NULL, &given, err) < 0
+                 ? -1
+                 : ingest_inputs(&opening, &given, invocation->options.ingest.overrides);
+    if (rc == 0 && names.count)
+        rc = gather_stored(&opening, &names);
+    *out = opening.temporary;
+    inputs_release(&given);
+    VEC_RELEASE(&paths);
+    VEC_RELEASE(&names);
+    return rc;
 }
 
 int answer_from_runs(struct invocation *invocation, struct error *err)

@@ -39,6 +39,10 @@ const struct option option_table[] = {
     {"label", "KEY", parse_label, FIELD(label), "its \\label in LaTeX, such as tab:memory"},
     {"no-notes", NULL, parse_flag, FIELD(no_notes),
      "leave out the notes; in LaTeX, all but the tables"},
+    {"verbose", NULL, parse_flag, FIELD(request.verbose),
+     "add every opportunity, assumption and note on the method", .letter = 'v'},
+    {"tags", "KEY,...", parse_tag_keys, FIELD(request.tag_keys),
+     "the tags that label each row, in place of the run's name"},
     {"row-names", "NAME,...", parse_row_names, FIELD(row_names),
      "what to call the runs, in their order"},
 
@@ -112,7 +116,8 @@ const struct option option_table[] = {
     {"limit", "SIZE", parse_size, FIELD(request.limit_bytes),
      "the most that the allocator may reserve, such as 11GiB", .least = SMALL_SEGMENT_BYTES},
     {"gpu-memory", "SIZE", parse_size, FIELD(request.gpu_memory_bytes),
-     "the card's memory, less the context and foreign memory", .least = SMALL_SEGMENT_BYTES},
+     "the card's whole memory; room is left for what lies outside PyTorch",
+     .least = SMALL_SEGMENT_BYTES},
 
     /* Last, as these read files, and --columns may name a category that --rules makes. */
     {"rules", "FILE", parse_rules, FIELD(rules), "your own rules for categories"},

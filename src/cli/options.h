@@ -68,19 +68,19 @@ int options_parse(const struct command *command, int count, char *const *words, 
 void options_release(struct options *options);
 
 /* values.c, each with the type of its field. */
-option_parser parse_flag;                   /* bool */
-option_parser parse_text, parse_run_name;   /* const char * */
-option_parser parse_label;                  /* const char * */
-option_parser parse_row_names;              /* char ** */
-option_parser parse_choice;                 /* const char *, one of `value`'s a|b|c */
-option_parser parse_count, parse_size;      /* int64_t */
-option_parser parse_interval, parse_signal; /* int64_t */
-option_parser parse_rows;                   /* size_t */
-option_parser parse_unit;                   /* const struct unit * */
-option_parser parse_override;               /* const char *, as the store keeps it */
-option_parser parse_ordinal, parse_moment;  /* in both selections of the request */
-option_parser parse_tag;                    /* tag_list */
-option_parser parse_sizes;                  /* size_list */
+option_parser parse_flag;                      /* bool */
+option_parser parse_text, parse_run_name;      /* const char * */
+option_parser parse_label;                     /* const char * */
+option_parser parse_row_names, parse_tag_keys; /* char ** */
+option_parser parse_choice;                    /* const char *, one of `value`'s a|b|c */
+option_parser parse_count, parse_size;         /* int64_t */
+option_parser parse_interval, parse_signal;    /* int64_t */
+option_parser parse_rows;                      /* size_t */
+option_parser parse_unit;                      /* const struct unit * */
+option_parser parse_override;                  /* const char *, as the store keeps it */
+option_parser parse_ordinal, parse_moment;     /* in both selections of the request */
+option_parser parse_tag;                       /* tag_list */
+option_parser parse_sizes;                     /* size_list */
 option_parser parse_by, parse_columns, parse_conf, parse_recipe; /* their fields of the request */
 option_parser parse_kinds, parse_metric, parse_threshold, parse_rules, parse_against;
 

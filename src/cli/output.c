@@ -137,7 +137,9 @@ static int output_choose(struct invocation *invocation, struct output *out, stru
                                            .only_table = options->table,
                                            .rules = options->request.rules,
                                            .label = options->label,
-                                           .no_notes = options->no_notes};
+                                           .no_notes = options->no_notes,
+                                           .is_terse = out->format->write == render_text &&
+                                                       !options->request.verbose};
     return 0;
 }
 
@@ -196,6 +198,18 @@ static enum target target_of(const struct output *output)
                                       : TARGET_TABLES;
 }
 
+/* LaTeX leaves these out. */
+static void tell_doubts(const struct result *result)
+{
+    VEC_EACH (struct table *const, table, &result->tables)
+        VEC_EACH (const struct note, note, &(*table)->notes)
+            if (note->kind == NOTE_DOUBT)
+                terminal_say("note: %s%s%s", note->text, note->hint ? " " : "",
+                             note->hint ? note->hint : "");
+    VEC_EACH (struct result *const, part, &result->parts)
+        tell_doubts(*part);
+}
+
 int answer(struct invocation *invocation, struct error *err)
 {
     const struct command *command = invocation->command;
@@ -215,6 +229,8 @@ int answer(struct invocation *invocation, struct error *err)
     terminal_clear_progress();
     VEC_EACH (const char *, warning, &invocation->result.warnings)
         terminal_say("warning: %s", *warning);
+    if (output.format->write == render_latex)
+        tell_doubts(&invocation->result);
     /* A build's log should say why it stopped, wherever the result goes. */
     if (invocation->result.threshold_passed && (output.path || output.format->write != render_text))
         terminal_tell(invocation->result.headlines.items[0]);

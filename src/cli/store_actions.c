@@ -114,7 +114,10 @@ static int answer_from_sql(struct invocation *invocation, const char *sql, answe
                            struct error *err)
 {
     struct store *store = NULL;
-    int rc = open_store(invocation, STORE_READ, &store, err);
+    size_t count = invocation->options.operands.count;
+    int rc = count > 1 ? gather_runs(invocation, invocation->options.operands.items + 1, count - 1,
+                                     &store, err)
+                       : open_store(invocation, STORE_READ, &store, err);
 
     if (rc == 0)
         rc = ask(store, sql, report, &invocation->result, err);
@@ -131,7 +134,7 @@ int run_query(struct invocation *invocation, struct error *err)
 {
     const char *path = invocation->options.db, *sql = invocation->options.operands.items[0];
 
-    if (access(path, F_OK) != 0)
+    if (invocation->options.operands.count < 2 && access(path, F_OK) != 0)
         result_warn(&invocation->result, "there is no store '%s', so the views are empty", path);
     return answer_from_sql(invocation, sql ? sql : views_sql, sql ? report_query : report_views,
                            err);

@@ -271,6 +271,12 @@ int parse_row_names(const struct typing *typing)
     return 0;
 }
 
+int parse_tag_keys(const struct typing *typing)
+{
+    *(char ***)typing->field = items_of(typing, ",");
+    return 0;
+}
+
 int parse_sizes(const struct typing *typing)
 {
     size_list *sizes = typing->field;

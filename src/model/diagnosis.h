@@ -39,6 +39,7 @@ struct finding {
     int64_t rank, device;   /* and in a digest, where the trace says whose it is */
     int64_t likewise;       /* how many other allocators it stands for */
     const struct finding_figure *figures; /* ends with a NULL name */
+    bool is_by_record; /* `record` made the run, so that is no advice; the report sets it */
 };
 
 typedef VEC(struct finding) finding_list;

@@ -20,6 +20,7 @@ struct render_options {
     const struct user_rules *rules; /* for the colours of the user's categories; may be NULL */
     const char *label;              /* --label, for LaTeX; may be NULL */
     bool no_notes;
+    bool is_terse;      /* no NOTE_DETAIL */
     enum medium medium; /* each renderer sets it for itself */
 };
 

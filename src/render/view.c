@@ -106,9 +106,9 @@ static void hide_rows(struct view *view)
 static void add_columns(struct view *view, bool for_people, enum medium medium)
 {
     static const unsigned left_out[] = {
-        [MEDIUM_TERMINAL] = HIDES_ROW,
+        [MEDIUM_TERMINAL] = HIDES_ROW | ONLY_IN_FILES,
         [MEDIUM_FILE] = HIDES_ROW | FOR_TERMINAL,
-        [MEDIUM_PAPER] = HIDES_ROW | FOR_TERMINAL | NOT_FOR_PAPERS,
+        [MEDIUM_PAPER] = HIDES_ROW | ONLY_IN_FILES | FOR_TERMINAL | NOT_FOR_PAPERS,
     };
 
     for (size_t i = 0; i < view->table->columns.count; i++) {
@@ -121,6 +121,11 @@ static void add_columns(struct view *view, bool for_people, enum medium medium)
         column.title = title_of(&view->arena, column.about);
         view->has_sums |= hints & IS_SUMMED && view->rows > 1;
         VEC_PUSH(&view->columns, column);
+        if (!(hints & IS_LABEL))
+            continue;
+        struct view_column *place = view->columns.items + view->labels++;
+        memmove(place + 1, place, (view->columns.count - view->labels) * sizeof column);
+        *place = column;
     }
 }
 
@@ -133,7 +138,10 @@ const char **view_notes(struct arena *arena, const note_list *notes,
         const char *hint = options->medium == MEDIUM_TERMINAL ? note->hint : NULL;
         bool dangles =
             note->is_about_unlisted && (options->medium != MEDIUM_FILE || options->only_table);
-        if (options->no_notes || dangles || !(note->text || hint))
+        bool is_left_out = note->kind == NOTE_DETAIL
+                               ? options->is_terse
+                               : note->kind == NOTE_DOUBT && options->medium == MEDIUM_PAPER;
+        if (options->no_notes || dangles || is_left_out || !(note->text || hint))
             continue;
         struct text words = {0};
 
@@ -300,20 +308,6 @@ const struct view_column *view_column_hinted(const struct view *view, unsigned h
         if (column->about->hints & hints)
             return column;
     return NULL;
-}
-
-size_t view_band_end(const struct view *view, const size_t *widths, size_t first, size_t limit)
-{
-    size_t used = widths[0], end = first, after_total = 0;
-
-    for (; end < view->columns.count; end++) {
-        used += 2 + widths[end];
-        if (used > limit && end > first)
-            return after_total ? after_total : end;
-        if (view->columns.items[end].about->hints & IS_TOTAL)
-            after_total = end + 1;
-    }
-    return view->columns.count;
 }
 
 static void escape_as_space(struct text *text, char character)

@@ -22,6 +22,7 @@ struct view {
     bool has_sums;           /* they make one more row, numbered `rows` */
     const struct unit *unit; /* of all its sizes; NULL if each cell names its own */
     const char *title;       /* with that unit; NULL for none */
+    size_t labels;           /* how many of the first columns are IS_LABEL */
     const char **notes;      /* the table's, as view_notes gives them */
     int depth_column;        /* in the table; -1 unless it is a tree */
     struct table unhidden;   /* what `table` points at once rows are hidden */
@@ -61,10 +62,6 @@ static inline bool view_is_figure(const struct view_column *column)
 {
     return column->about->type != COLUMN_TEXT;
 }
-
-/* For a table too wide for its page: the end of the band of columns that starts at `first` and
- * fits in `limit` together with column 0, which every band repeats. */
-size_t view_band_end(const struct view *view, const size_t *widths, size_t first, size_t limit);
 
 /* Appends `string` on one line, free of controls and invalid UTF-8. */
 void view_append_line(struct text *text, const char *string);

@@ -4,6 +4,8 @@
 
 /* A cap further off would flatten the chart, and explain nothing. */
 enum { NEAR_CAP_PERCENT = 50 };
+/* Above this share of its room, a slightly longer batch can kill a job. */
+enum { TIGHT_PERCENT = 80 };
 
 struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result)
 {
@@ -27,9 +29,19 @@ struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *
                             result_printf(result, "its cap of %s", SIZE_TEXT(bytes))};
 }
 
-/* Healthy jobs have waste too, but a graph that nobody uses is a bug. */
+bool alarms_is_tight(const struct ledger *ledger, const struct diagnosis *diagnosis)
+{
+    const struct allocator *allocator = ledger->focus.allocator;
+    int64_t used = ledger_bytes(ledger, ITEM_GPU_USED), total = ledger->total_bytes;
+    int64_t reserved = allocator ? allocator->peak.reserved : NO_VALUE;
+    int64_t cap = allocator ? allocator->cap_bytes : NO_VALUE;
+
+    return diagnosis->ooms.count ||
+           (total > 0 && larger(used, reserved) >= total / 100 * TIGHT_PERCENT) ||
+           (cap > 0 && reserved >= cap / 100 * TIGHT_PERCENT);
+}
+
 bool alarms_is_grave(const struct finding *finding)
 {
-    return detectors[finding->kind].gravity == GRAVITY_DANGER ||
-           finding->kind == FINDING_UNUSED_GRAPH;
+    return finding_is_fault(finding) && finding->kind != FINDING_OOM;
 }

@@ -15,6 +15,9 @@ struct ceiling {
 
 struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result);
 
+/* Whether the job came near its cap or filled its GPU, so that a saving matters. */
+bool alarms_is_tight(const struct ledger *ledger, const struct diagnosis *diagnosis);
+
 /* Whether a reader must hear of it first. A fatal OOM is not: it has its own words and mark. */
 bool alarms_is_grave(const struct finding *finding);
 

@@ -130,21 +130,6 @@ static bool asks_for_recipes(const struct request *request)
            request->recipes.count || request->largest;
 }
 
-/* Savings stand in one part: the plan takes the place of the summary's leads to it. */
-static void drop_leads(struct result *summary, const struct allocator *allocator)
-{
-    struct table *leads = result_table(summary, "leads");
-    const char *words = allocator && allocator->trace
-                            ? leads_words(&allocator->trace->digest.leads, summary)
-                            : NULL;
-
-    if (leads)
-        leads->layout = LAYOUT_DATA;
-    VEC_EACH (struct note, note, &summary->notes)
-        if (note->text == words && words)
-            *note = (struct note){0};
-}
-
 static void add_plan(struct assembly *assembly, struct result *summary,
                      const struct allocator *shown)
 {
@@ -159,7 +144,8 @@ static void add_plan(struct assembly *assembly, struct result *summary,
         result_warn(assembly->result, "the report has no recipes: %s", assembly->err->message);
     if (!advice)
         return;
-    drop_leads(summary, shown);
+    /* Savings stand in one part: the plan takes the place of the summary's leads to it. */
+    result_table(summary, "leads")->layout = LAYOUT_DATA;
     advice->columns.items[table_column_named(advice, "how")].hints |= IS_CODE;
     /* A reader who picks the second recipe cannot ask for its lines, as one at a terminal can. */
     size_t hiding = (size_t)table_column_hinted(advice, HIDES_ROW);
@@ -191,6 +177,7 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     request->subjects = subject;
     request->subject_count = 1;
     request->other_runs = runs - 1;
+    request->is_for_report = true;
     assembly->run = (*subject)->run.name;
     if (subject_select(*subject, &request->selection, &shown, assembly->err) < 0)
         return -1;
@@ -207,8 +194,6 @@ static int add_run(struct assembly *assembly, struct subject **subject, size_t r
     struct result *summary = add_part(assembly, "summary", "Summary", report_summary);
     if (!summary)
         return -1;
-    if (!table_row_count(result_table(summary, "findings")))
-        result_add_headline(summary, "There are no findings.");
     request->selection = assembly->asked->selection;
 
     bool plan_leads = assembly->is_page && asks_for_recipes(request);

@@ -12,11 +12,12 @@ static int take_off_overhead(int64_t measured_bytes, struct result *result,
     int64_t overhead_bytes = known(measured_bytes) ? measured_bytes : ASSUMED_OVERHEAD_BYTES;
 
     if (overhead_bytes >= limit->gpu_bytes)
-        return error_set(err, "a GPU of %s has no room left after %s of context and foreign memory",
-                         SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes));
+        return error_set(
+            err, "a GPU of %s has no room left after %s for the CUDA context and other libraries",
+            SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes));
     limit->limits.device_bytes = limit->gpu_bytes - overhead_bytes;
     limit->note = result_printf(
-        result, "Of the GPU's %s, %s is set aside for the CUDA context and foreign memory, %s.",
+        result, "Of the GPU's %s, %s is set aside for the CUDA context and other libraries, %s.",
         SIZE_TEXT(limit->gpu_bytes), SIZE_TEXT(overhead_bytes),
         known(measured_bytes) ? "as measured"
                               : "by assumption: an nvidia-smi log beside the snapshot measures it");

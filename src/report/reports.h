@@ -57,7 +57,10 @@ struct request {
 
     const struct user_rules *rules;
     enum target target;
-    size_t other_runs; /* that share the page with the one in `subjects` */
+    size_t other_runs;  /* that share the page with the one in `subjects` */
+    bool is_for_report; /* which has a part of its own for `plan` */
+    bool verbose;
+    char **tag_keys; /* followed by a NULL */
     bool per_rank;
     bool for_flame_graph; /* --format=folded: no row is folded into a rest */
     size_t rows;          /* SIZE_MAX for all */

@@ -278,11 +278,11 @@ int report_timeline(const struct request *request, struct result *result, struct
                          "`gpumem-analyze record` records a timeline",
                          subject->run.name);
     if (sheets.rows < sheets.readings)
-        table_add_note(sheets.timeline, "Thinned from %lld readings to %lld, with every peak%s.",
-                       (long long)sheets.readings, (long long)sheets.rows,
-                       known(sheets.whole_step) ? result_printf(result, " and all of step %lld",
-                                                                (long long)sheets.whole_step)
-                                                : "")
+        table_add_detail(sheets.timeline, "Thinned from %lld readings to %lld, with every peak%s.",
+                         (long long)sheets.readings, (long long)sheets.rows,
+                         known(sheets.whole_step) ? result_printf(result, " and all of step %lld",
+                                                                  (long long)sheets.whole_step)
+                                                  : "")
             ->hint = "--points sets how many.";
     if (sheets.left_out)
         table_add_note(sheets.timeline, "Left out for lack of times: %lld more.",

@@ -214,10 +214,10 @@ static void add_table(struct whatif *whatif)
         table->columns.items[table_column_named(table, "peak_reserved_bytes")].hints = 0;
     VEC_EACH (const struct scenario, scenario, &whatif->scenarios)
         add_row(whatif, table, scenario);
-    table_add_note(table,
-                   "Recorded: %s allocated, %s reserved. Limits are on the allocator; the CUDA "
-                   "context comes on top.",
-                   SIZE_TEXT(digest->peak.allocated), SIZE_TEXT(digest->peak.reserved));
+    table_add_detail(table,
+                     "Recorded: %s allocated, %s reserved. Limits are on the allocator; the CUDA "
+                     "context comes on top.",
+                     SIZE_TEXT(digest->peak.allocated), SIZE_TEXT(digest->peak.reserved));
     if (whatif->limit.note)
         table_add_note(table, "%s", whatif->limit.note)->hint = whatif->limit.hint;
     note_uncertainty(whatif, table, whatif->scenarios.items);

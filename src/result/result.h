@@ -47,6 +47,8 @@ enum column_hint {
     IS_LIMIT = 1 << 20,   /* an IS_LINE that the others may not cross */
     IS_REFUSED = 1 << 21, /* the size of a request that failed at this point */
     IS_CODE = 1 << 22,    /* LAYOUT_PROSE: lines to paste, which a page sets as code */
+    IS_LABEL = 1 << 23, /* names the row: people see it first, though scripts find it where it is */
+    ONLY_IN_FILES = 1 << 24, /* people see it only in a page or a workbook, whose charts need it */
 };
 
 struct column {
@@ -72,12 +74,19 @@ union cell {
     const char *text;
 };
 
+enum note_kind {
+    NOTE_PLAIN,
+    NOTE_DETAIL, /* it changes nothing that the reader does, so text has it only under --verbose */
+    NOTE_DOUBT,  /* for the author of a paper, and so on the terminal in place of the LaTeX */
+};
+
 /* Whoever reads a page, a workbook or a paper has no command line, so all that names our flags or
  * commands goes into the hint. */
 struct note {
     const char *text;       /* NULL if there is only a hint */
     const char *hint;       /* follows the text in the terminal and in Markdown; may be NULL */
     bool is_about_unlisted; /* it refers to a LAYOUT_NONE table, and is shown only beside that */
+    enum note_kind kind;
 };
 
 typedef VEC(struct note) note_list;
@@ -138,12 +147,17 @@ const char *result_take(struct result *result, struct text *text);
 #define result_warn(result, ...) VEC_PUSH(&(result)->warnings, result_printf(result, __VA_ARGS__))
 struct note *note_add(note_list *notes, struct note note);
 /* Each evaluates to the note, which may be given a hint that lasts as long as the result. */
-#define result_add_note(result, ...) ADD_NOTE(result, result, text, __VA_ARGS__)
-#define result_add_hint(result, ...) ADD_NOTE(result, result, hint, __VA_ARGS__)
-#define table_add_note(table, ...) ADD_NOTE(table, (table)->result, text, __VA_ARGS__)
-#define table_add_hint(table, ...) ADD_NOTE(table, (table)->result, hint, __VA_ARGS__)
-#define ADD_NOTE(owner, result, part, ...)                                                         \
-    note_add(&(owner)->notes, (struct note){.part = result_printf(result, __VA_ARGS__)})
+#define result_add_note(result, ...) ADD_NOTE(result, result, text, NOTE_PLAIN, __VA_ARGS__)
+#define result_add_hint(result, ...) ADD_NOTE(result, result, hint, NOTE_PLAIN, __VA_ARGS__)
+#define result_add_detail(result, ...) ADD_NOTE(result, result, text, NOTE_DETAIL, __VA_ARGS__)
+#define table_add_note(table, ...) ADD_NOTE(table, (table)->result, text, NOTE_PLAIN, __VA_ARGS__)
+#define table_add_hint(table, ...) ADD_NOTE(table, (table)->result, hint, NOTE_PLAIN, __VA_ARGS__)
+#define table_add_detail(table, ...)                                                               \
+    ADD_NOTE(table, (table)->result, text, NOTE_DETAIL, __VA_ARGS__)
+#define table_add_doubt(table, ...) ADD_NOTE(table, (table)->result, text, NOTE_DOUBT, __VA_ARGS__)
+#define ADD_NOTE(owner, result, part, its_kind, ...)                                               \
+    note_add(&(owner)->notes,                                                                      \
+             (struct note){.part = result_printf(result, __VA_ARGS__), .kind = its_kind})
 
 struct table *result_add_table(struct result *result, const char *name, const char *title,
                                const struct column *columns, size_t column_count);

@@ -111,6 +111,7 @@ static int gravest_first(const void *left, const void *right)
     const struct finding *a = left, *b = right;
     int order = COMPARE(b->kind == FINDING_OOM, a->kind == FINDING_OOM);
 
+    order = order ? order : COMPARE(finding_is_fault(b), finding_is_fault(a));
     order = order ? order : COMPARE(b->bytes, a->bytes);
     order = order ? order : COMPARE(a->kind, b->kind);
     order = order ? order : strcmp(a->variant, b->variant);

@@ -31,7 +31,9 @@ enum {
 
 enum gravity {
     GRAVITY_RECORDING, /* about the files, not the job */
-    GRAVITY_WASTE,     /* the job works, in more memory than it needs */
+    GRAVITY_BUDGET,    /* how a server was told to use the GPU */
+    GRAVITY_WASTE,     /* an opportunity: the job is sound, and could do with less memory */
+    GRAVITY_MISTAKE,   /* from here on, a fault: the job holds memory that it cannot mean to */
     GRAVITY_DANGER,    /* it is likely to die if it runs longer */
     GRAVITY_FATAL,
 };
@@ -52,6 +54,11 @@ extern const struct detector {
     enum gravity gravity;
     unsigned needs;
 } detectors[FINDING_KIND_COUNT];
+
+static inline bool finding_is_fault(const struct finding *finding)
+{
+    return detectors[finding->kind].gravity >= GRAVITY_MISTAKE;
+}
 
 /* Adds the digest's OOMs and findings; the rest of the digest and the history are derived. */
 void diagnose_trace(struct trace *trace, const struct user_rules *rules);

@@ -268,12 +268,19 @@ static void put_row(struct grid *grid, size_t row)
     }
 }
 
+/* A table too wide for the terminal is cut into bands, each of which repeats these columns. */
+static size_t label_count(const struct view *view)
+{
+    return most(view->labels, 1);
+}
+
 static void put_band(struct grid *grid, size_t first, size_t end)
 {
     const struct view *view = grid->view;
 
     grid->bar = NULL;
-    VEC_PUSH(&grid->fields, (struct field){.column = view->columns.items});
+    for (size_t i = 0; i < label_count(view); i++)
+        VEC_PUSH(&grid->fields, (struct field){.column = &view->columns.items[i]});
     for (size_t i = first; i < end; i++) {
         VEC_PUSH(&grid->fields, (struct field){.column = &view->columns.items[i]});
         if (!grid->bar && view_has_bar(view, &view->columns.items[i]))
@@ -290,26 +297,37 @@ static void put_band(struct grid *grid, size_t first, size_t end)
     VEC_RELEASE(&grid->fields);
 }
 
-/* Where the band that starts at `first` ends. Its columns move closer if that keeps a total beside
- * its parts. */
+static bool band_fits(const struct grid *grid, size_t first, size_t end, size_t gap)
+{
+    size_t width = 0;
+
+    for (size_t i = 0; i < end; i++)
+        width += i < label_count(grid->view) || i >= first ? gap + grid->least[i] : 0;
+    return width <= gap + grid->terminal->width;
+}
+
+/* Where the band that starts at `first` ends: after the total, if not all columns fit. Its columns
+ * move closer if that keeps the total beside its parts. */
 static size_t plan_band(struct grid *grid, size_t first)
 {
     const struct view_column *total = view_column_hinted(grid->view, IS_TOTAL);
-    size_t end = view_band_end(grid->view, grid->least, first, grid->terminal->width);
     size_t after_total = total ? (size_t)(total - grid->view->columns.items) + 1 : 0;
-    size_t tight = grid->least[0];
+    size_t count = grid->view->columns.count, end = fewest(first + 1, count);
 
-    for (size_t i = first; i < after_total; i++)
-        tight += 1 + grid->least[i];
-    grid->gap = end < after_total && tight <= grid->terminal->width ? 1 : GAP;
-    return grid->gap == GAP ? end : after_total;
+    while (end < count && band_fits(grid, first, end + 1, GAP))
+        end++;
+    bool ends_at_total =
+        end < count && after_total > first && band_fits(grid, first, after_total, 1);
+
+    grid->gap = ends_at_total && end < after_total ? 1 : GAP;
+    return ends_at_total ? after_total : end;
 }
 
 void terminal_grid(struct terminal *terminal, const struct view *view, size_t rows)
 {
     struct grid grid = {.terminal = terminal, .view = view, .rows = rows};
     struct text text = {0};
-    size_t first = 1;
+    size_t first = label_count(view);
 
     if (!view->columns.count)
         return;
@@ -320,7 +338,7 @@ void terminal_grid(struct terminal *terminal, const struct view *view, size_t ro
     find_siblings(&grid);
     do {
         size_t end = plan_band(&grid, first);
-        if (first > 1)
+        if (first > label_count(view))
             terminal_gap(terminal);
         put_band(&grid, first, end);
         first = end;

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "report/alarms.h"
+#include "report/gate/gate.h"
+
 static const struct column finding_columns[] = {
     {"kind", NULL, COLUMN_TEXT, FOR_SCRIPTS},
     {"bytes", NULL, COLUMN_BYTES, FOR_SCRIPTS},
@@ -34,20 +37,104 @@ static const struct column oom_columns[] = {
     {"line", NULL, COLUMN_TEXT, HIDE_IF_EMPTY},
 };
 
-void report_findings(const struct subject *subject, const struct selection *selection,
-                     const struct ledger *ledger, struct result *result)
+/* An opportunity is worth the reader's time on a GPU with room if it is this much of the job. */
+enum { LARGE_PERCENT = 50, MOST_OPPORTUNITIES = 3 };
+
+static bool is_large(const struct finding *finding, const struct ledger *ledger)
 {
-    struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
-                                           COUNT_OF(finding_columns));
-    report_post_mortem(subject, selection, result);
-    struct table *ooms =
-        result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
+    const struct allocator *allocator = ledger->focus.allocator;
+    int64_t job_bytes =
+        larger(ledger_bytes(ledger, ITEM_PROCESS), allocator ? allocator->peak.reserved : NO_VALUE);
+    /* What others hold costs the job nothing until they crowd the GPU. */
+    int64_t whole = finding->kind == FINDING_OTHER_PROCESSES && ledger->total_bytes > 0
+                        ? ledger->total_bytes
+                        : job_bytes;
+
+    /* Who does not know that the peak is in an evaluation would shrink the training in vain. */
+    return finding->kind == FINDING_EVALUATION || finding->bytes >= whole / 100 * LARGE_PERCENT;
+}
+
+static void put_finding(struct table *table, const struct finding *finding, bool is_hidden)
+{
+    table_put(table, finding->kind_name, finding->bytes,
+              finding_words(finding, "message", table->result),
+              finding_words(finding, "advice", table->result), finding->process, finding->rank,
+              finding->device, is_hidden);
+}
+
+static bool is_repeated(const struct finding *finding, struct intern *said, struct result *result)
+{
+    const char *message = finding_words(finding, "message", result);
+    size_t count = said->entries.count;
+
+    return intern_bytes(said, message, strlen(message)) < count;
+}
+
+/* Scripts find them among the findings too. */
+static void add_opportunities(const struct request *request, const struct ledger *ledger,
+                              const struct diagnosis *diagnosis, const char *leads,
+                              struct result *result)
+{
+    struct table *table = result_add_table(result, "opportunities", "Opportunities",
+                                           finding_columns, COUNT_OF(finding_columns));
+    bool shows_all = request->verbose || request->target == TARGET_PAGE;
+    bool is_tight = alarms_is_tight(ledger, diagnosis);
+    struct intern said = {0};
+
+    table->layout = LAYOUT_PROSE;
+    VEC_EACH (const struct finding, finding, &diagnosis->findings)
+        if (detectors[finding->kind].gravity == GRAVITY_WASTE &&
+            (shows_all || (said.entries.count < MOST_OPPORTUNITIES &&
+                           (is_tight || is_large(finding, ledger)))) &&
+            !is_repeated(finding, &said, result))
+            put_finding(table, finding, false);
+    if (leads && (shows_all || is_tight))
+        table_put(table, "plan", NO_VALUE, leads,
+                  result_printf(result, "`gpumem-analyze plan` says how."), NULL, NO_VALUE,
+                  NO_VALUE, false);
+    intern_release(&said);
+}
+
+/* How to record better is one line for people, however many findings say it. Returns whether the
+ * finding is of that sort. */
+static bool add_footer(const struct finding *finding, bool *has_footer, struct result *result)
+{
+    const char *footer = finding_words(finding, "footer", result),
+               *hint = finding_words(finding, "hint", result);
+    const char *text = *footer ? footer : finding_words(finding, "detail", result);
+
+    if (*text && !*has_footer)
+        note_add(&result->notes, (struct note){text, *hint ? hint : NULL,
+                                               .kind = *footer ? NOTE_PLAIN : NOTE_DETAIL});
+    *has_footer |= *footer;
+    return *text;
+}
+
+void report_findings(const struct request *request, const struct ledger *ledger, const char *leads,
+                     struct result *result)
+{
+    const struct subject *subject = request->subjects[0];
+    const struct selection *selection = &request->selection;
     struct diagnosis diagnosis =
         diagnose_run(&subject->alignment, selection->rank, selection->device, ledger);
-    struct intern messages = {0};
+    struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
+                                           COUNT_OF(finding_columns));
+    struct intern said = {0};
     bool has_footer = false;
 
     table->layout = LAYOUT_PROSE;
+    VEC_EACH (struct finding, finding, &diagnosis.findings) {
+        finding->is_by_record = gate_ending(&subject->run).has_manifest;
+        put_finding(table, finding,
+                    add_footer(finding, &has_footer, result) ||
+                        is_repeated(finding, &said, result) ||
+                        detectors[finding->kind].gravity == GRAVITY_WASTE);
+    }
+    report_post_mortem(subject, selection, result);
+    add_opportunities(request, ledger, &diagnosis, leads, result);
+    struct table *ooms =
+        result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
+
     ooms->layout = LAYOUT_NONE;
     VEC_EACH (const struct oom_row, row, &diagnosis.ooms) {
         table_put(ooms, row->process, row->rank, row->device, row->step, row->time_us);
@@ -56,22 +143,6 @@ void report_findings(const struct subject *subject, const struct selection *sele
         table_put(ooms, row->limit_bytes, row->largest_free_bytes, row->repeats, row->event,
                   row->line);
     }
-    VEC_EACH (const struct finding, finding, &diagnosis.findings) {
-        const char *message = finding_words(finding, "message", result);
-        const char *footer = finding_words(finding, "footer", result);
-        size_t said = messages.entries.count;
-
-        /* How to record better is one line for people, however many findings say it. */
-        if (*footer && !has_footer) {
-            const char *hint = finding_words(finding, "hint", result);
-            result_add_note(result, "%s", footer)->hint = *hint ? hint : NULL;
-            has_footer = true;
-        }
-        table_put(table, finding->kind_name, finding->bytes, message,
-                  finding_words(finding, "advice", result), finding->process, finding->rank,
-                  finding->device,
-                  *footer || intern_bytes(&messages, message, strlen(message)) < said);
-    }
-    intern_release(&messages);
+    intern_release(&said);
     diagnosis_release(&diagnosis);
 }

@@ -156,6 +156,7 @@ const char *finding_words(const struct finding *finding, const char *part, struc
     struct filling filling = {
         finding->figures,
         FIGURES(NAME("variant", finding->variant), NUMBER("bytes", finding->bytes),
+                NUMBER("by_record", finding->is_by_record),
                 NUMBER("likewise", finding->likewise ? finding->likewise : NO_VALUE)),
         .result = result};
 

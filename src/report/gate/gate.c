@@ -19,7 +19,6 @@ static int64_t stated(const struct log *log, const char *key)
 struct ending gate_ending(const struct run *run)
 {
     struct ending ending = {0};
-    bool has_manifest = false;
 
     VEC_EACH (const struct source, source, &run->sources) {
         if (!same_string(source->kind, "manifest"))
@@ -27,13 +26,13 @@ struct ending gate_ending(const struct run *run)
         int64_t status = stated(&source->log, "exit_status"),
                 signal = stated(&source->log, "exit_signal");
 
-        has_manifest = true;
+        ending.has_manifest = true;
         ending.is_open |= !known(status) && !known(signal);
         ending.status = larger(ending.status, status);
         ending.signal = larger(ending.signal, signal);
     }
     ending.failed = ending.status || ending.signal;
-    ending.ended_well = has_manifest && !ending.failed && !ending.is_open;
+    ending.ended_well = ending.has_manifest && !ending.failed && !ending.is_open;
     return ending;
 }
 

@@ -15,7 +15,7 @@ struct peak gate_peak(const struct subject *subject, const struct selection *sel
 
 /* How the job ended, by the manifests of `record`. */
 struct ending {
-    bool ended_well, failed;
+    bool has_manifest, ended_well, failed;
     bool is_open;           /* a manifest has no end */
     int64_t status, signal; /* of a command that failed; else 0 */
 };

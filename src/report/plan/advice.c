@@ -138,7 +138,7 @@ static bool fill_hole(struct text *out, const char *hole, const struct planner *
         put_scaled(out, job->batch, "batch_size",
                    (values[CHANGE_batch] ? values[CHANGE_batch] : 1) / parts);
     else if (starts_with(hole, "{parts}"))
-        put_scaled(out, job->parts, "accumulation_steps", parts);
+        put_scaled(out, job->parts, "accumulation", parts);
     else if (starts_with(hole, "{eval_batch}"))
         put_scaled(out, job->eval_batch, "eval_batch_size", values[kind]);
     else if (starts_with(hole, "{length}"))

@@ -35,8 +35,8 @@ static void note_completion(const struct planner *planner, struct table *table)
     else if (planner->completion == COMPLETION_EVALUATION)
         table_add_note(table, "The trainer is set to evaluate, so an evaluation was added.");
     else if (planner->completion == COMPLETION_REPEATED && planner->trace->digest.steps.count == 1)
-        table_add_note(table, "One step was recorded. A second was added, as only then is the "
-                              "optimizer's state held beside the activations.");
+        table_add_detail(table, "One step was recorded. A second was added, as only then is the "
+                                "optimizer's state held beside the activations.");
 }
 
 /* Recorded names go into the line of advice. From stacks the reader must find the layers. */

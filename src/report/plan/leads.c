@@ -40,16 +40,12 @@ const char *leads_words(const lead_list *leads, struct result *result)
     return result_take(result, &text);
 }
 
-void leads_add_table(const struct allocator *allocator, struct result *result)
+void leads_add_table(const lead_list *leads, struct result *result)
 {
-    const lead_list *leads =
-        allocator && allocator->trace ? &allocator->trace->digest.leads : &(lead_list){0};
     struct table *table = result_add_table(result, "leads", "Leads", columns, COUNT_OF(columns));
 
     table->layout = LAYOUT_NONE;
     VEC_EACH (const struct lead, lead, leads)
         table_put(table, lead->changes, lead->peak_bytes, lead->saving_bytes, lead->limit_bytes,
                   lead->fits, lead->changes_training, "estimated");
-    if (leads->count && !known(leads->items[0].limit_bytes))
-        result_add_note(result, "%s", leads_words(leads, result))->hint = "`plan` says how.";
 }

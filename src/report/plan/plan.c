@@ -182,7 +182,7 @@ static void add_plans(const struct plan *plan)
                        "Tight: it fits, but PyTorch may have to empty its cache on the way.");
     assumptions_note(&plan->planner, &plan->rows, table);
     if (plan->limit.note && known(limits_bytes(plan->planner.limits)))
-        table_add_note(table, "%s", plan->limit.note)->hint = plan->limit.hint;
+        table_add_detail(table, "%s", plan->limit.note)->hint = plan->limit.hint;
 }
 
 /* People are told how to make the changes of the first `shown` recipes that are worth it. */

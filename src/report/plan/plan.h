@@ -24,9 +24,8 @@ void assumptions_note(const struct planner *planner, const prospect_list *rows,
 
 /* A sentence that names the leads with their figures, and no command; NULL if there are none. */
 const char *leads_words(const lead_list *leads, struct result *result);
-/* Adds the `leads` table, which is for scripts, and for people a note. The leads of a job that died
- * are in its OOM's advice instead. `allocator` may be NULL. */
-void leads_add_table(const struct allocator *allocator, struct result *result);
+/* Adds the `leads` table, which is for scripts. */
+void leads_add_table(const lead_list *leads, struct result *result);
 
 /* The answer for a run that has a server's log and no snapshot. */
 int plan_servers(const struct request *request, const server_list *servers, struct result *result,

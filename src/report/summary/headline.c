@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/alarms.h"
 #include "report/findings/findings.h"
+#include "report/gate/gate.h"
 #include "report/labels.h"
 #include "report/summary/summary.h"
 
@@ -95,7 +96,7 @@ static void say_shares(struct text *text, const struct ledger *ledger, int64_t w
          process ? result_printf(result, "in %s", process->process) : ""},
         {of_gpu ? peers : NO_VALUE, "in the rest of the job"},
         {of_gpu ? others : NO_VALUE, "in other processes"},
-        {ledger_bytes(ledger, ITEM_UNLISTED), "in the driver or unlisted processes"},
+        {ledger_bytes(ledger, ITEM_UNLISTED), "in the driver or unseen processes"},
         {ledger_bytes(ledger, ITEM_UNEXPLAINED), "in the CUDA context or other processes"},
     };
     const char *items[COUNT_OF(shares)];
@@ -153,6 +154,21 @@ static void say_gpu(struct text *text, const struct ledger *ledger, int64_t used
     text_puts(text, " in use");
 }
 
+/* It has no fault, in a recording that would have shown one. */
+static bool looks_healthy(const struct subject *subject, const struct selection *selection,
+                          const struct diagnosis *diagnosis, struct result *result)
+{
+    struct check completion;
+
+    VEC_EACH (const struct finding, finding, &diagnosis->findings)
+        if (finding_is_fault(finding) || finding->kind == FINDING_DISAGREEMENT)
+            return false;
+    return !gate_lack(subject, selection, FINDING_OOM, result) &&
+           !gate_lack(subject, selection, FINDING_UNUSED_GRAPH, result) &&
+           gate_peak(subject, selection, METRIC_ALLOCATED).is_known &&
+           !gate_doubts_completion(&subject->run, &completion, result);
+}
+
 /* What went wrong comes before where the memory went. Gives sentences, each with a space after it.
  */
 static const char *alarm_words(const struct subject *subject, const struct selection *selection,
@@ -171,7 +187,15 @@ static const char *alarm_words(const struct subject *subject, const struct selec
         if (alarms_is_grave(finding) && !(died && finding->kind == FINDING_OOM_SURVIVED) &&
             finding == diagnosis_finding(&diagnosis, finding->kind))
             titles[count++] = finding_words(finding, "title", result);
+    bool is_healthy = looks_healthy(subject, selection, &diagnosis, result);
+    bool is_tight = alarms_is_tight(&account->ledger, &diagnosis);
+
     diagnosis_release(&diagnosis);
+    if (is_healthy)
+        text_printf(
+            &text, "The job looks healthy%s%s. ", is_tight ? ", but has little room to spare" : "",
+            gate_lack(subject, selection, FINDING_LEAK, result) ? " (too few steps to show a leak)"
+                                                                : "");
     if (ceiling.is_cap)
         text_printf(&text, died ? "The job ran out of memory at %s. " : "The job ran under %s. ",
                     ceiling.words);

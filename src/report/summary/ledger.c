@@ -36,7 +36,7 @@ static const struct wording {
     [ITEM_FOREIGN] = {"other libraries", "cuBLAS, NCCL and the like"},
     [ITEM_CONTEXT] = {"CUDA context", "and loaded kernels"},
     [ITEM_OTHER_PROCESSES] = {"other processes", NULL},
-    [ITEM_UNLISTED] = {"unlisted", "driver, unseen processes"},
+    [ITEM_UNLISTED] = {"the rest", "driver, unseen processes"},
     [ITEM_UNEXPLAINED] = {"not PyTorch's", "context, other processes"},
 };
 

@@ -144,14 +144,22 @@ int report_summary(const struct request *request, struct result *result, struct 
     if (shows_parts)
         summary_add_server_parts(servers.items, result);
     report_servers(&servers, result)->layout = shows_parts ? LAYOUT_NONE : LAYOUT_GRID;
-    report_findings(subject, &request->selection, &first.ledger, result);
+    /* What would lower a moment that is not the peak may save nothing. */
+    const struct allocator *allocator = first.ledger.focus.allocator;
+    const lead_list *leads = allocator && allocator->trace && !allocator->peak_is_lost
+                                 ? &allocator->trace->digest.leads
+                                 : &(lead_list){0};
+    /* After an OOM, its finding gives them. */
+    bool are_savings =
+        leads->count && !known(leads->items[0].limit_bytes) && !request->is_for_report;
+
+    report_findings(request, &first.ledger, are_savings ? leads_words(leads, result) : NULL,
+                    result);
     summary_add_allocators(alignment, &request->selection, &first.ledger, result);
     summary_add_processes(alignment, result);
     summary_add_gpus(alignment, &first.ledger, result);
     summary_add_alignment(alignment, &first.ledger, result);
-    /* What would lower a moment that is not the peak may save nothing. */
-    const struct allocator *allocator = focuses.count ? focuses.items[0].allocator : NULL;
-    leads_add_table(allocator && !allocator->peak_is_lost ? allocator : NULL, result);
+    leads_add_table(leads, result);
     add_sources(subject, result);
     rc = 0;
 done:

@@ -184,8 +184,9 @@ static void note_alignment(const struct alignment *alignment, const struct ledge
     VEC_EACH (const struct inference, inference, &alignment->inferences)
         if (inference->result && inference->subject == subject)
             *(strcmp(inference->aspect, "pid") == 0 ? &pid : &gpu) = inference;
+    bool is_guess = gpu && (gpu->doubtful || (pid && pid->doubtful));
+
     if (gpu) {
-        bool is_guess = gpu->doubtful || (pid && pid->doubtful);
         text_printf(&text, is_guess ? "with no common clock, %s is only taken to be " : "%s is ",
                     allocator && known(allocator->rank)
                         ? result_printf(result, "rank %lld", (long long)allocator->rank)
@@ -196,8 +197,11 @@ static void note_alignment(const struct alignment *alignment, const struct ledge
     if (clock)
         text_printf(&text, "the clock of %s is a guess (%s)", clock->subject, clock->result);
     if (text.length)
-        result_add_note(result, "%c%s.", toupper((unsigned char)text.bytes[0]), text.bytes + 1)
-            ->hint = "`--table=alignment` says why.";
+        note_add(&result->notes,
+                 (struct note){result_printf(result, "%c%s.", toupper((unsigned char)text.bytes[0]),
+                                             text.bytes + 1),
+                               "`--table=alignment` says why.",
+                               .kind = is_guess || clock ? NOTE_PLAIN : NOTE_DETAIL});
     text_release(&text);
 }
 

@@ -1,4 +1,5 @@
-/* The sentences under the table: first its method, to paste into a paper, then what limits it. */
+/* The sentences under the table: first its method, to paste into a paper, then the doubts that its
+ * author should know. */
 #include <math.h>
 #include <string.h>
 
@@ -33,9 +34,8 @@ static void describe_categories(const struct sheet *sheet, struct text *note)
         text_puts(note, " Its recorded history was replayed with gpumem-analyze " PACKAGE_VERSION
                         ", and each allocation classified by its call stack, phase and lifetime.");
     if (sheet_at_each(sheet))
-        text_puts(note, " Each category stands at its own maximum and the total is the sum of the "
-                        "columns shown, so no one moment need have held it.");
-    else if (sheet->request->selection.at.kind == WHEN_PEAK)
+        return;
+    if (sheet->request->selection.at.kind == WHEN_PEAK)
         text_puts(note,
                   " The columns are read at the moment of most requested bytes and add up to it.");
     else
@@ -65,7 +65,11 @@ static void note_method(const struct sheet *sheet, struct table *table)
     if (several && !sheet->request->per_rank)
         text_puts(&note, " A run on several ranks or devices shows one of them, not their sum.");
     if (note.length)
-        table_add_note(table, "Method:%s", text_string(&note));
+        table_add_detail(table, "Method:%s", text_string(&note));
+    if (has_figures(sheet, FIELD_TOTAL) && sheet_at_each(sheet))
+        table_add_note(
+            table,
+            "The total is the sum of the columns shown, so no one moment need have held it.");
     text_release(&note);
 }
 
@@ -171,8 +175,8 @@ static void note_remark(const struct sheet *sheet, const struct remark *entry, s
         text_printf(&runs, "%s%s", i ? ", " : "", entry->first[i]->run.name);
     if (!of_all && entry->runs > RUNS_NAMED)
         text_printf(&runs, " and %zu more", entry->runs - RUNS_NAMED);
-    table_add_note(table, "%s%s%s", text_string(&runs), of_all ? "" : ": ", entry->sentence)->hint =
-        entry->hint;
+    table_add_doubt(table, "%s%s%s", text_string(&runs), of_all ? "" : ": ", entry->sentence)
+        ->hint = entry->hint;
     text_release(&runs);
 }
 

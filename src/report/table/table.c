@@ -32,19 +32,48 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
     return result_printf(result, "GPU memory %s", when_title(sheet->request->selection.at, result));
 }
 
+/* Those of --tags, else all that the runs have, in order of arrival. */
+static void list_tag_keys(const struct request *request, struct intern *keys)
+{
+    for (char **key = request->tag_keys; key && *key; key++)
+        intern_string(keys, *key);
+    for (size_t i = 0; !request->tag_keys && i < request->subject_count; i++)
+        VEC_EACH (const struct tag, tag, &request->subjects[i]->run.tags)
+            intern_string(keys, tag->key);
+}
+
+static int check_tag_keys(const struct request *request, struct error *err)
+{
+    for (char **key = request->tag_keys; key && *key; key++) {
+        bool is_found = false;
+        for (size_t i = 0; i < request->subject_count; i++)
+            is_found |= run_tag(&request->subjects[i]->run, *key) != NULL;
+        if (!is_found)
+            return error_set(
+                err, "none of the runs has the tag '%s'; 'ingest PATH --tag=%s=VALUE' gives it",
+                *key, *key);
+    }
+    return 0;
+}
+
 static struct table *add_table(const struct sheet *sheet, const char *table_name,
                                struct result *result)
 {
     struct table *table = result_add_table(result, table_name, title_for(sheet, result), NULL, 0);
     /* Where some run has several rows, its name alone would not tell them apart. */
     bool repeats_runs = sheet->rows.count > sheet->request->subject_count, has_parts = false;
+    unsigned name_hints =
+        IS_LABEL | (sheet->request->tag_keys && !repeats_runs ? ONLY_IN_FILES : 0);
+    struct intern keys = {0};
 
+    list_tag_keys(sheet->request, &keys);
     VEC_EACH (const int, field, &sheet->fields)
         has_parts |= *field < FIELD_TOTAL;
     if (repeats_runs)
-        table_add_column(table, (struct column){"label", "run and rank", COLUMN_TEXT, FOR_PEOPLE});
-    table_add_column(table,
-                     (struct column){"run", NULL, COLUMN_TEXT, repeats_runs ? FOR_SCRIPTS : 0});
+        table_add_column(
+            table, (struct column){"label", "run and rank", COLUMN_TEXT, FOR_PEOPLE | name_hints});
+    table_add_column(
+        table, (struct column){"run", NULL, COLUMN_TEXT, repeats_runs ? FOR_SCRIPTS : name_hints});
     table_add_column(table, (struct column){"rank", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
     table_add_column(table, (struct column){"device", NULL, COLUMN_INTEGER, FOR_SCRIPTS});
     VEC_EACH (const int, field, &sheet->fields) {
@@ -56,6 +85,12 @@ static struct table *add_table(const struct sheet *sheet, const char *table_name
     }
     table_add_column(table, (struct column){"history", NULL, COLUMN_TEXT, FOR_SCRIPTS});
     table_add_column(table, (struct column){"peak_is_known", NULL, COLUMN_BOOLEAN, FOR_SCRIPTS});
+    VEC_EACH (const struct interned, key, &keys.entries) {
+        const char *title = result_printf(result, "%s", key->bytes);
+        const char *name =
+            table_column_named(table, title) < 0 ? title : result_printf(result, "tag:%s", title);
+        table_add_column(table, (struct column){name, title, COLUMN_TEXT, IS_LABEL});
+    }
     VEC_EACH (const struct sheet_row, row, &sheet->rows) {
         if (repeats_runs)
             table_put_text(table, run_label(row->subject, row->allocator, result));
@@ -65,7 +100,10 @@ static struct table *add_table(const struct sheet *sheet, const char *table_name
             table_put_integer(table, row->bytes[*field]);
         table_put_text(table, row->allocator ? history_name(row->allocator->history) : NULL);
         table_put_integer(table, row->allocator && row->allocator->peak_is_known[METRIC_ALLOCATED]);
+        VEC_EACH (const struct interned, key, &keys.entries)
+            table_put_text(table, run_tag(&row->subject->run, key->bytes));
     }
+    intern_release(&keys);
     return table;
 }
 
@@ -104,6 +142,9 @@ static void add_maxima(const struct sheet *at_peak, struct table *first, struct 
 int report_table(const struct request *request, struct result *result, struct error *err)
 {
     struct sheet sheet;
+
+    if (check_tag_keys(request, err) < 0)
+        return -1;
     int rc = sheet_fill(&sheet, request, result, err);
 
     if (rc == 0) {

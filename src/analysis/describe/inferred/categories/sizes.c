@@ -129,10 +129,12 @@ static bool take_copy(struct matcher *matcher, const block_list *group,
     }
     bool is_whole = found_bytes >= wanted->bytes / 100 * WHOLE_PERCENT &&
                     (int64_t)chosen.count * 2 >= wanted->tensors;
+    /* State whose sizes match every single parameter is no coincidence. */
+    bool is_exact = rule == RULE_state_sizes && (int64_t)chosen.count == wanted->tensors;
     bool is_enough = chosen.count && (is_whole || !only_whole);
     for (size_t i = 0; is_enough && i < chosen.count; i++) {
         rule_label(chosen.items[i], rule);
-        chosen.items[i]->weak |= matcher->is_guess;
+        chosen.items[i]->weak = matcher->is_guess || (chosen.items[i]->weak && !is_exact);
         if (rule != RULE_parameter_sizes)
             continue;
         VEC_PUSH(&matcher->parameters, chosen.items[i]);
