@@ -112,17 +112,57 @@ static bool matches(const char *text, const char *pattern, bool cut, struct matc
 bool pattern_find(const char *text, const char *pattern, bool cut, struct match *out)
 {
     char word[MOST_WORD_BYTES + 1];
-    size_t length = 0;
 
     if (*pattern == '^')
         return matches(text + strspn(text, BLANKS), pattern + 1, cut, out);
-    for (; length < MOST_WORD_BYTES && !strchr(" " SIGNS, pattern[length]); length++)
-        word[length] = pattern[length];
+    size_t length = (size_t)smaller((int64_t)strcspn(pattern, " " SIGNS), MOST_WORD_BYTES);
+    memcpy(word, pattern, length);
     word[length] = '\0';
     for (; (text = strstr(text, word)); text++)
         if (matches(text, pattern, cut, out))
             return true;
     return false;
+}
+
+enum { SIEVED_BYTES = sizeof(uint32_t) };
+
+static size_t mark_of(const char *letters)
+{
+    uint32_t word;
+
+    memcpy(&word, letters, sizeof word);
+    return (word * 2654435761U) >> 21;
+}
+
+void sieve_add(struct sieve *sieve, size_t row, const char *pattern)
+{
+    const char *words[2] = {NULL, NULL};
+    size_t lengths[2] = {SIEVED_BYTES - 1, SIEVED_BYTES - 1};
+
+    for (const char *at = pattern; *at && *at != '?';) {
+        size_t length = strcspn(at, " ^" SIGNS), shorter = lengths[1] < lengths[0];
+        if (length > lengths[shorter])
+            words[shorter] = at, lengths[shorter] = length;
+        at += length ? length : *at == '{' ? strlen("{a}") : 1;
+    }
+    if (!words[0]) {
+        sieve->always |= sieve_bit(row);
+        return;
+    }
+    sieve->marks[mark_of(words[0] + lengths[0] - SIEVED_BYTES)][0] |= sieve_bit(row);
+    sieve->marks[mark_of(words[words[1] != NULL])][1] |= sieve_bit(row);
+}
+
+uint64_t sieve_rows(const struct sieve *sieve, const char *text)
+{
+    uint64_t first = 0, second = 0;
+
+    for (size_t at = 0, length = strlen(text); at + SIEVED_BYTES <= length; at++) {
+        const uint64_t *marks = sieve->marks[mark_of(text + at)];
+        first |= marks[0];
+        second |= marks[1];
+    }
+    return (first & second) | sieve->always;
 }
 
 int64_t match_signed_figure(const struct match *match, char letter, int64_t bare_unit)
@@ -141,6 +181,11 @@ int64_t match_figure(const struct match *match, char letter, int64_t bare_unit)
     int64_t figure = match_signed_figure(match, letter, bare_unit);
 
     return figure < 0 ? NO_VALUE : figure;
+}
+
+bool match_is_whole(const struct match *match, char letter)
+{
+    return match->letters >> (letter - 'A') & 1 && match->figures[letter - 'A'].last_digit == 1;
 }
 
 int64_t match_precision(const struct match *match, int64_t bare_unit)

@@ -12,6 +12,7 @@
 #define IMPORT_PATTERN_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct match {
@@ -27,11 +28,30 @@ struct match {
  * its very end does not count. */
 bool pattern_find(const char *text, const char *pattern, bool cut, struct match *out);
 
+/* Most lines of a log fit no row of a table. In one pass over a line, a sieve finds the rows that
+ * may, by four letters from each of a pattern's two longest words. Zeroed, it has no rows. */
+struct sieve {
+    uint64_t marks[1 << 11][2]; /* by the hash of four letters: the rows that have them */
+    uint64_t always;            /* the rows without so long a word */
+};
+
+/* Rows that are 64 apart share a bit. */
+static inline uint64_t sieve_bit(size_t row)
+{
+    return UINT64_C(1) << row % 64;
+}
+
+void sieve_add(struct sieve *sieve, size_t row, const char *pattern);
+/* The bits of the rows that may fit. */
+uint64_t sieve_rows(const struct sieve *sieve, const char *text);
+
 /* A figure times its own unit, or else times `bare_unit`. NO_VALUE if it is absent, has neither
  * unit, is negative, or is above MAX_SIZE_BYTES. */
 int64_t match_figure(const struct match *match, char letter, int64_t bare_unit);
 /* The same, but it may be negative. */
 int64_t match_signed_figure(const struct match *match, char letter, int64_t bare_unit);
+/* Whether that figure was found, and has no decimals. */
+bool match_is_whole(const struct match *match, char letter);
 /* What the last digit of the coarsest figure is worth; at least 1. */
 int64_t match_precision(const struct match *match, int64_t bare_unit);
 

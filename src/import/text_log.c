@@ -40,16 +40,38 @@ static size_t escape_length(const char *text)
     return length + (text[length] != '\0');
 }
 
+/* The length of a colour code at `text` whose escape character a paste has lost or spelt out. */
+static size_t bare_colour_length(const char *text)
+{
+    static const char *const spellings[] = {"[",      "^[[",     "\xef\xbf\xbd[", "\xe2\x90\x9b[",
+                                            "\\x1b[", "\\u001b["};
+
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        size_t length = strlen(spellings[i]);
+        if (*text != *spellings[i] || !starts_with(text, spellings[i]))
+            continue;
+        size_t digits = strspn(text + length, "0123456789;");
+        if (digits && text[length + digits] == 'm')
+            return length + digits + 1;
+    }
+    return 0;
+}
+
 /* Drops colour codes and the byte-order marks of joined files, and makes no-break spaces plain. */
 static void clean(struct line *line)
 {
-    char *to = strpbrk(line->text, "\033\xc2\xe2\xef");
+    /* Coloured text ends with one of these. */
+    bool has_bare =
+        strstr(line->text, "[0m") || strstr(line->text, "0;0m") || strstr(line->text, "[39m");
+    char *to = has_bare ? line->text : strpbrk(line->text, "\033\xc2\xe2\xef");
 
     if (!to)
         return;
     for (const char *from = to; *from;) {
         if (*from == '\033') {
             from += escape_length(from);
+        } else if (has_bare && bare_colour_length(from)) {
+            from += bare_colour_length(from);
         } else if (*from == '\xef' && starts_with(from, "\xef\xbb\xbf")) {
             from += 3;
         } else if ((*from == '\xc2' && from[1] == '\xa0') ||
@@ -80,6 +102,33 @@ static void offer(struct dispatch *dispatch, struct line line)
     }
 }
 
+/* A log in JSON, such as Docker's, and a traceback in a Python string have their line ends spelt
+ * out. */
+static void offer_unescaped(struct dispatch *dispatch, struct line line)
+{
+    static const char docker[] = "{\"log\":\"";
+    char *to = line.text;
+
+    for (const char *from = to + (starts_with(to, docker) ? strlen(docker) : 0); *from; from++) {
+        if (*from == '\\' && from[1] == 'n') {
+            from++;
+            *to = '\0';
+            offer(dispatch,
+                  (struct line){line.text, (size_t)(to - line.text), line.number, .ended = true});
+            to = line.text;
+        } else {
+            bool is_escape = *from == '\\' && from[1] && strchr("\\\"'t", from[1]);
+            from += is_escape;
+            *to++ = is_escape && *from == 't' ? '\t' : *from;
+        }
+    }
+    *to = '\0';
+    line.length = (size_t)(to - line.text);
+    /* What follows the closing quote is no line of the log. */
+    if (*line.text != '"')
+        offer(dispatch, line);
+}
+
 /* A run of NULs stands for lost text, so what precedes it is a cut line and what follows another.
  * A lone NUL is padding. */
 static void offer_pieces(struct dispatch *dispatch, struct line line)
@@ -100,7 +149,11 @@ static void offer_pieces(struct dispatch *dispatch, struct line line)
         line.text = gap;
     }
     line.length = (size_t)(end - line.text);
-    offer(dispatch, line);
+    if (memchr(line.text, '\\', line.length) &&
+        strstr(line.text, starts_with(line.text, "{\"") ? "\\n" : "\\n  File "))
+        offer_unescaped(dispatch, line);
+    else
+        offer(dispatch, line);
 }
 
 /* Passes the hole that truncating a log under its writer leaves, which may outgrow any line. */

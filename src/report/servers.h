@@ -2,7 +2,7 @@
 #ifndef REPORT_SERVERS_H
 #define REPORT_SERVERS_H
 
-#include "analysis/findings/servers.h"
+#include "analysis/predict/serving/servers.h"
 #include "report/reports.h"
 
 /* The empty table, with `count` columns of the caller's before its own. */

@@ -71,6 +71,23 @@ static void step_lines_give_reserved_memory_alone(void **state)
                     "3 times");
 }
 
+static void vision_trainers_give_their_allocated_peak(void **state)
+{
+    static const char *const lines[] = {
+        "Epoch: [0]  [1/6]  loss: 7.5 (7.9)  time: 2.2  data: 0.6  max mem: 2048\n",
+        "eta: 1:00:00  iter: 19  time: 0.4  data_time: 0.01  lr: 0.001  max_mem: 2048M\n",
+        "Epoch(train) [1][50/900]  time: 0.4  data_time: 0.006  memory: 2048  loss: 1.0\n",
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        const struct log *log =
+            log_of(formatted("%s%s", lines[i], replaced(lines[i], "2048", "0")));
+        assert_int_equal(log->readings.count, 1);
+        assert_int_equal(log->readings.items[0].peak_allocated_bytes, 2 * GIB);
+    }
+}
+
 static void amd_smi_is_read_in_each_layout(void **state)
 {
     static const char *const logs[] = {
@@ -217,6 +234,7 @@ int main(void)
         scratch_test(deepspeed_gives_its_counters),
         scratch_test(megatrons_ranks_may_share_a_line),
         scratch_test(step_lines_give_reserved_memory_alone),
+        scratch_test(vision_trainers_give_their_allocated_peak),
         scratch_test(amd_smi_is_read_in_each_layout),
         scratch_test(every_screen_of_watch_is_read),
         scratch_test(a_quoted_cell_may_hold_line_ends),

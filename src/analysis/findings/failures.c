@@ -144,7 +144,7 @@ static void add_lone_message(failure_list *lone, struct message_ref ref)
         struct failure kept = says_more ? failure : *earlier;
         take_clues(&kept, says_more ? earlier->message : failure.message);
         kept.repeats = earlier->repeats + 1;
-        kept.fatal = earlier->fatal == 1 ? 1 : failure.fatal;
+        kept.fatal = earlier->fatal == 1 || is_warning(&failure) ? earlier->fatal : failure.fatal;
         *earlier = kept;
         return;
     }

@@ -3,14 +3,16 @@
 
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/ranks.h"
-#include "analysis/findings/servers.h"
 #include "analysis/predict/remedy.h"
+#include "analysis/predict/serving/servers.h"
 #include "base/text.h"
 
 /* Several times the largest GPU. */
 #define IMPOSSIBLE_BYTES (1024 * GIB)
 /* A card of up to this size is nearly always the only one in its machine. */
 #define LONE_GPU_BYTES (16 * GIB)
+/* If XLA's largest buffer is below this, the computation itself fills no GPU. */
+#define SMALL_BUFFER_BYTES (32 * MIB)
 
 /* What to shrink first; NULL if no trace shows it. */
 static const char *bulk_of(const struct allocator *allocator, const struct failure *failure)
@@ -180,8 +182,11 @@ static void report_death(struct examination *examination, const struct allocator
         NUMBER("has_peers", may_have_peers(examination->alignment, allocator, &failure)),
         NUMBER("is_large",
                facts->capacity_bytes > 0 && facts->request_bytes >= facts->capacity_bytes / 10),
-        NUMBER("buffer_bytes", buffer.size_bytes), NAME("buffer_shape", buffer.shape),
-        NAME("buffer_line", buffer.where),
+        NUMBER("is_small",
+               known(buffer.size_bytes) &&
+                   larger(buffer.size_bytes, facts->request_bytes) < SMALL_BUFFER_BYTES),
+        NUMBER("device", larger(allocator->device, 0)), NUMBER("buffer_bytes", buffer.size_bytes),
+        NAME("buffer_shape", buffer.shape), NAME("buffer_line", buffer.where),
         NAME("holder",
              facts->other_processes_bytes > verdict->outside_bytes / 2 ? "processes" : NULL),
         NAME("maturity", maturities[facts->maturity]), NAME("bulk", bulk_of(allocator, &failure)),

@@ -1,6 +1,6 @@
 /* Why a server takes as much of its GPU as it does, and which setting changes that. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/servers.h"
+#include "analysis/predict/serving/servers.h"
 
 void detect_serving_budget(struct examination *examination)
 {

@@ -66,6 +66,7 @@ enum { TOP_LINES = 100 }; /* such a file shows itself at once, and long logs sta
 
 struct monitor_reader {
     struct source *source;
+    struct sieve sieve; /* the headers share the row after the last */
     const char *header, *refusal;
     int64_t index;
     struct stamp time;
@@ -99,7 +100,15 @@ static void *open_reader(struct source *source, const struct import_options *opt
     struct monitor_reader *reader = xcalloc(1, sizeof *reader);
 
     (void)options;
-    *reader = (struct monitor_reader){source, .index = NO_VALUE, .time = stamp_missing};
+    reader->source = source;
+    reader->index = NO_VALUE;
+    reader->time = stamp_missing;
+    for (size_t i = 0; i < COUNT_OF(wordings); i++) {
+        if (wordings[i].pattern)
+            sieve_add(&reader->sieve, i, wordings[i].pattern);
+        if (wordings[i].header)
+            sieve_add(&reader->sieve, COUNT_OF(wordings), wordings[i].header);
+    }
     return reader;
 }
 
@@ -142,13 +151,17 @@ static bool read_line(struct monitor_reader *reader, const struct wording *wordi
 static bool take(void *state, struct line *line)
 {
     struct monitor_reader *reader = state;
+    uint64_t rows = sieve_rows(&reader->sieve, line->text);
+    bool may_be_header = rows & sieve_bit(COUNT_OF(wordings));
     struct match match;
 
     for (const struct wording *wording = wordings; wording < wordings + COUNT_OF(wordings);
          wording++)
-        if (wording->header && pattern_find(line->text, wording->header, false, &match))
+        if (wording->header && may_be_header &&
+            pattern_find(line->text, wording->header, false, &match))
             reader->header = wording->header;
-        else if (wording->pattern && (!wording->header || wording->header == reader->header) &&
+        else if (rows & sieve_bit((size_t)(wording - wordings)) &&
+                 (!wording->header || wording->header == reader->header) &&
                  read_line(reader, wording, line))
             return true;
     for (size_t i = 0; i < COUNT_OF(refusals) && line->number <= TOP_LINES && !reader->refusal; i++)

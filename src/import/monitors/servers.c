@@ -2,10 +2,12 @@
  * and several processes. They become one `struct server` for each GPU, of the log's last start-up.
  */
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/hash.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "import/line_reader.h"
 #include "import/pasted/clues.h"
 #include "import/pasted/speaker.h"
@@ -24,6 +26,8 @@ enum line_flag {
     UNEVEN = 1 << 9,    /* these three set the server's fields of those names */
     QUANTIZED = 1 << 10,
     FIXED = 1 << 11,
+    WEAK = 1 << 12,   /* its figures count only where no other line gives them */
+    IN_MIB = 1 << 13, /* its sizes are bare numbers */
 };
 
 static const struct wording {
@@ -35,16 +39,12 @@ static const struct wording {
 #undef LINE
 };
 
-/* Every line of that table has one of these, and most lines of a log have none. */
-static const char *const cues[] = {
-    "iB",   "GB",    "oken",    "n_ctx",       "ayer",        "args",  "_len", "l len",
-    "ache", "block", "raction", "utilization", "rchitecture", "draft", "pool", "KvSize"};
-
 /* The figures of a process or a GPU while they are read, some of which only lead to others. */
 struct account {
     struct server server;
     int64_t consumed_bytes;         /* weights and what lies outside PyTorch */
     int64_t left_bytes;             /* free after the weights were loaded */
+    int64_t spare_bytes;            /* free after everything was */
     int64_t state_bytes;            /* of recurrent layers */
     int64_t blocks, cells, streams; /* of the cache */
     int64_t repeated_layers;
@@ -70,6 +70,7 @@ static const struct field {
     {'f', false, AT(server.free_bytes), 0},
     {'F', false, AT(server.free_bytes), 0},
     {'e', false, AT(left_bytes), 0},
+    {'E', false, AT(spare_bytes), 0},
     {'A', true, AT(server.cache_bytes), 0},
     {'t', true, AT(server.total_bytes), 0},
     {'K', true, AT(server.needed_bytes), 0},
@@ -93,6 +94,9 @@ enum { MOST_ACCOUNTS = 4096, VLLM_BLOCK_TOKENS = 16 };
 
 struct server_reader {
     struct source *source;
+    struct sieve sieve;
+    struct text held; /* a line that the next may go on with */
+    bool held_has_ended;
     struct clues clues;
     int64_t starts;
     bool has_host_weights;
@@ -101,6 +105,7 @@ struct server_reader {
     VEC(struct account) accounts;
     struct map places; /* in `accounts` */
     bool has_cache, is_joined;
+    bool is_weak; /* only WEAK lines have given it sizes */
 };
 
 static int64_t *field_in(struct account *account, const struct field *field)
@@ -122,7 +127,10 @@ static void *open_reader(struct source *source, const struct import_options *opt
     struct server_reader *reader = xcalloc(1, sizeof *reader);
 
     (void)options;
-    *reader = (struct server_reader){source, .shared = account_missing()};
+    reader->source = source;
+    reader->shared = account_missing();
+    for (size_t i = 0; i < COUNT_OF(wordings); i++)
+        sieve_add(&reader->sieve, i, wordings[i].pattern);
     return reader;
 }
 
@@ -165,6 +173,19 @@ static void fill_in(int64_t *figure, int64_t otherwise)
     *figure = known(*figure) || otherwise < 0 ? *figure : otherwise;
 }
 
+/* A block has a power of two of tokens, which the requests that the cache holds give away. */
+static int64_t block_tokens(const struct account *account)
+{
+    const struct server *server = &account->server;
+    double tokens = (double)server->concurrency_hundredths / 100 * (double)server->max_length /
+                    (double)account->blocks;
+
+    return known(server->concurrency_hundredths) && known(server->max_length) && tokens >= 1 &&
+                   tokens < 4096
+               ? (int64_t)exp2(round(log2(tokens)))
+               : VLLM_BLOCK_TOKENS;
+}
+
 /* Works out what the log states only in other terms. */
 static void complete(struct account *account, struct account *shared)
 {
@@ -177,6 +198,10 @@ static void complete(struct account *account, struct account *shared)
     server->is_quantized = shared->server.is_quantized;
     server->is_fixed = shared->server.is_fixed;
     fill_in(&server->weights_bytes, known_difference(server->free_bytes, account->left_bytes));
+    fill_in(&server->free_bytes, known_sum(account->left_bytes, server->weights_bytes));
+    fill_in(&server->free_bytes,
+            known_sum(known_sum(account->spare_bytes, server->weights_bytes),
+                      known_sum(server->cache_bytes, server->activation_bytes)));
     fill_in(&server->other_bytes, known_difference(account->consumed_bytes, server->weights_bytes));
     /* Then the weights include what lies outside PyTorch, which is rarely a twentieth of them. */
     fill_in(&server->weights_bytes, account->consumed_bytes);
@@ -186,7 +211,8 @@ static void complete(struct account *account, struct account *shared)
         fill_in(&server->cache_tokens,
                 smaller(account->cells * larger(account->streams, 1), MOST_COUNTED));
     if (known(account->blocks))
-        fill_in(&server->cache_tokens, smaller(account->blocks * VLLM_BLOCK_TOKENS, MOST_COUNTED));
+        fill_in(&server->cache_tokens,
+                smaller(account->blocks * block_tokens(account), MOST_COUNTED));
     if (known(account->streams) && server->cache_tokens >= account->streams)
         fill_in(&server->max_length, server->cache_tokens / account->streams);
     fill_in(&server->layers, known_sum(account->repeated_layers, 1));
@@ -195,6 +221,15 @@ static void complete(struct account *account, struct account *shared)
 static int parts_stated(const struct server *server)
 {
     return known(server->weights_bytes) + known(server->cache_bytes);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct server *a = left, *b = right;
+
+    return a->rank != b->rank ? COMPARE(a->rank, b->rank)
+           : a->pid != b->pid ? COMPARE(a->pid, b->pid)
+                              : COMPARE(a->device, b->device);
 }
 
 /* Puts the present start-up in the log, in place of any earlier one, if it has any figure. */
@@ -208,7 +243,8 @@ static void end_start(struct server_reader *reader)
     if (!reader->accounts.count && !reader->has_host_weights &&
         known(larger(larger(shared->server.cache_tokens, shared->blocks),
                      larger(shared->server.needed_bytes, shared->server.least_share))) &&
-        !known(shared->streams) && !same_string(shared->server.program, "llama.cpp"))
+        (shared->server.gpu_layers > 0 ||
+         (!known(shared->streams) && !same_string(shared->server.program, "llama.cpp"))))
         VEC_PUSH(&reader->accounts, account_missing());
     VEC_EACH (struct account, account, &reader->accounts) {
         complete(account, &reader->shared);
@@ -221,11 +257,12 @@ static void end_start(struct server_reader *reader)
         if (parts_stated(&account->server) >=
             (known(account->server.device) ? most_parts > 0 : most_parts))
             VEC_PUSH(&log->servers, account->server);
-    reader->starts += most_parts > 0;
+    VEC_SORT(&log->servers, by_place);
+    reader->starts += most_parts > 0 && !reader->is_weak;
     reader->shared = account_missing();
     reader->accounts.count = 0;
     map_release(&reader->places);
-    reader->has_cache = reader->is_joined = false;
+    reader->has_cache = reader->is_joined = reader->is_weak = false;
 }
 
 /* Decides whether the line begins another start-up, a second model, or another cache. */
@@ -258,8 +295,9 @@ static void set_figures(struct server_reader *reader, const struct wording *word
 
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
         /* Only what is left for the cache can be less than nothing. */
-        int64_t figure = field->letter == 'k' ? match_signed_figure(match, 'k', 0)
-                                              : match_figure(match, field->letter, field->scale);
+        int64_t unit = field->scale ? field->scale : flags & IN_MIB ? MIB : 0;
+        int64_t figure = field->letter == 'k' ? match_signed_figure(match, 'k', unit)
+                                              : match_figure(match, field->letter, unit);
         if (!known(figure) || (field->scale && (!figure || figure > MOST_COUNTED)) ||
             (field->scale == WHOLE_SHARE && figure > 2 * WHOLE_SHARE))
             continue;
@@ -275,6 +313,8 @@ static void set_figures(struct server_reader *reader, const struct wording *word
             own->server.device = device;
         for (size_t i = 0; i < COUNT_OF(both); i++) {
             int64_t *value = both[i] ? field_in(both[i], field) : &(int64_t){0};
+            if (known(*value) && flags & WEAK)
+                continue;
             /* A second model changes the sums alone. */
             if (known(*value) &&
                 (field->letter == 'v' || (adds && strchr("wksSago", field->letter))))
@@ -285,13 +325,33 @@ static void set_figures(struct server_reader *reader, const struct wording *word
     }
 }
 
+static bool has_own_size(const struct match *match)
+{
+    return known(match_figure(match, 'w', 1)) || known(match_figure(match, 'k', 1)) ||
+           known(match_figure(match, 'n', 1));
+}
+
+/* Ollama prints llama.cpp's lines among its own. */
+static bool is_other_program(const char *a, const char *b)
+{
+    return a && !same_string(a, b) && !(strstr(a, "llama") && strstr(b, "llama"));
+}
+
 static void apply(struct server_reader *reader, const struct wording *wording,
                   const struct match *match, const char *line)
 {
     struct speaker speaker = speaker_of(line, (size_t)(match->start - line));
     int64_t device = wording->flags & ON_DEVICE ? device_in(line) : NO_VALUE;
     struct server *shared = &reader->shared.server;
+    int64_t unaccounted = match_signed_figure(match, 'p', 1);
 
+    /* llama.cpp prints its table for sizes that it only tries, too. Those do not add up. */
+    if (known(unaccounted) && unaccounted < 0)
+        return;
+    if (reader->accounts.count && is_other_program(shared->program, wording->program) &&
+        has_own_size(match))
+        end_start(reader);
+    reader->is_weak |= wording->flags & WEAK && has_own_size(match) && !reader->accounts.count;
     /* Ray prints a line that other workers repeated once more, and late. */
     if (!strstr(line, " [repeated "))
         follow_course(reader, wording->flags, match,
@@ -302,32 +362,63 @@ static void apply(struct server_reader *reader, const struct wording *wording,
     set_figures(reader, wording, match, speaker, device);
 }
 
+static void read_line(struct server_reader *reader, const char *text, bool has_ended)
+{
+    uint64_t rows = sieve_rows(&reader->sieve, text);
+    bool is_servers = strstr(text, ".go:");
+    struct match match;
+
+    for (const struct wording *wording = wordings; rows && wording < wordings + COUNT_OF(wordings);
+         wording++) {
+        if (!(rows & sieve_bit((size_t)(wording - wordings))) ||
+            !pattern_find(text, wording->pattern, !has_ended, &match))
+            continue;
+        apply(reader, wording, &match, text);
+        is_servers = true;
+        if (wording->flags & ALONE)
+            break;
+    }
+    if (is_servers && !same_string(reader->clues.program, "ollama"))
+        clues_read(&reader->clues, text);
+}
+
+/* A terminal or a mail wraps the long lines of Python's loggers and errors. The rest of such a line
+ * does not begin as a logger's does. */
+static bool goes_on(const struct text *held, const char *next)
+{
+    static const char *const openings[] = {"INFO", "WARNING", "ERROR", "DEBUG", "[", "Traceback"};
+    enum { NARROWEST_BYTES = 60, MOST_BYTES = 2000, SHARED_BYTES = 3 };
+
+    if (held->length < NARROWEST_BYTES || held->length > MOST_BYTES || !*next ||
+        strncmp(held->bytes, next, SHARED_BYTES) == 0 || strstr(next, "pid="))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(openings); i++)
+        if (starts_with(next, openings[i]))
+            return false;
+    return strstr(held->bytes, "] ") || strstr(held->bytes, "Error: ");
+}
+
 /* It takes no line, as a server's refusal is also a message about running out of memory. */
 static bool take(void *state, struct line *line)
 {
     struct server_reader *reader = state;
-    bool has_cue = false, is_servers = strstr(line->text, ".go:");
-    struct match match;
 
-    for (size_t i = 0; i < COUNT_OF(cues) && !has_cue; i++)
-        has_cue = strstr(line->text, cues[i]);
-    for (const struct wording *wording = wordings;
-         has_cue && wording < wordings + COUNT_OF(wordings); wording++)
-        if (pattern_find(line->text, wording->pattern, !line->ended, &match)) {
-            apply(reader, wording, &match, line->text);
-            is_servers = true;
-            has_cue = !(wording->flags & ALONE);
-        }
-    if (is_servers && !same_string(reader->clues.program, "ollama"))
-        clues_read(&reader->clues, line->text);
+    if (!goes_on(&reader->held, line->text)) {
+        read_line(reader, text_string(&reader->held), true);
+        text_clear(&reader->held);
+    }
+    text_append(&reader->held, line->text, line->length);
+    reader->held_has_ended = line->ended;
     return false;
 }
 
 static int close_reader(void *state, struct error *err)
 {
     struct server_reader *reader = state;
-    bool has_host_weights = reader->has_host_weights;
 
+    read_line(reader, text_string(&reader->held), reader->held_has_ended);
+    text_release(&reader->held);
+    bool has_host_weights = reader->has_host_weights;
     end_start(reader);
     VEC_EACH (struct server, server, &reader->source->log.servers) {
         server->starts = larger(reader->starts, 1);

@@ -28,9 +28,13 @@ static const struct wording {
     {"megatron", "memory (MB) " MEGATRON_FIGURES, .unit_bytes = MIB},
     {"megatron", "memory (GB) " MEGATRON_FIGURES, .unit_bytes = GIB},
     /* torchtitan of August 2026: the most that was reserved since its last line */
-    {"torchtitan", .pattern = "loss: *memory: {R}({p}%)"},
+    {"torchtitan", .pattern = "memory: {R}({p}%)"},
     {"torchtitan", .pattern = "memory usage for model: {R}({p}%)"},
     {"torchtitan", .pattern = "- {n} CUDA memory allocation retries"},
+    /* torchvision's MetricLogger and its many copies, Detectron2 0.6, and MMEngine or MMCV */
+    {"metric-logger", "data: {x} max mem: {A}", .unit_bytes = MIB},
+    {"detectron2", "max_mem: {A}M", .unit_bytes = MIB},
+    {"mmengine", "data_time: {x}*memory: {A}", .unit_bytes = MIB},
     /* Ultralytics 8.4 counts in GiB. The releases that have these banners count in 10^9 bytes. */
     {"ultralytics", YOLO_FIGURES, 1000000000, "YOLOv5 ", true},
     {"ultralytics", YOLO_FIGURES, 1000000000, "Ultralytics YOLOv8", true},
@@ -42,6 +46,7 @@ enum { MAX_REPORTS_IN_LINE = 1024, BANNER_LINES = 200 };
 
 struct trainer_reader {
     struct source *source;
+    struct sieve sieve;
     struct log own; /* apart until the end, as the reader of summaries works on the source's */
     const char *kinds[COUNT_OF(wordings)];
     bool has_banner[COUNT_OF(wordings)];
@@ -53,7 +58,10 @@ static void *open_reader(struct source *source, const struct import_options *opt
     struct trainer_reader *reader = xcalloc(1, sizeof *reader);
 
     (void)options;
-    *reader = (struct trainer_reader){source, .bar_percent = NO_VALUE};
+    reader->source = source;
+    reader->bar_percent = NO_VALUE;
+    for (size_t i = 0; i < COUNT_OF(wordings); i++)
+        sieve_add(&reader->sieve, i, wordings[i].pattern);
     return reader;
 }
 
@@ -89,6 +97,7 @@ static void add_reading(struct trainer_reader *reader, const struct wording *wor
 static bool take(void *state, struct line *line)
 {
     struct trainer_reader *reader = state;
+    uint64_t rows = sieve_rows(&reader->sieve, line->text);
     int found = 0;
 
     for (size_t row = 0; row < COUNT_OF(wordings) && !found; row++) {
@@ -100,11 +109,12 @@ static bool take(void *state, struct line *line)
             continue;
         }
         for (const char *rest = line->text;
-             found < MAX_REPORTS_IN_LINE &&
+             rows & sieve_bit(row) && found < MAX_REPORTS_IN_LINE &&
              pattern_find(rest, wording->pattern, !line->ended, &match);
              rest = match.end, found++)
-            /* A job on the CPU draws the same bar, with 0G. */
-            if (!wording->is_redrawn || match_figure(&match, 'r', wording->unit_bytes) > 0)
+            /* A job on the CPU prints the same lines, with 0. */
+            if (!wording->unit_bytes || larger(match_figure(&match, 'r', wording->unit_bytes),
+                                               match_figure(&match, 'A', wording->unit_bytes)) > 0)
                 add_reading(reader, wording, &match,
                             speaker_of(rest, (size_t)(match.start - rest)));
     }

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { MOST_BYTES = 1200 /* PyTorch's longest message fits in this */, MOST_TEXTS = 16 };
+enum { MOST_BYTES = 1200 /* PyTorch's longest message fits in this */, MOST_TEXTS = 20 };
 
 /* A text is in lower case, with forward slashes, and does not match part of a longer word. Paths
  * name more than the package, as people call their environments "vllm" too.
@@ -33,10 +33,16 @@ static const struct clue {
     {.tells = {.program = "webui"}, {"stable-diffusion-webui", "/modules/call_queue.py"}},
     {.tells = {.program = "diffusers"}, {"/diffusers/pipelines/"}},
     {.tells = {.program = "ollama"},
-     {"/ollama/", "/.ollama/", "ollama[", "ollama run", "llama runner", "llama-server process has",
-      "error was encountered while running the model", "source=server.go", "source=sched.go",
-      "source=llama_server.go", "source=runner.go", "source=ggml.go", "source=device.go"},
+     {"/ollama/", "/.ollama/", "ollama[", "ollama  |", "ollama-1  |", "ollama run", "llama runner",
+      "llama-server process has", "error was encountered while running the model",
+      "source=server.go", "source=sched.go", "source=llama_server.go", "source=runner.go",
+      "source=ggml.go", "source=device.go"},
      .refines = "llama_cpp"},
+    /* Other programs that are built on ggml have none of llama.cpp's flags. */
+    {.tells = {.program = "ggml"},
+     {"stable-diffusion.cpp:", "ggml_extend.hpp:", "whisper_init_", "whisper_model_load"},
+     .refines = "llama_cpp"},
+    {.tells = {.program = "tgi"}, {"text_generation_server", "text_generation_launcher"}},
     {.tells = {.program = "llama_cpp"},
      {"ggml_", "/ggml-cuda", "llama_model_load", "alloc_tensor_range",
       "error loading model: unable"}},
@@ -68,7 +74,11 @@ static const struct clue {
       "/integrations/bitsandbytes.py", "/auto_gptq/", "/gptqmodel/", "/awq/", "load_in_4bit=true",
       "load_in_8bit=true", "quantization_config=", "/quantization/awq", "/quantization/gptq",
       " in quantize_4bit", " in dequantize_4bit"}},
+    {.tells = {.weights = "quantized"}, {"-gptq", "-awq", "-bnb-4bit", "create_quantized_param"}},
     {.tells = {.weights = "sharded"}, {"/distributed/fsdp/", "/deepspeed/runtime/zero/"}},
+
+    /* FSDP catches the error while it gathers a state dict, and prints it in this warning. */
+    {.tells = {.place = "state_dict"}, {"this state_dict entry could point"}},
 };
 
 /* These are looked for in frames and their code alone. */
@@ -86,7 +96,7 @@ static const struct clue places[] = {
      {" in from_pretrained", " in _load_pretrained_model", " in _load_state_dict_into_meta_model",
       " in set_module_tensor_to_device", " in load_model", " in load_weights", " in create_weights",
       " in process_weights_after_loading", " in _materialize_copy", " in caching_allocator_warmup",
-      " in _move_module_to_device"}},
+      " in _move_module_to_device", " in load_checkpoint_in_model"}},
     {.tells = {.place = "state_dict"},
      {"/fsdp/_state_dict_utils.py", "/distributed/_state_dict_utils.py", "/fsdp/_optim_utils.py",
       " in get_model_state_dict", " in get_state_dict", " in save_fsdp_model",
@@ -94,12 +104,16 @@ static const struct clue places[] = {
     {.tells = {.place = "gathering"}, {" in nested_concat", " in torch_pad_and_concatenate"}},
     {.tells = {.place = "optimizer"},
      {"/torch/optim/", "/bitsandbytes/optim/", "/transformers/optimization.py", "/fused_adam.py",
-      " in initialize_optimizer_states"}},
+      " in initialize_optimizer_states", " in _multi_tensor_adamw", " in _multi_tensor_adam"}},
     {.tells = {.place = "backward"}, {" in backward", " in _engine_run_backward"}},
     {.tells = {.place = "vae"},
      {"/diffusers/models/autoencoders/", "/diffusers/models/autoencoder_kl.py",
       "/diffusers/models/vae.py", " in decode_first_stage", " in encode_first_stage", "vae.decode(",
       "vae.encode(", "first_stage_model.decode(", "first_stage_model.encode("},
+     .refines = "forward attention sdpa"},
+    {.tells = {.place = "vae"},
+     {"/diffusionmodules/model.py", "/vae.py", "_vae.py", "/autoencoder.py", " in vae_decode",
+      " in decode_latents"},
      .refines = "forward attention sdpa"},
     {.tells = {.place = "attention"},
      {" in eager_attention_forward", " in _attn", " in get_attention_scores", " in attention_basic",
@@ -107,16 +121,23 @@ static const struct clue places[] = {
       "attn_weights = attn_weights", "attention_scores = torch.",
       "attention_scores = attention_scores", "softmax(attention_scores", "attn.softmax(",
       "q @ k.transpose("}},
+    {.tells = {.place = "attention"},
+     {"attention_scores.softmax(", "scores.softmax(", "sim.softmax(", "softmax(scores",
+      "softmax(attn", "softmax(att,", "softmax(qk", "softmax(sim", "scores = torch.matmul(",
+      "scores = torch.einsum(", "sim = einsum(", "attn = torch.matmul(", "attn = torch.bmm(",
+      "attn_output_weights = "}},
     {.tells = {.place = "sdpa"}, {"scaled_dot_product_attention("}},
     {.tells = {.place = "loss"},
      {" in cross_entropy", " in forcausallmloss", " in entropy_from_logits",
       " in logprobs_from_logits", " in selective_log_softmax", "self.lm_head(", "logits.float()",
-      "logits.to(", "softmax(logits", "logits = logits", "shift_logits = "},
+      "logits.to(", "softmax(logits", "logits = logits", "shift_logits = ", "log_softmax(",
+      " in fixed_cross_entropy", " in _convert_to_fp32", " in compute_log_probs"},
      .refines = "forward"},
     {.tells = {.place = "generation"}, {" in generate"}, .refines = "forward loss"},
     {.tells = {.place = "evaluation"},
      {" in evaluate", " in evaluation_loop", " in prediction_step", " in validation_step",
-      " in validate"},
+      " in validate", " in validation", " in evaluation", " in eval_model", " in test_step",
+      "/evaluation_loop.py"},
      .refines = "forward loss"},
     /* A server tries its largest batch before it makes the cache, and captures graphs after. */
     {.tells = {.place = "profiling"},
@@ -127,7 +148,7 @@ static const struct clue places[] = {
       " in _create_buffers"}},
     {.tells = {.place = "graphs"},
      {" in capture_model", " in capture_one_batch_size", " in init_cuda_graphs",
-      " in init_device_graphs"},
+      " in init_device_graphs", " in capture_end", " in _capture_cudagraphs"},
      .refines = "forward loss attention sdpa"},
     {.tells = {.place = "forward"}, {" in forward", " in _call_impl"}},
 };

@@ -4,7 +4,7 @@
 
 #include "model/log.h"
 
-/* Takes what one more line tells, which is never the place. */
+/* Takes what one more line tells. */
 void clues_read(struct clues *clues, const char *line);
 /* Takes what a frame tells, as "PATH in FUNCTION", or the line of code that it stopped at. A
  * traceback is given from the inside out, and a frame after its code. */

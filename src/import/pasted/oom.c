@@ -29,10 +29,12 @@ struct pending {
 
 struct oom_reader {
     struct source *source;
+    struct sieve sieve;
     struct traceback traceback;
     struct pending pending;
     struct wording wording;
     struct text text;
+    struct text recent; /* the last line if it was long, as a terminal may have wrapped a message */
     struct clues around; /* of the lines near any message */
     int64_t last_line;   /* of the last message; 0 before the first */
     const char *refusal; /* if a message was about other memory than the GPU's */
@@ -46,6 +48,7 @@ static void *open_reader(struct source *source, const struct import_options *opt
 
     (void)options;
     reader->source = source;
+    oom_forms_fill_sieve(&reader->sieve);
     return reader;
 }
 
@@ -291,15 +294,40 @@ static void read_sequel(struct oom_reader *reader, const char *line)
         clues_add(&VEC_LAST(&log->oom_messages)->clues, &sequel->tells);
 }
 
+/* `recent` has the line behind the last one, whose length is `before`. */
+static bool read_wrapped(struct oom_reader *reader, const struct line *line, size_t before,
+                         uint64_t rows)
+{
+    enum { NARROWEST_BYTES = 60, WIDEST_BYTES = 320 };
+    struct text *recent = &reader->recent;
+    struct oom_start start;
+    bool found = before && line->length &&
+                 oom_start_find_wrapped(rows, recent->bytes, recent->bytes + before, &start);
+
+    if (found)
+        start_message(
+            reader,
+            &(struct line){recent->bytes, recent->length, line->number, .ended = line->ended},
+            &start);
+    text_clear(recent);
+    if (line->length >= NARROWEST_BYTES && line->length <= WIDEST_BYTES)
+        text_append(recent, line->text, line->length);
+    return found;
+}
+
 static bool take(void *state, struct line *line)
 {
     struct oom_reader *reader = state;
     struct oom_start start = {.rest = line->text};
     bool continued = reader->pending.open && continue_message(reader, line);
+    size_t before = reader->recent.length;
     int found = 0;
 
-    while (!continued && found < MAX_MESSAGES_IN_LINE &&
-           oom_start_find(line->text, start.rest, &start)) {
+    text_append(&reader->recent, line->text, line->length);
+    uint64_t rows = sieve_rows(&reader->sieve, text_string(&reader->recent));
+    bool is_wrapped = read_wrapped(reader, line, before, rows);
+    while (!continued && !is_wrapped && found < MAX_MESSAGES_IN_LINE &&
+           oom_start_find(rows, line->text, start.rest, &start)) {
         start_message(reader, line, &start);
         found++;
     }
@@ -321,7 +349,8 @@ static void add_clues_around(const struct oom_reader *reader, struct oom_message
 
     if (server)
         around.program = same_string(server, "llama.cpp") ? "llama_cpp" : server;
-    if (same_string(clues->program, "llama_cpp") && same_string(around.program, "ollama"))
+    if (same_string(clues->program, "llama_cpp") &&
+        (same_string(around.program, "ollama") || same_string(around.program, "ggml")))
         clues->program = NULL;
     /* A trainer's log may have a server's lines too, so they do not overrule a traceback. */
     if (same_string(clues->place, "backward") || same_string(clues->place, "optimizer"))
@@ -340,6 +369,7 @@ static int close_reader(void *state, struct error *err)
     VEC_EACH (struct oom_message, message, &reader->source->log.oom_messages)
         add_clues_around(reader, message);
     int rc = reader->refusal ? error_not_recording(err, "%s", reader->refusal) : 0;
+    text_release(&reader->recent);
     traceback_release(&reader->traceback);
     wording_release(&reader->wording);
     text_release(&reader->text);

@@ -1,6 +1,8 @@
 #include "import/pasted/oom_forms.h"
 
-#include "import/pattern.h"
+#include <string.h>
+
+#include "base/text.h"
 
 #define HOST "the host's memory (RAM) ran out here, not the GPU's; "
 #define HOST_IN_TRAINING                                                                           \
@@ -42,7 +44,11 @@ static const struct oom_form forms[] = {
      TELLS(.program = "sglang")},
     {"sglang_no_cache", "Loaded weights leave no GPU memory for the KV cache",
      TELLS(.program = "sglang")},
-    {"sglang_no_cache", "Not enough GPU memory for hybrid", TELLS(.program = "sglang")},
+    {"sglang_no_cache", "is larger than the profiled value -", TELLS(.program = "sglang")},
+    {"sglang_no_cache", "Not enough GPU memory for hybrid",
+     TELLS(.program = "sglang", .place = "state")},
+    /* Text Generation Inference 1 to 3 */
+    {"library", "Not enough memory to handle {x} prefill tokens", TELLS(.program = "tgi")},
     /* llama.cpp, up to build 9222 */
     {"ggml", "allocating {r} on device {d}: cudaMalloc failed", NO_CLUES},
     {"ggml", "failed to allocate CUDA{d} buffer of size {r}", NO_CLUES},
@@ -59,7 +65,9 @@ static const struct oom_form forms[] = {
     {"xla", "Out of memory allocating {r}", NO_CLUES},
     {"xla", "Failed to allocate request for {r}?*device ordinal {d}", NO_CLUES},
     {"xla", "Allocator (GPU_{d}_bfc) ran out of memory trying to allocate {r}", NO_CLUES},
-    {"xla", "OOM when allocating tensor*by allocator GPU_{d}", TELLS(.program = "tensorflow")},
+    {NULL, "OOM when allocating tensor*device:CPU:0 by allocator",
+     .refusal = HOST "lower the batch size, or ask for more RAM"},
+    {"xla", "OOM when allocating tensor?*by allocator GPU_{d}", TELLS(.program = "tensorflow")},
     {"xla", "failed to allocate memory [Op:", TELLS(.program = "tensorflow")},
     {"xla", "Dst tensor is not initialized", TELLS(.program = "tensorflow", .place = "copying")},
     {"xla_pool", "failed to allocate *({r}) from device: *OUT_OF_MEMORY", NO_CLUES},
@@ -96,24 +104,56 @@ static const struct oom_form sequels[] = {
     {NULL, "failed for self-attention cache", TELLS(.place = "cache")},
     {NULL, "failed to allocate compute", TELLS(.place = "compute")},
     {NULL, "ggml_gallocr_reserve_n", TELLS(.place = "compute")},
+    {"retried", "retrying without pipeline parallelism", NO_CLUES},
     {"retried", "compute buffer size = ", NO_CLUES},
     {"retried", "server is listening on", NO_CLUES},
     {"retried", "runner started in", NO_CLUES},
     {"retried", "llama-server started in", NO_CLUES},
 };
 
-const struct oom_form *oom_form_find(const char *line, const char **start,
+void oom_forms_fill_sieve(struct sieve *sieve)
+{
+    for (const struct oom_form *form = forms; form < forms + COUNT_OF(forms); form++)
+        sieve_add(sieve, (size_t)(form - forms), form->pattern);
+}
+
+/* TensorFlow gives a request as "shape[32,64] and type float". NO_VALUE if `text` lacks that. */
+static int64_t tensor_bytes(const char *text)
+{
+    static const struct {
+        const char *words;
+        int64_t bytes;
+    } types[] = {{"half", 2},  {"bfloat16", 2}, {"float", 4}, {"double", 8},   {"int32", 4},
+                 {"int64", 8}, {"bool", 1},     {"uint8", 1}, {"complex64", 8}};
+    const char *shape = strstr(text, "shape"), *list = shape ? strchr(shape, '[') : NULL;
+    char *end = NULL;
+    double elements = 1;
+
+    for (; list && (*list == '[' || *list == ','); list = end)
+        elements *= (double)strtoul(list + 1, &end, 10);
+    for (size_t i = 0; end && starts_with(end, "] and type ") && i < COUNT_OF(types); i++)
+        if (starts_with(end + strlen("] and type "), types[i].words) && elements > 0)
+            return size_of(elements, types[i].bytes);
+    return NO_VALUE;
+}
+
+const struct oom_form *oom_form_find(const char *line, uint64_t rows, struct form_place *span,
                                      int64_t figures[WORDING_FIGURES])
 {
     static const char letters[WORDING_FIGURES + 1] = "rdcflaxxxx"; /* as in enum wording_figure */
     struct match match;
 
-    for (const struct oom_form *form = forms; form < forms + COUNT_OF(forms); form++) {
-        if (!pattern_find(line, form->pattern, false, &match))
+    for (const struct oom_form *form = forms; rows && form < forms + COUNT_OF(forms); form++) {
+        if (!(rows & sieve_bit((size_t)(form - forms))) ||
+            !pattern_find(line, form->pattern, false, &match))
             continue;
-        *start = match.start;
+        *span = (struct form_place){match.start, match.end};
         for (int figure = 0; figure < WORDING_FIGURES; figure++)
-            figures[figure] = match_figure(&match, letters[figure], 1);
+            /* A number with decimals has lost its unit to the next line. */
+            figures[figure] =
+                match_figure(&match, letters[figure], match_is_whole(&match, letters[figure]));
+        if (!known(figures[WORDING_REQUEST]))
+            figures[WORDING_REQUEST] = tensor_bytes(match.start);
         return form;
     }
     return NULL;

@@ -83,22 +83,19 @@ static bool read_start(const char *line, const char *at, struct oom_start *start
     return true;
 }
 
-bool oom_start_find(const char *line, const char *from, struct oom_start *start)
+bool oom_start_find(uint64_t rows, const char *line, const char *from, struct oom_start *start)
 {
     /* A message is too short between them for wrapping to break both of the first two. */
     static const char *const phrases[] = {OUT_OF_MEMORY, TRIED, ASYNC_WORDS, LIBRARY};
     enum { MAX_FALSE_STARTS = 8 };
 
-    /* Every message has one of these, and most lines of a log have none. */
-    if (!strstr(from, "emory") && !strstr(from, "lloc") && !strstr(from, "MEMORY") &&
-        !strstr(from, "ALLOC") && !strstr(from, "dispatched") && !strstr(from, "Dst ") &&
-        !strstr(from, "KV"))
-        return false;
+    struct form_place span;
     const struct oom_form *form =
-        from == line ? oom_form_find(line, &start->text, start->figures) : NULL;
+        from == line ? oom_form_find(line, rows, &span, start->figures) : NULL;
     /* PyTorch's own figures say more than any other message on their line. */
     if (form && !strstr(line, "total capac") &&
-        !is_quoted(line, start->text, strlen(form->pattern))) {
+        !is_quoted(line, span.start, strlen(form->pattern))) {
+        start->text = span.start;
         start->form = form;
         start->rest = start->text + strlen(start->text);
         return true;
@@ -116,6 +113,20 @@ bool oom_start_find(const char *line, const char *from, struct oom_start *start)
         from = first + 1;
     }
     return false;
+}
+
+bool oom_start_find_wrapped(uint64_t rows, const char *lines, const char *last,
+                            struct oom_start *start)
+{
+    struct form_place span;
+
+    *start = (struct oom_start){0};
+    start->form = oom_form_find(lines, rows, &span, start->figures);
+    if (!start->form || !start->form->name || span.start >= last || span.end <= last)
+        return false;
+    start->text = span.start;
+    /* A number that ends a line does not go on in the date that begins the next. */
+    return !isdigit((unsigned char)last[-1]) || !isdigit((unsigned char)span.end[-1]);
 }
 
 const char *oom_start_exception(const char *line, const char *message)

@@ -16,8 +16,14 @@ struct oom_start {
     int64_t figures[WORDING_FIGURES];
 };
 
-/* The first at or after `from`, which points into `line`. */
-bool oom_start_find(const char *line, const char *from, struct oom_start *start);
+/* The first at or after `from`, which points into `line`. `rows` is as for oom_form_find.
+ */
+bool oom_start_find(uint64_t rows, const char *line, const char *from, struct oom_start *start);
+
+/* A message of oom_forms.c that begins in `lines`, which are joined, and ends in the `last` of
+ * them. */
+bool oom_start_find_wrapped(uint64_t rows, const char *lines, const char *last,
+                            struct oom_start *start);
 
 /* Where the name of the exception starts, if `line` has one shortly before `message` and stands as
  * the last line of a traceback would; else NULL. */

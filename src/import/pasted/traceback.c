@@ -68,6 +68,17 @@ static bool set_frame(struct frame *frame, const char *path, const char *path_en
     return frame->line >= 0;
 }
 
+/* A line of code is more than a bare name, and is indented. */
+static bool is_rest_of_name(const char *line)
+{
+    line += starts_with(line, " in ")  ? strlen(" in ")
+            : starts_with(line, "in ") ? strlen("in ")
+                                       : *line == ' ';
+    while (isalnum((unsigned char)*line) || *line == '_')
+        line++;
+    return !*line;
+}
+
 /* Python's own: File "train.py", line 41, in main. A terminal may have wrapped it anywhere. */
 static bool read_python_frame(const char *line, const char *end, struct frame *frame)
 {
@@ -80,6 +91,10 @@ static bool read_python_frame(const char *line, const char *end, struct frame *f
         size_t length = strlen(joined);
         snprintf(joined + length, sizeof joined - length, "%s", piece);
         const char *quote = strchr(joined, '"'), *word = quote ? strstr(quote, "line") : NULL;
+        const char *next = piece + strlen(piece) + 1;
+        if (word && strchr(word, ',') && next < end && is_rest_of_name(next))
+            snprintf(joined + strlen(joined), sizeof joined - strlen(joined), "%s%s",
+                     ends_with(joined, " in") || ends_with(joined, ",") ? " " : "", next);
         if (word && strchr(word, ','))
             return word - quote <= 3 && set_frame(frame, joined, quote, word + strlen("line")) &&
                    frame->line;
@@ -108,6 +123,14 @@ static bool read_pretty_frame(const char *line, struct frame *frame)
     number = starts_with(ending, "](") ? ending + strcspn(ending, " ") : ending + (*ending == ':');
     const char *after = number + strspn(number, "0123456789,");
     return starts_with(after, " in ") && set_frame(frame, path, ending, number);
+}
+
+/* rich moves a function's name to the next line of its box, if a long path leaves no room. */
+static void read_boxed_name(const char *line, struct frame *frame)
+{
+    const char *side = strstr(line, "\xe2\x94\x82 "), *name = side ? strchr(side, ' ') + 1 : "";
+
+    snprintf(frame->function, sizeof frame->function, "%.*s", (int)strcspn(name, " "), name);
 }
 
 /* The number of the line that a notebook or rich marks as the one that failed; else 0. */
@@ -153,6 +176,9 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
             frameless++;
             continue;
         }
+        if (!is_plain && !isalnum((unsigned char)*frame.function) && *frame.function != '_' &&
+            below)
+            read_boxed_name(below, &frame);
         if (is_plain ? below : marked)
             clues_read_frame(clues, is_plain ? below : marked);
         text_clear(&place);
@@ -169,6 +195,9 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
         where = intern_string(strings, path_base(place.bytes));
         is_users = !is_installed;
     }
+    /* A paste may begin in the middle of a frame. */
+    if (marked)
+        clues_read_frame(clues, marked);
     text_release(&place);
     return where;
 }

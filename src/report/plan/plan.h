@@ -2,8 +2,8 @@
 #ifndef REPORT_PLAN_PLAN_H
 #define REPORT_PLAN_PLAN_H
 
-#include "analysis/findings/servers.h"
 #include "analysis/predict/plan/search.h"
+#include "analysis/predict/serving/servers.h"
 #include "report/reports.h"
 
 /* The strings belong to the result. */

@@ -118,8 +118,10 @@ int plan_servers(const struct request *request, const server_list *servers, stru
         return 0;
     result_add_hint(result,
                     "--gpu-memory=SIZE tries another GPU, and --with=tokens=N another length.");
-    return servers->items[0].is_quantized > 0
-               ? 0
-               : plan_recipe(request, servers, &(struct recipe){.values[CHANGE_cache] = 1}, true,
-                             table, err);
+    /* Where there is no cache, or none of a known size, 8 bits change nothing. */
+    if (servers->items[0].is_quantized > 0 ||
+        table_cell(table, 0, (size_t)table_column_named(table, "cache_bytes")).integer <= 0)
+        return 0;
+    return plan_recipe(request, servers, &(struct recipe){.values[CHANGE_cache] = 1}, true, table,
+                       err);
 }

@@ -215,6 +215,10 @@ static void notebooks_frames_tell_the_place_and_the_line(void **state)
         "[/a/net.py](https://localhost:8080/#) in forward(self, x)\n--> 41     %s\n\n",
         "\u2502 /a/net.py:41 in forward \u2502\n\u2502 \u2771 41 \u2502 %s \u2502\n",
         "  File \"/a/net.py\", line 41, in forward\n    %s\n    ^^^^\n",
+        /* Logged as JSON, and with colours that lost their escape characters */
+        "{\"log\":\"  File \\\"/a/net.py\\\", line 41, in forward\\n\"}\n{\"log\":\"    %s\\n\"}\n",
+        "File [0;32m/a/net.py:41[0m, in [0;36mBlock.forward[0;34m(self)[0m\n[0;32m---> 41[0m "
+        "%s\n\n",
     };
     const char *full = message("2.00 GiB", "500.00 MiB", "", "22.80 GiB", "100.00 MiB");
 
@@ -224,6 +228,24 @@ static void notebooks_frames_tell_the_place_and_the_line(void **state)
             words_about(formatted(
                 "%s%s", replaced(frames[i], "%s", "attn_weights = torch.matmul(q, k)"), full)),
             "in attention: too much was live. With a request for 2.00 GiB at net.py:41");
+}
+
+static void a_place_is_found_where_its_frame_is_wrapped_or_missing(void **state)
+{
+    static const char *const cases[][2] = {
+        {"  File \"/a/other.py\", line 9, in prepare_model_fo\nr_kbit_training\n    go()\n",
+         "PEFT"},
+        {"  File \"/a/other.py\", line 9, in\nprepare_model_for_kbit_training\n    go()\n", "PEFT"},
+        {"\u2502 /a/other.py:9 in \u2502\n\u2502 prepare_model_for_kbit_training \u2502\n", "PEFT"},
+        {"\u2502 \u2771 41 \u2502 p = scores.softmax(-1) \u2502\n", "in attention"},
+        {"UserWarning: this state_dict entry could point to invalid memory. Error: ",
+         "offload_to_cpu"},
+    };
+    const char *full = message("2.00 GiB", "500.00 MiB", "", "22.80 GiB", "100.00 MiB");
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(words_about(formatted("%s%s", cases[i][0], full)), cases[i][1]);
 }
 
 static void a_small_card_is_not_told_to_shard(void **state)
@@ -322,7 +344,7 @@ static void other_programs_messages_are_read(void **state)
          18 * GIB, "outside", "only 8.00 GiB of 24.00 GiB"},
         {"ValueError: To serve at least one request with the model's max seq len (8192), (4.00 GiB "
          "KV cache is needed, which is larger than the available KV cache memory (1.50 GiB).",
-         4 * GIB, "live", "leaves 1.50 GiB. Lower --max-model-len"},
+         4 * GIB, "live", "leaves 1.50 GiB. Set `--max-model-len 2816`"},
         {"alloc_tensor_range: failed to allocate CUDA1 buffer of size 1073741824", GIB, NULL,
          "--ctx-size"},
         {"ERROR Failed to load model - not enough GPU memory. Try lowering "
@@ -353,6 +375,24 @@ static void other_programs_messages_are_read(void **state)
          "buffers:\n\tBuffer 1:\n\t\tSize: 2.00GiB\n\t\tOperator: op_name=\"f/exp\" "
          "source_file=\"/a/net.py\" source_line=7\n\t\tShape: f32[8,64]",
          MIB, NULL, "2.00 GiB, of shape f32[8,64], from net.py:7"},
+        {"XlaRuntimeError: Out of memory while trying to allocate 1048576 bytes.\nPeak "
+         "buffers:\n\tBuffer 1:\n\t\tSize: 1.00MiB",
+         MIB, NULL, "the room went elsewhere"},
+        {"ResourceExhaustedError: OOM when allocating tensor with shape[64,1024,16] and type half "
+         "on /device:GPU:0 by allocator GPU_0_bfc",
+         2 * MIB, NULL, "TensorFlow takes"},
+        {"W op_kernel.cc:1] Resource exhausted: OOM when allocating tensor with shape[5,5]\n"
+         "W Allocator (GPU_0_bfc) ran out of memory trying to allocate 8.00MiB. The caller "
+         "indicates that this is not a failure",
+         NO_VALUE, NULL, "TensorFlow takes"},
+        {"jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while try\ning "
+         "to allocate 1048576 bytes.",
+         MIB, NULL, "JAX"},
+        {"[INFO] stable-diffusion.cpp:9 - loading\nalloc_tensor_range: failed to allocate CUDA0 "
+         "buffer of size 1048576",
+         MIB, NULL, "more quantized model, or smaller inputs"},
+        {"RuntimeError: Not enough memory to handle 4096 prefill tokens.", NO_VALUE, NULL,
+         "--max-batch-prefill-tokens"},
         {"torch.OutOfMemoryError: Allocation on device", NO_VALUE, NULL, "has no figures"},
         {"Allocation on device 0 would exceed allowed memory. (out of memory)\nCurrently allocated "
          ": 7.25 GiB\nRequested : 64.00 MiB\nDevice limit : 8.00 GiB\nFree (according to CUDA): 0 "
@@ -534,6 +574,7 @@ int main(void)
         scratch_test(the_ledger_and_the_verdict_are_of_the_first_rank_to_die),
         scratch_test(advice_fits_the_program_and_the_place),
         scratch_test(notebooks_frames_tell_the_place_and_the_line),
+        scratch_test(a_place_is_found_where_its_frame_is_wrapped_or_missing),
         scratch_test(a_small_card_is_not_told_to_shard),
         scratch_test(a_log_alone_shows_a_climb_or_a_spike),
         scratch_test(only_settings_that_work_there_are_advised),

@@ -58,7 +58,17 @@ static void each_wording_gives_the_same_server(void **state)
          "INFO # cuda blocks: 7680, # CPU blocks: 9\n"
          "INFO Maximum concurrency for 40960 tokens per request: 3.00x\n"
          "INFO Loading model weights took 15.0000 GB [repeated 3x across cluster]\n"},
+        /* Blocks of 64 tokens */
+        {"vllm",
+         "INFO Loading model weights took 15.0000 GB\nINFO Available KV cache memory: 15.00 GiB\n"
+         "INFO # GPU blocks: 1920\nINFO Maximum concurrency for 40960 tokens per request: 3.00x\n"},
         {"sglang", SGLANG SGLANG_END},
+        /* A table of sizes that were only tried, and one of those that it has */
+        {"llama.cpp",
+         "common_memory_breakdown_print: | - CUDA0 (X) | 40000 = 39000 + (9 = 3 + 3 + 3) + -900 |\n"
+         "llama_context: n_ctx = 122880\nllama_context: n_ctx_seq (40960) < n_ctx_train (99999)\n"
+         "common_memory_breakdown_print: | - CUDA0 (X) | 40000 = 8000 + (31000 = 15360 + 15360 + "
+         "280) + 1000 |\n"},
         {"llama.cpp", LLAMA "slot init: id 0 | new slot, n_ctx = 40960\n"},
         {"ollama", "time=1 level=INFO source=server.go:9 msg=x\n" LLAMA},
         {"ollama",
@@ -101,6 +111,28 @@ static void a_part_is_not_the_whole(void **state)
                    ERROR_NOT_RECORDING, "nothing on a GPU");
 }
 
+static void gpus_add_up_in_any_order_unless_lines_are_missing(void **state)
+{
+    static const char weights[] = "load_tensors: CUDA1 model buffer size = 1024.00 MiB\n"
+                                  "load_tensors: CUDA0 model buffer size = 2048.00 MiB\n";
+
+    (void)state;
+    summary_of(weights);
+    assert_contains(tool_text("summary", "./server.log"), "holds 3.00 GiB of weights on 2 GPUs");
+    summary_of(formatted("%sllama_kv_cache: CUDA2 KV buffer size = 64.00 MiB\n", weights));
+    assert_contains(tool_text("summary", "./server.log"), "at least 3.00 GiB");
+}
+
+static void two_programs_are_not_mixed(void **state)
+{
+    const cJSON *row = row_at(
+        summary_of(VLLM "KV Cache is allocated. #tokens: 8, KV size: 1.00 GB\n"), "servers", 0);
+
+    (void)state;
+    assert_string_equal(cell_text(row, "server"), "sglang");
+    assert_false(known(cell_integer(row, "weights_bytes")));
+}
+
 static void second_models_and_pools_add_up(void **state)
 {
     const cJSON *row = row_at(
@@ -134,6 +166,11 @@ static void advice_has_the_servers_own_flag_and_a_value(void **state)
         {"ValueError: The model's max seq len (32768) is larger than the maximum number of tokens "
          "that can be stored in KV cache (9120).\n",
          "oom", "`--max-model-len 9120`"},
+        /* Wrapped by a terminal, and of a release that estimates no length */
+        {"ValueError: To serve at least one request with the model's max seq len (40000), (4.00 "
+         "GiB KV ca\n"
+         "che is needed, which is larger than the available KV cache memory (1.00\nGiB).\n",
+         "oom", "`--max-model-len 9728`"},
         {"ValueError: Free memory on device (10.0/40.0 GiB) on startup is less than desired GPU "
          "memory utilization (0.9, 36.0 GiB).\n",
          "oom", "`--gpu-memory-utilization 0.24`"},
@@ -165,6 +202,9 @@ static void a_buffer_that_was_had_later_is_no_death(void **state)
     (void)state;
     assert_true(cJSON_IsFalse(cJSON_GetObjectItem(row_at(summary, "ooms", 0), "fatal")));
     assert_null(strstr(tool_text("summary", "./server.log"), "ran out"));
+    assert_contains(
+        advice_of(NO_BUFFER("900.00") "W retrying without pipeline parallelism\n", "oom_survived"),
+        "slower");
     assert_contains(advice_of(NO_BUFFER("900.00") LLAMA NO_BUFFER("900.00"), "oom"),
                     "--n-gpu-layers");
 }
@@ -237,6 +277,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(each_wording_gives_the_same_server),
         scratch_test(a_part_is_not_the_whole),
+        scratch_test(gpus_add_up_in_any_order_unless_lines_are_missing),
+        scratch_test(two_programs_are_not_mixed),
         scratch_test(second_models_and_pools_add_up),
         scratch_test(advice_has_the_servers_own_flag_and_a_value),
         scratch_test(a_buffer_that_was_had_later_is_no_death),

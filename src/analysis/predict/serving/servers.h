@@ -1,8 +1,8 @@
 /* The arithmetic of inference servers: what a cache holds, and what it would hold with another
  * setting or GPU. vLLM and SGLang take a share of the GPU and give the cache what is left of it.
  * llama.cpp and Ollama are given a number of tokens, and take what those need. */
-#ifndef ANALYSIS_FINDINGS_SERVERS_H
-#define ANALYSIS_FINDINGS_SERVERS_H
+#ifndef ANALYSIS_PREDICT_SERVING_SERVERS_H
+#define ANALYSIS_PREDICT_SERVING_SERVERS_H
 
 #include "model/diagnosis.h"
 #include "model/run.h"
@@ -32,7 +32,7 @@ struct servers_estimate {
 
 struct servers_estimate servers_changed(const server_list *servers, struct server_change change);
 
-/* The figures that words about a list of them may use; servers.c names them. A server whose layers
+/* The figures that words about a list of them may use; figures.c names them. A server whose layers
  * lie on several GPUs counts as their sum, and of ranks the one with the least cache counts. */
 const struct finding_figure *servers_figures(const server_list *servers, struct arena *arena);
 
