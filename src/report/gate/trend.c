@@ -222,9 +222,8 @@ static void put_row(const struct trend *trend, const struct point *point, struct
 }
 
 /* Text has no room for them beside the peaks, and names the one that grew most. */
-static void add_categories(const struct trend *trend)
+static void add_categories(const struct trend *trend, const struct user_rules *rules)
 {
-    const struct user_rules *rules = trend->points.items[0].subject->rules;
     struct result *result = trend->result;
     struct table *table =
         result_add_table(result, "trend_categories", "Categories at each run's peak",
@@ -301,7 +300,7 @@ int report_trend(const struct request *request, struct result *result, struct er
     }
     if (trend.jump)
         table_add_hint(table, "`diff` of the two runs names the source lines behind a jump.");
-    add_categories(&trend);
+    add_categories(&trend, request->rules);
     int rc = add_headline(&trend, err);
     VEC_RELEASE(&trend.points);
     intern_release(&trend.keys);
