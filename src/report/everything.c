@@ -146,7 +146,6 @@ static void add_plan(struct assembly *assembly, struct result *summary,
         return;
     /* Savings stand in one part: the plan takes the place of the summary's leads to it. */
     result_table(summary, "leads")->layout = LAYOUT_DATA;
-    advice->columns.items[table_column_named(advice, "how")].hints |= IS_CODE;
     /* A reader who picks the second recipe cannot ask for its lines, as one at a terminal can. */
     size_t hiding = (size_t)table_column_hinted(advice, HIDES_ROW);
     bool has_recipes = is_asked || trace_fatal_oom(shown->trace);
