@@ -174,7 +174,7 @@ COMMANDS = (
     (("pickle",), 1_000_000,
      ("table {0}", "summary {0}", "timeline {0}",
       "allocations {0} --format=csv", "diff {0} --at=step:2,step:-1", "whatif {0}",
-      "report {0} -o report.html", "report {0} -o report.xlsx")),
+      "report {0} -o report.xlsx")),
     (("batch2", "batch4"), 1_000_000, ("fit {0} {1} --sizes=2,4 --predict=8 --limit=11GiB",)),
     (("ranks",), 256, ("table {0}", "summary {0}", "diff {0} --rank=0,1", "allocations {0}",
                        "report {0} -o report.html")),
@@ -230,15 +230,16 @@ def store_growth(bench: Bench) -> None:
 
 
 def page_growth(bench: Bench) -> None:
-    heading("The page in Chromium, beside that of a short run", "Run", "`report`", "Page", "Ready",
-            "Usual click", "Slowest click")
+    heading("The page in Chromium", "Run", "`report`", "Page", "Ready",
+            "Usual click", "Slowest click", "Most CPU time of a click")
     page = bench.folder / "report.html"
     for events in (100_000, 1_000_000, 3_000_000):
         wanted = bench.input("pickle", events)
         bench.keep([wanted])
         making, cost = bench.command(f"report -o {page.name}", []), measure_page(page, bench.runs)
         row(wanted, making, f"{page.stat().st_size / 1e6:.1f} MB", f"{cost.ready_s:.2f} s",
-            f"{1000 * cost.usual_click_s:.0f} ms", f"{1000 * cost.slowest_click_s:.0f} ms")
+            *(f"{1000 * seconds:.0f} ms" for seconds in
+              (cost.usual_click_s, cost.slowest_click_s, cost.most_click_cpu_s)))
 
 
 PARTS = {"python": beside_python, "pandas": beside_pandas,
