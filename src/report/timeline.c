@@ -77,7 +77,8 @@ static const char *finding_at(const struct sheets *sheets, int64_t event)
 
     if (known(event))
         VEC_EACH (const struct finding, finding, &allocator->trace->digest.findings)
-            if (finding->event == event && alarms_is_grave(finding))
+            if (finding->event == event && alarms_is_grave(finding) &&
+                finding->kind != FINDING_UNUSED_MODEL) /* it is there at every moment */
                 return finding_words(finding, "title", sheets->timeline->result);
     return NULL;
 }

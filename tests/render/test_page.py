@@ -126,6 +126,11 @@ class ReportTest(PageTest):
         self.assertEqual(self.readout("of that, the leak"), "404.2 MiB")
         self.assertIn("unknown404.2 MiBholds the leak\n", self.texts("tr"))
 
+    def test_an_unused_model_is_not_blamed_for_the_peak(self):
+        self.open("report", RUNS / "stale-model")
+        self.assertTrue(self.texts("li[data-kind=unused_model] button"))
+        self.assertEqual(self.texts(".mark"), ["peak"])
+
     def test_a_cap_is_in_the_lead_the_chart_and_the_map(self):
         self.open("report", RUNS / "unet3d-cap11-batch14")
         self.assertIn("ran out of memory at its cap of 11.00 GiB", self.texts(".lead")[0])
