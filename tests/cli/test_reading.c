@@ -55,7 +55,7 @@ static void opportunities_are_for_a_full_gpu_or_a_large_share(void **state)
 
     (void)state;
     for (char *total = log; (total = strstr(total, "143771 MiB"));)
-        memcpy(total, "  9216", strlen("143771"));
+        total[0] = total[1] = ' ', total[2] = '9'; /* 9771 MiB */
     write_file("small/gpu.csv", log);
     copy_file(run("gpt2/snapshot.pickle.zst"), "small/snapshot.pickle");
     const char *text = tool_text("summary", "small/");

@@ -155,6 +155,19 @@ static void a_peak_in_an_evaluation_gets_advice_for_that(void **state)
     assert_refused(job("llama"), "eval-batch=0.5", "no evaluation");
 }
 
+/* The script calls evaluate() after train(), which no setting shows. Whole, it peaks there. */
+static void a_trainer_with_data_to_evaluate_keeps_room_for_it(void **state)
+{
+    const char *died = job("evaluated-died50");
+    const cJSON *row = row_with(died, "accumulate=4,allocator=expandable", "--gpus=1");
+
+    (void)state;
+    assert_in_range(cell_integer(row, "high_bytes"), 3683 * MIB, 3683 * MIB / 100 * 130);
+    assert_int_not_equal(fits(row), 1);
+    assert_contains(cell_text(row_at(tool_json("plan", died), "plans", 0), "changes"),
+                    "eval-batch=");
+}
+
 static void each_trainer_gets_its_own_lines(void **state)
 {
     const char *megatron = fixture("trainers/megatron");
@@ -178,6 +191,7 @@ static void what_would_do_nothing_is_not_offered(void **state)
     assert_refused(job("eager"), "fused-loss", "does not support this type");
     assert_refused(job("deberta"), "attention=fused", "does not support this type");
     assert_refused(fixture("plan/gemma.pickle.zst"), "quantize=4bit", "add lora");
+    assert_refused(job("qlora"), "precision=bf16", "no setting");
     assert_refused(job("dpo"), "accumulate=8", "too small");
     assert_refused(job("volumes"), "tokens=100", "length=FACTOR");
     /* It died before its first update, but its optimizer had been made. */
@@ -196,6 +210,7 @@ int main(void)
         scratch_test(a_job_fits_in_what_it_ran_in),
         scratch_test(summary_and_plan_give_one_saving),
         scratch_test(a_peak_in_an_evaluation_gets_advice_for_that),
+        scratch_test(a_trainer_with_data_to_evaluate_keeps_room_for_it),
         scratch_test(each_trainer_gets_its_own_lines),
         scratch_test(what_would_do_nothing_is_not_offered),
     };

@@ -162,7 +162,12 @@ static void add_loss(struct finishing *finishing, int64_t elements, struct round
     if (finishing->head.width > width)
         add(finishing, like, IS_HEAD | IS_WEIGHT_CAST, weights, width, 8);
     like.op = OP_LINEAR;
-    round->loss_first = add(finishing, like, logits | IS_OUTPUT, elements, width, 1.5)->born;
+    round->loss_first =
+        add(finishing, like, logits | IS_OUTPUT, elements, width, 1.5 + (wide > width))->born;
+    /* The wide copy is gone before the peak of training, but is part of an evaluation's. */
+    like.op = OP_OTHER;
+    if (wide > width)
+        add(finishing, like, logits, elements, wide, 1.5);
     like.op = OP_LOSS;
     add(finishing, like, logits, elements, wide, 3.5);
     like = tensor_like(schedule, CATEGORY_TEMPORARIES, PHASE_BACKWARD);

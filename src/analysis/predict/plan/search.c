@@ -61,7 +61,8 @@ void recipe_drop_idle(const struct planner *planner, struct recipe *recipe)
     for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
         struct recipe fewer = *recipe;
         fewer.values[kind] = 0;
-        if (recipe->values[kind] && !recipe_is_blocked(&fewer, &planner->schedule) &&
+        if (recipe->values[kind] && !(kind == CHANGE_eval_batch && planner->may_evaluate) &&
+            !recipe_is_blocked(&fewer, &planner->schedule) &&
             plan_requested(planner, &fewer).requested_bytes <= bytes + bytes / 100)
             *recipe = fewer;
     }

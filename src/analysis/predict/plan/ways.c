@@ -190,6 +190,8 @@ static const struct way ways[] = {
     /* Their own 16 bits come with 32-bit master weights. */
     NO_WAY(precision, NULL, USES_MEGATRON),
     NO_WAY(precision, NULL, USES_DEEPSPEED),
+    /* PEFT's preparation widens the weights again, whatever they were loaded in. */
+    NO_WAY(precision, "bf16", USES_QUANTIZING | USES_ADAPTERS),
     {CHANGE_precision, "autocast", USES_TRAINER, "{Arguments}(bf16=True)",
      .read_from = TRANSFORMERS},
     {CHANGE_precision, "autocast", USES_LIGHTNING, "Trainer(precision=\"bf16-mixed\")",
