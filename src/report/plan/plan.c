@@ -217,10 +217,15 @@ static void describe_recorded(const struct plan *plan)
 {
     const struct estimate *recorded = &plan->recorded.estimate;
 
-    result_add_headline(plan->result, "The job %s %s%s allocated and %s reserved, %s.",
-                        recorded->is_measured ? "peaks at" : "would need", roughly(recorded),
-                        SIZE_TEXT(recorded->allocated_bytes), SIZE_TEXT(recorded->reserved_bytes),
-                        peak_words(plan->recorded.peak));
+    /* What a job would reserve with no limit is no need: under one, PyTorch empties its cache. */
+    if (recorded->is_measured)
+        result_add_headline(plan->result, "The job peaks at %s allocated and %s reserved, %s.",
+                            SIZE_TEXT(recorded->allocated_bytes),
+                            SIZE_TEXT(recorded->reserved_bytes), peak_words(plan->recorded.peak));
+    else
+        result_add_headline(plan->result, "The job would need %s%s allocated, %s.",
+                            roughly(recorded), SIZE_TEXT(recorded->allocated_bytes),
+                            peak_words(plan->recorded.peak));
 }
 
 static void describe(const struct plan *plan, const struct prospect *row)

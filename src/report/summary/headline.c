@@ -21,6 +21,9 @@ static const char *moment_words(const struct account *account, struct result *re
         (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated) &&
         allocator->messages.count)
         return "When it ran out of memory";
+    if (account->when.kind == WHEN_OOM && allocator && failures_last(allocator).fatal == 1 &&
+        alarms_ceiling(allocator, result).is_cap)
+        return "At that moment"; /* alarm_words has named it */
     if (account->when.kind == WHEN_PEAK_RESERVED && !ledger_find(&account->ledger, ITEM_RESERVED))
         return "At the peak";
     if (allocator && allocator->history != HISTORY_NONE &&

@@ -132,6 +132,14 @@ static void a_job_fits_in_what_it_ran_in(void **state)
                      1);
 }
 
+static void a_setting_that_is_tight_is_still_offered(void **state)
+{
+    const cJSON *result = tool_json("plan", fixture("runs/gpt2"), "--limit=7.2GiB");
+
+    (void)state;
+    assert_int_equal(fits(row_where(result, "plans", "changes", "allocator=expandable")), 1);
+}
+
 static void summary_and_plan_give_one_saving(void **state)
 {
     const cJSON *lead = row_at(tool_json("summary", job("llama")), "leads", 0);
@@ -208,6 +216,7 @@ int main(void)
         scratch_test(a_step_that_cannot_be_completed_gets_the_strongest_harmless_recipe),
         scratch_test(the_largest_size_fits_and_the_next_is_not_sure_to),
         scratch_test(a_job_fits_in_what_it_ran_in),
+        scratch_test(a_setting_that_is_tight_is_still_offered),
         scratch_test(summary_and_plan_give_one_saving),
         scratch_test(a_peak_in_an_evaluation_gets_advice_for_that),
         scratch_test(a_trainer_with_data_to_evaluate_keeps_room_for_it),

@@ -343,6 +343,8 @@ void plan_search(const struct planner *planner, size_t most, prospect_list *out)
     keep(&search, &recorded);
     if (recorded.estimate.fit != FIT_YES) {
         list_choices(&search);
+        /* It changes nothing in the job, so it is worth a try even where it is tight. */
+        try_recipe(&search, (struct recipe){.values[CHANGE_allocator] = 1}, FIT_TIGHT);
         if (search_harmless(&search) != FIT_YES)
             search_altering(&search, most - 1);
         VEC_SORT(&search.found, compare_recipes);
