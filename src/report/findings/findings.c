@@ -97,16 +97,19 @@ static void add_opportunities(const struct request *request, const struct ledger
 
 /* How to record better is one line for people, however many findings say it. Returns whether the
  * finding is of that sort. */
-static bool add_footer(const struct finding *finding, bool *has_footer, struct result *result)
+static bool add_footer(const struct finding *finding, bool has_fault, bool *has_footer,
+                       struct result *result)
 {
     const char *footer = finding_words(finding, "footer", result),
                *hint = finding_words(finding, "hint", result);
     const char *text = *footer ? footer : finding_words(finding, "detail", result);
+    /* Who has a fault to mend need not hear what else could be recorded. */
+    bool matters = *footer && !(has_fault && finding->kind == FINDING_INCOMPLETE_LEDGER);
 
     if (*text && !*has_footer)
         note_add(&result->notes, (struct note){text, *hint ? hint : NULL,
-                                               .kind = *footer ? NOTE_PLAIN : NOTE_DETAIL});
-    *has_footer |= *footer;
+                                               .kind = matters ? NOTE_PLAIN : NOTE_DETAIL});
+    *has_footer |= matters;
     return *text;
 }
 
@@ -120,15 +123,16 @@ void report_findings(const struct request *request, const struct ledger *ledger,
     struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
                                            COUNT_OF(finding_columns));
     struct intern said = {0};
-    bool has_footer = false;
+    bool has_footer = false, is_by_record = gate_ending(&subject->run).has_manifest;
 
     table->layout = LAYOUT_PROSE;
     VEC_EACH (struct finding, finding, &diagnosis.findings) {
-        finding->is_by_record = gate_ending(&subject->run).has_manifest;
-        put_finding(table, finding,
-                    add_footer(finding, &has_footer, result) ||
-                        is_repeated(finding, &said, result) ||
-                        detectors[finding->kind].gravity == GRAVITY_WASTE);
+        finding->is_by_record = is_by_record;
+        put_finding(
+            table, finding,
+            add_footer(finding, finding_is_fault(diagnosis.findings.items), &has_footer, result) ||
+                is_repeated(finding, &said, result) ||
+                detectors[finding->kind].gravity == GRAVITY_WASTE);
     }
     report_post_mortem(subject, selection, result);
     add_opportunities(request, ledger, &diagnosis, leads, result);
