@@ -58,7 +58,6 @@ struct job {
     struct fact bucket_elements; /* of DeepSpeed's buffer for reducing gradients */
     struct fact multiprocessors; /* of the GPU */
     struct fact has_autocast;    /* which a 16-bit model may run under too */
-    struct fact is_rocm;         /* PyTorch is built for AMD's GPUs */
     struct fact has_eval_data;   /* the trainer was given some, so the script may evaluate */
     struct fact has_tied_head;   /* the head's weight is the embedding's */
 };

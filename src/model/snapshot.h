@@ -44,6 +44,11 @@ struct trace *snapshot_trace(struct snapshot *snapshot, int64_t device);
 
 /* NULL if it was not recorded. */
 const char *snapshot_setting(const struct snapshot *snapshot, const char *key);
+/* Whether its PyTorch says that it is built for AMD's GPUs. */
+static inline bool snapshot_is_rocm(const struct snapshot *snapshot)
+{
+    return snapshot_setting(snapshot, HIP_CONF_VARIABLE);
+}
 /* The text of PYTORCH_CUDA_ALLOC_CONF, under any of its names; NULL if it was not recorded. */
 const char *snapshot_allocator_conf(const struct snapshot *snapshot);
 struct sizing snapshot_sizing(const struct snapshot *snapshot);

@@ -112,10 +112,9 @@ struct description {
     VEC(struct rule_info) rules; /* by a block's `rule`; the last stands for all of the user's */
     /* The recorded names by their numbers, and then those that were inferred. */
     VEC(struct tensor_kind) kinds;
-    uint32_t *kind_of_block; /* by the block's index; NULL if each block's `name` is its kind */
-    pass_list passes;        /* in order, not overlapping; a span's `pass` counts them from 1 */
-    struct job job;
-    struct schedule schedule;
+    uint32_t *kind_of_block;  /* by the block's index; NULL if each block's `name` is its kind */
+    pass_list passes;         /* in order, not overlapping; a span's `pass` counts them from 1 */
+    struct schedule schedule; /* with the facts about the job */
     struct arena arena;
 };
 

@@ -19,8 +19,6 @@ static void describe_words(struct trace *trace, struct code *code)
     description_release(description);
     code_classify(&trace->snapshot->stacks, &description->arena, code);
     places_describe(trace, code);
-    if (snapshot_setting(trace->snapshot, HIP_CONF_VARIABLE))
-        description->job.is_rocm = (struct fact){true, KNOWN_RECORDED};
     for (uint32_t number = 0; number < names_count(names); number++)
         VEC_PUSH(&description->kinds,
                  kind_of_name(*names_get(names, number), number ? KNOWN_RECORDED : KNOWN_NOT));
@@ -77,10 +75,11 @@ static const char *find_model_type(struct trace *trace)
 void describe_job(struct describer *describer)
 {
     struct trace *trace = describer->trace;
+    struct job *job = &trace->description.schedule.job;
 
-    trace->description.job.uses |= describer->code.uses;
-    trace->description.job.model_type = find_model_type(trace);
-    job_take_recorded(&trace->description.job, trace->snapshot);
+    job->uses |= describer->code.uses;
+    job->model_type = find_model_type(trace);
+    job_take_recorded(job, trace->snapshot);
     tensors_describe(trace);
     passes_release(&describer->passes);
     code_release(&describer->code);

@@ -192,7 +192,7 @@ static void take_kind(struct tensor *tensor, const struct trace *trace, const st
     if (!map_find(weights, shape_key(&kind->shape)))
         tensor->recorded |=
             IS_WEIGHT_SHAPED |
-            (job_uses(&trace->description.job, USES_QUANTIZING) ? 0 : IS_WEIGHT_CAST);
+            (job_uses(&trace->description.schedule.job, USES_QUANTIZING) ? 0 : IS_WEIGHT_CAST);
     if (same_string(name->maker, "_to_copy") && name->operands[0] && tensor_is_of_forward(tensor)) {
         int64_t role = trace->description.kinds.items[name->operands[0]].name.role;
         settle(tensor, IS_WEIGHT_CAST, role == ROLE_PARAMETER || role == ROLE_FROZEN);

@@ -296,7 +296,6 @@ void tensors_describe(struct trace *trace)
 {
     struct schedule *schedule = &trace->description.schedule;
 
-    schedule->job = trace->description.job;
     schedule->cut = find_cut(trace);
     struct window window = choose_window(trace, schedule->cut.is_in_step);
 
@@ -314,5 +313,4 @@ void tensors_describe(struct trace *trace)
     roles_infer_backward(schedule, trace);
     roles_infer_growth(schedule, trace);
     infer_checkpoints(schedule);
-    trace->description.job = schedule->job;
 }

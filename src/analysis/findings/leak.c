@@ -402,7 +402,7 @@ static void report_leaks(struct examination *examination, const struct leaks *le
                 NUMBER("minute_bytes", leaks->bytes_per_minute),
                 NUMBER("total_bytes", leaks->total_bytes),
                 NUMBER("kept_bytes", leaks->is_let_go ? NO_VALUE : leaks->total_bytes),
-                NUMBER("in_trainer", job_uses(&trace->description.job, USES_TRAINER))))
+                NUMBER("in_trainer", job_uses(&trace->description.schedule.job, USES_TRAINER))))
         ->event = worst->example->alloc_event;
 }
 

@@ -126,7 +126,7 @@ static int64_t host_bytes(const struct schedule *schedule)
 static bool fill_hole(struct text *out, const char *hole, const struct planner *planner,
                       const struct recipe *recipe, enum change_kind kind)
 {
-    const struct job *job = &planner->trace->description.job;
+    const struct job *job = &planner->trace->description.schedule.job;
     const double *values = recipe->values;
     double parts = fmax(values[CHANGE_accumulate], 1);
     double length_factor =

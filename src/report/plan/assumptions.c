@@ -15,7 +15,7 @@ static bool is_estimated(const prospect_list *rows, enum change_kind kind)
 
 static void note_completion(const struct planner *planner, struct table *table)
 {
-    const struct job *seen = &planner->trace->description.job;
+    const struct job *seen = &planner->trace->description.schedule.job;
     const char *end = trace_fatal_oom(planner->trace) ? "The job died" : "The recording ends";
     const char *optimizer = planner->schedule.job.optimizer.known && !seen->optimizer.known &&
                                     !job_uses(seen, USES_ADAM | USES_SGD)

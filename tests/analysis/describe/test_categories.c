@@ -562,7 +562,7 @@ static void a_library_in_a_checkout_is_known_as_when_installed(void **state)
         make(10, formatted("%s%s:1:run " MAIN(20), folder, libraries[row].known_file));
         make(10, formatted("%s%s:1:run " MAIN(21), folder, libraries[row].other_file));
         attribute();
-        assert_true(job_uses(&trace->description.job, libraries[row].use));
+        assert_true(job_uses(&trace->description.schedule.job, libraries[row].use));
         assert_int_equal(block_origin(trace, &trace->blocks.items[1])->own_line->line, 21);
         assert_string_equal(trace->description.places.items[2].file, libraries[row].other_file);
     }
@@ -576,7 +576,7 @@ static void a_users_folder_may_have_a_librarys_name(void **state)
     make(10, "/job/accelerate/kernels.py:1:forward " CALL MAIN(20));
     make(10, "/home/me/triton/kernels.py:1:forward " CALL MAIN(20));
     attribute();
-    assert_false(job_uses(&trace->description.job, USES_LIGHTNING));
+    assert_false(job_uses(&trace->description.schedule.job, USES_LIGHTNING));
     VEC_EACH (const struct block, block, &trace->blocks)
         assert_int_equal(block_origin(trace, block)->own_line->line, 1);
 }
@@ -637,8 +637,6 @@ static void workspaces_may_be_rocms_and_be_freed_at_the_end(void **state)
     attribute();
     assert_category(large, CATEGORY_WORKSPACE);
     assert_category(small, CATEGORY_WORKSPACE);
-    assert_true(trace->description.job.is_rocm.value);
-    assert_int_equal(trace->description.job.is_rocm.known, KNOWN_INFERRED);
 }
 
 static void a_snapshots_settings_may_show_rocm(void **state)
@@ -649,7 +647,6 @@ static void a_snapshots_settings_may_show_rocm(void **state)
     VEC_PUSH(&snapshot->settings, (struct setting){HIP_CONF_VARIABLE, ""});
     train(FORWARD);
     attribute_late();
-    assert_int_equal(trace->description.job.is_rocm.known, KNOWN_RECORDED);
     assert_category(workspace, CATEGORY_WORKSPACE);
 }
 

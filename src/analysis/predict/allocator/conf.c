@@ -259,8 +259,7 @@ int conf_parse(const char *text, struct conf *conf, struct error *err)
 
 const char *conf_variable(const struct snapshot *snapshot)
 {
-    return snapshot && snapshot_setting(snapshot, HIP_CONF_VARIABLE) ? HIP_CONF_VARIABLE
-                                                                     : "PYTORCH_CUDA_ALLOC_CONF";
+    return snapshot && snapshot_is_rocm(snapshot) ? HIP_CONF_VARIABLE : "PYTORCH_CUDA_ALLOC_CONF";
 }
 
 struct conf conf_recorded(const struct trace *trace)
@@ -279,7 +278,7 @@ struct conf conf_recorded(const struct trace *trace)
     if (threshold && !read_share(threshold, &conf.collection_threshold))
         conf.collection_threshold = 0;
     conf.cannot_expand = (conf.expandable && same_string(expandable, "False")) ||
-                         job_uses(&trace->description.job, USES_WINDOWS);
+                         job_uses(&trace->description.schedule.job, USES_WINDOWS);
     conf.expandable = !conf.cannot_expand && (conf.expandable || same_string(expandable, "True"));
     VEC_EACH (struct trace *const, each, &snapshot->traces)
         VEC_EACH (const struct dumped_segment, segment, &(*each)->segments)

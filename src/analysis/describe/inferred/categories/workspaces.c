@@ -49,9 +49,8 @@ static struct search search_start(struct labeller *labeller)
     const pass_list *list = &labeller->passes->list;
     struct search search = {labeller, list->count ? VEC_LAST(list)->last : EVENT_NEVER,
                             .has_rocm_sizes = false};
-    struct fact *is_rocm = &labeller->trace->description.job.is_rocm;
     const struct block *last = NULL; /* of ROCM_BYTES */
-    bool has_older = false, has_older_lt = is_rocm->value;
+    bool has_older = false, has_older_lt = snapshot_is_rocm(labeller->trace->snapshot);
 
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
         int64_t bytes = block->requested_bytes;
@@ -70,8 +69,6 @@ static struct search search_start(struct labeller *labeller)
             (has_older && has_older_lt) || (bytes == ROCM_LT_BYTES && last && last + 1 == block);
         last = bytes == ROCM_BYTES ? block : NULL;
     }
-    if (search.has_rocm_sizes)
-        fact_infer(is_rocm, true);
     return search;
 }
 
