@@ -639,6 +639,24 @@ static void workspaces_may_be_rocms_and_be_freed_at_the_end(void **state)
     assert_category(small, CATEGORY_WORKSPACE);
 }
 
+/* Each layer's result is as large as a workspace, and the job dies after the last. */
+static void the_first_product_makes_a_workspace_in_a_pass_that_never_ends(void **state)
+{
+    (void)state;
+    make(1000, SETUP);
+    size_t positions = make(7000, MODEL MAIN(20)), workspace = make(32 * MIB, MODEL MAIN(20));
+    drop(positions, MODEL MAIN(20));
+    for (int layer = 0; layer < 3; layer++) {
+        make(9000, FORWARD);
+        make(MIB, FORWARD);
+        make(32 * MIB, FORWARD);
+    }
+    append(ACTION_OOM, 0, GIB, FORWARD);
+    attribute();
+    assert_category(workspace, CATEGORY_WORKSPACE);
+    assert_int_equal(bytes_of(CATEGORY_WORKSPACE), 32 * MIB);
+}
+
 static void a_snapshots_settings_may_show_rocm(void **state)
 {
     size_t workspace = make_older(128 * MIB, 1);
@@ -1069,6 +1087,7 @@ int main(void)
         trace_test(an_older_cache_has_a_size_unlike_the_weights),
         trace_test(moving_a_model_moves_its_gradients_and_buffers),
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
+        trace_test(the_first_product_makes_a_workspace_in_a_pass_that_never_ends),
         trace_test(a_snapshots_settings_may_show_rocm),
         trace_test(older_workspaces_share_a_stack_without_any_pass),
         trace_test(older_activations_of_a_workspaces_size_are_no_pair),

@@ -7,6 +7,7 @@
 #define ANALYSIS_DESCRIBE_CATEGORIES_RULES_H
 
 #include "analysis/describe/passes/passes.h"
+#include "base/hash.h"
 
 #define RULE(name, ...) RULE_##name,
 enum rule_number {
@@ -94,6 +95,12 @@ static inline bool block_is_unlabelled(const struct block *block)
 static inline bool block_is_weight(const struct block *block)
 {
     return block->category == CATEGORY_PARAMETERS && block->rule != RULE_gathered_weights;
+}
+
+/* A key for the blocks that one line makes again and again. */
+static inline uint64_t stack_and_size(const struct block *block)
+{
+    return hash_mix(block->stack, (uint64_t)block->requested_bytes);
 }
 
 static inline int64_t weights_of_size(const struct labeller *labeller, int64_t bytes)

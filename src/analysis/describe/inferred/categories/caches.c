@@ -86,9 +86,7 @@ static uint64_t decoding_key(struct labeller *labeller, const struct block *bloc
     if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.born != PHASE_FORWARD ||
         lifetime.death < lifetime.next_forward)
         return 0;
-    return hash_mix(hash_mix(block->stack, (uint64_t)block->requested_bytes),
-                    (uint64_t)lifetime.pass_end) |
-           1;
+    return hash_mix(stack_and_size(block), (uint64_t)lifetime.pass_end) | 1;
 }
 
 /* Under generate(), what a forward pass keeps is its logits, once, and each layer's cache. */

@@ -110,11 +110,6 @@ void label_framework_buffers(struct labeller *labeller)
     VEC_RELEASE(&kept);
 }
 
-static uint64_t origin_of(const struct block *block)
-{
-    return hash_mix(block->stack, (uint64_t)block->requested_bytes);
-}
-
 /* Whether the next block is a gradient that was computed from this one, which only has its size. */
 static bool is_operand(const struct block *block, const struct block *next)
 {
@@ -151,7 +146,7 @@ static void label_gradients(struct gradient_search *search)
         }
     search->held.count = held;
     for (size_t i = 0; i < made->count; i++) {
-        ++*map_at(&counts, origin_of(made->items[i]), 0);
+        ++*map_at(&counts, stack_and_size(made->items[i]), 0);
         if (i + 1 == made->count || !is_operand(made->items[i], made->items[i + 1]))
             made->items[count++] = made->items[i];
     }
@@ -160,7 +155,7 @@ static void label_gradients(struct gradient_search *search)
     while (made->count) {
         struct block *block = made->items[--made->count];
         int64_t weights = weights_of_size(search->labeller, block->requested_bytes);
-        if (*map_find(&counts, origin_of(block)) > weights + TIED_PARTS ||
+        if (*map_find(&counts, stack_and_size(block)) > weights + TIED_PARTS ||
             ++*map_at(&taken, (uint64_t)block->requested_bytes, 0) > weights)
             continue;
         if (block->free_event > search->pass->last)

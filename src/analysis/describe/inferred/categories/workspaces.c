@@ -14,6 +14,7 @@ struct search {
     int32_t end_of_passes; /* a job may drop its workspaces after this, as Lightning does */
     bool has_rocm_sizes;
     struct map claimed;
+    struct map made; /* by stack_and_size: how many blocks of a workspace's size */
 };
 
 static bool is_lt_size(const struct block *block)
@@ -32,14 +33,18 @@ static bool stays(const struct search *search, const struct block *block)
            EVENT_NEVER;
 }
 
-static bool may_be_workspace(const struct search *search, const struct block *block)
+static bool has_workspace_size(const struct search *search, const struct block *block)
 {
     int64_t bytes = block->requested_bytes;
 
-    return (search->has_rocm_sizes
-                ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
-                : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES) &&
-           block_is_unlabelled(block) && stays(search, block);
+    return search->has_rocm_sizes
+               ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
+               : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES;
+}
+
+static bool may_be_workspace(const struct search *search, const struct block *block)
+{
+    return has_workspace_size(search, block) && block_is_unlabelled(block) && stays(search, block);
 }
 
 /* The workspaces have ROCm's sizes if the first that the job's first forward pass leaves has one,
@@ -139,11 +144,32 @@ static bool has_proved_lasting(const struct lifetime *lifetime)
            pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
 }
 
+/* Nothing has proved lasting in a first pass that was cut short. There the workspace is known by
+ * its place: a product makes it right after its result, and does so only once, while each layer
+ * makes the same activations and gradients again. */
+static bool follows_first_product(const struct search *search, const struct lifetime *lifetime)
+{
+    const struct trace *trace = search->labeller->trace;
+    const struct block *block = lifetime->block;
+    enum operator_kind op = block_origin(trace, block)->op;
+
+    return lifetime->pass && trace->digest.history == HISTORY_WHOLE &&
+           block > trace->blocks.items && block[-1].stack == block->stack &&
+           block[-1].free_event > block->alloc_event &&
+           (op == OP_LINEAR || op == OP_LOSS || op == OP_OTHER) &&
+           *map_find(&search->made, stack_and_size(block)) == 1 &&
+           (lifetime->born == PHASE_FORWARD ||
+            !weights_of_size(search->labeller, block->requested_bytes));
+}
+
 void label_workspaces(struct labeller *labeller)
 {
     struct search search = search_start(labeller);
 
     label_older_pairs(&search);
+    VEC_EACH (const struct block, block, &labeller->trace->blocks)
+        if (has_workspace_size(&search, block))
+            ++*map_at(&search.made, stack_and_size(block), 0);
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
         if (!may_be_workspace(&search, block))
             continue;
@@ -161,7 +187,8 @@ void label_workspaces(struct labeller *labeller)
             rule_label(block, RULE_workspace_size);
             if (partner && claim(&search.claimed, partner, thread, INT32_MAX))
                 rule_label(partner, RULE_workspace_size);
-        } else if (in_pass && has_proved_lasting(&lifetime) &&
+        } else if (in_pass &&
+                   (has_proved_lasting(&lifetime) || follows_first_product(&search, &lifetime)) &&
                    !(lifetime.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
                                         TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
                    claim(&search.claimed, block, thread,
@@ -170,6 +197,7 @@ void label_workspaces(struct labeller *labeller)
         }
     }
     map_release(&search.claimed);
+    map_release(&search.made);
 }
 
 /* After size matching, gives each thread that lacks a workspace one of the blocks that are left. It
