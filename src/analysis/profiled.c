@@ -8,6 +8,10 @@
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
 
+/* What stands for the line of a block that no Python function made. */
+static const struct place in_backward = {.label = "(backward)"},
+                          no_function = {.label = "(no function)"};
+
 static const reading_list *readings_of(const struct allocator *allocator)
 {
     return &allocator->device_process->readings[READING_PROFILER];
@@ -108,11 +112,11 @@ struct rollup profiled_rollup(const struct allocator *allocator, const struct mo
     if (older.requested_bytes > 0)
         VEC_PUSH(&trace->blocks, older);
     describe_excerpt(trace);
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (!block_origin(trace, block)->line)
+            trace->description.origins.items[block->stack].line =
+                block->phase == PHASE_BACKWARD ? &in_backward : &no_function;
     struct rollup rollup = rollup_take(trace, event, NULL, dimensions, dimension_count);
-
-    VEC_EACH_POINTER (struct rollup_node, node, &rollup.nodes)
-        if (ends_with(node->name, ": unknown)")) /* as a block without a place is labelled */
-            node->name = starts_with(node->name, "(backward") ? "(backward)" : "(no function)";
     map_release(&seen);
     arena_release(&arena);
     snapshot_free(snapshot);

@@ -20,6 +20,7 @@ struct module {
     int64_t layer;       /* its place among the repeated layers, from 0; else NO_VALUE */
     /* Only from recorded names; else NO_VALUE and NULL. The count includes its children's. */
     int64_t parameter_count;
+    int64_t called; /* as in struct named_module */
     const char *output_shape;
 };
 

@@ -165,11 +165,9 @@ bool names_finish(struct names *names)
     return names->modules.count <= NAMES_MAX_MODULES && order_modules(names);
 }
 
-bool names_describe_tensor(const struct names *names, const struct name *name, struct text *out)
+bool name_describe_tensor(const struct name *name, const char *path, struct text *out)
 {
-    const struct named_module *module =
-        known(name->module) ? &names->modules.items[name->module] : NULL;
-    const char *path = module ? module->path : "", *colon = module ? ": " : "";
+    const char *colon = *path ? ": " : "";
 
     if (name->role == ROLE_SAVED && name->op)
         text_printf(out, "%s%ssaved by %s", path, colon, name->op);
@@ -183,7 +181,7 @@ bool names_describe_tensor(const struct names *names, const struct name *name, s
         text_printf(out, "%s%s%s", path, colon, name->tensor ? name->tensor : "cache");
     else if (name->role == ROLE_NONE || !name->tensor)
         return false;
-    else if (!module || name->role == ROLE_INPUT)
+    else if (!*path || name->role == ROLE_INPUT)
         text_puts(out, name->tensor);
     else
         text_printf(out, "%s%s%s", path, name->tensor[0] == '(' ? " " : ".", name->tensor);

@@ -121,8 +121,8 @@ enum category role_category(enum role role);
 
 /* Appends what people call the tensor: "transformer.h.3.mlp.c_fc.weight.grad", "input_ids",
  * "transformer.h.3.mlp.c_fc: saved by Gelu", "lm_head: output", "lm_head: made by mm". False if
- * there is no such name. */
-bool names_describe_tensor(const struct names *names, const struct name *name, struct text *out);
+ * there is no such name. `path` stands for its module, and may be "". */
+bool name_describe_tensor(const struct name *name, const char *path, struct text *out);
 
 /* The text of a line of the user's own code, as it was when the job ran; else NULL. */
 const char *names_source_line(const struct names *names, const char *file, int64_t line);

@@ -18,10 +18,10 @@ static bool is_notable(const struct trace *trace, int64_t bytes)
 }
 
 /* A moving average of the weights is such a copy, and is kept on purpose. */
-static bool copies_a_called_model(const struct names *names, const struct named_module *model)
+static bool copies_a_called_model(const struct modules *modules, const struct module *model)
 {
-    VEC_EACH (const struct named_module, other, &names->modules)
-        if (!known(other->parent) && other->called > 0 &&
+    VEC_EACH (const struct module, other, &modules->list)
+        if (other->parent == NO_MODULE && other->called > 0 &&
             other->parameter_count == model->parameter_count)
             return true;
     return false;
@@ -44,19 +44,18 @@ static void detect_by_names(struct examination *examination, int64_t peak)
 {
     const struct trace *trace = examination->trace;
     const struct modules *modules = &trace->modules;
-    const struct names *names = &trace->snapshot->names;
     int64_t *bytes = xcalloc(modules->list.count, sizeof *bytes);
 
     VEC_EACH (const struct block, block, &trace->blocks)
         if (block_is_live(block, peak) && block->category == CATEGORY_PARAMETERS)
             bytes[modules_model_of(modules, block_module(trace, block))] += block->requested_bytes;
-    /* The trace's modules are those of the names in their order, after NO_MODULE. */
-    for (size_t i = 0; i < names->order.count; i++) {
-        const struct named_module *model = &names->modules.items[names->order.items[i]];
-        if (!model->called && is_notable(trace, bytes[i + 1])) {
-            blame_weights(examination, (uint32_t)i + 1, NULL);
-            examination_report(examination, copies_a_called_model(names, model) ? "copy" : "named",
-                               bytes[i + 1], FIGURES(NAME("model", model->path)))
+    for (uint32_t number = 1; number < modules->list.count; number++) {
+        const struct module *model = &modules->list.items[number];
+        if (!model->called && is_notable(trace, bytes[number])) {
+            blame_weights(examination, number, NULL);
+            examination_report(examination,
+                               copies_a_called_model(modules, model) ? "copy" : "named",
+                               bytes[number], FIGURES(NAME("model", model->name)))
                 ->event = peak;
         }
     }
@@ -81,14 +80,18 @@ static bool only_trains_one_model(const struct trace *trace)
     return trace->digest.history == HISTORY_WHOLE && modules->layer_count && !modules->caveat;
 }
 
-static int64_t count_modules_with_matrices(const struct modules *modules)
+static int64_t count_modules_with_matrices(const struct trace *trace)
 {
-    int64_t count = 0;
+    struct map modules = {0};
 
-    VEC_EACH (const struct module, module, &modules->list)
-        count += same_string(module->type, "linear") || same_string(module->type, "conv") ||
-                 same_string(module->type, "embedding") ||
-                 (module->type && starts_with(module->type, "pytorch_utils.py:"));
+    VEC_EACH (const struct tensor, tensor, &trace->description.schedule.tensors)
+        if (tensor->phase == PHASE_FORWARD &&
+            (tensor->op == OP_LINEAR || tensor->op == OP_CONVOLUTION ||
+             tensor->op == OP_EMBEDDING) &&
+            trace->modules.of_block[tensor->block])
+            map_at(&modules, trace->modules.of_block[tensor->block], 0);
+    int64_t count = (int64_t)modules.count;
+    map_release(&modules);
     return count;
 }
 
@@ -104,8 +107,7 @@ static void detect_by_stacks(struct examination *examination, int64_t peak)
     const struct trace *trace = examination->trace;
     VEC(struct loading) loadings = {0};
     struct map by_line = {0};
-    int64_t trained_bytes = 0, trained_matrices = 0,
-            matrices = count_modules_with_matrices(&trace->modules);
+    int64_t trained_bytes = 0, trained_matrices = 0, matrices = count_modules_with_matrices(trace);
 
     VEC_EACH (const struct block, block, &trace->blocks) {
         if (!block_is_live(block, peak) || block->category != CATEGORY_PARAMETERS || block->weak)

@@ -58,17 +58,9 @@ const char *tensor_of_block(struct places *places, const struct block *block, co
     const struct name *name = &block_kind(places->trace, block)->name;
 
     text_clear(&places->scratch);
-    if (!names_describe_tensor(&places->trace->snapshot->names, name, &places->scratch))
+    if (!name_describe_tensor(name, block_module(places->trace, block) ? module : "",
+                              &places->scratch))
         return NULL;
-    const char *tensor = intern_string(&places->strings, text_string(&places->scratch));
-    const char *own = module_of(places, block)->name;
-
-    if (!starts_with(tensor, own) || !tensor[strlen(own)] || !strchr(".:", tensor[strlen(own)]))
-        return tensor;
-    tensor += strlen(own);
-    text_clear(&places->scratch);
-    text_printf(&places->scratch, "%s%s", module,
-                *module ? tensor : tensor + strspn(tensor, ".: "));
     return intern_string(&places->strings, places->scratch.bytes);
 }
 

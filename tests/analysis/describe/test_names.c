@@ -108,7 +108,9 @@ static void older_and_traced_blocks_and_lines_are_read(void **state)
     struct text described = {0};
 
     VEC_EACH (const struct block, block, &snapshot->traces.items[0]->blocks) {
-        assert_true(names_describe_tensor(names, names_get(names, block->name), &described));
+        const struct name *name = names_get(names, block->name);
+        assert_true(
+            name_describe_tensor(name, names->modules.items[name->module].path, &described));
         text_puts(&described, ";");
     }
     assert_string_equal(described.bytes, "fc: saved by Relu;fc.weight;");

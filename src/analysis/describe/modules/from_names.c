@@ -25,7 +25,8 @@ void modules_from_names(struct module_search *search)
                                 .type = named->type,
                                 .parent = parent,
                                 .parameter_count = named->parameter_count,
-                                .output_shape = named->output_shape};
+                                .output_shape = named->output_shape,
+                                .called = named->called};
         if (outer && is_index(named->name) && outer->name)
             module.label = arena_printf(&modules->arena, "%s.%s", modules->list.items[parent].label,
                                         named->name);

@@ -38,7 +38,7 @@ static inline uint32_t module_add(struct module_search *search, struct module mo
 {
     module.layer = NO_VALUE;
     if (!search->modules->are_recorded)
-        module.parameter_count = NO_VALUE;
+        module.parameter_count = module.called = NO_VALUE;
     VEC_PUSH(&search->modules->list, module);
     VEC_PUSH(&search->outlines, outline);
     return (uint32_t)search->modules->list.count - 1;
