@@ -126,7 +126,7 @@ static void find_peaks(struct trace *trace, int64_t events[NAMED_MOMENTS])
             follow_step(&digest->steps.items[step], &replay);
     }
     if (digest->history == HISTORY_NONE)
-        *peak = (struct counters){NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+        *peak = no_counters;
 }
 
 /* An OOM does not say exactly how high a memory cap was. The reserved peak stands for it, as the

@@ -44,4 +44,9 @@ static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t lengt
     return hash_mix(hash, other);
 }
 
+static inline uint64_t hash_string(const char *text)
+{
+    return hash_bytes(0, text, strlen(text));
+}
+
 #endif

@@ -24,4 +24,11 @@ int64_t *map_at(struct map *map, uint64_t key, int64_t initial) __attribute__((r
 void map_remove(struct map *map, uint64_t key);
 void map_release(struct map *map);
 
+/* Groups by key: the address of the key's item in `vec`, where `places` maps keys to indices. A new
+ * key appends the value given last. The arguments are evaluated more than once. */
+#define VEC_FOR_KEY(vec, places, key, ...)                                                         \
+    ((size_t)*map_at(places, key, (int64_t)(vec)->count) < (vec)->count                            \
+         ? (void *)&(vec)->items[*map_at(places, key, 0)]                                          \
+         : VEC_PUSH(vec, __VA_ARGS__))
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef MODEL_CATEGORY_H
 #define MODEL_CATEGORY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/arena.h"
@@ -59,5 +60,12 @@ int category_named(const struct user_rules *rules, const char *name);
 
 /* NULL for PHASE_UNKNOWN. */
 const char *phase_name(enum phase phase);
+
+/* Whether a job makes such blocks once, and keeps them from step to step. */
+static inline bool category_is_kept(int category)
+{
+    return category == CATEGORY_PARAMETERS || category == CATEGORY_OPTIMIZER_STATE ||
+           category == CATEGORY_COMMUNICATION || category == CATEGORY_WORKSPACE;
+}
 
 #endif

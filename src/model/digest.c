@@ -27,7 +27,7 @@ struct moment moment_missing(void)
         .time_us = NO_VALUE,
         .step = NO_VALUE,
         .phase = PHASE_UNKNOWN,
-        .bytes = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE},
+        .bytes = no_counters,
         .releasable_bytes = NO_VALUE,
         .fragmented_bytes = NO_VALUE,
         .private_pool_bytes = NO_VALUE,

@@ -15,6 +15,8 @@ struct counters {
     int64_t requested, allocated, active, reserved;
 };
 
+static const struct counters no_counters = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+
 /* The state of an allocator just after an event. */
 struct moment {
     int64_t event; /* -1 before the first event; NO_VALUE if there is no such moment */

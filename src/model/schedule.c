@@ -82,13 +82,10 @@ void schedule_settle(struct schedule *schedule)
 
 uint32_t schedule_lane(struct schedule *schedule, struct lane lane)
 {
-    size_t count = schedule->lanes.count;
-    int64_t number =
-        *map_at(&schedule->lane_numbers, hash_mix(lane.pool, lane.stream), (int64_t)count);
+    const struct lane *found = VEC_FOR_KEY(&schedule->lanes, &schedule->lane_numbers,
+                                           hash_mix(lane.pool, lane.stream), lane);
 
-    if ((size_t)number == count)
-        VEC_PUSH(&schedule->lanes, lane);
-    return (uint32_t)number;
+    return (uint32_t)(found - schedule->lanes.items);
 }
 
 struct tensor *schedule_from(const struct schedule *schedule, double time)

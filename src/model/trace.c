@@ -219,6 +219,14 @@ int64_t segment_event_change(const struct segment_event *event)
     return 0;
 }
 
+int64_t trace_last_oom_event(const struct trace *trace)
+{
+    for (size_t at = trace->segment_events.count; at-- > 0;)
+        if (trace->segment_events.items[at].action == ACTION_OOM)
+            return trace->segment_events.items[at].event;
+    return NO_VALUE;
+}
+
 const struct segment_event *trace_fatal_oom(const struct trace *trace)
 {
     for (size_t at = trace->events.count; at-- > 0;) {

@@ -169,6 +169,8 @@ static inline bool action_is_about_block(unsigned action)
     return action <= ACTION_FREE_COMPLETED;
 }
 
+/* NO_VALUE if there is none. */
+int64_t trace_last_oom_event(const struct trace *trace);
 /* The OOM that no allocation follows (the last, if several); else NULL. Needs the history. */
 const struct segment_event *trace_fatal_oom(const struct trace *trace);
 
@@ -212,6 +214,12 @@ static inline const struct block *block_born_at(const struct trace *trace, int32
 
     return at->action == ACTION_ALLOC ? &trace->blocks.items[at->index] : NULL;
 }
+
+/* Walks the blocks born from the event `first` to `last`, inclusive. `break` does not end it. */
+#define BLOCKS_BETWEEN(block_, trace, first, last)                                                 \
+    for (int32_t block_##_event = (first); block_##_event <= (last); block_##_event++)             \
+        for (const struct block *block_ = block_born_at(trace, block_##_event); block_;            \
+             block_ = NULL)
 
 /* Whether the block counts as requested and active just after `event`. */
 static inline bool block_is_live(const struct block *block, int64_t event)

@@ -53,7 +53,6 @@ struct device_process *state_add_device_process(struct align_state *state, struc
                                                 size_t source, int64_t device)
 {
     struct device_process *recorded = arena_alloc(state->arena, sizeof *recorded);
-    struct counters missing = moment_missing().bytes;
 
     *recorded = (struct device_process){.process = process,
                                         .source = source,
@@ -61,8 +60,8 @@ struct device_process *state_add_device_process(struct align_state *state, struc
                                                       .history = HISTORY_NONE,
                                                       .events = NO_VALUE,
                                                       .steps = NO_VALUE,
-                                                      .peak = missing,
-                                                      .end = missing,
+                                                      .peak = no_counters,
+                                                      .end = no_counters,
                                                       .peak_gpu_used_bytes = NO_VALUE,
                                                       .outside_allocator_bytes = NO_VALUE,
                                                       .other_processes_bytes = NO_VALUE,

@@ -2,21 +2,15 @@
 
 #include "base/hash.h"
 
-static uint64_t hash_of(const char *key)
-{
-    return hash_bytes(0, key, strlen(key));
-}
-
 void lookup_add(struct lookup *lookup, const char *key, const void *item)
 {
     VEC_PUSH(&lookup->all, (void *)item);
     lookup->has_keyless |= !key;
     if (!key)
         return;
-    size_t place = (size_t)*map_at(&lookup->places, hash_of(key), (int64_t)lookup->lists.count);
-    if (place == lookup->lists.count)
-        VEC_PUSH(&lookup->lists, (item_list){0});
-    VEC_PUSH(&lookup->lists.items[place], (void *)item);
+    item_list *list =
+        VEC_FOR_KEY(&lookup->lists, &lookup->places, hash_string(key), (item_list){0});
+    VEC_PUSH(list, (void *)item);
 }
 
 const item_list *lookup_find(const struct lookup *lookup, const char *key)
@@ -25,7 +19,7 @@ const item_list *lookup_find(const struct lookup *lookup, const char *key)
 
     if (!key || lookup->has_keyless)
         return &lookup->all;
-    const int64_t *place = map_find(&lookup->places, hash_of(key));
+    const int64_t *place = map_find(&lookup->places, hash_string(key));
     return place ? &lookup->lists.items[*place] : &none;
 }
 

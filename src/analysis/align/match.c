@@ -144,8 +144,7 @@ static void weigh_rivals(offer_list *offers, size_t first)
 
 static uint64_t pid_key(const struct offer *offer)
 {
-    return hash_bytes((uint64_t)offer->smi_process->pid, offer->gpu->machine,
-                      strlen(offer->gpu->machine));
+    return hash_mix(hash_string(offer->gpu->machine), (uint64_t)offer->smi_process->pid);
 }
 
 /* `owners` maps each pid of a machine that is taken to its process. */

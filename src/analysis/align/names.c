@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 struct naming {
@@ -11,33 +12,26 @@ struct naming {
 
 typedef VEC(struct naming) naming_list;
 
-static int64_t *slot_of(struct intern *names, struct map *counts, const char *name)
-{
-    return map_at(counts, intern_bytes(names, name, strlen(name)), 0);
-}
-
 static void make_unique(struct arena *arena, naming_list *namings)
 {
-    struct intern names = {0};
     struct map first = {0}, is_contested = {0}, given = {0};
 
     VEC_EACH (const struct naming, naming, namings) {
-        int64_t *place = slot_of(&names, &first, *naming->name);
+        int64_t *place = map_at(&first, hash_string(*naming->name), 0);
         *place = *place ? *place : naming - namings->items + 1;
         if (!same_string(namings->items[*place - 1].qualifier, naming->qualifier))
-            *slot_of(&names, &is_contested, *naming->name) = true;
+            map_at(&is_contested, hash_string(*naming->name), 0);
     }
     VEC_EACH (const struct naming, naming, namings) {
         const char *name = *naming->name;
-        if (*slot_of(&names, &is_contested, name) && !same_string(name, naming->qualifier))
+        if (map_find(&is_contested, hash_string(name)) && !same_string(name, naming->qualifier))
             name = arena_printf(arena, "%s/%s", naming->qualifier, name);
-        int64_t times = ++*slot_of(&names, &given, name);
+        int64_t times = ++*map_at(&given, hash_string(name), 0);
         *naming->name = times > 1 ? arena_printf(arena, "%s #%lld", name, (long long)times) : name;
     }
     map_release(&first);
     map_release(&is_contested);
     map_release(&given);
-    intern_release(&names);
     VEC_RELEASE(namings);
 }
 
@@ -88,27 +82,23 @@ void names_give_gpus(struct align_state *state)
         infer_sameness(state, gpu);
 }
 
-static int64_t *process_slot(struct intern *keys, struct map *processes, const char *machine,
-                             int64_t pid)
+static int64_t *process_slot(struct map *processes, const char *machine, int64_t pid)
 {
-    int64_t key[] = {intern_bytes(keys, machine, strlen(machine)), pid};
-
-    return map_at(processes, intern_bytes(keys, key, sizeof key), -1);
+    return map_at(processes, hash_mix(hash_string(machine), (uint64_t)pid), -1);
 }
 
 /* One pid on several GPUs of a machine is one process, recorded or not. */
 static void link_smi_processes(struct align_state *state)
 {
-    struct intern keys = {0};
     struct map processes = {0};
 
     for (size_t i = 0; i < state->processes.count; i++)
         if (state->processes.items[i]->machine && known(state->processes.items[i]->smi_pid))
-            *process_slot(&keys, &processes, state->processes.items[i]->machine,
+            *process_slot(&processes, state->processes.items[i]->machine,
                           state->processes.items[i]->smi_pid) = (int64_t)i;
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
-            int64_t *slot = process_slot(&keys, &processes, gpu->machine, smi_process->pid);
+            int64_t *slot = process_slot(&processes, gpu->machine, smi_process->pid);
             if (*slot < 0) {
                 *slot = (int64_t)state->processes.count;
                 struct process *process =
@@ -120,7 +110,6 @@ static void link_smi_processes(struct align_state *state)
         }
     }
     map_release(&processes);
-    intern_release(&keys);
 }
 
 void names_give_processes(struct align_state *state)

@@ -3,8 +3,6 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-static const struct counters no_counters = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
-
 /* The highest figures of the moments that can be broken down: a trace's or a profiler's. */
 static struct counters peak_of_history(const struct device_process *recorded)
 {

@@ -10,7 +10,7 @@ struct counters reading_counters(const struct reading *reading)
 
 struct counters readings_peak(const reading_list *readings)
 {
-    struct counters peak = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
+    struct counters peak = no_counters;
 
     VEC_EACH_POINTER (const struct reading, reading, readings) {
         peak = counters_larger(peak, reading_counters(reading));

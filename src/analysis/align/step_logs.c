@@ -43,28 +43,21 @@ bool step_log_has_more(const struct allocator *allocator)
 int64_t job_step_number(const struct allocator *allocator, const struct step *step)
 {
     const struct logged_step *const *lines = allocator->logged_steps.items;
-    size_t low = 0, high = allocator->logged_steps.count;
 
     if (!known(step->start_us) || !known(step->end_us))
         return NO_VALUE;
     /* A line is written as its step ends, and the trace's step may run on a little. */
     int64_t middle_us = step->start_us / 2 + step->end_us / 2;
-    while (low < high) {
-        size_t half = low + (high - low) / 2;
-        if (lines[half]->time_us < middle_us)
-            low = half + 1;
-        else
-            high = half;
-    }
-    while (low < allocator->logged_steps.count && lines[low]->kind != STEP_OF_OPTIMIZER &&
-           lines[low]->time_us < step->end_us && step_log_kind(allocator) == STEP_OF_OPTIMIZER)
-        low++; /* a call within the step, such as a reference model's */
+    VEC_BISECT(line, &allocator->logged_steps, lines[line]->time_us >= middle_us);
+    while (line < allocator->logged_steps.count && lines[line]->kind != STEP_OF_OPTIMIZER &&
+           lines[line]->time_us < step->end_us && step_log_kind(allocator) == STEP_OF_OPTIMIZER)
+        line++; /* a call within the step, such as a reference model's */
     const struct step *next = digest_step(&allocator->trace->digest, step->number + 1);
-    bool is_own = low < allocator->logged_steps.count &&
-                  (!next || lines[low]->time_us < next->start_us / 2 + next->end_us / 2);
+    bool is_own = line < allocator->logged_steps.count &&
+                  (!next || lines[line]->time_us < next->start_us / 2 + next->end_us / 2);
     if (is_own)
-        return lines[low]->number;
+        return lines[line]->number;
     /* The last step takes in the job's end, however long that is. */
-    return !next && low && lines[low - 1]->time_us > step->start_us ? lines[low - 1]->number
-                                                                    : NO_VALUE;
+    return !next && line && lines[line - 1]->time_us > step->start_us ? lines[line - 1]->number
+                                                                      : NO_VALUE;
 }

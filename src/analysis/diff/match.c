@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "analysis/diff/sites.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 /* A line that is alike in all ways pays for one change of the shift, but not for a change there and
@@ -131,16 +132,14 @@ static void match_moved_functions(const struct file *before, const struct file *
 {
     const struct file *files[] = {before, after};
     VEC(struct function) functions = {0};
-    struct intern names = {0};
+    struct map names = {0};
 
     for (int side = 0; side < 2; side++)
         VEC_EACH (struct site *const, site, &files[side]->sites) {
-            uint32_t number = intern_bytes(&names, (*site)->function, strlen((*site)->function));
-
-            while (number >= functions.count)
-                VEC_PUSH(&functions, (struct function){0});
-            VEC_PUSH(&functions.items[number].sites[side], *site);
-            functions.items[number].matched |= (*site)->match != NULL;
+            struct function *function = VEC_FOR_KEY(
+                &functions, &names, hash_string((*site)->function), (struct function){0});
+            VEC_PUSH(&function->sites[side], *site);
+            function->matched |= (*site)->match != NULL;
         }
     VEC_EACH (struct function, function, &functions) {
         if (!function->matched)
@@ -149,7 +148,7 @@ static void match_moved_functions(const struct file *before, const struct file *
         VEC_RELEASE(&function->sites[1]);
     }
     VEC_RELEASE(&functions);
-    intern_release(&names);
+    map_release(&names);
 }
 
 /* The last `components` of the file's path; with 0, all of it. */
@@ -171,19 +170,16 @@ struct namesakes {
 static void pair_by_ending(file_list sides[2], int components)
 {
     VEC(struct namesakes) groups = {0};
-    struct intern endings = {0};
+    struct map endings = {0};
 
     for (int side = 0; side < 2; side++)
         VEC_EACH (struct file, file, &sides[side]) {
             if (file->paired)
                 continue;
-            const char *name = ending(file, components);
-            uint32_t number = intern_bytes(&endings, name, strlen(name));
-
-            while (number >= groups.count)
-                VEC_PUSH(&groups, (struct namesakes){0});
-            groups.items[number].file[side] = file;
-            groups.items[number].count[side]++;
+            uint64_t key = hash_string(ending(file, components));
+            struct namesakes *group = VEC_FOR_KEY(&groups, &endings, key, (struct namesakes){0});
+            group->file[side] = file;
+            group->count[side]++;
         }
     VEC_EACH (struct namesakes, group, &groups)
         if (group->count[0] == 1 && group->count[1] == 1) {
@@ -192,7 +188,7 @@ static void pair_by_ending(file_list sides[2], int components)
             match_moved_functions(group->file[0], group->file[1]);
         }
     VEC_RELEASE(&groups);
-    intern_release(&endings);
+    map_release(&endings);
 }
 
 /* Only its lines can show that a file is another under a new name: three in five must be alike. */

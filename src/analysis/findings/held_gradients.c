@@ -6,39 +6,35 @@
 #define LEAST_SAVING_BYTES (16 * MIB)
 enum { LEAST_PERCENT = 2 };
 
-/* The end of the optimizer step before `event`, unless a backward lies between; else NO_VALUE. */
-static int64_t update_before(const struct trace *trace, int64_t event)
+/* Whether an optimizer step has ended before the event, and no backward pass has begun since. */
+static bool follows_update(const struct pass *update, int64_t event)
 {
-    int64_t update = NO_VALUE;
+    return update->phase == PHASE_OPTIMIZER && update->last < event &&
+           event < update->next_backward;
+}
 
-    VEC_EACH (const struct span, span, &trace->spans) {
-        if (span->first_event > event)
-            break;
-        if (span->phase == PHASE_OPTIMIZER)
-            update = span->last_event;
-        else if (span->phase == PHASE_BACKWARD)
-            update = NO_VALUE;
-    }
-    return update < event ? update : NO_VALUE;
+static bool are_spent_at(const struct trace *trace, int64_t event)
+{
+    VEC_EACH (const struct pass, pass, &trace->description.passes)
+        if (follows_update(pass, event))
+            return true;
+    return false;
 }
 
 /* The peak if gradients were dropped after each optimizer step, and so absent until backward. */
 static int64_t peak_without_them(const struct trace *trace)
 {
-    const struct span *spans = trace->spans.items;
-    int64_t peak_bytes = 0, spent_from = INT64_MAX;
-    size_t next = 0;
+    const pass_list *passes = &trace->description.passes;
+    const struct pass *update = passes->items;
+    int64_t peak_bytes = 0;
     struct replay replay;
 
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        for (; next < trace->spans.count && spans[next].first_event <= replay.event; next++) {
-            if (spans[next].phase == PHASE_OPTIMIZER)
-                spent_from = spans[next].last_event + 1;
-            else if (spans[next].phase == PHASE_BACKWARD)
-                spent_from = INT64_MAX;
-        }
+        while (update < VEC_LAST(passes) &&
+               (update->phase != PHASE_OPTIMIZER || update->next_backward <= replay.event))
+            update++;
         int64_t spent_bytes =
-            replay.event >= spent_from ? replay.category_bytes[CATEGORY_GRADIENTS] : 0;
+            follows_update(update, replay.event) ? replay.category_bytes[CATEGORY_GRADIENTS] : 0;
         peak_bytes = larger(peak_bytes, replay.bytes.requested - spent_bytes);
     }
     return peak_bytes;
@@ -55,7 +51,7 @@ void detect_held_gradients(struct examination *examination)
     const struct moment *peak = &trace->digest.moments[MOMENT_PEAK];
     int64_t held_bytes = peak->category_bytes[CATEGORY_GRADIENTS];
 
-    if (!is_notable(held_bytes, peak->bytes.requested) || !known(update_before(trace, peak->event)))
+    if (!is_notable(held_bytes, peak->bytes.requested) || !are_spent_at(trace, peak->event))
         return;
     int64_t saving_bytes = peak->bytes.requested - peak_without_them(trace);
     if (!is_notable(saving_bytes, peak->bytes.requested))

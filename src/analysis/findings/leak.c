@@ -172,11 +172,9 @@ static void sort_block(struct leak_search *search, const struct block *block, in
 static void gather(struct leak_search *search)
 {
     VEC_EACH (const struct turn, turn, &search->loop->turns)
-        for (int32_t event = turn->first_event; event <= turn->last_event; event++) {
-            const struct block *block = block_born_at(search->trace, event);
-            if (block && !grows_by_design(search, block))
+        BLOCKS_BETWEEN (block, search->trace, turn->first_event, turn->last_event)
+            if (!grows_by_design(search, block))
                 sort_block(search, block, (int32_t)(turn - search->loop->turns.items) + 1);
-        }
     merge_additions(&search->additions, search->least_bytes);
     merge_additions(&search->handovers, search->least_bytes);
 }
@@ -316,9 +314,8 @@ static void find_leaks(const struct leak_search *search, const addition_list *li
 static void blame_blocks(struct examination *examination, const struct leak_search *search)
 {
     VEC_EACH (const struct turn, turn, &search->loop->turns)
-        for (int32_t event = turn->first_event; event <= turn->last_event; event++) {
-            const struct block *block = block_born_at(search->trace, event);
-            enum leaking how = block ? search->leaking[block->stack] : LEAKS_NOT;
+        BLOCKS_BETWEEN (block, search->trace, turn->first_event, turn->last_event) {
+            enum leaking how = search->leaking[block->stack];
             if (how &&
                 block->free_event > (how == LEAKS_BY_KEEPING ? search->teardown : turn->last_event))
                 examination_blame(examination, block - search->trace->blocks.items);

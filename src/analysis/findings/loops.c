@@ -41,10 +41,8 @@ static int64_t bytes_besides_cache(const struct trace *trace, const struct pass 
 {
     int64_t bytes = 0;
 
-    for (int32_t event = pass->first; event <= pass->last; event++) {
-        const struct block *block = block_born_at(trace, event);
-        bytes += block && block->category != CATEGORY_KV_CACHE ? block->requested_bytes : 0;
-    }
+    BLOCKS_BETWEEN (block, trace, pass->first, pass->last)
+        bytes += block->category != CATEGORY_KV_CACHE ? block->requested_bytes : 0;
     return bytes;
 }
 
@@ -58,11 +56,10 @@ static void add_loops_among(const struct trace *trace, const struct pass *first,
     size_t before = loops->count;
 
     for (const struct pass *pass = first; pass < end; pass++) {
-        size_t index = (size_t)*map_at(&callers, pass->caller, (int64_t)by_caller.count);
-
-        if (index >= by_caller.count)
-            VEC_PUSH(&by_caller, (struct loop){.kind = LOOP_OF_PASSES});
-        add_pass(trace, &by_caller.items[index], pass, true);
+        add_pass(
+            trace,
+            VEC_FOR_KEY(&by_caller, &callers, pass->caller, (struct loop){.kind = LOOP_OF_PASSES}),
+            pass, true);
         if (pass->purpose != PURPOSE_GENERATION)
             continue;
         int64_t bytes = bytes_besides_cache(trace, pass);

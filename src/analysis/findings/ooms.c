@@ -6,14 +6,6 @@
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 
-static int64_t last_oom_event(const struct trace *trace)
-{
-    for (size_t at = trace->segment_events.count; at-- > 0;)
-        if (trace->segment_events.items[at].action == ACTION_OOM)
-            return trace->segment_events.items[at].event;
-    return NO_VALUE;
-}
-
 static struct oom oom_at(struct examination *examination, const struct conf *conf,
                          const struct replay *replay)
 {
@@ -48,13 +40,13 @@ static void list_ooms(struct examination *examination, int64_t last_event)
 {
     struct trace *trace = examination->trace;
     struct conf conf = conf_recorded(trace);
-    const struct span *first_update = NULL;
+    int64_t first_update_end = NO_VALUE;
     bool allocated_since = true;
     struct replay replay;
 
-    VEC_EACH (const struct span, span, &trace->spans)
-        if (!first_update && span->phase == PHASE_OPTIMIZER)
-            first_update = span;
+    VEC_EACH (const struct pass, pass, &trace->description.passes)
+        if (pass->phase == PHASE_OPTIMIZER)
+            first_update_end = smaller(first_update_end, pass->last);
     for (replay_begin(&replay, trace); replay.event < last_event && replay_advance(&replay);) {
         unsigned action = trace->events.items[replay.event].action;
         allocated_since |= action == ACTION_ALLOC;
@@ -62,7 +54,7 @@ static void list_ooms(struct examination *examination, int64_t last_event)
             continue;
         struct oom oom = oom_at(examination, &conf, &replay);
         oom.still_growing = trace->digest.history == HISTORY_WHOLE &&
-                            (!first_update || first_update->last_event >= oom.event);
+                            (!known(first_update_end) || first_update_end >= oom.event);
         if (!allocated_since)
             oom.repeats += trace->digest.ooms.items[--trace->digest.ooms.count].repeats;
         VEC_PUSH(&trace->digest.ooms, oom);
@@ -134,12 +126,11 @@ static void find_remedy(struct examination *examination, struct oom *oom)
 void examination_list_ooms(struct examination *examination)
 {
     struct trace *trace = examination->trace;
-    int64_t last_event = last_oom_event(trace);
+    int64_t last_event = trace_last_oom_event(trace);
 
-    if (known(last_event))
-        list_ooms(examination, last_event);
-    if (!trace->digest.ooms.count)
+    if (!known(last_event))
         return;
+    list_ooms(examination, last_event);
     struct oom *last = VEC_LAST(&trace->digest.ooms);
     last->fatal = trace_fatal_oom(trace) != NULL;
     find_pins(examination, last);

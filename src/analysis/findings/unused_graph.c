@@ -77,20 +77,6 @@ static void apply_ooms(const struct trace *trace, graph_list *passes)
     }
 }
 
-static bool could_be_saved_tensor(const struct block *block)
-{
-    switch (block->category) {
-    case CATEGORY_PARAMETERS:
-    case CATEGORY_OPTIMIZER_STATE:
-    case CATEGORY_KV_CACHE:
-    case CATEGORY_COMMUNICATION:
-    case CATEGORY_WORKSPACE:
-        return false;
-    default:
-        return block->pool == 0;
-    }
-}
-
 /* Counts the weights by the size that their 16-bit copies have. */
 static void count_weight_copies(const struct trace *trace, struct map *copies)
 {
@@ -115,7 +101,8 @@ static void keep(struct graph *pass, const struct block *block, int64_t count_of
 static bool is_left_behind(const struct graph *pass, const struct block *block)
 {
     return block->free_event > pass->last_event && block->free_event < pass->deadline &&
-           could_be_saved_tensor(block);
+           !block->pool && !category_is_kept(block->category) &&
+           block->category != CATEGORY_KV_CACHE;
 }
 
 static void measure_pass(const struct trace *trace, const struct map *weight_copies,
@@ -123,10 +110,7 @@ static void measure_pass(const struct trace *trace, const struct map *weight_cop
 {
     struct map counts = {0};
 
-    for (int32_t at = pass->first_event; at <= pass->last_event; at++) {
-        if (trace->events.items[at].action != ACTION_ALLOC)
-            continue;
-        const struct block *block = &trace->blocks.items[trace->events.items[at].index];
+    BLOCKS_BETWEEN (block, trace, pass->first_event, pass->last_event) {
         pass->made_bytes += block->requested_bytes;
         if (!is_left_behind(pass, block))
             continue;
@@ -172,13 +156,9 @@ struct tally {
 static void add_to_tally(struct examination *examination, struct tally *tally,
                          const struct graph *pass)
 {
-    const struct trace *trace = examination->trace;
-
-    for (const struct event *event = &trace->events.items[pass->first_event];
-         event <= &trace->events.items[pass->last_event]; event++)
-        if (event->action == ACTION_ALLOC &&
-            is_left_behind(pass, &trace->blocks.items[event->index]))
-            examination_blame(examination, event->index);
+    BLOCKS_BETWEEN (block, examination->trace, pass->first_event, pass->last_event)
+        if (is_left_behind(pass, block))
+            examination_blame(examination, block - examination->trace->blocks.items);
     if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
         tally->worst = pass;
     tally->open_count += pass->is_open;

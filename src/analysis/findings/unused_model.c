@@ -113,13 +113,12 @@ static void detect_by_stacks(struct examination *examination, int64_t peak)
         if (!block_is_live(block, peak) || block->category != CATEGORY_PARAMETERS || block->weak)
             continue;
         const struct place *line = block_origin(trace, block)->own_line;
-        size_t index = (size_t)*map_at(&by_line, (uintptr_t)line, (int64_t)loadings.count);
-        while (index >= loadings.count)
-            VEC_PUSH(&loadings, (struct loading){.line = line});
-        loadings.items[index].bytes += block->requested_bytes;
-        loadings.items[index].tensors++;
+        struct loading *loading =
+            VEC_FOR_KEY(&loadings, &by_line, (uintptr_t)line, (struct loading){.line = line});
+        loading->bytes += block->requested_bytes;
+        loading->tensors++;
         if (block_module(trace, block) != NO_MODULE) {
-            loadings.items[index].has_module = true;
+            loading->has_module = true;
             trained_bytes += block->requested_bytes;
             trained_matrices += block->requested_bytes >= MATRIX_BYTES;
         }

@@ -31,7 +31,7 @@ struct workload {
     bool oldest_first; /* see struct caching_setup */
 };
 
-/* Needs the history and replay_size_blocks. Blocks older than the trace are requested first. */
+/* Needs the history, derived. Blocks older than the trace are requested first. */
 void workload_of_trace(const struct trace *trace, struct workload *out);
 void workload_release(struct workload *workload);
 /* The most requested bytes. `demands`, unless NULL, gets how many are played when that is reached.

@@ -16,7 +16,7 @@ static void apply(struct replay *replay, const struct block *block)
     if (replay->event == block->free_event)
         replay->bytes.allocated -= block->size_bytes;
     if (replay->event == block->done_event)
-        count_active(replay, block, -1);
+        count_active(replay, replay->ended = block, -1);
 }
 
 void replay_begin(struct replay *replay, const struct trace *trace)
@@ -43,6 +43,7 @@ bool replay_advance(struct replay *replay)
         return false;
     }
     const struct event *event = &trace->events.items[++replay->event];
+    replay->ended = NULL;
     if (action_is_about_block(event->action))
         apply(replay, &trace->blocks.items[event->index]);
     else

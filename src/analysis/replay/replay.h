@@ -19,6 +19,7 @@ struct replay {
     int64_t event;                          /* the last one applied; -1 at first */
     struct counters bytes;                  /* just after it */
     int64_t category_bytes[MAX_CATEGORIES]; /* requested, by the blocks' present categories */
+    const struct block *ended;              /* whose memory that event gave back; else NULL */
     struct map unseen_ends;                 /* private */
 };
 

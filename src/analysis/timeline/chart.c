@@ -35,7 +35,7 @@ static struct chart_point *add_point(const struct drawing *drawing, int64_t time
             .phase = PHASE_UNKNOWN,
             .refused_bytes = NO_VALUE,
             .step_end_bytes = NO_VALUE,
-            .bytes = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE},
+            .bytes = no_counters,
             .sampled_bytes = {NO_VALUE, NO_VALUE, NO_VALUE}});
 }
 
@@ -332,7 +332,6 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
 {
     const struct device_process *recorded = drawing->recorded;
     const reading_list *readings = &recorded->readings[READING_PROFILER];
-    struct counters missing = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE};
     size_t next = 0;
 
     if (recorded->allocator.trace) {
@@ -345,7 +344,7 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
     }
     VEC_EACH (const struct interval, range, &recorded->profiler_steps) {
         struct chart_step step = {range - recorded->profiler_steps.items + 1, NO_VALUE,
-                                  .peak = missing, .end = missing};
+                                  .peak = no_counters, .end = no_counters};
         for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
             if (readings->items[next]->time.ns < range->from_ns)
                 continue;

@@ -95,17 +95,11 @@ static void go_through(struct carrier *carrier, const struct pass *pass, bool is
     uint64_t hashes[LIKENESSES];
     bool has_work = false;
 
-    for (int32_t event = pass->first; event <= pass->last; event++) {
-        const struct block *block = block_born_at(trace, event);
-        if (block) {
-            ++*map_at(&carrier->counts, block->stack, 0);
-            has_work |= is_learning == (block->name != NAME_NONE);
-        }
+    BLOCKS_BETWEEN (block, trace, pass->first, pass->last) {
+        ++*map_at(&carrier->counts, block->stack, 0);
+        has_work |= is_learning == (block->name != NAME_NONE);
     }
-    for (int32_t event = pass->first; has_work && event <= pass->last; event++) {
-        if (!block_born_at(trace, event))
-            continue;
-        struct block *block = &trace->blocks.items[trace->events.items[event].index];
+    BLOCKS_BETWEEN (block, trace, pass->first, has_work ? pass->last : EVENT_BEFORE) {
         hash_place(carrier, pass, block, hashes);
         if (is_learning)
             learn(carrier, block, hashes);

@@ -15,10 +15,8 @@ static bool leaves_graph(const struct passes *passes, const struct pass *pass)
 
     if (pass->phase != PHASE_FORWARD || pass->next_backward != EVENT_NEVER)
         return false;
-    for (int32_t event = pass->first; event <= pass->last; event++) {
-        const struct block *block = block_born_at(passes->trace, event);
-        kept += block && block->category == CATEGORY_ACTIVATIONS && passes_leave(passes, block);
-    }
+    BLOCKS_BETWEEN (block, passes->trace, pass->first, pass->last)
+        kept += block->category == CATEGORY_ACTIVATIONS && passes_leave(passes, block);
     return kept >= (pass->is_cut_short ? LEAST_SAVED_IF_CUT_SHORT : LEAST_SAVED_TENSORS);
 }
 
@@ -79,11 +77,9 @@ static enum purpose purpose_by_itself(const struct passes *passes, struct caller
         return traits & TRAIT_GENERATES ? PURPOSE_GENERATION : PURPOSE_EVALUATION;
     if (awaits_backward(passes, callers, pass))
         return PURPOSE_TRAINING;
-    for (int32_t event = pass->first; !passes->has_backward && event <= pass->last; event++) {
-        const struct block *block = block_born_at(passes->trace, event);
-        if (block && block->category == CATEGORY_KV_CACHE)
+    BLOCKS_BETWEEN (block, passes->trace, pass->first, pass->last)
+        if (block->category == CATEGORY_KV_CACHE && !passes->has_backward)
             return PURPOSE_GENERATION;
-    }
     return PURPOSE_REFERENCE;
 }
 

@@ -85,12 +85,11 @@ static struct group largest_group(const struct choice *choice, module_test *test
         const struct outline *outline = &choice->outlines[module];
         if (!outline->kind || !test(choice, module, tier))
             continue;
-        size_t index = (size_t)*map_at(&by_kind, kind_of(choice, module), (int64_t)groups.count);
-        while (index >= groups.count)
-            VEC_PUSH(&groups, (struct group){.kind = kind_of(choice, module)});
-        groups.items[index].count++;
-        groups.items[index].bytes += choice->bytes[module];
-        groups.items[index].is_looped |= outline->is_looped;
+        uint64_t kind = kind_of(choice, module);
+        struct group *group = VEC_FOR_KEY(&groups, &by_kind, kind, (struct group){.kind = kind});
+        group->count++;
+        group->bytes += choice->bytes[module];
+        group->is_looped |= outline->is_looped;
     }
     VEC_EACH (const struct group, group, &groups)
         if (group->count >= tier->fewest && (group->is_looped || !tier->must_loop) &&

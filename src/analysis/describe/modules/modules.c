@@ -37,9 +37,8 @@ static bool starts_within_pass(const struct module_search *search)
     const struct forward_pass *pass = search->passes.items;
     const struct block *opening = first_block(search, pass);
 
-    for (int32_t event = 0; event < opening->alloc_event; event++)
-        if (trace->events.items[event].action == ACTION_ALLOC)
-            return false;
+    BLOCKS_BETWEEN (earlier, trace, 0, opening->alloc_event - 1)
+        return false;
     for (size_t i = 1; i < search->passes.count; i++)
         if (first_block(search, &pass[i])->stack == opening->stack)
             return false;

@@ -308,9 +308,7 @@ static void link_passes(pass_list *list)
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code)
 {
     *passes = (struct passes){trace, code->stacks, code->traits, .keeps = code->keeps,
-                              .last_oom = NO_VALUE};
-    VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        passes->last_oom = event->action == ACTION_OOM ? event->event : passes->last_oom;
+                              .last_oom = trace_last_oom_event(trace)};
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 
-#define DEFAULT_SEGMENT_BYTES (20 * MIB)
 #define OWN_SEGMENT_BYTES (10 * MIB) /* from here on, a request gets a segment of its own size */
 
 enum { MAX_DIVISIONS = 1 << 20 };
@@ -15,8 +14,8 @@ typedef bool value_reader(char *value, struct conf *conf);
 struct conf conf_default(void)
 {
     return (struct conf){.sizing.max_split_bytes = INT64_MAX,
-                         .max_unsplit_tail_bytes = DEFAULT_SEGMENT_BYTES,
-                         .large_segment_bytes = DEFAULT_SEGMENT_BYTES};
+                         .max_unsplit_tail_bytes = LARGE_PAGE_BYTES,
+                         .large_segment_bytes = LARGE_PAGE_BYTES};
 }
 
 static bool read_mebibytes(const char *value, int64_t least_bytes, int64_t *bytes)

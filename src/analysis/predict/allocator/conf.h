@@ -2,6 +2,7 @@
 #ifndef ANALYSIS_PREDICT_ALLOCATOR_CONF_H
 #define ANALYSIS_PREDICT_ALLOCATOR_CONF_H
 
+#include "analysis/replay/reserved.h"
 #include "base/error.h"
 #include "model/snapshot.h"
 
@@ -31,8 +32,5 @@ const char *conf_replace_placement(struct arena *arena, const char *in_use, cons
 
 /* The segment that a rounded request asks the driver for. */
 int64_t conf_segment_bytes(const struct conf *conf, int64_t rounded_bytes);
-
-#define SMALL_REQUEST_BYTES MIB /* the largest that the small pool serves */
-#define SMALL_SEGMENT_BYTES (2 * MIB)
 
 #endif

@@ -53,11 +53,7 @@ static void repeat_step(struct schedule *schedule, double first, double next_fir
                                    call.round + (uint32_t)repeated, call.is_doubted});
     }
     TENSORS_BETWEEN (tensor, schedule, first, NEVER) {
-        bool is_made_once =
-            tensor->dies == NEVER &&
-            (tensor->category == CATEGORY_PARAMETERS ||
-             tensor->category == CATEGORY_OPTIMIZER_STATE ||
-             tensor->category == CATEGORY_COMMUNICATION || tensor->category == CATEGORY_WORKSPACE);
+        bool is_made_once = tensor->dies == NEVER && category_is_kept(tensor->category);
         if (is_made_once)
             continue;
         if (tensor->born >= next_first) {

@@ -22,11 +22,8 @@ static struct origin *origin_of(struct origins *origins, const struct lifetime *
 {
     const struct block *block = lifetime->block;
     uint64_t key = lifetime->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
-    int64_t at = *map_at(&origins->index, key, (int64_t)origins->list.count);
 
-    if (at == (int64_t)origins->list.count)
-        VEC_PUSH(&origins->list, (struct origin){0});
-    return &origins->list.items[at];
+    return VEC_FOR_KEY(&origins->list, &origins->index, key, (struct origin){0});
 }
 
 static void note(struct origin *origin, const struct lifetime *lifetime)

@@ -11,13 +11,12 @@ int64_t size_set_count(const struct size_set *set, int64_t bytes)
 
 int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count)
 {
-    int64_t at = *map_at(&set->index, (uint64_t)bytes, (int64_t)set->sizes.count);
+    struct size_count *size =
+        VEC_FOR_KEY(&set->sizes, &set->index, (uint64_t)bytes, (struct size_count){bytes, 0});
 
-    if (at == (int64_t)set->sizes.count)
-        VEC_PUSH(&set->sizes, (struct size_count){bytes, 0});
     set->tensors += count;
     set->bytes += count * bytes;
-    return set->sizes.items[at].count += count;
+    return size->count += count;
 }
 
 struct size_set size_set_of_unlabelled(const block_list *blocks)

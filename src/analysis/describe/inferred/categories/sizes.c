@@ -81,11 +81,12 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
         if (pass->phase == PHASE_BACKWARD &&
             (!longest || pass->last - pass->first > longest->last - longest->first))
             longest = pass;
-    for (int32_t event = longest ? longest->first : 0; longest && event <= longest->last; event++) {
-        const struct block *block = block_born_at(passes->trace, event);
-        uint32_t traits = block ? passes->facts[block->stack].traits : 0;
+    if (!longest)
+        return;
+    BLOCKS_BETWEEN (block, passes->trace, longest->first, longest->last) {
+        uint32_t traits = passes->facts[block->stack].traits;
         matcher->steps_in_backward |= traits & TRAIT_OPTIMIZER;
-        if (block && !(traits & TRAIT_HOOK))
+        if (!(traits & TRAIT_HOOK))
             size_set_add(&made, block->requested_bytes, 1);
     }
     VEC_EACH (const struct size_count, size, &lasting->sizes) {
