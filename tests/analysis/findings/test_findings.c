@@ -144,6 +144,13 @@ static void healthy_runs_have_no_findings(void **state)
     }
 }
 
+/* It calls zero_grad() after the forward pass, and from the second step on its SGD makes no block. */
+static void gradients_are_held_after_an_update_that_allocates_nothing(void **state)
+{
+(void)state;
+assert_int_equal(bytes_of(load_run("resnet50"), "gradients_held"), 25557032 * 4);
+}
+
 static void short_histories_are_pointed_out(void **state)
 {
     (void)state;
@@ -701,6 +708,7 @@ int main(void)
         scratch_test(evaluation_without_no_grad_is_found),
         scratch_test(a_dump_before_a_backward_pass_is_no_missing_no_grad),
         scratch_test(healthy_runs_have_no_findings),
+        scratch_test(gradients_are_held_after_an_update_that_allocates_nothing),
         scratch_test(short_histories_are_pointed_out),
         job_test(a_leak_is_found_though_teardown_frees_it),
         job_test(a_leak_is_the_cause_of_the_oom_that_ends_it),
