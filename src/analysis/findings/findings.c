@@ -50,8 +50,7 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules)
     VEC_EACH (struct finding, finding, &digest->findings)
         if (finding->event >= 0)
             finding->time_us = trace->events.items[finding->event].time_us;
-    if (examination.places)
-        places_free(examination.places);
+    places_free(examination.places);
     workload_release(&examination.workload);
 }
 

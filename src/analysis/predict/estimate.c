@@ -58,7 +58,7 @@ struct estimate estimate_of(const struct workload *workload, const struct conf *
     int placement = conf->expandable ? EXPANDABLE_PLACEMENT_PERCENT : PLACEMENT_PERCENT;
 
     if (doubt.least)
-        estimate.low_bytes = smaller(estimate.low_bytes, workload_peak(doubt.least, NULL));
+        estimate.low_bytes = smaller(estimate.low_bytes, workload_peak(doubt.least));
     if (doubt.most)
         estimate.high_bytes = larger(
             estimate.high_bytes, simulate(doubt.most, conf, limits_none, NULL).peak_reserved_bytes);

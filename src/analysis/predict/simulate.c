@@ -1,8 +1,7 @@
 #include "analysis/predict/simulate.h"
 
-/* A smallest limit is found to 1 part in PRECISION, below the model's own error. A workload's
- * opening lasts OPENING_PEAKS times as long as it takes to peak, so that the cache can settle. */
-enum { PRECISION = 200, OPENING_PEAKS = 4 };
+/* A smallest limit is found to 1 part in PRECISION, below the model's own error. */
+enum { PRECISION = 200 };
 
 struct simulation simulate(const struct workload *workload, const struct conf *conf,
                            struct limits limits, const struct driver *driver)
@@ -74,13 +73,13 @@ static int64_t try_limit(const struct workload *workload, const struct conf *con
 }
 
 /* The answer usually lies just above a limit known to fail, so the search widens from there. */
-static int64_t search_above(const struct workload *workload, const struct conf *conf,
-                            enum limit_kind kind, int64_t fails, int64_t stride)
+int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
+                                enum limit_kind kind)
 {
     const int64_t grain = SMALL_SEGMENT_BYTES;
-    int64_t works;
+    int64_t fails = (workload_peak(workload) - 1) / grain * grain, works;
+    int64_t stride = round_up(fails / 50 + 1, grain); /* the usual waste: 2% */
 
-    stride = larger(stride / grain * grain, grain);
     while (!known(works = try_limit(workload, conf, kind, fails + stride))) {
         if (stride > MAX_SIZE_BYTES)
             return NO_VALUE;
@@ -94,24 +93,4 @@ static int64_t search_above(const struct workload *workload, const struct conf *
         works = smaller(works, found);
     }
     return size_round_up(works);
-}
-
-/* A job that repeats itself needs no more later than it did at first. So the search runs on the
- * opening steps, and the whole is played once to confirm its answer. */
-int64_t simulate_smallest_limit(const struct workload *workload, const struct conf *conf,
-                                enum limit_kind kind)
-{
-    size_t until_peak = 0;
-    int64_t fails =
-        (workload_peak(workload, &until_peak) - 1) / SMALL_SEGMENT_BYTES * SMALL_SEGMENT_BYTES;
-    int64_t stride = round_up(fails / 50 + 1, SMALL_SEGMENT_BYTES); /* the usual waste: 2% */
-    struct workload opening = *workload;
-
-    opening.demands.count = OPENING_PEAKS * until_peak;
-    if (opening.demands.count >= workload->demands.count / 2)
-        return search_above(workload, conf, kind, fails, stride);
-    int64_t found = search_above(&opening, conf, kind, fails, stride);
-    if (!known(found) || known(try_limit(workload, conf, kind, found)))
-        return found;
-    return search_above(workload, conf, kind, found, found / PRECISION);
 }

@@ -188,7 +188,7 @@ void workload_release(struct workload *workload)
     VEC_RELEASE(&workload->lanes);
 }
 
-int64_t workload_peak(const struct workload *workload, size_t *demands)
+int64_t workload_peak(const struct workload *workload)
 {
     int64_t live_bytes = 0, peak_bytes = 0;
 
@@ -197,8 +197,6 @@ int64_t workload_peak(const struct workload *workload, size_t *demands)
             live_bytes += workload->requests.items[demand->index].bytes;
         else if (demand->kind == DEMAND_FREE)
             live_bytes -= workload->requests.items[demand->index].bytes;
-        if (demands && live_bytes > peak_bytes)
-            *demands = (size_t)(demand - workload->demands.items) + 1;
         peak_bytes = larger(peak_bytes, live_bytes);
     }
     return peak_bytes;

@@ -34,9 +34,8 @@ struct workload {
 /* Needs the history, derived. Blocks older than the trace are requested first. */
 void workload_of_trace(const struct trace *trace, struct workload *out);
 void workload_release(struct workload *workload);
-/* The most requested bytes. `demands`, unless NULL, gets how many are played when that is reached.
- */
-int64_t workload_peak(const struct workload *workload, size_t *demands);
+/* The most requested bytes. */
+int64_t workload_peak(const struct workload *workload);
 
 static inline void workload_add_demand(struct workload *workload, enum demand_kind kind,
                                        uint32_t index)
