@@ -284,8 +284,9 @@ static void finish_backward(struct finishing *finishing, const struct round *rou
     size_t calls_left = schedule->calls.count, weights = learning->count;
     bool is_by_layer = weights && VEC_LAST(learning)->layer != NO_LAYER, has_workspace = false;
 
-    for (struct tensor *tensor = end; tensor < schedule_end(schedule); tensor++)
-        has_workspace |= tensor->category == CATEGORY_WORKSPACE;
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        has_workspace |= tensor->category == CATEGORY_WORKSPACE &&
+                         (tensor->phase == PHASE_BACKWARD || tensor->phase == PHASE_RECOMPUTE);
     VEC_EACH (struct call, call, &schedule->calls)
         call->backward_first = -1;
     for (struct tensor *tensor = end; tensor-- > first;) {
