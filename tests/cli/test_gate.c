@@ -164,7 +164,10 @@ static void diff_names_new_findings_and_warns(void **state)
     assert_contains(leak.err, "differ in length: 'resnet50' has 4 steps and 'resnet50-leak' 12");
     assert_contains(tool_text("diff", "resnet50", "resnet50-leak", "--format=markdown"),
                     "differ in length");
-    assert_int_equal(row_count(tool_json("diff", "resnet50-leak", "resnet50"), "new_findings"), 0);
+    /* Without the leak's bytes, its held gradients are a notable share of the peak. */
+    const cJSON *mended = tool_json("diff", "resnet50-leak", "resnet50");
+    assert_int_equal(row_count(mended, "new_findings"), 1);
+    row_where(mended, "new_findings", "kind", "gradients_held");
     assert_int_equal(
         row_count(tool_json("diff", "resnet50-leak", "--at=step:2,step:5"), "new_findings"), 0);
     /* Allocated memory falls from 1.08 to 1.07 GiB, and reserved rises from 1.34 to 1.54. */

@@ -354,7 +354,8 @@ static void a_log_of_another_day_is_joined_with_a_warning(void **state)
 {
     (void)state;
     copy_resnet(1000, 1000);
-    assert_int_equal(row_count(tool_json("summary", "run/"), "findings"), 0);
+    assert_int_equal(count_where(tool_json("summary", "run/"), "findings", "kind", "disagreement"),
+                     0);
     for (const char *const *name = (const char *const[]){"run/gpu.csv", "run/apps.csv", NULL};
          *name; name++) {
         char *text = read_file(*name, NULL);
@@ -408,7 +409,8 @@ static void output_that_shows_more_than_the_snapshot_is_reported(void **state)
     (void)state;
     copy_resnet(1000, 1000);
     write_file("run/train.log", SUMMARY("0", "1000 MiB", "1200 MiB"));
-    assert_int_equal(row_count(tool_json("summary", "run/"), "findings"), 0);
+    assert_int_equal(count_where(tool_json("summary", "run/"), "findings", "kind", "disagreement"),
+                     0);
     write_file("run/train.log", SUMMARY("0", "9000 MiB", "9200 MiB"));
     assert_contains(message_of_kind(tool_json("summary", "run/"), "disagreement"), "8.79 GiB");
     write_file("run/train.log", OOM_START OOM_END);
