@@ -657,6 +657,19 @@ static void the_first_product_makes_a_workspace_in_a_pass_that_never_ends(void *
     assert_int_equal(bytes_of(CATEGORY_WORKSPACE), 32 * MIB);
 }
 
+static void older_blocks_beside_one_pass_and_its_loss_are_unknown(void **state)
+{
+    (void)state;
+    for (int copy = 0; copy < 3; copy++) {
+        make_older(4000, 1);
+        make_older(9000, 1);
+    }
+    make(5000, FORWARD);
+    make(4, LIB "torch/nn/functional.py:1:cross_entropy " LOSS);
+    attribute_late();
+    assert_int_equal(bytes_of(CATEGORY_UNKNOWN), 39000);
+}
+
 static void a_snapshots_settings_may_show_rocm(void **state)
 {
     size_t workspace = make_older(128 * MIB, 1);
@@ -1088,6 +1101,7 @@ int main(void)
         trace_test(moving_a_model_moves_its_gradients_and_buffers),
         trace_test(workspaces_may_be_rocms_and_be_freed_at_the_end),
         trace_test(the_first_product_makes_a_workspace_in_a_pass_that_never_ends),
+        trace_test(older_blocks_beside_one_pass_and_its_loss_are_unknown),
         trace_test(a_snapshots_settings_may_show_rocm),
         trace_test(older_workspaces_share_a_stack_without_any_pass),
         trace_test(older_activations_of_a_workspaces_size_are_no_pair),

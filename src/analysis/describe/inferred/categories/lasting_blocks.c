@@ -109,6 +109,9 @@ static bool frameless_are_weights(const struct labeller *labeller, const struct 
     /* Without a pass nothing shows that a block lasts. It is a weight only for lack of others. */
     if (!passes->list.count)
         return !survey->has_weights && !may_hold_copies(frameless);
+    /* A small network leaves too few tensors to show a graph, but its only pass has a loss. */
+    if (passes->list.count == 1 && (passes->traits & TRAIT_LOSS))
+        return false;
     return !purposes_await_backward(passes) &&
            (!passes->optimizer_name || !may_hold_copies(frameless));
 }
