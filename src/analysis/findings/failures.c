@@ -273,9 +273,7 @@ const char *failures_backend(const struct allocator *allocator)
 {
     const struct snapshot *snapshot = allocator->trace ? allocator->trace->snapshot : NULL;
 
-    return same_string(conf_variable(snapshot), HIP_CONF_VARIABLE)
-               ? "rocm"
-               : failures_last(allocator).clues.backend;
+    return snapshot && snapshot_is_rocm(snapshot) ? "rocm" : failures_last(allocator).clues.backend;
 }
 
 const char *failures_conf_variable(const struct allocator *allocator)
