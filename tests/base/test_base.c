@@ -119,6 +119,15 @@ static void a_compression_bomb_is_refused(void **state)
     assert_contains(err.message, "expands more than");
     assert_true(stream_offset(&stream) < (int64_t)PLAIN * FRAMES / 2);
     stream_close(&stream);
+
+    /* Lines take longer than bytes, so far fewer are read. */
+    struct line line = {0};
+    length = ZSTD_compress(frame, sizeof frame, memset(zeros, '\n', PLAIN), PLAIN, 1);
+    stream_open_memory(&stream, frame, length);
+    while (stream_line(&stream, &line))
+        assert_true(line.number < PLAIN / 2);
+    assert_int_equal(stream_check(&stream, &err), -1);
+    stream_close(&stream);
     text_release(&bomb);
     free(zeros);
 }

@@ -280,6 +280,13 @@ static void deep_nesting_is_refused(void **state)
     }
     assert_refused(json.bytes, json.length, ERROR_FAILURE, "nested more than 200");
     assert_refused(pickle.bytes, pickle.length, ERROR_FAILURE, "nested more than 200");
+    /* Lists that are put into each other one by one never have many marks open. */
+    text_clear(&pickle);
+    text_puts(&pickle, "\x80\x04\x8c\x0d"
+                       "device_traces");
+    for (int i = 0; i < 600; i++)
+        text_puts(&pickle, i < 300 ? "]" : "a");
+    assert_refused(pickle.bytes, pickle.length, ERROR_FAILURE, "nested more than 200");
     text_release(&json);
     text_release(&pickle);
 }

@@ -1,6 +1,7 @@
 /* How paths become runs, and what a second ingest may change. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support.h"
@@ -136,6 +137,16 @@ static void input_without_data_says_how_to_record(void **state)
     assert_fails(run_tool("summary"), 1, "no run is stored");
 }
 
+static void a_folder_past_the_depth_limit_is_refused_as_that(void **state)
+{
+    const char *path = "deep";
+
+    (void)state;
+    for (int depth = 0; depth < 70; depth++, path = formatted("%s/d", path))
+        assert_int_equal(mkdir(path, 0700), 0);
+    assert_fails(run_tool("ingest", "./deep"), 1, "deeper than the limit of 64");
+}
+
 static void one_bad_path_undoes_the_whole_ingest(void **state)
 {
     (void)state;
@@ -208,6 +219,7 @@ int main(void)
         scratch_test(a_folder_may_hold_anything_else),
         scratch_test(a_damaged_rank_fails_its_run_unless_skipped),
         scratch_test(input_without_data_says_how_to_record),
+        scratch_test(a_folder_past_the_depth_limit_is_refused_as_that),
         scratch_test(one_bad_path_undoes_the_whole_ingest),
         scratch_test(a_stored_name_wins_over_a_path_with_a_notice),
         scratch_test(the_stores_of_nodes_add_up_to_a_single_ingest),

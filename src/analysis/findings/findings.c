@@ -18,8 +18,9 @@ bool findings_can_decide(enum finding_kind kind, const struct alignment *alignme
 {
     unsigned has = allocator && allocator->peak_is_lost ? 0 : HAS_PEAK_MOMENT;
 
-    VEC_EACH (const struct process_row, process, &alignment->processes)
-        has |= process->samples > 0 ? HAS_PROCESS_LIST : 0;
+    if (detectors[kind].needs & HAS_PROCESS_LIST)
+        VEC_EACH (const struct process_row, process, &alignment->processes)
+            has |= process->samples > 0 ? HAS_PROCESS_LIST : 0;
     if (allocator) {
         const struct trace *trace = allocator->trace;
         size_t steps = trace ? trace->digest.steps.count : 0;

@@ -12,6 +12,7 @@ enum {
     MAX_PREFIX_BYTES = 100,
     MAX_FRAME_LINES = 60, /* IPython and rich show a frame with the source around it */
     MAX_LINES = 1500,
+    MAX_OTHER_MESSAGES = 8, /* a traceback is not looked for behind more deaths of others */
     MAX_NAME_BYTES = 100,
 };
 
@@ -153,6 +154,7 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
                             struct intern *strings, struct clues *clues)
 {
     bool is_users = false;
+    int others = 0;
     const char *end = bottom(traceback), *line = end, *where = NULL;
     const char *below = NULL, *marked = NULL; /* the lines under a frame that may be its code */
     struct text place = {0};
@@ -164,7 +166,8 @@ const char *traceback_where(const struct traceback *traceback, const struct spea
             break;
         if (known(speaker->rank) || known(speaker->pid)) {
             struct speaker other = speaker_of(line, strnlen(line, MAX_PREFIX_BYTES));
-            if (!speaker_may_be(speaker, &other))
+            if (!speaker_may_be(speaker, &other) &&
+                (others += strstr(line, "out of memory.") != NULL) <= MAX_OTHER_MESSAGES)
                 continue;
         }
         if (strstr(line, "(most recent call last)") || strstr(line, "out of memory."))
