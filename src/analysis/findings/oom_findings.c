@@ -11,6 +11,8 @@
 #define IMPOSSIBLE_BYTES (1024 * GIB)
 /* A card of up to this size is nearly always the only one in its machine. */
 #define LONE_GPU_BYTES (16 * GIB)
+/* In less than this, hardly any model is served. */
+#define LEAST_SERVER_BYTES (3 * GIB)
 /* If XLA's largest buffer is below this, the computation itself fills no GPU. */
 #define SMALL_BUFFER_BYTES (32 * MIB)
 
@@ -100,13 +102,15 @@ static const struct finding_figure *serving_figures(struct examination *examinat
             server->cache_bytes = facts->request_bytes;
     const struct finding_figure *figures = figures_join(
         examination->arena, servers_figures(&servers, examination->arena),
-        FIGURES(
-            NUMBER("cut_share", cut),
-            NUMBER("lower_share", known(cut) && share > cut ? share - cut : NO_VALUE),
-            NUMBER("free_share",
-                   facts->capacity_bytes > 0 && facts->free_bytes > facts->capacity_bytes / 20
-                       ? (facts->free_bytes * 100 / facts->capacity_bytes - 1) * (WHOLE_SHARE / 100)
-                       : NO_VALUE)));
+        FIGURES(NUMBER("is_mostly_free", facts->free_bytes > facts->capacity_bytes / 5 * 4),
+                NUMBER("cut_share", cut),
+                NUMBER("lower_share", known(cut) && share > cut ? share - cut : NO_VALUE),
+                NUMBER("free_share", facts->capacity_bytes > 0 &&
+                                             facts->free_bytes > larger(facts->capacity_bytes / 20,
+                                                                        LEAST_SERVER_BYTES)
+                                         ? (facts->free_bytes * 100 / facts->capacity_bytes - 1) *
+                                               (WHOLE_SHARE / 100)
+                                         : NO_VALUE)));
     VEC_RELEASE(&servers);
     return figures;
 }

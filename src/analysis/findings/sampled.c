@@ -6,6 +6,7 @@
 /* A climb of less is a job that is starting, or one whose cache settles. */
 #define LEAST_CLIMB_NS (600 * SECOND)
 #define LEAST_BYTES (256 * MIB)
+#define MOST_IDLE_BYTES (2 * GIB)
 #define HOUR_NS (3600 * SECOND)
 
 /* A long log is searched for a spike in this many stretches, each at its highest. */
@@ -19,26 +20,48 @@ static bool has_times(const struct gpu *gpu)
     return gpu_figure(gpu)->main->stamps != STAMP_NONE && !gpu_figure(gpu)->main->by_peak_only;
 }
 
+/* Below this a GPU is idle, or has only a desktop on it. */
+static int64_t idle_bytes(const struct gpu *gpu)
+{
+    return smaller(gpu_figure(gpu)->log_peak_bytes / 4, MOST_IDLE_BYTES);
+}
+
+/* How much a line through the points rises, by least squares. */
+static int64_t rise_of(const struct point *points, size_t count)
+{
+    double middle = (double)(count - 1) / 2, products = 0, squares = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        products += ((double)i - middle) * (double)(points[i].bytes - points[0].bytes);
+        squares += ((double)i - middle) * ((double)i - middle);
+    }
+    return count > 1 ? (int64_t)(products / squares * (double)(count - 1)) : 0;
+}
+
 static void find_climb(struct examination *examination, const struct gpu *gpu)
 {
     const point_list *points = &gpu_figure(gpu)->series.points;
+    size_t start = 0, count = points->count;
     size_series bytes = {0};
     struct growth growth;
 
-    VEC_EACH (const struct point, point, points)
-        VEC_PUSH(&bytes, point->bytes);
-    /* A log often runs on after the job has died. */
-    while (bytes.count && *VEC_LAST(&bytes) < gpu_figure(gpu)->log_peak_bytes / 2)
-        bytes.count--;
-    size_t count = bytes.count;
-    bool grows = count && course_grows(bytes.items, count, 1, &growth);
+    /* A log often begins before the job, and runs on after it has died. */
+    while (start < count && points->items[start].bytes < idle_bytes(gpu))
+        start++;
+    while (count > start &&
+           points->items[count - 1].bytes < points->items[start].bytes + LEAST_BYTES)
+        count--;
+    for (size_t i = start; i < count; i++)
+        VEC_PUSH(&bytes, points->items[i].bytes);
+    bool grows = bytes.count && course_grows(bytes.items, bytes.count, 1, &growth);
     VEC_RELEASE(&bytes);
     if (!grows)
         return;
-    const struct point *first = &points->items[growth.first], *last = &points->items[count - 1];
+    const struct point *first = &points->items[start + growth.first],
+                       *last = &points->items[count - 1];
     int64_t samples = last - first,
             span_ns = has_times(gpu) ? last->time_ns - first->time_ns : NO_VALUE;
-    int64_t climb_bytes = smaller(growth.rise_bytes * samples, last->bytes);
+    int64_t climb_bytes = rise_of(first, (size_t)samples + 1);
     double full_ns = (double)known_difference(gpu->row.total_bytes, last->bytes) * (double)span_ns /
                      (double)larger(climb_bytes, 1);
 
@@ -70,7 +93,7 @@ static void find_spike(struct examination *examination, const struct gpu *gpu)
     /* A short job on an idle GPU is no spike. */
     VEC_EACH (const struct point, point, points) {
         highest = point->bytes > highest->bytes ? point : highest;
-        if (point->bytes < gpu_figure(gpu)->log_peak_bytes / 4)
+        if (point->bytes < idle_bytes(gpu))
             continue;
         if (busy++ % length == 0)
             VEC_PUSH(&bytes, 0);

@@ -77,8 +77,9 @@ static const struct clue {
     {.tells = {.weights = "quantized"}, {"-gptq", "-awq", "-bnb-4bit", "create_quantized_param"}},
     {.tells = {.weights = "sharded"}, {"/distributed/fsdp/", "/deepspeed/runtime/zero/"}},
 
-    /* FSDP catches the error while it gathers a state dict, and prints it in this warning. */
+    /* FSDP and SGLang catch the error, and print it behind these words. */
     {.tells = {.place = "state_dict"}, {"this state_dict entry could point"}},
+    {.tells = {.place = "graphs"}, {"capture cuda graph failed"}},
 };
 
 /* These are looked for in frames and their code alone. */

@@ -55,6 +55,9 @@ static const struct oom_form forms[] = {
     {"ggml", "failed to allocate ROCm{d} buffer of size {r}", NO_CLUES},
     {"ggml", "failed to allocate Vulkan{d} buffer of size {r}", TELLS(.backend = "vulkan")},
     {"ggml", "unable to allocate CUDA{d} buffer", TELLS(.place = "weights")},
+    {"ggml", "unable to allocate ROCm{d} buffer", TELLS(.place = "weights", .backend = "rocm")},
+    {"ggml", "unable to allocate Vulkan{d} buffer", TELLS(.place = "weights", .backend = "vulkan")},
+    {"ggml", "ROCm error: out of memory", TELLS(.backend = "rocm")},
     {"ggml", "Device memory allocation of size {r} failed", TELLS(.backend = "vulkan")},
 
     {"cupy", "OutOfMemoryError: Out of memory allocating {r}", NO_CLUES},
@@ -92,6 +95,10 @@ static const struct oom_form forms[] = {
     {NULL, "Failed to CUDA host alloc", .refusal = HOST_IN_TRAINING},
     {NULL, "model requires more system memory",
      .refusal = HOST "lower Ollama's num_ctx or OLLAMA_NUM_PARALLEL, or take a smaller model"},
+    {NULL, "unable to allocate CPU buffer", .refusal = HOST "take a smaller model or quantization"},
+    {NULL, "unable to allocate backend buffer",
+     .refusal = "the weights found no room, but this line does not say whether on the GPU or in "
+                "the host's RAM; give the server's whole log"},
     {NULL, "out of resource: shared memory",
      .refusal = "a Triton kernel wants more on-chip shared memory than this GPU has, which is not "
                 "the memory "

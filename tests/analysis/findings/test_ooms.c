@@ -290,6 +290,12 @@ static void a_log_alone_shows_a_climb_or_a_spike(void **state)
         cell_integer(row_where(summary_of_course(6144, 0, 4096, 360), "findings", "kind", "spike"),
                      "bytes"),
         4 * GIB, 2 * MIB);
+    /* A spike far above a small job is one, and does not end a climb. */
+    assert_non_null(row_where(summary_of_course(3000, 0, 19000, 360), "findings", "kind", "spike"));
+    assert_contains(
+        cell_text(row_where(summary_of_course(3000, 10, 19000, 360), "findings", "kind", "growth"),
+                  "message"),
+        "are full");
     /* Neither a steady job nor a short one has more than the hint to record it. */
     assert_int_equal(row_count(summary_of_course(6144, 0, 0, 360), "findings"), 1);
     assert_int_equal(row_count(summary_of_course(6144, 0, 0, 5), "findings"), 1);
@@ -393,6 +399,11 @@ static void other_programs_messages_are_read(void **state)
          MIB, NULL, "more quantized model, or smaller inputs"},
         {"RuntimeError: Not enough memory to handle 4096 prefill tokens.", NO_VALUE, NULL,
          "--max-batch-prefill-tokens"},
+        {"llama_model_load: error loading model: unable to allocate ROCm0 buffer", NO_VALUE, NULL,
+         "for its weights"},
+        {"ollama[7]: ROCm error: out of memory", NO_VALUE, NULL, "num_ctx"},
+        {"Exception: Capture cuda graph failed: CUDA out of memory. Tried to allocate 2.00 MiB.",
+         2 * MIB, NULL, "--cuda-graph-max-bs"},
         {"torch.OutOfMemoryError: Allocation on device", NO_VALUE, NULL, "has no figures"},
         {"Allocation on device 0 would exceed allowed memory. (out of memory)\nCurrently allocated "
          ": 7.25 GiB\nRequested : 64.00 MiB\nDevice limit : 8.00 GiB\nFree (according to CUDA): 0 "

@@ -50,6 +50,7 @@ static void each_wording_gives_the_same_server(void **state)
 {
     static const char *const logs[][2] = {
         {"vllm", VLLM VLLM_BUDGET},
+        {"vllm", VLLM "INFO Overriding num_gpu_blocks=0 with num_gpu_blocks_override=512\n"},
         {"vllm", "INFO Model loading took 30.0 GiB and 9 seconds\nINFO GPU KV cache size: 16 "
                  "tokens\n" VLLM},
         {"vllm",
