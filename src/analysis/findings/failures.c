@@ -136,7 +136,7 @@ static void add_lone_message(failure_list *lone, struct message_ref ref)
     struct failure failure = failure_of_message(ref),
                    *earlier = lone->count ? VEC_LAST(lone) : NULL;
 
-    if (earlier && is_retold(earlier, &failure)) {
+    if (lone->count && is_retold(earlier, &failure)) {
         /* The telling with the most figures stands for both. */
         bool says_more = !is_warning(&failure) &&
                          (is_warning(earlier) || (known(failure.facts.request_bytes) &&
@@ -148,7 +148,7 @@ static void add_lone_message(failure_list *lone, struct message_ref ref)
         *earlier = kept;
         return;
     }
-    if (earlier)
+    if (lone->count)
         earlier->fatal = 0; /* the allocator lived to fail again */
     VEC_PUSH(lone, failure);
 }

@@ -144,11 +144,11 @@ static void healthy_runs_have_no_findings(void **state)
     }
 }
 
-/* It calls zero_grad() after the forward pass, and from the second step on its SGD makes no block. */
+/* It calls zero_grad() after the forward pass, and only its first update makes blocks. */
 static void gradients_are_held_after_an_update_that_allocates_nothing(void **state)
 {
-(void)state;
-assert_int_equal(bytes_of(load_run("resnet50"), "gradients_held"), 25557032 * 4);
+    (void)state;
+    assert_int_equal(bytes_of(load_run("resnet50"), "gradients_held"), 25557032 * 4);
 }
 
 static void short_histories_are_pointed_out(void **state)
