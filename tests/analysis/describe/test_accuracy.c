@@ -397,6 +397,21 @@ static void recording_may_start_after_the_first_step(void **state)
     assert_ordinary_loops_survive(LATE_START);
 }
 
+static void recording_may_start_within_an_update_that_replaces_its_state(void **state)
+{
+    (void)state;
+    for (int32_t percent = 35; percent <= 50; percent += 15) {
+        struct trace *whole = load("alexnet-own-momentum");
+        const int64_t *wanted = whole->digest.moments[MOMENT_END].category_bytes;
+        const struct trace *late =
+            record_again(whole, LATE_START, (int32_t)whole->events.count * percent / 100);
+        const int64_t *got = late->digest.moments[MOMENT_END].category_bytes;
+
+        assert_near(got[CATEGORY_PARAMETERS], wanted[CATEGORY_PARAMETERS], MIB);
+        assert_near(got[CATEGORY_OPTIMIZER_STATE], wanted[CATEGORY_OPTIMIZER_STATE], MIB);
+    }
+}
+
 static void inference_of_no_telling_shape_is_unknown_without_stacks(void **state)
 {
     const struct trace *trace = record_again(load("own-kv-cache"), NO_STACKS, 0);
@@ -416,6 +431,7 @@ int main(void)
         scratch_test(the_manual_says_what_erasing_the_stacks_costs),
         scratch_test(buckets_and_flat_buffers_are_found_after_a_late_start),
         scratch_test(weights_copied_during_setup_count_once),
+        scratch_test(recording_may_start_within_an_update_that_replaces_its_state),
         scratch_test(frees_need_no_stacks),
         scratch_test(training_needs_no_stacks_at_all),
         scratch_test(recording_may_start_after_the_first_step),

@@ -45,7 +45,8 @@ static void find_gradient_sizes(struct matcher *matcher)
     const struct pass *pass = NULL;
 
     VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->alloc_event == EVENT_BEFORE && has_parameter_shape(matcher, block)) {
+        if (block->alloc_event == EVENT_BEFORE && block->free_event != EVENT_BEFORE &&
+            has_parameter_shape(matcher, block)) {
             size_set_add(&live, block->requested_bytes, 1);
             size_set_add(&matcher->shapes, block->requested_bytes, 1);
         }
@@ -319,6 +320,15 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     size_set_release(&traced_state);
 }
 
+/* Older blocks come first, in the trace's order. */
+static int compare_births(const void *left, const void *right)
+{
+    const struct block *a = *(struct block *const *)left, *b = *(struct block *const *)right;
+
+    return a->alloc_event != b->alloc_event ? COMPARE(a->alloc_event, b->alloc_event)
+                                            : COMPARE(a, b);
+}
+
 void label_copies_of_weights(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
@@ -333,6 +343,9 @@ void label_copies_of_weights(struct labeller *labeller)
         if (is_candidate(&lifetime))
             VEC_PUSH(lifetime.before ? &later : &group, block);
     }
+    /* A trace may begin within an update that replaces its state, and weights are older than that.
+     */
+    VEC_SORT(&group, compare_births);
     find_shapes(&matcher, &group);
     match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
     group.count = 0;
