@@ -147,7 +147,7 @@ static bool refresh(struct watch *watch, struct stream *stream)
                                                    : round_up(watch->column + 1, TAB),
                                    COLUMNS);
         else if ((unsigned char)*text >= ' ' && (*text & 0xc0) != 0x80)
-            draw(watch, *text & 0x80 ? '?' : *text);
+            draw(watch, (char)(*text & 0x80 ? '?' : *text));
     }
     return watch->drawn_at >= 0;
 }
@@ -163,7 +163,7 @@ bool watch_line(struct watch *watch, struct stream *stream, struct line *line)
     }
     const char *cells = watch->cells[watch->next_row++];
     for (size_t at = 0; at < COLUMNS; at++) {
-        watch->line[at] = cells[at] ? cells[at] : ' ';
+        watch->line[at] = (char)(cells[at] ? cells[at] : ' ');
         length = watch->line[at] == ' ' ? length : at + 1;
     }
     watch->line[length] = '\0';

@@ -123,7 +123,7 @@ static const struct oom_neighbour *largest_neighbour(const struct failure *failu
 {
     const struct oom_neighbour *largest = NULL;
 
-    if (failure->message && known(failure->message->process_bytes))
+    if (failure->log && known(failure->message->process_bytes))
         VEC_EACH (const struct oom_neighbour, neighbour, &failure->log->oom_neighbours)
             if (neighbour->message == failure->message - failure->log->oom_messages.items &&
                 (!largest || neighbour->used_bytes > largest->used_bytes))
@@ -177,6 +177,9 @@ void report_post_mortem(const struct subject *subject, const struct selection *s
         VEC_EACH (const struct oom_buffer, buffer, &failure.log->oom_buffers)
             table_put(buffers, buffer->size_bytes, buffer->shape, buffer->where, buffer->operation);
     if (!allocator || !failure.fatal || !known(failure.facts.request_bytes))
+        return;
+    /* A request alone tells nothing that the finding does not. */
+    if (!known(failure.facts.active_bytes) && !known(failure.facts.capacity_bytes))
         return;
     if (!allocator->trace)
         table->layout = LAYOUT_NONE; /* the ledger shows the message's figures */
