@@ -16,7 +16,7 @@ int import_stream(struct stream *stream, const struct import_options *options,
     int rc = error_not_recording(err,
                                  "%s; give a PyTorch snapshot, an nvidia-smi log or a CUPTI dump, "
                                  "or make them with 'gpumem-analyze record'",
-                                 length ? "not a recording of GPU memory" : "it is empty");
+                                 length ? NOTE_UNKNOWN_FILE : "it is empty");
 
     for (size_t i = 0; length && i < COUNT_OF(importers); i++) {
         if (importers[i]->recognises((const char *)stream->cursor, length)) {

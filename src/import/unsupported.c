@@ -86,7 +86,7 @@ static int refuse(struct stream *stream, const struct import_options *options,
         format_of((const char *)stream->cursor, (size_t)(stream->limit - stream->cursor));
 
     (void)options, (void)out;
-    return error_not_recording(err, "%s", format ? format->message : "not a recording");
+    return error_not_recording(err, "%s", format ? format->message : NOTE_UNKNOWN_FILE);
 }
 
 const struct importer unsupported_importer = {recognises, refuse};

@@ -5,7 +5,9 @@
 #include "model/log.h"
 #include "model/snapshot.h"
 
-/* How the note of a skipped log starts if its memory.used is N/A throughout. Stores keep it. */
+/* How the note of a skipped file starts if no reader knows it, and that of a log if its memory.used
+ * is N/A throughout. Stores keep them. */
+#define NOTE_UNKNOWN_FILE "not a recording of GPU memory"
 #define NOTE_NO_GPU_FIGURE "nvidia-smi gave no figure for the GPU's memory (N/A)"
 
 /* One file. Its strings are interned in its log. */

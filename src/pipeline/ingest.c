@@ -286,9 +286,9 @@ static int refuse_if_empty(struct ingest *ingest)
         return 0;
     /* The most telling reason: damage, else a known format without the data, else any. */
     VEC_EACH (const struct source, source, &run->sources)
-        if (source->skipped &&
-            (!shown || source->damaged_records > shown->damaged_records ||
-             (starts_with(shown->note, "not a") && !starts_with(source->note, "not a"))))
+        if (source->skipped && (!shown || source->damaged_records > shown->damaged_records ||
+                                (starts_with(shown->note, NOTE_UNKNOWN_FILE) &&
+                                 !starts_with(source->note, NOTE_UNKNOWN_FILE))))
             shown = source;
     if (!shown)
         return error_set(ingest->err,

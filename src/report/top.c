@@ -26,9 +26,12 @@ struct top {
 static struct table *add_table(const struct top *top, struct result *result)
 {
     struct text names = {0};
+    bool is_by_category = false;
 
-    for (size_t i = 0; i < top->by.count; i++)
+    for (size_t i = 0; i < top->by.count; i++) {
         text_printf(&names, "%s%s", i ? " / " : "", dimension_name(top->by.items[i]));
+        is_by_category |= top->by.items[i] == BY_CATEGORY;
+    }
     const char *title = result_take(result, &names);
     const struct column columns[] = {
         {"name", title, COLUMN_TEXT, 0},
@@ -38,7 +41,7 @@ static struct table *add_table(const struct top *top, struct result *result)
         {"share_percent", "share", COLUMN_PERCENT, 0},
         {"blocks", NULL, COLUMN_INTEGER, IS_SUMMED},
         {"category", "mostly", COLUMN_TEXT,
-         NAMES_CATEGORY | (strstr(title, "category") || top->is_profiled ? FOR_SCRIPTS : 0)},
+         NAMES_CATEGORY | (is_by_category || top->is_profiled ? FOR_SCRIPTS : 0)},
         {"file", NULL, COLUMN_TEXT, FOR_SCRIPTS},
         {"line", NULL, COLUMN_INTEGER, FOR_SCRIPTS},
         {"function", NULL, COLUMN_TEXT, FOR_SCRIPTS},

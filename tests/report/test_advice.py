@@ -83,7 +83,7 @@ def namespace(**more):
         functools=functools,
         RATE=RATE,
         batch_size=BATCH,
-        accumulation_steps=1,
+        accumulation=1,
         **optional,
         **more,
     )

@@ -307,6 +307,7 @@ static void find_largest(struct plan *plan, const struct recipe *recipe, enum ch
     struct prospect row;
     int64_t size = plan_largest(&plan->planner, recipe, kind, &row);
     const char *fits = row.estimate.is_lower_bound ? "may fit" : "fits";
+    const char *end = estimate_verdict(&row.estimate) == FIT_TIGHT ? ", a tight fit." : ".";
 
     VEC_PUSH(&plan->rows, row);
     VEC_PUSH(&plan->largest, known(row.estimate.allocated_bytes) ? size : NO_VALUE);
@@ -316,13 +317,13 @@ static void find_largest(struct plan *plan, const struct recipe *recipe, enum ch
         result_add_headline(plan->result, "%s smallest %s is not sure to fit in %s.", with, noun,
                             limit.text);
     else if (known(size))
-        result_add_headline(plan->result, "%s largest %s that %s in %s is %lld%s.", with, noun,
+        result_add_headline(plan->result, "%s largest %s that %s in %s is %lld%s%s", with, noun,
                             fits, limit.text, (long long)size,
-                            kind == CHANGE_length ? " tokens" : "");
+                            kind == CHANGE_length ? " tokens" : "", end);
     else
         result_add_headline(plan->result,
-                            "%s largest %s that %s in %s is %g times the recorded one.", with, noun,
-                            fits, limit.text, row.recipe.values[kind]);
+                            "%s largest %s that %s in %s is %g times the recorded one%s", with,
+                            noun, fits, limit.text, row.recipe.values[kind], end);
 }
 
 static void add_limits(const struct plan *plan)

@@ -70,9 +70,11 @@ static void note_verdict(const struct sheet *sheet, const struct tally *tally, s
     text_release(&differing);
 }
 
-static void list_once(struct text *list, const char *name, struct result *result)
+static void list_once(struct text *list, const char *name, struct intern *listed)
 {
-    if (!strstr(text_string(list), result_printf(result, "'%s'", name)))
+    size_t count = listed->entries.count;
+
+    if (intern_bytes(listed, name, strlen(name)) >= count)
         text_printf(list, "%s'%s'", list->length ? ", " : "", name);
 }
 
@@ -82,6 +84,7 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
                                            columns, COUNT_OF(columns));
     const struct published *published = sheet->request->against;
     struct text strange_runs = {0}, strange_columns = {0};
+    struct intern listed = {0};
     struct tally tally = {0};
     int rc = 0;
 
@@ -92,9 +95,9 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
         int field = sheet_field_named(sheet->rules, figure->column);
 
         if (!row)
-            list_once(&strange_runs, figure->run, result);
+            list_once(&strange_runs, figure->run, &listed);
         if (field < 0)
-            list_once(&strange_columns, figure->column, result);
+            list_once(&strange_columns, figure->column, &listed);
         if (row && field >= 0 && sheet->shown[field])
             compare(sheet, row, field, figure, &tally, table);
     }
@@ -113,6 +116,7 @@ int sheet_report_against(const struct sheet *sheet, struct result *result, struc
     else
         rc = error_set(err, "--against: the file has no figure for the columns shown; "
                             "its header must name them as --columns does");
+    intern_release(&listed);
     text_release(&strange_runs);
     text_release(&strange_columns);
     return rc;

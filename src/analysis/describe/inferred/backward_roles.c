@@ -120,13 +120,14 @@ static void mark_loss(struct schedule *schedule, struct tensor *logits, double l
     const struct job *job = &schedule->job;
     int64_t elements = job->vocabulary.value * job->width.value,
             least_bytes = logits->bytes / 4 * 3;
+    int64_t word_bytes = 2 * job->vocabulary.value; /* of one token's logits, in 16 bits */
     bool is_chunked = job_uses(job, USES_CHUNKED_LOSS);
 
     for (struct tensor *cast = logits;
          cast > schedule->tensors.items && ((--cast)->roles & (IS_WEIGHT_CAST | IS_INPUT_CAST));)
         cast->roles |= cast->roles & IS_WEIGHT_CAST ? IS_HEAD : 0;
     TENSORS_BETWEEN (tensor, schedule, logits->born, last) {
-        bool has_words = job->vocabulary.known && tensor->bytes % (2 * job->vocabulary.value) == 0;
+        bool has_words = word_bytes > 0 && tensor->bytes % word_bytes == 0;
         if (tensor->category == CATEGORY_GRADIENTS || (tensor->roles & IS_WEIGHT_SHAPED) ||
             (is_chunked && (tensor->bytes == 2 * elements || tensor->bytes == 4 * elements)))
             tensor->roles |= tensor->bytes < MATRIX_BYTES             ? 0

@@ -148,7 +148,7 @@ static void infer_head(struct schedule *schedule)
         }
     }
     /* A classifier ends in some other matrix outside the layers. */
-    if (!head && !has_bias && last->layer == NO_LAYER && !job->has_tied_head.value &&
+    if (!head && !has_bias && last && last->layer == NO_LAYER && !job->has_tied_head.value &&
         !job_uses(job, USES_CAUSAL_LOSS | USES_ADAPTERS | USES_SFT | USES_DPO))
         return;
     fact_infer(&job->vocabulary, table->rows);

@@ -19,9 +19,9 @@ void plan_list(const struct planner *planner, prospect_list *out);
  * and without changing the training. The job as recorded is always among them. */
 void plan_search(const struct planner *planner, size_t most, prospect_list *out);
 
-/* The largest batch or length, by `kind`, that is sure to fit with the recipe: in samples or
- * tokens, 0 if none is, and NO_VALUE if only a factor can be given. `out` gets that recipe, or with
- * 0 the one given. */
+/* The largest batch or length, by `kind`, that fits with the recipe, if only tightly: in samples or
+ * tokens, 0 if none does, and NO_VALUE if only a factor can be given. `out` gets that recipe, or
+ * with 0 the one given. */
 int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
                      enum change_kind kind, struct prospect *out);
 
