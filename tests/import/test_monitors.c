@@ -88,6 +88,70 @@ static void vision_trainers_give_their_allocated_peak(void **state)
     }
 }
 
+/* As `fold` does, or `fold -s` with the blanks at the breaks dropped. */
+static const char *wrapped(const char *text, int width, bool at_words)
+{
+    const char *done = "";
+
+    while (*text) {
+        int length = (int)strcspn(text, "\n");
+        if (length > width)
+            for (length = width; at_words && text[length] != ' ';)
+                length--;
+        done = formatted("%s%.*s\n", done, length, text);
+        text += length + (at_words || text[length] == '\n');
+    }
+    return done;
+}
+
+static void a_line_wrapped_anywhere_gives_the_same_reading(void **state)
+{
+    static const char *const lines[] = {
+        "[rank2]:[titan] 2026-06-02 11:21:15,207 - root - INFO - step:  1  loss: 11.5  "
+        "grad_norm:  5.1000  memory: 61.08GiB(77.13%)  tps: 4,270  tflops: 240.12\n",
+        "[Rank 4] (after 1 iterations) memory (MB) | allocated: 1100.25 | max allocated: 2100.5 | "
+        "reserved: 3100.0 | max reserved: 4100.0\n",
+        "[2025-05-01 09:00:00,121] [INFO] [utils.py:782:see_memory_usage] MA 3.25 GB         "
+        "Max_MA 7.4 GB         CA 7.45 GB         Max_CA 12 GB\n",
+        "Epoch: [0]  [1/6]  eta: 0:00:11  loss: 7.5 (7.9)  time: 2.2  data: 0.6  max mem: 20480\n",
+        "mmengine - INFO - Epoch(train) [1][50/900]  time: 0.4  data_time: 0.006  memory: 20480  "
+        "loss: 1.0\n",
+        "[d2.utils.events]:  eta: 1:00:00  iter: 19  time: 0.4  lr: 0.001  max_mem: 20480M\n",
+        "       3/60      13.2G       1.41       1.67       1.32       1390        640: "
+        "100%|###|\n",
+    };
+    const char *other = formatted("%0200d\n", 0);
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        const struct reading whole = log_of(lines[i])->readings.items[0];
+        for (int width = 62; width < (int)strlen(lines[i]); width++)
+            for (int at_words = 0; at_words < 2; at_words++) {
+                const struct log *log = log_of(formatted("%s%s", wrapped(other, width, false),
+                                                         wrapped(lines[i], width, at_words)));
+                const struct reading *reading = log->readings.items;
+                assert_int_equal(log->readings.count, 1);
+                assert_int_equal(reading->rank, whole.rank);
+                assert_int_equal(reading->allocated_bytes, whole.allocated_bytes);
+                assert_int_equal(reading->peak_allocated_bytes, whole.peak_allocated_bytes);
+                assert_int_equal(reading->peak_reserved_bytes, whole.peak_reserved_bytes);
+            }
+    }
+}
+
+static void digits_on_the_next_line_need_not_be_the_figures(void **state)
+{
+    static const char line[] = "Epoch: [0]  [1/6]  time: 2.2  data: 0.6  max mem: 2048\n";
+    const struct source *source = source_with(formatted("%s2026-01-05 saved\n", line), NULL);
+
+    (void)state;
+    assert_int_equal(source->log.readings.items[0].peak_allocated_bytes, 2 * GIB);
+    assert_false(source->note && *source->note);
+    source = source_with(formatted("%s5\n", line), NULL);
+    assert_int_equal(source->log.readings.items[0].peak_allocated_bytes, 2 * GIB);
+    assert_contains(source->note, "line 1 may be wrapped");
+}
+
 static void amd_smi_is_read_in_each_layout(void **state)
 {
     static const char *const logs[] = {
@@ -235,6 +299,8 @@ int main(void)
         scratch_test(megatrons_ranks_may_share_a_line),
         scratch_test(step_lines_give_reserved_memory_alone),
         scratch_test(vision_trainers_give_their_allocated_peak),
+        scratch_test(a_line_wrapped_anywhere_gives_the_same_reading),
+        scratch_test(digits_on_the_next_line_need_not_be_the_figures),
         scratch_test(amd_smi_is_read_in_each_layout),
         scratch_test(every_screen_of_watch_is_read),
         scratch_test(a_quoted_cell_may_hold_line_ends),

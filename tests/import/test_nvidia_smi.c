@@ -147,6 +147,11 @@ static void damaged_lines_are_counted(void **state)
     assert_contains(source->note, "broken rows, first at line 4");
     assert_int_equal(source->log.gpu_samples.count, 3);
     assert_false(known(source->log.gpu_samples.items[1].used_bytes));
+    /* A full-width 9 */
+    source = source_with(HEADER ROW_0 "2026/07/03 22:11:11.763, 0, 81559 MiB, 1\xef\xbc\x99 MiB\n",
+                         NULL);
+    assert_int_equal(source->damaged_records, 1);
+    assert_contains(source->note, "broken rows, first at line 3");
 }
 
 /* Wherever a file is cut, each figure read from it is one that the whole file has. */

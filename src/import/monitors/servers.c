@@ -28,6 +28,7 @@ enum line_flag {
     FIXED = 1 << 11,
     WEAK = 1 << 12,   /* its figures count only where no other line gives them */
     IN_MIB = 1 << 13, /* its sizes are bare numbers */
+    PAIRED = 1 << 14, /* the cache is two POOLs, and neither's size or tokens are the whole's */
 };
 
 static const struct wording {
@@ -48,6 +49,7 @@ struct account {
     int64_t state_bytes;            /* of recurrent layers */
     int64_t blocks, cells, streams; /* of the cache */
     int64_t repeated_layers;
+    int64_t pools, pools_bytes; /* how many were stated; their sum, if a line gives it */
 };
 
 #define AT(member) offsetof(struct account, member)
@@ -61,6 +63,7 @@ static const struct field {
     {'w', false, AT(server.weights_bytes), 0},
     {'k', false, AT(server.cache_bytes), 0},
     {'v', false, AT(server.cache_bytes), 0},
+    {'W', false, AT(pools_bytes), 0},
     {'s', false, AT(state_bytes), 0},
     {'S', false, AT(state_bytes), 0},
     {'a', false, AT(server.activation_bytes), 0},
@@ -104,7 +107,7 @@ struct server_reader {
     struct account shared;
     VEC(struct account) accounts;
     struct map places; /* in `accounts` */
-    bool has_cache, is_joined;
+    bool has_cache, is_joined, is_paired;
     bool is_weak; /* only WEAK lines have given it sizes */
 };
 
@@ -186,6 +189,18 @@ static int64_t block_tokens(const struct account *account)
                : VLLM_BLOCK_TOKENS;
 }
 
+/* A log may be cut between two pools, or between the recurrent state and the cache. One that goes
+ * on to its activations is not, though a GPU may have layers of one kind only. */
+static void settle_pools(struct account *account, bool is_paired)
+{
+    struct server *server = &account->server;
+
+    if (!known(server->activation_bytes) &&
+        (!known(server->cache_bytes) || (is_paired && account->pools == 1)))
+        server->cache_bytes = account->state_bytes = NO_VALUE;
+    server->cache_bytes = larger(server->cache_bytes, account->pools_bytes);
+}
+
 /* Works out what the log states only in other terms. */
 static void complete(struct account *account, struct account *shared)
 {
@@ -247,6 +262,7 @@ static void end_start(struct server_reader *reader)
          (!known(shared->streams) && !same_string(shared->server.program, "llama.cpp"))))
         VEC_PUSH(&reader->accounts, account_missing());
     VEC_EACH (struct account, account, &reader->accounts) {
+        settle_pools(account, reader->is_paired);
         complete(account, &reader->shared);
         most_parts = (int)larger(most_parts, parts_stated(&account->server));
         log->servers.count = 0;
@@ -262,7 +278,7 @@ static void end_start(struct server_reader *reader)
     reader->shared = account_missing();
     reader->accounts.count = 0;
     map_release(&reader->places);
-    reader->has_cache = reader->is_joined = reader->is_weak = false;
+    reader->has_cache = reader->is_joined = reader->is_paired = reader->is_weak = false;
 }
 
 /* Decides whether the line begins another start-up, a second model, or another cache. */
@@ -280,8 +296,11 @@ static void follow_course(struct server_reader *reader, unsigned flags, const st
                              (account && known(free_bytes) && known(account->server.free_bytes))))
         end_start(reader);
     if (flags & CONTEXT && !reader->is_joined)
-        VEC_EACH (struct account, each, &reader->accounts)
+        VEC_EACH (struct account, each, &reader->accounts) {
             each->server.cache_bytes = NO_VALUE;
+            each->pools = 0;
+        }
+    reader->is_paired |= (flags & PAIRED) != 0;
     reader->is_joined &= !(flags & CLOSES);
 }
 
@@ -299,7 +318,8 @@ static void set_figures(struct server_reader *reader, const struct wording *word
         int64_t figure = field->letter == 'k' ? match_signed_figure(match, 'k', unit)
                                               : match_figure(match, field->letter, unit);
         if (!known(figure) || (field->scale && (!figure || figure > MOST_COUNTED)) ||
-            (field->scale == WHOLE_SHARE && figure > 2 * WHOLE_SHARE))
+            (field->scale == WHOLE_SHARE && figure > 2 * WHOLE_SHARE) ||
+            (field->letter == 'n' && flags & POOL && reader->is_paired))
             continue;
         reader->has_cache |= strchr("knb", field->letter) && !(flags & OPENS);
         reader->has_host_weights |= is_on_host;
@@ -311,6 +331,8 @@ static void set_figures(struct server_reader *reader, const struct wording *word
         struct account *both[] = {own, field->is_shared ? &reader->shared : NULL};
         if (own && known(device))
             own->server.device = device;
+        if (own && field->letter == 'k' && flags & POOL)
+            own->pools++;
         for (size_t i = 0; i < COUNT_OF(both); i++) {
             int64_t *value = both[i] ? field_in(both[i], field) : &(int64_t){0};
             if (known(*value) && flags & WEAK)

@@ -64,6 +64,14 @@ static void each_wording_gives_the_same_server(void **state)
          "INFO Loading model weights took 15.0000 GB\nINFO Available KV cache memory: 15.00 GiB\n"
          "INFO # GPU blocks: 1920\nINFO Maximum concurrency for 40960 tokens per request: 3.00x\n"},
         {"sglang", SGLANG SGLANG_END},
+        {"sglang", SGLANG_LOAD
+         "[2026-01-05 10:00:10 TP1] KV Cache VA upper bound. #tokens: 400000, KV size: 48.83 GB\n"
+         "[2026-01-05 10:00:15 TP1] Post-capture KV sizing: KV cache allocated. dtype: x, #tokens: "
+         "122880, KV size: 15.00 GB, avail mem=1.10 GB\n" SGLANG_END},
+        {"ollama", "source=llama_server.go:4 msg=\"starting llama-server\" cmd=\"llama-server "
+                   "--no-webui --offline -c 122880 -np 3\"\n"
+                   "load_tensors: CUDA0 model buffer size = 15360.00 MiB\n"
+                   "llama_kv_cache: CUDA0 KV buffer size = 15360.00 MiB\n"},
         /* A table of sizes that were only tried, and one of those that it has */
         {"llama.cpp",
          "common_memory_breakdown_print: | - CUDA0 (X) | 40000 = 39000 + (9 = 3 + 3 + 3) + -900 |\n"
@@ -158,6 +166,42 @@ static void second_models_and_pools_add_up(void **state)
     assert_false(known(cell_integer(row, "token_bytes")));
 }
 
+static void one_pool_is_not_the_cache(void **state)
+{
+#define TWO_POOLS "Use sliding window memory pool. full_layer_tokens=1000, swa_layer_tokens=800\n"
+#define WINDOW_POOL "KV Cache is allocated. #tokens: 800, K size: 2.00 GB, V size: 2.00 GB\n"
+#define FULL_POOL "KV Cache is allocated. #tokens: 1000, K size: 0.50 GB, V size: 0.50 GB\n"
+#define STATE "Mamba Cache is allocated. x: 9, conv_state size: 1.00GB, ssm_state size: 1.00GB "
+    static const struct {
+        const char *log;
+        int64_t cache_bytes, tokens;
+    } cases[] = {
+        {TWO_POOLS WINDOW_POOL FULL_POOL, 5 * GIB, 1000},
+        {TWO_POOLS "Full " FULL_POOL "SWA " WINDOW_POOL, 5 * GIB, 1000},
+        {"Full " FULL_POOL "SWA " WINDOW_POOL, 5 * GIB, 1000},
+        {FULL_POOL "SWAKVPool mem usage: 5.00 GB, swa size: 800, full size: 1000\n", 5 * GIB, 1000},
+        {STATE "intermediate_ssm_state_cache size: 1.50GB intermediate_conv_window_cache size: "
+               "0.50GB\n" FULL_POOL,
+         5 * GIB, 1000},
+        {TWO_POOLS WINDOW_POOL, NO_VALUE, 1000},
+        {"Full " FULL_POOL, NO_VALUE, 1000},
+        {"SWA " WINDOW_POOL, NO_VALUE, NO_VALUE},
+        {STATE "\n", NO_VALUE, NO_VALUE},
+        {LLAMA_LOAD "llama_kv_cache_iswa: creating non-SWA KV cache, size = 122880 cells\n"
+                    "llama_kv_cache: CUDA0 KV buffer size = 1024.00 MiB\n",
+         NO_VALUE, 122880},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const cJSON *row = row_at(summary_of(cases[i].log), "servers", 0);
+        assert_int_equal(cell_integer(row, "cache_bytes"), cases[i].cache_bytes);
+        assert_int_equal(cell_integer(row, "cache_tokens"), cases[i].tokens);
+        if (!known(cases[i].cache_bytes))
+            assert_contains(tool_text("summary", "./server.log"), "log has no size");
+    }
+}
+
 static void advice_has_the_servers_own_flag_and_a_value(void **state)
 {
     static const char *const cases[][3] = {
@@ -178,6 +222,11 @@ static void advice_has_the_servers_own_flag_and_a_value(void **state)
         {"server_args=ServerArgs(mem_fraction_static=0.3)\n" SGLANG_LOAD
          "RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.\n",
          "oom", "`--mem-fraction-static 0.41`; it must be above 0.375"},
+        {"server_args={'model_path': '/m', 'mem_fraction_static': 0.3, 'max_total_tokens': "
+         "None}\n" SGLANG_LOAD "Not enough memory. Please try to increase --mem-fraction-static.\n",
+         "oom", "`--mem-fraction-static 0.41`"},
+        {"server_args={'mem_fraction_static': 0.9, 'max_total_tokens': 122880, 'x': 1}\n" SGLANG,
+         "serving_budget", "set outright"},
         {"ValueError: Loaded weights leave no GPU memory for the KV cache under "
          "--mem-fraction-static=0.85. "
          "Raise --mem-fraction-static above 1.000 (minimum viable = 1 - available/pre = 1.0000).\n",
@@ -281,6 +330,7 @@ int main(void)
         scratch_test(gpus_add_up_in_any_order_unless_lines_are_missing),
         scratch_test(two_programs_are_not_mixed),
         scratch_test(second_models_and_pools_add_up),
+        scratch_test(one_pool_is_not_the_cache),
         scratch_test(advice_has_the_servers_own_flag_and_a_value),
         scratch_test(a_buffer_that_was_had_later_is_no_death),
         scratch_test(plan_follows_each_servers_arithmetic),
