@@ -67,6 +67,8 @@ static const struct clue {
     /* PyTorch's wording changed with 2.1, which also brought expandable segments. */
     {.tells = {.expandable = "too_old"}, {"already allocated"}},
     {.tells = {.expandable = "unsupported"}, {"expandable_segments not supported"}},
+    /* It writes that with a hyphen only of a request that is larger than a segment may grow. */
+    {.tells = {.expandable = "outgrown"}, {"expandable-segment"}},
     {.tells = {.expandable = "on"}, {"expandable_segments is enabled"}},
 
     {.tells = {.weights = "quantized"},

@@ -377,6 +377,10 @@ static void other_programs_messages_are_read(void **state)
         {"torch.OutOfMemoryError: CUDA out of memory. Allocation was preemptively rejected because "
          "it would exceed per_process_memory_fraction limit",
          NO_VALUE, NULL, "throw_on_cudamalloc_oom"},
+        {"CUDA out of memory. Tried to allocate 16.00 GiB. GPU 0 has a total capacity of 80.00 GiB "
+         "of which 70.00 GiB is free. Of the allocated memory 8.50 GiB is allocated by PyTorch, "
+         "and 37.56 MiB is reserved by PyTorch but unallocated. (expandable-segment reserve)",
+         16 * GIB, NULL, "drop expandable_segments_reserve"},
         {"XlaRuntimeError: Out of memory while trying to allocate 1048576 bytes.\nPeak "
          "buffers:\n\tBuffer 1:\n\t\tSize: 2.00GiB\n\t\tOperator: op_name=\"f/exp\" "
          "source_file=\"/a/net.py\" source_line=7\n\t\tShape: f32[8,64]",
