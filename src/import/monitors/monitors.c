@@ -59,6 +59,7 @@ static const struct {
     {"\"query_time\":", "gpustat's JSON is not read; give its plain output"},
     {"NVITOP ", "nvitop's output is not read" USE_SMI},
     {"] PCIe GEN ", "nvtop's screen is not read" USE_SMI},
+    {"verbosity = 3 (adjust with", "llama-server prints its sizes only with --log-verbosity 4"},
     {"DCGM_FI_DEV_", "dcgm-exporter's metrics are not read; log with 'dcgmi dmon -e 250,252'"},
 };
 

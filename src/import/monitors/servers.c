@@ -29,6 +29,7 @@ enum line_flag {
     WEAK = 1 << 12,   /* its figures count only where no other line gives them */
     IN_MIB = 1 << 13, /* its sizes are bare numbers */
     PAIRED = 1 << 14, /* the cache is two POOLs, and neither's size or tokens are the whole's */
+    MERGED = 1 << 15, /* several GPUs go by one name */
 };
 
 static const struct wording {
@@ -102,7 +103,7 @@ struct server_reader {
     bool held_has_ended;
     struct clues clues;
     int64_t starts;
-    bool has_host_weights;
+    bool has_host_weights, has_merged_gpus;
     /* Of the present start-up. `shared` has what holds for all its GPUs. */
     struct account shared;
     VEC(struct account) accounts;
@@ -378,6 +379,7 @@ static void apply(struct server_reader *reader, const struct wording *wording,
     if (!strstr(line, " [repeated "))
         follow_course(reader, wording->flags, match,
                       account_of(reader, speaker, larger(device, 0), false));
+    reader->has_merged_gpus |= (wording->flags & MERGED) != 0;
     shared->is_uneven = wording->flags & UNEVEN ? 1 : shared->is_uneven;
     shared->is_quantized = wording->flags & QUANTIZED ? 1 : shared->is_quantized;
     shared->is_fixed = wording->flags & FIXED ? 1 : shared->is_fixed;
@@ -440,7 +442,12 @@ static int close_reader(void *state, struct error *err)
 
     read_line(reader, text_string(&reader->held), reader->held_has_ended);
     text_release(&reader->held);
-    bool has_host_weights = reader->has_host_weights;
+    const char *refusal =
+        reader->has_merged_gpus
+            ? "with --split-mode tensor, llama.cpp's log names no GPU; give nvidia-smi's output"
+        : reader->has_host_weights
+            ? "this server put nothing on a GPU: all its buffers are in the host's memory"
+            : NULL;
     end_start(reader);
     VEC_EACH (struct server, server, &reader->source->log.servers) {
         server->starts = larger(reader->starts, 1);
@@ -450,9 +457,7 @@ static int close_reader(void *state, struct error *err)
     }
     VEC_RELEASE(&reader->accounts);
     free(reader);
-    return has_host_weights ? error_not_recording(err, "this server put nothing on a GPU: all its "
-                                                       "buffers are in the host's memory")
-                            : 0;
+    return refusal ? error_not_recording(err, "%s", refusal) : 0;
 }
 
 const struct line_reader server_line_reader = {open_reader, take, close_reader, NULL};

@@ -118,6 +118,12 @@ static void a_part_is_not_the_whole(void **state)
     assert_contains(tool_text("summary", "./server.log"), "no size for its weights");
     assert_refused("load_tensors: CPU_Mapped model buffer size = 300.00 MiB\n", NULL,
                    ERROR_NOT_RECORDING, "nothing on a GPU");
+    assert_refused("load_tensors: CPU_Mapped model buffer size = 300.00 MiB\n"
+                   "load_tensors: Meta() model buffer size = 7000.00 MiB\n",
+                   NULL, ERROR_NOT_RECORDING, "--split-mode tensor");
+    assert_refused("0.00.094.293 I log_info: verbosity = 3 (adjust with the `-lv N` CLI arg)\n"
+                   "0.02.000.100 I slot load_model: id 0 | task -1 | new slot, n_ctx = 4096\n",
+                   NULL, ERROR_NOT_RECORDING, "--log-verbosity 4");
 }
 
 static void gpus_add_up_in_any_order_unless_lines_are_missing(void **state)
