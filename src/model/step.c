@@ -2,8 +2,14 @@
 
 size_t passes_begun(const pass_list *list, int32_t event)
 {
+    /* Callers mostly go through the blocks in order, so the last answer is mostly the next. */
+    static _Thread_local size_t last;
+
+    if (last && last < list->count && list->items[last - 1].first <= event &&
+        list->items[last].first > event)
+        return last;
     VEC_BISECT(begun, list, list->items[begun].first > event);
-    return begun;
+    return last = begun;
 }
 
 const struct pass *pass_at(const pass_list *list, int32_t event)

@@ -19,54 +19,64 @@ static struct lead lead_of(const struct recipe *recipe, struct arena *arena)
     return lead;
 }
 
-static int by_saving(const void *left, const void *right)
-{
-    const struct lead *a = left, *b = right;
+struct candidate {
+    struct recipe recipe;
+    int64_t requested_bytes;
+};
 
-    return a->saving_bytes != b->saving_bytes ? COMPARE(b->saving_bytes, a->saving_bytes)
-                                              : compare_naturally(a->changes, b->changes);
+static int by_requested(const void *left, const void *right)
+{
+    return COMPARE(((const struct candidate *)left)->requested_bytes,
+                   ((const struct candidate *)right)->requested_bytes);
 }
 
-static void add_saving(const struct planner *planner, const struct recipe *recipe,
+static void add_saving(const struct planner *planner, struct candidate candidate, int64_t now_bytes,
                        int64_t least_bytes, struct arena *arena, lead_list *out)
 {
-    if (plan_requested(planner, recipe).requested_bytes + least_bytes >
-        plan_allocated(planner, &(struct recipe){0}))
+    /* A replay of the allocator costs most, and can only add to the requested bytes. */
+    if (candidate.requested_bytes + least_bytes > now_bytes)
         return;
-    int64_t bytes = plan_allocated(planner, recipe);
-    int64_t saving_bytes = plan_allocated(planner, &(struct recipe){0}) - bytes;
+    int64_t bytes = plan_allocated(planner, &candidate.recipe);
 
-    if (saving_bytes < least_bytes)
+    if (bytes + least_bytes > now_bytes)
         return;
-    struct lead *lead = VEC_PUSH(out, lead_of(recipe, arena));
+    struct lead *lead = VEC_PUSH(out, lead_of(&candidate.recipe, arena));
     lead->peak_bytes = bytes;
-    lead->saving_bytes = saving_bytes;
+    lead->saving_bytes = now_bytes - bytes;
 }
 
 void leads_to_savings(const struct trace *trace, struct arena *arena, lead_list *out)
 {
     int64_t least_bytes =
         larger(LEAST_SAVING_BYTES, trace->digest.peak.allocated / 100 * LEAST_PERCENT);
-    struct recipe together = {0};
+    struct candidate alone[CHANGE_COUNT], together = {0};
     struct planner planner;
+    size_t count = 0;
 
     if (trace->digest.peak.requested < LEAST_SAVING_BYTES || !trace->digest.steps.count)
         return;
     planner_init(&planner, trace, limits_none, 1);
+    int64_t now_bytes = plan_allocated(&planner, &together.recipe);
+    bool is_in_evaluation = plan_requested(&planner, &together.recipe).is_in_evaluation;
+
     for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
         struct recipe recipe = recipe_usual(&planner, kind, 0);
         if (recipe_changes_training(&recipe) || !plan_offers(&planner, kind, recipe.values[kind]))
             continue;
-        together.values[kind] = recipe.values[kind];
-        add_saving(&planner, &recipe, least_bytes, arena, out);
+        together.recipe.values[kind] = recipe.values[kind];
+        alone[count++] =
+            (struct candidate){recipe, plan_requested(&planner, &recipe).requested_bytes};
     }
-    VEC_SORT(out, by_saving);
-    out->count = (size_t)smaller((int64_t)out->count, MOST_LEADS - 1);
+    qsort(alone, count, sizeof *alone, by_requested);
+    for (size_t i = 0; i < count && out->count < MOST_LEADS - 1; i++)
+        add_saving(&planner, alone[i], now_bytes, least_bytes, arena, out);
     /* All together are worth a mention if they save as much again beyond the best alone. */
     least_bytes += out->count ? out->items[0].saving_bytes : 0;
-    if (!plan_requested(&planner, &(struct recipe){0}).is_in_evaluation) {
-        recipe_drop_idle(&planner, &together);
-        add_saving(&planner, &together, least_bytes, arena, out);
+    if (!is_in_evaluation && count > 1 &&
+        plan_requested(&planner, &together.recipe).requested_bytes + least_bytes <= now_bytes) {
+        recipe_drop_idle(&planner, &together.recipe);
+        together.requested_bytes = plan_requested(&planner, &together.recipe).requested_bytes;
+        add_saving(&planner, together, now_bytes, least_bytes, arena, out);
     }
     planner_release(&planner);
 }
