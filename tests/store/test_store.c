@@ -267,6 +267,17 @@ static void a_store_of_format_2_opens_whole(void **state)
                         tool_text("modules", fixture("runs/llama-flat-named"), "--format=csv"));
 }
 
+static void a_store_of_format_3_opens_whole(void **state)
+{
+    (void)state;
+    assert_opens_whole(3, 20);
+    assert_string_equal(
+        tool_text("plan", "llama-died50", "--format=csv"),
+        tool_text("plan", fixture("tuning/llama-died50.pickle.zst"), "--format=csv"));
+    assert_int_equal(
+        cell_integer(row_at(tool_json("summary", "server"), "servers", 0), "cache_tokens"), 122880);
+}
+
 static void rows_that_make_no_sense_are_a_damaged_store(void **state)
 {
     static const char *const changes[] = {
@@ -301,6 +312,7 @@ int main(void)
         scratch_test(a_query_only_reads),
         scratch_test(a_store_of_format_1_opens_whole),
         scratch_test(a_store_of_format_2_opens_whole),
+        scratch_test(a_store_of_format_3_opens_whole),
         scratch_test(rows_that_make_no_sense_are_a_damaged_store),
     };
 
