@@ -64,9 +64,7 @@ static void follow_step(struct step *step, const struct replay *replay)
         step->peak_event = replay->event;
     }
     raise_peak(&step->peak.requested, replay->bytes.requested, &step->peak_event, replay->event);
-    step->peak.allocated = larger(step->peak.allocated, replay->bytes.allocated);
-    step->peak.active = larger(step->peak.active, replay->bytes.active);
-    step->peak.reserved = larger(step->peak.reserved, replay->bytes.reserved);
+    step->peak = counters_larger(step->peak, replay->bytes);
     if (replay->event == step->last_event) {
         step->end_us = time_us;
         step->end = replay->bytes;

@@ -34,6 +34,16 @@
     for (type * item, *const *item##_at = (vec)->items;                                            \
          item##_at && item##_at < (vec)->items + (vec)->count && (item = *item##_at); item##_at++)
 
+/* Drops the items for which `test` fails, and keeps the order. `item` is as in VEC_EACH. */
+#define VEC_KEEP(type, item, vec, test)                                                            \
+    do {                                                                                           \
+        size_t item##_kept = 0;                                                                    \
+        VEC_EACH (type, item, vec)                                                                 \
+            if (test)                                                                              \
+                (vec)->items[item##_kept++] = *item;                                               \
+        (vec)->count = item##_kept;                                                                \
+    } while (0)
+
 /* Declares `index`, and bisects for the first at which `test` holds, as it must for all later ones.
  * It is the count if there is none. */
 #define VEC_BISECT(index, vec, test)                                                               \

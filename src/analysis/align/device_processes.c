@@ -1,16 +1,6 @@
 /* Allocators from snapshots, and what every device process needs once its sources are gathered. */
 #include "analysis/align/align_state.h"
-#include "base/text.h"
-
-static size_t source_of(const struct run *run, const item_list *candidates, const char *file)
-{
-    for (size_t i = 0; i < candidates->count; i++) {
-        const struct source *source = candidates->items[i];
-        if (same_string(source->file, file))
-            return (size_t)(source - run->sources.items);
-    }
-    return 0;
-}
+#include "base/hash.h"
 
 static struct curve reserved_curve(const struct trace *trace)
 {
@@ -55,12 +45,12 @@ static void add_trace(struct align_state *state, struct process *process, size_t
 
 void device_processes_from_snapshots(struct align_state *state)
 {
-    struct lookup files = {0};
+    struct map files = {0};
 
     VEC_EACH (const struct source, source, &state->run->sources)
-        lookup_add(&files, source->file, source);
+        map_at(&files, hash_string(source->file), source - state->run->sources.items);
     VEC_EACH_POINTER (struct snapshot, snapshot, &state->run->snapshots) {
-        size_t source = source_of(state->run, lookup_find(&files, snapshot->file), snapshot->file);
+        size_t source = (size_t)*map_at(&files, hash_string(snapshot->file), 0);
         struct process *process = state_add_process(state, source);
 
         process->snapshot = snapshot;
@@ -70,7 +60,7 @@ void device_processes_from_snapshots(struct align_state *state)
         VEC_EACH_POINTER (struct trace, trace, &snapshot->traces)
             add_trace(state, process, source, trace);
     }
-    lookup_release(&files);
+    map_release(&files);
 }
 
 const struct message_ref *device_process_message(const struct device_process *recorded)

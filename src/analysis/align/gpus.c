@@ -274,7 +274,6 @@ static void merge_by(struct align_state *state, enum identity_key key)
 {
     candidate_list candidates = find_candidates(state, key);
     struct gpu **gpus = state->gpus.items;
-    size_t kept = 0;
 
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
@@ -282,10 +281,7 @@ static void merge_by(struct align_state *state, enum identity_key key)
         if (a != b && (key == BY_UUID || gpu_distance(state, a, b) != INT64_MAX))
             merge(a, b, key);
     }
-    for (size_t i = 0; i < state->gpus.count; i++)
-        if (!gpus[i]->merged_into)
-            gpus[kept++] = gpus[i];
-    state->gpus.count = kept;
+    VEC_KEEP(struct gpu *, gpu, &state->gpus, !(*gpu)->merged_into);
     VEC_RELEASE(&candidates);
 }
 

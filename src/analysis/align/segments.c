@@ -11,21 +11,11 @@ static int compare_lifetimes(const void *left, const void *right)
     return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->to_ns, b->to_ns);
 }
 
-static void merge_mapped(struct segment_lifetimes *lifetimes)
+static void add_mapped(struct segment_lifetimes *lifetimes, struct segment_lifetime pages)
 {
-    size_t count = 0;
-
-    VEC_SORT(&lifetimes->mapped, compare_lifetimes);
-    VEC_EACH (const struct segment_lifetime, lifetime, &lifetimes->mapped) {
-        struct segment_lifetime *last = count ? &lifetimes->mapped.items[count - 1] : NULL;
-        if (last && lifetime->address - last->address <= (uint64_t)last->size_bytes)
-            last->size_bytes =
-                larger(last->size_bytes,
-                       (int64_t)(lifetime->address - last->address) + lifetime->size_bytes);
-        else
-            lifetimes->mapped.items[count++] = *lifetime;
-    }
-    lifetimes->mapped.count = count;
+    reserved_add(&lifetimes->mapped,
+                 (struct reserved_range){pages.address, pages.address + (uint64_t)pages.size_bytes,
+                                         .is_expandable = true});
 }
 
 struct segment_lifetimes segment_lifetimes_of(const struct trace *trace)
@@ -37,7 +27,7 @@ struct segment_lifetimes segment_lifetimes_of(const struct trace *trace)
         struct segment_lifetime lifetime = {event->address, event->size_bytes, NO_VALUE, INT64_MAX};
         int64_t time_ns = time_from_us(event->time_us);
         if (event->action == ACTION_SEGMENT_MAP || event->action == ACTION_SEGMENT_UNMAP) {
-            VEC_PUSH(&lifetimes.mapped, lifetime);
+            add_mapped(&lifetimes, lifetime);
         } else if (event->action == ACTION_SEGMENT_ALLOC) {
             lifetime.from_ns = time_ns;
             *map_at(&open, lifetime.address, 0) = (int64_t)lifetimes.whole.count;
@@ -56,13 +46,12 @@ struct segment_lifetimes segment_lifetimes_of(const struct trace *trace)
         struct segment_lifetime lifetime = {segment->address, segment->size_bytes, NO_VALUE,
                                             INT64_MAX};
         if (segment->is_expandable)
-            VEC_PUSH(&lifetimes.mapped, lifetime);
+            add_mapped(&lifetimes, lifetime);
         else if (!segment->dump && !map_find(&open, lifetime.address))
             VEC_PUSH(&lifetimes.whole, lifetime);
     }
     map_release(&open);
     VEC_SORT(&lifetimes.whole, compare_lifetimes);
-    merge_mapped(&lifetimes);
     return lifetimes;
 }
 
@@ -77,11 +66,9 @@ bool segment_lifetimes_include(const struct segment_lifetimes *lifetimes,
 {
     uint64_t address = allocation->address;
     int64_t time_ns = known_sum(allocation->from_ns, shift_ns);
-    const struct segment_lifetime *mapped = lifetimes->mapped.items;
     const struct segment_lifetime key = {address, .to_ns = time_ns};
 
-    VEC_BISECT(above, &lifetimes->mapped, mapped[above].address > address);
-    if (above && address - mapped[above - 1].address < (uint64_t)mapped[above - 1].size_bytes)
+    if (reserved_find(&lifetimes->mapped, address))
         return true;
     VEC_BISECT(i, &lifetimes->whole, compare_lifetimes(&lifetimes->whole.items[i], &key) >= 0);
     for (; i < lifetimes->whole.count && lifetimes->whole.items[i].address == address; i++) {

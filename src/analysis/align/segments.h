@@ -3,6 +3,7 @@
 #define ANALYSIS_ALIGN_SEGMENTS_H
 
 #include "analysis/align/align_state.h"
+#include "analysis/replay/reserved.h"
 
 struct segment_lifetime {
     uint64_t address;
@@ -12,8 +13,8 @@ struct segment_lifetime {
 };
 
 struct segment_lifetimes {
-    VEC(struct segment_lifetime) whole;  /* made by cudaMalloc; by address, then time */
-    VEC(struct segment_lifetime) mapped; /* expandable: disjoint ranges, by address, for all time */
+    VEC(struct segment_lifetime) whole; /* made by cudaMalloc; by address, then time */
+    reserved_set mapped;                /* expandable: all that was ever mapped */
 };
 
 struct segment_lifetimes segment_lifetimes_of(const struct trace *trace);

@@ -1,6 +1,5 @@
 #include "analysis/describe/describe.h"
 
-#include "analysis/describe/categories/categories.h"
 #include "analysis/describe/modules/modules.h"
 #include "analysis/describe/stages.h"
 

@@ -137,12 +137,7 @@ static void merge_additions(addition_list *additions, int64_t least_bytes)
             last->largest = next->largest;
     }
     additions->count = kept;
-
-    kept = 0;
-    VEC_EACH (const struct addition, addition, additions)
-        if (addition->bytes >= least_bytes)
-            additions->items[kept++] = *addition;
-    additions->count = kept;
+    VEC_KEEP(const struct addition, addition, additions, addition->bytes >= least_bytes);
 }
 
 static void sort_block(struct leak_search *search, const struct block *block, int32_t number)

@@ -3,7 +3,6 @@
  * Under no_grad() a pass also leaves blocks behind: its outputs, autocast's copies of the weights
  * and a KV cache. The first are few, and the others are recognised and left out. */
 #include "analysis/findings/detectors.h"
-#include "base/text.h"
 
 /* A graph saves a tensor or more for each layer, and much of all that its pass makes. Under
  * no_grad() a few outputs stay, and nearly everything is dropped on the way. */
@@ -75,14 +74,6 @@ static void apply_ooms(const struct trace *trace, graph_list *passes)
             trace->events.items[pass->first_event].time_us <= sibling_us)
             pass->deadline = pass->first_event;
     }
-}
-
-/* Counts the weights by the size that their 16-bit copies have. */
-static void count_weight_copies(const struct trace *trace, struct map *copies)
-{
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->category == CATEGORY_PARAMETERS)
-            ++*map_at(copies, (uint64_t)block->requested_bytes / 2, 0);
 }
 
 static void keep(struct graph *pass, const struct block *block, int64_t count_of_its_size)
@@ -188,11 +179,13 @@ void detect_unused_graph(struct examination *examination)
     const struct trace *trace = examination->trace;
     struct tally tally = {0};
     graph_list passes = {0};
-    struct map weight_copies = {0};
+    struct map weight_copies = {0}; /* how many weights have 16-bit copies of each size */
 
     list_passes(examination, &passes);
     apply_ooms(trace, &passes);
-    count_weight_copies(trace, &weight_copies);
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (block->category == CATEGORY_PARAMETERS)
+            ++*map_at(&weight_copies, (uint64_t)block->requested_bytes / 2, 0);
     VEC_EACH (struct graph, pass, &passes)
         measure_pass(trace, &weight_copies, pass);
     for (size_t i = 0; i < passes.count; i++)

@@ -4,8 +4,6 @@
  * proof is by exclusion: one model ran, every pass trained it, and it has a gradient for each of
  * its modules with weights. Then it has no frozen part, and weights loaded elsewhere are not its
  * own. */
-#include <string.h>
-
 #include "analysis/findings/detectors.h"
 
 /* Less is not worth an edit. */

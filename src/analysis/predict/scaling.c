@@ -52,17 +52,6 @@ static void find_growths(struct scaling *scaling, const int64_t *partner_bytes)
     map_release(&partners_by_kind);
 }
 
-/* Whether cuDNN would ask for a refused workspace at another size cannot be told. */
-static void drop_tries(struct workload *workload)
-{
-    size_t kept = 0;
-
-    VEC_EACH (const struct demand, demand, &workload->demands)
-        if (demand->kind != DEMAND_TRY)
-            workload->demands.items[kept++] = *demand;
-    workload->demands.count = kept;
-}
-
 void scaling_init(struct scaling *scaling, struct sized_trace small, struct sized_trace large)
 {
     struct workload smaller_workload;
@@ -78,7 +67,8 @@ void scaling_init(struct scaling *scaling, struct sized_trace small, struct size
                                          large.size, large.extent.count > 1, partner_bytes);
     scaling->replays = scaling->paired_share >= LEAST_REPLAYED_SHARE;
     find_growths(scaling, partner_bytes);
-    drop_tries(&scaling->workload);
+    /* Whether cuDNN would ask for a refused workspace at another size cannot be told. */
+    VEC_KEEP(const struct demand, demand, &scaling->workload.demands, demand->kind != DEMAND_TRY);
     free(partner_bytes);
     workload_release(&smaller_workload);
 }

@@ -1,7 +1,5 @@
 #include "analysis/rollup/places.h"
 
-#include <string.h>
-
 struct places {
     const struct trace *trace;
     const struct user_rules *rules;

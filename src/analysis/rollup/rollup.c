@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/source_path.h"
-
 static const struct place nowhere = {.line = NO_VALUE};
 
 struct walk {

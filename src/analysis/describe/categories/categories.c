@@ -1,10 +1,10 @@
-#include "analysis/describe/categories/categories.h"
-
+/* Gives every block a category. */
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "analysis/describe/categories/rules.h"
+#include "analysis/describe/stages.h"
 
 /* Facts come before rules: a block that the job held as a parameter, a gradient or the like has
  * that category, and the later searches read it as they read their own results. */
@@ -70,12 +70,8 @@ static void apply_rules(struct trace *trace, const struct passes *passes)
             ++*map_at(&labeller.weight_sizes, (uint64_t)block->requested_bytes, 0);
     }
     for (size_t i = 0; i < COUNT_OF(searches); i++) {
-        size_t count = 0;
         searches[i](&labeller);
-        VEC_EACH_POINTER (struct block, block, unlabelled)
-            if (block_is_unlabelled(block))
-                unlabelled->items[count++] = block;
-        unlabelled->count = count;
+        VEC_KEEP(struct block *, block, unlabelled, block_is_unlabelled(*block));
     }
     VEC_RELEASE(&labeller.counterparts);
     VEC_RELEASE(unlabelled);

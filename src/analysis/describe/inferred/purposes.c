@@ -13,61 +13,37 @@ static bool leaves_graph(const struct passes *passes, const struct pass *pass)
 {
     int kept = 0;
 
-    if (pass->phase != PHASE_FORWARD || pass->next_backward != EVENT_NEVER)
+    if (pass->next_backward != EVENT_NEVER)
         return false;
     BLOCKS_BETWEEN (block, passes->trace, pass->first, pass->last)
         kept += block->category == CATEGORY_ACTIVATIONS && passes_leave(passes, block);
     return kept >= (pass->is_cut_short ? LEAST_SAVED_IF_CUT_SHORT : LEAST_SAVED_TENSORS);
 }
 
-/* Each is by the hash of what called the model. */
-struct callers {
-    struct map trained;  /* how many of its passes were differentiated */
-    struct map trailing; /* how many come after the last backward pass */
-};
-
 /* A graph that is left may be an evaluation's that lacks no_grad(). It is taken for training if its
  * caller has run no more often than in one training step, or if no two steps show otherwise. */
-static bool awaits_backward(const struct passes *passes, struct callers *callers,
-                            const struct pass *pass)
+static bool awaits_backward(const struct passes *passes, const struct pass *pass)
 {
     int64_t steps = (int64_t)passes->trace->digest.steps.count;
-    int64_t trained = *map_at(&callers->trained, pass->caller, 0);
+    int64_t trained = *map_find(&passes->trained, pass->caller);
     int64_t in_a_step =
         trained ? 1 + (trained - 1) / larger(steps - 1, 1) : !passes->has_backward || steps < 2;
     /* A job that dies before any backward pass may call its model many times in a step. */
     bool died_early = !passes->has_backward && passes_end_in_oom(passes);
 
-    return (died_early || *map_at(&callers->trailing, pass->caller, 0) <= in_a_step) &&
+    return (died_early || *map_find(&passes->trailing, pass->caller) <= in_a_step) &&
            leaves_graph(passes, pass);
-}
-
-static struct callers count_callers(const struct passes *passes)
-{
-    struct callers callers = {0};
-
-    VEC_EACH (const struct pass, pass, &passes->list)
-        if (pass->phase == PHASE_FORWARD) {
-            *map_at(&callers.trained, pass->caller, 0) += pass->is_differentiated;
-            *map_at(&callers.trailing, pass->caller, 0) += pass->next_backward == EVENT_NEVER;
-        }
-    return callers;
 }
 
 bool purposes_await_backward(const struct passes *passes)
 {
-    struct callers callers = count_callers(passes);
-    bool awaits = false;
-
     VEC_EACH (const struct pass, pass, &passes->list)
-        awaits |= awaits_backward(passes, &callers, pass);
-    map_release(&callers.trained);
-    map_release(&callers.trailing);
-    return awaits;
+        if (pass->phase == PHASE_FORWARD && awaits_backward(passes, pass))
+            return true;
+    return false;
 }
 
-static enum purpose purpose_by_itself(const struct passes *passes, struct callers *callers,
-                                      const struct pass *pass)
+static enum purpose purpose_by_itself(const struct passes *passes, const struct pass *pass)
 {
     uint32_t traits = passes->facts[passes->trace->events.items[pass->first].stack].traits;
 
@@ -75,7 +51,7 @@ static enum purpose purpose_by_itself(const struct passes *passes, struct caller
         return PURPOSE_TRAINING;
     if (traits & (TRAIT_GENERATES | TRAIT_EVALUATES))
         return traits & TRAIT_GENERATES ? PURPOSE_GENERATION : PURPOSE_EVALUATION;
-    if (awaits_backward(passes, callers, pass))
+    if (awaits_backward(passes, pass))
         return PURPOSE_TRAINING;
     BLOCKS_BETWEEN (block, passes->trace, pass->first, pass->last)
         if (block->category == CATEGORY_KV_CACHE && !passes->has_backward)
@@ -86,12 +62,11 @@ static enum purpose purpose_by_itself(const struct passes *passes, struct caller
 void purposes_infer(struct passes *passes)
 {
     struct map steps = {0}, last_step = {0}, trained = {0}; /* the first two by caller */
-    struct callers callers = count_callers(passes);
 
     VEC_EACH (struct pass, pass, &passes->list) {
         if (pass->phase != PHASE_FORWARD)
             continue;
-        pass->purpose = purpose_by_itself(passes, &callers, pass);
+        pass->purpose = purpose_by_itself(passes, pass);
         int64_t *last = map_at(&last_step, pass->caller, 0);
         if (pass->purpose == PURPOSE_TRAINING)
             map_at(&trained, (uint64_t)pass->step, 0);
@@ -108,6 +83,4 @@ void purposes_infer(struct passes *passes)
     map_release(&steps);
     map_release(&last_step);
     map_release(&trained);
-    map_release(&callers.trained);
-    map_release(&callers.trailing);
 }

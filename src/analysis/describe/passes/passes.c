@@ -320,10 +320,17 @@ void passes_find(struct passes *passes, const struct trace *trace, const struct 
     add_annotated_steps(passes);
     add_implied_forwards(passes);
     link_passes(&passes->list);
+    VEC_EACH (const struct pass, pass, &passes->list)
+        if (pass->phase == PHASE_FORWARD) {
+            *map_at(&passes->trained, pass->caller, 0) += pass->is_differentiated;
+            *map_at(&passes->trailing, pass->caller, 0) += pass->next_backward == EVENT_NEVER;
+        }
 }
 
 void passes_release(struct passes *passes)
 {
     VEC_RELEASE(&passes->list);
     VEC_RELEASE(&passes->recomputes);
+    map_release(&passes->trained);
+    map_release(&passes->trailing);
 }

@@ -26,6 +26,8 @@ struct passes {
     pass_list recomputes;       /* likewise; each inside a backward pass */
     const char *optimizer_name; /* the last step's annotation; else NULL */
     int64_t last_oom;           /* its event; else NO_VALUE */
+    /* By caller: its forward passes that were differentiated, and those after the last backward. */
+    struct map trained, trailing;
 };
 
 /* Borrows the trace and the facts about its code. */

@@ -6,34 +6,31 @@
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
     const struct pass *pass;
-    struct block **first, **end; /* the pass's part of the unlabelled blocks */
     int64_t size_bytes, count;
     int32_t first_death;
 };
 
 static bool belongs(const struct kept_set *set, const struct block *block)
 {
-    return block->requested_bytes == set->size_bytes && block->alloc_event >= set->pass->first;
+    return block->requested_bytes == set->size_bytes && block_is_unlabelled(block);
 }
 
-static struct kept_set find_set(const struct pass *pass, struct block **first, struct block **end)
+static struct kept_set find_set(const struct trace *trace, const struct pass *pass)
 {
-    struct kept_set set = {pass, first, end, 0, 0, EVENT_NEVER};
+    struct kept_set set = {pass, 0, 0, EVENT_NEVER};
     struct map counts = {0};
 
-    for (struct block **item = first; item < end; item++) {
-        int64_t bytes = (*item)->requested_bytes;
-        if ((*item)->alloc_event < pass->first)
-            continue;
-        int64_t count = ++*map_at(&counts, (uint64_t)bytes, 0);
+    BLOCKS_BETWEEN (block, trace, pass->first, pass->last) {
+        int64_t bytes = block->requested_bytes;
+        int64_t count = block_is_unlabelled(block) ? ++*map_at(&counts, (uint64_t)bytes, 0) : 0;
         if (count >= 2 && count * bytes > set.count * set.size_bytes) {
             set.size_bytes = bytes;
             set.count = count;
         }
     }
-    for (struct block **item = first; item < end; item++)
-        if (belongs(&set, *item) && (*item)->free_event < set.first_death)
-            set.first_death = (*item)->free_event;
+    BLOCKS_BETWEEN (block, trace, pass->first, pass->last)
+        if (belongs(&set, block) && block->free_event < set.first_death)
+            set.first_death = block->free_event;
     map_release(&counts);
     return set;
 }
@@ -45,36 +42,24 @@ static bool replaces(const struct kept_set *newer, const struct kept_set *older)
            older->first_death < newer->pass->next_forward;
 }
 
-static void label_set(const struct kept_set *set)
-{
-    for (struct block **item = set->first; item < set->end; item++)
-        if (belongs(set, *item))
-            rule_label(*item, RULE_growing_cache);
-}
-
 void label_growing_caches(struct labeller *labeller)
 {
-    struct block **item = labeller->unlabelled.items;
+    struct trace *trace = labeller->trace;
     struct kept_set sets[3] = {0}; /* newest first; one growth alone may be a larger batch */
 
-    if (!item)
-        return;
-    struct block **end = item + labeller->unlabelled.count;
     VEC_EACH (const struct pass, pass, &labeller->passes->list) {
         if (pass->phase != PHASE_FORWARD || pass->is_differentiated)
             continue;
-        while (item < end && (*item)->alloc_event < pass->first)
-            item++;
-        struct block **first = item;
-        while (item < end && (*item)->alloc_event <= pass->last)
-            item++;
         sets[2] = sets[1];
         sets[1] = sets[0];
-        sets[0] = find_set(pass, first, item);
+        sets[0] = find_set(trace, pass);
         if (replaces(&sets[0], &sets[1]) && replaces(&sets[1], &sets[2]) &&
             sets[0].size_bytes - sets[1].size_bytes == sets[1].size_bytes - sets[2].size_bytes)
             for (size_t i = 0; i < COUNT_OF(sets); i++)
-                label_set(&sets[i]);
+                BLOCKS_BETWEEN (block, trace, sets[i].pass->first, sets[i].pass->last)
+                    if (belongs(&sets[i], block))
+                        rule_label(&trace->blocks.items[block - trace->blocks.items],
+                                   RULE_growing_cache);
     }
 }
 

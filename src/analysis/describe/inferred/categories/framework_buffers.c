@@ -3,7 +3,6 @@
  * lines and the ratios of their bytes tell them apart. */
 #include "analysis/describe/frames/known_frames.h"
 #include "analysis/describe/inferred/categories/size_set.h"
-#include "base/hash.h"
 
 enum { LEAST_BUFFER_BYTES = 513 }; /* what is smaller is a flag, a counter or a loss's scale */
 
@@ -137,14 +136,11 @@ static void label_gradients(struct gradient_search *search)
     enum { TIED_PARTS = 2 }; /* a tied weight's gradient is the sum of two that die before it */
     block_list *made = &search->made;
     struct map counts = {0}, taken = {0}; /* by origin, and by size */
-    size_t count = 0, held = 0;
+    size_t count = 0;
 
+    VEC_KEEP(struct block *, block, &search->held, (*block)->free_event > search->pass->first);
     VEC_EACH_POINTER (struct block, block, &search->held)
-        if (block->free_event > search->pass->first) {
-            ++*map_at(&taken, (uint64_t)block->requested_bytes, 0);
-            search->held.items[held++] = block;
-        }
-    search->held.count = held;
+        ++*map_at(&taken, (uint64_t)block->requested_bytes, 0);
     for (size_t i = 0; i < made->count; i++) {
         ++*map_at(&counts, stack_and_size(made->items[i]), 0);
         if (i + 1 == made->count || !is_operand(made->items[i], made->items[i + 1]))

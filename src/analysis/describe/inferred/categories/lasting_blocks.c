@@ -37,39 +37,25 @@ void label_fixed_batch(struct labeller *labeller)
         loads_batches(labeller))
         return;
     block_list unexplained = find_unexplained(labeller);
-    size_t count = 0;
 
-    VEC_EACH_POINTER (struct block, block, &unexplained)
-        if (block->stack == STACK_EMPTY && block->requested_bytes >= LEAST_BATCH_BYTES)
-            unexplained.items[count++] = block;
-    for (size_t i = 0; i < count && count <= MOST_FIXED_INPUTS; i++)
+    VEC_KEEP(struct block *, block, &unexplained,
+             (*block)->stack == STACK_EMPTY && (*block)->requested_bytes >= LEAST_BATCH_BYTES);
+    for (size_t i = 0; i < unexplained.count && unexplained.count <= MOST_FIXED_INPUTS; i++)
         rule_label(unexplained.items[i], RULE_fixed_batch);
     VEC_RELEASE(&unexplained);
 }
 
 /* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
  * with their gradients or state. Repeated layers look the same, so this proves nothing. */
-static bool may_hold_copies(const block_list *blocks)
+static bool may_hold_copies(const struct size_set *set)
 {
-    struct size_set set = size_set_of_unlabelled(blocks);
     int64_t in_pairs = 0, in_triples = 0;
 
-    VEC_EACH (const struct size_count, size, &set.sizes) {
+    VEC_EACH (const struct size_count, size, &set->sizes) {
         in_pairs += size->count % 2 ? 0 : size->count * size->bytes;
         in_triples += size->count % 3 ? 0 : size->count * size->bytes;
     }
-    bool may = larger(in_pairs, in_triples) >= set.bytes - set.bytes / 10;
-    size_set_release(&set);
-    return may;
-}
-
-static bool may_hold_gradients(const struct labeller *labeller, const block_list *blocks)
-{
-    int64_t bytes = 0;
-
-    VEC_EACH_POINTER (struct block, block, blocks)
-        bytes += block->requested_bytes;
-    return size_fits_gradients(bytes, labeller->matched_weight_bytes);
+    return larger(in_pairs, in_triples) >= set->bytes - set->bytes / 10;
 }
 
 /* What the labelled blocks say about those that are left. */
@@ -96,12 +82,12 @@ static struct survey survey_blocks(const struct passes *passes)
 
 /* Whether blocks without frames can be taken for weights, with nothing else among them. */
 static bool frameless_are_weights(const struct labeller *labeller, const struct survey *survey,
-                                  const block_list *frameless)
+                                  const struct size_set *frameless)
 {
     const struct passes *passes = labeller->passes;
 
     if (labeller->matched_weight_bytes)
-        return !may_hold_gradients(labeller, frameless);
+        return !size_fits_gradients(frameless->bytes, labeller->matched_weight_bytes);
     /* A job that trains has gradients and state too, and one that decodes has a cache. */
     if (!survey->has_stacks || passes->has_backward || passes->keeps == KEEPS_PAGED_CACHE ||
         ((passes->traits & TRAIT_GENERATES) && passes->list.count && !survey->has_cache))
@@ -134,7 +120,8 @@ void label_leftover_weights(struct labeller *labeller)
         count--;
     if (frameless.count - count <= MOST_FIXED_INPUTS)
         frameless.count = count;
-    if (frameless.count && frameless_are_weights(labeller, &survey, &frameless))
+    struct size_set sizes = size_set_of_unlabelled(&frameless);
+    if (frameless.count && frameless_are_weights(labeller, &survey, &sizes))
         VEC_EACH_POINTER (struct block, block, &frameless)
             rule_label(block, RULE_lasting_leftover);
     /* Plain code made the weights too, if nothing else did. */
@@ -145,4 +132,5 @@ void label_leftover_weights(struct labeller *labeller)
     VEC_RELEASE(&unexplained);
     VEC_RELEASE(&frameless);
     VEC_RELEASE(&plain);
+    size_set_release(&sizes);
 }

@@ -150,7 +150,6 @@ static bool take_copy(struct matcher *matcher, const block_list *group,
 static void update_parameters(struct matcher *matcher, int32_t event)
 {
     struct trace *trace = matcher->labeller->trace;
-    size_t count = 0;
 
     for (; matcher->blocks_seen < trace->blocks.count; matcher->blocks_seen++) {
         struct block *block = &trace->blocks.items[matcher->blocks_seen];
@@ -159,10 +158,7 @@ static void update_parameters(struct matcher *matcher, int32_t event)
         if (is_known_weight(block) && block->alloc_event != EVENT_BEFORE)
             VEC_PUSH(&matcher->parameters, block);
     }
-    VEC_EACH_POINTER (struct block, block, &matcher->parameters)
-        if (block->free_event >= event)
-            matcher->parameters.items[count++] = block;
-    matcher->parameters.count = count;
+    VEC_KEEP(struct block *, block, &matcher->parameters, (*block)->free_event >= event);
 }
 
 /* The shapes for which no parameter is live. */
@@ -334,7 +330,6 @@ void label_copies_of_weights(struct labeller *labeller)
     const pass_list *list = &labeller->passes->list;
     struct matcher matcher = {.labeller = labeller};
     block_list group = {0}, later = {0};
-    const struct pass *after = NULL;
 
     if (labeller->passes->keeps >= KEEPS_FLAT_GRADIENTS) /* flat_sizes.c knows better */
         return;
@@ -348,17 +343,12 @@ void label_copies_of_weights(struct labeller *labeller)
     VEC_SORT(&group, compare_births);
     find_shapes(&matcher, &group);
     match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
-    group.count = 0;
-    for (size_t i = 0; i <= later.count; i++) {
-        const struct pass *next =
-            i < later.count ? lifetime_of(labeller, later.items[i]).after : NULL;
-        if (next != after || i == later.count) {
-            match_group(&matcher, &group, after ? after->first : EVENT_NEVER, false);
-            group.count = 0;
-            after = next;
-        }
-        if (i < later.count)
+    for (size_t i = 0; i < later.count;) {
+        const struct pass *after = lifetime_of(labeller, later.items[i]).after;
+        for (group.count = 0;
+             i < later.count && lifetime_of(labeller, later.items[i]).after == after; i++)
             VEC_PUSH(&group, later.items[i]);
+        match_group(&matcher, &group, after ? after->first : EVENT_NEVER, false);
     }
     VEC_RELEASE(&group);
     VEC_RELEASE(&later);

@@ -8,23 +8,6 @@
 /* Real models nest about ten deep. What lies deeper counts as part of the module at this depth. */
 enum { MOST_HOPS = 32 };
 
-void call_paths_init(struct call_paths *paths, const struct trace *trace, const struct code *code)
-{
-    const struct stacks *stacks = &trace->snapshot->stacks;
-
-    *paths = (struct call_paths){stacks, code->frames, .places = trace->description.places.items};
-    paths->by_stack = xcalloc(stacks_count(stacks) + 1, sizeof *paths->by_stack);
-}
-
-void call_paths_release(struct call_paths *paths)
-{
-    free(paths->by_stack);
-    intern_release(&paths->sites);
-    intern_release(&paths->strings);
-    text_release(&paths->scratch);
-    arena_release(&paths->arena);
-}
-
 /* A stack names no class. PyTorch's modules are known by the function that they call, or else by
  * their file, and others by the place of their code. */
 static const char *type_of(struct call_paths *paths, struct stack stack, size_t position,
@@ -35,16 +18,13 @@ static const char *type_of(struct call_paths *paths, struct stack stack, size_t 
 
     if (sort == SORT_SEQUENTIAL)
         return "Sequential";
-    if (!starts_with(place->file, "torch/") || sort == SORT_OWN) {
-        text_clear(&paths->scratch);
-        text_printf(&paths->scratch, "%s:%" PRId64, base, place->line);
-        return intern_string(&paths->strings, paths->scratch.bytes);
-    }
+    if (!starts_with(place->file, "torch/") || sort == SORT_OWN)
+        return arena_printf(&paths->arena, "%s:%" PRId64, base, place->line);
     while (position && (!inner || !inner->label))
         inner = &paths->places[stack.frames[--position]];
     if (inner && same_string(inner->file, "torch/nn/functional.py"))
         return inner->function;
-    return intern_span(&paths->strings, base, strcspn(base, "."));
+    return arena_strndup(&paths->arena, base, strcspn(base, "."));
 }
 
 /* How many of the innermost frames run under torch.compile. The `forward` frames among them may be

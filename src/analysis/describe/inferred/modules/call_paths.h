@@ -3,7 +3,6 @@
 #define ANALYSIS_DESCRIBE_INFERRED_MODULES_CALL_PATHS_H
 
 #include "analysis/describe/frames/frames.h"
-#include "base/text.h"
 
 /* One module's call, as far as a stack shows it. */
 struct hop {
@@ -28,13 +27,23 @@ struct call_paths {
     const struct frame_facts *frames;
     const struct place *places;
     const struct call_path **by_stack;
-    struct intern sites, strings;
-    struct text scratch;
+    struct intern sites;
     struct arena arena;
 };
 
-void call_paths_init(struct call_paths *paths, const struct trace *trace, const struct code *code);
-void call_paths_release(struct call_paths *paths);
 const struct call_path *call_path_of(struct call_paths *paths, uint32_t stack);
+
+struct allocation {
+    const struct block *block;
+    const struct call_path *path;
+    /* Bit N is set if a call at depth N begins here, although the site is the same as before. */
+    uint32_t starts;
+};
+
+/* Tells where one call of a module ends and the next begins, among allocations that follow each
+ * other at one site. A stack shows lines and not calls, so this goes by the order of the lines.
+ * Sets bit `depth` of `starts`. All the allocations have the same site at that depth. True if all
+ * the calls are of one class, even those that have no line in common. */
+bool call_starts_mark(struct allocation *run, size_t count, size_t depth, bool leads_to_backward);
 
 #endif

@@ -6,7 +6,7 @@
  *
  * Where the lines turn out to be alternatives, each of them a whole call, that replaces the last
  * two. */
-#include "analysis/describe/inferred/modules/call_starts.h"
+#include "analysis/describe/inferred/modules/call_paths.h"
 
 /* From one class's last line to the first in the next one's `forward`: `class`, `def __init__`, two
  * lines of that, and `def forward` lie between. */

@@ -6,7 +6,7 @@
  * common are of one class. */
 #include <inttypes.h>
 
-#include "analysis/describe/inferred/modules/call_starts.h"
+#include "analysis/describe/inferred/modules/call_paths.h"
 #include "analysis/describe/modules/modules.h"
 #include "base/hash.h"
 
@@ -215,12 +215,16 @@ static void place_the_rest(struct builder *builder)
 
 void modules_from_stacks(struct module_search *search)
 {
-    size_t frames = stacks_frame_count(&search->trace->snapshot->stacks);
-    struct builder builder = {search, .class_of = xcalloc(frames + 1, sizeof *builder.class_of)};
+    const struct stacks *stacks = &search->trace->snapshot->stacks;
+    size_t frames = stacks_frame_count(stacks);
+    struct builder builder = {search,
+                              {stacks, search->code->frames,
+                               search->trace->description.places.items,
+                               .by_stack = xcalloc(stacks_count(stacks) + 1, sizeof(void *))},
+                              .class_of = xcalloc(frames + 1, sizeof *builder.class_of)};
 
     for (uint32_t frame = 0; frame < frames; frame++)
         builder.class_of[frame] = frame;
-    call_paths_init(&builder.paths, search->trace, search->code);
     VEC_PUSH(&builder.nodes, (struct node){0});
     place_whole_passes(&builder);
     place_the_rest(&builder);
@@ -231,6 +235,8 @@ void modules_from_stacks(struct module_search *search)
         VEC_RELEASE(&builder.nodes.items[module].children);
     }
     VEC_RELEASE(&builder.nodes);
-    call_paths_release(&builder.paths);
+    free(builder.paths.by_stack);
+    intern_release(&builder.paths.sites);
+    arena_release(&builder.paths.arena);
     free(builder.class_of);
 }

@@ -38,7 +38,6 @@ static weight_list list_gradients(const struct module_search *search)
         int64_t pass, bytes, best_pass, best_bytes;
     } *tallies = xcalloc(modules->list.count, sizeof *tallies);
     weight_list gradients = {0};
-    size_t kept = 0;
 
     for (uint32_t i = 0; i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
@@ -55,13 +54,11 @@ static weight_list list_gradients(const struct module_search *search)
         }
         VEC_PUSH(&gradients, (struct weight){block->requested_bytes, pass, i});
     }
-    VEC_EACH (const struct weight, gradient, &gradients) {
-        uint32_t block = gradient->block,
-                 model = modules_model_of(modules, modules->of_block[block]);
-        if (gradient->order == tallies[model].best_pass)
-            gradients.items[kept++] = (struct weight){gradient->bytes, -(int64_t)block, block};
-    }
-    gradients.count = kept;
+    VEC_KEEP(const struct weight, gradient, &gradients,
+             gradient->order ==
+                 tallies[modules_model_of(modules, modules->of_block[gradient->block])].best_pass);
+    VEC_EACH (struct weight, gradient, &gradients)
+        gradient->order = -(int64_t)gradient->block;
     VEC_SORT(&gradients, by_size);
     free(tallies);
     return gradients;
@@ -85,17 +82,13 @@ static weight_list list_unplaced(const struct module_search *search, const weigh
     const struct block *blocks = search->trace->blocks.items;
     weight_list list = {0};
     int64_t latest = EVENT_BEFORE;
-    size_t kept = 0;
 
     VEC_EACH (const struct weight, weight, all)
         if (!search->modules->of_block[weight->block]) {
             VEC_PUSH(&list, *weight);
             latest = larger(latest, blocks[weight->block].alloc_event);
         }
-    VEC_EACH (const struct weight, weight, &list)
-        if (block_is_live(&blocks[weight->block], latest))
-            list.items[kept++] = *weight;
-    list.count = kept;
+    VEC_KEEP(const struct weight, weight, &list, block_is_live(&blocks[weight->block], latest));
     return list;
 }
 
