@@ -24,27 +24,6 @@ struct graph {
 
 typedef VEC(struct graph) graph_list;
 
-/* Those that are not for training. A dump may be taken before a pass's backward, so if no earlier
- * pass shows that the job trains, a graph that is still there proves nothing either way. */
-static void list_passes(struct examination *examination, graph_list *passes)
-{
-    const struct trace *trace = examination->trace;
-    bool trains = trace->digest.ooms.count > 0;
-
-    VEC_EACH (const struct pass, pass, &trace->description.passes) {
-        trains |= pass->is_differentiated;
-        if (pass->phase != PHASE_FORWARD)
-            continue;
-        if (pass->purpose != PURPOSE_TRAINING)
-            VEC_PUSH(passes, (struct graph){pass->first, pass->end,
-                                            .deadline = pass->next_backward == EVENT_NEVER
-                                                            ? INT64_MAX
-                                                            : pass->next_backward});
-        else if (!trains)
-            examination_cannot_tell(examination);
-    }
-}
-
 /* The time of the process's last OOM on any other device, which ends this one's work too. */
 static int64_t sibling_oom_time(const struct trace *trace)
 {
@@ -57,22 +36,31 @@ static int64_t sibling_oom_time(const struct trace *trace)
     return time_us;
 }
 
-static void apply_ooms(const struct trace *trace, graph_list *passes)
+/* Those that are not for training. A dump may be taken before a pass's backward, so if no earlier
+ * pass shows that the job trains, a graph that is still there proves nothing either way. */
+static void list_passes(struct examination *examination, graph_list *passes)
 {
-    const struct digest *digest = &trace->digest;
+    const struct trace *trace = examination->trace;
+    const struct oom *ooms = trace->digest.ooms.items;
     int64_t sibling_us = sibling_oom_time(trace);
-    size_t next = 0;
+    bool trains = trace->digest.ooms.count > 0;
 
-    VEC_EACH (struct graph, pass, passes) {
-        while (next < digest->ooms.count && digest->ooms.items[next].event < pass->first_event)
-            next++;
-        if (next < digest->ooms.count)
-            pass->deadline = smaller(pass->deadline, digest->ooms.items[next].event);
+    VEC_EACH (const struct pass, pass, &trace->description.passes) {
+        trains |= pass->is_differentiated;
+        if (pass->phase == PHASE_FORWARD && pass->purpose == PURPOSE_TRAINING && !trains)
+            examination_cannot_tell(examination);
+        if (pass->phase != PHASE_FORWARD || pass->purpose == PURPOSE_TRAINING)
+            continue;
+        int64_t deadline = pass->next_backward == EVENT_NEVER ? INT64_MAX : pass->next_backward;
+        VEC_BISECT(next, &trace->digest.ooms, ooms[next].event >= pass->first);
+        if (next < trace->digest.ooms.count)
+            deadline = smaller(deadline, ooms[next].event);
         /* A model that is split over devices may show as several passes on each. Any of those
          * after the last backward pass may have been cut off by the other device's OOM. */
-        if (known(sibling_us) && pass->deadline == INT64_MAX &&
-            trace->events.items[pass->first_event].time_us <= sibling_us)
-            pass->deadline = pass->first_event;
+        if (known(sibling_us) && deadline == INT64_MAX &&
+            trace->events.items[pass->first].time_us <= sibling_us)
+            deadline = pass->first;
+        VEC_PUSH(passes, (struct graph){pass->first, pass->end, .deadline = deadline});
     }
 }
 
@@ -182,7 +170,6 @@ void detect_unused_graph(struct examination *examination)
     struct map weight_copies = {0}; /* how many weights have 16-bit copies of each size */
 
     list_passes(examination, &passes);
-    apply_ooms(trace, &passes);
     VEC_EACH (const struct block, block, &trace->blocks)
         if (block->category == CATEGORY_PARAMETERS)
             ++*map_at(&weight_copies, (uint64_t)block->requested_bytes / 2, 0);

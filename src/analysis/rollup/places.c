@@ -46,11 +46,6 @@ const struct place *plain_place_of_block(struct places *places, const struct blo
     return unframed;
 }
 
-static const struct module *module_of(const struct places *places, const struct block *block)
-{
-    return &places->trace->modules.list.items[block_module(places->trace, block)];
-}
-
 const char *tensor_of_block(struct places *places, const struct block *block, const char *module)
 {
     const struct name *name = &block_kind(places->trace, block)->name;
@@ -73,7 +68,8 @@ const struct place *place_of_block(struct places *places, const struct block *bl
     size_t index = (size_t)*map_at(&places->named, key, (int64_t)places->named_places.count);
 
     if (index == places->named_places.count) {
-        const char *module = module_of(places, block)->pattern;
+        const char *module =
+            places->trace->modules.list.items[block_module(places->trace, block)].pattern;
         bool is_held = kind->name.role != ROLE_NONE && kind->name.role != ROLE_SCRATCH;
         const char *tensor = is_held ? tensor_of_block(places, block, module) : NULL;
         struct place *place = arena_alloc(&places->arena, sizeof *place);

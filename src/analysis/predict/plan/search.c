@@ -368,12 +368,9 @@ void plan_search(const struct planner *planner, size_t most, prospect_list *out)
     VEC_RELEASE(&search.altering);
 }
 
-static struct recipe with_size(const struct planner *planner, struct recipe recipe,
-                               enum change_kind kind, int64_t size)
+static struct recipe with_size(const struct fact *now, struct recipe recipe, enum change_kind kind,
+                               int64_t size)
 {
-    const struct fact *now =
-        kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
-
     if (kind == CHANGE_length)
         recipe.values[CHANGE_length] = recipe.values[CHANGE_tokens] = 0;
     if (kind == CHANGE_length && now->value)
@@ -394,7 +391,7 @@ int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
 
     *out = plan_estimate(planner, recipe);
     for (int64_t size = unit; known(out->estimate.allocated_bytes) && size > fits;) {
-        struct recipe tried = with_size(planner, *recipe, kind, size);
+        struct recipe tried = with_size(now, *recipe, kind, size);
         for (enum change_kind each = 0; each < CHANGE_COUNT; each++)
             tried.values[each] = recipe_obstacle(&tried, each, &planner->schedule) && each != kind
                                      ? 0
