@@ -140,6 +140,18 @@ static void a_setting_that_is_tight_is_still_offered(void **state)
     assert_int_equal(fits(row_where(result, "plans", "changes", "allocator=expandable")), 1);
 }
 
+/* SGD and a smaller batch would save 5% more, and be no surer. */
+static void a_slight_saving_does_not_change_the_training(void **state)
+{
+    const cJSON *first =
+        row_at(tool_json("plan", job("qlora-died50"), "--limit=1.1GiB"), "plans", 0);
+
+    (void)state;
+    assert_string_equal(cell_text(first, "changes"),
+                        "fused-loss,accumulate=4,allocator=expandable");
+    assert_false(known(fits(first)));
+}
+
 static void summary_and_plan_give_one_saving(void **state)
 {
     const cJSON *lead = row_at(tool_json("summary", job("llama")), "leads", 0);
@@ -217,6 +229,7 @@ int main(void)
         scratch_test(the_largest_size_fits_and_the_next_is_not_sure_to),
         scratch_test(a_job_fits_in_what_it_ran_in),
         scratch_test(a_setting_that_is_tight_is_still_offered),
+        scratch_test(a_slight_saving_does_not_change_the_training),
         scratch_test(summary_and_plan_give_one_saving),
         scratch_test(a_peak_in_an_evaluation_gets_advice_for_that),
         scratch_test(a_trainer_with_data_to_evaluate_keeps_room_for_it),

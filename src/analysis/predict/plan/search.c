@@ -316,14 +316,25 @@ static void keep_least(struct search *search, bool may_alter)
         keep(search, &prospect);
 }
 
+/* Of recipes that are not sure to fit, the smaller is the better. But of those that may fit, one
+ * that changes the training must be smaller by a tenth to be worth it. */
+static int64_t weighed_bytes(const struct prospect *prospect)
+{
+    int64_t bytes = prospect->estimate.allocated_bytes;
+
+    return bytes +
+           (prospect->estimate.fit == FIT_MAYBE && recipe_changes_training(&prospect->recipe)
+                ? bytes / 10
+                : 0);
+}
+
 static int compare_recipes(const void *left, const void *right)
 {
     const struct prospect *a = left, *b = right;
     enum fit_level first = a->estimate.fit, second = b->estimate.fit;
     int64_t keys[][2] = {
         {smaller(second, FIT_TIGHT), smaller(first, FIT_TIGHT)},
-        {first < FIT_TIGHT ? a->estimate.allocated_bytes : 0,
-         second < FIT_TIGHT ? b->estimate.allocated_bytes : 0},
+        {first < FIT_TIGHT ? weighed_bytes(a) : 0, second < FIT_TIGHT ? weighed_bytes(b) : 0},
         {recipe_changes_training(&a->recipe), recipe_changes_training(&b->recipe)},
         {second, first},
         {a->burden, b->burden},
