@@ -5,6 +5,8 @@ size_t passes_begun(const pass_list *list, int32_t event)
     /* Callers mostly go through the blocks in order, so the last answer is mostly the next. */
     static _Thread_local size_t last;
 
+    if (!list->count)
+        return 0;
     if (last && last < list->count && list->items[last - 1].first <= event &&
         list->items[last].first > event)
         return last;

@@ -70,6 +70,8 @@ static void apply_rules(struct trace *trace, const struct passes *passes)
             ++*map_at(&labeller.weight_sizes, (uint64_t)block->requested_bytes, 0);
     }
     for (size_t i = 0; i < COUNT_OF(searches); i++) {
+        if (searches[i] == label_named && trace->description.kinds.count <= 1)
+            continue;
         searches[i](&labeller);
         VEC_KEEP(struct block *, block, unlabelled, block_is_unlabelled(*block));
     }

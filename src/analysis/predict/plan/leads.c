@@ -1,6 +1,7 @@
 #include "analysis/predict/plan/leads.h"
 
 #include "analysis/predict/plan/search.h"
+#include "base/parallel.h"
 
 enum { MOST_LEADS = 3 };
 /* A saving is worth a line of a summary from this share of the peak, in percent, and this size. */
@@ -20,63 +21,77 @@ static struct lead lead_of(const struct recipe *recipe, struct arena *arena)
 }
 
 struct candidate {
+    const struct planner *planner;
     struct recipe recipe;
-    int64_t requested_bytes;
+    bool is_together;
+    int64_t bytes; /* of the peak: requested, and after the replay allocated */
 };
 
-static int by_requested(const void *left, const void *right)
+static int by_bytes(const void *left, const void *right)
 {
-    return COMPARE(((const struct candidate *)left)->requested_bytes,
-                   ((const struct candidate *)right)->requested_bytes);
+    return COMPARE(((const struct candidate *)left)->bytes,
+                   ((const struct candidate *)right)->bytes);
 }
 
-static void add_saving(const struct planner *planner, struct candidate candidate, int64_t now_bytes,
-                       int64_t least_bytes, struct arena *arena, lead_list *out)
+static void *replay(void *argument)
 {
-    /* A replay of the allocator costs most, and can only add to the requested bytes. */
-    if (candidate.requested_bytes + least_bytes > now_bytes)
-        return;
-    int64_t bytes = plan_allocated(planner, &candidate.recipe);
+    struct candidate *candidate = argument;
 
-    if (bytes + least_bytes > now_bytes)
-        return;
-    struct lead *lead = VEC_PUSH(out, lead_of(&candidate.recipe, arena));
-    lead->peak_bytes = bytes;
-    lead->saving_bytes = now_bytes - bytes;
+    if (candidate->is_together)
+        recipe_drop_idle(candidate->planner, &candidate->recipe);
+    candidate->bytes = plan_allocated(candidate->planner, &candidate->recipe);
+    return NULL;
+}
+
+/* The harmless changes that promise most alone, and then all of them together. Returns how many. */
+static size_t choose(const struct planner *planner, int64_t most_bytes, struct candidate *out)
+{
+    struct recipe together = {0};
+    size_t count = 0;
+
+    for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
+        struct recipe recipe = recipe_usual(planner, kind, 0);
+        if (recipe_changes_training(&recipe) || !plan_offers(planner, kind, recipe.values[kind]))
+            continue;
+        together.values[kind] = recipe.values[kind];
+        out[count] = (struct candidate){planner, recipe, false,
+                                        plan_requested(planner, &recipe).requested_bytes};
+        count += out[count].bytes <= most_bytes;
+    }
+    qsort(out, count, sizeof *out, by_bytes);
+    count = (size_t)smaller((int64_t)count, MOST_LEADS - 1);
+    if (recipe_count(&together) > 1 &&
+        !plan_requested(planner, &(struct recipe){0}).is_in_evaluation)
+        out[count++] = (struct candidate){planner, together, true, 0};
+    return count;
 }
 
 void leads_to_savings(const struct trace *trace, struct arena *arena, lead_list *out)
 {
     int64_t least_bytes =
         larger(LEAST_SAVING_BYTES, trace->digest.peak.allocated / 100 * LEAST_PERCENT);
-    struct candidate alone[CHANGE_COUNT], together = {0};
+    struct candidate candidates[CHANGE_COUNT];
+    struct parallel_call calls[MOST_LEADS];
     struct planner planner;
-    size_t count = 0;
 
     if (trace->digest.peak.requested < LEAST_SAVING_BYTES || !trace->digest.steps.count)
         return;
     planner_init(&planner, trace, limits_none, 1);
-    int64_t now_bytes = plan_allocated(&planner, &together.recipe);
-    bool is_in_evaluation = plan_requested(&planner, &together.recipe).is_in_evaluation;
+    int64_t now_bytes = plan_allocated(&planner, &(struct recipe){0});
+    size_t count = choose(&planner, now_bytes - least_bytes, candidates);
 
-    for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
-        struct recipe recipe = recipe_usual(&planner, kind, 0);
-        if (recipe_changes_training(&recipe) || !plan_offers(&planner, kind, recipe.values[kind]))
+    /* An ingest has nothing else left to do, and these replays are a tenth of its time. */
+    for (size_t i = 0; i < count; i++)
+        calls[i] = (struct parallel_call){replay, &candidates[i]};
+    parallel_run(calls, count);
+    for (const struct candidate *each = candidates; each < candidates + count; each++) {
+        /* All together are worth a mention if they save as much again beyond the best alone. */
+        if (now_bytes - each->bytes <
+            least_bytes + (each->is_together && out->count ? out->items[0].saving_bytes : 0))
             continue;
-        together.recipe.values[kind] = recipe.values[kind];
-        alone[count++] =
-            (struct candidate){recipe, plan_requested(&planner, &recipe).requested_bytes};
-    }
-    qsort(alone, count, sizeof *alone, by_requested);
-    for (size_t i = 0; i < count && out->count < MOST_LEADS - 1; i++)
-        add_saving(&planner, alone[i], now_bytes, least_bytes, arena, out);
-    /* All together are worth a mention if they save as much again beyond the best alone. */
-    least_bytes += out->count ? out->items[0].saving_bytes : 0;
-    if (!is_in_evaluation && count > 1 &&
-        plan_requested(&planner, &together.recipe).requested_bytes + least_bytes <= now_bytes) {
-        recipe_drop_idle(&planner, &together.recipe);
-        together.requested_bytes = plan_requested(&planner, &together.recipe).requested_bytes;
-        add_saving(&planner, together, now_bytes, least_bytes, arena, out);
+        struct lead *lead = VEC_PUSH(out, lead_of(&each->recipe, arena));
+        lead->peak_bytes = each->bytes;
+        lead->saving_bytes = now_bytes - each->bytes;
     }
     planner_release(&planner);
 }

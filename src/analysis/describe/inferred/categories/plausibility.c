@@ -109,6 +109,7 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
     enum { IN_FORWARD = 1, IN_HOOK = 2 };
     const struct stacks *stacks = &labeller->trace->snapshot->stacks;
     const struct stack_facts *facts = labeller->passes->facts;
+    bool has_hooks = false;
     uint8_t *seen = xcalloc(stacks_frame_count(stacks) + 1, 1); /* by innermost frame */
 
     VEC_EACH (const struct block, block, &labeller->trace->blocks) {
@@ -120,8 +121,10 @@ static void check_activations(struct labeller *labeller, const struct sums *sums
         else if (made->phase == PHASE_BACKWARD && made->thread == THREAD_AUTOGRAD &&
                  (sums->lacks_weights || (made->traits & TRAIT_HOOK)))
             seen[made->innermost] |= IN_HOOK;
+        has_hooks |= seen[made->innermost] == (IN_FORWARD | IN_HOOK);
     }
-    VEC_EACH (struct block, block, &labeller->trace->blocks)
+    for (struct block *block = labeller->trace->blocks.items;
+         has_hooks && block <= VEC_LAST(&labeller->trace->blocks); block++)
         if ((facts[block->stack].traits & TRAIT_PYTHON) && is_of_pass(block) &&
             may_take_back(block) && seen[facts[block->stack].innermost] == (IN_FORWARD | IN_HOOK))
             rule_label(block, RULE_made_around_layers);
