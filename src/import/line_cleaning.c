@@ -39,11 +39,19 @@ static size_t bare_colour_length(const char *text)
     return 0;
 }
 
+/* Coloured text ends with one of these. Few lines have a digit before an m, which is quick to see.
+ */
+static bool ends_a_colour(const char *text)
+{
+    for (const char *letter = text; (letter = strchr(letter, 'm')); letter++)
+        if (letter > text && (letter[-1] == '0' || letter[-1] == '9'))
+            return strstr(text, "[0m") || strstr(text, "0;0m") || strstr(text, "[39m");
+    return false;
+}
+
 void line_clean(struct line *line)
 {
-    /* Coloured text ends with one of these. */
-    bool has_bare =
-        strstr(line->text, "[0m") || strstr(line->text, "0;0m") || strstr(line->text, "[39m");
+    bool has_bare = ends_a_colour(line->text);
     char *to = has_bare ? line->text : strpbrk(line->text, "\033\xc2\xe2\xef");
 
     if (!to)
