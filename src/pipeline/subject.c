@@ -19,7 +19,9 @@ static int load_history(struct subject *subject, struct trace *trace, struct err
     if (slot->trace && !slot->holds_all)
         trace_drop_history(slot->trace);
     slot->trace = trace;
-    return store_load_history(subject->store, trace, err);
+    if (store_load_history(subject->store, trace, err) < 0)
+        return error_prefix(err, "run '%s'", subject->run.name);
+    return 0;
 }
 
 /* The store's digests know nothing of the user's rules. */
@@ -182,7 +184,7 @@ static int find_event(struct subject *subject, const struct allocator *allocator
     if (when.kind == WHEN_EVENT)
         return 0;
     if (align_trace_time(&subject->alignment, allocator, when, &time_us, err) < 0)
-        return -1;
+        return error_prefix(err, "run '%s'", subject->run.name);
     *event = moment_event_at_time(trace, time_us);
     return 0;
 }
@@ -193,7 +195,9 @@ int subject_moment(struct subject *subject, const struct allocator *allocator, s
     int64_t event;
 
     if (!allocator->trace)
-        return align_moment(&subject->alignment, allocator, when, out, err);
+        return align_moment(&subject->alignment, allocator, when, out, err) < 0
+                   ? error_prefix(err, "run '%s'", subject->run.name)
+                   : 0;
     const struct digest *digest = &allocator->trace->digest;
     if (when.kind == WHEN_EACH) {
         *out = digest->moments[MOMENT_PEAK];

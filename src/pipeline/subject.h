@@ -1,6 +1,7 @@
 /* A stored run, opened for a report. Its logs and digests are in memory and joined. A history is
  * far larger, so it is loaded when a report first needs its blocks, and goes when another is
- * needed, in this run or any other: memory does not grow with ranks or runs. */
+ * needed, in this run or any other: memory does not grow with ranks or runs. A failure to
+ * select an allocator or a moment names the run, as a command may have several. */
 #ifndef PIPELINE_SUBJECT_H
 #define PIPELINE_SUBJECT_H
 

@@ -96,6 +96,7 @@ static void what_a_run_lacks_is_null(void **state)
     assert_false(
         known(cell_integer(row_at(parse_json(succeeded(mixed)), "table", 0), "total_bytes")));
     assert_int_equal(run_tool("table", healthy, "--at=oom").status, 1);
+    assert_contains(run_tool("table", healthy, "--at=time:9000").err, "run 'mlp': 'snapshot");
     assert_false(known(cell_integer(logs, "total_bytes")));
     assert_true(cell_integer(logs, "peak_gpu_used_bytes") > 3 * GIB);
 }

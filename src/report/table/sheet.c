@@ -171,11 +171,8 @@ struct failures {
     struct error last;
 };
 
-static void note_failure(struct failures *failures, const struct subject *subject,
-                         struct result *result)
+static void note_failure(struct failures *failures, struct result *result)
 {
-    if (!strstr(failures->last.message, result_printf(result, "'%s'", subject->run.name)))
-        error_prepend(&failures->last, "run '%s'", subject->run.name);
     VEC_PUSH(&failures->messages, result_printf(result, "%s", failures->last.message));
 }
 
@@ -187,7 +184,7 @@ static void add_run(struct sheet *sheet, struct subject *subject, struct failure
 
     if (subject_select(subject, &request->selection, &leader, &failures->last) < 0) {
         add_row(sheet, subject, NULL, true);
-        note_failure(failures, subject, result);
+        note_failure(failures, result);
         return;
     }
     if (!leader)
@@ -197,7 +194,7 @@ static void add_run(struct sheet *sheet, struct subject *subject, struct failure
 
         if ((leads || (request->per_rank && selection_admits(&request->selection, allocator))) &&
             add_measured_row(sheet, subject, allocator, leads, &failures->last) < 0)
-            note_failure(failures, subject, result);
+            note_failure(failures, result);
     }
 }
 
