@@ -119,25 +119,37 @@ static int add_runs_of_path(struct opening *opening, const struct inputs *given,
     return 0;
 }
 
-static int add_named_runs(struct opening *opening, const char *const *words, size_t count)
+/* Ingests the words that are paths, and lists the others in `names`. */
+static int ingest_paths_among(struct opening *opening, const char *const *words, size_t count,
+                              struct overrides overrides, struct inputs *given, name_list *names)
 {
-    bool *word_is_path = xcalloc(count, sizeof *word_is_path);
     name_list paths = {0};
-    struct inputs given = {0};
+    bool word_is_path;
     int rc = 0;
 
     for (size_t i = 0; rc == 0 && i < count; i++)
-        if ((rc = is_path(opening, words[i], &word_is_path[i])) == 0 && word_is_path[i])
-            VEC_PUSH(&paths, words[i]);
+        if ((rc = is_path(opening, words[i], &word_is_path)) == 0)
+            VEC_PUSH(word_is_path ? &paths : names, words[i]);
     store_close(opening->stored); /* reading paths may be slow, and must not hold its lock */
     opening->stored = NULL;
     if (rc == 0 && paths.count)
-        rc = inputs_find(paths.items, paths.count, NULL, NULL, &given, opening->err) < 0
+        rc = inputs_find(paths.items, paths.count, NULL, NULL, given, opening->err) < 0
                  ? -1
-                 : ingest_inputs(opening, &given,
-                                 (struct overrides){0}); /* add_subject applies them */
+                 : ingest_inputs(opening, given, overrides);
+    VEC_RELEASE(&paths);
+    return rc;
+}
+
+static int add_named_runs(struct opening *opening, const char *const *words, size_t count)
+{
+    name_list names = {0};
+    struct inputs given = {0};
+    /* No overrides yet: add_subject applies them. */
+    int rc = ingest_paths_among(opening, words, count, (struct overrides){0}, &given, &names);
+
     for (size_t i = 0, argument = 0; rc == 0 && i < count; i++) {
-        if (word_is_path[i])
+        size_t name = i - argument; /* the words so far that were no paths */
+        if (name == names.count || names.items[name] != words[i])
             rc = add_runs_of_path(opening, &given, argument++);
         else
             rc = need_store(opening) < 0 ? -1 : add_subject(opening, opening->stored, words[i]);
@@ -147,8 +159,7 @@ static int add_named_runs(struct opening *opening, const char *const *words, siz
             opening->err,
             "a store that holds several runs is named with --db=FILE, and then its run by name");
     inputs_release(&given);
-    VEC_RELEASE(&paths);
-    free(word_is_path);
+    VEC_RELEASE(&names);
     return rc;
 }
 
@@ -224,24 +235,15 @@ int gather_runs(struct invocation *invocation, const char *const *words, size_t 
                 struct store **out, struct error *err)
 {
     struct opening opening = {invocation, &invocation->options, .err = err};
-    name_list paths = {0}, names = {0};
+    name_list names = {0};
     struct inputs given = {0};
-    bool word_is_path;
-    int rc = 0;
+    int rc = ingest_paths_among(&opening, words, count, invocation->options.ingest.overrides,
+                                &given, &names);
 
-    for (size_t i = 0; rc == 0 && i < count; i++)
-        if ((rc = is_path(&opening, words[i], &word_is_path)) == 0)
-            VEC_PUSH(word_is_path ? &paths : &names, words[i]);
-    store_close(opening.stored);
-    if (rc == 0 && paths.count)
-        rc = inputs_find(paths.items, paths.count, NULL, NULL, &given, err) < 0
-                 ? -1
-                 : ingest_inputs(&opening, &given, invocation->options.ingest.overrides);
     if (rc == 0 && names.count)
         rc = gather_stored(&opening, &names);
     *out = opening.temporary;
     inputs_release(&given);
-    VEC_RELEASE(&paths);
     VEC_RELEASE(&names);
     return rc;
 }
