@@ -87,6 +87,16 @@ static inline enum metric request_metric(const struct request *request)
     return request->metric_given ? request->metric : METRIC_ALLOCATED;
 }
 
+/* Adds to `keys` those of --tags, else all that the runs have, in order of arrival. */
+static inline void request_tag_keys(const struct request *request, struct intern *keys)
+{
+    for (char **key = request->tag_keys; key && *key; key++)
+        intern_string(keys, *key);
+    for (size_t i = 0; !request->tag_keys && i < request->subject_count; i++)
+        VEC_EACH (const struct tag, tag, &request->subjects[i]->run.tags)
+            intern_string(keys, tag->key);
+}
+
 typedef int report_builder(const struct request *request, struct result *result, struct error *err);
 
 report_builder report_summary, report_timeline, report_table, report_top, report_allocations;

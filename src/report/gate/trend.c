@@ -17,7 +17,8 @@ struct point {
     struct peak peaks[METRIC_COUNT];
     const struct point *before; /* the last earlier run that has the metric */
     int64_t delta_bytes;
-    const char *cause; /* what changed most in the same direction: a category, or one of below */
+    const char *cause; /* what changed most in the same direction: a category or a ledger's item */
+    const char *cause_words;
     int64_t cause_bytes;
     bool died;
 };
@@ -46,11 +47,12 @@ static const int64_t *categories_of(const struct point *point)
                : NULL;
 }
 
-static void offer_cause(struct point *point, const char *cause, int64_t bytes)
+static void offer_cause(struct point *point, const char *cause, const char *words, int64_t bytes)
 {
     if (known(bytes) && (bytes > 0) == (point->delta_bytes > 0) &&
         llabs(bytes) > (point->cause ? llabs(point->cause_bytes) : 0)) {
         point->cause = cause;
+        point->cause_words = words;
         point->cause_bytes = bytes;
     }
 }
@@ -64,21 +66,15 @@ static void find_cause(const struct trend *trend, struct point *point)
         return;
     for (int category = 0; category < category_count(rules); category++)
         offer_cause(point, category_name(rules, category),
+                    category_words(category_name(rules, category)),
                     known_difference(after[category], before[category]));
     if (trend->metric >= METRIC_RESERVED)
         offer_cause(
-            point, "cached",
+            point, "cached", "PyTorch's cache",
             known_difference(change(point, METRIC_RESERVED), change(point, METRIC_ALLOCATED)));
     if (trend->metric > METRIC_RESERVED)
-        offer_cause(point, "outside_allocator",
+        offer_cause(point, "outside_allocator", "memory outside PyTorch",
                     known_difference(point->delta_bytes, change(point, METRIC_RESERVED)));
-}
-
-static const char *cause_words(const char *cause)
-{
-    return same_string(cause, "cached")              ? "PyTorch's cache"
-           : same_string(cause, "outside_allocator") ? "memory outside PyTorch"
-                                                     : category_words(cause);
 }
 
 static void measure(struct trend *trend, const struct request *request)
@@ -103,8 +99,6 @@ static void measure(struct trend *trend, const struct request *request)
                 !known(counter_of(peak->doubtful->peak, metric)))
                 peak->bytes = NO_VALUE; /* one state of the allocator is no peak */
         }
-        VEC_EACH (const struct tag, tag, &subject->run.tags)
-            intern_string(&trend->keys, tag->key);
         if (!known(point->peaks[trend->metric].bytes))
             continue;
         if (before) {
@@ -195,7 +189,7 @@ static const char *remark_on(const struct trend *trend, const struct point *poin
     struct text text = {0};
 
     if (point->cause)
-        text_puts(&text, cause_words(point->cause));
+        text_puts(&text, point->cause_words);
     if (point == trend->jump)
         text_printf(&text, "%s<- largest jump", point->cause ? " " : "");
     if (point->died || point->peaks[trend->metric].doubtful)
@@ -279,7 +273,7 @@ static int add_headline(const struct trend *trend, struct error *err)
         result_add_headline(
             result, "The largest jump is %s, from %s to %s%s.", SIZE_TEXT(jump->delta_bytes),
             name_of(jump->before, result), name_of(jump, result),
-            jump->cause ? result_printf(result, ", above all in %s (+%s)", cause_words(jump->cause),
+            jump->cause ? result_printf(result, ", above all in %s (+%s)", jump->cause_words,
                                         SIZE_TEXT(jump->cause_bytes))
                         : "");
     return 0;
@@ -289,6 +283,7 @@ int report_trend(const struct request *request, struct result *result, struct er
 {
     struct trend trend = {.metric = request_metric(request), .result = result};
 
+    request_tag_keys(request, &trend.keys);
     measure(&trend, request);
     struct table *table = add_table(&trend);
     VEC_EACH (const struct point, point, &trend.points)

@@ -32,16 +32,6 @@ static const char *title_for(const struct sheet *sheet, struct result *result)
     return result_printf(result, "GPU memory %s", when_title(sheet->request->selection.at, result));
 }
 
-/* Those of --tags, else all that the runs have, in order of arrival. */
-static void list_tag_keys(const struct request *request, struct intern *keys)
-{
-    for (char **key = request->tag_keys; key && *key; key++)
-        intern_string(keys, *key);
-    for (size_t i = 0; !request->tag_keys && i < request->subject_count; i++)
-        VEC_EACH (const struct tag, tag, &request->subjects[i]->run.tags)
-            intern_string(keys, tag->key);
-}
-
 static int check_tag_keys(const struct request *request, struct error *err)
 {
     for (char **key = request->tag_keys; key && *key; key++) {
@@ -66,7 +56,7 @@ static struct table *add_table(const struct sheet *sheet, const char *table_name
         IS_LABEL | (sheet->request->tag_keys && !repeats_runs ? ONLY_IN_FILES : 0);
     struct intern keys = {0};
 
-    list_tag_keys(sheet->request, &keys);
+    request_tag_keys(sheet->request, &keys);
     VEC_EACH (const int, field, &sheet->fields)
         has_parts |= *field < FIELD_TOTAL;
     if (repeats_runs)
