@@ -12,6 +12,7 @@ struct gpu_row {
     const char *gpu; /* unique within the run */
     const char *host, *name, *uuid;
     int64_t index;
+    bool is_nameless; /* it is the only one, and no log gives its index, UUID or bus */
     int64_t samples, peak_used_bytes, total_bytes; /* of all its logs */
     int64_t job_peak_used_bytes; /* while the job ran, if anything was recorded inside one */
     const struct gpu *state;     /* what the ledger needs of it */

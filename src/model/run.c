@@ -32,6 +32,19 @@ void source_add_kind(struct source *source, const char *kind)
     source->kind = extended(source, source->kind, "+", kind);
 }
 
+bool source_has_kind(const struct source *source, const char *kind)
+{
+    return source->kind && strstr(source->kind, kind);
+}
+
+bool run_has_amd_log(const struct run *run)
+{
+    VEC_EACH (const struct source, source, &run->sources)
+        if (source_has_kind(source, "rocm-smi") || source_has_kind(source, "amd-smi"))
+            return true;
+    return false;
+}
+
 void source_add_note(struct source *source, const char *format, ...)
 {
     struct text clause = {0};

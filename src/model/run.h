@@ -49,6 +49,9 @@ struct run {
 void source_init(struct source *source, const char *file);
 /* Adds a kind, unless the source has it. */
 void source_add_kind(struct source *source, const char *kind);
+bool source_has_kind(const struct source *source, const char *kind);
+/* Whether one of AMD's tools sampled its GPUs. */
+bool run_has_amd_log(const struct run *run);
 /* Adds a clause to the note, unless it is there. */
 void source_add_note(struct source *source, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

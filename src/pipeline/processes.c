@@ -116,7 +116,7 @@ static bool were_put_together(const struct run *run, const struct run_inputs *gi
     if (first->argument != second->argument || first->stored_run)
         return true;
     VEC_EACH (const struct source, source, &run->sources)
-        if (source->kind && strstr(source->kind, "manifest") && path_same_folder(source->file, a) &&
+        if (source_has_kind(source, "manifest") && path_same_folder(source->file, a) &&
             path_same_folder(source->file, b))
             return true;
     return false;

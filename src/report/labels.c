@@ -16,6 +16,11 @@ const char *allocator_label(const struct allocator *allocator, struct result *re
     return result_printf(result, "%s", allocator->process);
 }
 
+const char *gpu_label(struct focus focus)
+{
+    return focus_gpu_needs_no_name(focus) ? "the GPU" : focus_gpu(focus);
+}
+
 const char *run_label(const struct subject *subject, const struct allocator *allocator,
                       struct result *result)
 {

@@ -10,6 +10,8 @@ const char *allocator_label(const struct allocator *allocator, struct result *re
 /* The run's name, and the allocator's if the run has several. `allocator` may be NULL. */
 const char *run_label(const struct subject *subject, const struct allocator *allocator,
                       struct result *result);
+/* "GPU 0", "cuda:1" or "the GPU" */
+const char *gpu_label(struct focus focus);
 
 /* A moment as it was asked for: "the peak", "step 3", "second 1.5". Not for WHEN_EACH. */
 const char *when_label(struct when when, struct result *result);

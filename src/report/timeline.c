@@ -85,6 +85,7 @@ static const char *finding_at(const struct sheets *sheets, int64_t event)
 
 static void put_point(const struct sheets *sheets, const struct chart_point *point)
 {
+    static const char *const marks[] = {[MARK_PEAK] = "peak", [MARK_OOM] = "OOM"};
     struct table *table = sheets->timeline;
 
     table_put_text(table, sheets->series);
@@ -92,7 +93,7 @@ static void put_point(const struct sheets *sheets, const struct chart_point *poi
     table_put(table, sheets->by_time ? NO_VALUE : point->position, point->epoch_us, sheets->gpu,
               sheets->process, sheets->rank);
     table_put(table, sheets->device, point->event, point->step, phase_name(point->phase),
-              point->mark);
+              marks[point->mark]);
     for (int category = 0; category < category_count(sheets->rules); category++)
         table_put_integer(table,
                           point->category_bytes ? point->category_bytes[category] : NO_VALUE);
@@ -124,7 +125,7 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
         what = kind < SAMPLED_KINDS ? names[kind] : what;
     }
     VEC_EACH (const struct chart_point, point, &chart->points)
-        if (same_string(point->mark, "peak")) {
+        if (point->mark == MARK_PEAK) {
             peak = point;
             most = point->bytes.allocated;
         }
@@ -136,7 +137,7 @@ static void add_headline(struct focus focus, const struct chart *chart, struct r
         known(larger(peak->bytes.allocated, peak->bytes.requested)))
         what = "In the recorded part, tensors peak";
     result_add_headline(
-        result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), summary_gpu_words(focus_gpu(focus)),
+        result, "%s at %s on %s%s%s.", what, SIZE_TEXT(most), gpu_label(focus),
         known(peak->time_ns)
             ? result_printf(result, ", %s into the run", duration_words(result, peak->time_ns))
             : "",

@@ -30,6 +30,10 @@ static inline const char *focus_gpu(struct focus focus)
                            : focus.gpu->gpu;
 }
 
+/* Whether its GPU is known only as the default device, or as the one GPU of a log without numbers.
+ */
+bool focus_gpu_needs_no_name(struct focus focus);
+
 /* Every focus that is not an allocator: processes, then GPUs, each the fullest first. `rank` and
  * `device` (for a GPU, its index) narrow them, unless NO_VALUE. */
 focus_list align_other_focuses(const struct alignment *alignment, int64_t rank, int64_t device);

@@ -75,11 +75,22 @@ void names_give_gpus(struct align_state *state)
                    : row->uuid       ? arena_printf(state->arena, "%.12s", row->uuid)
                    : gpu->bus_id     ? arena_printf(state->arena, "GPU %s", gpu->bus_id)
                                      : "GPU";
+        row->is_nameless =
+            state->gpus.count == 1 && !known(row->index) && !row->uuid && !gpu->bus_id;
         VEC_PUSH(&namings, (struct naming){&row->gpu, gpu->machine});
     }
     make_unique(state->arena, &namings);
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
         infer_sameness(state, gpu);
+}
+
+bool focus_gpu_needs_no_name(struct focus focus)
+{
+    const struct device_process *recorded = focus_device_process(focus);
+
+    if (!recorded)
+        return focus.gpu->is_nameless;
+    return recorded->gpu ? recorded->gpu->row.is_nameless : recorded->allocator.device <= 0;
 }
 
 static int64_t *process_slot(struct map *processes, const char *machine, int64_t pid)

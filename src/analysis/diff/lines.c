@@ -36,6 +36,7 @@ static void add_line(line_changes *changes, struct intern *keys, const struct si
     struct line_change *change = &changes->items[number];
 
     change->place = &line->place;
+    change->has_module = line->module != NO_MODULE;
     *(is_after ? &change->after_bytes : &change->before_bytes) += line->bytes;
     for (int category = 0; category < MAX_CATEGORIES; category++)
         change->category_deltas[category] += line->category_bytes[category] * (is_after ? 1 : -1);

@@ -23,7 +23,8 @@ struct line_change {
     int64_t before_line, after_line; /* NO_VALUE where that recording never ran it */
     int64_t before_bytes, after_bytes;
     int64_t category_deltas[MAX_CATEGORIES];
-    int category; /* the one that changed most */
+    bool has_module; /* for a change by module: it is not that of the blocks without one */
+    int category;    /* the one that changed most */
 };
 
 typedef VEC(struct line_change) line_changes;

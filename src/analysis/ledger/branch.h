@@ -18,6 +18,8 @@ struct branch {
 /* Adds a row, and gives the branch below it. */
 struct branch branch_add(struct branch branch, enum item item, int64_t bytes,
                          enum evidence evidence);
+struct branch branch_add_process(struct branch branch, const struct process *process,
+                                 const char *program, int64_t bytes, enum evidence evidence);
 
 struct ledger ledger_new(const struct alignment *alignment, struct focus focus, int64_t clock,
                          int64_t time_ns);

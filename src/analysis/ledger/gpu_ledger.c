@@ -67,10 +67,9 @@ static int64_t add_listed(struct branch branch, const struct gpu *gpu, int64_t p
                                 process->smi_process->name);
             continue;
         }
-        own.process = process->smi_process->process->name;
         own.of_peer = process != listed.items;
-        branch_add(own, ITEM_PROCESS, process->bytes, EVIDENCE_MEASURED);
-        VEC_LAST(&branch.ledger->rows)->program = process->smi_process->name;
+        branch_add_process(own, process->smi_process->process, process->smi_process->name,
+                           process->bytes, EVIDENCE_MEASURED);
     }
     branch_add(branch, ITEM_OTHER_PROCESSES, rest, EVIDENCE_MEASURED);
     branch.ledger->other = other;
@@ -100,6 +99,7 @@ static int ledger_of_gpu(const struct alignment *alignment, struct focus focus, 
     }
     *out = ledger_new(alignment, focus, series->clock, has_times ? sample->time_ns : NO_VALUE);
     out->gpu = gpu->row.gpu;
+    out->gpu_is_logged = true;
     out->total_bytes = gpu->row.total_bytes;
     out->samples = sampled->samples;
     out->span_ns =

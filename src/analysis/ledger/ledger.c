@@ -33,8 +33,20 @@ struct branch branch_add(struct branch branch, enum item item, int64_t bytes,
 
     VEC_PUSH(&ledger->rows,
              (struct ledger_row){item, 0, bytes, weaker(evidence, branch.at_best), branch.process,
-                                 NULL, depth, branch.parent, branch.of_peer});
+                                 NULL, false, depth, branch.parent, branch.of_peer});
     branch.parent = (int)ledger->rows.count - 1;
+    return branch;
+}
+
+struct branch branch_add_process(struct branch branch, const struct process *process,
+                                 const char *program, int64_t bytes, enum evidence evidence)
+{
+    branch.process = process->name;
+    branch = branch_add(branch, ITEM_PROCESS, bytes, evidence);
+    struct ledger_row *row = VEC_LAST(&branch.ledger->rows);
+
+    row->program = program;
+    row->has_number = known(process->rank) || known(process->pid) || known(process->smi_pid);
     return branch;
 }
 
@@ -128,14 +140,13 @@ static void add_device_process(struct branch branch, const struct device_process
                                const struct moment *moment, const struct surroundings *around)
 {
     struct figure outside = around->outside;
+    const char *program = recorded->smi_process ? recorded->smi_process->name : NULL;
+
+    branch.process = recorded->process->name;
+    if (known(outside.bytes))
+        branch = branch_add_process(branch, recorded->process, program, 0, EVIDENCE_DERIVED);
     struct branch process = branch;
 
-    process.process = branch.process = recorded->process->name;
-    if (known(outside.bytes)) {
-        process = branch = branch_add(branch, ITEM_PROCESS, 0, EVIDENCE_DERIVED);
-        VEC_LAST(&branch.ledger->rows)->program =
-            recorded->smi_process ? recorded->smi_process->name : NULL;
-    }
     if (moment)
         add_allocator(branch, moment);
     if (moment && known(outside.bytes))
@@ -170,12 +181,10 @@ static void add_peer(struct branch branch, const struct device_process *peer, in
     int64_t reach_ns = listed ? series_reach_ns(&peer->smi_process->used.series) : 0;
     bool is_watched =
         !by_time || (time_ns >= peer->held.start_ns && time_ns <= peer->held.end_ns + reach_ns);
-    if (listed && (!is_watched || !known(around.outside.bytes))) {
-        branch.process = peer->process->name;
-        branch_add(branch, ITEM_PROCESS, listed->bytes, EVIDENCE_MEASURED);
-    } else {
+    if (listed && (!is_watched || !known(around.outside.bytes)))
+        branch_add_process(branch, peer->process, NULL, listed->bytes, EVIDENCE_MEASURED);
+    else
         add_device_process(branch, peer, peer->has_allocator ? &moment : NULL, &around);
-    }
 }
 
 struct ledger ledger_new(const struct alignment *alignment, struct focus focus, int64_t clock,
@@ -212,6 +221,7 @@ static void add_gpu(struct branch branch, const struct device_process *recorded,
     struct surroundings around = surroundings_of(recorded, time_ns);
 
     ledger->gpu = recorded->allocator.gpu;
+    ledger->gpu_is_logged = recorded->gpu;
     ledger->total_bytes = recorded->gpu && !around.is_from_message &&
                                   !recorded->allocator.is_mig_slice &&
                                   known(recorded->gpu->row.total_bytes)

@@ -46,6 +46,7 @@ struct ledger_row {
     enum evidence evidence;
     const char *process; /* NULL on a GPU's own rows */
     const char *program; /* of ITEM_PROCESS, if nvidia-smi names it */
+    bool has_number;     /* of ITEM_PROCESS: its name is its rank or pid, and not that of a file */
     int depth, parent;   /* the parent's place among the rows, which is earlier; -1 for none */
     bool of_peer;        /* it belongs to another process than the one in focus */
 };
@@ -59,6 +60,7 @@ struct other_processes {
 struct ledger {
     struct focus focus;
     const char *gpu;
+    bool gpu_is_logged; /* else its name is only that of the process's device */
     int64_t total_bytes;
     int64_t time_ns; /* from the run's start; else NO_VALUE */
     /* Of a GPU in focus: its log. */

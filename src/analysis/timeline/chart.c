@@ -172,10 +172,10 @@ static void draw_trace(struct drawing *drawing, int64_t budget)
         while (oom < digest->ooms.count && digest->ooms.items[oom].event < replay.event)
             oom++;
         if (oom < digest->ooms.count && digest->ooms.items[oom].event == replay.event) {
-            point->mark = "OOM";
+            point->mark = MARK_OOM;
             point->refused_bytes = digest->ooms.items[oom].request_bytes;
         } else if (replay.event == digest->moments[MOMENT_PEAK].event) {
-            point->mark = "peak";
+            point->mark = MARK_PEAK;
             drawing->peak_ns = time_ns;
         }
     }
@@ -232,7 +232,7 @@ static void draw_messages(const struct drawing *drawing)
         struct chart_point *point = add_point(drawing, time_ns, drawing->chart->readings++);
         point->bytes.allocated = message->allocated_bytes;
         point->bytes.reserved = message->reserved_bytes;
-        point->mark = "OOM";
+        point->mark = MARK_OOM;
         point->refused_bytes = message->request_bytes;
     }
 }

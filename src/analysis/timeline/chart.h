@@ -12,7 +12,7 @@ struct chart_point {
     int64_t epoch_us; /* NO_VALUE unless the clock is known to count from there */
     int64_t position; /* of the event, reading or sample */
     int64_t event, step, phase;
-    const char *mark;      /* "peak", "OOM" or NULL */
+    enum { MARK_NONE, MARK_PEAK, MARK_OOM } mark;
     int64_t refused_bytes; /* the request that failed at an OOM */
     struct counters bytes;
     const int64_t *category_bytes; /* one for each category, or NULL */

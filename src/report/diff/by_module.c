@@ -61,7 +61,8 @@ void comparison_blame_module(const struct comparison *comparison, int64_t whole,
     /* A module with over half of the change has one of the largest changes in it. */
     for (size_t i = 0; i < changes.count && i < 10; i++) {
         const char *name = changes.items[i].place->label;
-        for (size_t length = strlen(name); length > longest && *name != '('; length--)
+        for (size_t length = strlen(name); length > longest && changes.items[i].has_module;
+             length--)
             if ((!name[length] || name[length] == '.') &&
                 delta_within(&changes, name, length) * (whole > 0 ? 2 : -2) > llabs(whole)) {
                 blamed = name;

@@ -42,7 +42,7 @@ static size_t next_cause(const struct table *table, size_t row, int64_t whole)
 
         if (known(figure(table, row, "before_bytes")) && known(figure(table, row, "after_bytes")) &&
             (delta > 0) == (whole > 0) && llabs(delta) * 5 >= llabs(whole) &&
-            !same_string(table_cell(table, row, 0).text, "unknown"))
+            !same_string(table_cell(table, row, 0).text, category_name(NULL, CATEGORY_UNKNOWN)))
             break;
     }
     return row;

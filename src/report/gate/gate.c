@@ -21,7 +21,7 @@ struct ending gate_ending(const struct run *run)
     struct ending ending = {0};
 
     VEC_EACH (const struct source, source, &run->sources) {
-        if (!same_string(source->kind, "manifest"))
+        if (!source_has_kind(source, "manifest"))
             continue;
         int64_t status = stated(&source->log, "exit_status"),
                 signal = stated(&source->log, "exit_signal");

@@ -1,6 +1,4 @@
 /* The sentences that `summary` opens with: the answer, before any table. */
-#include <string.h>
-
 #include "base/text.h"
 #include "report/alarms.h"
 #include "report/findings/findings.h"
@@ -138,17 +136,13 @@ static void say_largest_category(struct text *text, const struct subject *subjec
                     : category_words(ledger_item_name(largest, subject->rules)));
 }
 
-const char *summary_gpu_words(const char *gpu)
-{
-    return strcmp(gpu, "GPU") == 0 || strcmp(gpu, "cuda:0") == 0 ? "the GPU" : gpu;
-}
-
 static void say_gpu(struct text *text, const struct ledger *ledger, int64_t used)
 {
     const char *name = ledger->focus.gpu ? ledger->focus.gpu->name : NULL;
-    const char *words = summary_gpu_words(ledger->gpu);
 
-    text_puts(text, !text->length && words != ledger->gpu ? "The GPU" : words);
+    text_puts(text, !text->length && focus_gpu_needs_no_name(ledger->focus)
+                        ? "The GPU"
+                        : gpu_label(ledger->focus));
     if (name)
         text_printf(text, " (%s)", name);
     text_printf(text, " had %s", SIZE_TEXT(used));
@@ -229,7 +223,7 @@ static const char *answer_words(const struct subject *subject, const struct acco
         int64_t sum = peer_bytes(ledger) + larger(ledger_bytes(ledger, ITEM_PROCESS), 0) +
                       ledger_bytes(ledger, ITEM_OTHER_PROCESSES);
         text_printf(&text, "%s processes on %s held %s", text.length ? "the" : "The",
-                    summary_gpu_words(ledger->gpu), SIZE_TEXT(sum));
+                    gpu_label(ledger->focus), SIZE_TEXT(sum));
         say_shares(&text, ledger, sum, true, result);
     } else {
         text_printf(&text, "%s held %s",

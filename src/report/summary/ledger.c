@@ -1,6 +1,4 @@
 /* The `ledger` table, with each row worded for people. */
-#include <string.h>
-
 #include "analysis/findings/failures.h"
 #include "analysis/findings/findings.h"
 #include "base/text.h"
@@ -48,14 +46,6 @@ static bool has_peers(const struct ledger *ledger)
     return false;
 }
 
-static bool is_of_amd(const struct subject *subject, const struct allocator *allocator)
-{
-    VEC_EACH (const struct source, source, &subject->run.sources)
-        if (source->kind && (strstr(source->kind, "rocm-smi") || strstr(source->kind, "amd-smi")))
-            return true;
-    return allocator && same_string(failures_backend(allocator), "rocm");
-}
-
 /* Blocks that pile up serve no pass, and so have no category. */
 static bool leaks_unknown_blocks(const struct allocator *allocator)
 {
@@ -81,12 +71,13 @@ static struct wording word(const struct subject *subject, const struct ledger *l
         if (row->category == CATEGORY_UNKNOWN && !row->of_peer && leaks_unknown_blocks(allocator))
             wording.meaning = "holds the leak";
     } else if (row->item == ITEM_GPU_USED) {
-        if (is_of_amd(subject, allocator))
+        if (run_has_amd_log(&subject->run) ||
+            (allocator && same_string(failures_backend(allocator), "rocm")))
             wording.meaning = "what amd-smi or rocm-smi shows";
-        if (!starts_with(ledger->gpu, "cuda:") || among_several)
+        if (ledger->gpu_is_logged || among_several)
             wording.label = result_printf(result, "%s in use", ledger->gpu);
     } else if (row->item == ITEM_PROCESS) {
-        if (needs_name || starts_with(row->process, "pid ") || starts_with(row->process, "rank "))
+        if (needs_name || row->has_number)
             wording.label = row->process;
         if (row->program)
             wording.meaning = ledger_program_name(row->program);

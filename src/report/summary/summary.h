@@ -30,9 +30,6 @@ void summary_add_ledger(const struct subject *subject, const struct account *acc
  * a log leaves parts out. */
 void summary_add_server_parts(const struct server *server, struct result *result);
 
-/* "GPU 0", "cuda:1" or "the GPU" */
-const char *summary_gpu_words(const char *gpu);
-
 /* Each adds the table of that name. People see it only if it adds to the ledger. */
 void summary_add_allocators(const struct alignment *alignment, const struct selection *selection,
                             const struct ledger *ledger, struct result *result);
