@@ -32,9 +32,9 @@ void detect_logits(struct examination *examination)
     if (!logits || is_evaluated || bytes < LEAST_BYTES ||
         bytes < peak->bytes.requested / 100 * LEAST_PERCENT)
         return;
-    const char *variant = !has_loss && !schedule->cut.is_in_step                  ? "inference"
-                          : way_for(&schedule->job, CHANGE_fused_loss, NULL)->how ? "fusable"
-                                                                                  : "loss";
+    const char *variant = !has_loss && !schedule->cut.is_in_step               ? "inference"
+                          : way_for(&schedule->job, CHANGE_fused_loss, 1)->how ? "fusable"
+                                                                               : "loss";
 
     examination_report(
         examination, variant, bytes,

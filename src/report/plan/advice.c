@@ -7,47 +7,47 @@
 
 static const struct cost {
     enum change_kind kind;
-    const char *variant;
+    int variant;    /* 0 for any */
     uint32_t needs; /* the job must use all of these */
     const char *sentence;
 } costs[] = {
     /* Every row that fits adds its sentence. "{}" is the change's number. */
-    {CHANGE_checkpoint, NULL, 0, "Each layer's forward pass runs twice."},
-    {CHANGE_checkpoint, NULL, USES_BATCH_NORM, "Batch norm updates its running statistics twice."},
-    {CHANGE_accumulate, NULL, 0,
+    {CHANGE_checkpoint, 0, 0, "Each layer's forward pass runs twice."},
+    {CHANGE_checkpoint, 0, USES_BATCH_NORM, "Batch norm updates its running statistics twice."},
+    {CHANGE_accumulate, 0, 0,
      "Each of the {} parts needs a sample; the optimizer steps once for all."},
-    {CHANGE_accumulate, NULL, USES_BATCH_NORM, "Batch norm sees each part alone."},
-    {CHANGE_fused_loss, NULL, 0, "It needs the liger-kernel package, and returns no logits."},
-    {CHANGE_shard, NULL, 0,
+    {CHANGE_accumulate, 0, USES_BATCH_NORM, "Batch norm sees each part alone."},
+    {CHANGE_fused_loss, 0, 0, "It needs the liger-kernel package, and returns no logits."},
+    {CHANGE_shard, 0, 0,
      "It takes {} GPUs, each with this batch, which exchange the weights in every pass. NCCL's "
      "buffers come on top."},
-    {CHANGE_optimizer, "adam-fused", 0, "None: it is the same update in one kernel."},
-    {CHANGE_optimizer, "adam-8bit", 0,
+    {CHANGE_optimizer, TO_ADAM_FUSED, 0, "None: it is the same update in one kernel."},
+    {CHANGE_optimizer, TO_ADAM_8BIT, 0,
      "The moments are rounded to 8 bits. It needs the bitsandbytes package."},
-    {CHANGE_optimizer, "momentum", 0,
+    {CHANGE_optimizer, TO_MOMENTUM, 0,
      "Another algorithm: tune the learning rate anew. Transformers often train worse with it."},
-    {CHANGE_optimizer, "sgd", 0,
+    {CHANGE_optimizer, TO_SGD, 0,
      "Another algorithm: tune the learning rate anew. Most models train worse with it."},
-    {CHANGE_precision, "autocast", 0,
+    {CHANGE_precision, TO_AUTOCAST, 0,
      "Products are rounded to 16 bits; the weights keep 32. bfloat16 needs an A100 or later."},
-    {CHANGE_precision, "bf16", 0,
+    {CHANGE_precision, TO_BF16, 0,
      "The weights and their state are rounded, so small updates are lost. Turn autocast off."},
-    {CHANGE_lora, NULL, 0, "Only the adapters learn, so it suits fine-tuning alone."},
-    {CHANGE_lora, NULL, USES_DPO, "Pass no ref_model: the frozen weights serve as one."},
-    {CHANGE_batch, NULL, 0, "In training, the best learning rate changes with the batch."},
-    {CHANGE_eval_batch, NULL, 0, "Evaluations may take longer."},
-    {CHANGE_length, NULL, 0, "The model sees other data, and must allow that many positions."},
-    {CHANGE_tokens, NULL, 0, "The model sees other data, and must allow that many positions."},
-    {CHANGE_attention, NULL, 0, "The model no longer returns the attention weights."},
-    {CHANGE_optimizer, "adafactor", 0,
+    {CHANGE_lora, 0, 0, "Only the adapters learn, so it suits fine-tuning alone."},
+    {CHANGE_lora, 0, USES_DPO, "Pass no ref_model: the frozen weights serve as one."},
+    {CHANGE_batch, 0, 0, "In training, the best learning rate changes with the batch."},
+    {CHANGE_eval_batch, 0, 0, "Evaluations may take longer."},
+    {CHANGE_length, 0, 0, "The model sees other data, and must allow that many positions."},
+    {CHANGE_tokens, 0, 0, "The model sees other data, and must allow that many positions."},
+    {CHANGE_attention, 0, 0, "The model no longer returns the attention weights."},
+    {CHANGE_optimizer, TO_ADAFACTOR, 0,
      "Another algorithm, without momentum: tune the learning rate anew."},
-    {CHANGE_quantize, NULL, 0,
+    {CHANGE_quantize, 0, 0,
      "The frozen weights are rounded to 4 bits, and products are slower. It needs the bitsandbytes "
      "package."},
-    {CHANGE_quantize, NULL, USES_ADAPTERS, "The preparation also turns checkpointing on."},
-    {CHANGE_offload, NULL, 0,
+    {CHANGE_quantize, 0, USES_ADAPTERS, "The preparation also turns checkpointing on."},
+    {CHANGE_offload, 0, 0,
      "It takes about {host} of host memory for each GPU, and the CPU's update is slower."},
-    {CHANGE_allocator, NULL, 0, "It needs PyTorch 2.1 or later, on Linux."},
+    {CHANGE_allocator, 0, 0, "It needs PyTorch 2.1 or later, on Linux."},
 };
 
 static const char *const obstacles[OBSTACLE_COUNT] = {
@@ -175,19 +175,18 @@ const char *advice_how(const struct planner *planner, const struct recipe *recip
 {
     struct text text = {0};
 
-    fill(&text, change_way(&planner->schedule.job, kind, recipe->values[kind])->how, planner,
-         recipe, kind);
+    fill(&text, way_for(&planner->schedule.job, kind, recipe->values[kind])->how, planner, recipe,
+         kind);
     return result_take(result, &text);
 }
 
 const char *advice_cost(const struct planner *planner, const struct recipe *recipe,
                         enum change_kind kind, struct result *result)
 {
-    const char *variant = change_variant(kind, recipe->values[kind])->name;
     struct text text = {0};
 
     for (const struct cost *cost = costs; cost < costs + COUNT_OF(costs); cost++) {
-        if (cost->kind != kind || (cost->variant && !same_string(cost->variant, variant)) ||
+        if (cost->kind != kind || (cost->variant && cost->variant != recipe->values[kind]) ||
             (planner->schedule.job.uses & cost->needs) != cost->needs)
             continue;
         text_puts(&text, text.length ? " " : "");

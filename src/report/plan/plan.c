@@ -129,7 +129,7 @@ static const char *note_of(const struct plan *plan, const struct prospect *row)
     if (blocked < CHANGE_COUNT && count == 1)
         return advice_obstacle(row->obstacles[blocked]);
     if (blocked < CHANGE_COUNT)
-        return result_printf(plan->result, "%s: %s", change_table[blocked]->name,
+        return result_printf(plan->result, "%s: %s", change_table[blocked].name,
                              advice_obstacle(row->obstacles[blocked]));
     if (count == 1 && row->recipe.values[CHANGE_allocator])
         return shrinks_cache(plan, row) ? "shrinks only the cache" : "the cache wastes little";
@@ -207,7 +207,7 @@ static void add_advice(const struct plan *plan, size_t shown)
             if (name && !row->obstacles[kind] && !(*map_at(&told, (uintptr_t)name, 0))++)
                 table_put(table, name, advice_how(planner, recipe, kind, plan->result),
                           advice_cost(planner, recipe, kind, plan->result),
-                          change_way(&planner->schedule.job, kind, value)->read_from, !is_shown);
+                          way_for(&planner->schedule.job, kind, value)->read_from, !is_shown);
         }
     }
     map_release(&told);
@@ -302,7 +302,7 @@ static void search(struct plan *plan)
 static void find_largest(struct plan *plan, const struct recipe *recipe, enum change_kind kind)
 {
     struct size_text limit = size_format(limits_bytes(plan->planner.limits));
-    const char *noun = change_table[kind]->name, *base = recipe_words(plan, recipe, "");
+    const char *noun = change_table[kind].name, *base = recipe_words(plan, recipe, "");
     const char *with = *base ? result_printf(plan->result, "With %s, the", base) : "The";
     struct prospect row;
     int64_t size = plan_largest(&plan->planner, recipe, kind, &row);

@@ -26,7 +26,7 @@ static int change_of(const struct request *request, const struct recipe *recipe,
             return error_misuse(err,
                                 "'%s' is for a recorded job; a server takes tokens=N, "
                                 "length=FACTOR and cache=fp8",
-                                change_table[kind]->name);
+                                change_table[kind].name);
     if (values[CHANGE_length] && server->max_length <= 0)
         return error_set(err, "the log does not show the server's length; give tokens=N");
     *out = (struct server_change){

@@ -118,6 +118,18 @@ static void the_largest_size_fits_and_the_next_is_not_sure_to(void **state)
         cell_integer(row_with(job("llama"), "length=2", limit), "peak_allocated_bytes"));
 }
 
+/* `--largest` writes its factors with ten digits, so that of one sample may be rounded down. */
+static void a_rounded_factor_still_leaves_one_sample(void **state)
+{
+    (void)state;
+    assert_near(
+        cell_integer(row_with(job("llama"), "batch=0.2499999999", "--gpus=1"),
+                     "peak_allocated_bytes"),
+        cell_integer(row_with(job("llama"), "batch=0.25", "--gpus=1"), "peak_allocated_bytes"),
+        MIB);
+    assert_refused(job("llama"), "batch=0.24", "too small");
+}
+
 static void a_job_fits_in_what_it_ran_in(void **state)
 {
     const char *run = fixture("runs/gpt2-varied-cap13-expandable");
@@ -227,6 +239,7 @@ int main(void)
         scratch_test(a_first_step_is_completed_from_the_facts),
         scratch_test(a_step_that_cannot_be_completed_gets_the_strongest_harmless_recipe),
         scratch_test(the_largest_size_fits_and_the_next_is_not_sure_to),
+        scratch_test(a_rounded_factor_still_leaves_one_sample),
         scratch_test(a_job_fits_in_what_it_ran_in),
         scratch_test(a_setting_that_is_tight_is_still_offered),
         scratch_test(a_slight_saving_does_not_change_the_training),

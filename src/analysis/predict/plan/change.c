@@ -14,16 +14,6 @@ bool schedule_has(const struct schedule *schedule, enum category category, uint3
     return false;
 }
 
-enum obstacle obstacle_to_operators(const struct schedule *schedule)
-{
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
-    return schedule_has(schedule, CATEGORY_UNKNOWN, IS_OUTPUT) &&
-                   !job_uses(&schedule->job, USES_COMPILER)
-               ? OBSTACLE_NONE
-               : OBSTACLE_NO_OPERATORS;
-}
-
 bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tensor)
 {
     const struct round *rounds = schedule->rounds.items;

@@ -5,7 +5,7 @@
 #include "model/step.h"
 
 enum change_kind {
-#define CHANGE(name) CHANGE_##name,
+#define CHANGE(kind, ...) CHANGE_##kind,
 #include "analysis/predict/plan/changes.def"
     CHANGE_COUNT
 };
@@ -58,38 +58,40 @@ struct variant {
     int doubt_percent; /* how far its model of the peak may be off, beyond the doubted tensors */
 };
 
-enum { MOST_VARIANTS = 5 };
+enum { MOST_VARIANTS = 5, MOST_OBSTACLES = 6 };
 
 /* A change has a value: 1 if it takes none, a number, or the place of a variant from 1. */
+typedef void change_apply(struct schedule *schedule, double value, unsigned effects);
+typedef enum obstacle change_obstacle(const struct schedule *schedule, double value);
+
 struct change {
     const char *name;
     struct variant variants[MOST_VARIANTS];
+    change_apply *apply; /* NULL if it leaves the tensors as they are */
+    /* What stops it, in the order that obstacles.c looks for them; and then any test of its own. */
+    enum obstacle obstacles[MOST_OBSTACLES];
+    change_obstacle *own_obstacle;
+    uint32_t use; /* by which a job shows that it has the change already */
     struct {
         double least, most; /* both 0 unless it takes a number */
         bool is_whole;
-        double usual; /* for the listing, and where none is given; 0 if it is not listed */
-        double first,
-            rate; /* a search tries first, first * rate, and so on; none without a first */
+        double usual;       /* for the listing, and where none is given; 0 if it is not listed */
+        double first, rate; /* a search tries first, first * rate, and so on; 0 for none */
     } number;
-    enum obstacle (*obstacle)(const struct schedule *schedule, double value);
-    void (*apply)(struct schedule *schedule, double value, unsigned effects);
     bool leans; /* it has doubts of its own, which it decides by the schedule's `lean` */
 };
 
-#define CHANGE(name) extern const struct change name##_change;
-#include "analysis/predict/plan/changes.def"
+/* The files of changes/. */
+change_apply apply_precision, apply_attention, apply_lora, apply_quantize, apply_optimizer,
+    apply_fused_loss, apply_length, apply_tokens, apply_batch, apply_eval_batch, apply_checkpoint,
+    apply_shard, apply_offload, apply_accumulate;
+change_obstacle obstacle_to_precision, obstacle_to_attention, obstacle_to_optimizer,
+    obstacle_to_shard;
 
-/* The variants of `optimizer`. */
+/* The variants of `optimizer` and of `precision`. */
 enum { TO_ADAM_FUSED = 1, TO_ADAM_8BIT, TO_ADAFACTOR, TO_MOMENTUM, TO_SGD };
+enum { TO_AUTOCAST = 1, TO_BF16 };
 
-/* What stands in the way of any change to the training. */
-static inline enum obstacle obstacle_to_training(const struct schedule *schedule)
-{
-    return schedule->rounds.count ? OBSTACLE_NONE : OBSTACLE_NO_TRAINING;
-}
-
-/* The same, for a change that must know which operator made each tensor. */
-enum obstacle obstacle_to_operators(const struct schedule *schedule);
 /* Whether some tensor has one of the roles, and the category unless that is CATEGORY_UNKNOWN. */
 bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles);
 

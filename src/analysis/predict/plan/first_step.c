@@ -349,9 +349,8 @@ static void finish_update(struct finishing *finishing)
     }
     schedule_settle(schedule);
     if (!has_state && job_uses(job, USES_8BIT_STATE | USES_ADAFACTOR))
-        optimizer_change.apply(
-            schedule, job_uses(job, USES_ADAFACTOR) ? TO_ADAFACTOR : TO_ADAM_8BIT,
-            job_uses(job, USES_TRAINER) ? EFFECT_WIDE_TABLES | EFFECT_WIDE_UPDATE : 0);
+        apply_optimizer(schedule, job_uses(job, USES_ADAFACTOR) ? TO_ADAFACTOR : TO_ADAM_8BIT,
+                        job_uses(job, USES_TRAINER) ? EFFECT_WIDE_TABLES | EFFECT_WIDE_UPDATE : 0);
     schedule_settle(schedule);
     finishing->now += 5;
 }

@@ -196,7 +196,7 @@ struct prospect plan_estimate(const struct planner *planner, const struct recipe
     } else {
         bool leans = planner->has_doubts;
         for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
-            leans |= made.values[kind] && change_table[kind]->leans;
+            leans |= made.values[kind] && change_table[kind].leans;
         if (leans) {
             play(planner, &made, -1, &least);
             play(planner, &made, 1, &most);

@@ -5,8 +5,8 @@
 
 #include "base/parse.h"
 
-const struct change *const change_table[CHANGE_COUNT] = {
-#define CHANGE(name) &name##_change,
+const struct change change_table[CHANGE_COUNT] = {
+#define CHANGE(kind, ...) {__VA_ARGS__},
 #include "analysis/predict/plan/changes.def"
 };
 
@@ -14,14 +14,14 @@ int change_variant_count(enum change_kind kind)
 {
     int count = 0;
 
-    while (count < MOST_VARIANTS && change_table[kind]->variants[count].name)
+    while (count < MOST_VARIANTS && change_table[kind].variants[count].name)
         count++;
     return count;
 }
 
 const struct variant *change_variant(enum change_kind kind, double value)
 {
-    return &change_table[kind]->variants[change_variant_count(kind) ? (int)value - 1 : 0];
+    return &change_table[kind].variants[change_variant_count(kind) ? (int)value - 1 : 0];
 }
 
 bool recipe_changes_training(const struct recipe *recipe)
@@ -34,10 +34,10 @@ bool recipe_changes_training(const struct recipe *recipe)
 
 void change_format(enum change_kind kind, double value, struct text *out)
 {
-    text_puts(out, change_table[kind]->name);
+    text_puts(out, change_table[kind].name);
     if (change_variant_count(kind))
         text_printf(out, "=%s", change_variant(kind, value)->name);
-    else if (change_table[kind]->number.most)
+    else if (change_table[kind].number.most)
         text_printf(out, "=%.10g", value);
 }
 
@@ -57,7 +57,7 @@ void recipe_format(const struct recipe *recipe, struct text *out)
 /* Appends how the change is written: "shard=N", "precision=autocast|bf16". */
 static void describe_form(enum change_kind kind, struct text *out)
 {
-    const struct change *change = change_table[kind];
+    const struct change *change = &change_table[kind];
 
     text_printf(out, "%s%s", change->name,
                 change->number.is_whole ? "=N"
@@ -70,7 +70,7 @@ static void describe_form(enum change_kind kind, struct text *out)
 /* 0 if the change takes no such value. `text` is NULL if none was given. */
 static double parse_value(enum change_kind kind, const char *text)
 {
-    const struct change *change = change_table[kind];
+    const struct change *change = &change_table[kind];
     char *end;
 
     for (int i = 0; i < change_variant_count(kind); i++)
@@ -101,7 +101,7 @@ static int parse_change(char *item, struct recipe *recipe, struct error *err)
         *value++ = '\0';
     for (char *underscore; (underscore = strchr(item, '_'));)
         *underscore = '-';
-    for (; kind < CHANGE_COUNT && strcasecmp(item, change_table[kind]->name) != 0; kind++) {
+    for (; kind < CHANGE_COUNT && strcasecmp(item, change_table[kind].name) != 0; kind++) {
         text_puts(&forms, kind ? ", " : "");
         describe_form(kind, &forms);
     }
@@ -115,9 +115,9 @@ static int parse_change(char *item, struct recipe *recipe, struct error *err)
     } else if (!(recipe->values[kind] = parse_value(kind, value))) {
         text_clear(&forms);
         describe_form(kind, &forms);
-        if (change_table[kind]->number.most)
-            text_printf(&forms, ", from %g to %g", change_table[kind]->number.least,
-                        change_table[kind]->number.most);
+        if (change_table[kind].number.most)
+            text_printf(&forms, ", from %g to %g", change_table[kind].number.least,
+                        change_table[kind].number.most);
         status = error_misuse(err, "'%s%s%.80s' is no change; write %s", item, value ? "=" : "",
                               value ? value : "", forms.bytes);
     }
@@ -137,54 +137,22 @@ int recipe_parse(const char *text, struct recipe *out, struct error *err)
     return status;
 }
 
-const struct way *change_way(const struct job *job, enum change_kind kind, double value)
-{
-    return way_for(job, kind, change_variant(kind, value)->name);
-}
-
-enum obstacle recipe_obstacle(const struct recipe *recipe, enum change_kind kind,
-                              const struct schedule *schedule)
-{
-    double value = recipe->values[kind];
-
-    if (!value)
-        return OBSTACLE_NONE;
-    enum obstacle obstacle = change_table[kind]->obstacle(schedule, value);
-    const struct way *way = change_way(&schedule->job, kind, value);
-
-    /* Only a weight that does not learn can be quantized. */
-    if (!obstacle && kind == CHANGE_quantize && schedule->rounds.count &&
-        !job_uses(&schedule->job, USES_ADAPTERS) && !recipe->values[CHANGE_lora])
-        return OBSTACLE_NOT_FROZEN;
-    return obstacle || way->how ? obstacle : way->obstacle ? way->obstacle : OBSTACLE_NO_SETTING;
-}
-
-bool recipe_is_blocked(const struct recipe *recipe, const struct schedule *schedule)
-{
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
-        if (recipe_obstacle(recipe, kind, schedule))
-            return true;
-    return false;
-}
-
 void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *schedule,
                   struct schedule *out)
 {
-    unsigned all_effects = 0;
+    struct recipe made = *recipe;
 
     schedule_copy(schedule, out);
     out->lean = lean;
+    made.values[CHANGE_accumulate] = fmax(made.values[CHANGE_accumulate], schedule->owes_parts);
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
-        double value = recipe->values[kind];
-        unsigned effects = value ? change_way(&schedule->job, kind, value)->effects : 0;
-        all_effects |= effects;
-        if (!value && ((kind == CHANGE_accumulate && schedule->owes_parts) ||
-                       (kind == CHANGE_checkpoint && (all_effects & EFFECT_CHECKPOINTS) &&
-                        !checkpoint_change.obstacle(schedule, 1))))
-            value = 1;
-        if (!value)
+        if (!made.values[kind] || !change_table[kind].apply)
             continue;
-        change_table[kind]->apply(out, value, effects);
+        unsigned effects = way_for(&schedule->job, kind, made.values[kind])->effects;
+        if (effects & EFFECT_CHECKPOINTS)
+            made.values[CHANGE_checkpoint] =
+                !job_uses(&schedule->job, USES_CHECKPOINTS) && schedule->rounds.count;
+        change_table[kind].apply(out, made.values[kind], effects);
         schedule_settle(out);
     }
 }

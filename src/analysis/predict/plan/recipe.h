@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-extern const struct change *const change_table[CHANGE_COUNT];
+extern const struct change change_table[CHANGE_COUNT];
 
 /* Zeroed, it is the job as recorded. */
 struct recipe {
@@ -22,7 +22,10 @@ void change_format(enum change_kind kind, double value, struct text *out);
 const struct variant *change_variant(enum change_kind kind, double value);
 /* 0 for a change that has no named ones. */
 int change_variant_count(enum change_kind kind);
-const struct way *change_way(const struct job *job, enum change_kind kind, double value);
+/* Whether it leaves a sample or more in each pass. A batch that is known less well than `trusted`
+ * is taken to be `assumed_batch`. */
+bool change_keeps_sample(const struct job *job, enum change_kind kind, double value,
+                         enum known trusted, double assumed_batch);
 
 bool recipe_changes_training(const struct recipe *recipe);
 bool recipe_equals(const struct recipe *a, const struct recipe *b);

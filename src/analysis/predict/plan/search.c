@@ -10,13 +10,7 @@ enum { LENGTH_GRAIN = 32, UNKNOWN_SIZE_PARTS = 8 };
 
 static bool can_divide(const struct planner *planner, enum change_kind kind, double value)
 {
-    const struct job *job = &planner->schedule.job;
-    const struct fact *batch = kind == CHANGE_eval_batch ? &job->eval_batch : &job->batch;
-    double parts = kind == CHANGE_accumulate                           ? value
-                   : kind == CHANGE_batch || kind == CHANGE_eval_batch ? 1 / value
-                                                                       : 1;
-
-    return parts <= (double)(batch->known ? batch->value : BLIND_DIVISOR);
+    return change_keeps_sample(&planner->schedule.job, kind, value, KNOWN_INFERRED, BLIND_DIVISOR);
 }
 
 /* Quantizing a job that trains its weights takes adapters too. */
@@ -25,7 +19,7 @@ static void put_change(const struct planner *planner, struct recipe *recipe, enu
 {
     recipe->values[kind] = value;
     if (recipe_obstacle(recipe, kind, &planner->schedule) == OBSTACLE_NOT_FROZEN)
-        recipe->values[CHANGE_lora] = lora_change.number.usual;
+        recipe->values[CHANGE_lora] = change_table[CHANGE_lora].number.usual;
 }
 
 bool plan_offers(const struct planner *planner, enum change_kind kind, double value)
@@ -33,14 +27,14 @@ bool plan_offers(const struct planner *planner, enum change_kind kind, double va
     struct recipe alone = {0};
 
     put_change(planner, &alone, kind, value);
-    return value >= change_table[kind]->number.least && can_divide(planner, kind, value) &&
+    return value >= change_table[kind].number.least && can_divide(planner, kind, value) &&
            (kind != CHANGE_shard || value <= (double)planner->gpus) &&
            !recipe_is_blocked(&alone, &planner->schedule);
 }
 
 struct recipe recipe_usual(const struct planner *planner, enum change_kind kind, int variant)
 {
-    const struct change *change = change_table[kind];
+    const struct change *change = &change_table[kind];
     struct recipe recipe = {0};
 
     put_change(planner, &recipe, kind, change->number.most ? change->number.usual : variant + 1);
@@ -124,7 +118,7 @@ struct search {
 /* The next number that a search tries, after 0 the first; 0 after the strongest. */
 static double stronger(const struct planner *planner, enum change_kind kind, double value)
 {
-    const struct change *change = change_table[kind];
+    const struct change *change = &change_table[kind];
     double next = value ? value * change->number.rate : change->number.first;
     double batch = (double)planner->schedule.job.batch.value;
 
@@ -156,7 +150,7 @@ static void list_choices(struct search *search)
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
         for (int variant = 1; variant <= larger(change_variant_count(kind), 1); variant++) {
             double value = 0;
-            if (!change_table[kind]->number.most)
+            if (!change_table[kind].number.most)
                 value = plan_offers(search->planner, kind, variant) ? variant : 0;
             else
                 for (double next; (next = stronger(search->planner, kind, value));)
@@ -222,7 +216,7 @@ static void spare(const struct search *search, struct prospect *best)
         struct recipe milder = best->recipe;
         double value = milder.values[kind];
         milder.values[kind] = 0;
-        while (value && change_table[kind]->number.rate &&
+        while (value && change_table[kind].number.rate &&
                (milder.values[kind] = stronger(search->planner, kind, milder.values[kind])) !=
                    value &&
                milder.values[kind] && !reaches(search, &milder, FIT_YES, best))
@@ -397,7 +391,7 @@ int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
     const struct fact *now =
         kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
     int64_t unit = now->value ? now->value : UNKNOWN_SIZE_PARTS, fits = 0, fails = 0;
-    int64_t most = unit * (int64_t)change_table[kind]->number.most;
+    int64_t most = unit * (int64_t)change_table[kind].number.most;
     struct search search = {.planner = planner};
 
     *out = plan_estimate(planner, recipe);

@@ -43,180 +43,176 @@
 #define ADD_LORA                                                                                   \
     "lora = peft.LoraConfig(r={}, target_modules=\"all-linear\")\n"                                \
     "model = peft.get_peft_model(model, lora, autocast_adapter_dtype=False)"
-#define NO_WAY(change, variant, uses)                                                              \
-    {                                                                                              \
-        CHANGE_##change, variant, uses, .how = NULL                                                \
-    }
 
 static const struct way ways[] = {
-    {CHANGE_checkpoint, NULL, USES_MEGATRON,
+    {CHANGE_checkpoint, 0, USES_MEGATRON,
      "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1",
      .read_from = MEGATRON},
-    {CHANGE_checkpoint, NULL, USES_TRAINER, "{Arguments}(gradient_checkpointing=True)",
+    {CHANGE_checkpoint, 0, USES_TRAINER, "{Arguments}(gradient_checkpointing=True)",
      .read_from = TRANSFORMERS},
-    {CHANGE_checkpoint, NULL, USES_DIFFUSERS, "model.enable_gradient_checkpointing()",
+    {CHANGE_checkpoint, 0, USES_DIFFUSERS, "model.enable_gradient_checkpointing()",
      .read_from = "diffusers 0.40"},
-    {CHANGE_checkpoint, NULL, USES_TRANSFORMERS,
+    {CHANGE_checkpoint, 0, USES_TRANSFORMERS,
      "model.gradient_checkpointing_enable({\"use_reentrant\": False})", .read_from = TRANSFORMERS},
-    {CHANGE_checkpoint, NULL, 0,
+    {CHANGE_checkpoint, 0, 0,
      "{layers}from torch.utils.checkpoint import checkpoint\n"
      "for m in layers: m.forward = functools.partial(checkpoint, m.forward, use_reentrant=False)",
      .read_from = TORCH},
 
     /* Megatron adds up as many parts as --global-batch-size takes. */
-    {CHANGE_accumulate, NULL, USES_MEGATRON, "--micro-batch-size {batch}", .read_from = MEGATRON},
-    {CHANGE_accumulate, NULL, USES_TRAINER,
+    {CHANGE_accumulate, 0, USES_MEGATRON, "--micro-batch-size {batch}", .read_from = MEGATRON},
+    {CHANGE_accumulate, 0, USES_TRAINER,
      "{Arguments}(per_device_train_batch_size={batch}, gradient_accumulation_steps={parts})",
      .read_from = TRANSFORMERS},
-    {CHANGE_accumulate, NULL, USES_LIGHTNING,
+    {CHANGE_accumulate, 0, USES_LIGHTNING,
      "DataLoader(..., batch_size={batch})\nTrainer(accumulate_grad_batches={parts})",
      .read_from = LIGHTNING},
-    {CHANGE_accumulate, NULL, USES_DEEPSPEED,
+    {CHANGE_accumulate, 0, USES_DEEPSPEED,
      "\"train_micro_batch_size_per_gpu\": {batch}, \"gradient_accumulation_steps\": {parts}",
      .read_from = DEEPSPEED},
-    {CHANGE_accumulate, NULL, 0, "for part in batch.chunk({}): (loss_of(part) / {}).backward()",
+    {CHANGE_accumulate, 0, 0, "for part in batch.chunk({}): (loss_of(part) / {}).backward()",
      .read_from = TORCH},
 
-    {CHANGE_batch, NULL, USES_MEGATRON, "--micro-batch-size {batch}", .read_from = MEGATRON},
-    {CHANGE_batch, NULL, USES_TRAINER, "{Arguments}(per_device_train_batch_size={batch})",
+    {CHANGE_batch, 0, USES_MEGATRON, "--micro-batch-size {batch}", .read_from = MEGATRON},
+    {CHANGE_batch, 0, USES_TRAINER, "{Arguments}(per_device_train_batch_size={batch})",
      .read_from = TRANSFORMERS},
-    {CHANGE_batch, NULL, USES_DEEPSPEED, "\"train_micro_batch_size_per_gpu\": {batch}",
+    {CHANGE_batch, 0, USES_DEEPSPEED, "\"train_micro_batch_size_per_gpu\": {batch}",
      .read_from = DEEPSPEED},
-    {CHANGE_batch, NULL, 0, "DataLoader(..., batch_size={batch})", .read_from = TORCH},
+    {CHANGE_batch, 0, 0, "DataLoader(..., batch_size={batch})", .read_from = TORCH},
 
-    {CHANGE_eval_batch, NULL, USES_TRAINER, "{Arguments}(per_device_eval_batch_size={eval_batch})",
+    {CHANGE_eval_batch, 0, USES_TRAINER, "{Arguments}(per_device_eval_batch_size={eval_batch})",
      .read_from = TRANSFORMERS},
-    {CHANGE_eval_batch, NULL, 0, "DataLoader(eval_data, batch_size={eval_batch})",
-     .read_from = TORCH},
+    {CHANGE_eval_batch, 0, 0, "DataLoader(eval_data, batch_size={eval_batch})", .read_from = TORCH},
 
     /* `tokens` is made in the same way. */
-    {CHANGE_length, NULL, USES_MEGATRON, "--seq-length {length}", .read_from = MEGATRON},
-    {CHANGE_length, NULL, USES_SFT, "SFTConfig(max_length={length})", .read_from = TRL},
-    {CHANGE_length, NULL, USES_DPO, "DPOConfig(max_length={length})", .read_from = TRL},
-    {CHANGE_length, NULL, USES_TRANSFORMERS | USES_EMBEDDING,
+    {CHANGE_length, 0, USES_MEGATRON, "--seq-length {length}", .read_from = MEGATRON},
+    {CHANGE_length, 0, USES_SFT, "SFTConfig(max_length={length})", .read_from = TRL},
+    {CHANGE_length, 0, USES_DPO, "DPOConfig(max_length={length})", .read_from = TRL},
+    {CHANGE_length, 0, USES_TRANSFORMERS | USES_EMBEDDING,
      "tokenizer(..., truncation=True, max_length={length})", .read_from = TRANSFORMERS},
-    {CHANGE_length, NULL, 0, "# Give each sample {factor} times as many tokens, pixels or voxels.",
+    {CHANGE_length, 0, 0, "# Give each sample {factor} times as many tokens, pixels or voxels.",
      .read_from = TORCH},
 
-    {CHANGE_attention, NULL, USES_MEGATRON, "--attention-backend flash", .read_from = MEGATRON},
-    {CHANGE_attention, NULL, USES_TRANSFORMERS, .only_types = UNFUSED_TYPES,
+    {CHANGE_attention, 0, USES_MEGATRON, "--attention-backend flash", .read_from = MEGATRON},
+    {CHANGE_attention, 0, USES_TRANSFORMERS, .only_types = UNFUSED_TYPES,
      .obstacle = OBSTACLE_UNLISTED_MODEL},
-    {CHANGE_attention, NULL, USES_TRANSFORMERS,
+    {CHANGE_attention, 0, USES_TRANSFORMERS,
      "model = from_pretrained(..., attn_implementation=\"sdpa\")", .read_from = TRANSFORMERS},
-    {CHANGE_attention, NULL, 0,
+    {CHANGE_attention, 0, 0,
      "attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, attn_mask=mask)",
      .read_from = TORCH},
 
     /* Megatron's loss is fused and divided already. Liger has another loss for DPO. */
-    NO_WAY(fused_loss, NULL, USES_MEGATRON),
-    NO_WAY(fused_loss, NULL, USES_DPO),
-    {CHANGE_fused_loss, NULL, USES_SFT, "SFTConfig(use_liger_kernel=True, loss_type=\"nll\")",
+    {CHANGE_fused_loss, 0, USES_MEGATRON, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_fused_loss, 0, USES_DPO, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_fused_loss, 0, USES_SFT, "SFTConfig(use_liger_kernel=True, loss_type=\"nll\")",
      TRL ", " LIGER, EFFECT_FUSED_LAYERS, .only_types = LIGER_TYPES},
-    {CHANGE_fused_loss, NULL, USES_TRAINER, "{Arguments}(use_liger_kernel=True)", LIGER,
+    {CHANGE_fused_loss, 0, USES_TRAINER, "{Arguments}(use_liger_kernel=True)", LIGER,
      EFFECT_FUSED_LAYERS, .only_types = LIGER_TYPES},
-    {CHANGE_fused_loss, NULL, USES_TRAINER, .obstacle = OBSTACLE_UNLISTED_MODEL},
+    {CHANGE_fused_loss, 0, USES_TRAINER, .obstacle = OBSTACLE_UNLISTED_MODEL},
     /* A trainer that wraps the model must see it called whole. */
-    {CHANGE_fused_loss, NULL, USES_TRANSFORMERS | USES_PARTITIONS, AUTO_LIGER, LIGER,
+    {CHANGE_fused_loss, 0, USES_TRANSFORMERS | USES_PARTITIONS, AUTO_LIGER, LIGER,
      EFFECT_FUSED_LAYERS, .only_types = LIGER_TYPES},
-    {CHANGE_fused_loss, NULL, USES_PARTITIONS, .obstacle = OBSTACLE_UNLISTED_MODEL},
-    {CHANGE_fused_loss, NULL, USES_TRANSFORMERS, .only_types = SCALING_TYPES},
-    {CHANGE_fused_loss, NULL, USES_CAUSAL_LOSS,
+    {CHANGE_fused_loss, 0, USES_PARTITIONS, .obstacle = OBSTACLE_UNLISTED_MODEL},
+    {CHANGE_fused_loss, 0, USES_TRANSFORMERS, .only_types = SCALING_TYPES,
+     .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_fused_loss, 0, USES_CAUSAL_LOSS,
      "head, hidden = model.get_output_embeddings(), model.get_decoder()(**inputs)[0]\n"
      "shifted = torch.nn.functional.pad(labels[:, 1:], (0, 1), value=-100)\n" FUSED_LOSS
      "loss = fused_loss(head.weight, hidden.flatten(0, 1), shifted.flatten(), head.bias)",
      .read_from = LIGER},
-    {CHANGE_fused_loss, NULL, 0,
+    {CHANGE_fused_loss, 0, 0,
      FUSED_LOSS
      "loss = fused_loss(head.weight, hidden.flatten(0, -2), targets.flatten(), head.bias)",
      .read_from = LIGER},
 
-    NO_WAY(shard, NULL, USES_MEGATRON),
-    {CHANGE_shard, NULL, USES_DEEPSPEED, "\"zero_optimization\": {\"stage\": 3}",
+    {CHANGE_shard, 0, USES_MEGATRON, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_shard, 0, USES_DEEPSPEED, "\"zero_optimization\": {\"stage\": 3}",
      .read_from = DEEPSPEED},
-    {CHANGE_shard, NULL, USES_FSDP, "# Launch it on {} GPUs.", .read_from = TORCH},
-    {CHANGE_shard, NULL, USES_TRAINER, "{Arguments}(fsdp=True)", TRANSFORMERS,
+    {CHANGE_shard, 0, USES_FSDP, "# Launch it on {} GPUs.", .read_from = TORCH},
+    {CHANGE_shard, 0, USES_TRAINER, "{Arguments}(fsdp=True)", TRANSFORMERS,
      .effects = EFFECT_WIDE_WEIGHTS},
-    {CHANGE_shard, NULL, USES_LIGHTNING,
+    {CHANGE_shard, 0, USES_LIGHTNING,
      "{layers}Trainer(devices={}, strategy=FSDPStrategy(auto_wrap_policy=set(map(type, layers))))",
      .read_from = LIGHTNING},
-    {CHANGE_shard, NULL, 0,
+    {CHANGE_shard, 0, 0,
      "{layers}for part in [*layers, model]: torch.distributed.fsdp.fully_shard(part)",
      .read_from = TORCH},
 
-    {CHANGE_offload, NULL, USES_DEEPSPEED | USES_PARTITIONS,
+    {CHANGE_offload, 0, USES_DEEPSPEED | USES_PARTITIONS,
      "\"zero_optimization\": {\"offload_optimizer\": {\"device\": \"cpu\"}}, "
      "\"zero_force_ds_cpu_optimizer\": false",
      .read_from = DEEPSPEED},
-    NO_WAY(offload, NULL, USES_FSDP | USES_TRAINER),
-    NO_WAY(offload, NULL, USES_FSDP | USES_LIGHTNING),
-    {CHANGE_offload, NULL, USES_FSDP,
+    {CHANGE_offload, 0, USES_FSDP | USES_TRAINER, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_offload, 0, USES_FSDP | USES_LIGHTNING, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_offload, 0, USES_FSDP,
      "fully_shard(..., offload_policy=torch.distributed.fsdp.CPUOffloadPolicy())", TORCH,
      .effects = EFFECT_MOVES_SHARDS},
-    {CHANGE_offload, NULL, 0, .obstacle = OBSTACLE_NO_SHARDS},
+    {CHANGE_offload, 0, 0, .obstacle = OBSTACLE_NO_SHARDS},
 
     /* Megatron and DeepSpeed update flat buffers, in place, with optimizers of their own. */
-    {CHANGE_optimizer, "adam-fused", USES_MEGATRON, .obstacle = OBSTACLE_IN_USE},
-    {CHANGE_optimizer, "momentum", USES_MEGATRON, "--optimizer sgd --sgd-momentum 0.9",
+    {CHANGE_optimizer, TO_ADAM_FUSED, USES_MEGATRON, .obstacle = OBSTACLE_IN_USE},
+    {CHANGE_optimizer, TO_MOMENTUM, USES_MEGATRON, "--optimizer sgd --sgd-momentum 0.9",
      .read_from = MEGATRON},
-    NO_WAY(optimizer, NULL, USES_MEGATRON),
-    {CHANGE_optimizer, "adam-fused", USES_DEEPSPEED, "\"optimizer\": {\"type\": \"AdamW\"}",
+    {CHANGE_optimizer, 0, USES_MEGATRON, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_ADAM_FUSED, USES_DEEPSPEED, "\"optimizer\": {\"type\": \"AdamW\"}",
      .read_from = DEEPSPEED},
-    NO_WAY(optimizer, NULL, USES_DEEPSPEED),
-    {CHANGE_optimizer, "adam-fused", USES_TRAINER, "{Arguments}(optim=\"adamw_torch_fused\")",
+    {CHANGE_optimizer, 0, USES_DEEPSPEED, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_ADAM_FUSED, USES_TRAINER, "{Arguments}(optim=\"adamw_torch_fused\")",
      .read_from = TRANSFORMERS},
     /* Lightning refuses to clip gradients with fused Adam under mixed precision. */
-    NO_WAY(optimizer, "adam-fused", USES_LIGHTNING),
-    {CHANGE_optimizer, "adam-fused", 0,
+    {CHANGE_optimizer, TO_ADAM_FUSED, USES_LIGHTNING, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_ADAM_FUSED, 0,
      "optimizer = torch.optim.AdamW(model.parameters(), ..., fused=True)", .read_from = TORCH},
-    NO_WAY(optimizer, "adam-8bit", USES_FSDP),
-    {CHANGE_optimizer, "adam-8bit", USES_TRAINER, "{Arguments}(optim=\"adamw_bnb_8bit\")",
+    {CHANGE_optimizer, TO_ADAM_8BIT, USES_FSDP, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_ADAM_8BIT, USES_TRAINER, "{Arguments}(optim=\"adamw_bnb_8bit\")",
      TRANSFORMERS, .effects = EFFECT_WIDE_TABLES},
-    {CHANGE_optimizer, "adam-8bit", 0,
+    {CHANGE_optimizer, TO_ADAM_8BIT, 0,
      "optimizer = bitsandbytes.optim.AdamW8bit(model.parameters(), ...)",
      .read_from = BITSANDBYTES},
-    NO_WAY(optimizer, "adafactor", USES_FSDP),
-    {CHANGE_optimizer, "adafactor", USES_TRAINER, "{Arguments}(optim=\"adafactor\")", TRANSFORMERS,
+    {CHANGE_optimizer, TO_ADAFACTOR, USES_FSDP, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_ADAFACTOR, USES_TRAINER, "{Arguments}(optim=\"adafactor\")", TRANSFORMERS,
      .effects = EFFECT_WIDE_UPDATE},
-    {CHANGE_optimizer, "adafactor", 0, "optimizer = torch.optim.Adafactor(model.parameters(), ...)",
-     .read_from = TORCH},
-    NO_WAY(optimizer, "momentum", USES_TRAINER),
-    {CHANGE_optimizer, "momentum", 0,
+    {CHANGE_optimizer, TO_ADAFACTOR, 0,
+     "optimizer = torch.optim.Adafactor(model.parameters(), ...)", .read_from = TORCH},
+    {CHANGE_optimizer, TO_MOMENTUM, USES_TRAINER, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_optimizer, TO_MOMENTUM, 0,
      "optimizer = torch.optim.SGD(model.parameters(), ..., momentum=0.9)", .read_from = TORCH},
-    {CHANGE_optimizer, "sgd", USES_TRAINER, "{Arguments}(optim=\"sgd\")",
+    {CHANGE_optimizer, TO_SGD, USES_TRAINER, "{Arguments}(optim=\"sgd\")",
      .read_from = TRANSFORMERS},
-    {CHANGE_optimizer, "sgd", 0, "optimizer = torch.optim.SGD(model.parameters(), ...)",
+    {CHANGE_optimizer, TO_SGD, 0, "optimizer = torch.optim.SGD(model.parameters(), ...)",
      .read_from = TORCH},
 
     /* Their own 16 bits come with 32-bit master weights. */
-    NO_WAY(precision, NULL, USES_MEGATRON),
-    NO_WAY(precision, NULL, USES_DEEPSPEED),
+    {CHANGE_precision, 0, USES_MEGATRON, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_precision, 0, USES_DEEPSPEED, .obstacle = OBSTACLE_NO_SETTING},
     /* PEFT's preparation widens the weights again, whatever they were loaded in. */
-    NO_WAY(precision, "bf16", USES_QUANTIZING | USES_ADAPTERS),
-    {CHANGE_precision, "autocast", USES_TRAINER, "{Arguments}(bf16=True)",
+    {CHANGE_precision, TO_BF16, USES_QUANTIZING | USES_ADAPTERS, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_precision, TO_AUTOCAST, USES_TRAINER, "{Arguments}(bf16=True)",
      .read_from = TRANSFORMERS},
-    {CHANGE_precision, "autocast", USES_LIGHTNING, "Trainer(precision=\"bf16-mixed\")",
+    {CHANGE_precision, TO_AUTOCAST, USES_LIGHTNING, "Trainer(precision=\"bf16-mixed\")",
      .read_from = LIGHTNING},
-    {CHANGE_precision, "autocast", 0,
+    {CHANGE_precision, TO_AUTOCAST, 0,
      "with torch.autocast(\"cuda\", torch.bfloat16): loss = loss_of(batch)", .read_from = TORCH},
-    {CHANGE_precision, "bf16", USES_LIGHTNING, "Trainer(precision=\"bf16-true\")",
+    {CHANGE_precision, TO_BF16, USES_LIGHTNING, "Trainer(precision=\"bf16-true\")",
      .read_from = LIGHTNING},
-    {CHANGE_precision, "bf16", USES_TRANSFORMERS,
+    {CHANGE_precision, TO_BF16, USES_TRANSFORMERS,
      "model = from_pretrained(..., dtype=torch.bfloat16)", .read_from = TRANSFORMERS},
-    {CHANGE_precision, "bf16", 0, "model.to(torch.bfloat16)\nbatch = batch.to(torch.bfloat16)",
+    {CHANGE_precision, TO_BF16, 0, "model.to(torch.bfloat16)\nbatch = batch.to(torch.bfloat16)",
      .read_from = TORCH},
 
-    NO_WAY(lora, NULL, USES_MEGATRON),
-    {CHANGE_lora, NULL, USES_DPO, ADD_LORA, TRL, .effects = EFFECT_NO_REFERENCE},
-    {CHANGE_lora, NULL, 0, ADD_LORA, .read_from = PEFT},
+    {CHANGE_lora, 0, USES_MEGATRON, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_lora, 0, USES_DPO, ADD_LORA, TRL, .effects = EFFECT_NO_REFERENCE},
+    {CHANGE_lora, 0, 0, ADD_LORA, .read_from = PEFT},
 
     /* PEFT's preparation is for a job whose adapters have its default of 32 bits. */
-    {CHANGE_quantize, NULL, USES_TRANSFORMERS | USES_ADAPTERS,
+    {CHANGE_quantize, 0, USES_TRANSFORMERS | USES_ADAPTERS,
      IN_4_BITS "\nmodel = peft.prepare_model_for_kbit_training(model)", PEFT ", " BITSANDBYTES,
      .effects = EFFECT_WIDE_WEIGHTS | EFFECT_CHECKPOINTS},
-    {CHANGE_quantize, NULL, USES_TRANSFORMERS, IN_4_BITS, .read_from = BITSANDBYTES},
+    {CHANGE_quantize, 0, USES_TRANSFORMERS, IN_4_BITS, .read_from = BITSANDBYTES},
 
-    {CHANGE_allocator, NULL, USES_WINDOWS, .obstacle = OBSTACLE_NO_SETTING},
-    {CHANGE_allocator, NULL, 0, "export {CONF}=expandable_segments:True", .read_from = TORCH},
+    {CHANGE_allocator, 0, USES_WINDOWS, .obstacle = OBSTACLE_NO_SETTING},
+    {CHANGE_allocator, 0, 0, "export {CONF}=expandable_segments:True", .read_from = TORCH},
 };
 
 static bool lists(const char *types, const char *type)
@@ -227,13 +223,13 @@ static bool lists(const char *types, const char *type)
     return false;
 }
 
-const struct way *way_for(const struct job *job, enum change_kind kind, const char *variant)
+const struct way *way_for(const struct job *job, enum change_kind kind, double value)
 {
-    static const struct way none = {0};
+    static const struct way none = {.obstacle = OBSTACLE_NO_SETTING};
 
     kind = kind == CHANGE_tokens ? CHANGE_length : kind;
     for (const struct way *way = ways; way < ways + COUNT_OF(ways); way++)
-        if (way->kind == kind && (!way->variant || same_string(way->variant, variant)) &&
+        if (way->kind == kind && (!way->variant || way->variant == value) &&
             (job->uses & way->needs) == way->needs &&
             (!way->only_types || lists(way->only_types, job->model_type)))
             return way;

@@ -7,18 +7,18 @@
 
 struct way {
     enum change_kind kind;
-    const char *variant; /* NULL for any */
-    uint32_t needs;      /* the job must use all of these (enum use) */
+    int variant;    /* 0 for any */
+    uint32_t needs; /* the job must use all of these (enum use) */
     /* Python, DeepSpeed's JSON, Megatron's flags or a shell's line, with the holes that
      * report/plan/advice.c fills. NULL if there is no way. */
     const char *how;
     const char *read_from;
     unsigned effects;       /* enum effect */
     const char *only_types; /* of model, between spaces; NULL for any */
-    enum obstacle obstacle; /* why there is no way, if not for want of a setting */
+    enum obstacle obstacle; /* why there is no way */
 };
 
 /* The first row that fits the job. */
-const struct way *way_for(const struct job *job, enum change_kind kind, const char *variant);
+const struct way *way_for(const struct job *job, enum change_kind kind, double value);
 
 #endif

@@ -8,22 +8,6 @@ enum { MOST_PARTS = 3 };
 /* From a gradient's birth to the end of the operator that made it. */
 enum { OPERATOR_EVENTS = 6 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double parts)
-{
-    const struct job *job = &schedule->job;
-
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
-    if (job->batch.known == KNOWN_RECORDED && (double)job->batch.value < parts)
-        return OBSTACLE_SMALL_BATCH;
-    /* A job that updates each weight within backward has neither gradients nor state after it. */
-    return job->optimizer.value != OPTIMIZER_STATELESS || job_uses(job, USES_PARTITIONS) ||
-                   schedule_bytes(schedule, schedule->rounds.items[0].backward_last,
-                                  CATEGORY_GRADIENTS, 0)
-               ? OBSTACLE_NONE
-               : OBSTACLE_NO_GRADIENTS;
-}
-
 /* The parts share the time that the round took. */
 static double within(const struct round *round, int part, int parts, double time)
 {
@@ -81,7 +65,7 @@ static bool has_gradients_already(const struct schedule *schedule, const struct 
     return true;
 }
 
-static void apply(struct schedule *schedule, double parts, unsigned effects)
+void apply_accumulate(struct schedule *schedule, double parts, unsigned effects)
 {
     /* Where the batch does not divide, the largest part counts. */
     double batch = (double)schedule->job.batch.value;
@@ -101,10 +85,3 @@ static void apply(struct schedule *schedule, double parts, unsigned effects)
     }
     free(is_repeated);
 }
-
-const struct change accumulate_change = {
-    "accumulate",
-    {{NULL, false, 3, 1}},
-    {.least = 2, .most = 4096, .is_whole = true, .usual = 4, .first = 2, .rate = 2},
-    .obstacle = obstacle,
-    .apply = apply};

@@ -6,7 +6,7 @@
  */
 enum { FEWEST_HEADS = 8 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
+enum obstacle obstacle_to_attention(const struct schedule *schedule, double value)
 {
     (void)value;
     if (schedule_has(schedule, CATEGORY_UNKNOWN, IS_SCORES))
@@ -34,7 +34,7 @@ static void fuse(struct schedule *schedule, const struct tensor *softmax)
             ->roles &= ~(uint32_t)IS_SCORES;
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_attention(struct schedule *schedule, double value, unsigned effects)
 {
     bool is_rotary = false;
 
@@ -51,6 +51,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
             tensor->bytes = 0;
     }
 }
-
-const struct change attention_change = {
-    "attention", {{"fused", false, 2, 4}}, .obstacle = obstacle, .apply = apply, .leans = true};

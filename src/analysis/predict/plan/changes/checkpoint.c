@@ -24,16 +24,6 @@ struct layer {
     double autocast_end;
 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
-{
-    (void)value;
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
-    return job_uses(&schedule->job, USES_CHECKPOINTS) ? OBSTACLE_IN_USE
-           : schedule->calls.count                    ? OBSTACLE_NONE
-                                                      : OBSTACLE_NO_LAYERS;
-}
-
 /* An activation, as opposed to a workspace, a statistic or a cast of a weight. Within one layer
  * the narrowest can be slight beside the widest. */
 static bool is_sizeable(const struct layer *layer, const struct tensor *tensor)
@@ -156,7 +146,7 @@ static double end_of_autocast(const struct schedule *schedule, const struct roun
     return end;
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_checkpoint(struct schedule *schedule, double value, unsigned effects)
 {
     double autocast_end = NEVER;
 
@@ -175,6 +165,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
             input->dies = fmax(input->dies, call->backward_last);
     }
 }
-
-const struct change checkpoint_change = {
-    "checkpoint", {{NULL, false, 5, 2}}, .obstacle = obstacle, .apply = apply};

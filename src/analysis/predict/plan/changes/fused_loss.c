@@ -2,16 +2,6 @@
  * their part of the gradients of the head's input and weight, so both are made in forward. */
 #include "analysis/predict/plan/change.h"
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
-{
-    (void)value;
-    if (obstacle_to_operators(schedule))
-        return obstacle_to_operators(schedule);
-    if (job_uses(&schedule->job, USES_FUSED_LOSS))
-        return OBSTACLE_IN_USE;
-    return isnan(schedule->rounds.items[0].loss_first) ? OBSTACLE_NO_LOGITS : OBSTACLE_NONE;
-}
-
 /* What the head reads: the last activation that is saved before the logits. */
 static const struct tensor *head_input(const struct schedule *schedule, const struct round *round,
                                        const struct tensor *logits)
@@ -134,7 +124,7 @@ static void fuse_layers(struct schedule *schedule)
     }
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_fused_loss(struct schedule *schedule, double value, unsigned effects)
 {
     (void)value;
     VEC_EACH (const struct round, round, &schedule->rounds)
@@ -142,6 +132,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
     if (effects & EFFECT_FUSED_LAYERS)
         fuse_layers(schedule);
 }
-
-const struct change fused_loss_change = {
-    "fused-loss", {{NULL, false, 4, 3}}, .obstacle = obstacle, .apply = apply};

@@ -3,12 +3,7 @@
  */
 #include "analysis/predict/plan/change.h"
 
-static enum obstacle obstacle(const struct schedule *schedule, double factor)
-{
-    return batch_change.obstacle(schedule, fmax(factor, 1));
-}
-
-static void apply(struct schedule *schedule, double factor, unsigned effects)
+void apply_length(struct schedule *schedule, double factor, unsigned effects)
 {
     int direction = factor > 1 ? schedule->lean : -schedule->lean;
 
@@ -21,29 +16,9 @@ static void apply(struct schedule *schedule, double factor, unsigned effects)
             power = (int)larger(power - 1, 0);
         tensor_scale(schedule, tensor, pow(factor, (double)smaller(power, 2)));
     }
-    schedule->job.length.value = (int64_t)((double)schedule->job.length.value * factor);
 }
 
-static enum obstacle obstacle_to_tokens(const struct schedule *schedule, double tokens)
+void apply_tokens(struct schedule *schedule, double tokens, unsigned effects)
 {
-    return obstacle(schedule, tokens)       ? obstacle(schedule, tokens)
-           : schedule->job.length.value > 0 ? OBSTACLE_NONE
-                                            : OBSTACLE_NO_LENGTH;
+    apply_length(schedule, tokens / fmax((double)schedule->job.length.value, 1), effects);
 }
-
-static void apply_tokens(struct schedule *schedule, double tokens, unsigned effects)
-{
-    apply(schedule, tokens / fmax((double)schedule->job.length.value, 1), effects);
-}
-
-const struct change length_change = {"length",
-                                     {{NULL, true, 20, 1}},
-                                     {.least = 0.001, .most = 1000, .usual = 0.5},
-                                     .obstacle = obstacle,
-                                     .apply = apply};
-
-const struct change tokens_change = {"tokens",
-                                     {{NULL, true, 20, 1}},
-                                     {.least = 1, .most = 1 << 24, .is_whole = true},
-                                     .obstacle = obstacle_to_tokens,
-                                     .apply = apply_tokens};

@@ -3,21 +3,6 @@
  * saves the input that its frozen layer no longer needs. */
 #include "analysis/predict/plan/change.h"
 
-static enum obstacle obstacle(const struct schedule *schedule, double rank)
-{
-    (void)rank;
-    if (obstacle_to_operators(schedule))
-        return obstacle_to_operators(schedule);
-    if (job_uses(&schedule->job, USES_ADAPTERS))
-        return OBSTACLE_IN_USE;
-    if (job_uses(&schedule->job, USES_PARTITIONS))
-        return OBSTACLE_PARTITIONED;
-    if (!schedule->calls.count)
-        return OBSTACLE_NO_LAYERS;
-    return schedule_has(schedule, CATEGORY_PARAMETERS, IS_LINEAR) ? OBSTACLE_NONE
-                                                                  : OBSTACLE_NO_LINEAR_LAYERS;
-}
-
 /* An adapter saves its narrow middle, and briefly has its result and that result scaled. Under
  * autocast its input is cast anew, which doubles one that its maker saved too. */
 static void add_adapter(struct schedule *schedule, const struct tensor *output,
@@ -110,7 +95,7 @@ static void shrink_to_adapters(struct schedule *schedule, double rank, unsigned 
             bucket->bytes = (int64_t)((double)bucket->bytes * adapter_bytes / weight_bytes);
 }
 
-static void apply(struct schedule *schedule, double rank, unsigned effects)
+void apply_lora(struct schedule *schedule, double rank, unsigned effects)
 {
     VEC_EACH (const struct call, call, &schedule->calls) {
         const struct tensor *activation = NULL;
@@ -131,10 +116,3 @@ static void apply(struct schedule *schedule, double rank, unsigned effects)
     shrink_to_adapters(schedule, rank, effects);
     schedule->job.uses |= USES_ADAPTERS;
 }
-
-const struct change lora_change = {
-    "lora",
-    {{NULL, true, 15, 4}},
-    {.least = 1, .most = 1024, .is_whole = true, .usual = 16, .first = 16},
-    .obstacle = obstacle,
-    .apply = apply};

@@ -2,18 +2,7 @@
  * share of the gradients goes there as soon as it is reduced. */
 #include "analysis/predict/plan/change.h"
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
-{
-    (void)value;
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
-    if (job_uses(&schedule->job, USES_OFFLOAD))
-        return OBSTACLE_IN_USE;
-    return schedule_has(schedule, CATEGORY_OPTIMIZER_STATE, 0) ? OBSTACLE_NONE
-                                                               : OBSTACLE_LESS_STATE;
-}
-
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_offload(struct schedule *schedule, double value, unsigned effects)
 {
     struct tensor like = tensor_like(schedule, CATEGORY_COMMUNICATION, PHASE_SETUP);
     int64_t gradient_bytes = 0;
@@ -31,6 +20,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
     if (!(effects & EFFECT_MOVES_SHARDS))
         schedule_add(schedule, &like, gradient_bytes, schedule->tensors.items[0].born, NEVER);
 }
-
-const struct change offload_change = {
-    "offload", {{"optimizer", false, 9, 4}}, .obstacle = obstacle, .apply = apply};

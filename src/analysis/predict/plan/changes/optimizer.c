@@ -6,15 +6,13 @@
  */
 enum { LEAST_8BIT_ELEMENTS = 4096, BLOCK_ELEMENTS = 256 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
+enum obstacle obstacle_to_optimizer(const struct schedule *schedule, double value)
 {
     const struct job *job = &schedule->job;
     enum optimizer wanted = value == TO_SGD        ? OPTIMIZER_STATELESS
                             : value == TO_MOMENTUM ? OPTIMIZER_ONE_MOMENT
                                                    : OPTIMIZER_TWO_MOMENTS;
 
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
     if (job_uses(job, USES_ADAFACTOR))
         return value == TO_ADAFACTOR ? OBSTACLE_IN_USE : OBSTACLE_LESS_STATE;
     if (value == TO_ADAFACTOR)
@@ -63,7 +61,7 @@ static void to_adafactor(struct schedule *schedule, unsigned effects)
                          round->backward_last + 1 + INSTANT);
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_optimizer(struct schedule *schedule, double value, unsigned effects)
 {
     struct map seen = {0};
 
@@ -84,12 +82,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
         to_adafactor(schedule, effects);
     map_release(&seen);
 }
-
-const struct change optimizer_change = {"optimizer",
-                                        {{"adam-fused", false, 2, 0},
-                                         {"adam-8bit", true, 12, 1},
-                                         {"adafactor", true, 13, 2},
-                                         {"momentum", true, 16, 0},
-                                         {"sgd", true, 17, 0}},
-                                        .obstacle = obstacle,
-                                        .apply = apply};

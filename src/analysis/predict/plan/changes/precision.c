@@ -6,8 +6,6 @@
  * reduction's partial sums never change. */
 #include "analysis/predict/plan/change.h"
 
-enum { AUTOCAST = 1, BF16 };
-
 /* An activation function with this many tensors is written out, and has a power in it. */
 enum { FORMULA_TENSORS = 4 };
 
@@ -21,13 +19,11 @@ struct conversion {
     struct map wide_sizes;    /* of those, outside the residual stream */
 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
+enum obstacle obstacle_to_precision(const struct schedule *schedule, double value)
 {
-    if (obstacle_to_operators(schedule))
-        return obstacle_to_operators(schedule);
     if (schedule->job.precision.value == PRECISION_16)
-        return value == BF16 ? OBSTACLE_SAME_WIDTH : OBSTACLE_NARROWER;
-    if (schedule->job.precision.value == PRECISION_AUTOCAST && value == AUTOCAST)
+        return value == TO_BF16 ? OBSTACLE_SAME_WIDTH : OBSTACLE_NARROWER;
+    if (schedule->job.precision.value == PRECISION_AUTOCAST && value == TO_AUTOCAST)
         return OBSTACLE_IN_USE;
     return job_uses(&schedule->job, USES_PARTITIONS) ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
 }
@@ -388,7 +384,7 @@ static void to_bf16(struct conversion *conversion)
     }
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_precision(struct schedule *schedule, double value, unsigned effects)
 {
     struct conversion conversion = {schedule, .is_wide = xcalloc(schedule->tensors.count + 1, 1)};
 
@@ -397,17 +393,11 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
             map_at(&conversion.product_sizes, (uint64_t)tensor->bytes, 0);
     (void)effects;
     convert_attention(&conversion);
-    (value == AUTOCAST ? to_autocast : to_bf16)(&conversion);
+    (value == TO_AUTOCAST ? to_autocast : to_bf16)(&conversion);
     VEC_EACH (const struct round, round, &schedule->rounds)
-        narrow_loss(schedule, round, value == AUTOCAST);
-    schedule->job.precision.value = value == AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
+        narrow_loss(schedule, round, value == TO_AUTOCAST);
+    schedule->job.precision.value = value == TO_AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
     map_release(&conversion.product_sizes);
     map_release(&conversion.wide_sizes);
     free(conversion.is_wide);
 }
-
-const struct change precision_change = {"precision",
-                                        {{"autocast", true, 10, 8}, {"bf16", true, 13, 8}},
-                                        .obstacle = obstacle,
-                                        .apply = apply,
-                                        .leans = true};

@@ -5,17 +5,6 @@
 
 enum { BLOCK_ELEMENTS = 64 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double value)
-{
-    (void)value;
-    if (job_uses(&schedule->job, USES_QUANTIZING))
-        return OBSTACLE_IN_USE;
-    if (job_uses(&schedule->job, USES_PARTITIONS))
-        return OBSTACLE_PARTITIONED;
-    return schedule_has(schedule, CATEGORY_PARAMETERS, IS_LINEAR) ? OBSTACLE_NONE
-                                                                  : OBSTACLE_NO_LINEAR_LAYERS;
-}
-
 /* With 32-bit embeddings, all that the layers hand on has 32 bits, and autocast casts the head. */
 static void widen_the_rest(struct schedule *schedule)
 {
@@ -39,7 +28,7 @@ static void widen_the_rest(struct schedule *schedule)
     }
 }
 
-static void apply(struct schedule *schedule, double value, unsigned effects)
+void apply_quantize(struct schedule *schedule, double value, unsigned effects)
 {
     struct tensor like = tensor_like(schedule, CATEGORY_TEMPORARIES, PHASE_FORWARD);
     int64_t most_elements = 0;
@@ -69,6 +58,3 @@ static void apply(struct schedule *schedule, double value, unsigned effects)
     if (effects & EFFECT_WIDE_WEIGHTS)
         widen_the_rest(schedule);
 }
-
-const struct change quantize_change = {
-    "quantize", {{"4bit", true, 18, 5}}, .obstacle = obstacle, .apply = apply};

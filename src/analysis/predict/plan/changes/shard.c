@@ -21,12 +21,10 @@ struct sharding {
     struct tensor plain, gathering, scattering; /* models for what each stream allocates */
 };
 
-static enum obstacle obstacle(const struct schedule *schedule, double gpus)
+enum obstacle obstacle_to_shard(const struct schedule *schedule, double gpus)
 {
     const struct job *job = &schedule->job;
 
-    if (obstacle_to_training(schedule))
-        return obstacle_to_training(schedule);
     if (job_uses(job, USES_PARTITIONS) && !job->shards.value)
         return OBSTACLE_PARTITIONED;
     if (job_uses(job, USES_SHARDING) && (double)job->shards.value == gpus)
@@ -211,7 +209,7 @@ static void to_zero_3(struct schedule *schedule, double gpus)
                          round->backward_last);
 }
 
-static void apply(struct schedule *schedule, double gpus, unsigned effects)
+void apply_shard(struct schedule *schedule, double gpus, unsigned effects)
 {
     const struct job *job = &schedule->job;
     bool is_mixed = job->has_autocast.known ? job->has_autocast.value : schedule->lean >= 0;
@@ -226,11 +224,3 @@ static void apply(struct schedule *schedule, double gpus, unsigned effects)
     if (!job_uses(job, USES_SHARDING))
         to_zero_3(schedule, gpus);
 }
-
-const struct change shard_change = {
-    "shard",
-    {{NULL, false, 8, 5}},
-    {.least = 2, .most = 65536, .is_whole = true, .usual = 8, .first = 2, .rate = 2},
-    obstacle,
-    apply,
-    .leans = true};
