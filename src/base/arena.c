@@ -33,6 +33,16 @@ void *arena_alloc(struct arena *arena, size_t size)
     return arena->newest->bytes + arena->used - size;
 }
 
+void *arena_make_room(struct arena *arena, void *items, size_t count, size_t *capacity,
+                      size_t item_size)
+{
+    if (count < *capacity)
+        return items;
+    *capacity = 2 * count + 1;
+    void *room = arena_alloc(arena, *capacity * item_size);
+    return count ? memcpy(room, items, count * item_size) : room;
+}
+
 char *arena_strndup(struct arena *arena, const char *text, size_t length)
 {
     char *copy = arena_alloc(arena, length + 1);

@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#include "base/vec.h"
+
 struct arena {
     struct arena_chunk *newest;
     size_t used, size; /* bytes, of the newest chunk */
@@ -21,5 +23,16 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 void arena_release(struct arena *arena);
+
+/* As VEC_PUSH, for a vector whose items live in the arena. It grows only by this macro, and is
+ * never released on its own. */
+#define ARENA_PUSH(arena, vec, ...)                                                                \
+    ((vec)->items = arena_make_room(arena, (vec)->items, (vec)->count, &(vec)->capacity,           \
+                                    sizeof *(vec)->items),                                         \
+     (vec)->items[(vec)->count] = (__VA_ARGS__),                                                   \
+     vec_pushed((vec)->items, &(vec)->count, sizeof *(vec)->items))
+
+void *arena_make_room(struct arena *arena, void *items, size_t count, size_t *capacity,
+                      size_t item_size) __attribute__((returns_nonnull));
 
 #endif

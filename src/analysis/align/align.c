@@ -30,21 +30,21 @@ static void add_process(struct alignment *alignment, const struct process *proce
 {
     bool has_cuda = recorded && recorded->cuda;
 
-    VEC_PUSH(&alignment->processes,
-             (struct process_row){
-                 .process = process->name,
-                 .host = process->host || !gpu ? process->host : gpu->row.host,
-                 .name = smi_process ? smi_process->name : NULL,
-                 .gpu = gpu ? gpu->row.gpu : recorded->allocator.gpu,
-                 .pid = smi_process ? smi_process->pid : process->pid,
-                 .rank = process->rank,
-                 .samples = smi_process ? smi_process->used.samples : 0,
-                 .peak_used_bytes = smi_process ? smi_process->used.log_peak_bytes : NO_VALUE,
-                 .job_peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
-                 .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
-                 .peak_pinned_bytes = process->peak_pinned_bytes,
-                 .peak_managed_bytes = process->peak_managed_bytes,
-                 .device_process = recorded});
+    ARENA_PUSH(&alignment->arena, &alignment->processes,
+               (struct process_row){
+                   .process = process->name,
+                   .host = process->host || !gpu ? process->host : gpu->row.host,
+                   .name = smi_process ? smi_process->name : NULL,
+                   .gpu = gpu ? gpu->row.gpu : recorded->allocator.gpu,
+                   .pid = smi_process ? smi_process->pid : process->pid,
+                   .rank = process->rank,
+                   .samples = smi_process ? smi_process->used.samples : 0,
+                   .peak_used_bytes = smi_process ? smi_process->used.log_peak_bytes : NO_VALUE,
+                   .job_peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
+                   .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
+                   .peak_pinned_bytes = process->peak_pinned_bytes,
+                   .peak_managed_bytes = process->peak_managed_bytes,
+                   .device_process = recorded});
 }
 
 /* Whether the process runs on a MIG slice. Its device's name may say so. Otherwise the sign is that
@@ -108,10 +108,10 @@ static void publish(struct alignment *alignment)
         if (!recorded->smi_process)
             add_process(alignment, recorded->process, recorded->gpu, NULL, recorded);
         if (recorded->has_allocator)
-            VEC_PUSH(&alignment->allocators, *allocator);
+            ARENA_PUSH(&alignment->arena, &alignment->allocators, *allocator);
     }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        VEC_PUSH(&alignment->gpus, gpu->row);
+        ARENA_PUSH(&alignment->arena, &alignment->gpus, gpu->row);
         VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
             add_process(alignment, smi_process->process, gpu, smi_process,
                         smi_process->device_process);
@@ -122,18 +122,12 @@ static void publish(struct alignment *alignment)
         peak_of_run(alignment, NO_VALUE, NO_VALUE, METRIC_GPU_USED).bytes;
 }
 
-int align_run(const struct run *run, struct alignment *out, struct error *err)
+static int run_stages(struct align_state *state, struct error *err)
 {
-    *out = (struct alignment){.run = run, .start_us = NO_VALUE};
-    struct align_state *state = out->state = arena_alloc(&out->arena, sizeof *state);
-    *state = (struct align_state){out, run, .arena = &out->arena};
-    for (size_t i = 0; i < run->sources.count; i++)
-        VEC_PUSH(&out->clocks, (struct source_clock){NO_VALUE, NO_VALUE, NULL});
-    if (overrides_parse(&run->overrides, &out->arena, &state->overrides, err) < 0)
+    if (overrides_parse(&state->run->overrides, state->arena, &state->overrides, err) < 0)
         return -1;
-
-    log_series_gather(state);
     hosts_find(state);
+    log_series_gather(state);
     device_processes_from_snapshots(state);
     cuda_gather(state);
     cuda_pair_with_snapshots(state);
@@ -153,19 +147,25 @@ int align_run(const struct run *run, struct alignment *out, struct error *err)
     hosts_correct_skew(state);
     job_time_limit_peaks(state);
     names_give_processes(state);
-    publish(out);
+    publish(state->alignment);
     return 0;
+}
+
+int align_run(const struct run *run, struct alignment *out, struct error *err)
+{
+    *out = (struct alignment){.run = run, .start_us = NO_VALUE};
+    struct align_state *state = out->state = arena_alloc(&out->arena, sizeof *state);
+    *state = (struct align_state){out, run, &out->arena, .properties.arena = &state->scratch};
+    int rc = run_stages(state, err);
+
+    arena_release(&state->scratch);
+    return rc;
 }
 
 void alignment_release(struct alignment *alignment)
 {
     if (alignment->state)
-        state_release(alignment->state);
-    VEC_RELEASE(&alignment->clocks);
-    VEC_RELEASE(&alignment->gpus);
-    VEC_RELEASE(&alignment->processes);
-    VEC_RELEASE(&alignment->allocators);
-    VEC_RELEASE(&alignment->inferences);
+        alignment_drop_samples(alignment);
     arena_release(&alignment->arena);
     *alignment = (struct alignment){0};
 }

@@ -1,15 +1,5 @@
 #include "analysis/align/align_state.h"
 
-const struct source *state_source(const struct align_state *state, size_t source)
-{
-    return &state->run->sources.items[source];
-}
-
-int64_t state_private_clock(size_t source, enum clock_kind stamps)
-{
-    return FIRST_PRIVATE_CLOCK + (int64_t)source * STAMP_KINDS + stamps;
-}
-
 int64_t state_clock_start(const struct align_state *state, int64_t clock)
 {
     int64_t start_ns = NO_VALUE;
@@ -34,28 +24,28 @@ int64_t state_clock_start(const struct align_state *state, int64_t clock)
     return start_ns;
 }
 
-struct process *state_add_process(struct align_state *state, size_t source)
+struct process *state_add_process(struct align_state *state, struct origin *origin)
 {
     struct process *process = arena_alloc(state->arena, sizeof *process);
 
-    *process = (struct process){.host = state->origins[source].host,
-                                .file = state_source(state, source)->file,
+    *process = (struct process){.host = origin->host,
+                                .file = origin->file,
                                 .rank = NO_VALUE,
-                                .pid = state->origins[source].pid,
+                                .pid = origin->pid,
                                 .smi_pid = NO_VALUE,
                                 .peak_pinned_bytes = NO_VALUE,
                                 .peak_managed_bytes = NO_VALUE};
-    VEC_PUSH(&state->processes, process);
+    ARENA_PUSH(state->arena, &state->processes, process);
     return process;
 }
 
 struct device_process *state_add_device_process(struct align_state *state, struct process *process,
-                                                size_t source, int64_t device)
+                                                struct origin *origin, int64_t device)
 {
     struct device_process *recorded = arena_alloc(state->arena, sizeof *recorded);
 
     *recorded = (struct device_process){.process = process,
-                                        .source = source,
+                                        .origin = origin,
                                         .allocator = {.device = device,
                                                       .history = HISTORY_NONE,
                                                       .events = NO_VALUE,
@@ -68,13 +58,13 @@ struct device_process *state_add_device_process(struct align_state *state, struc
                                                       .gpu_total_bytes = NO_VALUE,
                                                       .cap_bytes = NO_VALUE,
                                                       .device_process = recorded},
-                                        .clock = state_private_clock(source, STAMP_NONE),
+                                        .clock = origin->private_clock + STAMP_NONE,
                                         .reserved = curve_flat(0),
                                         .foreign = curve_flat(0),
                                         .held = curve_flat(0),
                                         .untimed_foreign_bytes = NO_VALUE,
                                         .foreign_until_ns = NO_VALUE};
-    VEC_PUSH(&state->device_processes, recorded);
+    ARENA_PUSH(state->arena, &state->device_processes, recorded);
     return recorded;
 }
 
@@ -100,7 +90,7 @@ void device_process_shift(struct device_process *recorded, int64_t shift_ns)
 
 void state_infer(struct align_state *state, struct inference inference)
 {
-    VEC_PUSH(&state->alignment->inferences, inference);
+    ARENA_PUSH(state->arena, &state->alignment->inferences, inference);
 }
 
 static const char *clock_result(struct arena *arena, struct source_clock clock, int64_t skew_ns)
@@ -113,11 +103,11 @@ static const char *clock_result(struct arena *arena, struct source_clock clock, 
                         skew_ns ? ", " : "", skew_ns ? skew : "");
 }
 
-void state_infer_clock(struct align_state *state, size_t source, struct source_clock clock,
+void state_infer_clock(struct align_state *state, struct origin *origin, struct source_clock clock,
                        bool doubtful)
 {
     struct arena *arena = state->arena;
-    const char *file = state_source(state, source)->file;
+    const char *file = origin->file;
     struct inference inference = {file, "clock", .evidence = clock.evidence, .doubtful = doubtful};
     int64_t zone_ns = known(clock.utc_offset_s) ? clock.utc_offset_s * SECOND : 0;
     int64_t skew_ns = known_sum(clock.shift_ns, zone_ns);
@@ -132,14 +122,14 @@ void state_infer_clock(struct align_state *state, size_t source, struct source_c
             arena_printf(arena, "--utc-offset=%s=%s", file, zone_text(arena, clock.utc_offset_s));
     if (known(skew_ns))
         inference.result = clock_result(arena, clock, skew_ns);
-    state->alignment->clocks.items[source] = clock;
+    *origin->clock = clock;
     state_infer(state, inference);
 }
 
-const struct override *state_given_shift(const struct align_state *state, size_t source)
+const struct override *state_given_shift(const struct align_state *state,
+                                         const struct origin *origin)
 {
-    return override_for_file(&state->overrides.clock_shift, state_source(state, source)->file,
-                             state->origins[source].host, false);
+    return override_for_file(&state->overrides.clock_shift, origin->file, origin->host, false);
 }
 
 struct source_clock clock_as_stated(const struct override *given)
@@ -171,27 +161,4 @@ void alignment_drop_samples(struct alignment *alignment)
         VEC_RELEASE(&recorded->foreign.points);
         VEC_RELEASE(&recorded->held.points);
     }
-}
-
-void state_release(struct align_state *state)
-{
-    alignment_drop_samples(state->alignment);
-    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        VEC_RELEASE(&gpu->log_series);
-        VEC_RELEASE(&gpu->smi_processes);
-        VEC_RELEASE(&gpu->device_processes);
-    }
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
-        for (int kind = 0; kind < READING_KINDS; kind++)
-            VEC_RELEASE(&recorded->readings[kind]);
-        VEC_RELEASE(&recorded->allocator.messages);
-        VEC_RELEASE(&recorded->allocator.logged_steps);
-        VEC_RELEASE(&recorded->profiler_steps);
-    }
-    lookup_release(&state->properties);
-    VEC_RELEASE(&state->log_series);
-    VEC_RELEASE(&state->cuda_uses);
-    VEC_RELEASE(&state->gpus);
-    VEC_RELEASE(&state->processes);
-    VEC_RELEASE(&state->device_processes);
 }

@@ -24,11 +24,16 @@ enum { STAMP_KINDS = STAMP_RELATIVE + 1, READING_KINDS = READING_TIMELINE + 1 };
 #define SMALLEST_CONTEXT_BYTES (100 * MIB)
 #define LARGE_CONTEXT_BYTES (1536 * MIB)
 
-/* Where a source was written. */
+/* One of the run's files, and where it was written. */
 struct origin {
+    const char *file;
+    const struct log *log;
     const char *host;
-    bool stated; /* by a manifest or the file, and not just the name of its folder */
+    bool stated; /* the host is named by a manifest or the file, and not just by its folder */
     int64_t pid;
+    struct origin *same_machine; /* an earlier file that shows a GPU of this one, or NULL */
+    struct source_clock *clock;  /* in the alignment */
+    int64_t private_clock;       /* plus a kind of stamp: the clock of its records of that kind */
 };
 
 enum series_kind {
@@ -40,7 +45,7 @@ enum series_kind {
 /* One figure, as one file sampled it. Polls without times stand a second apart. */
 struct log_series {
     enum series_kind kind;
-    size_t source;
+    struct origin *origin;
     int64_t logged_gpu, pid;
     enum clock_kind stamps;
     int64_t zone_s; /* where the text stated it */
@@ -106,7 +111,7 @@ struct cuda_allocation {
 
 /* What CUPTI saw of one process on one device. */
 struct cuda_use {
-    size_t source;
+    struct origin *origin;
     int64_t pid, device;
     enum clock_kind stamps;
     VEC(struct cuda_allocation) allocations; /* outside pools, by time */
@@ -131,7 +136,7 @@ struct interval {
 /* A recorded process on one CUDA device. */
 struct device_process {
     struct process *process;
-    size_t source;
+    struct origin *origin;
     struct allocator allocator; /* without `has_allocator`, only its names and device */
     bool has_allocator;
     reading_list readings[READING_KINDS];
@@ -160,9 +165,10 @@ struct device_process {
 struct align_state {
     struct alignment *alignment;
     const struct run *run;
-    struct arena *arena;
+    struct arena *arena;  /* the alignment's; it also holds every vector but those of points */
+    struct arena scratch; /* for what only the stages need */
     struct override_set overrides;
-    struct origin *origins;     /* parallel to the run's sources */
+    VEC(struct origin) origins; /* parallel to the run's sources */
     struct lookup properties;   /* those that are numbers, by host */
     log_series_list log_series; /* by source */
     VEC(struct cuda_use *) cuda_uses;
@@ -173,10 +179,10 @@ struct align_state {
 
 /* The stages, in the order in which they run. Each may read the run and the user's overrides. */
 
-/* Leaves `log_series`, each on a private clock. */
-void log_series_gather(struct align_state *state);
 /* Leaves `properties` and `origins`, which every later stage needs. */
 void hosts_find(struct align_state *state);
+/* Leaves `log_series`, each on a private clock. */
+void log_series_gather(struct align_state *state);
 /* Leaves a process for each snapshot and a device process, with `reserved`, for each trace. */
 void device_processes_from_snapshots(struct align_state *state);
 /* Leaves `cuda_uses`, with CUPTI's times as written. */
@@ -214,13 +220,11 @@ void job_time_limit_peaks(struct align_state *state);
 void names_give_processes(struct align_state *state);
 
 /* align_state.c */
-const struct source *state_source(const struct align_state *state, size_t source);
-int64_t state_private_clock(size_t source, enum clock_kind stamps);
 /* The earliest time of anything on the clock; NO_VALUE if there is nothing. */
 int64_t state_clock_start(const struct align_state *state, int64_t clock);
-struct process *state_add_process(struct align_state *state, size_t source);
+struct process *state_add_process(struct align_state *state, struct origin *origin);
 struct device_process *state_add_device_process(struct align_state *state, struct process *process,
-                                                size_t source, int64_t device);
+                                                struct origin *origin, int64_t device);
 /* NULL if the process has none on that device. */
 struct device_process *state_device_process(const struct align_state *state,
                                             const struct process *process, int64_t device);
@@ -228,13 +232,13 @@ struct device_process *state_device_process(const struct align_state *state,
 void device_process_shift(struct device_process *recorded, int64_t shift_ns);
 void state_infer(struct align_state *state, struct inference inference);
 /* Records how a source's clock was placed, in its `source_clock` and as an inference. */
-void state_infer_clock(struct align_state *state, size_t source, struct source_clock clock,
+void state_infer_clock(struct align_state *state, struct origin *origin, struct source_clock clock,
                        bool doubtful);
 /* The item of --clock-shift that names the source or its host; NULL if there is none. */
-const struct override *state_given_shift(const struct align_state *state, size_t source);
+const struct override *state_given_shift(const struct align_state *state,
+                                         const struct origin *origin);
 /* The clock of a source that counts from the epoch, or that the user shifted (`given`). */
 struct source_clock clock_as_stated(const struct override *given);
-void state_release(struct align_state *state);
 
 /* Whether the two can be the same: they are equal, or one is not known. */
 static inline bool may_equal(int64_t a, int64_t b)
@@ -298,7 +302,7 @@ int64_t moment_profiler_step(const struct device_process *recorded, int64_t time
 void peaks_decide(const struct align_state *state, struct device_process *recorded);
 
 /* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
-void readings_add(struct device_process *recorded, const reading_list *added,
+void readings_add(struct arena *arena, struct device_process *recorded, const reading_list *added,
                   const struct log *log);
 struct counters reading_counters(const struct reading *reading);
 struct counters readings_peak(const reading_list *readings);

@@ -18,7 +18,7 @@ enum { MAX_REFERENCES = 16, MAX_SEARCHES = 64 };
 
 /* The series of one source that have one kind of stamp. They are placed together. */
 struct timed_log {
-    size_t source;
+    struct origin *origin;
     enum clock_kind stamps;
     log_series_list log_series;
     struct interval span;
@@ -46,7 +46,7 @@ static struct references sole_reference(const struct curve *curve, bool is_exact
     return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
 }
 
-static log_list group_series(const struct align_state *state)
+static log_list group_series(struct align_state *state)
 {
     log_list logs = {0};
 
@@ -55,13 +55,14 @@ static log_list group_series(const struct align_state *state)
         struct timed_log *log = NULL;
         if (!points->count)
             continue;
-        for (size_t i = logs.count; i-- > 0 && logs.items[i].source == logged->source;)
+        for (size_t i = logs.count; i-- > 0 && logs.items[i].origin == logged->origin;)
             log = logs.items[i].stamps == logged->stamps ? &logs.items[i] : log;
         if (!log)
-            log = VEC_PUSH(&logs, (struct timed_log){logged->source, logged->stamps,
-                                                     .span = {NO_VALUE, NO_VALUE},
-                                                     .clock = {NO_VALUE, NO_VALUE, NULL}});
-        VEC_PUSH(&log->log_series, logged);
+            log = ARENA_PUSH(&state->scratch, &logs,
+                             (struct timed_log){logged->origin, logged->stamps,
+                                                .span = {NO_VALUE, NO_VALUE},
+                                                .clock = {NO_VALUE, NO_VALUE, NULL}});
+        ARENA_PUSH(&state->scratch, &log->log_series, logged);
         log->reach_ns = larger(log->reach_ns, series_reach_ns(&logged->series));
         log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
         log->span.to_ns =
@@ -74,11 +75,11 @@ static log_list group_series(const struct align_state *state)
 static struct references references_for(const struct lookup *timed, const char *host)
 {
     struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
-    const item_list *found = lookup_find(timed, host);
-    size_t stride = found->count / (MAX_REFERENCES + 1) + 1;
+    item_list found = lookup_find(timed, key_of(host));
+    size_t stride = found.count / (MAX_REFERENCES + 1) + 1;
 
-    for (size_t i = 0; i < found->count && references.count < MAX_REFERENCES;) {
-        const struct device_process *recorded = found->items[i];
+    for (size_t i = 0; i < found.count && references.count < MAX_REFERENCES;) {
+        const struct device_process *recorded = found.items[i];
         bool may_be_here = hosts_may_equal(recorded->process->host, host);
         if (may_be_here) {
             references.curves[references.count++] = &recorded->held;
@@ -221,20 +222,15 @@ static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, in
 }
 
 /* A log of the same host and hours that is placed already; NULL if there is none. */
-static const struct timed_log *placed_neighbour(const struct align_state *state,
-                                                const struct lookup *logs,
+static const struct timed_log *placed_neighbour(const struct lookup *logs,
                                                 const struct timed_log *log)
 {
-    const item_list *found = lookup_find(logs, state->origins[log->source].host);
-
-    for (size_t i = 0; i < found->count; i++) {
-        const struct timed_log *other = found->items[i];
+    ITEMS_EACH (const struct timed_log, other, lookup_find(logs, key_of(log->origin->host)))
         if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
             known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
-            hosts_may_equal(state->origins[other->source].host, state->origins[log->source].host) &&
+            hosts_may_equal(other->origin->host, log->origin->host) &&
             other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
             return other;
-    }
     return NULL;
 }
 
@@ -244,8 +240,8 @@ static void follow(struct align_state *state, struct timed_log *log,
     log->ambiguous = log->doubtful = false;
     log->is_sure = neighbour->is_sure;
     log->clock = neighbour->clock;
-    log->clock.evidence = arena_printf(state->arena, "it was written beside %s",
-                                       state_source(state, neighbour->source)->file);
+    log->clock.evidence =
+        arena_printf(state->arena, "it was written beside %s", neighbour->origin->file);
 }
 
 /* Their zones may differ, but not the error of the clock that they share. */
@@ -259,9 +255,9 @@ static bool is_corrected_by(const struct timed_log *log, const struct timed_log 
 static int64_t stated_zone(const struct align_state *state, const struct timed_log *log,
                            const struct references *references, const char **evidence)
 {
-    const struct origin *origin = &state->origins[log->source];
-    const struct override *given = override_for_file(
-        &state->overrides.utc_offset, state_source(state, log->source)->file, origin->host, true);
+    const struct origin *origin = log->origin;
+    const struct override *given =
+        override_for_file(&state->overrides.utc_offset, log->origin->file, origin->host, true);
 
     if (log->stamps != STAMP_LOCAL)
         return 0;
@@ -279,9 +275,8 @@ static int64_t stated_zone(const struct align_state *state, const struct timed_l
 static void place(struct align_state *state, const struct lookup *logs, struct timed_log *log,
                   const struct references *references)
 {
-    const struct override *shift =
-        override_for_file(&state->overrides.clock_shift, state_source(state, log->source)->file,
-                          state->origins[log->source].host, true);
+    const struct override *shift = override_for_file(&state->overrides.clock_shift,
+                                                     log->origin->file, log->origin->host, true);
     const char *stated = NULL;
     int64_t zone_s = stated_zone(state, log, references, &stated);
 
@@ -295,7 +290,7 @@ static void place(struct align_state *state, const struct lookup *logs, struct t
         place_in_zone(log, zone_s, shift ? shift->number : 0,
                       shift ? "given by --clock-shift" : stated);
     } else if (references->count) {
-        const struct timed_log *neighbour = shift ? NULL : placed_neighbour(state, logs, log);
+        const struct timed_log *neighbour = shift ? NULL : placed_neighbour(logs, log);
         struct similarity similarity = {0};
         if (neighbour && neighbour->is_by_steps)
             similarity = best_similarity(log, neighbour->clock.shift_ns, references);
@@ -324,7 +319,7 @@ static bool is_far_off(const struct timed_log *log)
 
 static void apply(struct align_state *state, const struct timed_log *log, bool has_company)
 {
-    struct source_clock *noted = &state->alignment->clocks.items[log->source];
+    struct source_clock *noted = log->origin->clock;
     int64_t written_zone_s = log->log_series.items[0]->zone_s;
 
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
@@ -342,7 +337,7 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
     if (known(noted->shift_ns) && !known(log->clock.shift_ns))
         return;
     if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
-        state_infer_clock(state, log->source, log->clock,
+        state_infer_clock(state, log->origin, log->clock,
                           is_far_off(log) ||
                               (log->doubtful && log->log_series.items[0]->source_samples > 1));
     *noted = log->clock;
@@ -381,10 +376,10 @@ static void place_by_log(struct align_state *state, const log_list *logs,
             recorded->clock = log->log_series.items[0]->series.clock;
             device_process_shift(recorded, -found.shift_ns);
             state_infer_clock(
-                state, recorded->source,
-                (struct source_clock){NO_VALUE, -found.shift_ns,
-                                      arena_printf(state->arena, "shifted so, it steps with %s",
-                                                   state_source(state, log->source)->file)},
+                state, recorded->origin,
+                (struct source_clock){
+                    NO_VALUE, -found.shift_ns,
+                    arena_printf(state->arena, "shifted so, it steps with %s", log->origin->file)},
                 false);
             return;
         }
@@ -393,40 +388,35 @@ static void place_by_log(struct align_state *state, const log_list *logs,
 void clocks_place(struct align_state *state)
 {
     log_list logs = group_series(state);
-    struct lookup timed = {0}, logs_by_host = {0};
+    struct lookup timed = {.arena = &state->scratch}, logs_by_host = {.arena = &state->scratch};
 
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
         if (device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK)
-            lookup_add(&timed, recorded->process->host, recorded);
+            lookup_add(&timed, key_of(recorded->process->host), recorded);
     VEC_EACH (const struct timed_log, log, &logs)
-        lookup_add(&logs_by_host, state->origins[log->source].host, log);
+        lookup_add(&logs_by_host, key_of(log->origin->host), log);
     struct references all = references_for(&timed, NULL);
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
     if (known(sampled.start_ns))
         all = sole_reference(&sampled, false);
     VEC_EACH (struct timed_log, log, &logs) {
-        struct references own = references_for(&timed, state->origins[log->source].host);
+        struct references own = references_for(&timed, log->origin->host);
         place(state, &logs_by_host, log, own.count ? &own : &all);
     }
     VEC_EACH (struct timed_log, log, &logs) {
         const struct timed_log *neighbour =
-            log->is_sure ? NULL : placed_neighbour(state, &logs_by_host, log);
+            log->is_sure ? NULL : placed_neighbour(&logs_by_host, log);
         if (neighbour && is_corrected_by(log, neighbour))
             follow(state, log, neighbour);
         apply(state, log, all.count > 0);
     }
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (device_process_is_timed(recorded) && recorded->clock != RUN_CLOCK &&
-            !override_for_file(&state->overrides.clock_shift,
-                               state_source(state, recorded->source)->file, recorded->process->host,
-                               false))
+            !override_for_file(&state->overrides.clock_shift, recorded->origin->file,
+                               recorded->process->host, false))
             place_by_log(state, &logs, recorded);
     }
-    VEC_EACH (struct timed_log, log, &logs)
-        VEC_RELEASE(&log->log_series);
-    VEC_RELEASE(&logs);
+
     VEC_RELEASE(&sampled.points);
-    lookup_release(&timed);
-    lookup_release(&logs_by_host);
 }

@@ -25,10 +25,10 @@ static bool gpu_is_named(const struct gpu *gpu, const char *name)
             strcasecmp(gpu->bus_id + bus_length - common, last + length - common) == 0);
 }
 
-static bool gpu_may_be_on(const struct align_state *state, const struct gpu *gpu, const char *host)
+static bool gpu_may_be_on(const struct gpu *gpu, const char *host)
 {
     VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
-        if (hosts_may_equal(state->origins[logged->source].host, host))
+        if (hosts_may_equal(logged->origin->host, host))
             return true;
     return false;
 }
@@ -40,7 +40,7 @@ static int find_given_gpu(const struct align_state *state, const struct device_p
 
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
         if (gpu_is_named(gpu, name) &&
-            (strchr(name, '/') || gpu_may_be_on(state, gpu, recorded->process->host))) {
+            (strchr(name, '/') || gpu_may_be_on(gpu, recorded->process->host))) {
             constraints->gpu = gpu;
             found++;
         }
@@ -52,43 +52,37 @@ static int find_given_gpu(const struct align_state *state, const struct device_p
         found ? "several GPUs fit, so write HOST/INDEX or a UUID" : "no log shows such a GPU");
 }
 
-struct gpu_lookups gpu_lookups_make(const struct align_state *state)
+struct gpu_lookups gpu_lookups_make(struct align_state *state)
 {
-    struct gpu_lookups gpus = {0};
+    struct gpu_lookups gpus = {{.arena = &state->scratch}, {.arena = &state->scratch}};
 
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        const char *host = state->origins[gpu->log_series.items[0]->source].host;
+        const char *host = gpu->log_series.items[0]->origin->host;
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
-            host = same_string(host, state->origins[logged->source].host) ? host : NULL;
+            host = same_string(host, logged->origin->host) ? host : NULL;
         gpu->position = gpus.by_host.all.count;
-        lookup_add(&gpus.by_host, host, gpu);
+        lookup_add(&gpus.by_host, key_of(host), gpu);
         if (gpu->row.uuid)
-            lookup_add(&gpus.by_uuid, gpu->row.uuid, gpu);
+            lookup_add(&gpus.by_uuid, key_of(gpu->row.uuid), gpu);
     }
     return gpus;
 }
 
-void gpu_lookups_release(struct gpu_lookups *gpus)
-{
-    lookup_release(&gpus->by_host);
-    lookup_release(&gpus->by_uuid);
-}
-
-static void find_stated_gpu(const struct align_state *state, const struct gpu_lookups *gpus,
-                            const struct device_process *recorded, struct constraints *constraints)
+static void find_stated_gpu(const struct gpu_lookups *gpus, const struct device_process *recorded,
+                            struct constraints *constraints)
 {
     const struct logged_gpu *stated = recorded->stated_gpu;
-    const item_list *found = stated->uuid ? lookup_find(&gpus->by_uuid, stated->uuid) : NULL;
+    item_list found = lookup_find(&gpus->by_uuid, key_of(stated->uuid));
 
-    if (found && found->count) {
-        constraints->gpu = found->items[0];
+    if (stated->uuid && found.count) {
+        constraints->gpu = found.items[0];
         constraints->gpu_evidence = "the same UUID";
         return;
     }
-    for (size_t i = 0; stated->bus_id && i < constraints->candidates->count; i++) {
-        struct gpu *gpu = constraints->candidates->items[i];
+    for (size_t i = 0; stated->bus_id && i < constraints->candidates.count; i++) {
+        struct gpu *gpu = constraints->candidates.items[i];
         if (!(stated->uuid && gpu->row.uuid) && same_string(stated->bus_id, gpu->bus_id) &&
-            gpu_may_be_on(state, gpu, recorded->process->host)) {
+            gpu_may_be_on(gpu, recorded->process->host)) {
             constraints->gpu = gpu;
             constraints->gpu_evidence = "the same bus id";
         }
@@ -106,11 +100,12 @@ int constraints_find(const struct align_state *state, const struct gpu_lookups *
     const struct override *pid =
         override_for_device(&state->overrides.pid_map, process->file, process->rank, device);
 
-    *constraints = (struct constraints){.candidates = lookup_find(&gpus->by_host, process->host),
-                                        .no_gpu = mapped && !known(mapped->number),
-                                        .no_smi_process = pid && !known(pid->number),
-                                        .given_pid = pid ? pid->number : NO_VALUE,
-                                        .own_pid = process->pid};
+    *constraints =
+        (struct constraints){.candidates = lookup_find(&gpus->by_host, key_of(process->host)),
+                             .no_gpu = mapped && !known(mapped->number),
+                             .no_smi_process = pid && !known(pid->number),
+                             .given_pid = pid ? pid->number : NO_VALUE,
+                             .own_pid = process->pid};
     if (known(process->pid)) {
         int64_t shown =
             hosts_property(state, "nvidia_smi_pid", process->host, process->pid, NO_VALUE);
@@ -119,12 +114,12 @@ int constraints_find(const struct align_state *state, const struct gpu_lookups *
     if (mapped && !constraints->no_gpu)
         return find_given_gpu(state, recorded, mapped->value, constraints, err);
     if (recorded->stated_gpu)
-        find_stated_gpu(state, gpus, recorded, constraints);
+        find_stated_gpu(gpus, recorded, constraints);
     return 0;
 }
 
-bool constraints_allow(const struct align_state *state, const struct device_process *recorded,
-                       const struct constraints *constraints, const struct gpu *gpu)
+bool constraints_allow(const struct device_process *recorded, const struct constraints *constraints,
+                       const struct gpu *gpu)
 {
     const struct logged_gpu *stated = recorded->stated_gpu;
     int64_t total_gap = known_difference(gpu->row.total_bytes, recorded->allocator.gpu_total_bytes);
@@ -140,5 +135,5 @@ bool constraints_allow(const struct align_state *state, const struct device_proc
     if (stated && stated->uuid && gpu->row.uuid &&
         total_gap <= larger(gpu->row.total_bytes, 0) / 10)
         return false;
-    return gpu_may_be_on(state, gpu, recorded->process->host);
+    return gpu_may_be_on(gpu, recorded->process->host);
 }

@@ -47,7 +47,7 @@ static void tally_event(struct tally *tally, const struct cuda_event *event)
     }
 }
 
-static struct device_state *device_for(struct align_state *state, size_t source,
+static struct device_state *device_for(struct align_state *state, struct origin *origin,
                                        struct process_state *process,
                                        const struct ordered_event *ordered)
 {
@@ -55,7 +55,7 @@ static struct device_state *device_for(struct align_state *state, size_t source,
         if (device->use->device == ordered->event->device)
             return device;
     struct cuda_use *use = arena_alloc(state->arena, sizeof *use);
-    *use = (struct cuda_use){.source = source,
+    *use = (struct cuda_use){.origin = origin,
                              .pid = ordered->pid,
                              .device = ordered->event->device,
                              .stamps =
@@ -63,7 +63,7 @@ static struct device_state *device_for(struct align_state *state, size_t source,
                              .pools = curve_flat(0),
                              .total = curve_flat(0)};
     use->total.start_ns = ordered->time_ns;
-    VEC_PUSH(&state->cuda_uses, use);
+    ARENA_PUSH(state->arena, &state->cuda_uses, use);
     return VEC_PUSH(&process->devices, (struct device_state){.use = use});
 }
 
@@ -115,7 +115,7 @@ static void apply(struct device_state *device, const struct ordered_event *order
     curve_add(&device->use->total, time_ns, device->pool_bytes + device->direct_bytes);
 }
 
-static void gather_process(struct align_state *state, size_t source,
+static void gather_process(struct align_state *state, struct origin *origin,
                            const struct ordered_event *events, size_t count)
 {
     struct process_state process = {0};
@@ -127,10 +127,10 @@ static void gather_process(struct align_state *state, size_t source,
         else if (kind == CUDA_MEMORY_MANAGED || kind == CUDA_MEMORY_MANAGED_STATIC)
             tally_event(&process.managed, ordered->event);
         else if (kind != CUDA_MEMORY_PAGEABLE)
-            apply(device_for(state, source, &process, ordered), ordered);
+            apply(device_for(state, origin, &process, ordered), ordered);
     }
     if (!process.devices.count)
-        device_for(state, source, &process, events);
+        device_for(state, origin, &process, events);
     VEC_EACH (struct device_state, device, &process.devices) {
         struct cuda_use *use = device->use;
         use->total.end_ns = known(use->total.start_ns) ? events[count - 1].time_ns : NO_VALUE;
@@ -148,11 +148,11 @@ void cuda_gather(struct align_state *state)
 {
     VEC(struct ordered_event) events = {0};
 
-    for (size_t source = 0; source < state->run->sources.count; source++) {
+    VEC_EACH (struct origin, origin, &state->origins) {
         bool in_order = true;
 
         events.count = 0;
-        VEC_EACH (const struct cuda_event, event, &state_source(state, source)->log.cuda_events) {
+        VEC_EACH (const struct cuda_event, event, &origin->log->cuda_events) {
             struct ordered_event ordered = {event, event->pid, time_checked(event->time.ns)};
             in_order &= !events.count || compare_events(VEC_LAST(&events), &ordered) < 0;
             VEC_PUSH(&events, ordered);
@@ -162,7 +162,7 @@ void cuda_gather(struct align_state *state)
         for (size_t first = 0, end = 0; first < events.count; first = end) {
             while (end < events.count && events.items[end].pid == events.items[first].pid)
                 end++;
-            gather_process(state, source, &events.items[first], end - first);
+            gather_process(state, origin, &events.items[first], end - first);
         }
     }
     VEC_RELEASE(&events);

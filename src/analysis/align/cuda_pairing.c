@@ -123,15 +123,13 @@ static int compare_pairings(const void *left, const void *right)
         return COMPARE(b->matches, a->matches);
     if (known(a->lag_ns) && known(b->lag_ns) && llabs(a->lag_ns) != llabs(b->lag_ns))
         return COMPARE(llabs(a->lag_ns), llabs(b->lag_ns));
-    return a->use->source != b->use->source ? COMPARE(a->use->source, b->use->source)
-                                            : COMPARE(a->recorded->source, b->recorded->source);
+    return a->use->origin != b->use->origin ? COMPARE(a->use->origin, b->use->origin)
+                                            : COMPARE(a->recorded->origin, b->recorded->origin);
 }
 
-static bool may_be_of(const struct align_state *state, const struct cuda_use *use,
-                      const struct process *process)
+static bool may_be_of(const struct cuda_use *use, const struct process *process)
 {
-    return may_equal(process->pid, use->pid) &&
-           hosts_may_equal(process->host, state->origins[use->source].host);
+    return may_equal(process->pid, use->pid) && hosts_may_equal(process->host, use->origin->host);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -180,14 +178,14 @@ static void attach(const struct align_state *state, struct cuda_use *use,
     recorded->foreign_until_ns =
         time_checked(hosts_property(state, "cupti_ended_ns", process->host, use->pid, NO_VALUE));
     process->pid = known(use->pid) ? use->pid : process->pid;
-    process->host = process->host ? process->host : state->origins[use->source].host;
+    process->host = process->host ? process->host : use->origin->host;
     process->peak_pinned_bytes = use->peak_pinned_bytes;
     process->peak_managed_bytes = use->peak_managed_bytes;
 }
 
 static struct source_clock clock_of(const struct align_state *state, const struct pairing *pairing)
 {
-    const struct override *given = state_given_shift(state, pairing->use->source);
+    const struct override *given = state_given_shift(state, pairing->use->origin);
     bool on_epoch = pairing->use->stamps == STAMP_EPOCH;
 
     if (given || (on_epoch && !known(pairing->lag_ns)))
@@ -215,12 +213,12 @@ static void accept_pairing(struct align_state *state, const struct pairing *pair
         curve_shift(&recorded->foreign, clock.shift_ns);
         curve_shift(&use->total, clock.shift_ns);
     }
-    if (!state->alignment->clocks.items[use->source].evidence)
-        state_infer_clock(state, use->source, clock, false);
+    if (!use->origin->clock->evidence)
+        state_infer_clock(state, use->origin, clock, false);
     state_infer(
         state,
         (struct inference){
-            state_source(state, use->source)->file, "allocator", recorded->process->file,
+            use->origin->file, "allocator", recorded->process->file,
             .evidence = pairing->matches
                             ? arena_printf(state->arena,
                                            "%lld segments lie at addresses that it saw allocated",
@@ -230,7 +228,7 @@ static void accept_pairing(struct align_state *state, const struct pairing *pair
 
 static bool is_left_out(const struct align_state *state, const struct cuda_use *use)
 {
-    const struct override *given = state_given_shift(state, use->source);
+    const struct override *given = state_given_shift(state, use->origin);
 
     return given && !known(given->number);
 }
@@ -247,7 +245,7 @@ void cuda_pair_with_snapshots(struct align_state *state)
         struct address_index index = index_addresses(use);
         for (size_t i = 0; i < count; i++) {
             struct device_process *recorded = state->device_processes.items[i];
-            if (!may_be_of(state, use, recorded->process) || is_left_out(state, use))
+            if (!may_be_of(use, recorded->process) || is_left_out(state, use))
                 continue;
             struct pairing pairing = pair_up(use, &index, recorded, &landmarks[i]);
             if (pairing.matches || (known(use->pid) && recorded->process->pid == use->pid &&
@@ -260,7 +258,7 @@ void cuda_pair_with_snapshots(struct align_state *state)
     VEC_SORT(&pairings, compare_pairings);
     VEC_EACH (const struct pairing, pairing, &pairings)
         if (!pairing->use->device_process && !pairing->recorded->cuda &&
-            may_be_of(state, pairing->use, pairing->recorded->process))
+            may_be_of(pairing->use, pairing->recorded->process))
             accept_pairing(state, pairing);
     for (size_t i = 0; i < count; i++)
         VEC_RELEASE(&landmarks[i]);
@@ -272,15 +270,15 @@ void cuda_pair_with_snapshots(struct align_state *state)
  * this file, or for its rank, or as the only one: the largest that fits in what CUPTI saw. */
 static struct process *printing_process(const struct align_state *state, const struct cuda_use *use)
 {
-    int64_t rank = rank_in_path(state_source(state, use->source)->file);
+    int64_t rank = rank_in_path(use->origin->file);
     const struct device_process *best = NULL;
 
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
-        bool belongs = recorded->source == use->source || state->processes.count == 1 ||
+        bool belongs = recorded->origin == use->origin || state->processes.count == 1 ||
                        (known(rank) && recorded->process->rank == rank);
         if (belongs && !recorded->process->snapshot && !recorded->cuda && recorded->has_held &&
             may_equal(recorded->allocator.device, use->device) &&
-            may_be_of(state, use, recorded->process) &&
+            may_be_of(use, recorded->process) &&
             recorded->reserved.peak_bytes <= use->total.peak_bytes + use->total.peak_bytes / 100 &&
             (!best || recorded->reserved.peak_bytes > best->reserved.peak_bytes))
             best = recorded;
@@ -293,15 +291,15 @@ static struct process *process_for(struct align_state *state, const struct cuda_
 {
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->cuda
-                ? recorded->cuda->source == use->source && recorded->cuda->pid == use->pid
+                ? recorded->cuda->origin == use->origin && recorded->cuda->pid == use->pid
                 : known(use->pid) && recorded->process->pid == use->pid &&
-                      may_be_of(state, use, recorded->process) && !is_left_out(state, use))
+                      may_be_of(use, recorded->process) && !is_left_out(state, use))
             return recorded->process;
     }
     struct process *process = printing_process(state, use);
     if (process)
         return process;
-    process = state_add_process(state, use->source);
+    process = state_add_process(state, use->origin);
     process->rank = rank_in_path(process->file);
     return process;
 }
@@ -312,17 +310,16 @@ static void add_device_process(struct align_state *state, struct cuda_use *use)
 {
     struct process *process = process_for(state, use);
     struct device_process *recorded = state_device_process(state, process, use->device);
-    const struct override *given = state_given_shift(state, use->source);
+    const struct override *given = state_given_shift(state, use->origin);
     int64_t shift_ns = given ? given->number : use->stamps == STAMP_EPOCH ? 0 : NO_VALUE;
 
     if (known(shift_ns))
         curve_shift(&use->total, shift_ns);
-    if (known(shift_ns) && !state->alignment->clocks.items[use->source].evidence)
-        state->alignment->clocks.items[use->source] = clock_as_stated(given);
+    if (known(shift_ns) && !use->origin->clock->evidence)
+        *use->origin->clock = clock_as_stated(given);
     if (!recorded || recorded->cuda) {
-        recorded = state_add_device_process(state, process, use->source, use->device);
-        recorded->clock =
-            known(shift_ns) ? RUN_CLOCK : state_private_clock(use->source, use->stamps);
+        recorded = state_add_device_process(state, process, use->origin, use->device);
+        recorded->clock = known(shift_ns) ? RUN_CLOCK : use->origin->private_clock + use->stamps;
         recorded->foreign = curve_sum(&use->total, &recorded->reserved);
         recorded->reserved.start_ns = use->total.start_ns;
         recorded->reserved.end_ns = use->total.end_ns;

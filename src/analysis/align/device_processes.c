@@ -1,6 +1,5 @@
 /* Allocators from snapshots, and what every device process needs once its sources are gathered. */
 #include "analysis/align/align_state.h"
-#include "base/hash.h"
 
 static struct curve reserved_curve(const struct trace *trace)
 {
@@ -20,13 +19,13 @@ static struct curve reserved_curve(const struct trace *trace)
     return curve;
 }
 
-static void add_trace(struct align_state *state, struct process *process, size_t source,
+static void add_trace(struct align_state *state, struct process *process, struct origin *origin,
                       struct trace *trace)
 {
     struct device_process *recorded =
-        state_add_device_process(state, process, source, trace->device);
+        state_add_device_process(state, process, origin, trace->device);
     struct allocator *allocator = &recorded->allocator;
-    const struct override *given = state_given_shift(state, source);
+    const struct override *given = state_given_shift(state, origin);
 
     recorded->has_allocator = recorded->has_held = true;
     allocator->trace = trace;
@@ -40,27 +39,26 @@ static void add_trace(struct align_state *state, struct process *process, size_t
         return;
     recorded->clock = RUN_CLOCK;
     device_process_shift(recorded, given ? given->number : 0);
-    state->alignment->clocks.items[source] = clock_as_stated(given);
+    *origin->clock = clock_as_stated(given);
 }
 
 void device_processes_from_snapshots(struct align_state *state)
 {
-    struct map files = {0};
+    struct lookup files = {.arena = &state->scratch};
 
-    VEC_EACH (const struct source, source, &state->run->sources)
-        map_at(&files, hash_string(source->file), source - state->run->sources.items);
+    VEC_EACH (const struct origin, origin, &state->origins)
+        lookup_add(&files, key_of(origin->file), origin);
     VEC_EACH_POINTER (struct snapshot, snapshot, &state->run->snapshots) {
-        size_t source = (size_t)*map_at(&files, hash_string(snapshot->file), 0);
-        struct process *process = state_add_process(state, source);
+        struct origin *origin = lookup_find(&files, key_of(snapshot->file)).items[0];
+        struct process *process = state_add_process(state, origin);
 
         process->snapshot = snapshot;
         process->rank = snapshot->rank;
         if (!known(process->rank) && known(process->pid))
             process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
         VEC_EACH_POINTER (struct trace, trace, &snapshot->traces)
-            add_trace(state, process, source, trace);
+            add_trace(state, process, origin, trace);
     }
-    map_release(&files);
 }
 
 const struct message_ref *device_process_message(const struct device_process *recorded)
@@ -74,40 +72,23 @@ const struct message_ref *device_process_message(const struct device_process *re
     return found;
 }
 
-/* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any. */
-static const struct logged_gpu *stated_gpu(const struct align_state *state,
-                                           const item_list *sources,
+/* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any.
+ * `statements` are the files that say so of some device on its host. */
+static const struct logged_gpu *stated_gpu(item_list statements,
                                            const struct device_process *recorded)
 {
     const struct logged_gpu *found = NULL;
 
-    for (size_t i = 0; i < sources->count; i++) {
-        const struct source *source = sources->items[i];
-        bool own = source == state_source(state, recorded->source) ||
-                   (recorded->cuda && source == state_source(state, recorded->cuda->source));
-        VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
+    ITEMS_EACH (const struct origin, origin, statements) {
+        bool own =
+            origin == recorded->origin || (recorded->cuda && origin == recorded->cuda->origin);
+        VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
             if (known(gpu->device) && gpu->device == recorded->allocator.device &&
                 (known(gpu->pid) ? gpu->pid == recorded->process->pid : own) &&
                 hosts_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
                 found = gpu;
     }
     return found;
-}
-
-/* The sources that say which CUDA device a GPU is, by host. */
-static struct lookup sources_with_devices(const struct align_state *state)
-{
-    struct lookup sources = {0};
-
-    VEC_EACH (const struct source, source, &state->run->sources) {
-        const struct logged_gpu *added = NULL;
-        VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
-            if (known(gpu->device) && !(added && added->host == gpu->host)) {
-                lookup_add(&sources, gpu->host, source);
-                added = gpu;
-            }
-    }
-    return sources;
 }
 
 int64_t device_process_stated(const struct align_state *state,
@@ -140,8 +121,16 @@ static void find_limits(const struct align_state *state, struct device_process *
 
 void device_processes_finish(struct align_state *state)
 {
-    struct lookup sources = sources_with_devices(state);
+    struct lookup statements = {.arena = &state->scratch};
 
+    VEC_EACH (const struct origin, origin, &state->origins) {
+        const struct logged_gpu *added = NULL;
+        VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
+            if (known(gpu->device) && !(added && added->host == gpu->host)) {
+                lookup_add(&statements, key_of(gpu->host), origin);
+                added = gpu;
+            }
+    }
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct process *process = recorded->process;
         struct curve steady = curve_flat(recorded->untimed_foreign_bytes);
@@ -150,8 +139,8 @@ void device_processes_finish(struct align_state *state)
                                    known(steady.initial_bytes) ? &steady : &recorded->foreign);
         if (!known(process->rank) && known(process->pid))
             process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
-        recorded->stated_gpu = stated_gpu(state, lookup_find(&sources, process->host), recorded);
+        recorded->stated_gpu =
+            stated_gpu(lookup_find(&statements, key_of(process->host)), recorded);
         find_limits(state, recorded);
     }
-    lookup_release(&sources);
 }

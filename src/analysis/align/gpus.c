@@ -25,27 +25,25 @@ static void add_gpus(struct align_state *state)
     struct map gpus = {0};
 
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
-        uint64_t key = (uint64_t)logged->source << 32 | (uint32_t)larger(logged->logged_gpu, -1);
+        uint64_t key = hash_mix((uintptr_t)logged->origin, (uint64_t)logged->logged_gpu);
         size_t index = (size_t)*map_at(&gpus, key, (int64_t)state->gpus.count);
         if (index == state->gpus.count) {
             const struct logged_gpu *named =
-                known(logged->logged_gpu)
-                    ? &state_source(state, logged->source)->log.gpus.items[logged->logged_gpu]
-                    : &logged_gpu_missing;
+                known(logged->logged_gpu) ? &logged->origin->log->gpus.items[logged->logged_gpu]
+                                          : &logged_gpu_missing;
             struct gpu *gpu = arena_alloc(state->arena, sizeof *gpu);
-            gpu->row = (struct gpu_row){.host = named->host ? named->host
-                                                            : state->origins[logged->source].host,
+            gpu->row = (struct gpu_row){.host = named->host ? named->host : logged->origin->host,
                                         .name = named->name,
                                         .uuid = named->uuid,
                                         .index = named->index,
                                         .total_bytes = named->total_bytes,
                                         .state = gpu};
             gpu->bus_id = named->bus_id;
-            VEC_PUSH(&state->gpus, gpu);
+            ARENA_PUSH(state->arena, &state->gpus, gpu);
         }
         struct gpu *gpu = state->gpus.items[index];
         gpu->row.total_bytes = larger(gpu->row.total_bytes, logged->total_bytes);
-        VEC_PUSH(&gpu->log_series, logged);
+        ARENA_PUSH(state->arena, &gpu->log_series, logged);
     }
     map_release(&gpus);
 }
@@ -149,18 +147,15 @@ static bool is_gpu_wide(const struct log_series *logged)
 }
 
 /* One logger, started for each host or GPU, leaves numbered files. These show different GPUs. */
-static bool are_numbered_files(const struct align_state *state, const struct log_series *a,
-                               const struct log_series *b)
+static bool are_numbered_files(const struct log_series *a, const struct log_series *b)
 {
-    return a->source != b->source && a->kind == b->kind && a->stamps == b->stamps &&
-           differ_in_numbers_only(state_source(state, a->source)->file,
-                                  state_source(state, b->source)->file) &&
+    return a->origin != b->origin && a->kind == b->kind && a->stamps == b->stamps &&
+           differ_in_numbers_only(a->origin->file, b->origin->file) &&
            (a->stamps == STAMP_NONE || overlap(&a->series, &b->series));
 }
 
 /* Lower is likelier; INT64_MAX if the two are not one GPU. */
-static int64_t gpu_distance(const struct align_state *state, const struct gpu *a,
-                            const struct gpu *b)
+static int64_t gpu_distance(const struct gpu *a, const struct gpu *b)
 {
     int64_t in_time = NO_VALUE, in_peak = NO_VALUE;
 
@@ -171,7 +166,7 @@ static int64_t gpu_distance(const struct align_state *state, const struct gpu *a
             const struct log_series *other = b->log_series.items[i];
             if (!is_gpu_wide(other))
                 continue;
-            if (are_numbered_files(state, one, other))
+            if (are_numbered_files(one, other))
                 return INT64_MAX;
             in_time = larger(in_time, series_distance(one, other));
             in_peak = smaller(in_peak, llabs(one->peak_bytes - other->peak_bytes));
@@ -194,7 +189,8 @@ static bool share_key(const struct gpu *a, const struct gpu *b, enum identity_ke
     }
 }
 
-static void merge(struct gpu *into, struct gpu *from, enum identity_key key)
+static void merge(struct align_state *state, struct gpu *into, struct gpu *from,
+                  enum identity_key key)
 {
     struct gpu_row *row = &into->row;
 
@@ -207,8 +203,8 @@ static void merge(struct gpu *into, struct gpu *from, enum identity_key key)
     into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
     into->merged_by = key_evidence[key];
     VEC_EACH_POINTER (struct log_series, logged, &from->log_series)
-        VEC_PUSH(&into->log_series, logged);
-    VEC_RELEASE(&from->log_series);
+        ARENA_PUSH(state->arena, &into->log_series, logged);
+
     from->merged_into = into;
 }
 
@@ -237,10 +233,10 @@ typedef VEC(struct candidate) candidate_list;
 
 /* Only GPUs with one UUID are compared by it. After that, two that have one are known to differ,
  * as are those of two hosts. */
-static candidate_list find_candidates(const struct align_state *state, enum identity_key key)
+static candidate_list find_candidates(struct align_state *state, enum identity_key key)
 {
     candidate_list candidates = {0};
-    struct lookup earlier = {0}, without_uuid = {0};
+    struct lookup earlier = {.arena = &state->scratch}, without_uuid = {.arena = &state->scratch};
 
     for (size_t i = 0; i < state->gpus.count; i++) {
         struct gpu *b = state->gpus.items[i];
@@ -248,25 +244,23 @@ static candidate_list find_candidates(const struct align_state *state, enum iden
         b->position = i;
         if (key == BY_UUID && !name)
             continue;
-        const item_list *found =
-            lookup_find(key != BY_UUID && b->row.uuid ? &without_uuid : &earlier, name);
-        for (size_t j = 0; j < found->count; j++) {
-            const struct gpu *a = found->items[j];
+        item_list found =
+            lookup_find(key != BY_UUID && b->row.uuid ? &without_uuid : &earlier, key_of(name));
+        for (size_t j = 0; j < found.count; j++) {
+            const struct gpu *a = found.items[j];
             int64_t distance = !share_key(a, b, key) ? INT64_MAX
                                : key == BY_UUID      ? 0
-                                                     : gpu_distance(state, a, b);
+                                                     : gpu_distance(a, b);
             if (distance == INT64_MAX)
                 continue;
             VEC_PUSH(&candidates, (struct candidate){a->position, i, distance});
             if (key == BY_UUID)
                 break;
         }
-        lookup_add(&earlier, name, b);
+        lookup_add(&earlier, key_of(name), b);
         if (!b->row.uuid)
-            lookup_add(&without_uuid, name, b);
+            lookup_add(&without_uuid, key_of(name), b);
     }
-    lookup_release(&earlier);
-    lookup_release(&without_uuid);
     return candidates;
 }
 
@@ -278,39 +272,34 @@ static void merge_by(struct align_state *state, enum identity_key key)
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
         struct gpu *a = survivor(gpus[candidate->a]), *b = survivor(gpus[candidate->b]);
-        if (a != b && (key == BY_UUID || gpu_distance(state, a, b) != INT64_MAX))
-            merge(a, b, key);
+        if (a != b && (key == BY_UUID || gpu_distance(a, b) != INT64_MAX))
+            merge(state, a, b, key);
     }
     VEC_KEEP(struct gpu *, gpu, &state->gpus, !(*gpu)->merged_into);
     VEC_RELEASE(&candidates);
 }
 
-static size_t root_of(size_t *parents, size_t source)
+static struct origin *first_on_machine(struct origin *origin)
 {
-    while (parents[source] != source)
-        source = parents[source] = parents[parents[source]];
-    return source;
+    while (origin->same_machine)
+        origin = origin->same_machine;
+    return origin;
 }
 
 /* Files that show one GPU were written on one machine, which takes the first one's name. */
 static void find_machines(struct align_state *state)
 {
-    size_t *parents = xcalloc(state->run->sources.count + 1, sizeof *parents);
-
-    for (size_t i = 0; i < state->run->sources.count; i++)
-        parents[i] = i;
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series) {
-            size_t a = root_of(parents, gpu->log_series.items[0]->source);
-            size_t b = root_of(parents, logged->source);
-            parents[a > b ? a : b] = a > b ? b : a;
+            struct origin *a = first_on_machine(gpu->log_series.items[0]->origin);
+            struct origin *b = first_on_machine(logged->origin);
+            if (a != b)
+                (a < b ? b : a)->same_machine = a < b ? a : b;
         }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        size_t root = root_of(parents, gpu->log_series.items[0]->source);
-        const char *host = state->origins[root].host;
-        gpu->machine = host ? host : state_source(state, root)->file;
+        const struct origin *first = first_on_machine(gpu->log_series.items[0]->origin);
+        gpu->machine = first->host ? first->host : first->file;
     }
-    free(parents);
 }
 
 void gpus_identify(struct align_state *state)

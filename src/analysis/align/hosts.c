@@ -20,107 +20,96 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
                        int64_t pid, int64_t device)
 {
     int64_t number;
-    const item_list *found = lookup_find(&state->properties, host);
 
-    for (size_t i = 0; i < found->count; i++) {
-        const struct property *property = found->items[i];
+    ITEMS_EACH (const struct property, property, lookup_find(&state->properties, key_of(host)))
         if (property->pid == pid && may_equal(property->device, device) &&
             same_string(property->key, key) && hosts_may_equal(property->host, host) &&
             integer_parse(property->value, &number))
             return number;
-    }
     return NO_VALUE;
 }
 
-/* A file's base name without the ending of a compressor, which may have come later. */
-static const char *stem_of(struct arena *arena, const char *file)
+/* Manifests name files without their folders, and before any compression. */
+static int64_t key_of_file(const char *file)
 {
-    const char *name = path_base(file);
-    size_t length = strlen(name);
-
-    return arena_strndup(arena, name,
-                         length - (ends_with(name, ".gz")    ? 3
-                                   : ends_with(name, ".zst") ? 4
-                                                             : 0));
+    return (int64_t)hash_bytes(0, path_base(file), file_stem_length(path_base(file)));
 }
 
-static struct origin stated_origin(const item_list *mentions, const struct source *source)
+/* `mentions` are the properties that say which host wrote a file. */
+static void take_stated_host(struct origin *origin, item_list mentions)
 {
-    for (size_t i = 0; i < mentions->count; i++) {
-        const struct property *property = mentions->items[i];
-        if (file_is_named(path_base(source->file), property->value))
-            return (struct origin){property->host, true, property->pid};
-    }
-    VEC_EACH (const struct logged_gpu, gpu, &source->log.gpus)
-        if (gpu->host)
-            return (struct origin){gpu->host, true, NO_VALUE};
-    return (struct origin){NULL, false, NO_VALUE};
+    ITEMS_EACH (const struct property, property, mentions)
+        if (file_is_named(path_base(origin->file), property->value)) {
+            origin->host = property->host;
+            origin->pid = property->pid;
+            origin->stated = true;
+            return;
+        }
+    VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
+        origin->host = origin->host ? origin->host : gpu->host;
+    origin->stated = origin->host != NULL;
 }
 
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
-static bool has_same_kind_elsewhere(const item_list *of_kind, const struct source *log)
+static bool has_same_kind_elsewhere(const struct lookup *logs, const struct source *log)
 {
-    for (size_t i = of_kind->count; i-- > 0;) {
-        const struct source *other = of_kind->items[i];
+    ITEMS_EACH (const struct source, other, lookup_find(logs, key_of(log->kind)))
         if (!path_same_folder(other->file, log->file))
             return true;
-    }
     return false;
 }
 
 /* Every file takes the name of the innermost folder above it that holds a host's log. */
 static void name_hosts_after_folders(struct align_state *state)
 {
-    struct lookup kinds = {0}, hosts = {0};
+    struct lookup logs = {.arena = &state->scratch}, hosts = {.arena = &state->scratch};
 
     VEC_EACH (const struct source, source, &state->run->sources)
         if (source->log.gpu_samples.count + source->log.process_samples.count)
-            lookup_add(&kinds, source->kind, source);
-    for (size_t i = 0; i < kinds.all.count; i++) {
-        const struct source *log = kinds.all.items[i];
+            lookup_add(&logs, key_of(source->kind), source);
+    ITEMS_EACH (const struct source, log, logs.all) {
         size_t length = (size_t)(path_base(log->file) - log->file);
-        if (state->origins[log - state->run->sources.items].stated || !length ||
-            !has_same_kind_elsewhere(lookup_find(&kinds, log->kind), log))
+        if (state->origins.items[log - state->run->sources.items].stated || !length ||
+            !has_same_kind_elsewhere(&logs, log))
             continue;
         const char *host = arena_strndup(state->arena, log->file, length - 1);
-        lookup_add(&hosts, host, host);
+        lookup_add(&hosts, key_of(host), host);
         state_infer(state,
                     (struct inference){log->file, "host", host,
                                        .evidence = "another folder has the same kind of log"});
     }
-    for (size_t i = 0; i < state->run->sources.count && hosts.all.count; i++) {
-        char *folder = arena_strdup(state->arena, state_source(state, i)->file), *slash;
-        while (!state->origins[i].stated && !state->origins[i].host &&
-               (slash = strrchr(folder, '/'))) {
+    VEC_EACH (struct origin, origin, &state->origins) {
+        char *folder = arena_strdup(state->arena, origin->file), *slash;
+        while (!origin->stated && !origin->host && (slash = strrchr(folder, '/'))) {
             *slash = '\0';
-            if (lookup_find(&hosts, folder)->count)
-                state->origins[i].host = folder;
+            origin->host = lookup_find(&hosts, key_of(folder)).count ? folder : NULL;
         }
     }
-    lookup_release(&kinds);
-    lookup_release(&hosts);
 }
 
 void hosts_find(struct align_state *state)
 {
-    size_t count = state->run->sources.count;
-    struct lookup files = {0};
+    struct lookup mentions = {.arena = &state->scratch};
     int64_t number;
 
-    VEC_EACH (const struct source, source, &state->run->sources)
+    VEC_EACH (const struct source, source, &state->run->sources) {
+        ARENA_PUSH(state->arena, &state->alignment->clocks,
+                   (struct source_clock){NO_VALUE, NO_VALUE, NULL});
+        ARENA_PUSH(state->arena, &state->origins,
+                   (struct origin){source->file, &source->log, .pid = NO_VALUE});
         VEC_EACH (const struct property, property, &source->log.properties) {
             if (property->value && same_string(property->key, "file"))
-                lookup_add(&files, stem_of(state->arena, property->value), property);
+                lookup_add(&mentions, key_of_file(property->value), property);
             else if (property->value && integer_parse(property->value, &number))
-                lookup_add(&state->properties, property->host, property);
+                lookup_add(&state->properties, key_of(property->host), property);
         }
-    state->origins = arena_alloc(state->arena, (count + 1) * sizeof *state->origins);
-    for (size_t i = 0; i < count; i++) {
-        const struct source *source = state_source(state, i);
-        state->origins[i] =
-            stated_origin(lookup_find(&files, stem_of(state->arena, source->file)), source);
     }
-    lookup_release(&files);
+    for (size_t i = 0; i < state->origins.count; i++) {
+        struct origin *origin = &state->origins.items[i];
+        origin->clock = &state->alignment->clocks.items[i];
+        origin->private_clock = FIRST_PRIVATE_CLOCK + (int64_t)i * STAMP_KINDS;
+        take_stated_host(origin, lookup_find(&mentions, key_of_file(origin->file)));
+    }
     name_hosts_after_folders(state);
 }
 
@@ -182,15 +171,15 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
         VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
             shift_sampled_figure(&smi_process->used, skew_ns);
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
-            moved[logged->source] = true;
+            moved[logged->origin - state->origins.items] = true;
     }
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->clock != RUN_CLOCK || !same_string(machine_of(recorded), machine))
             continue;
         device_process_shift(recorded, skew_ns);
-        moved[recorded->source] = true;
+        moved[recorded->origin - state->origins.items] = true;
         if (recorded->cuda)
-            moved[recorded->cuda->source] = true;
+            moved[recorded->cuda->origin - state->origins.items] = true;
     }
     for (size_t i = 0; i < state->run->sources.count; i++) {
         struct source_clock *clock = &state->alignment->clocks.items[i];

@@ -9,7 +9,7 @@ enum { MOST_COMPARED = 1024 };
 
 /* What a message, or a file's readings of one kind and device, say about who wrote them. */
 struct writer {
-    size_t source;
+    struct origin *origin;
     int64_t pid, rank, device;
     int64_t allocated_bytes, reserved_bytes;
     const struct oom_message *message; /* NULL for readings */
@@ -39,11 +39,10 @@ static int64_t distance_to(const struct writer *writer, const struct device_proc
     return least + (unlikely ? GIB : 0);
 }
 
-static bool may_be_from(const struct align_state *state, const struct writer *writer,
-                        const struct process *process)
+static bool may_be_from(const struct writer *writer, const struct process *process)
 {
     return may_equal(writer->pid, process->pid) && may_equal(writer->rank, process->rank) &&
-           hosts_may_equal(state->origins[writer->source].host, process->host);
+           hosts_may_equal(writer->origin->host, process->host);
 }
 
 /* Whether another rank's or pid's lines fit the allocator better. A snapshot without a rank in its
@@ -70,8 +69,7 @@ static struct process *sole_process(const struct align_state *state, const struc
     struct process *found = NULL;
 
     VEC_EACH_POINTER (struct process, process, &state->processes) {
-        if (!may_be_from(state, writer, process) ||
-            state_device_process(state, process, writer->device) ||
+        if (!may_be_from(writer, process) || state_device_process(state, process, writer->device) ||
             (known(writer->rank) && !known(process->rank)) ||
             (known(writer->pid) && !known(process->pid)))
             continue;
@@ -98,26 +96,18 @@ struct candidates {
     size_t count;
 };
 
-/* NULL if the number is not known. */
-static const char *key_of(int64_t number, char (*digits)[24])
-{
-    (*digits)[sizeof *digits - 1] = '\0';
-    return known(number) ? digits_before(*digits + sizeof *digits - 1, (uint64_t)number, 10) : NULL;
-}
-
 /* Those that the writer may be, or the latest of them. */
 static item_list candidates_for(struct candidates *candidates, const struct align_state *state,
                                 const struct writer *writer)
 {
-    char digits[24];
 
     for (; candidates->count < state->device_processes.count; candidates->count++) {
         const struct device_process *added = state->device_processes.items[candidates->count];
-        lookup_add(&candidates->by_pid, key_of(added->process->pid, &digits), added);
-        lookup_add(&candidates->by_rank, key_of(added->process->rank, &digits), added);
+        lookup_add(&candidates->by_pid, added->process->pid, added);
+        lookup_add(&candidates->by_rank, added->process->rank, added);
     }
-    item_list by_pid = *lookup_find(&candidates->by_pid, key_of(writer->pid, &digits));
-    item_list by_rank = *lookup_find(&candidates->by_rank, key_of(writer->rank, &digits));
+    item_list by_pid = lookup_find(&candidates->by_pid, writer->pid);
+    item_list by_rank = lookup_find(&candidates->by_rank, writer->rank);
     item_list list = by_pid.count < by_rank.count ? by_pid : by_rank;
     if (list.count > MOST_COMPARED)
         return (item_list){list.items + list.count - MOST_COMPARED, MOST_COMPARED, 0};
@@ -134,14 +124,13 @@ static struct device_process *device_process_for(struct align_state *state, stru
 
     for (size_t i = 0; i < candidates.count; i++) {
         struct device_process *recorded = candidates.items[i];
-        if (is_named_by(writer, recorded) && may_be_from(state, writer, recorded->process))
+        if (is_named_by(writer, recorded) && may_be_from(writer, recorded->process))
             return recorded;
     }
     for (size_t i = 0; i < candidates.count && least; i++) {
         struct device_process *recorded = candidates.items[i];
         if (may_equal(writer->device, recorded->allocator.device) &&
-            may_be_from(state, writer, recorded->process) &&
-            distance_to(writer, recorded) < least &&
+            may_be_from(writer, recorded->process) && distance_to(writer, recorded) < least &&
             !fits_another_better(writer, recorded, writers->items,
                                  (size_t)smaller((int64_t)writers->count, MOST_COMPARED))) {
             best = recorded;
@@ -152,7 +141,7 @@ static struct device_process *device_process_for(struct align_state *state, stru
         struct process *process =
             state->processes.count <= MOST_COMPARED ? sole_process(state, writer) : NULL;
         best = state_add_device_process(
-            state, process ? process : state_add_process(state, writer->source), writer->source,
+            state, process ? process : state_add_process(state, writer->origin), writer->origin,
             writer->device);
         best->has_allocator = true;
     }
@@ -167,9 +156,9 @@ static struct device_process *device_process_for(struct align_state *state, stru
 static void infer_allocator(struct align_state *state, const struct writer *writer,
                             const struct device_process *recorded)
 {
-    const char *file = state_source(state, writer->source)->file;
+    const char *file = writer->origin->file;
 
-    if (recorded->source == writer->source)
+    if (recorded->origin == writer->origin)
         return;
     VEC_EACH (const struct inference, said, &state->alignment->inferences)
         if (said->subject == file && said->result == recorded->process->file)
@@ -180,28 +169,28 @@ static void infer_allocator(struct align_state *state, const struct writer *writ
                     .evidence = "the nearest in size of those that its rank and device allow"});
 }
 
-static int64_t rank_or_file(int64_t rank, const struct source *source)
+static int64_t rank_or_file(int64_t rank, const struct origin *origin)
 {
-    return known(rank) ? rank : rank_in_path(source->file);
+    return known(rank) ? rank : rank_in_path(origin->file);
 }
 
-static void add_writers_of_readings(const struct align_state *state, size_t index, int64_t kind,
+static void add_writers_of_readings(struct align_state *state, struct origin *origin, int64_t kind,
                                     writer_list *writers)
 {
-    const struct source *source = state_source(state, index);
+
     struct intern keys = {0};
     size_t first = writers->count;
 
-    VEC_EACH (const struct reading, reading, &source->log.readings) {
+    VEC_EACH (const struct reading, reading, &origin->log->readings) {
         int64_t key[] = {reading->pid, reading->rank, reading->device};
         if (reading->kind != kind)
             continue;
         size_t at = first + intern_bytes(&keys, key, sizeof key);
         if (at >= writers->count)
             VEC_PUSH(writers,
-                     (struct writer){index, reading->pid, rank_or_file(reading->rank, source),
+                     (struct writer){origin, reading->pid, rank_or_file(reading->rank, origin),
                                      reading->device, .message = NULL});
-        VEC_PUSH(&writers->items[at].readings, reading);
+        ARENA_PUSH(&state->scratch, &writers->items[at].readings, reading);
     }
     for (size_t i = first; i < writers->count; i++) {
         struct writer *writer = &writers->items[i];
@@ -216,18 +205,17 @@ static void assign_messages(struct align_state *state, struct candidates *candid
 {
     writer_list writers = {0};
 
-    for (size_t source = 0; source < state->run->sources.count; source++)
-        VEC_EACH (const struct oom_message, message, &state_source(state, source)->log.oom_messages)
+    VEC_EACH (struct origin, origin, &state->origins)
+        VEC_EACH (const struct oom_message, message, &origin->log->oom_messages)
             VEC_PUSH(&writers,
-                     (struct writer){source, message->pid,
-                                     rank_or_file(message->rank, state_source(state, source)),
+                     (struct writer){origin, message->pid, rank_or_file(message->rank, origin),
                                      message->device, message->allocated_bytes,
                                      message->reserved_bytes, .message = message});
     VEC_EACH (const struct writer, writer, &writers) {
-        const struct log *log = &state_source(state, writer->source)->log;
+        const struct log *log = writer->origin->log;
         struct device_process *recorded = device_process_for(state, candidates, writer, &writers);
-        VEC_PUSH(&recorded->allocator.messages,
-                 (struct message_ref){log, writer->message - log->oom_messages.items});
+        ARENA_PUSH(state->arena, &recorded->allocator.messages,
+                   (struct message_ref){log, writer->message - log->oom_messages.items});
         if (recorded->allocator.messages.count == 1)
             infer_allocator(state, writer, recorded);
     }
@@ -239,23 +227,21 @@ void device_processes_from_logs(struct align_state *state)
     /* Those that say most about their process come first. */
     static const int64_t kinds[] = {READING_PROFILER, READING_SUMMARY, READING_TIMELINE};
     writer_list writers = {0};
-    struct candidates candidates = {0};
+    struct candidates candidates = {.by_pid.arena = &state->scratch,
+                                    .by_rank.arena = &state->scratch};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        for (size_t source = 0; source < state->run->sources.count; source++)
-            add_writers_of_readings(state, source, kinds[i], &writers);
+        VEC_EACH (struct origin, origin, &state->origins)
+            add_writers_of_readings(state, origin, kinds[i], &writers);
     VEC_EACH (struct writer, writer, &writers) {
         /* Some trainers print a summary for every device, also for those that they never used. */
         if (writer->reserved_bytes || !state->run->snapshots.count) {
             struct device_process *recorded =
                 device_process_for(state, &candidates, writer, &writers);
-            readings_add(recorded, &writer->readings, &state_source(state, writer->source)->log);
+            readings_add(state->arena, recorded, &writer->readings, writer->origin->log);
             infer_allocator(state, writer, recorded);
         }
-        VEC_RELEASE(&writer->readings);
     }
     VEC_RELEASE(&writers);
     assign_messages(state, &candidates);
-    lookup_release(&candidates.by_pid);
-    lookup_release(&candidates.by_rank);
 }

@@ -4,7 +4,8 @@
 
 struct gatherer {
     struct align_state *state;
-    size_t source, first_series;
+    struct origin *origin;
+    size_t first_series;
     struct intern keys; /* numbers the source's series */
 };
 
@@ -19,7 +20,7 @@ static struct log_series *series_for(struct gatherer *gatherer, enum series_kind
     if (index == state->log_series.count) {
         struct log_series *logged = arena_alloc(state->arena, sizeof *logged);
         *logged = (struct log_series){.kind = kind,
-                                      .source = gatherer->source,
+                                      .origin = gatherer->origin,
                                       .logged_gpu = gpu,
                                       .pid = pid,
                                       .stamps = stamps,
@@ -28,9 +29,9 @@ static struct log_series *series_for(struct gatherer *gatherer, enum series_kind
                                       .total_bytes = NO_VALUE,
                                       .last_poll = NO_VALUE,
                                       .by_peak_only = stamps == STAMP_NONE};
-        logged->series.clock = state_private_clock(gatherer->source, stamps);
+        logged->series.clock = gatherer->origin->private_clock + stamps;
         logged->series.resolution_ns = stamps == STAMP_NONE ? 0 : larger(time->resolution_ns, 0);
-        VEC_PUSH(&state->log_series, logged);
+        ARENA_PUSH(state->arena, &state->log_series, logged);
     }
     return state->log_series.items[index];
 }
@@ -118,9 +119,9 @@ static void gather_processes(struct gatherer *gatherer, const struct log *log)
 
 void log_series_gather(struct align_state *state)
 {
-    for (size_t source = 0; source < state->run->sources.count; source++) {
-        const struct log *log = &state_source(state, source)->log;
-        struct gatherer gatherer = {state, source, .first_series = state->log_series.count};
+    VEC_EACH (struct origin, origin, &state->origins) {
+        const struct log *log = origin->log;
+        struct gatherer gatherer = {state, origin, .first_series = state->log_series.count};
         int64_t most_samples = 0;
 
         gather_gpus(&gatherer, log);

@@ -1,34 +1,35 @@
 #include "analysis/align/lookup.h"
 
-#include "base/hash.h"
+/* The keys form a tree, in which each next bit of a key's hash chooses the branch. */
+struct lookup_node {
+    int64_t key;
+    item_list items;
+    struct lookup_node *branches[2];
+};
 
-void lookup_add(struct lookup *lookup, const char *key, const void *item)
+static struct lookup_node **place_of(struct lookup_node **place, int64_t key)
 {
-    VEC_PUSH(&lookup->all, (void *)item);
-    lookup->has_keyless |= !key;
-    if (!key)
-        return;
-    item_list *list =
-        VEC_FOR_KEY(&lookup->lists, &lookup->places, hash_string(key), (item_list){0});
-    VEC_PUSH(list, (void *)item);
+    for (uint64_t hash = hash_mix((uint64_t)key, 0); *place && (*place)->key != key; hash /= 2)
+        place = &(*place)->branches[hash % 2];
+    return place;
 }
 
-const item_list *lookup_find(const struct lookup *lookup, const char *key)
+void lookup_add(struct lookup *lookup, int64_t key, const void *item)
 {
-    static const item_list none;
+    struct lookup_node **place = place_of(&lookup->root, key);
 
-    if (!key || lookup->has_keyless)
-        return &lookup->all;
-    const int64_t *place = map_find(&lookup->places, hash_string(key));
-    return place ? &lookup->lists.items[*place] : &none;
+    *place = *place ? *place : arena_alloc(lookup->arena, sizeof **place);
+    (*place)->key = key;
+    ARENA_PUSH(lookup->arena, &(*place)->items, (void *)item);
+    ARENA_PUSH(lookup->arena, &lookup->all, (void *)item);
+    lookup->has_keyless |= !known(key);
 }
 
-void lookup_release(struct lookup *lookup)
+item_list lookup_find(const struct lookup *lookup, int64_t key)
 {
-    VEC_EACH (item_list, list, &lookup->lists)
-        VEC_RELEASE(list);
-    VEC_RELEASE(&lookup->lists);
-    VEC_RELEASE(&lookup->all);
-    map_release(&lookup->places);
-    *lookup = (struct lookup){0};
+    struct lookup_node *root = lookup->root, *node = *place_of(&root, key);
+
+    if (!known(key) || lookup->has_keyless)
+        return lookup->all;
+    return node ? node->items : (item_list){0};
 }

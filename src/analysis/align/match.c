@@ -41,8 +41,7 @@ static bool compare_levels(struct offer *offer, const struct sampled_figure *sam
 }
 
 /* Fills in how the two compare. False if they cannot be compared, or contradict each other. */
-static bool compare(struct align_state *state, struct offer *offer,
-                    const struct sampled_figure *sampled)
+static bool compare(struct offer *offer, const struct sampled_figure *sampled)
 {
     struct device_process *recorded = offer->recorded;
 
@@ -55,7 +54,7 @@ static bool compare(struct align_state *state, struct offer *offer,
         if (similarity_is_possible(&offer->similarity))
             return true;
         if (offer->similarity.samples && !offer->smi_process && !recorded->conflict)
-            recorded->conflict = state_source(state, sampled->main->source)->file;
+            recorded->conflict = sampled->main->origin->file;
         if (offer->similarity.samples || sampled->series.points.count > 1)
             return false;
     } else if (device_process_is_timed(recorded) && recorded->clock == RUN_CLOCK &&
@@ -77,17 +76,16 @@ static int64_t layout_cost(const struct device_process *recorded, const struct g
 }
 
 /* For the candidates from `first` to `end`. */
-static void make_offers(struct align_state *state, struct device_process *recorded,
-                        const struct constraints *constraints, size_t first, size_t end,
-                        bool of_smi_processes, offer_list *offers)
+static void make_offers(struct device_process *recorded, const struct constraints *constraints,
+                        size_t first, size_t end, bool of_smi_processes, offer_list *offers)
 {
     for (size_t position = first; position < end; position++) {
         struct gpu *gpu =
-            constraints->gpu ? constraints->gpu : constraints->candidates->items[position];
+            constraints->gpu ? constraints->gpu : constraints->candidates.items[position];
         size_t count = !of_smi_processes             ? 1
                        : constraints->no_smi_process ? 0
                                                      : gpu->smi_processes.count;
-        if (!constraints_allow(state, recorded, constraints, gpu))
+        if (!constraints_allow(recorded, constraints, gpu))
             continue;
         for (size_t i = 0; i < count; i++) {
             struct smi_process *smi_process = of_smi_processes ? gpu->smi_processes.items[i] : NULL;
@@ -100,7 +98,7 @@ static void make_offers(struct align_state *state, struct device_process *record
                 offer.basis = BASIS_PID;
             else if (smi_process && same_string(smi_process->type, "G"))
                 continue;
-            if (!compare(state, &offer, smi_process ? &smi_process->used : &gpu->used)) {
+            if (!compare(&offer, smi_process ? &smi_process->used : &gpu->used)) {
                 if (offer.basis != BASIS_GIVEN)
                     continue;
                 offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
@@ -192,7 +190,7 @@ static const char *evidence_for(struct arena *arena, const struct offer *offer)
                         SIZE_TEXT(offer->similarity.shared_bytes), others);
 }
 
-static void take(struct arena *arena, struct map *owners, const struct offer *offer)
+static void take(struct align_state *state, struct map *owners, const struct offer *offer)
 {
     struct device_process *recorded = offer->recorded;
 
@@ -201,9 +199,9 @@ static void take(struct arena *arena, struct map *owners, const struct offer *of
     recorded->link = offer->link;
     recorded->level_bytes = offer->level_bytes;
     recorded->guessed = offer->basis == BASIS_LEVEL;
-    recorded->evidence = evidence_for(arena, offer);
+    recorded->evidence = evidence_for(state->arena, offer);
     recorded->conflict = NULL;
-    VEC_PUSH(&offer->gpu->device_processes, recorded);
+    ARENA_PUSH(state->arena, &offer->gpu->device_processes, recorded);
     if (offer->smi_process) {
         offer->smi_process->device_process = recorded;
         map_at(owners, pid_key(offer), (intptr_t)recorded->process);
@@ -222,18 +220,18 @@ static bool is_flawless(const struct offer *offer, const struct constraints *con
            (!known(constraints->own_pid) || !offer->smi_process || offer->basis <= BASIS_PID);
 }
 
-static void make_nearby_offers(struct align_state *state, struct device_process *recorded,
+static void make_nearby_offers(struct device_process *recorded,
                                const struct constraints *constraints, bool of_smi_processes,
                                offer_list *offers)
 {
-    size_t count = constraints->candidates->count, kept = offers->count;
+    size_t count = constraints->candidates.count, kept = offers->count;
     const char *conflict = recorded->conflict;
 
     if (!known(recorded->process->rank))
         return;
     size_t first = (size_t)recorded->process->rank / GPUS_IN_HOST * GPUS_IN_HOST;
     size_t begun = offers->count, end = first + GPUS_IN_HOST < count ? first + GPUS_IN_HOST : count;
-    make_offers(state, recorded, constraints, first, end, of_smi_processes, offers);
+    make_offers(recorded, constraints, first, end, of_smi_processes, offers);
     for (size_t i = begun; i < offers->count; i++)
         if (is_flawless(&offers->items[i], constraints))
             offers->items[kept++] = offers->items[i];
@@ -249,13 +247,13 @@ static void match_round(struct align_state *state, const struct constraints *con
     for (size_t i = 0; i < state->device_processes.count; i++) {
         struct device_process *recorded = state->device_processes.items[i];
         size_t first = offers.count,
-               candidates = constraints[i].gpu ? 1 : constraints[i].candidates->count;
+               candidates = constraints[i].gpu ? 1 : constraints[i].candidates.count;
         if (recorded->gpu)
             continue;
         if (only_nearby && candidates > FEW_GPUS)
-            make_nearby_offers(state, recorded, &constraints[i], of_smi_processes, &offers);
+            make_nearby_offers(recorded, &constraints[i], of_smi_processes, &offers);
         else
-            make_offers(state, recorded, &constraints[i], 0, candidates, of_smi_processes, &offers);
+            make_offers(recorded, &constraints[i], 0, candidates, of_smi_processes, &offers);
         weigh_rivals(&offers, first);
     }
     VEC_SORT(&offers, compare_offers);
@@ -263,7 +261,7 @@ static void match_round(struct align_state *state, const struct constraints *con
     for (int may_share = 0; may_share <= !(of_smi_processes || only_nearby); may_share++)
         VEC_EACH (const struct offer, offer, &offers)
             if (is_open(owners, offer, may_share))
-                take(state->arena, owners, offer);
+                take(state, owners, offer);
     VEC_RELEASE(&offers);
 }
 
@@ -350,7 +348,7 @@ int match_device_processes(struct align_state *state, struct error *err)
             match_round(state, constraints, &owners, of_smi_processes, true);
         match_round(state, constraints, &owners, of_smi_processes, false);
     }
-    gpu_lookups_release(&gpus);
+
     map_release(&owners);
     for (size_t i = 0; i < count && rc == 0; i++) {
         rc = check_given_pid(state->device_processes.items[i], &constraints[i], err);

@@ -44,7 +44,7 @@ static int compare_gpus(const void *left, const void *right)
     if (order || a->row.index != b->row.index)
         return order ? order : COMPARE(a->row.index, b->row.index);
     const struct log_series *x = a->log_series.items[0], *y = b->log_series.items[0];
-    return x->source != y->source ? COMPARE(x->source, y->source)
+    return x->origin != y->origin ? COMPARE(x->origin, y->origin)
                                   : COMPARE(x->logged_gpu, y->logged_gpu);
 }
 
@@ -54,9 +54,8 @@ static void infer_sameness(struct align_state *state, const struct gpu *gpu)
     struct map seen = {0};
 
     VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
-        if (!(*map_at(&seen, logged->source, 0))++)
-            text_printf(&files, "%s%s", files.length ? ", " : "",
-                        state_source(state, logged->source)->file);
+        if (!(*map_at(&seen, (uintptr_t)logged->origin, 0))++)
+            text_printf(&files, "%s%s", files.length ? ", " : "", logged->origin->file);
     if (seen.count > 1)
         state_infer(state, (struct inference){arena_strdup(state->arena, files.bytes), "gpu",
                                               gpu->row.gpu, .evidence = gpu->merged_by});
@@ -113,7 +112,7 @@ static void link_smi_processes(struct align_state *state)
             if (*slot < 0) {
                 *slot = (int64_t)state->processes.count;
                 struct process *process =
-                    state_add_process(state, gpu->log_series.items[0]->source);
+                    state_add_process(state, gpu->log_series.items[0]->origin);
                 process->machine = gpu->machine;
                 process->pid = process->smi_pid = smi_process->pid;
             }

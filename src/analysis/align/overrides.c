@@ -104,12 +104,17 @@ int overrides_parse(const struct overrides *typed, struct arena *arena, struct o
                       &out->pid_map, err);
 }
 
+size_t file_stem_length(const char *file)
+{
+    bool is_compressed = ends_with(file, ".gz") || ends_with(file, ".zst");
+
+    return is_compressed ? (size_t)(strrchr(file, '.') - file) : strlen(file);
+}
+
 bool file_is_named(const char *file, const char *name)
 {
-    if (!starts_with(file, name))
-        return false;
-    file += strlen(name);
-    return !*file || strcmp(file, ".zst") == 0 || strcmp(file, ".gz") == 0;
+    return starts_with(file, name) &&
+           (!file[strlen(name)] || strlen(name) == file_stem_length(file));
 }
 
 static bool names_file(const char *key, const char *file)

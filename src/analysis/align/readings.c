@@ -21,13 +21,15 @@ struct counters readings_peak(const reading_list *readings)
     return peak;
 }
 
-static void add_profiler_steps(struct device_process *recorded, const struct log *log, int64_t pid)
+static void add_profiler_steps(struct arena *arena, struct device_process *recorded,
+                               const struct log *log, int64_t pid)
 {
     VEC_EACH (const struct logged_range, range, &log->ranges)
         if (range->name && starts_with(range->name, "ProfilerStep#") &&
             may_equal(range->pid, pid) && known(time_checked(range->time.ns)) &&
             known(time_checked(range->end_ns)))
-            VEC_PUSH(&recorded->profiler_steps, (struct interval){range->time.ns, range->end_ns});
+            ARENA_PUSH(arena, &recorded->profiler_steps,
+                       (struct interval){range->time.ns, range->end_ns});
 }
 
 static int compare_readings(const void *left, const void *right)
@@ -37,7 +39,8 @@ static int compare_readings(const void *left, const void *right)
     return (*a)->time.ns != (*b)->time.ns ? COMPARE((*a)->time.ns, (*b)->time.ns) : COMPARE(*a, *b);
 }
 
-void readings_add(struct device_process *recorded, const reading_list *added, const struct log *log)
+void readings_add(struct arena *arena, struct device_process *recorded, const reading_list *added,
+                  const struct log *log)
 {
     const struct reading *first = added->items[0];
     reading_list *readings = &recorded->readings[first->kind];
@@ -50,9 +53,9 @@ void readings_add(struct device_process *recorded, const reading_list *added, co
         before = readings->count = 0;
     }
     VEC_EACH_POINTER (const struct reading, reading, added)
-        VEC_PUSH(readings, reading);
+        ARENA_PUSH(arena, readings, reading);
     if (first->kind == READING_PROFILER) {
-        add_profiler_steps(recorded, log, first->pid);
+        add_profiler_steps(arena, recorded, log, first->pid);
         VEC_SORT(&recorded->profiler_steps, compare_keys);
         if (before)
             VEC_SORT(readings, compare_readings);

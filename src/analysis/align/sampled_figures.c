@@ -13,8 +13,8 @@ static int compare_series(const void *left, const void *right)
         return COMPARE(a->pid, b->pid);
     if (a->source_samples != b->source_samples)
         return COMPARE(b->source_samples, a->source_samples);
-    if (a->source != b->source)
-        return COMPARE(a->source, b->source);
+    if (a->origin != b->origin)
+        return COMPARE(a->origin, b->origin);
     return a->stamps != b->stamps ? COMPARE(a->stamps, b->stamps)
                                   : COMPARE(a->logged_gpu, b->logged_gpu);
 }
@@ -80,7 +80,7 @@ static void add_smi_process(struct align_state *state, struct gpu *gpu,
         smi_process->name = smi_process->name ? smi_process->name : log_series[i]->name;
         smi_process->type = smi_process->type ? smi_process->type : log_series[i]->type;
     }
-    VEC_PUSH(&gpu->smi_processes, smi_process);
+    ARENA_PUSH(state->arena, &gpu->smi_processes, smi_process);
 }
 
 static void fill(struct align_state *state, struct gpu *gpu, int64_t job_clock)

@@ -3,20 +3,20 @@
 
 void step_logs_attach(struct align_state *state)
 {
-    for (size_t source = 0; source < state->run->sources.count; source++) {
+    VEC_EACH (struct origin, origin, &state->origins) {
         struct device_process *owner = NULL;
 
-        VEC_EACH (const struct logged_step, step, &state_source(state, source)->log.steps) {
+        VEC_EACH (const struct logged_step, step, &origin->log->steps) {
             if (!owner || owner->allocator.device != step->device) {
                 owner = NULL;
                 VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
                     if (recorded->allocator.trace && recorded->allocator.device == step->device &&
                         recorded->process->pid == step->pid &&
-                        hosts_may_equal(recorded->process->host, state->origins[source].host))
+                        hosts_may_equal(recorded->process->host, origin->host))
                         owner = recorded;
             }
             if (owner)
-                VEC_PUSH(&owner->allocator.logged_steps, step);
+                ARENA_PUSH(state->arena, &owner->allocator.logged_steps, step);
         }
     }
 }

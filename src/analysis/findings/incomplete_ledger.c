@@ -42,7 +42,7 @@ static bool find_unjoined_cupti(struct examination *examination)
     }
     if (stranger)
         examination_report(examination, "unjoined_cupti", NO_VALUE,
-                           FIGURES(NAME("log", state_source(state, stranger->cuda->source)->file),
+                           FIGURES(NAME("log", stranger->cuda->origin->file),
                                    NAME("file", device_process->process->file)));
     return stranger != NULL;
 }
@@ -59,7 +59,7 @@ static bool find_gap_in(struct examination *examination,
         return false;
     int64_t gap_ns = series_nearest(&sampled_figure->series, time_ns)->time_ns - time_ns;
     examination_report(examination, "gap", NO_VALUE,
-                       FIGURES(NAME("log", state_source(state, sampled_figure->main->source)->file),
+                       FIGURES(NAME("log", sampled_figure->main->origin->file),
                                NUMBER("gap_ns", llabs(gap_ns)), NUMBER("is_before", gap_ns < 0),
                                NAME("figure", figure)));
     return true;

@@ -16,7 +16,7 @@ static const struct point *poll_beside(const struct gpu *gpu, const struct point
         return best && best->bytes <= sample->bytes ? best : NULL;
     }
     const struct point *near = series_near(polls, sample->time_ns);
-    bool printed_together = gpu->used.main->source == gpu->process_sum.main->source;
+    bool printed_together = gpu->used.main->origin == gpu->process_sum.main->origin;
     if (near && printed_together && near->time_ns == sample->time_ns &&
         near->bytes <= sample->bytes)
         return near;
