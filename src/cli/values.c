@@ -298,7 +298,7 @@ int parse_by(const struct typing *typing)
     const char *names[DIMENSION_COUNT];
 
     for (int i = 0; i < DIMENSION_COUNT; i++)
-        names[i] = dimension_name(i);
+        names[i] = dimension_names[i];
     by->count = 0;
     for (char **word = items_of(typing, ", "); *word; word++) {
         int found = choose(typing, *word, names, DIMENSION_COUNT);

@@ -29,7 +29,7 @@ static struct table *add_table(const struct top *top, struct result *result)
     bool is_by_category = false;
 
     for (size_t i = 0; i < top->by.count; i++) {
-        text_printf(&names, "%s%s", i ? " / " : "", dimension_name(top->by.items[i]));
+        text_printf(&names, "%s%s", i ? " / " : "", dimension_names[top->by.items[i]]);
         is_by_category |= top->by.items[i] == BY_CATEGORY;
     }
     const char *title = result_take(result, &names);
@@ -58,8 +58,9 @@ static void put_row(const struct top *top, const struct rollup_node *node, size_
 {
     struct table *table = top->table;
 
-    table_put(table, node->name, dimension_name(node->dimension), (int64_t)depth, node->bytes,
-              100.0 * (double)node->bytes / (double)larger(top->total_bytes, 1), node->blocks);
+    table_put(table, node->place.label, dimension_names[node->dimension], (int64_t)depth,
+              node->bytes, 100.0 * (double)node->bytes / (double)larger(top->total_bytes, 1),
+              node->blocks);
     table_put(table, node->category < 0 ? NULL : category_name(top->rules, node->category),
               node->place.file, node->place.line, node->place.function, folded_rows);
 }
@@ -90,13 +91,10 @@ static void put_children(const struct top *top, const struct rollup_node *parent
 {
     size_t shown = rows_shown(top, parent, depth), count = parent->children.count;
     struct rollup_node rest = {.place.line = NO_VALUE, .category = -1};
-    struct rollup_node own = {"(itself)",
-                              parent->dimension,
-                              parent->place,
-                              .bytes = parent->bytes,
-                              .blocks = parent->blocks,
-                              .category = -1};
+    struct rollup_node own = *parent;
 
+    own.place.label = "(itself)";
+    own.category = -1;
     for (size_t i = 0; i < count; i++) {
         const struct rollup_node *child = parent->children.items[i];
         own.bytes -= child->bytes;
@@ -120,7 +118,7 @@ static void put_children(const struct top *top, const struct rollup_node *parent
         put_row(top, &own, depth, NO_VALUE);
     }
     if (shown < count) {
-        rest.name = result_printf(top->table->result, "(%zu more)", count - shown);
+        rest.place.label = result_printf(top->table->result, "(%zu more)", count - shown);
         put_row(top, &rest, depth, (int64_t)(count - shown));
     }
 }
@@ -138,7 +136,7 @@ static int choose_profiled_dimensions(const struct request *request,
                 err,
                 "a profiler trace cannot be divided by %s; use --by with op, function, file, "
                 "stack, step or size, or record a snapshot with 'gpumem-analyze record'",
-                dimension_name(top->by.items[i]));
+                dimension_names[top->by.items[i]]);
     return 0;
 }
 

@@ -1,22 +1,19 @@
 #include "analysis/diff/lines.h"
 
-#include <string.h>
-
 void inventory_take(const struct trace *trace, int64_t event, const struct user_rules *rules,
                     struct inventory *out)
 {
+    static const enum dimension levels[] = {BY_PLAIN_LINE, BY_LINE, BY_PATTERN};
+
     sites_collect(trace, &out->sites);
-    out->lines = rollup_take(trace, event, rules, (enum dimension[]){BY_PLAIN_LINE, BY_LINE}, 2);
     out->has_names = trace->modules.are_recorded;
-    out->patterns =
-        rollup_take(trace, event, rules, (enum dimension[]){BY_PATTERN}, out->has_names);
+    out->lines = rollup_take(trace, event, rules, levels, out->has_names ? COUNT_OF(levels) : 1);
 }
 
 void inventory_release(struct inventory *inventory)
 {
     sites_release(&inventory->sites);
     rollup_release(&inventory->lines);
-    rollup_release(&inventory->patterns);
 }
 
 static void add_line(line_changes *changes, struct intern *keys, const struct sites *sites,
@@ -26,7 +23,7 @@ static void add_line(line_changes *changes, struct intern *keys, const struct si
     /* The two sides of a line share a number, and so do equal labels of what is no line. */
     uintptr_t key[] = {0, (uintptr_t)(is_after && site && site->match ? site->match : site)};
     uint32_t number = site ? intern_bytes(keys, key, sizeof key)
-                           : intern_bytes(keys, line->name, strlen(line->name));
+                           : intern_bytes(keys, line->place.label, strlen(line->place.label));
     int64_t own = site ? site->line : NO_VALUE;
     int64_t other = site && site->match ? site->match->line : NO_VALUE;
 
@@ -62,13 +59,10 @@ static line_changes compare_level(const struct inventory *before, const struct i
     line_changes changes = {0};
     struct intern keys = {0};
 
-    for (int side = 0; side < 2; side++) {
-        const struct rollup *rollup =
-            level == BY_PATTERN ? &sides[side]->patterns : &sides[side]->lines;
-        VEC_EACH_POINTER (struct rollup_node, node, &rollup->nodes)
+    for (int side = 0; side < 2; side++)
+        VEC_EACH_POINTER (struct rollup_node, node, &sides[side]->lines.nodes)
             if (node->dimension == level)
                 add_line(&changes, &keys, &sides[side]->sites, node, side);
-    }
     VEC_EACH (struct line_change, change, &changes) {
         const int64_t *deltas = change->category_deltas;
 

@@ -8,8 +8,7 @@
 /* It outlasts the history that it was taken from. Zeroed, it is empty. */
 struct inventory {
     struct sites sites;
-    struct rollup lines; /* by plain line, and within that by line */
-    struct rollup patterns;
+    struct rollup lines; /* by plain line; with names, then by line and by pattern */
     bool has_names;
 };
 

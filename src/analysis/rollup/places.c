@@ -3,12 +3,10 @@
 struct places {
     const struct trace *trace;
     const struct user_rules *rules;
-    struct place unframed[PHASE_COUNT][MAX_CATEGORIES];
-    struct map named; /* by kind and phase: the index of its place in `named_places` */
-    VEC(struct place *) named_places;
-    struct intern strings;
+    VEC(struct place *) unframed; /* those made for blocks without a line */
+    struct map numbers;           /* from what such a label rests on, into `unframed` */
+    struct intern strings;        /* its arena holds those places too */
     struct text scratch;
-    struct arena arena;
 };
 
 struct places *places_new(const struct trace *trace, const struct user_rules *rules)
@@ -24,26 +22,11 @@ void places_free(struct places *places)
 {
     if (!places)
         return;
-    map_release(&places->named);
-    VEC_RELEASE(&places->named_places);
+    VEC_RELEASE(&places->unframed);
+    map_release(&places->numbers);
     intern_release(&places->strings);
     text_release(&places->scratch);
-    arena_release(&places->arena);
     free(places);
-}
-
-const struct place *plain_place_of_block(struct places *places, const struct block *block)
-{
-    const struct place *place = block_origin(places->trace, block)->line;
-    struct place *unframed = &places->unframed[block->phase][block->category];
-
-    if (place)
-        return place;
-    if (!unframed->label)
-        unframed->label = arena_printf(&places->arena, "(%s: %s)",
-                                       block->phase ? phase_name(block->phase) : "no stack",
-                                       category_name(places->rules, block->category));
-    return unframed;
 }
 
 const char *tensor_of_block(struct places *places, const struct block *block, const char *module)
@@ -57,29 +40,41 @@ const char *tensor_of_block(struct places *places, const struct block *block, co
     return intern_string(&places->strings, places->scratch.bytes);
 }
 
-const struct place *place_of_block(struct places *places, const struct block *block)
+static const char *unframed_label(struct places *places, const struct block *block, bool by_name)
 {
-    const struct place *plain = plain_place_of_block(places, block);
+    struct arena *arena = &places->strings.arena;
+    const char *phase = block->phase ? phase_name(block->phase) : NULL;
+
+    if (!by_name)
+        return arena_printf(arena, "(%s: %s)", phase ? phase : "no stack",
+                            category_name(places->rules, block->category));
+    const char *module =
+        places->trace->modules.list.items[block_module(places->trace, block)].pattern;
+    int64_t role = block_kind(places->trace, block)->name.role;
+    const char *tensor =
+        role != ROLE_NONE && role != ROLE_SCRATCH ? tensor_of_block(places, block, module) : NULL;
+
+    return tensor ? arena_printf(arena, "(%s)", tensor)
+                  : arena_printf(arena, "(%s in %s)", phase ? phase : "made", module);
+}
+
+const struct place *place_of_block_by(struct places *places, const struct block *block,
+                                      bool by_name)
+{
+    const struct place *line = block_origin(places->trace, block)->line;
     const struct tensor_kind *kind = block_kind(places->trace, block);
 
-    if (plain->file || !kind->known || block_module(places->trace, block) == NO_MODULE)
-        return plain;
-    uint64_t key = (uintptr_t)kind * PHASE_COUNT + block->phase;
-    size_t index = (size_t)*map_at(&places->named, key, (int64_t)places->named_places.count);
+    if (line)
+        return line;
+    by_name &= kind->known && block_module(places->trace, block) != NO_MODULE;
+    uint64_t key = (by_name ? (uintptr_t)kind : block->category) * PHASE_COUNT + block->phase;
+    struct place **place = VEC_FOR_KEY(&places->unframed, &places->numbers, key, NULL);
 
-    if (index == places->named_places.count) {
-        const char *module =
-            places->trace->modules.list.items[block_module(places->trace, block)].pattern;
-        bool is_held = kind->name.role != ROLE_NONE && kind->name.role != ROLE_SCRATCH;
-        const char *tensor = is_held ? tensor_of_block(places, block, module) : NULL;
-        struct place *place = arena_alloc(&places->arena, sizeof *place);
-        place->label = tensor
-                           ? arena_printf(&places->arena, "(%s)", tensor)
-                           : arena_printf(&places->arena, "(%s in %s)",
-                                          block->phase ? phase_name(block->phase) : "made", module);
-        VEC_PUSH(&places->named_places, place);
+    if (!*place) {
+        *place = arena_alloc(&places->strings.arena, sizeof **place);
+        **place = (struct place){.line = NO_VALUE, .label = unframed_label(places, block, by_name)};
     }
-    return places->named_places.items[index];
+    return *place;
 }
 
 void stack_of_block(struct places *places, const struct block *block, struct block_stack *out)

@@ -10,12 +10,16 @@ struct places;
 struct places *places_new(const struct trace *trace, const struct user_rules *rules);
 void places_free(struct places *places);
 
-/* Never NULL. A block without a useful frame has only a label, made of its phase and category:
- * "(backward: gradients)". */
-const struct place *plain_place_of_block(struct places *places, const struct block *block);
-/* The same, but such a block with a recorded name is labelled by its tensor or module:
- * "(h.*.mlp.c_fc.weight.grad)", "(backward in h.*.mlp)". It must be one of the trace's own. */
-const struct place *place_of_block(struct places *places, const struct block *block);
+/* Never NULL. A block without a useful frame has only a label. With `by_name` and a recorded name,
+ * that is its tensor or module: "(h.*.mlp.c_fc.weight.grad)", "(backward in h.*.mlp)". Else it is
+ * its phase and category: "(backward: gradients)". The block must be one of the trace's own. */
+const struct place *place_of_block_by(struct places *places, const struct block *block,
+                                      bool by_name);
+
+static inline const struct place *place_of_block(struct places *places, const struct block *block)
+{
+    return place_of_block_by(places, block, true);
+}
 
 /* A deeper stack is a runaway recursion, and its innermost frames tell enough. */
 enum { MOST_FRAMES = 100 };

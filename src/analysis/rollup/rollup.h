@@ -26,12 +26,11 @@ enum dimension {
     BY_PLAIN_LINE = DIMENSION_COUNT, /* as if no names were recorded; not offered to users */
 };
 
-const char *dimension_name(enum dimension dimension);
+extern const char *const dimension_names[];
 
 struct rollup_node {
-    const char *name;
     enum dimension dimension;
-    struct place place; /* as much of it as the dimension tells; else NULL and NO_VALUE */
+    struct place place; /* its label is the node's name; the rest as far as the dimension tells */
     uint32_t module;    /* of its first block */
     int64_t bytes, blocks;
     int category; /* the one that holds most of its bytes */
@@ -43,7 +42,7 @@ struct rollup_node {
 struct rollup {
     struct rollup_node root;
     VEC(struct rollup_node *) nodes; /* all but the root, in order of arrival */
-    struct arena arena;
+    struct intern strings;           /* its arena holds the nodes too */
 };
 
 /* Sums the requested bytes just after `event`. Needs the history, derived. */
