@@ -4,8 +4,6 @@
  * edit moves all the lines below it by the same amount, so the lines are aligned in order: a pair
  * gains by how alike its two lines behave, and each change of the shift costs. Functions that moved
  * within their file, and files that were renamed, are aligned afterwards in the same way. */
-#include <string.h>
-
 #include "analysis/diff/sites.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -27,14 +25,12 @@ enum {
     MOST_RENAMED_FILES = 64, /* on one side, as each is tried against each */
 };
 
-typedef VEC(struct site *) site_list;
-
-struct file {
-    site_list sites; /* by line */
-    bool paired;
+/* The sites of both recordings that have a file or a function in common, each side by line. */
+struct group {
+    site_list sides[2];
 };
 
-typedef VEC(struct file) file_list;
+typedef VEC(struct group) group_list;
 
 /* The best alignment that ends with one pair of lines. Link 0 is the empty alignment. */
 struct link {
@@ -123,116 +119,112 @@ static bool match_lines(const site_list *before, const site_list *after, size_t 
     return alike >= least_alike;
 }
 
-struct function {
-    site_list sites[2];
-    bool matched;
-};
+/* What sites are grouped by: their function, all of their path, or so many of its last components.
+ */
+enum { BY_FUNCTION_NAME = -1, BY_WHOLE_PATH };
 
-static void match_moved_functions(const struct file *before, const struct file *after)
+static const char *key_of(const struct site *site, int components)
 {
-    const struct file *files[] = {before, after};
-    VEC(struct function) functions = {0};
-    struct map names = {0};
+    const char *start = site->file + strlen(site->file);
 
-    for (int side = 0; side < 2; side++)
-        VEC_EACH (struct site *const, site, &files[side]->sites) {
-            struct function *function = VEC_FOR_KEY(
-                &functions, &names, hash_string((*site)->function), (struct function){0});
-            VEC_PUSH(&function->sites[side], *site);
-            function->matched |= (*site)->match != NULL;
-        }
-    VEC_EACH (struct function, function, &functions) {
-        if (!function->matched)
-            match_lines(&function->sites[0], &function->sites[1], 1);
-        VEC_RELEASE(&function->sites[0]);
-        VEC_RELEASE(&function->sites[1]);
-    }
-    VEC_RELEASE(&functions);
-    map_release(&names);
-}
-
-/* The last `components` of the file's path; with 0, all of it. */
-static const char *ending(const struct file *file, int components)
-{
-    const char *path = file->sites.items[0]->file, *start = path + strlen(path);
-
-    while (start > path && !(start[-1] == '/' && --components == 0))
+    if (components == BY_FUNCTION_NAME)
+        return site->function;
+    while (start > site->file && !(start[-1] == '/' && --components == 0))
         start--;
     return start;
 }
 
-/* The files of each side whose paths end alike. */
-struct namesakes {
-    struct file *file[2];
-    size_t count[2];
-};
-
-static void pair_by_ending(file_list sides[2], int components)
+/* Leaves out the sites of paired files. */
+static group_list divide(const struct group *whole, int components)
 {
-    VEC(struct namesakes) groups = {0};
-    struct map endings = {0};
+    group_list groups = {0};
+    struct map numbers = {0};
 
     for (int side = 0; side < 2; side++)
-        VEC_EACH (struct file, file, &sides[side]) {
-            if (file->paired)
+        VEC_EACH_POINTER (struct site, site, &whole->sides[side]) {
+            if (site->file_is_paired)
                 continue;
-            uint64_t key = hash_string(ending(file, components));
-            struct namesakes *group = VEC_FOR_KEY(&groups, &endings, key, (struct namesakes){0});
-            group->file[side] = file;
-            group->count[side]++;
+            uint64_t key = hash_string(key_of(site, components));
+            struct group *group = VEC_FOR_KEY(&groups, &numbers, key, (struct group){0});
+            VEC_PUSH(&group->sides[side], site);
         }
-    VEC_EACH (struct namesakes, group, &groups)
-        if (group->count[0] == 1 && group->count[1] == 1) {
-            group->file[0]->paired = group->file[1]->paired = true;
-            match_lines(&group->file[0]->sites, &group->file[1]->sites, 0);
-            match_moved_functions(group->file[0], group->file[1]);
-        }
-    VEC_RELEASE(&groups);
-    map_release(&endings);
+    map_release(&numbers);
+    return groups;
+}
+
+static void groups_release(group_list *groups)
+{
+    VEC_EACH (struct group, group, groups) {
+        VEC_RELEASE(&group->sides[0]);
+        VEC_RELEASE(&group->sides[1]);
+    }
+    VEC_RELEASE(groups);
+}
+
+static void match_moved_functions(const struct group *file)
+{
+    group_list functions = divide(file, BY_FUNCTION_NAME);
+
+    VEC_EACH (struct group, function, &functions) {
+        bool is_matched = false;
+        VEC_EACH_POINTER (struct site, site, &function->sides[0])
+            is_matched |= site->match != NULL;
+        if (!is_matched)
+            match_lines(&function->sides[0], &function->sides[1], 1);
+    }
+    groups_release(&functions);
+}
+
+static bool is_one_file(const site_list *sites)
+{
+    return sites->count && sites->items[0]->file == (*VEC_LAST(sites))->file;
+}
+
+static void pair_by_ending(const struct group *all, int components)
+{
+    group_list endings = divide(all, components);
+
+    VEC_EACH (struct group, file, &endings) {
+        if (!is_one_file(&file->sides[0]) || !is_one_file(&file->sides[1]))
+            continue;
+        match_lines(&file->sides[0], &file->sides[1], 0);
+        match_moved_functions(file);
+        for (int side = 0; side < 2; side++)
+            VEC_EACH_POINTER (struct site, site, &file->sides[side])
+                site->file_is_paired = true;
+    }
+    groups_release(&endings);
 }
 
 /* Only its lines can show that a file is another under a new name: three in five must be alike. */
-static void pair_renamed(struct file *file, file_list *others)
+static void pair_renamed(const site_list *before, const group_list *files)
 {
     size_t tried = 0;
 
-    VEC_EACH (struct file, other, others) {
-        size_t most =
-            file->sites.count > other->sites.count ? file->sites.count : other->sites.count;
+    VEC_EACH (struct group, file, files) {
+        site_list *after = &file->sides[1];
+        size_t most = before->count > after->count ? before->count : after->count;
 
-        if (file->paired || other->paired || most < 2 || tried++ >= MOST_RENAMED_FILES)
-            continue;
-        if (match_lines(&file->sites, &other->sites, (3 * most + 4) / 5))
-            file->paired = other->paired = true;
+        if (after->count && most >= 2 && tried++ < MOST_RENAMED_FILES &&
+            match_lines(before, after, (3 * most + 4) / 5)) {
+            after->count = 0; /* it is taken */
+            return;
+        }
     }
-}
-
-static file_list files_of(struct sites *sites)
-{
-    file_list files = {0};
-
-    VEC_EACH (struct site, site, &sites->list) {
-        if (!files.count || VEC_LAST(&files)->sites.items[0]->file != site->file)
-            VEC_PUSH(&files, (struct file){0});
-        VEC_PUSH(&VEC_LAST(&files)->sites, site);
-    }
-    return files;
 }
 
 void sites_match(struct sites *before, struct sites *after)
 {
-    file_list sides[] = {files_of(before), files_of(after)};
-    size_t tried = 0;
+    const struct group all = {{before->list, after->list}};
 
-    pair_by_ending(sides, 0);
+    pair_by_ending(&all, BY_WHOLE_PATH);
     for (int components = LONGEST_ENDING; components > 0; components--)
-        pair_by_ending(sides, components);
-    VEC_EACH (struct file, file, &sides[0])
-        if (!file->paired && tried++ < MOST_RENAMED_FILES)
-            pair_renamed(file, &sides[1]);
-    for (int side = 0; side < 2; side++) {
-        VEC_EACH (struct file, file, &sides[side])
-            VEC_RELEASE(&file->sites);
-        VEC_RELEASE(&sides[side]);
-    }
+        pair_by_ending(&all, components);
+    /* Each of these is on one side only, and those of `before` come first. */
+    group_list files = divide(&all, BY_WHOLE_PATH);
+
+    for (size_t i = 0; i < files.count && i < MOST_RENAMED_FILES && files.items[i].sides[0].count;
+         i++)
+        pair_renamed(&files.items[i].sides[0], &files);
+    groups_release(&files);
 }

@@ -1,44 +1,35 @@
 #include "analysis/diff/sites.h"
 
-#include <string.h>
-
 #include "base/hash.h"
-
-struct numbered_site {
-    struct site site; /* first, so that compare_sites serves both */
-    uint32_t frame;
-};
 
 static int compare_sites(const void *left, const void *right)
 {
-    const struct site *a = left, *b = right;
+    const struct site *a = *(struct site *const *)left, *b = *(struct site *const *)right;
 
     if (a->file != b->file)
         return strcmp(a->file, b->file);
     return a->line != b->line ? COMPARE(a->line, b->line) : strcmp(a->function, b->function);
 }
 
+/* Several frames may be one site, as torch.fx's notes make frames differ. */
 static void list_sites(const struct description *description, struct sites *sites)
 {
-    VEC(struct numbered_site) found = {0};
+    struct intern numbers = {0};
 
+    sites->of_frame = xcalloc(description->places.count + 1, sizeof *sites->of_frame);
     VEC_EACH (const struct place, place, &description->places) {
         if (!place->path)
             continue;
-        struct site site = {.file = intern_string(&sites->strings, place->path),
-                            .function = intern_string(&sites->strings, place->function),
-                            .line = place->line};
-        VEC_PUSH(&found, (struct numbered_site){site, place->frame});
+        struct site site = {intern_string(&sites->strings, place->path),
+                            intern_string(&sites->strings, place->function), .line = place->line};
+        uint32_t number = intern_bytes(&numbers, &site, offsetof(struct site, callees));
+        if (number == sites->list.count)
+            VEC_PUSH(&sites->list,
+                     memcpy(arena_alloc(&sites->strings.arena, sizeof site), &site, sizeof site));
+        sites->of_frame[place->frame] = sites->list.items[number];
     }
-    VEC_SORT(&found, compare_sites);
-    VEC_RESERVE(&sites->list, found.count); /* so that no site moves */
-    sites->of_frame = xcalloc(description->places.count + 1, sizeof *sites->of_frame);
-    VEC_EACH (const struct numbered_site, entry, &found) {
-        if (!sites->list.count || compare_sites(VEC_LAST(&sites->list), &entry->site) != 0)
-            VEC_PUSH(&sites->list, entry->site);
-        sites->of_frame[entry->frame] = VEC_LAST(&sites->list);
-    }
-    VEC_RELEASE(&found);
+    VEC_SORT(&sites->list, compare_sites);
+    intern_release(&numbers);
 }
 
 static uint64_t bit_for(uint64_t hash)

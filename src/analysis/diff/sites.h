@@ -12,13 +12,16 @@ struct site {
      * its stacks asked for. */
     uint64_t callees, sizes;
     const struct site *match; /* the same line in the other recording, if sites_match found it */
+    bool file_is_paired;      /* with one of the other recording, by its path */
 };
+
+typedef VEC(struct site *) site_list;
 
 /* It owns its strings, so it outlasts the history that it was made from. */
 struct sites {
-    VEC(struct site) list;  /* by file, line and function */
+    site_list list;         /* by file, line and function */
     struct site **of_frame; /* by frame number; NULL for a frame without a file and line */
-    struct intern strings;
+    struct intern strings;  /* its arena holds the sites too */
 };
 
 void sites_collect(const struct trace *trace, struct sites *out);
