@@ -113,34 +113,31 @@ static bool add_footer(const struct finding *finding, bool has_fault, bool *has_
     return *text;
 }
 
-void report_findings(const struct request *request, const struct ledger *ledger, const char *leads,
-                     struct result *result)
+void report_findings(const struct request *request, const struct ledger *ledger,
+                     struct diagnosis *diagnosis, const char *leads, struct result *result)
 {
     const struct subject *subject = request->subjects[0];
-    const struct selection *selection = &request->selection;
-    struct diagnosis diagnosis =
-        diagnose_run(&subject->alignment, selection->rank, selection->device, ledger);
     struct table *table = result_add_table(result, "findings", "Findings", finding_columns,
                                            COUNT_OF(finding_columns));
     struct intern said = {0};
     bool has_footer = false, is_by_record = gate_ending(&subject->run).has_manifest;
 
     table->layout = LAYOUT_PROSE;
-    VEC_EACH (struct finding, finding, &diagnosis.findings) {
+    VEC_EACH (struct finding, finding, &diagnosis->findings) {
         finding->is_by_record = is_by_record;
         put_finding(
             table, finding,
-            add_footer(finding, finding_is_fault(diagnosis.findings.items), &has_footer, result) ||
+            add_footer(finding, finding_is_fault(diagnosis->findings.items), &has_footer, result) ||
                 is_repeated(finding, &said, result) ||
                 detectors[finding->kind].gravity == GRAVITY_WASTE);
     }
-    report_post_mortem(subject, selection, result);
-    add_opportunities(request, ledger, &diagnosis, leads, result);
+    report_post_mortem(subject, &request->selection, result);
+    add_opportunities(request, ledger, diagnosis, leads, result);
     struct table *ooms =
         result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
 
     ooms->layout = LAYOUT_NONE;
-    VEC_EACH (const struct oom_row, row, &diagnosis.ooms) {
+    VEC_EACH (const struct oom_row, row, &diagnosis->ooms) {
         table_put(ooms, row->process, row->rank, row->device, row->step, row->time_us);
         table_put(ooms, row->request_bytes, row->allocated_bytes, row->reserved_bytes,
                   row->free_bytes, row->capacity_bytes, row->fatal, row->cause);
@@ -148,5 +145,4 @@ void report_findings(const struct request *request, const struct ledger *ledger,
                   row->line);
     }
     intern_release(&said);
-    diagnosis_release(&diagnosis);
 }

@@ -7,8 +7,8 @@
 
 /* Adds the tables `findings`, `post_mortem`, `buffers`, `opportunities` and `ooms`. `leads` is what
  * `plan` would save, in words, or NULL. */
-void report_findings(const struct request *request, const struct ledger *ledger, const char *leads,
-                     struct result *result);
+void report_findings(const struct request *request, const struct ledger *ledger,
+                     struct diagnosis *diagnosis, const char *leads, struct result *result);
 /* The second and third: where the memory was at the OOM that ended the job, if one did. */
 void report_post_mortem(const struct subject *subject, const struct selection *selection,
                         struct result *result);

@@ -169,25 +169,23 @@ static bool looks_healthy(const struct subject *subject, const struct selection 
 /* What went wrong comes before where the memory went. Gives sentences, each with a space after it.
  */
 static const char *alarm_words(const struct subject *subject, const struct selection *selection,
-                               const struct account *account, struct result *result)
+                               const struct account *account, const struct diagnosis *diagnosis,
+                               struct result *result)
 {
     const struct allocator *allocator = account->ledger.focus.allocator;
-    struct diagnosis diagnosis =
-        diagnose_run(&subject->alignment, selection->rank, selection->device, &account->ledger);
     struct ceiling ceiling = allocator ? alarms_ceiling(allocator, result) : (struct ceiling){0};
     bool died = allocator && failures_last(allocator).fatal == 1;
     const char *titles[FINDING_KIND_COUNT];
     size_t count = 0;
     struct text text = {0};
 
-    VEC_EACH (const struct finding, finding, &diagnosis.findings)
+    VEC_EACH (const struct finding, finding, &diagnosis->findings)
         if (alarms_is_grave(finding) && !(died && finding->kind == FINDING_OOM_SURVIVED) &&
-            finding == diagnosis_finding(&diagnosis, finding->kind))
+            finding == diagnosis_finding(diagnosis, finding->kind))
             titles[count++] = finding_words(finding, "title", result);
-    bool is_healthy = looks_healthy(subject, selection, &diagnosis, result);
-    bool is_tight = alarms_is_tight(&account->ledger, &diagnosis);
+    bool is_healthy = looks_healthy(subject, selection, diagnosis, result);
+    bool is_tight = alarms_is_tight(&account->ledger, diagnosis);
 
-    diagnosis_release(&diagnosis);
     if (is_healthy)
         text_printf(
             &text, "The job looks healthy%s%s. ", is_tight ? ", but has little room to spare" : "",
@@ -342,7 +340,8 @@ static void add_course(const struct alignment *alignment, const struct account *
 }
 
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,
-                           const struct account *account, bool has_server, struct result *result)
+                           const struct account *account, const struct diagnosis *diagnosis,
+                           bool has_server, struct result *result)
 {
     const struct ledger *ledger = &account->ledger;
     const struct allocator *allocator = ledger->focus.allocator;
@@ -354,7 +353,7 @@ void summary_add_headlines(const struct subject *subject, const struct selection
 
     if (ledger->rows.count)
         result_add_headline(result, "%s%s%s", lost,
-                            alarm_words(subject, selection, account, result),
+                            alarm_words(subject, selection, account, diagnosis, result),
                             answer_words(subject, account, result));
     else if (allocator && failures_last(allocator).fatal)
         result_add_headline(result, "The job ran out of GPU memory.");

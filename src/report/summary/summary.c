@@ -130,13 +130,16 @@ int report_summary(const struct request *request, struct result *result, struct 
     struct account first = {.when = request->selection.at, .moment = moment_missing()};
     server_list servers =
         servers_of(&subject->run, request->selection.rank, request->selection.device);
+    struct diagnosis diagnosis = {0};
     focus_list focuses;
     int rc = -1;
 
     if (summary_choose_focuses(request, false, &focuses, err) < 0 ||
         (focuses.count && draw_up(subject, &request->selection, focuses.items[0], &first, err) < 0))
         goto done;
-    summary_add_headlines(subject, &request->selection, &first, servers.count, result);
+    diagnosis =
+        diagnose_run(alignment, request->selection.rank, request->selection.device, &first.ledger);
+    summary_add_headlines(subject, &request->selection, &first, &diagnosis, servers.count, result);
     summary_add_ledger(subject, &first, focuses.count > 1, result);
     if (add_other_ledgers(request, &focuses, result, err) < 0)
         goto done;
@@ -153,8 +156,8 @@ int report_summary(const struct request *request, struct result *result, struct 
     bool are_savings =
         leads->count && !known(leads->items[0].limit_bytes) && !request->is_for_report;
 
-    report_findings(request, &first.ledger, are_savings ? leads_words(leads, result) : NULL,
-                    result);
+    report_findings(request, &first.ledger, &diagnosis,
+                    are_savings ? leads_words(leads, result) : NULL, result);
     summary_add_allocators(alignment, &request->selection, &first.ledger, result);
     summary_add_processes(alignment, result);
     summary_add_gpus(alignment, &first.ledger, result);
@@ -163,6 +166,7 @@ int report_summary(const struct request *request, struct result *result, struct 
     add_sources(subject, result);
     rc = 0;
 done:
+    diagnosis_release(&diagnosis);
     ledger_release(&first.ledger);
     VEC_RELEASE(&focuses);
     VEC_RELEASE(&servers);

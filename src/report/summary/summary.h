@@ -21,7 +21,8 @@ struct account {
 };
 
 void summary_add_headlines(const struct subject *subject, const struct selection *selection,
-                           const struct account *account, bool has_server, struct result *result);
+                           const struct account *account, const struct diagnosis *diagnosis,
+                           bool has_server, struct result *result);
 /* Adds the `ledger` table, or appends to it. */
 void summary_add_ledger(const struct subject *subject, const struct account *account,
                         bool among_several, struct result *result);
