@@ -53,8 +53,8 @@ static inline int64_t finding_number(const struct finding *finding, const char *
     return NO_VALUE;
 }
 
-/* A failed request, or the last of a run of them with nothing allocated between, as a trace shows
- * it. Its cause is left to the report, since only other files can state a cap. */
+/* A failed request, or the last of a run of them with nothing allocated between. A digest
+ * has no cause for it, since only other files can state a cap. */
 struct oom {
     int64_t event, time_us, step;
     int64_t phase; /* enum phase */
@@ -77,10 +77,9 @@ struct oom {
 /* An OOM as `summary` lists it, from a trace, a message or both. schemas/views.sql has the terms.
  */
 struct oom_row {
-    const char *process, *cause, *line;
-    int64_t rank, device, step, time_us, event, fatal, repeats;
-    int64_t request_bytes, allocated_bytes, reserved_bytes, free_bytes, capacity_bytes;
-    int64_t limit_bytes, largest_free_bytes;
+    struct oom oom;
+    const char *process, *cause;
+    int64_t rank, device, capacity_bytes, limit_bytes;
 };
 
 /* All that is wrong with a run. */

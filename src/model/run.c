@@ -99,6 +99,22 @@ bool run_set_tag(struct run *run, struct tag tag)
     return old != tag.value;
 }
 
+const char *run_property(const struct run *run, const char *key)
+{
+    VEC_EACH (const struct source, source, &run->sources)
+        VEC_EACH (const struct property, property, &source->log.properties)
+            if (same_string(property->key, key) && property->value)
+                return property->value;
+    return NULL;
+}
+
+const char *run_allocator_conf(const struct run *run, const struct trace *trace)
+{
+    const char *conf = trace ? snapshot_allocator_conf(trace->snapshot) : NULL;
+
+    return conf ? conf : run_property(run, "allocator_conf");
+}
+
 void run_release(struct run *run)
 {
     VEC_EACH (struct source, source, &run->sources)

@@ -65,6 +65,12 @@ const char *run_tag(const struct run *run, const char *key);
 /* Copies the strings. Returns whether that changed the run. */
 bool run_set_tag(struct run *run, struct tag tag);
 
+/* The first value that any of its files gives that key of `struct property`; else NULL. */
+const char *run_property(const struct run *run, const char *key);
+/* PYTORCH_CUDA_ALLOC_CONF, by the trace if there is one that has it, else by any file; else NULL.
+ */
+const char *run_allocator_conf(const struct run *run, const struct trace *trace);
+
 void run_release(struct run *run);
 
 /* The N of the last "rankN", "rank_N" or "rank-N" in a path; else NO_VALUE. */

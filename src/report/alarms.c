@@ -10,8 +10,8 @@ enum { TIGHT_PERCENT = 80 };
 struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *result)
 {
     struct failure last = failures_last(allocator);
-    enum oom_bound bound = last.fatal ? last.verdict.bound : BOUND_UNKNOWN;
-    int64_t bytes = last.verdict.most_limit_bytes;
+    enum oom_bound bound = last.oom.fatal ? last.bound : BOUND_UNKNOWN;
+    int64_t bytes = last.most_limit_bytes;
 
     if (bound == BOUND_DEVICE)
         return (struct ceiling){
@@ -21,7 +21,7 @@ struct ceiling alarms_ceiling(const struct allocator *allocator, struct result *
         return (struct ceiling){bytes, true, "cap, at most",
                                 result_printf(result, "a cap of at most %s", SIZE_TEXT(bytes))};
     if (bound != BOUND_CAP) {
-        bytes = last.verdict.bound == BOUND_CAP ? bytes : allocator->cap_bytes;
+        bytes = last.bound == BOUND_CAP ? bytes : allocator->cap_bytes;
         if (!known(bytes) || allocator->peak.reserved < bytes / 100 * NEAR_CAP_PERCENT)
             return (struct ceiling){.bytes = NO_VALUE};
     }

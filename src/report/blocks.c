@@ -19,8 +19,9 @@ struct when blocks_telling_when(const struct request *request, const struct allo
 {
     struct failure last = failures_last(allocator);
 
-    return last.fatal == 1 && last.oom && !request->selection.at_given ? (struct when){WHEN_OOM, 0}
-                                                                       : request->selection.at;
+    return last.oom.fatal == 1 && known(last.oom.event) && !request->selection.at_given
+               ? (struct when){WHEN_OOM, 0}
+               : request->selection.at;
 }
 
 const char *blocks_moment_text(const struct request *request, const struct allocator *allocator,

@@ -72,7 +72,7 @@ int memory_limit_select(struct subject *subject, const struct selection *selecti
                          "it under 'gpumem-analyze record'",
                          subject->run.name);
     /* After a fatal OOM the question is that failure, and nothing is said to fit. */
-    if ((*out)->peak_is_lost && failures_last(*out).fatal != 1)
+    if ((*out)->peak_is_lost && failures_last(*out).oom.fatal != 1)
         return error_set(
             err,
             "the history of '%s' reaches %s of tensors and lacks the job's peak of %s; "

@@ -12,11 +12,13 @@ static const struct row_type ooms =
 #undef ROW
 
 #define ROW struct oom_row
-static const struct row_type run_ooms = ROW_TYPE(
-    "derived_run_ooms", TEXT(process), TEXT(cause), TEXT(line), INTEGER(rank), INTEGER(device),
-    INTEGER(step), INTEGER(time_us), INTEGER(event), INTEGER(fatal), INTEGER(repeats),
-    INTEGER(request_bytes), INTEGER(allocated_bytes), INTEGER(reserved_bytes), INTEGER(free_bytes),
-    INTEGER(capacity_bytes), INTEGER(limit_bytes), INTEGER(largest_free_bytes));
+#define OF_OOM(member) FIELD(#member, FIELD_INTEGER, oom.member)
+static const struct row_type run_ooms =
+    ROW_TYPE("derived_run_ooms", TEXT(process), TEXT(cause), FIELD("line", FIELD_TEXT, oom.line),
+             INTEGER(rank), INTEGER(device), OF_OOM(step), OF_OOM(time_us), OF_OOM(event),
+             OF_OOM(fatal), OF_OOM(repeats), OF_OOM(request_bytes), OF_OOM(allocated_bytes),
+             OF_OOM(reserved_bytes), FIELD("free_bytes", FIELD_INTEGER, oom.device_free_bytes),
+             INTEGER(capacity_bytes), INTEGER(limit_bytes), OF_OOM(largest_free_bytes));
 #undef ROW
 
 #define ROW struct finding

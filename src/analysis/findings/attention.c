@@ -15,12 +15,11 @@ void detect_attention(struct examination *examination)
     const struct block *first = NULL;
     int64_t bytes = 0, count = 0;
 
-    examination_needs_modules(examination);
     TENSORS_BETWEEN (tensor, schedule, -NEVER, schedule->peak) {
         if (!(tensor->roles & IS_SCORES) || tensor->dies <= schedule->peak)
             continue;
         bytes += tensor->bytes;
-        examination_blame(examination, tensor->block);
+        examination_blame(examination, &trace->blocks.items[tensor->block]);
         if (tensor->op == OP_SOFTMAX && !(tensor->doubted & IS_SCORES) && !count++)
             first = &trace->blocks.items[tensor->block];
     }
@@ -34,6 +33,6 @@ void detect_attention(struct examination *examination)
                 NAME("module", modules->are_recorded && block_module(trace, first)
                                    ? modules->list.items[block_module(trace, first)].pattern
                                    : NULL),
-                NAME("line", place_of_block(examination_places(examination), first)->label)))
+                NAME("line", examination_line(examination, first))))
         ->event = peak->event;
 }

@@ -19,7 +19,7 @@ static void report_lost_peak(struct examination *examination, const struct alloc
                                NUMBER("recorded_bytes", allocator->history_peak_bytes)));
 }
 
-static void find_between_sources(struct examination *examination)
+void detect_disagreement(struct examination *examination)
 {
     static const char *const variants[] = {
         [DISAGREEMENT_ALLOCATED_ABOVE_RESERVED] = "allocated_above_reserved",
@@ -48,19 +48,16 @@ static void find_between_sources(struct examination *examination)
         report_lost_peak(examination, &focus->allocator);
 }
 
-void detect_disagreement(struct examination *examination)
+void detect_contradiction(struct examination *examination)
 {
-    const struct trace *trace = examination->trace;
+    const char *reason = examination->trace->digest.contradiction;
 
-    if (!trace)
-        find_between_sources(examination);
-    else if (trace->digest.contradiction)
-        examination_report(examination, "final_state", NO_VALUE,
-                           FIGURES(NAME("reason", trace->digest.contradiction)));
+    if (reason)
+        examination_report(examination, "final_state", NO_VALUE, FIGURES(NAME("reason", reason)));
 }
 
 /* The trace's own finding, with what the other sources say of the peak. */
-static void find_for_allocator(struct examination *examination)
+void detect_missed_peak(struct examination *examination)
 {
     const struct allocator *allocator = examination->allocator;
     const struct finding *own =
@@ -80,12 +77,10 @@ static void find_for_allocator(struct examination *examination)
 void detect_partial_history(struct examination *examination)
 {
     const struct trace *trace = examination->trace;
-    const struct counters *end = trace ? &trace->digest.moments[MOMENT_END].bytes : NULL;
+    const struct counters *end = &trace->digest.moments[MOMENT_END].bytes;
     int64_t older_bytes = 0;
 
-    if (!trace) {
-        find_for_allocator(examination);
-    } else if (trace->digest.history == HISTORY_NONE && end->reserved > 0) {
+    if (trace->digest.history == HISTORY_NONE && end->reserved > 0) {
         examination_report(examination, "none", end->allocated, NULL);
     } else if (trace->digest.history == HISTORY_PARTIAL) {
         VEC_EACH (const struct block, block, &trace->blocks)

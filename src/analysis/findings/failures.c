@@ -1,9 +1,6 @@
 #include "analysis/findings/failures.h"
 
-#include <string.h>
-
-#include "analysis/predict/allocator/conf.h"
-#include "base/text.h"
+#include "analysis/align/align_state.h"
 
 /* How many of the trace's OOMs a message is compared with, back from the last match. It keeps
  * matching linear in a log of a job that catches thousands. */
@@ -35,135 +32,95 @@ static int64_t first_known(int64_t preferred, int64_t otherwise)
     return known(preferred) ? preferred : otherwise;
 }
 
-static const struct oom_message *message_of(struct message_ref ref)
-{
-    return &ref.log->oom_messages.items[ref.index];
-}
-
-static struct failure failure_of_oom(const struct digest *digest, const struct oom *oom)
-{
-    return (struct failure){.oom = oom,
-                            .moment = oom == VEC_LAST(&digest->ooms) &&
-                                              known(digest->moments[MOMENT_OOM].event)
-                                          ? &digest->moments[MOMENT_OOM]
-                                          : NULL,
-                            .fatal = oom->fatal,
-                            .repeats = oom->repeats,
-                            .time_us = oom->time_us,
-                            .step = oom->step,
-                            .allocated_bytes = oom->allocated_bytes,
-                            .line = oom->line,
-                            .facts = verdict_facts_of_oom(digest, oom)};
-}
-
 static void take_clues(struct failure *failure, const struct oom_message *message)
 {
-    failure->line = failure->line ? failure->line : message->where;
+    failure->oom.line = failure->oom.line ? failure->oom.line : message->where;
     clues_add(&failure->clues, &message->clues);
 }
 
-static enum oom_cause stated_cause(const char *form)
-{
-    static const char *const too_large[] = {"vllm_kv_cache", "vllm_no_cache", "sglang_no_cache",
-                                            "mps", "dispatched"};
-
-    for (size_t i = 0; i < COUNT_OF(too_large); i++)
-        if (same_string(form, too_large[i]))
-            return CAUSE_LIVE;
-    return same_string(form, "vllm_start") ? CAUSE_OUTSIDE : CAUSE_UNKNOWN;
-}
-
-/* The program tries again in another way, and an error follows if that fails too. */
-static bool is_warning(const struct failure *failure)
-{
-    return same_string(failure->form, "warning") || same_string(failure->form, "retried");
-}
-
-static void attach(struct failure *failure, struct message_ref ref)
+static void attach(struct failure *failure, const struct message_ref *ref)
 {
     const struct oom_message *message = message_of(ref);
 
     take_clues(failure, message);
-    if (failure->message && known(failure->message->request_bytes) && !is_warning(failure))
+    if (failure->message && known(failure->message->request_bytes) && !failure_is_warning(failure))
         return;
     failure->message = message;
-    failure->log = ref.log;
+    failure->log = ref->log;
     failure->form = message->form;
-    failure->facts.stated_cause = stated_cause(message->form);
-    failure->facts.has_message = known(message->free_bytes) && !is_warning(failure);
-    failure->facts.capacity_bytes = message->capacity_bytes;
-    failure->facts.cap_bytes = message->allowed_bytes;
+    failure->capacity_bytes = message->capacity_bytes;
+    failure->cap_bytes = message->allowed_bytes;
 }
 
-static struct failure failure_of_message(struct message_ref ref)
+static struct failure failure_of_message(const struct message_ref *ref)
 {
     const struct oom_message *message = message_of(ref);
     struct failure failure = {
-        .fatal = message->in_traceback > 0 ? 1 : NO_VALUE,
-        .repeats = 1,
-        .time_us = message->time.clock == STAMP_EPOCH ? message->time.ns / 1000 : NO_VALUE,
-        .step = NO_VALUE,
-        .allocated_bytes = message->allocated_bytes,
-        .facts = {.request_bytes = message->request_bytes,
-                  .segment_bytes = message->request_bytes,
-                  .active_bytes = message->allocated_bytes,
-                  .reserved_bytes = message->reserved_bytes,
-                  .peak_reserved_bytes = NO_VALUE,
-                  .free_bytes = message->free_bytes,
-                  .other_processes_bytes = NO_VALUE},
-    };
+        .oom = {.event = NO_VALUE,
+                .time_us = message->time.clock == STAMP_EPOCH ? message->time.ns / 1000 : NO_VALUE,
+                .step = NO_VALUE,
+                .repeats = 1,
+                .request_bytes = message->request_bytes,
+                .segment_bytes = message->request_bytes,
+                .allocated_bytes = message->allocated_bytes,
+                .active_bytes = message->allocated_bytes,
+                .reserved_bytes = message->reserved_bytes,
+                .device_free_bytes = message->free_bytes,
+                .largest_free_bytes = NO_VALUE},
+        .peak_reserved_bytes = NO_VALUE};
 
     attach(&failure, ref);
-    failure.fatal = is_warning(&failure) ? 0 : failure.fatal;
+    if (!failure_is_warning(&failure))
+        failure.oom.fatal = message->in_traceback > 0 ? 1 : NO_VALUE;
     return failure;
 }
 
 /* Frameworks print an error again as it travels up, and put ones that lack figures around it. */
 static bool is_retold(const struct failure *earlier, const struct failure *later)
 {
-    if (!known(later->facts.request_bytes))
+    if (!known(later->oom.request_bytes))
         return true;
-    if (!known(earlier->facts.request_bytes))
-        return earlier->fatal != 1 || same_string(earlier->form, later->form);
-    if (!known(earlier->allocated_bytes))
-        return agrees(earlier->facts.request_bytes, later->facts.request_bytes);
-    return later->facts.request_bytes == earlier->facts.request_bytes &&
-           later->allocated_bytes == earlier->allocated_bytes;
+    if (!known(earlier->oom.request_bytes))
+        return earlier->oom.fatal != 1 || same_string(earlier->form, later->form);
+    if (!known(earlier->oom.allocated_bytes))
+        return agrees(earlier->oom.request_bytes, later->oom.request_bytes);
+    return later->oom.request_bytes == earlier->oom.request_bytes &&
+           later->oom.allocated_bytes == earlier->oom.allocated_bytes;
 }
 
-static void add_lone_message(failure_list *lone, struct message_ref ref)
+static void add_lone_message(failure_list *lone, struct failure later)
 {
-    struct failure failure = failure_of_message(ref),
-                   *earlier = lone->count ? VEC_LAST(lone) : NULL;
+    struct failure *earlier = lone->count ? VEC_LAST(lone) : NULL;
 
-    if (lone->count && is_retold(earlier, &failure)) {
-        /* The telling with the most figures stands for both. */
-        bool says_more = !is_warning(&failure) &&
-                         (is_warning(earlier) || (known(failure.facts.request_bytes) &&
-                                                  !known(earlier->facts.request_bytes)));
-        struct failure kept = says_more ? failure : *earlier;
-        take_clues(&kept, says_more ? earlier->message : failure.message);
-        kept.repeats = earlier->repeats + 1;
-        kept.fatal = earlier->fatal == 1 || is_warning(&failure) ? earlier->fatal : failure.fatal;
-        *earlier = kept;
+    if (!earlier || !is_retold(earlier, &later)) {
+        VEC_PUSH(lone, later);
         return;
     }
-    if (lone->count)
-        earlier->fatal = 0; /* the allocator lived to fail again */
-    VEC_PUSH(lone, failure);
+    /* The telling with the most figures stands for both. */
+    bool is_error = !failure_is_warning(&later);
+    bool says_more =
+        is_error && (failure_is_warning(earlier) ||
+                     (known(later.oom.request_bytes) && !known(earlier->oom.request_bytes)));
+    struct failure kept = says_more ? later : *earlier;
+
+    take_clues(&kept, says_more ? earlier->message : later.message);
+    kept.oom.repeats = earlier->oom.repeats + 1;
+    kept.oom.fatal = is_error && earlier->oom.fatal != 1 ? later.oom.fatal : earlier->oom.fatal;
+    *earlier = kept;
 }
 
-/* Goes backward, as the last message is the likeliest to be about the trace's last OOM. */
-static void match_messages(const struct allocator *allocator, failure_list *traced,
-                           failure_list *lone)
+/* Goes backward, as the last message is the likeliest to be about the trace's last OOM. Returns the
+ * failures that only messages show. */
+static failure_list match_messages(const struct allocator *allocator, failure_list *traced)
 {
     bool *is_matched = xcalloc(allocator->messages.count + 1, sizeof *is_matched);
     size_t end = traced->count;
+    failure_list lone = {0};
 
     for (size_t i = allocator->messages.count; i-- > 0;) {
-        struct message_ref ref = allocator->messages.items[i];
+        const struct message_ref *ref = &allocator->messages.items[i];
         for (size_t at = end; !is_matched[i] && at > 0 && end - at < LOOKBACK; at--) {
-            is_matched[i] = describes(message_of(ref), traced->items[at - 1].oom);
+            is_matched[i] = describes(message_of(ref), &traced->items[at - 1].oom);
             if (is_matched[i]) {
                 attach(&traced->items[at - 1], ref);
                 /* One log may repeat another's messages, from the last one on. */
@@ -173,80 +130,57 @@ static void match_messages(const struct allocator *allocator, failure_list *trac
     }
     for (size_t i = 0; i < allocator->messages.count; i++)
         if (!is_matched[i])
-            add_lone_message(lone, allocator->messages.items[i]);
+            add_lone_message(&lone, failure_of_message(&allocator->messages.items[i]));
     free(is_matched);
+    return lone;
 }
 
-static void append_judged(const struct allocator *allocator, failure_list *from, bool ends_list,
-                          failure_list *out)
+failure_list failures_list(const struct allocator *allocator)
 {
-    VEC_EACH (struct failure, failure, from) {
-        struct oom_facts *facts = &failure->facts;
-        facts->capacity_bytes = first_known(facts->capacity_bytes, allocator->gpu_total_bytes);
-        facts->cap_bytes = first_known(facts->cap_bytes, allocator->cap_bytes);
-        if (ends_list && failure == VEC_LAST(from))
-            facts->other_processes_bytes = allocator->other_processes_bytes;
-        else
-            failure->fatal = 0;
-        failure->verdict = verdict_of(facts);
-        VEC_PUSH(out, *failure);
-    }
-}
-
-void failures_list(const struct allocator *allocator, failure_list *out)
-{
-    failure_list traced = {0}, lone = {0};
+    failure_list traced = {0};
 
     if (allocator->trace)
         VEC_EACH (const struct oom, oom, &allocator->trace->digest.ooms)
-            VEC_PUSH(&traced, failure_of_oom(&allocator->trace->digest, oom));
-    match_messages(allocator, &traced, &lone);
+            VEC_PUSH(&traced, verdict_of_oom(&allocator->trace->digest, oom));
+    failure_list lone = match_messages(allocator, &traced);
+    bool trace_ends_it = traced.count && VEC_LAST(&traced)->oom.fatal;
+    failure_list all = trace_ends_it ? lone : traced, later = trace_ends_it ? traced : lone;
 
-    bool trace_ends_it = !lone.count || (traced.count && VEC_LAST(&traced)->fatal);
-    append_judged(allocator, trace_ends_it ? &lone : &traced, false, out);
-    append_judged(allocator, trace_ends_it ? &traced : &lone, true, out);
-    VEC_RELEASE(&traced);
-    VEC_RELEASE(&lone);
+    VEC_EACH (const struct failure, failure, &later)
+        VEC_PUSH(&all, *failure);
+    VEC_RELEASE(&later);
+    VEC_EACH (struct failure, failure, &all) {
+        bool is_last = failure == VEC_LAST(&all);
+        failure->oom.fatal = is_last ? failure->oom.fatal : 0; /* it lived to fail again */
+        failure->other_processes_bytes = is_last ? allocator->other_processes_bytes : NO_VALUE;
+        failure->capacity_bytes = first_known(failure->capacity_bytes, allocator->gpu_total_bytes);
+        failure->cap_bytes = first_known(failure->cap_bytes, allocator->cap_bytes);
+        verdict_reach(failure);
+    }
+    return all;
 }
 
 struct failure failures_last(const struct allocator *allocator)
 {
-    failure_list all = {0};
-
-    failures_list(allocator, &all);
+    failure_list all = allocator ? failures_list(allocator) : (failure_list){0};
     struct failure last = all.count ? *VEC_LAST(&all) : (struct failure){0};
+
+    if (allocator && allocator->trace && snapshot_is_rocm(allocator->trace->snapshot))
+        last.clues.backend = "rocm";
     VEC_RELEASE(&all);
     return last;
 }
 
 void failures_add_rows(const struct allocator *allocator, struct diagnosis *diagnosis)
 {
-    failure_list all = {0};
+    failure_list all = failures_list(allocator);
 
-    failures_list(allocator, &all);
     VEC_EACH (const struct failure, failure, &all) {
-        const struct verdict *verdict = &failure->verdict;
-        struct oom_row row = {
-            .process = allocator->process,
-            .rank = allocator->rank,
-            .device = allocator->device,
-            .cause = verdict_cause_name(verdict->cause),
-            .line = failure->line,
-            .step = failure->step,
-            .time_us = failure->time_us,
-            .event = failure->oom ? failure->oom->event : NO_VALUE,
-            .fatal = failure->fatal,
-            .repeats = failure->repeats,
-            .request_bytes = failure->facts.request_bytes,
-            .allocated_bytes = failure->allocated_bytes,
-            .reserved_bytes = failure->facts.reserved_bytes,
-            .free_bytes = failure->facts.free_bytes,
-            .capacity_bytes = failure->facts.capacity_bytes,
-            .limit_bytes =
-                verdict->bound == BOUND_UNSTATED_CAP ? NO_VALUE : verdict->most_limit_bytes,
-            .largest_free_bytes = failure->oom ? failure->oom->largest_free_bytes : NO_VALUE,
-        };
-        VEC_PUSH(&diagnosis->ooms, row);
+        int64_t limit_bytes =
+            failure->bound == BOUND_UNSTATED_CAP ? NO_VALUE : failure->most_limit_bytes;
+        VEC_PUSH(&diagnosis->ooms,
+                 (struct oom_row){failure->oom, allocator->process, failure->cause, allocator->rank,
+                                  allocator->device, failure->capacity_bytes, limit_bytes});
     }
     VEC_RELEASE(&all);
 }
@@ -267,21 +201,4 @@ struct limits failures_limits(const struct allocator *allocator)
         limits.device_bytes = larger(room_bytes, allocator->peak.reserved);
     }
     return limits;
-}
-
-const char *failures_backend(const struct allocator *allocator)
-{
-    const struct snapshot *snapshot = allocator->trace ? allocator->trace->snapshot : NULL;
-
-    return snapshot && snapshot_is_rocm(snapshot) ? "rocm" : failures_last(allocator).clues.backend;
-}
-
-const char *failures_conf_variable(const struct allocator *allocator)
-{
-    const char *backend = failures_backend(allocator);
-
-    return same_string(backend, "rocm")  ? HIP_CONF_VARIABLE
-           : same_string(backend, "xpu") ? "PYTORCH_ALLOC_CONF"
-           : same_string(backend, "npu") ? "PYTORCH_NPU_ALLOC_CONF"
-                                         : conf_variable(NULL);
 }

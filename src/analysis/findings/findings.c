@@ -27,7 +27,7 @@ bool findings_can_decide(enum finding_kind kind, const struct alignment *alignme
 
         if (trace && (trace->digest.undecided_findings & INT64_C(1) << kind))
             return false;
-        has |= trace ? HAS_SNAPSHOT : 0;
+        has |= trace ? HAS_SNAPSHOT | HAS_MODULES : 0; /* a lack of modules left it undecided */
         has |= allocator->history != HISTORY_NONE || allocator->messages.count ? HAS_FAILURES : 0;
         has |= (steps ? HAS_PASSES : 0) | (steps > LEAK_STEPS ? HAS_STEPS : 0);
         has |=
@@ -41,18 +41,23 @@ bool findings_can_decide(enum finding_kind kind, const struct alignment *alignme
 void diagnose_trace(struct trace *trace, const struct user_rules *rules)
 {
     struct digest *digest = &trace->digest;
-    struct examination examination = {
-        .trace = trace, .rules = rules, .arena = &digest->arena, .findings = &digest->findings};
+    struct examination examination = {trace, rules, places_new(trace, rules),
+                                      .arena = &digest->arena, .findings = &digest->findings};
+    enum layers_caveat caveat = trace->modules.caveat;
 
     examination_list_ooms(&examination);
-    for (; examination.kind < FINDING_KIND_COUNT; examination.kind++)
-        if (detectors[examination.kind].calls & PER_TRACE)
-            detectors[examination.kind].detect(&examination);
+    for (; examination.kind < FINDING_KIND_COUNT; examination.kind++) {
+        const struct detector *detector = &detectors[examination.kind];
+        if (detector->needs & HAS_MODULES &&
+            (caveat == LAYERS_COMPILED || caveat == LAYERS_NO_MODULES))
+            examination_cannot_tell(&examination);
+        if (detector->in_trace)
+            detector->in_trace(&examination);
+    }
     VEC_EACH (struct finding, finding, &digest->findings)
         if (finding->event >= 0)
             finding->time_us = trace->events.items[finding->event].time_us;
     places_free(examination.places);
-    workload_release(&examination.workload);
 }
 
 /* A digest keeps no blocks, so the detectors that found something look again. */
@@ -60,50 +65,51 @@ uint32_t *findings_of_blocks(struct trace *trace, const struct user_rules *rules
 {
     _Static_assert(FINDING_KIND_COUNT <= 32, "each kind needs a bit");
     struct diagnosis again = {0};
-    struct examination examination = {
-        .trace = trace,
-        .rules = rules,
-        .arena = &again.arena,
-        .findings = &again.findings,
-        .blamed = xcalloc(trace->blocks.count + 1, sizeof *examination.blamed)};
+    struct examination examination = {trace, rules, places_new(trace, rules), .arena = &again.arena,
+                                      .findings = &again.findings};
 
+    examination.blamed = xcalloc(trace->blocks.count + 1, sizeof *examination.blamed);
     for (; examination.kind < FINDING_KIND_COUNT; examination.kind++) {
         const struct finding *finding = digest_finding(&trace->digest, examination.kind);
-        if (finding && finding->event >= 0)
-            detectors[examination.kind].detect(&examination);
+        if (finding && finding->event >= 0 && detectors[examination.kind].in_trace)
+            detectors[examination.kind].in_trace(&examination);
     }
     places_free(examination.places);
-    workload_release(&examination.workload);
     diagnosis_release(&again);
     return examination.blamed;
 }
 
-static void examine_allocators(struct examination *examination)
+/* Calls a detector, if there is one, and says whom its findings are about. */
+static void examine(struct examination *examination, detection *detect,
+                    const struct allocator *allocator)
+{
+    size_t first = examination->findings->count;
+
+    if (detect)
+        detect(examination);
+    for (size_t i = first; i < examination->findings->count; i++) {
+        struct finding *finding = &examination->findings->items[i];
+        finding->kind_name = detectors[finding->kind].name;
+        finding->process = allocator ? allocator->process : NULL;
+        finding->rank = allocator ? allocator->rank : NO_VALUE;
+        finding->device = allocator ? allocator->device : NO_VALUE;
+    }
+}
+
+/* What the allocator's trace showed at ingest, or else what its log of steps shows. */
+static void recall_trace(struct examination *examination)
 {
     const struct detector *detector = &detectors[examination->kind];
-    finding_list *findings = examination->findings;
-    size_t first = findings->count;
+    const struct allocator *allocator = examination->allocator;
+    size_t before = examination->findings->count;
 
-    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators) {
-        if (!ranks_admit(examination->rank, examination->device, allocator))
-            continue;
-        size_t before = findings->count;
-        if (allocator->trace && !(detector->calls & PER_ALLOCATOR) &&
-            !(allocator->peak_is_lost && (detector->needs & HAS_PEAK_MOMENT)))
-            VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
-                if (kept->kind == examination->kind)
-                    finding_set_owner(VEC_PUSH(findings, *kept), allocator);
-        examination->allocator = allocator;
-        examination->trace_decided =
-            (detector->calls & PER_STEP_LOG) &&
-            findings_can_decide(examination->kind, examination->alignment, allocator);
-        if (detector->calls & PER_ALLOCATOR ||
-            (detector->calls & PER_STEP_LOG && findings->count == before &&
-             step_log_has_more(allocator)))
-            detector->detect(examination);
-    }
-    examination->allocator = NULL;
-    examination_keep_largest(examination, first, MOST_OF_A_KIND);
+    if (allocator->trace && !(allocator->peak_is_lost && (detector->needs & HAS_PEAK_MOMENT)))
+        VEC_EACH (const struct finding, kept, &allocator->trace->digest.findings)
+            if (kept->kind == examination->kind)
+                VEC_PUSH(examination->findings, *kept);
+    if (detector->in_step_log && examination->findings->count == before &&
+        step_log_has_more(allocator))
+        detector->in_step_log(examination);
 }
 
 static int gravest_first(const void *left, const void *right)
@@ -122,12 +128,14 @@ static int gravest_first(const void *left, const void *right)
 struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, int64_t device,
                               const struct ledger *ledger)
 {
+    const struct device_process *focus = focus_device_process(ledger->focus);
     struct diagnosis diagnosis = {0};
     struct examination examination = {.alignment = alignment,
                                       .rank = rank,
                                       .device = device,
                                       .ledger = ledger,
-                                      .focus = focus_device_process(ledger->focus),
+                                      .focus = focus,
+                                      .failure = failures_last(ledger->focus.allocator),
                                       .arena = &diagnosis.arena,
                                       .findings = &diagnosis.findings};
 
@@ -135,12 +143,20 @@ struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, i
         if (ranks_admit(rank, device, allocator))
             failures_add_rows(allocator, &diagnosis);
     for (; examination.kind < FINDING_KIND_COUNT; examination.kind++) {
-        examine_allocators(&examination);
-        if (detectors[examination.kind].calls & PER_RUN)
-            detectors[examination.kind].detect(&examination);
+        const struct detector *detector = &detectors[examination.kind];
+        detection *of_each = detector->in_allocator ? detector->in_allocator : recall_trace;
+        size_t first = diagnosis.findings.count;
+
+        VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
+            examination.allocator = allocator;
+            if (ranks_admit(rank, device, allocator))
+                examine(&examination, of_each, allocator);
+        }
+        examination_keep_largest(&examination, first, MOST_OF_A_KIND);
+        examination.allocator = ledger->focus.allocator;
+        examine(&examination, detector->in_ledger, focus ? &focus->allocator : NULL);
+        examine(&examination, detector->in_run, NULL);
     }
-    VEC_EACH (struct finding, finding, &diagnosis.findings)
-        finding->kind_name = detectors[finding->kind].name;
     VEC_SORT(&diagnosis.findings, gravest_first);
     return diagnosis;
 }
@@ -149,18 +165,16 @@ struct diagnosis diagnose_whole_run(const struct alignment *alignment, int64_t r
 {
     const struct allocator *allocator = ranks_choose(alignment, rank, device, false);
     focus_list others = align_other_focuses(alignment, rank, device);
-    struct when when = allocator ? ranks_telling_when(alignment, allocator) : (struct when){0};
-    struct moment moment = moment_missing();
     struct ledger ledger = {0};
-    struct error unused; /* without that moment the ledger is empty, and the rest still holds */
+    struct error unused; /* without a moment the ledger is empty, and the rest still holds */
 
-    if (allocator && allocator->trace)
-        moment = allocator->trace->digest.moments[MOMENT_PEAK];
-    if (allocator &&
-        (allocator->trace || align_moment(alignment, allocator, when, &moment, &unused) == 0))
+    if (allocator) {
+        struct moment moment;
+        struct when when = ranks_telling_when(alignment, allocator, &moment);
         ledger = ledger_of_allocator(alignment, allocator, &moment, when);
-    else if (others.count)
-        (void)ledger_of_other(alignment, others.items[0], when, &ledger, &unused);
+    } else if (others.count) {
+        (void)ledger_of_other(alignment, others.items[0], (struct when){0}, &ledger, &unused);
+    }
     struct diagnosis diagnosis = diagnose_run(alignment, rank, device, &ledger);
     ledger_release(&ledger);
     VEC_RELEASE(&others);

@@ -8,12 +8,6 @@
 
 #include "analysis/ledger/ledger.h"
 
-/* When a detector is called; see `struct examination`. What one that is called both PER_TRACE and
- * PER_ALLOCATOR left in a digest counts only if its second call reports it. PER_STEP_LOG is a call
- * as for an allocator, where the trace showed nothing and the log of steps has more than the trace.
- */
-enum { PER_TRACE = 1, PER_ALLOCATOR = 2, PER_RUN = 4, PER_STEP_LOG = 8 };
-
 /* What a recording must have before the absence of a finding means anything. */
 enum {
     HAS_SNAPSHOT = 1,
@@ -27,6 +21,8 @@ enum {
     /* The peak is not known to lie outside the history. Where it is, a finding that describes the
      * peak is left out, too. */
     HAS_PEAK_MOMENT = 256,
+    HAS_PEAK_STEP = HAS_PASSES | HAS_PEAK_MOMENT,
+    HAS_MODULES = 512, /* their calls, which compiled code and a trace without stacks hide */
 };
 
 enum gravity {
@@ -46,13 +42,18 @@ enum finding_kind {
 };
 
 struct examination;
+typedef void detection(struct examination *examination);
 
+/* A kind has a function for each place where it can show. The others are NULL. */
 extern const struct detector {
     const char *name;
-    void (*detect)(struct examination *examination);
-    unsigned calls;
     enum gravity gravity;
     unsigned needs;
+    detection *in_trace;     /* at ingest, with the history */
+    detection *in_step_log;  /* if the trace showed nothing, and the log has steps that it lacks */
+    detection *in_allocator; /* for each; this takes the place of what its trace showed */
+    detection *in_ledger;    /* what it finds is about the ledger's focus */
+    detection *in_run;       /* what it finds is about no one allocator */
 } detectors[FINDING_KIND_COUNT];
 
 static inline bool finding_is_fault(const struct finding *finding)

@@ -14,9 +14,7 @@ void detect_growth(struct examination *examination)
     VEC(int64_t) bytes = {0};
     struct growth growth;
 
-    if (!allocator)
-        detect_sampled_growth(examination);
-    if (!allocator || allocator->trace)
+    if (allocator->trace)
         return;
     bool of_tensors = known(allocator->peak.allocated);
     VEC_EACH_POINTER (const struct reading, reading,

@@ -58,7 +58,7 @@ void detect_held_gradients(struct examination *examination)
         return;
     VEC_EACH (const struct block, block, &trace->blocks)
         if (block->category == CATEGORY_GRADIENTS && block_is_live(block, peak->event))
-            examination_blame(examination, block - trace->blocks.items);
+            examination_blame(examination, block);
     examination_report(examination, "held", held_bytes,
                        FIGURES(NUMBER("saving_bytes", saving_bytes)))
         ->event = peak->event;

@@ -1,6 +1,5 @@
 /* Reserved memory far above what was ever allocated. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/verdict.h"
 #include "analysis/predict/remedy.h"
 
 /* Healthy training runs keep up to about a fifth of their reserved memory in the cache. */
@@ -11,39 +10,38 @@ static void report_with_remedy(struct examination *examination, int64_t idle_byt
 {
     const struct snapshot *snapshot = examination->trace->snapshot;
     struct digest *digest = &examination->trace->digest;
-    const struct workload *workload = examination_workload(examination);
     struct conf in_use = conf_recorded(examination->trace);
     struct limits limits = verdict_limits_shown(digest);
     int64_t now_bytes = digest->peak.reserved;
+    struct workload workload;
 
+    workload_of_trace(examination->trace, &workload);
     /* What the cache gathered before the recording began is no saving that a setting can claim. */
     if (digest->history == HISTORY_PARTIAL)
         now_bytes =
-            smaller(now_bytes, simulate(workload, &in_use, limits, NULL).peak_reserved_bytes);
+            smaller(now_bytes, simulate(&workload, &in_use, limits, NULL).peak_reserved_bytes);
     struct remedy remedy =
-        remedy_best(workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
+        remedy_best(&workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
     bool is_older = digest->history == HISTORY_PARTIAL &&
                     digest->peak.reserved - digest->start_reserved_bytes < idle_bytes / 2;
     bool saves = remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4;
-    const char *conf =
-        saves
-            ? conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf)
-            : NULL;
-    struct finding *finding = examination_report(
-        examination,
-        is_older                             ? "older"
-        : digest->history == HISTORY_PARTIAL ? "partial"
-                                             : "whole",
-        idle_bytes,
-        FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
-                NUMBER("allocated_bytes", digest->peak.allocated), NAME("conf", conf),
-                NAME("conf_variable", conf_variable(snapshot)),
-                NUMBER("saving_bytes", saves ? now_bytes - remedy.bytes : NO_VALUE),
-                NUMBER("conf_bytes", saves ? remedy.bytes : NO_VALUE)));
-    finding->event = digest->moments[MOMENT_PEAK_RESERVED].event;
+    const char *conf = saves
+                           ? conf_replace_placement(examination->arena,
+                                                    snapshot_allocator_conf(snapshot), remedy.conf)
+                           : NULL;
+
+    examination_report(examination,
+                       is_older ? "older" : history_name((enum history)digest->history), idle_bytes,
+                       FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
+                               NUMBER("allocated_bytes", digest->peak.allocated),
+                               NAME("conf", conf), NAME("conf_variable", conf_variable(snapshot)),
+                               NUMBER("saving_bytes", saves ? now_bytes - remedy.bytes : NO_VALUE),
+                               NUMBER("conf_bytes", saves ? remedy.bytes : NO_VALUE)))
+        ->event = digest->moments[MOMENT_PEAK_RESERVED].event;
+    workload_release(&workload);
 }
 
-static void find_in_trace(struct examination *examination)
+void detect_idle_cache(struct examination *examination)
 {
     const struct digest *digest = &examination->trace->digest;
 
@@ -64,9 +62,9 @@ static void find_in_trace(struct examination *examination)
 }
 
 /* Counters do not show graph pools or when each peak was, so the gap must be wider. */
-static void find_in_counters(struct examination *examination)
+void detect_counted_cache(struct examination *examination)
 {
-    const struct allocator *allocator = examination->ledger->focus.allocator;
+    const struct allocator *allocator = examination->allocator;
 
     if (!allocator || allocator->trace || allocator->messages.count)
         return;
@@ -75,12 +73,4 @@ static void find_in_counters(struct examination *examination)
         examination_report(examination, "counters", idle_bytes,
                            FIGURES(NUMBER("reserved_bytes", allocator->peak.reserved),
                                    NUMBER("allocated_bytes", allocator->peak.allocated)));
-}
-
-void detect_idle_cache(struct examination *examination)
-{
-    if (examination->trace)
-        find_in_trace(examination);
-    else
-        find_in_counters(examination);
 }

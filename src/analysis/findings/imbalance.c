@@ -28,12 +28,10 @@ static bool find_imbalance_among(struct examination *examination, const load_lis
     int64_t usual = spread.count > 2 ? spread.middle : spread.lowest, gap = spread.highest - usual;
     /* Uneven batches alone keep ranks within a quarter of each other. */
     if (gap >= NOTABLE_BYTES && gap >= usual / 4)
-        finding_set_owner(examination_report(examination, variant, gap,
-                                             FIGURES(NAME("fullest", fullest->name),
-                                                     NUMBER("fullest_bytes", spread.highest),
-                                                     NUMBER("median_bytes", usual),
-                                                     NUMBER("count", spread.count))),
-                          NULL);
+        examination_report(examination, variant, gap,
+                           FIGURES(NAME("fullest", fullest->name),
+                                   NUMBER("fullest_bytes", spread.highest),
+                                   NUMBER("median_bytes", usual), NUMBER("count", spread.count)));
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/failures.h"
 #include "base/text.h"
 
 /* A source that is there, but that the data could not place. */
@@ -83,8 +82,7 @@ static bool find_gap(struct examination *examination)
 /* Recording is for people who run their own PyTorch code, on CUDA or ROCm. */
 static bool can_record(const struct examination *examination)
 {
-    const struct allocator *allocator = examination->ledger->focus.allocator;
-    struct clues clues = allocator ? failures_last(allocator).clues : (struct clues){0};
+    struct clues clues = examination->failure.clues;
 
     VEC_EACH (const struct source, source, &examination->alignment->run->sources)
         if (source->log.servers.count && !clues.program)

@@ -313,7 +313,7 @@ static void blame_blocks(struct examination *examination, const struct leak_sear
             enum leaking how = search->leaking[block->stack];
             if (how &&
                 block->free_event > (how == LEAKS_BY_KEEPING ? search->teardown : turn->last_event))
-                examination_blame(examination, block - search->trace->blocks.items);
+                examination_blame(examination, block);
         }
 }
 
@@ -370,7 +370,7 @@ static void report_leaks(struct examination *examination, const struct leaks *le
         [LOOP_OF_STEPS] = "step", [LOOP_OF_PASSES] = "pass", [LOOP_OF_GENERATIONS] = "generation"};
     const struct trace *trace = examination->trace;
     const struct leak *worst = &leaks->worst;
-    struct places *places = examination_places(examination);
+    struct places *places = examination->places;
     const struct place *place = place_of_block(places, worst->example);
     const struct place *own = block_origin(trace, worst->example)->own_line;
     const struct name *name = &block_kind(trace, worst->example)->name;
@@ -402,10 +402,6 @@ static void report_leaks(struct examination *examination, const struct leaks *le
  * stands for both. */
 void detect_leak(struct examination *examination)
 {
-    if (!examination->trace) {
-        detect_logged_leak(examination);
-        return;
-    }
     loop_list loops = loops_find(examination->trace, LEAK_STEPS);
     struct leaks of_steps = {0}, of_passes = {0};
 

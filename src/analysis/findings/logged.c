@@ -70,10 +70,12 @@ void detect_logged_spike(struct examination *examination)
 {
     const struct allocator *allocator = examination->allocator;
     struct series_of_steps series = series_of(allocator, STEP_OF_OPTIMIZER);
+    bool trace_lacks_it = allocator->peak_is_lost ||
+                          allocator->trace->digest.undecided_findings & INT64_C(1) << FINDING_SPIKE;
     struct spike spike;
 
     /* The first step is no usual one, so there must be two before it. */
-    if (series.steps.count && !examination->trace_decided &&
+    if (series.steps.count && trace_lacks_it &&
         course_spikes(series.inputs.items, series.inputs.count, 1, &spike) && spike.at >= 2) {
         const struct logged_step *step = series.steps.items[spike.at];
         int64_t usual_bytes = series.steps.items[spike.at - 1]->peak_allocated_bytes;

@@ -16,7 +16,6 @@ void detect_logits(struct examination *examination)
     int64_t bytes = 0, copies = 0;
     bool has_loss = false, is_evaluated = false;
 
-    examination_needs_modules(examination);
     TENSORS_BETWEEN (tensor, schedule, -NEVER, schedule->peak) {
         if (!(tensor->roles & IS_LOGITS))
             continue;
@@ -26,7 +25,7 @@ void detect_logits(struct examination *examination)
         if (tensor->dies <= schedule->peak)
             continue;
         bytes += tensor->bytes, copies++;
-        examination_blame(examination, tensor->block);
+        examination_blame(examination, &trace->blocks.items[tensor->block]);
     }
     /* An evaluation's logits have a finding of their own. */
     if (!logits || is_evaluated || bytes < LEAST_BYTES ||
@@ -36,10 +35,10 @@ void detect_logits(struct examination *examination)
                           : way_for(&schedule->job, CHANGE_fused_loss, 1)->how ? "fusable"
                                                                                : "loss";
 
-    examination_report(
-        examination, variant, bytes,
-        FIGURES(NUMBER("percent", bytes * 100 / peak->bytes.requested), NUMBER("copies", copies),
-                NAME("shape", block_kind(trace, logits)->name.shape),
-                NAME("line", place_of_block(examination_places(examination), logits)->label)))
+    examination_report(examination, variant, bytes,
+                       FIGURES(NUMBER("percent", bytes * 100 / peak->bytes.requested),
+                               NUMBER("copies", copies),
+                               NAME("shape", block_kind(trace, logits)->name.shape),
+                               NAME("line", examination_line(examination, logits))))
         ->event = peak->event;
 }

@@ -1,19 +1,16 @@
 /* A trace's OOMs, with all that a post-mortem needs from the history. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/verdict.h"
 #include "analysis/predict/remedy.h"
 #include "analysis/replay/layout.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"
 
-static struct oom oom_at(struct examination *examination, const struct conf *conf,
-                         const struct replay *replay)
+static struct oom oom_at(struct trace *trace, const struct conf *conf, const struct replay *replay)
 {
-    const struct trace *trace = examination->trace;
     const struct event *event = &trace->events.items[replay->event];
     const struct segment_event *failure = &trace->segment_events.items[event->index];
     const struct span *span = span_at_event(trace, replay->event);
-    const struct place *place = examination->trace->description.origins.items[event->stack].line;
+    const struct place *place = trace->description.origins.items[event->stack].line;
 
     return (struct oom){
         .event = replay->event,
@@ -27,7 +24,7 @@ static struct oom oom_at(struct examination *examination, const struct conf *con
         .active_bytes = replay->bytes.active,
         .reserved_bytes = replay->bytes.reserved,
         .device_free_bytes = failure->device_free_bytes,
-        .line = place ? arena_strdup(examination->arena, place->label) : NULL,
+        .line = place ? arena_strdup(&trace->digest.arena, place->label) : NULL,
         .largest_free_bytes = NO_VALUE,
         .pinned_bytes = NO_VALUE,
         .pin_count = NO_VALUE,
@@ -36,9 +33,8 @@ static struct oom oom_at(struct examination *examination, const struct conf *con
     };
 }
 
-static void list_ooms(struct examination *examination, int64_t last_event)
+static void list_ooms(struct trace *trace, int64_t last_event)
 {
-    struct trace *trace = examination->trace;
     struct conf conf = conf_recorded(trace);
     int64_t first_update_end = NO_VALUE;
     bool allocated_since = true;
@@ -52,7 +48,7 @@ static void list_ooms(struct examination *examination, int64_t last_event)
         allocated_since |= action == ACTION_ALLOC;
         if (action != ACTION_OOM)
             continue;
-        struct oom oom = oom_at(examination, &conf, &replay);
+        struct oom oom = oom_at(trace, &conf, &replay);
         oom.still_growing = trace->digest.history == HISTORY_WHOLE &&
                             (!known(first_update_end) || first_update_end >= oom.event);
         if (!allocated_since)
@@ -99,28 +95,27 @@ static void find_pins(struct examination *examination, struct oom *oom)
         }
     }
     if (worst_pin)
-        oom->pin_line = arena_strdup(
-            examination->arena, place_of_block(examination_places(examination), worst_pin)->label);
+        oom->pin_line = arena_strdup(examination->arena, examination_line(examination, worst_pin));
     layout_release(&layout);
 }
 
-static void find_remedy(struct examination *examination, struct oom *oom)
+static void find_remedy(struct trace *trace, struct oom *oom)
 {
-    const struct snapshot *snapshot = examination->trace->snapshot;
-    struct digest *digest = &examination->trace->digest;
-    struct oom_facts facts = verdict_facts_of_oom(digest, oom);
-    struct verdict verdict = verdict_of(&facts);
+    struct failure failure = verdict_of_oom(&trace->digest, oom);
+    struct conf in_use = conf_recorded(trace);
+    struct workload workload;
 
-    if (verdict.need_bytes > verdict.most_limit_bytes)
+    if (failure.need_bytes > failure.most_limit_bytes)
         return;
-    struct conf in_use = conf_recorded(examination->trace);
-    struct remedy remedy = remedy_best(examination_workload(examination), &in_use, limits_none,
-                                       verdict.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP,
-                                       verdict.least_limit_bytes);
+    workload_of_trace(trace, &workload);
+    struct remedy remedy = remedy_best(&workload, &in_use, limits_none,
+                                       failure.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP,
+                                       failure.least_limit_bytes);
     if (remedy.conf)
-        oom->remedy_conf =
-            conf_replace_placement(&digest->arena, snapshot_allocator_conf(snapshot), remedy.conf);
+        oom->remedy_conf = conf_replace_placement(
+            &trace->digest.arena, snapshot_allocator_conf(trace->snapshot), remedy.conf);
     oom->remedy_bytes = remedy.bytes;
+    workload_release(&workload);
 }
 
 void examination_list_ooms(struct examination *examination)
@@ -130,10 +125,10 @@ void examination_list_ooms(struct examination *examination)
 
     if (!known(last_event))
         return;
-    list_ooms(examination, last_event);
+    list_ooms(trace, last_event);
     struct oom *last = VEC_LAST(&trace->digest.ooms);
     last->fatal = trace_fatal_oom(trace) != NULL;
     find_pins(examination, last);
     if (last->fatal && trace->digest.history != HISTORY_NONE)
-        find_remedy(examination, last);
+        find_remedy(trace, last);
 }

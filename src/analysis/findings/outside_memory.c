@@ -1,6 +1,5 @@
 /* Memory on the job's GPU that is not PyTorch's: other processes', and other libraries'. */
 #include "analysis/findings/detectors.h"
-#include "analysis/findings/failures.h"
 
 /* A tenth of what is in use, and either a lot in itself or a twentieth of the GPU. */
 static bool is_much(const struct ledger *ledger, int64_t bytes, int64_t whole)
@@ -18,15 +17,12 @@ void detect_other_processes(struct examination *examination)
     int64_t whole = larger(ledger_bytes(ledger, ITEM_GPU_USED),
                            known_sum(ledger_bytes(ledger, ITEM_PROCESS), others));
     int64_t unexplained = ledger_bytes(ledger, ITEM_UNEXPLAINED);
-    const char *backend = NULL;
+    const struct failure *last = &examination->failure;
+    const char *backend = last->clues.backend;
 
     /* A job that met its own cap lost nothing to them. */
-    if (ledger->focus.allocator) {
-        backend = failures_backend(ledger->focus.allocator);
-        struct failure last = failures_last(ledger->focus.allocator);
-        if (last.verdict.bound == BOUND_CAP && last.facts.free_bytes >= last.facts.segment_bytes)
-            return;
-    }
+    if (last->bound == BOUND_CAP && last->oom.device_free_bytes >= last->oom.segment_bytes)
+        return;
     if (examination->focus && is_much(ledger, others, whole))
         examination_report(
             examination, ledger->other.count > 0 ? "listed" : "estimated", others,
@@ -49,8 +45,7 @@ void detect_foreign(struct examination *examination)
     int64_t foreign = ledger_bytes(ledger, ITEM_FOREIGN),
             outside = ledger_bytes(ledger, ITEM_OUTSIDE_ALLOCATOR);
     int64_t whole = known_sum(ledger_bytes(ledger, ITEM_RESERVED), larger(foreign, outside));
-    const char *program =
-        ledger->focus.allocator ? failures_last(ledger->focus.allocator).clues.program : NULL;
+    const char *program = examination->failure.clues.program;
 
     /* A server's own graphs and NCCL buffers are large, and its user cannot change them. */
     if (!known(whole) || same_string(program, "vllm") || same_string(program, "sglang"))

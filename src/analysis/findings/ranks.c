@@ -12,12 +12,12 @@ int64_t ranks_load(const struct allocator *allocator)
  * that is possible; then the clock decides, and then the order within a log. */
 static int compare_deaths(const struct failure *a, const struct failure *b)
 {
-    if (a->fatal != b->fatal)
-        return a->fatal == 1 || b->fatal == 0 ? -1 : 1;
-    if (a->fatal == 0)
+    if (a->oom.fatal != b->oom.fatal)
+        return a->oom.fatal == 1 || b->oom.fatal == 0 ? -1 : 1;
+    if (a->oom.fatal == 0)
         return 0;
-    if (a->time_us != b->time_us)
-        return smaller(a->time_us, b->time_us) == a->time_us ? -1 : 1;
+    if (a->oom.time_us != b->oom.time_us)
+        return smaller(a->oom.time_us, b->oom.time_us) == a->oom.time_us ? -1 : 1;
     return a->message && a->log == b->log ? COMPARE(a->message, b->message) : 0;
 }
 
@@ -40,16 +40,20 @@ const struct allocator *ranks_choose(const struct alignment *alignment, int64_t 
     return best;
 }
 
-struct when ranks_telling_when(const struct alignment *alignment, const struct allocator *allocator)
+struct when ranks_telling_when(const struct alignment *alignment, const struct allocator *allocator,
+                               struct moment *moment)
 {
-    struct when oom = {.kind = WHEN_OOM};
-    struct moment moment;
-    struct error unused;
+    struct when oom = {.kind = WHEN_OOM}, peak = {.kind = WHEN_PEAK};
+    struct error unused; /* there is always a peak */
 
     /* Without a history, a message is the one moment at which everything was seen together. */
-    if (!allocator->trace && allocator->history == HISTORY_NONE && allocator->messages.count &&
-        align_moment(alignment, allocator, oom, &moment, &unused) == 0 &&
-        (known(moment.bytes.allocated) || !known(allocator->peak.allocated)))
+    if (!allocator->trace && allocator->history == HISTORY_NONE &&
+        align_moment(alignment, allocator, oom, moment, &unused) == 0 &&
+        (known(moment->bytes.allocated) || !known(allocator->peak.allocated)))
         return oom;
-    return (struct when){.kind = WHEN_PEAK};
+    if (allocator->trace)
+        *moment = allocator->trace->digest.moments[MOMENT_PEAK];
+    else
+        (void)align_moment(alignment, allocator, peak, moment, &unused);
+    return peak;
 }

@@ -15,7 +15,7 @@ const struct allocator *ranks_choose(const struct alignment *alignment, int64_t 
                                      int64_t device, bool needs_trace);
 
 /* The moment to show it at when the user names none. */
-struct when ranks_telling_when(const struct alignment *alignment,
-                               const struct allocator *allocator);
+struct when ranks_telling_when(const struct alignment *alignment, const struct allocator *allocator,
+                               struct moment *moment);
 
 #endif

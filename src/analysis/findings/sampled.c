@@ -116,8 +116,7 @@ static void find_spike(struct examination *examination, const struct gpu *gpu)
 /* The GPU where it is largest stands for all that have it. */
 static void search_gpus(struct examination *examination, search *find)
 {
-    finding_list *findings = examination->findings;
-    size_t first = findings->count;
+    size_t first = examination->findings->count;
 
     VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
         if (allocator->history != HISTORY_NONE)
@@ -126,8 +125,6 @@ static void search_gpus(struct examination *examination, search *find)
         if (gpu_figure(gpu->state)->main && may_equal(examination->device, gpu->index))
             find(examination, gpu->state);
     examination_keep_largest(examination, first, 1);
-    if (findings->count > first)
-        finding_set_owner(VEC_LAST(findings), NULL);
 }
 
 void detect_sampled_growth(struct examination *examination)

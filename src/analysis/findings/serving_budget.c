@@ -12,7 +12,6 @@ void detect_serving_budget(struct examination *examination)
         struct finding *finding = examination_report(examination, NULL, NO_VALUE,
                                                      servers_figures(&servers, examination->arena));
         finding->bytes = finding_number(finding, "cache_bytes");
-        finding_set_owner(finding, NULL);
     }
     VEC_RELEASE(&servers);
 }

@@ -114,7 +114,7 @@ static void report_spike(struct examination *examination, const struct step *ste
         }
     }
     if (by_code)
-        line = (own ? own : place_of_block(examination_places(examination), example))->label;
+        line = (own ? own : place_of_block(examination->places, example))->label;
     examination_report(
         examination,
         by_inputs ? "inputs"
@@ -140,10 +140,6 @@ static void report_spike(struct examination *examination, const struct step *ste
 
 void detect_spike(struct examination *examination)
 {
-    if (!examination->trace) {
-        (examination->allocator ? detect_logged_spike : detect_sampled_spike)(examination);
-        return;
-    }
     const struct trace *trace = examination->trace;
     const struct moment *peak = &trace->digest.moments[MOMENT_PEAK];
     const struct step *fullest = NULL;

@@ -58,10 +58,8 @@ void detect_stray_context(struct examination *examination)
     }
     map_release(&most_of_process);
     if (example)
-        finding_set_owner(
-            examination_report(
-                examination, "stray", bytes,
-                FIGURES(NAME("gpu", example->gpu->row.gpu), NAME("holder", example->process->name),
-                        NUMBER("holder_bytes", example->used.peak_bytes), NUMBER("count", count))),
-            NULL);
+        examination_report(
+            examination, "stray", bytes,
+            FIGURES(NAME("gpu", example->gpu->row.gpu), NAME("holder", example->process->name),
+                    NUMBER("holder_bytes", example->used.peak_bytes), NUMBER("count", count)));
 }

@@ -137,7 +137,7 @@ static void add_to_tally(struct examination *examination, struct tally *tally,
 {
     BLOCKS_BETWEEN (block, examination->trace, pass->first_event, pass->last_event)
         if (is_left_behind(pass, block))
-            examination_blame(examination, block - examination->trace->blocks.items);
+            examination_blame(examination, block);
     if (!tally->count++ || pass->kept_bytes > tally->worst->kept_bytes)
         tally->worst = pass;
     tally->open_count += pass->is_open;
@@ -153,8 +153,7 @@ static void report_graphs(struct examination *examination, const struct tally *t
         examination, variant, larger(worst->kept_bytes, tally->open_bytes),
         FIGURES(
             NAME("line",
-                 (caller ? caller : place_of_block(examination_places(examination), worst->largest))
-                     ->label),
+                 (caller ? caller : place_of_block(examination->places, worst->largest))->label),
             NAME("code", caller ? caller->code : NULL), NUMBER("passes", tally->count),
             NUMBER("kept_bytes", worst->kept_bytes), NUMBER("open_graphs", tally->open_count),
             NUMBER("open_bytes", tally->open_bytes)));

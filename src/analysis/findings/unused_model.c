@@ -35,7 +35,7 @@ static void blame_weights(struct examination *examination, uint32_t model, const
             block->category == CATEGORY_PARAMETERS &&
             (model ? modules_model_of(&trace->modules, block_module(trace, block)) == model
                    : block_origin(trace, block)->own_line == line))
-            examination_blame(examination, block - trace->blocks.items);
+            examination_blame(examination, block);
 }
 
 static void detect_by_names(struct examination *examination, int64_t peak)
@@ -141,7 +141,6 @@ void detect_unused_model(struct examination *examination)
     const struct trace *trace = examination->trace;
     int64_t peak = trace->digest.moments[MOMENT_PEAK].event;
 
-    examination_needs_modules(examination);
     if (trace->modules.are_recorded)
         detect_by_names(examination, peak);
     else if (only_trains_one_model(trace))

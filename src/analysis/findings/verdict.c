@@ -16,142 +16,140 @@ static const int64_t hopeless_percent[] = {[MATURITY_UNKNOWN] = 97,
 /* Others who hold less of the GPU than this are not what keeps the job from fitting. */
 enum { NOTABLE_OUTSIDE_PERCENT = 5 };
 
-/* A message's free memory is read after the failure, when others may have let go of some. */
-static int64_t slack_bytes(const struct oom_facts *facts)
+/* PyTorch's usual message, which states a cap whenever there is one. */
+static bool has_message(const struct failure *failure)
 {
-    if (!facts->has_message || !known(facts->capacity_bytes))
-        return DRIVER_SLACK_BYTES;
-    return larger(DRIVER_SLACK_BYTES, smaller(facts->capacity_bytes / 32, 8 * DRIVER_SLACK_BYTES));
+    return failure->message && known(failure->message->free_bytes) && !failure_is_warning(failure);
 }
 
-static void find_limit(const struct oom_facts *facts, struct verdict *verdict)
+static void find_limit(struct failure *failure)
 {
-    int64_t device_bytes = known_sum(facts->reserved_bytes, facts->free_bytes);
-    int64_t refused_bytes = known_sum(facts->reserved_bytes, facts->segment_bytes);
-    bool has_room = known_difference(facts->free_bytes, facts->segment_bytes) > slack_bytes(facts);
-    bool is_under_cap = known_difference(facts->cap_bytes, refused_bytes) > slack_bytes(facts);
+    const struct oom *oom = &failure->oom;
+    int64_t device_bytes = known_sum(oom->reserved_bytes, oom->device_free_bytes);
+    int64_t refused_bytes = known_sum(oom->reserved_bytes, oom->segment_bytes);
+    int64_t cap_bytes = failure->cap_bytes, slack_bytes = DRIVER_SLACK_BYTES;
 
-    if (known(facts->cap_bytes) && smaller(facts->cap_bytes, device_bytes) == facts->cap_bytes &&
+    /* A message's free memory is read after the failure, when others may have let go of some. */
+    if (has_message(failure) && known(failure->capacity_bytes))
+        slack_bytes = larger(slack_bytes, smaller(failure->capacity_bytes / 32, 8 * slack_bytes));
+    bool has_room = known_difference(oom->device_free_bytes, oom->segment_bytes) > slack_bytes;
+    bool is_under_cap = known_difference(cap_bytes, refused_bytes) > slack_bytes;
+
+    failure->least_limit_bytes = failure->most_limit_bytes = NO_VALUE;
+    if (known(cap_bytes) && smaller(cap_bytes, device_bytes) == cap_bytes &&
         !(has_room && is_under_cap)) {
-        verdict->bound = BOUND_CAP;
-        verdict->least_limit_bytes = verdict->most_limit_bytes = facts->cap_bytes;
-    } else if (has_room && (facts->has_message || known(facts->cap_bytes))) {
-        verdict->bound = BOUND_NONE;
+        failure->bound = BOUND_CAP;
+        failure->least_limit_bytes = failure->most_limit_bytes = cap_bytes;
+    } else if (has_room && (has_message(failure) || known(cap_bytes))) {
+        failure->bound = BOUND_NONE;
     } else if (has_room && known(refused_bytes)) {
-        verdict->bound = BOUND_UNSTATED_CAP;
-        verdict->most_limit_bytes = refused_bytes - 1;
-        verdict->least_limit_bytes = smaller(
-            larger(facts->peak_reserved_bytes, facts->reserved_bytes), verdict->most_limit_bytes);
-    } else if (known(device_bytes)) {
-        verdict->bound = BOUND_DEVICE;
-        verdict->least_limit_bytes = verdict->most_limit_bytes = device_bytes;
+        failure->bound = BOUND_UNSTATED_CAP;
+        failure->most_limit_bytes = refused_bytes - 1;
+        failure->least_limit_bytes =
+            smaller(larger(failure->peak_reserved_bytes, oom->reserved_bytes), refused_bytes - 1);
+    } else {
+        failure->bound = known(device_bytes) ? BOUND_DEVICE : BOUND_UNKNOWN;
+        failure->least_limit_bytes = failure->most_limit_bytes = device_bytes;
     }
 }
 
-static enum oom_cause cause_under(const struct oom_facts *facts, int64_t need_bytes,
-                                  int64_t limit_bytes)
+/* Whether no better packing would have helped. */
+static bool is_hopeless(const struct failure *failure, int64_t limit_bytes)
 {
+    const struct oom *oom = &failure->oom;
+
     /* The driver refused what it nearly had, and the cache could not have served it either. */
-    if (facts->has_message && limit_bytes != facts->cap_bytes &&
-        facts->free_bytes >= facts->segment_bytes && known(facts->reserved_bytes) &&
-        facts->reserved_bytes - facts->active_bytes < facts->request_bytes)
-        return CAUSE_LIVE;
-    return need_bytes * 100 > limit_bytes * hopeless_percent[facts->maturity] ? CAUSE_LIVE
-                                                                              : CAUSE_FRAGMENTATION;
+    if (has_message(failure) && limit_bytes != failure->cap_bytes &&
+        oom->device_free_bytes >= oom->segment_bytes && known(oom->reserved_bytes) &&
+        oom->reserved_bytes - oom->active_bytes < oom->request_bytes)
+        return true;
+    return failure->need_bytes * 100 > limit_bytes * hopeless_percent[failure->maturity];
 }
 
-static bool is_crowded_out(const struct oom_facts *facts, const struct verdict *verdict)
+static bool is_crowded_out(const struct failure *failure)
 {
-    int64_t others_bytes = larger(facts->other_processes_bytes,
-                                  known_difference(verdict->outside_bytes, CONTEXT_BYTES));
+    const struct oom *oom = &failure->oom;
+    int64_t others_bytes = larger(failure->other_processes_bytes,
+                                  known_difference(failure->outside_bytes, CONTEXT_BYTES));
 
-    /* On a MIG slice the list of processes is the whole GPU's. */
-    others_bytes = known(others_bytes) ? smaller(others_bytes, verdict->outside_bytes) : NO_VALUE;
-    if (verdict->bound != BOUND_DEVICE || !known(others_bytes) || !known(facts->segment_bytes))
+    if (failure->bound != BOUND_DEVICE || !known(others_bytes) || !known(oom->segment_bytes))
         return false;
-    int64_t without_them = verdict->most_limit_bytes + others_bytes;
+    /* On a MIG slice the list of processes is the whole GPU's. */
+    others_bytes = smaller(others_bytes, failure->outside_bytes);
+    int64_t without_them = failure->most_limit_bytes + others_bytes;
     return others_bytes * 100 >= without_them * NOTABLE_OUTSIDE_PERCENT &&
-           facts->reserved_bytes + facts->segment_bytes <= smaller(without_them, facts->cap_bytes);
+           oom->reserved_bytes + oom->segment_bytes <= smaller(without_them, failure->cap_bytes);
 }
 
-struct verdict verdict_of(const struct oom_facts *facts)
+static const char *cause_of(const struct failure *failure)
 {
-    int64_t outside_bytes = known_difference(facts->capacity_bytes,
-                                             known_sum(facts->reserved_bytes, facts->free_bytes));
-    struct verdict verdict = {
-        .need_bytes = known_sum(facts->active_bytes, facts->request_bytes),
-        .least_limit_bytes = NO_VALUE,
-        .most_limit_bytes = NO_VALUE,
-        .outside_bytes = outside_bytes < 0 ? NO_VALUE : outside_bytes,
-    };
+    /* The forms of message whose wording itself gives the cause. */
+    static const char *const stated[][2] = {{"vllm_kv_cache", "live"},   {"vllm_no_cache", "live"},
+                                            {"sglang_no_cache", "live"}, {"mps", "live"},
+                                            {"dispatched", "live"},      {"vllm_start", "outside"}};
+    int64_t capacity_bytes = failure->capacity_bytes;
 
-    find_limit(facts, &verdict);
-    verdict.cause = facts->stated_cause;
-    if (verdict.cause || !known(verdict.need_bytes) || verdict.bound == BOUND_NONE)
-        return verdict;
-    if (is_crowded_out(facts, &verdict)) {
-        verdict.cause = CAUSE_OUTSIDE;
-    } else if (verdict.bound != BOUND_UNKNOWN) {
-        verdict.cause = cause_under(facts, verdict.need_bytes, verdict.least_limit_bytes);
-        if (verdict.cause != cause_under(facts, verdict.need_bytes, verdict.most_limit_bytes))
-            verdict.cause = CAUSE_UNKNOWN;
-    } else if (known(facts->capacity_bytes) &&
-               verdict.need_bytes >
-                   facts->capacity_bytes - larger(CONTEXT_BYTES, facts->capacity_bytes / 10)) {
-        /* Nothing says what is reserved, but a context and a small cache explain all the rest. */
-        verdict.cause = CAUSE_LIVE;
+    for (size_t i = 0; i < COUNT_OF(stated); i++)
+        if (same_string(failure->form, stated[i][0]))
+            return stated[i][1];
+    if (!known(failure->need_bytes) || failure->bound == BOUND_NONE)
+        return NULL;
+    if (is_crowded_out(failure))
+        return "outside";
+    if (failure->bound != BOUND_UNKNOWN) {
+        bool is_live = is_hopeless(failure, failure->least_limit_bytes);
+        if (is_live == is_hopeless(failure, failure->most_limit_bytes))
+            return is_live ? "live" : "fragmentation";
+    } else if (known(capacity_bytes) &&
+               failure->need_bytes > capacity_bytes - larger(CONTEXT_BYTES, capacity_bytes / 10)) {
+        return "live"; /* nothing says what is reserved, but a context and a small cache explain the
+                          rest */
     }
-    return verdict;
+    return NULL;
 }
 
-const char *verdict_cause_name(enum oom_cause cause)
+void verdict_reach(struct failure *failure)
 {
-    static const char *const names[] = {NULL, "live", "fragmentation", "outside"};
+    const struct oom *oom = &failure->oom;
+    int64_t outside_bytes = known_difference(
+        failure->capacity_bytes, known_sum(oom->reserved_bytes, oom->device_free_bytes));
 
-    return names[cause];
+    failure->need_bytes = known_sum(oom->active_bytes, oom->request_bytes);
+    failure->outside_bytes = outside_bytes < 0 ? NO_VALUE : outside_bytes;
+    find_limit(failure);
+    failure->cause = cause_of(failure);
 }
 
-static enum maturity maturity_at(const struct digest *digest, const struct oom *oom)
+struct failure verdict_of_oom(const struct digest *digest, const struct oom *oom)
 {
-    VEC_EACH (const struct finding, leak, &digest->findings)
-        if (oom->fatal && leak->kind == FINDING_LEAK &&
-            finding_number(leak, "kept_bytes") >= oom->segment_bytes)
-            return MATURITY_LEAKING;
-    return oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY;
-}
-
-struct oom_facts verdict_facts_of_oom(const struct digest *digest, const struct oom *oom)
-{
-    return (struct oom_facts){
-        .request_bytes = oom->request_bytes,
-        .segment_bytes = oom->segment_bytes,
-        .active_bytes = oom->active_bytes,
-        .reserved_bytes = oom->reserved_bytes,
+    const struct moment *moment = &digest->moments[MOMENT_OOM];
+    struct failure failure = {
+        *oom,
+        .moment = oom == VEC_LAST(&digest->ooms) && known(moment->event) ? moment : NULL,
         .peak_reserved_bytes = digest->peak.reserved,
-        .free_bytes = oom->device_free_bytes,
         .capacity_bytes = NO_VALUE,
         .cap_bytes = NO_VALUE,
         .other_processes_bytes = NO_VALUE,
-        .maturity = maturity_at(digest, oom),
-    };
+        .maturity = oom->still_growing ? MATURITY_GROWING : MATURITY_STEADY};
+
+    VEC_EACH (const struct finding, leak, &digest->findings)
+        if (oom->fatal && leak->kind == FINDING_LEAK &&
+            finding_number(leak, "kept_bytes") >= oom->segment_bytes)
+            failure.maturity = MATURITY_LEAKING;
+    verdict_reach(&failure);
+    return failure;
 }
 
 struct limits verdict_limits_shown(const struct digest *digest)
 {
     struct limits limits = limits_none;
 
-    if (!digest->ooms.count)
-        return limits;
-    struct oom_facts facts = verdict_facts_of_oom(digest, VEC_LAST(&digest->ooms));
-    struct verdict verdict = verdict_of(&facts);
-    if (verdict.bound == BOUND_DEVICE)
-        limits.device_bytes = verdict.most_limit_bytes;
-    /* Every refusal bounds an unstated cap from above. */
+    /* What the GPU had is that of the last refusal, and every one bounds an unstated cap. */
     VEC_EACH (const struct oom, oom, &digest->ooms) {
-        facts = verdict_facts_of_oom(digest, oom);
-        verdict = verdict_of(&facts);
-        if (verdict.bound == BOUND_UNSTATED_CAP)
-            limits.cap_bytes = smaller(limits.cap_bytes, verdict.most_limit_bytes);
+        struct failure failure = verdict_of_oom(digest, oom);
+        limits.device_bytes = failure.bound == BOUND_DEVICE ? failure.most_limit_bytes : NO_VALUE;
+        if (failure.bound == BOUND_UNSTATED_CAP)
+            limits.cap_bytes = smaller(limits.cap_bytes, failure.most_limit_bytes);
     }
     return limits;
 }

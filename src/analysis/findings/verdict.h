@@ -3,8 +3,7 @@
 #define ANALYSIS_FINDINGS_VERDICT_H
 
 #include "analysis/predict/allocator/caching.h"
-
-enum oom_cause { CAUSE_UNKNOWN, CAUSE_LIVE, CAUSE_FRAGMENTATION, CAUSE_OUTSIDE };
+#include "model/log.h"
 
 /* Whether the job had yet to reach its steady size. */
 enum maturity {
@@ -12,17 +11,6 @@ enum maturity {
     MATURITY_GROWING,
     MATURITY_STEADY,
     MATURITY_LEAKING /* it never would, and the leak had taken the room that the request needed */
-};
-
-/* Any figure may be NO_VALUE. */
-struct oom_facts {
-    int64_t request_bytes, segment_bytes;
-    int64_t active_bytes, reserved_bytes, peak_reserved_bytes;
-    int64_t free_bytes, capacity_bytes, cap_bytes;
-    int64_t other_processes_bytes;
-    enum maturity maturity;
-    bool has_message;            /* PyTorch's message states a cap whenever there is one */
-    enum oom_cause stated_cause; /* where the wording itself gives it */
 };
 
 enum oom_bound {
@@ -33,8 +21,19 @@ enum oom_bound {
     BOUND_NONE          /* it had room, and no cap stood in the way: the figures show no shortage */
 };
 
-struct verdict {
-    enum oom_cause cause;
+/* All that is known of one OOM. Any figure may be NO_VALUE. */
+struct failure {
+    struct oom oom;                    /* its `fatal` is missing if nothing shows what came next */
+    const struct moment *moment;       /* NULL unless it is a trace's last */
+    const struct oom_message *message; /* NULL if only a trace shows it */
+    const struct log *log;             /* the message's */
+    const char *form; /* of the messages about it, like the next; see model/log.h */
+    struct clues clues;
+    int64_t peak_reserved_bytes, capacity_bytes, cap_bytes, other_processes_bytes;
+    enum maturity maturity;
+
+    /* The verdict. */
+    const char *cause; /* "live", "fragmentation" or "outside"; NULL if the figures do not tell */
     enum oom_bound bound;
     int64_t need_bytes; /* live memory and the request */
     /* What the allocator could have. The two differ only under BOUND_UNSTATED_CAP. */
@@ -42,11 +41,15 @@ struct verdict {
     int64_t outside_bytes; /* in use on the GPU and not this allocator's, contexts included */
 };
 
-struct verdict verdict_of(const struct oom_facts *facts);
-/* NULL for CAUSE_UNKNOWN. */
-const char *verdict_cause_name(enum oom_cause cause);
+/* The program tries again in another way, and an error follows if that fails too. */
+static inline bool failure_is_warning(const struct failure *failure)
+{
+    return same_string(failure->form, "warning") || same_string(failure->form, "retried");
+}
 
-struct oom_facts verdict_facts_of_oom(const struct digest *digest, const struct oom *oom);
+void verdict_reach(struct failure *failure);
+/* One of the digest's OOMs, with the verdict that the trace alone gives. */
+struct failure verdict_of_oom(const struct digest *digest, const struct oom *oom);
 /* The limits that a trace's last OOM reveals, if it has one; an unstated cap at its highest. */
 struct limits verdict_limits_shown(const struct digest *digest);
 

@@ -28,20 +28,9 @@ static const struct snapshot *snapshot_of(const struct side *side)
     return side_trace(side) ? side_trace(side)->snapshot : NULL;
 }
 
-static const char *property(const struct side *side, const char *key)
-{
-    VEC_EACH (const struct source, source, &side->subject->run.sources)
-        VEC_EACH (const struct property, entry, &source->log.properties)
-            if (same_string(entry->key, key))
-                return entry->value;
-    return NULL;
-}
-
 static const char *allocator_conf(const struct side *side)
 {
-    const char *conf = snapshot_of(side) ? snapshot_allocator_conf(snapshot_of(side)) : NULL;
-
-    return conf ? conf : property(side, "allocator_conf");
+    return run_allocator_conf(&side->subject->run, side_trace(side));
 }
 
 /* Facts that a job has only if it uses the thing: where `record` noted none, it is not in use. */
@@ -90,8 +79,9 @@ void comparison_report_settings(const struct comparison *comparison, struct resu
     put_if_different(table, "PYTORCH_CUDA_ALLOC_CONF", allocator_conf(before),
                      allocator_conf(after));
     for (size_t i = 0; i < COUNT_OF(property_keys); i++)
-        put_if_different(table, property_keys[i], property(before, property_keys[i]),
-                         property(after, property_keys[i]));
+        put_if_different(table, property_keys[i],
+                         run_property(&before->subject->run, property_keys[i]),
+                         run_property(&after->subject->run, property_keys[i]));
     if (before->gpu && after->gpu) {
         put_if_different(table, "GPU", before->gpu->name, after->gpu->name);
         put_if_different(table, "GPU memory", size_text(before->gpu->total_bytes, result),

@@ -131,18 +131,19 @@ void report_findings(const struct request *request, const struct ledger *ledger,
                 is_repeated(finding, &said, result) ||
                 detectors[finding->kind].gravity == GRAVITY_WASTE);
     }
-    report_post_mortem(subject, &request->selection, result);
+    report_post_mortem(subject, ledger->focus.allocator, result);
     add_opportunities(request, ledger, diagnosis, leads, result);
     struct table *ooms =
         result_add_table(result, "ooms", "Failed requests", oom_columns, COUNT_OF(oom_columns));
 
     ooms->layout = LAYOUT_NONE;
     VEC_EACH (const struct oom_row, row, &diagnosis->ooms) {
-        table_put(ooms, row->process, row->rank, row->device, row->step, row->time_us);
-        table_put(ooms, row->request_bytes, row->allocated_bytes, row->reserved_bytes,
-                  row->free_bytes, row->capacity_bytes, row->fatal, row->cause);
-        table_put(ooms, row->limit_bytes, row->largest_free_bytes, row->repeats, row->event,
-                  row->line);
+        const struct oom *oom = &row->oom;
+        table_put(ooms, row->process, row->rank, row->device, oom->step, oom->time_us);
+        table_put(ooms, oom->request_bytes, oom->allocated_bytes, oom->reserved_bytes,
+                  oom->device_free_bytes, row->capacity_bytes, oom->fatal, row->cause);
+        table_put(ooms, row->limit_bytes, oom->largest_free_bytes, oom->repeats, oom->event,
+                  oom->line);
     }
     intern_release(&said);
 }

@@ -10,7 +10,7 @@
 void report_findings(const struct request *request, const struct ledger *ledger,
                      struct diagnosis *diagnosis, const char *leads, struct result *result);
 /* The second and third: where the memory was at the OOM that ended the job, if one did. */
-void report_post_mortem(const struct subject *subject, const struct selection *selection,
+void report_post_mortem(const struct subject *subject, const struct allocator *allocator,
                         struct result *result);
 
 /* One part of a finding, such as "message" or "advice", from the rows KIND.PART of wording.txt.

@@ -1,7 +1,7 @@
 /* Where the memory was at an OOM. */
 #include <inttypes.h>
 
-#include "analysis/findings/ranks.h"
+#include "analysis/findings/failures.h"
 #include "base/text.h"
 #include "report/findings/findings.h"
 #include "report/labels.h"
@@ -50,11 +50,11 @@ static const char *request_words(const struct post_mortem *post_mortem)
                                : NULL;
     struct text text = {0};
 
-    text_printf(&text, "A request for %s failed", SIZE_TEXT(failure->facts.request_bytes));
+    text_printf(&text, "A request for %s failed", SIZE_TEXT(failure->oom.request_bytes));
     if (place)
         text_printf(&text, " in %s", place);
-    if (failure->line)
-        text_printf(&text, "%s at %s", place ? "," : "", failure->line);
+    if (failure->oom.line)
+        text_printf(&text, "%s at %s", place ? "," : "", failure->oom.line);
     text_puts(&text, ".");
     return finish(post_mortem, &text);
 }
@@ -63,7 +63,7 @@ static void append_categories(const struct post_mortem *post_mortem, const struc
                               struct text *text)
 {
     const struct user_rules *rules = post_mortem->subject->rules;
-    int64_t rest_bytes = post_mortem->failure->facts.active_bytes;
+    int64_t rest_bytes = post_mortem->failure->oom.active_bytes;
     uint64_t named = 0;
 
     for (int place = 0; place < CATEGORIES_NAMED; place++) {
@@ -89,8 +89,8 @@ static const char *live_words(const struct post_mortem *post_mortem)
     const struct moment *moment = post_mortem->failure->moment;
     struct text text = {0};
 
-    if (known(post_mortem->failure->facts.active_bytes))
-        text_puts(&text, SIZE_TEXT(post_mortem->failure->facts.active_bytes));
+    if (known(post_mortem->failure->oom.active_bytes))
+        text_puts(&text, SIZE_TEXT(post_mortem->failure->oom.active_bytes));
     if (moment)
         append_categories(post_mortem, moment, &text);
     return finish(post_mortem, &text);
@@ -98,16 +98,15 @@ static const char *live_words(const struct post_mortem *post_mortem)
 
 static const char *cache_words(const struct post_mortem *post_mortem)
 {
-    const struct oom_facts *facts = &post_mortem->failure->facts;
-    const struct oom *oom = post_mortem->failure->oom;
-    int64_t cached_bytes = known_difference(facts->reserved_bytes, facts->active_bytes);
+    const struct oom *oom = &post_mortem->failure->oom;
+    int64_t cached_bytes = known_difference(oom->reserved_bytes, oom->active_bytes);
     struct text text = {0};
 
     if (cached_bytes >= 0)
         text_puts(&text, SIZE_TEXT(cached_bytes));
-    if (cached_bytes > 0 && oom && known(oom->largest_free_bytes))
+    if (cached_bytes > 0 && known(oom->largest_free_bytes))
         text_printf(&text, ", in pieces of at most %s", SIZE_TEXT(oom->largest_free_bytes));
-    if (oom && oom->pin_line && oom->pinned_bytes >= larger(cached_bytes, facts->request_bytes) / 4)
+    if (oom->pin_line && oom->pinned_bytes >= larger(cached_bytes, oom->request_bytes) / 4)
         text_printf(&text,
                     "; %s of it cannot be given back, as it shares %s with %" PRId64
                     " live %s (%s%s from %s)",
@@ -141,15 +140,15 @@ static const char *gpu_words(const struct post_mortem *post_mortem)
 {
     const struct failure *failure = post_mortem->failure;
     const struct oom_neighbour *neighbour = largest_neighbour(failure);
-    int64_t others_bytes = failure->facts.other_processes_bytes;
+    int64_t others_bytes = failure->other_processes_bytes;
     int64_t own_bytes = post_mortem->allocator->outside_allocator_bytes;
     struct text text = {0};
 
-    append_part(&text, failure->facts.free_bytes, "free");
+    append_part(&text, failure->oom.device_free_bytes, "free");
     if (known(own_bytes) && known(others_bytes))
         append_part(&text, own_bytes, "in this process outside the allocator");
     else if (!known(others_bytes))
-        append_part(&text, failure->verdict.outside_bytes, "in contexts and other processes");
+        append_part(&text, failure->outside_bytes, "in contexts and other processes");
     if (others_bytes > 0)
         append_part(&text, others_bytes, "in other processes");
     if (others_bytes > 0 && neighbour)
@@ -158,14 +157,12 @@ static const char *gpu_words(const struct post_mortem *post_mortem)
     return finish(post_mortem, &text);
 }
 
-void report_post_mortem(const struct subject *subject, const struct selection *selection,
+void report_post_mortem(const struct subject *subject, const struct allocator *allocator,
                         struct result *result)
 {
     struct table *table =
         result_add_table(result, "post_mortem", "Post-mortem", columns, COUNT_OF(columns));
-    const struct allocator *allocator =
-        ranks_choose(&subject->alignment, selection->rank, selection->device, false);
-    struct failure failure = allocator ? failures_last(allocator) : (struct failure){0};
+    struct failure failure = failures_last(allocator);
     const struct post_mortem *post_mortem =
         &(struct post_mortem){subject, allocator, &failure, result};
     struct table *buffers = result_add_table(result, "buffers", "XLA's largest buffers",
@@ -176,10 +173,10 @@ void report_post_mortem(const struct subject *subject, const struct selection *s
     if (failure.log)
         VEC_EACH (const struct oom_buffer, buffer, &failure.log->oom_buffers)
             table_put(buffers, buffer->size_bytes, buffer->shape, buffer->where, buffer->operation);
-    if (!allocator || !failure.fatal || !known(failure.facts.request_bytes))
+    if (!allocator || !failure.oom.fatal || !known(failure.oom.request_bytes))
         return;
     /* A request alone tells nothing that the finding does not. */
-    if (!known(failure.facts.active_bytes) && !known(failure.facts.capacity_bytes))
+    if (!known(failure.oom.active_bytes) && !known(failure.capacity_bytes))
         return;
     if (!allocator->trace)
         table->layout = LAYOUT_NONE; /* the ledger shows the message's figures */

@@ -90,7 +90,7 @@ static void measure(struct trend *trend, const struct request *request)
             &trend->points, (struct point){subject, .before = before, .delta_bytes = NO_VALUE,
                                            .cause_bytes = NO_VALUE,
                                            .died = gate_ending(&subject->run).failed ||
-                                                   (first && failures_last(first).fatal)});
+                                                   failures_last(first).oom.fatal});
 
         for (int metric = 0; metric < METRIC_COUNT; metric++) {
             struct peak *peak = &point->peaks[metric];

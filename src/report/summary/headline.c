@@ -19,7 +19,7 @@ static const char *moment_words(const struct account *account, struct result *re
         (at_peak || account->when.kind == WHEN_END) && !known(allocator->peak.allocated) &&
         allocator->messages.count)
         return "When it ran out of memory";
-    if (account->when.kind == WHEN_OOM && allocator && failures_last(allocator).fatal == 1 &&
+    if (account->when.kind == WHEN_OOM && failures_last(allocator).oom.fatal == 1 &&
         alarms_ceiling(allocator, result).is_cap)
         return "At that moment"; /* alarm_words has named it */
     if (account->when.kind == WHEN_PEAK_RESERVED && !ledger_find(&account->ledger, ITEM_RESERVED))
@@ -174,7 +174,7 @@ static const char *alarm_words(const struct subject *subject, const struct selec
 {
     const struct allocator *allocator = account->ledger.focus.allocator;
     struct ceiling ceiling = allocator ? alarms_ceiling(allocator, result) : (struct ceiling){0};
-    bool died = allocator && failures_last(allocator).fatal == 1;
+    bool died = failures_last(allocator).oom.fatal == 1;
     const char *titles[FINDING_KIND_COUNT];
     size_t count = 0;
     struct text text = {0};
@@ -355,7 +355,7 @@ void summary_add_headlines(const struct subject *subject, const struct selection
         result_add_headline(result, "%s%s%s", lost,
                             alarm_words(subject, selection, account, diagnosis, result),
                             answer_words(subject, account, result));
-    else if (allocator && failures_last(allocator).fatal)
+    else if (failures_last(allocator).oom.fatal)
         result_add_headline(result, "The job ran out of GPU memory.");
     else if (!has_server)
         result_add_headline(result, allocator && allocator->messages.count

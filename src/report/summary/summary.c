@@ -52,8 +52,8 @@ static int draw_up(struct subject *subject, const struct selection *selection, s
     if (!allocator)
         return ledger_of_other(&subject->alignment, focus, out->when, &out->ledger, err);
     if (!selection->at_given)
-        out->when = ranks_telling_when(&subject->alignment, allocator);
-    if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
+        out->when = ranks_telling_when(&subject->alignment, allocator, &out->moment);
+    else if (subject_moment(subject, allocator, out->when, &out->moment, err) < 0)
         return -1;
     out->ledger = ledger_of_allocator(&subject->alignment, allocator, &out->moment, out->when);
     return 0;

@@ -346,9 +346,9 @@ static void a_leak_is_the_cause_of_the_oom_that_ends_it(void **state)
                                                    .time_us = NO_VALUE, .pool = NO_VALUE});
     const struct digest *digest = &diagnose(job)->digest;
     assert_int_equal(digest->ooms.count, 1);
-    struct oom_facts facts = verdict_facts_of_oom(digest, digest->ooms.items);
-    assert_int_equal(verdict_of(&facts).cause, CAUSE_LIVE);
-    assert_int_equal(facts.maturity, MATURITY_LEAKING);
+    struct failure failure = verdict_of_oom(digest, digest->ooms.items);
+    assert_string_equal(failure.cause, "live");
+    assert_int_equal(failure.maturity, MATURITY_LEAKING);
 }
 
 static void a_leak_every_few_steps_is_given_per_step(void **state)
