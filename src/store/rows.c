@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-enum { ROWS_WORTH_ASKING = 512 };
+enum { ROWS_WORTH_ASKING = 64 };
 
 static void append_columns(struct text *sql, const struct row_type *type)
 {
@@ -66,8 +66,8 @@ static void parse_list(const char *list, int64_t *numbers, size_t count)
     }
 }
 
-/* Whether a row without an id would get this one. SQLite then appends it without a search. */
-static bool comes_next(struct rows *rows, const struct row_type *type, int64_t id)
+/* Whether the table has no row from this id on. */
+static bool ends_before(struct rows *rows, const struct row_type *type, int64_t id)
 {
     char sql[96];
     int64_t last = NO_VALUE;
@@ -75,25 +75,38 @@ static bool comes_next(struct rows *rows, const struct row_type *type, int64_t i
     sqlite3_snprintf(sizeof sql, sql, "SELECT max(id) FROM %s", type->table);
     if (rows->rc == 0)
         rows->rc = sql_value(rows->store, &last, rows->err, sql, "");
-    return last == id - 1;
+    return !known(last) || last < id;
 }
 
+static void insert_given(struct rows *rows, enum statement_kind kind, struct given_rows given)
+{
+    sqlite3_stmt *statement =
+        given.count && rows->rc == 0 ? insert_statement(rows, given.type, kind) : NULL;
+
+    if (!statement)
+        return;
+    rows->store->given = given;
+    if (sqlite3_step(statement) != SQLITE_DONE)
+        rows->rc = sql_fail(rows->store, rows->err);
+    sqlite3_reset(statement);
+    rows->store->given = (struct given_rows){0};
+}
+
+/* SQLite gives a row without an id the next after the table's last, and saves the search for its
+ * place. So at the end of a table, only the first row is given its id. */
 void rows_insert(struct rows *rows, const struct row_type *type, size_t first, const void *items,
                  size_t count)
 {
     int64_t id =
         type->owner_column ? rows->owner : (int64_t)(((uint64_t)rows->owner << 32) + first);
-    bool appends = count >= ROWS_WORTH_ASKING && comes_next(rows, type, id);
-    enum statement_kind kind = appends ? STATEMENT_APPENDS : STATEMENT_INSERTS;
-    sqlite3_stmt *statement = count && rows->rc == 0 ? insert_statement(rows, type, kind) : NULL;
+    bool appends = count >= ROWS_WORTH_ASKING && ends_before(rows, type, id);
 
-    if (!statement)
-        return;
-    rows->store->given = (struct given_rows){type, items, count, id};
-    if (sqlite3_step(statement) != SQLITE_DONE)
-        rows->rc = sql_fail(rows->store, rows->err);
-    sqlite3_reset(statement);
-    rows->store->given = (struct given_rows){0};
+    insert_given(rows, STATEMENT_INSERTS,
+                 (struct given_rows){type, items, appends ? 1 : count, id});
+    if (appends)
+        insert_given(
+            rows, STATEMENT_APPENDS,
+            (struct given_rows){type, (const char *)items + type->size, count - 1, id + 1});
 }
 
 void rows_add(struct rows *rows, const struct row_type *type, const void *item, int64_t *id)

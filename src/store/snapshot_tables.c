@@ -1,6 +1,4 @@
 /* The rows of a snapshot's settings and stacks. */
-#include <inttypes.h>
-
 #include "base/text.h"
 #include "store/rows.h"
 
@@ -39,8 +37,13 @@ static void insert_stacks(struct rows *rows, const struct stacks *stacks)
         struct stack stack = stacks_get(stacks, number);
         text_clear(&list);
         text_puts(&list, "[");
-        for (size_t i = 0; i < stack.depth; i++)
-            text_printf(&list, "%s%" PRIu32, i ? "," : "", stack.frames[i]);
+        for (size_t i = 0; i < stack.depth; i++) {
+            char item[sizeof ",4294967295"], *end = item + sizeof item;
+            char *start = digits_before(end, stack.frames[i], 10);
+            if (i)
+                *--start = ',';
+            text_append(&list, start, (size_t)(end - start));
+        }
         text_puts(&list, "]");
         rows_insert(rows, &lists, number, &(struct stack_row){list.bytes}, 1);
     }

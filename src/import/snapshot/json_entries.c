@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-enum { LOOKAHEAD_BYTES = 32 << 10, MOST_DIGITS = 18 };
+enum { MOST_LOOKAHEAD_BYTES = 32 << 10, MOST_DIGITS = 18 };
 
 /* The window ends in a NUL, which stops every loop here. */
 struct sweep {
@@ -16,11 +16,14 @@ struct sweep {
 /* Also passes the spaces after it. */
 static inline bool skip(struct sweep *sweep, unsigned char wanted)
 {
-    if (*sweep->at != wanted)
+    const unsigned char *at = sweep->at;
+
+    if (*at != wanted)
         return false;
     do
-        sweep->at++;
-    while (*sweep->at == ' ' || *sweep->at == '\n');
+        at++;
+    while (*at == ' ' || *at == '\n');
+    sweep->at = at;
     return true;
 }
 
@@ -45,13 +48,14 @@ static inline bool read_string(struct sweep *sweep, uint32_t *remembered, struct
 
 static inline bool read_integer(struct sweep *sweep, struct value *integer)
 {
-    const unsigned char *first = sweep->at;
+    const unsigned char *first = sweep->at, *at = first;
     uint64_t number = 0;
 
-    for (; *sweep->at >= '0' && *sweep->at <= '9'; sweep->at++)
-        number = number * 10 + *sweep->at - '0';
+    for (; *at >= '0' && *at <= '9'; at++)
+        number = number * 10 + *at - '0';
+    sweep->at = at;
     *integer = (struct value){VALUE_INTEGER, 0, (int64_t)number};
-    return sweep->at > first && sweep->at - first <= MOST_DIGITS;
+    return at > first && at - first <= MOST_DIGITS;
 }
 
 static bool read_pair(struct sweep *sweep, struct value *value)
@@ -96,7 +100,7 @@ static inline bool read_value(struct sweep *sweep, struct value key, uint32_t *r
 bool json_sweep_entry(struct stream *stream, struct values *values, struct json_memory *memory,
                       struct entry_fields *fields)
 {
-    stream_fill(stream, LOOKAHEAD_BYTES);
+    stream_fill(stream, (size_t)smaller(memory->longest_bytes, MOST_LOOKAHEAD_BYTES));
     struct sweep sweep = {stream->cursor, stream->limit, values, memory};
     bool goes_on = skip(&sweep, '{');
 
@@ -109,9 +113,11 @@ bool json_sweep_entry(struct stream *stream, struct values *values, struct json_
             return false;
         goes_on = skip(&sweep, ',');
     }
-    sweep.at += strspn((const char *)sweep.at, " \n");
+    while (*sweep.at == ' ' || *sweep.at == '\n')
+        sweep.at++;
     if (goes_on || *sweep.at != '}' || sweep.at == stream->cursor)
         return false;
+    memory->longest_bytes = larger(memory->longest_bytes, sweep.at + 1 - stream->cursor);
     stream->cursor = sweep.at + 1;
     return true;
 }

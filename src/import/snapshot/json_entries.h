@@ -10,6 +10,8 @@ enum { REMEMBERED_STRINGS = 32 };
 struct json_memory {
     struct map stack_of_text;             /* by the hash of a list of frames */
     uint32_t strings[REMEMBERED_STRINGS]; /* the last entry's keys and values, by their places */
+    /* Of an entry read so far. The window is refilled, at the cost of a copy, when it has less. */
+    int64_t longest_bytes;
 };
 
 /* Reads the entry at the cursor if it is plain: whole numbers, strings without escapes, and frames
