@@ -12,13 +12,6 @@ struct builder {
     struct replay replay;
 };
 
-static int compare_lanes(const void *left, const void *right)
-{
-    const struct lane *a = left, *b = right;
-
-    return a->pool != b->pool ? COMPARE(a->pool, b->pool) : COMPARE(a->stream, b->stream);
-}
-
 static uint32_t add_request(struct builder *builder, enum demand_kind kind, struct lane lane,
                             int64_t bytes, int64_t event)
 {
@@ -147,22 +140,6 @@ static void add_events(struct builder *builder)
     replay_end(replay);
 }
 
-static void sort_lanes(struct builder *builder)
-{
-    struct workload *workload = builder->workload;
-
-    if (workload->lanes.count < 2)
-        return;
-    uint32_t *renumbered = xcalloc(workload->lanes.count, sizeof *renumbered);
-    VEC_SORT(&workload->lanes, compare_lanes);
-    VEC_EACH (const struct lane, lane, &workload->lanes)
-        renumbered[*map_at(&builder->lane_numbers, hash_mix(lane->pool, lane->stream), 0)] =
-            (uint32_t)(lane - workload->lanes.items);
-    VEC_EACH (struct workload_request, request, &workload->requests)
-        request->lane = renumbered[request->lane];
-    free(renumbered);
-}
-
 void workload_of_trace(const struct trace *trace, struct workload *out)
 {
     struct builder builder = {.trace = trace,
@@ -176,7 +153,6 @@ void workload_of_trace(const struct trace *trace, struct workload *out)
     VEC_RESERVE(&out->demands, 2 * trace->blocks.count);
     add_older_blocks(&builder);
     add_events(&builder);
-    sort_lanes(&builder);
     map_release(&builder.lane_numbers);
     free(builder.request_of_block);
 }

@@ -31,7 +31,7 @@ struct driver {
 struct caching_setup {
     struct conf conf;
     struct limits limits;
-    const struct lane *lanes; /* by pool, then stream */
+    const struct lane *lanes;
     size_t lane_count;
     /* Without a driver, each segment lies below all earlier ones, as most real ones do, and so the
      * newest wins a tie. Recent PyTorch prefers the oldest instead. */

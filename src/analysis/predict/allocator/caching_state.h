@@ -9,7 +9,7 @@ typedef VEC(uint32_t) chunk_list;
 
 /* The small or the large pool of one lane. */
 struct pool {
-    struct shelf free;
+    uint32_t free;       /* a shelf */
     chunk_list unmapped; /* in no order */
 };
 
