@@ -4,10 +4,12 @@
 
 #include "base/hash.h"
 
+/* The copy has room for what a change adds, and a zeroed item beyond its count. */
 #define VEC_COPY(to, from)                                                                         \
     do {                                                                                           \
-        (to)->items = xcalloc((from)->count + 1, sizeof *(to)->items);                             \
-        (to)->capacity = (from)->count + 1;                                                        \
+        (to)->capacity = 2 * (from)->count + 1;                                                    \
+        (to)->items = xreallocarray(NULL, (to)->capacity, sizeof *(to)->items);                    \
+        memset(&(to)->items[(from)->count], 0, sizeof *(to)->items);                               \
         if ((from)->count)                                                                         \
             memcpy((to)->items, (from)->items, (from)->count * sizeof *(to)->items);               \
     } while (0)
@@ -52,23 +54,30 @@ static int compare_births(const void *left, const void *right)
     return a->born != b->born ? COMPARE(a->born, b->born) : COMPARE(a->serial, b->serial);
 }
 
+static void drop_empty(tensor_list *list)
+{
+    size_t kept = 0;
+
+    while (kept < list->count && list->items[kept].bytes > 0)
+        kept++;
+    for (size_t i = kept; i < list->count; i++)
+        if (list->items[i].bytes > 0)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
 /* Merges from the back, in place. Most changes add in order, and so need no sort. */
 void schedule_settle(struct schedule *schedule)
 {
     tensor_list *all = &schedule->tensors, *added = &schedule->added;
-    size_t kept = 0, in_order = 1;
+    size_t in_order = 1;
 
-    for (size_t i = 0; i < all->count; i++)
-        if (all->items[i].bytes > 0)
-            all->items[kept++] = all->items[i];
-    all->count = kept;
-    for (size_t i = kept = 0; i < added->count; i++)
-        if (added->items[i].bytes > 0)
-            added->items[kept++] = added->items[i];
-    added->count = kept;
-    while (in_order < kept && added->items[in_order - 1].born <= added->items[in_order].born)
+    drop_empty(all);
+    drop_empty(added);
+    while (in_order < added->count &&
+           added->items[in_order - 1].born <= added->items[in_order].born)
         in_order++;
-    if (in_order < kept)
+    if (in_order < added->count)
         VEC_SORT(added, compare_births);
 
     size_t old = all->count;
@@ -82,9 +91,12 @@ void schedule_settle(struct schedule *schedule)
 
 uint32_t schedule_lane(struct schedule *schedule, struct lane lane)
 {
-    const struct lane *found = VEC_FOR_KEY(&schedule->lanes, &schedule->lane_numbers,
-                                           hash_mix(lane.pool, lane.stream), lane);
+    const struct lane *found = schedule->lanes.items;
 
+    /* Nearly every block is in the first lane. */
+    if (!schedule->lane_numbers.count || found->pool != lane.pool || found->stream != lane.stream)
+        found = VEC_FOR_KEY(&schedule->lanes, &schedule->lane_numbers,
+                            hash_mix(lane.pool, lane.stream), lane);
     return (uint32_t)(found - schedule->lanes.items);
 }
 

@@ -227,6 +227,8 @@ void tensors_take_recorded(struct schedule *schedule, const struct trace *trace)
     struct map weights = {0};
     int input_rank = 0;
 
+    if (trace->description.kinds.count == 1) /* a bare snapshot */
+        return;
     VEC_EACH (const struct tensor_kind, kind, &trace->description.kinds)
         if (role_category((enum role)kind->name.role) == CATEGORY_PARAMETERS ||
             kind->name.role == ROLE_GRADIENT)

@@ -117,43 +117,53 @@ static uint32_t *find_python_stacks(const struct trace *trace)
     return found;
 }
 
-static void add_block(const struct trace *trace, const struct block *block, double born,
-                      const uint32_t *python_stacks, struct schedule *schedule)
+/* When the block's tensor is born; NAN if it has none. What was born in a part that is left out,
+ * and outlives it, is born as that part ends. Of the blocks older than the trace, those that last,
+ * such as weights, come first. */
+static double birth_of(const struct block *block, const struct window *window)
 {
-    struct tensor tensor = {
-        .block = (int32_t)(block - trace->blocks.items),
-        .stack = python_stacks[block->stack],
-        .lane = schedule_lane(schedule, (struct lane){block->pool, block->stream}),
-        .layer = NO_LAYER,
-        .category = block->category < BUILTIN_CATEGORIES ? block->category : CATEGORY_UNKNOWN,
-        .phase = block->phase,
-        .op = (uint8_t)block_origin(trace, block)->op,
-    };
+    int64_t born = block->alloc_event;
+    int64_t resumed = born < window->first ? window->first : window->gap_last + 1;
 
-    if (block->category == CATEGORY_PARAMETERS)
-        tensor.layer = (int32_t)larger(
-            modules_layer_of(&trace->modules, block_module(trace, block)), NO_LAYER);
-    schedule_add(schedule, &tensor, block->requested_bytes, born,
-                 block->done_event == EVENT_NEVER ? NEVER : block->done_event);
+    if (born == EVENT_BEFORE && block->done_event > window->first)
+        return EVENT_BEFORE - (double)block->done_event;
+    if (born != EVENT_BEFORE && keeps(window, born))
+        return (double)born;
+    return born < resumed && resumed <= window->last && block->done_event >= resumed
+               ? (double)resumed - 0.5
+               : NAN;
 }
 
-/* What was born in a part that is left out, and outlives it, is born as that part ends. Of the
- * blocks older than the trace, those that last, such as weights, come first. */
 static void add_blocks(const struct trace *trace, const struct window *window,
                        struct schedule *schedule)
 {
     uint32_t *python_stacks = find_python_stacks(trace);
 
+    VEC_RESERVE(&schedule->tensors, (size_t)smaller((int64_t)trace->blocks.count, OPENING_EVENTS));
     VEC_EACH (const struct block, block, &trace->blocks) {
-        int64_t born = block->alloc_event;
-        int64_t resumed = born < window->first ? window->first : window->gap_last + 1;
-        if (born == EVENT_BEFORE && block->done_event > window->first)
-            add_block(trace, block, EVENT_BEFORE - (double)block->done_event, python_stacks,
-                      schedule);
-        else if (born != EVENT_BEFORE && keeps(window, born))
-            add_block(trace, block, (double)born, python_stacks, schedule);
-        else if (born < resumed && resumed <= window->last && block->done_event >= resumed)
-            add_block(trace, block, (double)resumed - 0.5, python_stacks, schedule);
+        double born = birth_of(block, window);
+        if (isnan(born))
+            continue;
+        struct tensor tensor = {
+            block->requested_bytes,
+            born,
+            block->done_event == EVENT_NEVER ? NEVER : block->done_event,
+            .block = (int32_t)(block - trace->blocks.items),
+            .stack = python_stacks[block->stack],
+            .lane = schedule_lane(schedule, (struct lane){block->pool, block->stream}),
+            .layer = NO_LAYER,
+            .category = block->category < BUILTIN_CATEGORIES ? block->category : CATEGORY_UNKNOWN,
+            .phase = block->phase,
+            .op = (uint8_t)block_origin(trace, block)->op,
+        };
+        if (block->category == CATEGORY_PARAMETERS)
+            tensor.layer = (int32_t)larger(
+                modules_layer_of(&trace->modules, block_module(trace, block)), NO_LAYER);
+        /* Those that keep their time come in order, and the others are merged in. */
+        if (born >= 0 && born == block->alloc_event)
+            VEC_PUSH(&schedule->tensors, tensor);
+        else
+            schedule_add(schedule, &tensor, tensor.bytes, born, tensor.dies);
     }
     schedule_settle(schedule);
     free(python_stacks);
@@ -182,8 +192,8 @@ static void add_rounds(const struct trace *trace, const struct window *window,
         }
     }
     /* Without any training, the evaluation's batch is the job's. */
-    VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        if (!schedule->rounds.count && !schedule->cut.is_in_step)
+    if (!schedule->rounds.count && !schedule->cut.is_in_step)
+        VEC_EACH (struct tensor, tensor, &schedule->tensors)
             tensor->roles &= ~(uint32_t)IS_EVALUATED;
 }
 
@@ -222,15 +232,6 @@ static bool is_like_first_layer(const struct trace *trace, const struct tensor *
     return !types[0] || !types[1] || strncmp(types[0], types[1], strcspn(types[0], ":")) == 0;
 }
 
-static int count_products(const struct schedule *schedule, const struct layer_call *call)
-{
-    int count = 0;
-
-    TENSORS_BETWEEN (tensor, schedule, call->first_event, call->last_event)
-        count += (tensor->roles & IS_OUTPUT) != 0;
-    return count;
-}
-
 /* Beside real layers, a repeated block of one convolution is nothing that people would checkpoint
  * or shard. The calls of a step that is cut short count too, as they were about to be
  * differentiated. */
@@ -244,7 +245,7 @@ static void add_calls(const struct trace *trace, const struct window *window,
 
     VEC_EACH (const struct layer_call, found, &trace->modules.calls) {
         int64_t *most = map_at(&products, (uint64_t)found->layer, 0);
-        *most = larger(*most, count_products(schedule, found));
+        *most = larger(*most, count_products(schedule, found->first_event, found->last_event));
         most_products = larger(most_products, *most);
     }
     VEC_EACH (const struct layer_call, found, &trace->modules.calls) {

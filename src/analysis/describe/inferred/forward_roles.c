@@ -1,6 +1,7 @@
 /* The roles that a forward pass shows. Size alone misleads, as a weight and an activation can be
  * equally large, so each rule also asks which operator made a tensor, and in what order. */
 #include "analysis/describe/inferred/roles.h"
+#include "base/hash.h"
 
 /* A norm's input was made by one of the last few operators, and a written-out norm has no more. */
 enum { NEARBY_TENSORS = 32 };
@@ -80,27 +81,17 @@ static bool is_squares(const struct schedule *schedule, const struct tensor *ten
            tensor->dies > tensor[1].born && tensor->dies < tensor[2].born;
 }
 
-/* The frames outside the innermost `forward`. */
-static struct stack callers_of(const struct stacks *stacks, uint32_t number)
+/* A hash of the frames outside the innermost `forward`: equal for tensors made in calls of one
+ * module from one place. */
+static uint64_t callers_of(const struct stacks *stacks, const struct tensor *tensor)
 {
-    struct stack stack = stacks_get(stacks, number);
+    struct stack stack = stacks_get(stacks, tensor->stack);
+    size_t inner = 0;
 
-    while (stack.depth) {
-        stack.depth--;
-        if (same_string(stacks_frame(stacks, *stack.frames++)->function, "forward"))
-            break;
-    }
-    return stack;
-}
-
-/* Whether the two stacks were taken in calls of one `forward` from one place. */
-static bool share_module(const struct stacks *stacks, uint32_t a, uint32_t b)
-{
-    struct stack first = callers_of(stacks, a), second = callers_of(stacks, b);
-
-    return first.depth == second.depth &&
-           (!first.depth ||
-            !memcmp(first.frames, second.frames, first.depth * sizeof *first.frames));
+    while (inner < stack.depth &&
+           !same_string(stacks_frame(stacks, stack.frames[inner++])->function, "forward"))
+        continue;
+    return hash_bytes(0, stack.frames + inner, (stack.depth - inner) * sizeof *stack.frames);
 }
 
 /* Returns its result. */
@@ -108,9 +99,10 @@ static struct tensor *mark_written_norm(const struct schedule *schedule, struct 
                                         const struct stacks *stacks)
 {
     struct tensor *end = squares + 1, *input = norm_input(schedule, squares, squares->bytes);
+    uint64_t callers = callers_of(stacks, squares);
 
     while (end < schedule_end(schedule) && end - squares < NEARBY_TENSORS && end->op == OP_OTHER &&
-           share_module(stacks, squares->stack, end->stack))
+           callers_of(stacks, end) == callers)
         end++;
     struct tensor *result = mark_statistics(squares, end);
     for (struct tensor *tensor = squares; tensor < end; tensor++) {
@@ -123,7 +115,7 @@ static struct tensor *mark_written_norm(const struct schedule *schedule, struct 
     if (input)
         tensor_infer(input, IS_NORM_INPUT | IS_UPCAST);
     /* A 16-bit input is widened first, and that copy is the norm's own. */
-    if (input && input->op == OP_OTHER && share_module(stacks, squares->stack, input->stack))
+    if (input && input->op == OP_OTHER && callers_of(stacks, input) == callers)
         input->op = OP_NORM;
     return result;
 }
@@ -202,8 +194,8 @@ static void infer_precision(struct schedule *schedule, const struct evidence *ev
         fact_infer(&schedule->job.precision, PRECISION_AUTOCAST);
     fact_infer(&schedule->job.precision,
                evidence->is_narrow || evidence->has_narrow_norms ? PRECISION_16 : PRECISION_32);
-    VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        if (!casts)
+    if (!casts)
+        VEC_EACH (struct tensor, tensor, &schedule->tensors)
             tensor->roles &= tensor->recorded | ~(uint32_t)(IS_WEIGHT_CAST | IS_INPUT_CAST);
 }
 

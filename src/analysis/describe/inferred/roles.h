@@ -39,6 +39,15 @@ static inline void count_sizes(const struct schedule *schedule, enum category ca
             ++*map_at(out, (uint64_t)tensor->bytes, 0);
 }
 
+static inline int64_t count_products(const struct schedule *schedule, double first, double last)
+{
+    int64_t count = 0;
+
+    TENSORS_BETWEEN (tensor, schedule, first, last)
+        count += (tensor->roles & IS_OUTPUT) != 0;
+    return count;
+}
+
 /* Whether a product's output has as many elements, in this type or another, or split in three. */
 static inline bool is_like_output(const struct map *outputs, int64_t bytes)
 {
