@@ -1,5 +1,28 @@
 #include "model/step.h"
 
+int64_t shape_parse(const char *text, struct shape *out)
+{
+    int64_t elements = 1;
+    size_t rank = 0;
+    char *end;
+
+    *out = (struct shape){.rank = -1};
+    if (!text || *text != '[')
+        return NO_VALUE;
+    for (; *text == '[' || *text == ','; text = end, rank++) {
+        int64_t size = strtoll(text + 1, &end, 10);
+        if (end == text + 1)
+            break;
+        if (size < 0 || (size && elements > MAX_SIZE_BYTES / size))
+            return NO_VALUE;
+        elements *= size;
+        if (rank < MOST_RANK)
+            out->sizes[rank] = size;
+    }
+    out->rank = elements && rank <= MOST_RANK ? (int)rank : -1;
+    return elements;
+}
+
 size_t passes_begun(const pass_list *list, int32_t event)
 {
     /* Callers mostly go through the blocks in order, so the last answer is mostly the next. */

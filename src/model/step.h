@@ -63,6 +63,10 @@ struct shape {
     int64_t sizes[MOST_RANK];
 };
 
+/* Reads the first shape of the recorder's "[8, 512], [8]", and returns its elements; NO_VALUE if
+ * there is none, or it has more than a block can hold. A shape without elements gets no rank. */
+int64_t shape_parse(const char *text, struct shape *out);
+
 /* What the job said that a block is. The same block of every step has the same kind. */
 struct tensor_kind {
     struct name name; /* the recorder's words, for output */

@@ -3,29 +3,11 @@
 
 #include "base/text.h"
 #include "import/recorder/fields.h"
+#include "model/step.h"
 
 #define SIGNATURE "gpumem-step-log "
 
 enum { FORMAT_VERSION = 1 };
-
-/* Of the first shape in "[8, 512], [8]"; NO_VALUE if there is none. */
-static int64_t first_elements(const char *shapes)
-{
-    int64_t elements = 1;
-    char *end;
-
-    if (!shapes || *shapes != '[')
-        return NO_VALUE;
-    for (; *shapes == '[' || *shapes == ','; shapes = end) {
-        int64_t size = strtoll(shapes + 1, &end, 10);
-        if (end == shapes + 1)
-            break;
-        if (size < 0 || (size && elements > MAX_SIZE_BYTES / size))
-            return NO_VALUE;
-        elements *= size;
-    }
-    return elements;
-}
 
 static void read_step(struct log *log, int64_t pid, enum step_kind kind, struct fields *fields)
 {
@@ -39,7 +21,7 @@ static void read_step(struct log *log, int64_t pid, enum step_kind kind, struct 
     step.peak_allocated_bytes = fields_number(fields, MAX_SIZE_BYTES);
     step.peak_reserved_bytes = fields_number(fields, MAX_SIZE_BYTES);
     step.inputs = same_string(fields->next, "-") ? NULL : fields_text(fields, log);
-    step.input_elements = first_elements(step.inputs);
+    step.input_elements = shape_parse(step.inputs, &(struct shape){0});
     fields->is_damaged |= !known(pid) || !known(step.number) || !known(step.time_us) ||
                           !known(step.device) || !known(step.allocated_bytes) ||
                           !known(step.reserved_bytes);
