@@ -1,7 +1,5 @@
 #include "analysis/timeline/chart.h"
 
-#include <string.h>
-
 #include "analysis/align/align_state.h"
 #include "analysis/replay/replay.h"
 #include "analysis/timeline/thinning.h"
@@ -9,6 +7,8 @@
 /* Shares of the budget of points. The allocator's curve has the detail, so a sampled figure gets an
  * eighth; and of that an eighth goes to each side, before and after the job, to show its level. */
 enum { SAMPLED_SHARE = 8, ASIDE_SHARE = 8 };
+
+enum { LANDMARK_SAMPLES = 3 }; /* the first of each part, and the two beside the trace's peak */
 
 struct drawing {
     struct chart *chart;
@@ -50,41 +50,65 @@ static const int64_t *copy_categories(const struct drawing *drawing, const int64
     return copy;
 }
 
-/* Event times may be missing, or run backward by a little. */
-static int64_t event_time(const struct drawing *drawing, int64_t event, int64_t earlier_ns)
+static void *new_array(const struct drawing *drawing, size_t count, size_t item_size)
 {
-    const struct device_process *recorded = drawing->recorded;
-    int64_t time_us = recorded->allocator.trace->events.items[event].time_us;
-
-    return smaller(larger(known_sum(time_from_us(time_us), recorded->shift_ns), earlier_ns),
-                   recorded->reserved.end_ns);
+    return arena_alloc(&drawing->chart->arena, count * item_size);
 }
 
-/* Peaks, findings and OOMs always; the edges of steps, and then of phases, if all have room. */
-static void keep_landmarks(const struct trace *trace, int64_t room, struct thinning *thinning)
+/* The requested and the reserved bytes, at times from the run's start. */
+static struct course course_of_trace(const struct drawing *drawing, const struct trace *trace)
+{
+    const struct device_process *recorded = drawing->recorded;
+    struct point *points = new_array(drawing, trace->events.count, sizeof *points);
+    int64_t *reserved = new_array(drawing, trace->events.count, sizeof *reserved);
+    int64_t time_ns = recorded->reserved.start_ns;
+    struct replay replay;
+
+    for (replay_begin(&replay, trace); replay_advance(&replay);) {
+        int64_t own_ns =
+            known_sum(time_from_us(trace->events.items[replay.event].time_us), recorded->shift_ns);
+        /* Event times may be missing, or run backward by a little. */
+        time_ns = smaller(larger(own_ns, time_ns), recorded->reserved.end_ns);
+        points[replay.event] =
+            (struct point){known_difference(time_ns, drawing->start_ns), replay.bytes.requested};
+        reserved[replay.event] = replay.bytes.reserved;
+    }
+    return (struct course){points, reserved, new_array(drawing, trace->events.count, sizeof(bool))};
+}
+
+/* 1 if the event was not kept before; else 0. */
+static int keep(const struct trace *trace, bool *keeps, int64_t event)
+{
+    bool is_new = event >= 0 && event < trace->event_count && !keeps[event];
+
+    if (is_new)
+        keeps[event] = true;
+    return is_new;
+}
+
+/* Peaks, findings and OOMs always; the edges of steps, and then of phases, if all have room. Gives
+ * how many it keeps. */
+static int64_t keep_landmarks(const struct trace *trace, int64_t room, bool *keeps)
 {
     const struct digest *digest = &trace->digest;
     size_t stride = digest->ooms.count / (size_t)larger(room / 2, 1) + 1;
+    int64_t kept = keep(trace, keeps, 0);
 
-    VEC_PUSH(&thinning->kept, 0);
     for (int moment = 0; moment < NAMED_MOMENTS; moment++)
-        if (digest->moments[moment].event >= 0)
-            VEC_PUSH(&thinning->kept, digest->moments[moment].event);
+        kept += keep(trace, keeps, digest->moments[moment].event);
     VEC_EACH (const struct finding, finding, &digest->findings)
-        if (finding->event >= 0)
-            VEC_PUSH(&thinning->kept, finding->event);
+        kept += keep(trace, keeps, finding->event);
     for (size_t i = 0; i < digest->ooms.count; i += stride)
-        VEC_PUSH(&thinning->kept, digest->ooms.items[i].event);
-    room -= (int64_t)thinning->kept.count;
+        kept += keep(trace, keeps, digest->ooms.items[i].event);
+    room -= kept;
     if (2 * (int64_t)digest->steps.count > room)
-        return;
-    VEC_EACH (const struct step, step, &digest->steps) {
-        VEC_PUSH(&thinning->kept, step->first_event);
-        VEC_PUSH(&thinning->kept, step->last_event);
-    }
+        return kept;
+    VEC_EACH (const struct step, step, &digest->steps)
+        kept += keep(trace, keeps, step->first_event) + keep(trace, keeps, step->last_event);
     if ((int64_t)(digest->steps.count + trace->spans.count) <= room)
         VEC_EACH (const struct span, span, &trace->spans)
-            VEC_PUSH(&thinning->kept, span->first_event);
+            kept += keep(trace, keeps, span->first_event);
+    return kept;
 }
 
 /* What a reader zooms into: the step that holds the peak, else the peak's own pass. */
@@ -100,67 +124,36 @@ static struct span span_of_peak(const struct trace *trace)
 
 /* The peak's span is kept in full if that leaves the rest a third of the points, and otherwise gets
  * a third itself. */
-static struct thinning thin_trace(const struct drawing *drawing, int64_t budget)
+static void thin_trace(struct chart *chart, const struct trace *trace, const struct course *course,
+                       int64_t budget)
 {
-    const struct trace *trace = drawing->recorded->allocator.trace;
-    const struct curve *reserved = &drawing->recorded->reserved;
-    bool by_time = drawing->chart->has_times;
-    struct span near = span_of_peak(trace);
-    int64_t near_count = near.last_event - near.first_event + 1, time_ns = reserved->start_ns;
-    struct thinning closer = {0};
-    struct replay replay;
-
     if (trace->event_count > budget) {
-        struct thinning landmarks = {0};
-        keep_landmarks(trace, budget / 3, &landmarks);
-        thinning_finish(&landmarks);
-        budget -= (int64_t)landmarks.kept.count;
+        struct span near = span_of_peak(trace);
+        int64_t near_count = near.last_event - near.first_event + 1;
+        budget -= keep_landmarks(trace, budget / 3, course->keeps);
         bool is_whole = near_count <= budget - budget / 3;
-        closer = thinning_begin(near.first_event, near.last_event, near_count,
-                                is_whole ? near_count : budget / 3);
-        closer.kept = landmarks.kept;
-        budget -= is_whole ? near_count : budget / 3;
-        drawing->chart->whole_step = is_whole && near.step ? near.step : NO_VALUE;
+        int64_t share = is_whole ? near_count : budget / 3;
+        course_thin(course, (size_t)near.first_event, (size_t)(near.first_event + near_count),
+                    false, share);
+        budget -= share;
+        chart->whole_step = is_whole && near.step ? near.step : NO_VALUE;
     }
-    struct thinning thinning =
-        thinning_begin(by_time ? reserved->start_ns : 0,
-                       by_time ? reserved->end_ns : trace->event_count, trace->event_count, budget);
-    for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        int64_t event = replay.event;
-        time_ns = event_time(drawing, event, time_ns);
-        thinning_add(&thinning, event, by_time ? time_ns : event, replay.bytes.requested,
-                     replay.bytes.reserved);
-        if (event >= near.first_event && event <= near.last_event)
-            thinning_add(&closer, event, event, replay.bytes.requested, replay.bytes.reserved);
-    }
-    thinning_finish(&closer);
-    VEC_EACH (const int64_t, event, &closer.kept)
-        VEC_PUSH(&thinning.kept, *event);
-    VEC_RELEASE(&closer.kept);
-    thinning_finish(&thinning);
-    return thinning;
+    course_thin(course, 0, trace->events.count, chart->has_times, budget);
 }
 
 static void draw_trace(struct drawing *drawing, int64_t budget)
 {
     const struct trace *trace = drawing->recorded->allocator.trace;
     const struct digest *digest = &trace->digest;
-    struct thinning thinning = thin_trace(drawing, budget);
+    struct course course = course_of_trace(drawing, trace);
     struct replay replay;
-    size_t next = 0, oom = 0;
-    int64_t time_ns = drawing->recorded->reserved.start_ns;
-    int64_t *times_ns = drawing->chart->has_times
-                            ? xcalloc((size_t)trace->event_count + 1, sizeof *times_ns)
-                            : NULL;
 
-    drawing->chart->event_times_ns = times_ns;
+    thin_trace(drawing->chart, trace, &course, budget);
+    drawing->chart->events = drawing->chart->has_times ? course.points : NULL;
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        time_ns = event_time(drawing, replay.event, time_ns);
-        if (times_ns)
-            times_ns[replay.event] = time_ns - drawing->start_ns;
-        if (next == thinning.kept.count || thinning.kept.items[next] != replay.event)
+        if (!course.keeps[replay.event])
             continue;
-        next++;
+        int64_t time_ns = known_sum(course.points[replay.event].time_ns, drawing->start_ns);
         const struct span *span = span_at_event(trace, replay.event);
         struct chart_point *point = add_point(drawing, time_ns, replay.event);
         point->event = replay.event;
@@ -169,8 +162,7 @@ static void draw_trace(struct drawing *drawing, int64_t budget)
         point->bytes = replay.bytes;
         point->category_bytes = copy_categories(drawing, replay.category_bytes,
                                                 digest->category_peak_bytes, MAX_CATEGORIES);
-        while (oom < digest->ooms.count && digest->ooms.items[oom].event < replay.event)
-            oom++;
+        VEC_BISECT(oom, &digest->ooms, digest->ooms.items[oom].event >= replay.event);
         if (oom < digest->ooms.count && digest->ooms.items[oom].event == replay.event) {
             point->mark = MARK_OOM;
             point->refused_bytes = digest->ooms.items[oom].request_bytes;
@@ -180,43 +172,35 @@ static void draw_trace(struct drawing *drawing, int64_t budget)
         }
     }
     drawing->chart->readings += trace->event_count;
-    VEC_RELEASE(&thinning.kept);
-}
-
-static int64_t reading_time(const struct drawing *drawing, const struct reading *reading)
-{
-    return known_sum(time_checked(reading->time.ns), drawing->recorded->shift_ns);
 }
 
 static void draw_readings(const struct drawing *drawing, const reading_list *readings,
                           int64_t budget)
 {
-    const struct curve *reserved = &drawing->recorded->reserved;
-    int64_t count = (int64_t)readings->count;
-    bool by_time = drawing->chart->has_times;
-    struct thinning thinning = thinning_begin(by_time ? reserved->start_ns : 0,
-                                              by_time ? reserved->end_ns : count, count, budget);
+    struct point *points = new_array(drawing, readings->count, sizeof *points);
+    int64_t *reserved = new_array(drawing, readings->count, sizeof *reserved);
+    struct course course = {points, reserved, new_array(drawing, readings->count, sizeof(bool))};
 
-    for (int64_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < readings->count; i++) {
         const struct reading *reading = readings->items[i];
-        thinning_add(&thinning, i, by_time ? reading_time(drawing, reading) : i,
-                     larger(reading->allocated_bytes, reading->requested_bytes),
-                     reading->reserved_bytes);
+        points[i] =
+            (struct point){known_sum(time_checked(reading->time.ns), drawing->recorded->shift_ns),
+                           larger(reading->allocated_bytes, reading->requested_bytes)};
+        reserved[i] = reading->reserved_bytes;
     }
-    thinning_finish(&thinning);
-    VEC_EACH (const int64_t, index, &thinning.kept) {
-        const struct reading *reading = readings->items[*index];
-        if (by_time && !known(reading_time(drawing, reading)))
+    course_thin(&course, 0, readings->count, drawing->chart->has_times, budget);
+    for (size_t i = 0; i < readings->count; i++) {
+        const struct reading *reading = readings->items[i];
+        if (!course.keeps[i] || (drawing->chart->has_times && !known(points[i].time_ns)))
             continue;
-        struct chart_point *point = add_point(drawing, reading_time(drawing, reading), *index);
+        struct chart_point *point = add_point(drawing, points[i].time_ns, (int64_t)i);
         point->step = moment_profiler_step(drawing->recorded, reading->time.ns);
         point->bytes = reading_counters(reading);
         if (reading->kind == READING_TIMELINE)
             point->category_bytes = copy_categories(drawing, reading->category_bytes,
                                                     reading->category_bytes, BUILTIN_CATEGORIES);
     }
-    drawing->chart->readings += count;
-    VEC_RELEASE(&thinning.kept);
+    drawing->chart->readings += (int64_t)readings->count;
 }
 
 static void draw_messages(const struct drawing *drawing)
@@ -237,46 +221,30 @@ static void draw_messages(const struct drawing *drawing)
     }
 }
 
-static void draw_range(const struct drawing *drawing, const point_list *points, size_t first,
-                       size_t end, enum sampled kind, int64_t budget, bool is_aside)
-{
-    if (first >= end)
-        return;
-    struct thinning thinning =
-        thinning_begin(points->items[first].time_ns, points->items[end - 1].time_ns,
-                       (int64_t)(end - first), budget - 3);
-    size_t after_peak = points_until(points, drawing->peak_ns);
-
-    VEC_PUSH(&thinning.kept, (int64_t)first);
-    /* The readings on both sides of the trace's peak are the ones that a reader compares with it.
-     */
-    if (after_peak > first && after_peak < end) {
-        VEC_PUSH(&thinning.kept, (int64_t)after_peak - 1);
-        VEC_PUSH(&thinning.kept, (int64_t)after_peak);
-    }
-    for (size_t i = first; i < end; i++)
-        thinning_add(&thinning, (int64_t)i, points->items[i].time_ns, points->items[i].bytes,
-                     NO_VALUE);
-    thinning_finish(&thinning);
-    VEC_EACH (const int64_t, index, &thinning.kept) {
-        struct chart_point *point = add_point(drawing, points->items[*index].time_ns, *index);
-        point->sampled_bytes[kind] = points->items[*index].bytes;
-        point->is_aside = is_aside;
-    }
-    VEC_RELEASE(&thinning.kept);
-}
-
 static void draw_samples(const struct drawing *drawing, const point_list *points, enum sampled kind,
                          int64_t budget)
 {
-    size_t first = points_until(points, drawing->shown.from_ns - 1),
-           end = points_until(points, drawing->shown.to_ns);
-    int64_t each_side = budget / ASIDE_SHARE;
+    struct course course = {points->items, NULL, new_array(drawing, points->count, sizeof(bool))};
+    size_t first = points_until(points, drawing->shown.from_ns - 1);
+    size_t end = points_until(points, drawing->shown.to_ns);
+    size_t after_peak = points_until(points, drawing->peak_ns);
+    int64_t each_side = budget / ASIDE_SHARE - LANDMARK_SAMPLES;
+    int sides = (first > 0) + (end < points->count);
 
-    draw_range(drawing, points, 0, first, kind, each_side, true);
-    draw_range(drawing, points, first, end, kind,
-               budget - (first > 0) * each_side - (end < points->count) * each_side, false);
-    draw_range(drawing, points, end, points->count, kind, each_side, true);
+    course_thin(&course, 0, first, true, each_side);
+    course_thin(&course, first, end, true,
+                budget - sides * (budget / ASIDE_SHARE) - LANDMARK_SAMPLES);
+    course_thin(&course, end, points->count, true, each_side);
+    /* The samples on both sides of the trace's peak are the ones that a reader compares with it. */
+    if (after_peak > first && after_peak < end)
+        course.keeps[after_peak - 1] = course.keeps[after_peak] = true;
+    for (size_t i = 0; i < points->count; i++) {
+        if (!course.keeps[i] && i && i != first && i != end)
+            continue;
+        struct chart_point *point = add_point(drawing, points->items[i].time_ns, (int64_t)i);
+        point->sampled_bytes[kind] = points->items[i].bytes;
+        point->is_aside = i < first || i >= end;
+    }
     drawing->chart->readings += (int64_t)points->count;
 }
 
@@ -361,22 +329,22 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
 static void draw_step_log(struct drawing *drawing, int64_t budget)
 {
     const struct allocator *allocator = &drawing->recorded->allocator;
-    const struct logged_step *const *steps = allocator->logged_steps.items;
-    int64_t count = (int64_t)allocator->logged_steps.count, shift_ns = drawing->recorded->shift_ns;
-    int64_t first_us = steps[0]->time_us, last_us = larger(steps[count - 1]->time_us, first_us);
-    struct thinning thinning = thinning_begin(first_us, last_us, count, budget);
+    size_t count = allocator->logged_steps.count;
+    struct point *points = new_array(drawing, count, sizeof *points);
+    struct course course = {points, NULL, new_array(drawing, count, sizeof(bool))};
 
-    for (int64_t i = 0; i < count; i++)
-        thinning_add(&thinning, i, smaller(larger(steps[i]->time_us, first_us), last_us),
-                     steps[i]->allocated_bytes, NO_VALUE);
-    thinning_finish(&thinning);
-    VEC_EACH (const int64_t, index, &thinning.kept)
-        add_point(drawing, steps[*index]->time_us * MICROSECOND + shift_ns, *index)
-            ->step_end_bytes = steps[*index]->allocated_bytes;
-    drawing->chart->readings += count;
-    drawing->shown.from_ns = smaller(drawing->shown.from_ns, first_us * MICROSECOND + shift_ns);
-    drawing->shown.to_ns = larger(drawing->shown.to_ns, last_us * MICROSECOND + shift_ns);
-    VEC_RELEASE(&thinning.kept);
+    for (size_t i = 0; i < count; i++) {
+        const struct logged_step *step = allocator->logged_steps.items[i];
+        points[i] = (struct point){step->time_us * MICROSECOND + drawing->recorded->shift_ns,
+                                   step->allocated_bytes};
+    }
+    course_thin(&course, 0, count, true, budget);
+    for (size_t i = 0; i < count; i++)
+        if (course.keeps[i])
+            add_point(drawing, points[i].time_ns, (int64_t)i)->step_end_bytes = points[i].bytes;
+    drawing->chart->readings += (int64_t)count;
+    drawing->shown.from_ns = smaller(drawing->shown.from_ns, points[0].time_ns);
+    drawing->shown.to_ns = larger(drawing->shown.to_ns, points[count - 1].time_ns);
 }
 
 static void draw_allocator(struct drawing *drawing, int64_t budget)
@@ -508,6 +476,5 @@ void chart_release(struct chart *chart)
 {
     VEC_RELEASE(&chart->points);
     VEC_RELEASE(&chart->steps);
-    free(chart->event_times_ns);
     arena_release(&chart->arena);
 }

@@ -3,6 +3,7 @@
 #define ANALYSIS_TIMELINE_CHART_H
 
 #include "analysis/align/align.h"
+#include "analysis/align/curve.h"
 
 enum sampled { SAMPLED_CUDA, SAMPLED_PROCESS, SAMPLED_GPU, SAMPLED_KINDS };
 
@@ -40,7 +41,8 @@ struct chart {
     bool lacks_logs;          /* its logs have no clock in common with it */
     VEC(struct chart_point) points; /* in order */
     VEC(struct chart_step) steps;
-    int64_t *event_times_ns; /* of every event of its trace; NULL without a trace or times */
+    const struct point
+        *events; /* the time of every event of its trace; NULL without a trace or times */
     struct arena arena;
 };
 

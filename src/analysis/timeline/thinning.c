@@ -1,6 +1,6 @@
 #include "analysis/timeline/thinning.h"
 
-#include "analysis/align/curve.h"
+#include <string.h>
 
 enum {
     /* For each stretch: its highest, lowest and last, the other figure's highest, and two falls. */
@@ -9,96 +9,80 @@ enum {
     LEAST_FALL = 32,
 };
 
-struct thinning thinning_begin(int64_t from, int64_t to, int64_t count, int64_t budget)
+/* Between two kept points, keeps where the curve has come half of the way down, and so on, at most
+ * `spare` times. Gives how many of those are left. */
+static int64_t keep_falls(const struct course *course, size_t from, size_t end, int64_t spare)
 {
-    double half = count <= budget ? 0 : (double)larger(budget / PICKS, 1) / 2;
+    const struct point *points = course->points;
 
-    return (struct thinning){.from = from,
-                             .per_x = half / (double)(larger(to - from, 0) + 1),
-                             .per_point = half / (double)larger(count, 1),
-                             .stretch = NO_VALUE};
-}
-
-static void keep(struct thinning *thinning, size_t index)
-{
-    VEC_PUSH(&thinning->kept, thinning->first_position + (int64_t)index);
-    thinning->spare--;
-}
-
-/* Between two kept points, keeps where the curve has come half of the way down, and so on. */
-static void keep_falls(struct thinning *thinning, size_t from, size_t end)
-{
-    const int64_t *figures = thinning->figures.items;
-
-    while (thinning->spare > 0) {
-        int64_t top = figures[from], floor = top;
+    for (; spare > 0; spare--) {
+        int64_t top = points[from].bytes, floor = top;
         for (size_t i = from + 1; i < end; i++)
-            floor = smaller(floor, figures[i]);
+            floor = smaller(floor, points[i].bytes);
         if (!known(top) || top - floor <= llabs(top) / LEAST_FALL)
-            return;
-        while (!known(figures[from]) || figures[from] > floor + (top - floor) / 2)
+            break;
+        while (!known(points[from].bytes) || points[from].bytes > floor + (top - floor) / 2)
             from++;
-        keep(thinning, from);
+        course->keeps[from] = true;
     }
+    return spare;
 }
 
-static void end_stretch(struct thinning *thinning)
+/* `spare` is as for keep_falls. */
+static int64_t keep_stretch(const struct course *course, size_t first, size_t last,
+                            bool follows_another, int64_t spare)
 {
-    const int64_t *figures = thinning->figures.items;
-    size_t last = thinning->figures.count - 1, highest = 1, lowest = 1;
+    const struct point *points = course->points;
+    size_t highest = first, lowest = first, other = first;
 
-    for (size_t i = 2; i <= last; i++) {
-        highest = figures[i] > figures[highest] ? i : highest;
-        lowest = smaller(figures[i], figures[lowest]) != figures[lowest] ? i : lowest;
+    for (size_t i = first + 1; i <= last; i++) {
+        highest = points[i].bytes > points[highest].bytes ? i : highest;
+        lowest =
+            smaller(points[i].bytes, points[lowest].bytes) != points[lowest].bytes ? i : lowest;
+        other = course->others && course->others[i] > course->others[other] ? i : other;
     }
-    thinning->spare += PICKS;
-    keep(thinning, highest);
-    keep(thinning, lowest);
-    keep(thinning, last);
-    if (known(thinning->other_highest))
-        keep(thinning, (size_t)(thinning->other_position - thinning->first_position));
-    keep_falls(thinning, highest, lowest > highest ? lowest : last);
-    keep_falls(thinning, 0, lowest < highest ? lowest : highest);
+    bool has_other = course->others && known(course->others[other]);
+
+    course->keeps[highest] = course->keeps[lowest] = course->keeps[last] = true;
+    course->keeps[other] |= has_other;
+    spare = keep_falls(course, highest, lowest > highest ? lowest : last, spare - 3 - has_other);
+    return follows_another
+               ? keep_falls(course, first - 1, lowest < highest ? lowest : highest, spare)
+               : spare;
 }
 
-void thinning_add(struct thinning *thinning, int64_t position, int64_t x, int64_t figure,
-                  int64_t other)
+void course_thin(const struct course *course, size_t first, size_t end, bool by_time,
+                 int64_t budget)
 {
-    if (thinning->per_point == 0) {
-        VEC_PUSH(&thinning->kept, position);
+    const struct point *points = course->points;
+    int64_t count = (int64_t)(end - first), from_ns = NO_VALUE, to_ns = NO_VALUE;
+
+    if (count <= larger(budget, 0)) {
+        memset(course->keeps + first, true, (size_t)count);
         return;
     }
-    int64_t along = known(x) ? larger(x - thinning->from, 0) : 0;
-    int64_t stretch = (int64_t)((double)along * thinning->per_x +
-                                (double)thinning->added++ * thinning->per_point);
-
-    if (stretch > thinning->stretch) {
-        int64_t before = thinning->figures.count ? *VEC_LAST(&thinning->figures) : NO_VALUE;
-        if (thinning->figures.count)
-            end_stretch(thinning);
-        thinning->stretch = stretch;
-        thinning->first_position = position - 1;
-        thinning->other_highest = NO_VALUE;
-        thinning->figures.count = 0;
-        VEC_PUSH(&thinning->figures, before);
+    for (size_t i = first; by_time && i < end; i++) {
+        from_ns = smaller(from_ns, points[i].time_ns);
+        to_ns = larger(to_ns, points[i].time_ns);
     }
-    VEC_PUSH(&thinning->figures, figure);
-    if (other > thinning->other_highest) {
-        thinning->other_highest = other;
-        thinning->other_position = position;
+    /* Half of the stretches end because time has passed, and half because points have. */
+    double half = (double)larger(budget / PICKS, 1) / 2, per_point = half / (double)count;
+    double per_ns = known(from_ns) ? half / (double)(to_ns - from_ns + 1) : 0;
+    int64_t stretch = NO_VALUE, spare = 0;
+    size_t start = first;
+
+    for (size_t i = first; i < end; i++) {
+        double by_points = (double)(i - first) * per_point;
+        double along =
+            known(from_ns)
+                ? (double)larger(known_difference(points[i].time_ns, from_ns), 0) * per_ns
+                : by_points;
+        if ((int64_t)(along + by_points) <= stretch)
+            continue;
+        if (i > first)
+            spare = keep_stretch(course, start, i - 1, start > first, spare + PICKS);
+        stretch = (int64_t)(along + by_points);
+        start = i;
     }
-}
-
-void thinning_finish(struct thinning *thinning)
-{
-    size_t count = 0;
-
-    if (thinning->figures.count)
-        end_stretch(thinning);
-    VEC_RELEASE(&thinning->figures);
-    VEC_SORT(&thinning->kept, compare_keys);
-    VEC_EACH (const int64_t, position, &thinning->kept)
-        if (!count || thinning->kept.items[count - 1] != *position)
-            thinning->kept.items[count++] = *position;
-    thinning->kept.count = count;
+    keep_stretch(course, start, end - 1, start > first, spare + PICKS);
 }

@@ -40,12 +40,12 @@ static void add_moments(const struct trace *trace, const struct chart *chart,
         return;
     }
     if (trace->digest.moments[MOMENT_PEAK].event == EVENT_BEFORE)
-        table_put(table, EVENT_BEFORE, chart->event_times_ns ? *chart->event_times_ns / 1000 : 0,
+        table_put(table, EVENT_BEFORE, chart->events ? chart->events[0].time_ns / 1000 : 0,
                   trace->digest.start_reserved_bytes);
     for (replay_begin(&replay, trace); replay_advance(&replay);)
         if (excerpt->keeps[replay.event])
             table_put(table, replay.event,
-                      chart->event_times_ns ? chart->event_times_ns[replay.event] / 1000 : 0,
+                      chart->events ? chart->events[replay.event].time_ns / 1000 : 0,
                       replay.bytes.reserved);
 }
 

@@ -32,7 +32,7 @@ static int64_t least_bytes(const struct trace *trace)
 static int64_t on_axis(const struct trace *trace, const struct chart *chart, int64_t event)
 {
     event = smaller(larger(event, 0), trace->event_count - 1);
-    return chart->event_times_ns ? chart->event_times_ns[event] / 1000 : event;
+    return chart->events ? chart->events[event].time_ns / 1000 : event;
 }
 
 void history_attach_slices(const struct request *request, const struct allocator *allocator,

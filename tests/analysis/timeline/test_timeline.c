@@ -5,17 +5,21 @@
 
 enum { POINTS = 20000, SPACING = 1000, LEVEL = 1000, SPIKE = 3000 };
 
-static int64_t figures[POINTS], xs[POINTS];
+static struct point points[POINTS];
 
-static struct thinning thinned(int64_t budget)
+typedef VEC(int64_t) positions;
+
+static positions thinned(int64_t budget)
 {
-    struct thinning thinning = thinning_begin(xs[0], xs[POINTS - 1], POINTS, budget);
+    bool keeps[POINTS] = {0};
+    positions kept = {0};
 
+    course_thin(&(struct course){points, NULL, keeps}, 0, POINTS, true, budget);
     for (int64_t i = 0; i < POINTS; i++)
-        thinning_add(&thinning, i, xs[i], figures[i], NO_VALUE);
-    thinning_finish(&thinning);
-    assert_in_range(thinning.kept.count, 1, budget);
-    return thinning;
+        if (keeps[i])
+            VEC_PUSH(&kept, i);
+    assert_in_range(kept.count, 1, budget);
+    return kept;
 }
 
 /* Each spike rises at once, and falls in two halves. */
@@ -27,16 +31,20 @@ static void a_spike_is_drawn_as_long_as_it_lasted(void **state)
         for (int64_t i = 0, start = 0; i < POINTS; i++) {
             if (i % SPACING == 0)
                 start = i + 1 + (int64_t)random_below(&seed, SPACING / 2);
-            xs[i] = i ? xs[i - 1] + 1 + (int64_t)random_below(&seed, 50) : 0;
-            figures[i] = i == start       ? SPIKE
-                         : i == start + 1 ? (SPIKE + LEVEL) / 2 - 20
-                                          : LEVEL + (int64_t)random_below(&seed, 10);
-            lasted += i && 2 * figures[i - 1] > 3 * LEVEL ? xs[i] - xs[i - 1] : 0;
+            points[i].time_ns =
+                i ? points[i - 1].time_ns + 1 + (int64_t)random_below(&seed, 50) : 0;
+            points[i].bytes = i == start       ? SPIKE
+                              : i == start + 1 ? (SPIKE + LEVEL) / 2 - 20
+                                               : LEVEL + (int64_t)random_below(&seed, 10);
+            lasted += i && 2 * points[i - 1].bytes > 3 * LEVEL
+                          ? points[i].time_ns - points[i - 1].time_ns
+                          : 0;
         }
-        struct thinning thinning = thinned(600);
-        for (const int64_t *at = thinning.kept.items; at < VEC_LAST(&thinning.kept); at++)
-            drawn += 2 * figures[*at] > 3 * LEVEL ? xs[at[1]] - xs[*at] : 0;
-        VEC_RELEASE(&thinning.kept);
+        positions kept = thinned(600);
+        for (const int64_t *at = kept.items; at < VEC_LAST(&kept); at++)
+            drawn +=
+                2 * points[*at].bytes > 3 * LEVEL ? points[at[1]].time_ns - points[*at].time_ns : 0;
+        VEC_RELEASE(&kept);
         assert_int_equal(drawn, lasted);
     }
 }
@@ -48,13 +56,13 @@ static void a_burst_keeps_its_share_of_the_points(void **state)
 
     (void)state;
     for (int64_t i = 0; i < POINTS; i++) {
-        xs[i] = i ? 1000 * POINTS + i : 0;
-        figures[i] = (int64_t)random_below(&seed, SPIKE);
+        points[i].time_ns = i ? 1000 * POINTS + i : 0;
+        points[i].bytes = (int64_t)random_below(&seed, SPIKE);
     }
-    struct thinning thinning = thinned(600);
-    for (const int64_t *at = thinning.kept.items; at < VEC_LAST(&thinning.kept); at++)
+    positions kept = thinned(600);
+    for (const int64_t *at = kept.items; at < VEC_LAST(&kept); at++)
         assert_in_range(at[1] - *at, 1, POINTS / 40);
-    VEC_RELEASE(&thinning.kept);
+    VEC_RELEASE(&kept);
 }
 
 static void the_fullest_step_has_all_its_events(void **state)
