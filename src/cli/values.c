@@ -193,7 +193,7 @@ int parse_unit(const struct typing *typing)
 
 int parse_override(const struct typing *typing)
 {
-    struct override_set checked;
+    override_list checked;
 
     parse_text(typing);
     return overrides_parse(&typing->options->ingest.overrides, &typing->options->arena, &checked,

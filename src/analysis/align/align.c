@@ -30,21 +30,22 @@ static void add_process(struct alignment *alignment, const struct process *proce
 {
     bool has_cuda = recorded && recorded->cuda;
 
-    ARENA_PUSH(&alignment->arena, &alignment->processes,
-               (struct process_row){
-                   .process = process->name,
-                   .host = process->host || !gpu ? process->host : gpu->row.host,
-                   .name = smi_process ? smi_process->name : NULL,
-                   .gpu = gpu ? gpu->row.gpu : recorded->allocator.gpu,
-                   .pid = smi_process ? smi_process->pid : process->pid,
-                   .rank = process->rank,
-                   .samples = smi_process ? smi_process->used.samples : 0,
-                   .peak_used_bytes = smi_process ? smi_process->used.log_peak_bytes : NO_VALUE,
-                   .job_peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
-                   .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
-                   .peak_pinned_bytes = process->peak_pinned_bytes,
-                   .peak_managed_bytes = process->peak_managed_bytes,
-                   .device_process = recorded});
+    ARENA_PUSH(
+        &alignment->arena, &alignment->processes,
+        (struct process_row){
+            .process = process->name,
+            .host = process->host || !gpu ? process->host : gpu->row.host,
+            .name = smi_process ? smi_process->name : NULL,
+            .gpu = gpu ? gpu->row.gpu : recorded->allocator.gpu,
+            .pid = smi_process ? smi_process->pid : process->pid,
+            .rank = process->rank,
+            .samples = smi_process ? smi_process->used.samples : 0,
+            .peak_used_bytes = smi_process ? smi_process->used.log_peak_bytes : NO_VALUE,
+            .job_peak_used_bytes = smi_process ? smi_process->used.peak_bytes : NO_VALUE,
+            .peak_cuda_bytes = has_cuda ? recorded->cuda->total.peak_bytes : NO_VALUE,
+            .peak_pinned_bytes = process->cuda ? process->cuda->peak_pinned_bytes : NO_VALUE,
+            .peak_managed_bytes = process->cuda ? process->cuda->peak_managed_bytes : NO_VALUE,
+            .device_process = recorded});
 }
 
 /* Whether the process runs on a MIG slice. Its device's name may say so. Otherwise the sign is that

@@ -32,9 +32,7 @@ struct process *state_add_process(struct align_state *state, struct origin *orig
                                 .file = origin->file,
                                 .rank = NO_VALUE,
                                 .pid = origin->pid,
-                                .smi_pid = NO_VALUE,
-                                .peak_pinned_bytes = NO_VALUE,
-                                .peak_managed_bytes = NO_VALUE};
+                                .smi_pid = NO_VALUE};
     ARENA_PUSH(state->arena, &state->processes, process);
     return process;
 }
@@ -77,8 +75,9 @@ struct device_process *state_device_process(const struct align_state *state,
     return NULL;
 }
 
-void device_process_shift(struct device_process *recorded, int64_t shift_ns)
+void device_process_shift(struct device_process *recorded, int64_t clock, int64_t shift_ns)
 {
+    recorded->clock = clock;
     recorded->shift_ns += shift_ns;
     recorded->foreign_until_ns = known_sum(recorded->foreign_until_ns, shift_ns);
     curve_shift(&recorded->reserved, shift_ns);
@@ -126,17 +125,25 @@ void state_infer_clock(struct align_state *state, struct origin *origin, struct 
     state_infer(state, inference);
 }
 
-const struct override *state_given_shift(const struct align_state *state,
-                                         const struct origin *origin)
+const struct override *state_given_shift(const struct align_state *state, const char *file,
+                                         const char *host)
 {
-    return override_for_file(&state->overrides.clock_shift, origin->file, origin->host, false);
+    const struct override *given =
+        override_for(&state->overrides, CLOCK_SHIFT, (struct who){file, .host = host});
+
+    return given && given->key ? given : NULL;
 }
 
-struct source_clock clock_as_stated(const struct override *given)
+struct source_clock state_stated_clock(const struct align_state *state, const struct origin *origin,
+                                       bool on_epoch)
 {
-    return (struct source_clock){NO_VALUE, given ? given->number : 0,
-                                 given ? "given by --clock-shift"
-                                       : "its times count from the Unix epoch"};
+    const struct override *given = state_given_shift(state, origin->file, origin->host);
+
+    if (given)
+        return (struct source_clock){NO_VALUE, given->number, "given by --clock-shift"};
+    if (on_epoch)
+        return (struct source_clock){NO_VALUE, 0, "its times count from the Unix epoch"};
+    return (struct source_clock){NO_VALUE, NO_VALUE, NULL};
 }
 
 void alignment_drop_samples(struct alignment *alignment)
@@ -146,8 +153,7 @@ void alignment_drop_samples(struct alignment *alignment)
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series)
         VEC_RELEASE(&logged->series.points);
     VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
-        VEC_RELEASE(&use->allocations);
-        VEC_RELEASE(&use->pools.points);
+        VEC_RELEASE(&use->changes);
         VEC_RELEASE(&use->total.points);
     }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {

@@ -99,14 +99,14 @@ struct process {
     const struct snapshot *snapshot;
     const char *machine; /* with smi_pid: who it is to nvidia-smi */
     int64_t smi_pid;
-    int64_t peak_pinned_bytes, peak_managed_bytes;
+    const struct cuda_use *cuda; /* on any of its devices; NULL if CUPTI did not see it */
 };
 
-/* One piece of device memory, as CUPTI saw it. */
-struct cuda_allocation {
-    uint64_t address;
-    int64_t size_bytes;
-    int64_t from_ns, to_ns; /* INT64_MAX if it was never released */
+/* Device memory that CUPTI saw allocated or released, or a change in the size of a pool. */
+struct cuda_change {
+    int64_t time_ns;
+    int64_t bytes;   /* negative for a release */
+    int64_t address; /* 0 for a pool */
 };
 
 /* What CUPTI saw of one process on one device. */
@@ -114,8 +114,8 @@ struct cuda_use {
     struct origin *origin;
     int64_t pid, device;
     enum clock_kind stamps;
-    VEC(struct cuda_allocation) allocations; /* outside pools, by time */
-    struct curve pools, total;
+    VEC(struct cuda_change) changes; /* by time */
+    struct curve total;
     struct device_process *device_process;
     int64_t peak_pinned_bytes, peak_managed_bytes; /* of the process */
 };
@@ -167,7 +167,7 @@ struct align_state {
     const struct run *run;
     struct arena *arena;  /* the alignment's; it also holds every vector but those of points */
     struct arena scratch; /* for what only the stages need */
-    struct override_set overrides;
+    override_list overrides;
     VEC(struct origin) origins; /* parallel to the run's sources */
     struct lookup properties;   /* those that are numbers, by host */
     log_series_list log_series; /* by source */
@@ -228,17 +228,19 @@ struct device_process *state_add_device_process(struct align_state *state, struc
 /* NULL if the process has none on that device. */
 struct device_process *state_device_process(const struct align_state *state,
                                             const struct process *process, int64_t device);
-/* Moves all its curves. */
-void device_process_shift(struct device_process *recorded, int64_t shift_ns);
+/* Moves all its curves, which are then on `clock`. */
+void device_process_shift(struct device_process *recorded, int64_t clock, int64_t shift_ns);
 void state_infer(struct align_state *state, struct inference inference);
 /* Records how a source's clock was placed, in its `source_clock` and as an inference. */
 void state_infer_clock(struct align_state *state, struct origin *origin, struct source_clock clock,
                        bool doubtful);
-/* The item of --clock-shift that names the source or its host; NULL if there is none. */
-const struct override *state_given_shift(const struct align_state *state,
-                                         const struct origin *origin);
-/* The clock of a source that counts from the epoch, or that the user shifted (`given`). */
-struct source_clock clock_as_stated(const struct override *given);
+/* The item of --clock-shift that names the file or its host; NULL if there is none. */
+const struct override *state_given_shift(const struct align_state *state, const char *file,
+                                         const char *host);
+/* The clock of a file from inside the job, by --clock-shift or else by its stamps. Its evidence is
+ * NULL if neither places it. */
+struct source_clock state_stated_clock(const struct align_state *state, const struct origin *origin,
+                                       bool on_epoch);
 
 /* Whether the two can be the same: they are equal, or one is not known. */
 static inline bool may_equal(int64_t a, int64_t b)

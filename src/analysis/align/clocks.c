@@ -256,8 +256,8 @@ static int64_t stated_zone(const struct align_state *state, const struct timed_l
                            const struct references *references, const char **evidence)
 {
     const struct origin *origin = log->origin;
-    const struct override *given =
-        override_for_file(&state->overrides.utc_offset, log->origin->file, origin->host, true);
+    const struct override *given = override_for(&state->overrides, UTC_OFFSET,
+                                                (struct who){origin->file, .host = origin->host});
 
     if (log->stamps != STAMP_LOCAL)
         return 0;
@@ -275,8 +275,8 @@ static int64_t stated_zone(const struct align_state *state, const struct timed_l
 static void place(struct align_state *state, const struct lookup *logs, struct timed_log *log,
                   const struct references *references)
 {
-    const struct override *shift = override_for_file(&state->overrides.clock_shift,
-                                                     log->origin->file, log->origin->host, true);
+    const struct override *shift = override_for(
+        &state->overrides, CLOCK_SHIFT, (struct who){log->origin->file, .host = log->origin->host});
     const char *stated = NULL;
     int64_t zone_s = stated_zone(state, log, references, &stated);
 
@@ -373,8 +373,7 @@ static void place_by_log(struct align_state *state, const log_list *logs,
 
     VEC_EACH (const struct timed_log, log, logs)
         if (log->stamps != STAMP_NONE && !log->left_out && search_steps(log, &references, &found)) {
-            recorded->clock = log->log_series.items[0]->series.clock;
-            device_process_shift(recorded, -found.shift_ns);
+            device_process_shift(recorded, log->log_series.items[0]->series.clock, -found.shift_ns);
             state_infer_clock(
                 state, recorded->origin,
                 (struct source_clock){
@@ -413,8 +412,7 @@ void clocks_place(struct align_state *state)
     }
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (device_process_is_timed(recorded) && recorded->clock != RUN_CLOCK &&
-            !override_for_file(&state->overrides.clock_shift, recorded->origin->file,
-                               recorded->process->host, false))
+            !state_given_shift(state, recorded->origin->file, recorded->process->host))
             place_by_log(state, &logs, recorded);
     }
 

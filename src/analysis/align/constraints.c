@@ -94,11 +94,9 @@ int constraints_find(const struct align_state *state, const struct gpu_lookups *
                      struct error *err)
 {
     const struct process *process = recorded->process;
-    int64_t device = recorded->allocator.device;
-    const struct override *mapped =
-        override_for_device(&state->overrides.gpu_map, process->file, process->rank, device);
-    const struct override *pid =
-        override_for_device(&state->overrides.pid_map, process->file, process->rank, device);
+    struct who who = {process->file, NULL, process->rank, recorded->allocator.device};
+    const struct override *mapped = override_for(&state->overrides, GPU_MAP, who);
+    const struct override *pid = override_for(&state->overrides, PID_MAP, who);
 
     *constraints =
         (struct constraints){.candidates = lookup_find(&gpus->by_host, key_of(process->host)),

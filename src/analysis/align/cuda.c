@@ -7,23 +7,19 @@ struct ordered_event {
     int64_t pid, time_ns;
 };
 
-/* Live allocations whose only figure of interest is their peak. */
+/* Host or managed memory, of which only the peak is wanted. */
 struct tally {
-    struct map sizes;
+    struct map allocations;
     int64_t bytes, peak_bytes;
 };
 
-struct device_state {
+/* What a process holds on one device as its events are applied. */
+struct holding {
     struct cuda_use *use;
-    struct map live;  /* address to allocation */
-    struct map pools; /* address to size */
-    int64_t direct_bytes, pool_bytes;
+    struct map allocations, pools;
 };
 
-struct process_state {
-    VEC(struct device_state) devices;
-    struct tally pinned, managed;
-};
+typedef VEC(struct holding) holding_list;
 
 static int compare_events(const void *left, const void *right)
 {
@@ -34,114 +30,92 @@ static int compare_events(const void *left, const void *right)
     return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->event, b->event);
 }
 
-static void tally_event(struct tally *tally, const struct cuda_event *event)
+/* What the event adds to the allocations in `sizes`, which are by address. A record may be there
+ * twice, and a release may be of something older than the recording. */
+static int64_t allocation_change(struct map *sizes, const struct cuda_event *event)
 {
-    const int64_t *size = map_find(&tally->sizes, event->address);
+    int64_t *size = map_at(sizes, (uint64_t)event->address, 0), before = *size;
 
-    if (event->operation == CUDA_ALLOCATE && !size) {
-        tally->bytes += *map_at(&tally->sizes, event->address, larger(event->size_bytes, 0));
-        tally->peak_bytes = larger(tally->peak_bytes, tally->bytes);
-    } else if (event->operation == CUDA_RELEASE && size) {
-        tally->bytes -= *size;
-        map_remove(&tally->sizes, event->address);
-    }
+    if (event->operation == CUDA_ALLOCATE && !before)
+        *size = larger(event->size_bytes, 0);
+    else if (event->operation == CUDA_RELEASE)
+        *size = 0;
+    return *size - before;
 }
 
-static struct device_state *device_for(struct align_state *state, struct origin *origin,
-                                       struct process_state *process,
-                                       const struct ordered_event *ordered)
+/* The same for pools. Another process owns the memory of an imported pool. A new pool is reported
+ * with a size, but nvidia-smi shows none of it until the first allocation. */
+static int64_t pool_change(struct map *sizes, const struct cuda_event *event)
 {
-    VEC_EACH (struct device_state, device, &process->devices)
-        if (device->use->device == ordered->event->device)
-            return device;
+    int64_t *size = map_at(sizes, (uint64_t)event->pool_address, 0), before = *size;
+    bool is_empty = event->operation == CUDA_POOL_DESTROYED ||
+                    (event->operation == CUDA_POOL_CREATED && event->pool_used_bytes <= 0);
+
+    if (event->pool_type != CUDA_POOL_IMPORTED && (is_empty || known(event->pool_size_bytes)))
+        *size = is_empty ? 0 : event->pool_size_bytes;
+    return *size - before;
+}
+
+static struct holding *holding_for(struct align_state *state, struct origin *origin,
+                                   holding_list *holdings, const struct ordered_event *ordered)
+{
+    VEC_EACH (struct holding, holding, holdings)
+        if (holding->use->device == ordered->event->device)
+            return holding;
     struct cuda_use *use = arena_alloc(state->arena, sizeof *use);
-    *use = (struct cuda_use){.origin = origin,
-                             .pid = ordered->pid,
-                             .device = ordered->event->device,
-                             .stamps =
-                                 known(ordered->time_ns) ? ordered->event->time.clock : STAMP_NONE,
-                             .pools = curve_flat(0),
+    *use = (struct cuda_use){origin, ordered->pid, ordered->event->device,
+                             known(ordered->time_ns) ? ordered->event->time.clock : STAMP_NONE,
                              .total = curve_flat(0)};
     use->total.start_ns = ordered->time_ns;
     ARENA_PUSH(state->arena, &state->cuda_uses, use);
-    return VEC_PUSH(&process->devices, (struct device_state){.use = use});
+    return ARENA_PUSH(&state->scratch, holdings, (struct holding){.use = use});
 }
 
-/* Another process owns the memory of an imported pool. A new pool is reported with a size, but
- * nvidia-smi shows none of it until the first allocation. */
-static void apply_to_pool(struct device_state *device, const struct cuda_event *event)
-{
-    bool is_empty = event->operation == CUDA_POOL_DESTROYED ||
-                    (event->operation == CUDA_POOL_CREATED && event->pool_used_bytes <= 0);
-    int64_t size = is_empty ? 0 : event->pool_size_bytes;
-
-    if (event->pool_type == CUDA_POOL_IMPORTED || !known(size))
-        return;
-    int64_t *held = map_at(&device->pools, event->pool_address, 0);
-    device->pool_bytes += size - *held;
-    *held = size;
-}
-
-/* A record may be there twice, and a release may be of something older than the recording. */
-static void apply_directly(struct device_state *device, const struct cuda_event *event,
-                           int64_t time_ns)
-{
-    struct cuda_use *use = device->use;
-    const int64_t *live = map_find(&device->live, event->address);
-
-    if (event->operation == CUDA_ALLOCATE && !live && event->size_bytes > 0) {
-        map_at(&device->live, event->address, (int64_t)use->allocations.count);
-        VEC_PUSH(&use->allocations,
-                 (struct cuda_allocation){event->address, event->size_bytes, time_ns, INT64_MAX});
-        device->direct_bytes += event->size_bytes;
-    } else if (event->operation == CUDA_RELEASE && live) {
-        use->allocations.items[*live].to_ns = time_ns;
-        device->direct_bytes -= use->allocations.items[*live].size_bytes;
-        map_remove(&device->live, event->address);
-    }
-}
-
-static void apply(struct device_state *device, const struct ordered_event *ordered)
+static void apply(struct holding *holding, const struct ordered_event *ordered)
 {
     const struct cuda_event *event = ordered->event;
+    struct curve *total = &holding->use->total;
+    bool of_pool = event->operation > CUDA_RELEASE || event->pool_type == CUDA_POOL_IMPORTED ||
+                   (event->pool_type == CUDA_POOL_LOCAL && known(event->pool_size_bytes));
     int64_t time_ns = known(ordered->time_ns) ? ordered->time_ns : 0;
+    int64_t bytes = of_pool ? pool_change(&holding->pools, event)
+                            : allocation_change(&holding->allocations, event);
 
-    if (event->operation > CUDA_RELEASE || event->pool_type == CUDA_POOL_IMPORTED ||
-        (event->pool_type == CUDA_POOL_LOCAL && known(event->pool_size_bytes)))
-        apply_to_pool(device, event);
-    else
-        apply_directly(device, event, time_ns);
-    curve_add(&device->use->pools, time_ns, device->pool_bytes);
-    curve_add(&device->use->total, time_ns, device->pool_bytes + device->direct_bytes);
+    if (bytes)
+        VEC_PUSH(&holding->use->changes,
+                 (struct cuda_change){time_ns, bytes, of_pool ? 0 : event->address});
+    curve_add(total, time_ns, curve_final(total) + bytes);
 }
 
 static void gather_process(struct align_state *state, struct origin *origin,
                            const struct ordered_event *events, size_t count)
 {
-    struct process_state process = {0};
+    holding_list holdings = {0};
+    struct tally pinned = {0}, managed = {0};
 
     for (const struct ordered_event *ordered = events; ordered < events + count; ordered++) {
         int64_t kind = ordered->event->memory_kind;
-        if (kind == CUDA_MEMORY_PINNED)
-            tally_event(&process.pinned, ordered->event);
-        else if (kind == CUDA_MEMORY_MANAGED || kind == CUDA_MEMORY_MANAGED_STATIC)
-            tally_event(&process.managed, ordered->event);
-        else if (kind != CUDA_MEMORY_PAGEABLE)
-            apply(device_for(state, origin, &process, ordered), ordered);
+        if (kind == CUDA_MEMORY_PINNED || kind == CUDA_MEMORY_MANAGED ||
+            kind == CUDA_MEMORY_MANAGED_STATIC) {
+            struct tally *tally = kind == CUDA_MEMORY_PINNED ? &pinned : &managed;
+            tally->bytes += allocation_change(&tally->allocations, ordered->event);
+            tally->peak_bytes = larger(tally->peak_bytes, tally->bytes);
+        } else if (kind != CUDA_MEMORY_PAGEABLE) {
+            apply(holding_for(state, origin, &holdings, ordered), ordered);
+        }
     }
-    if (!process.devices.count)
-        device_for(state, origin, &process, events);
-    VEC_EACH (struct device_state, device, &process.devices) {
-        struct cuda_use *use = device->use;
+    if (!holdings.count)
+        holding_for(state, origin, &holdings, events);
+    VEC_EACH (struct holding, holding, &holdings) {
+        struct cuda_use *use = holding->use;
         use->total.end_ns = known(use->total.start_ns) ? events[count - 1].time_ns : NO_VALUE;
-        use->peak_pinned_bytes = process.pinned.peak_bytes;
-        use->peak_managed_bytes = process.managed.peak_bytes;
-        map_release(&device->live);
-        map_release(&device->pools);
+        use->peak_pinned_bytes = pinned.peak_bytes;
+        use->peak_managed_bytes = managed.peak_bytes;
+        map_release(&holding->allocations);
+        map_release(&holding->pools);
     }
-    VEC_RELEASE(&process.devices);
-    map_release(&process.pinned.sizes);
-    map_release(&process.managed.sizes);
+    map_release(&pinned.allocations);
+    map_release(&managed.allocations);
 }
 
 void cuda_gather(struct align_state *state)

@@ -13,62 +13,13 @@ enum {
 /* A lag below this is that duration on a busy host, and no error of the clock. */
 #define SAME_CLOCK_NS (50 * MILLISECOND)
 
-/* A segment of the trace that is looked for among CUPTI's allocations. */
-struct landmark {
-    uint64_t address;
-    int64_t size_bytes; /* NO_VALUE for mapped pages, which CUPTI reports one by one */
-    int64_t time_ns;
-};
-
-typedef VEC(struct landmark) landmark_list;
-
 struct pairing {
     struct cuda_use *use;
     struct device_process *recorded;
+    const struct segments *segments; /* of its trace */
     int64_t matches;
     int64_t lag_ns; /* the trace's time less CUPTI's; NO_VALUE if the matches have no times */
 };
-
-static landmark_list landmarks_of(const struct device_process *recorded)
-{
-    const struct trace *trace = recorded->allocator.trace;
-    landmark_list landmarks = {0};
-
-    VEC_EACH (const struct segment_event, event, &trace->segment_events)
-        if (segment_event_change(event) > 0 && landmarks.count < MAX_LANDMARKS)
-            VEC_PUSH(&landmarks,
-                     (struct landmark){
-                         event->address,
-                         event->action == ACTION_SEGMENT_MAP ? NO_VALUE : event->size_bytes,
-                         known_sum(time_from_us(event->time_us), recorded->shift_ns)});
-    VEC_EACH (const struct dumped_segment, segment, &trace->segments)
-        if (landmarks.count < MAX_LANDMARKS)
-            VEC_PUSH(&landmarks,
-                     (struct landmark){segment->address,
-                                       segment->is_expandable ? NO_VALUE : segment->size_bytes,
-                                       NO_VALUE});
-    return landmarks;
-}
-
-/* The allocations at one address form a chain, the earliest first. */
-struct address_index {
-    struct map first;
-    int64_t *next;
-};
-
-static struct address_index index_addresses(const struct cuda_use *use)
-{
-    struct address_index index = {.next = xcalloc(use->allocations.count + 1, sizeof(int64_t))};
-
-    for (size_t i = use->allocations.count; i-- > 0;) {
-        if (use->allocations.items[i].size_bytes < MIB)
-            continue; /* no segment is so small */
-        int64_t *first = map_at(&index.first, use->allocations.items[i].address, -1);
-        index.next[i] = *first;
-        *first = (int64_t)i;
-    }
-    return index;
-}
 
 /* Addresses are used again, so the true lag is the one that most pairs agree on. */
 static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count)
@@ -88,31 +39,33 @@ static void find_common_lag(struct pairing *pairing, int64_t *lags, size_t count
     pairing->lag_ns = lags[best + best_count / 2];
 }
 
-static struct pairing pair_up(struct cuda_use *use, const struct address_index *index,
-                              struct device_process *recorded, const landmark_list *landmarks)
+/* Counts the trace's segments that are among CUPTI's `allocations`, which are by address. */
+static void find_matches(struct pairing *pairing, const struct lookup *allocations)
 {
-    struct pairing pairing = {use, recorded, 0, NO_VALUE};
+    item_list landmarks = pairing->segments->lifetimes.all;
     int64_t lags[MAX_LAGS];
     size_t count = 0;
 
-    VEC_EACH (const struct landmark, landmark, landmarks) {
-        const int64_t *first = map_find(&index->first, landmark->address);
+    landmarks.count = landmarks.count < MAX_LANDMARKS ? landmarks.count : MAX_LANDMARKS;
+    ITEMS_EACH (const struct segment_lifetime, segment, landmarks) {
+        item_list there = lookup_find(allocations, segment->address);
+        int64_t made_ns = known_sum(segment->from_ns, pairing->recorded->shift_ns);
         bool found = false;
-        for (int64_t i = first ? *first : -1; i >= 0 && count < MAX_LAGS; i = index->next[i]) {
-            if (!may_equal(landmark->size_bytes, use->allocations.items[i].size_bytes))
+        for (size_t i = 0; i < there.count && count < MAX_LAGS; i++) {
+            const struct cuda_change *allocation = there.items[i];
+            if (!may_equal(segment->size_bytes, allocation->bytes))
                 continue;
             found = true;
-            if (known(landmark->time_ns) && use->stamps != STAMP_NONE)
-                lags[count++] = landmark->time_ns - use->allocations.items[i].from_ns;
+            if (known(made_ns) && pairing->use->stamps != STAMP_NONE)
+                lags[count++] = made_ns - allocation->time_ns;
         }
-        pairing.matches += found;
+        pairing->matches += found;
     }
     if (count)
-        find_common_lag(&pairing, lags, count);
-    if (use->stamps == STAMP_EPOCH && count && llabs(pairing.lag_ns) > SAME_CLOCK_NS &&
-        pairing.matches < FEWEST_TO_MOVE_A_CLOCK)
-        pairing.matches = 0;
-    return pairing;
+        find_common_lag(pairing, lags, count);
+    if (pairing->use->stamps == STAMP_EPOCH && count && llabs(pairing->lag_ns) > SAME_CLOCK_NS &&
+        pairing->matches < FEWEST_TO_MOVE_A_CLOCK)
+        pairing->matches = 0;
 }
 
 static int compare_pairings(const void *left, const void *right)
@@ -132,40 +85,25 @@ static bool may_be_of(const struct cuda_use *use, const struct process *process)
     return may_equal(process->pid, use->pid) && hosts_may_equal(process->host, use->origin->host);
 }
 
-static int compare_changes(const void *left, const void *right)
-{
-    const struct point *a = left, *b = right;
-
-    return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(b->bytes, a->bytes);
-}
-
 /* `shift_ns` puts CUPTI's times on the trace's own clock; NO_VALUE if nothing can. */
-static void find_foreign(struct device_process *recorded, int64_t shift_ns)
+static void find_foreign(const struct pairing *pairing, int64_t shift_ns)
 {
-    const struct cuda_use *use = recorded->cuda;
-    struct segment_lifetimes lifetimes = segment_lifetimes_of(recorded->allocator.trace);
-    struct curve direct = curve_flat(0);
-    point_list changes = {0};
-    int64_t bytes = 0, last_segment_ns = use->total.end_ns;
+    struct curve *foreign = &pairing->recorded->foreign;
+    struct map are_segments = {0}; /* by address: whether the latest allocation there is one */
+    int64_t last_segment_ns = pairing->use->total.end_ns;
 
-    VEC_EACH (const struct cuda_allocation, allocation, &use->allocations) {
-        if (segment_lifetimes_include(&lifetimes, allocation, shift_ns)) {
-            last_segment_ns = allocation->from_ns;
-            continue;
-        }
-        VEC_PUSH(&changes, (struct point){allocation->from_ns, allocation->size_bytes});
-        if (allocation->to_ns != INT64_MAX)
-            VEC_PUSH(&changes, (struct point){allocation->to_ns, -allocation->size_bytes});
+    VEC_EACH (const struct cuda_change, change, &pairing->use->changes) {
+        int64_t *is_segment = map_at(&are_segments, (uint64_t)change->address, false);
+        if (change->bytes > 0)
+            *is_segment = segments_include(pairing->segments, change, shift_ns);
+        if (!*is_segment)
+            curve_add(foreign, change->time_ns, curve_final(foreign) + change->bytes);
+        else if (change->bytes > 0)
+            last_segment_ns = change->time_ns;
     }
-    VEC_SORT(&changes, compare_changes);
-    VEC_EACH (const struct point, change, &changes)
-        curve_add(&direct, change->time_ns, bytes += change->bytes);
-    recorded->foreign = curve_sum(&direct, &use->pools);
     if (!known(shift_ns))
-        recorded->untimed_foreign_bytes = curve_at(&recorded->foreign, last_segment_ns);
-    VEC_RELEASE(&changes);
-    VEC_RELEASE(&direct.points);
-    segment_lifetimes_release(&lifetimes);
+        pairing->recorded->untimed_foreign_bytes = curve_at(foreign, last_segment_ns);
+    map_release(&are_segments);
 }
 
 static void attach(const struct align_state *state, struct cuda_use *use,
@@ -179,25 +117,24 @@ static void attach(const struct align_state *state, struct cuda_use *use,
         time_checked(hosts_property(state, "cupti_ended_ns", process->host, use->pid, NO_VALUE));
     process->pid = known(use->pid) ? use->pid : process->pid;
     process->host = process->host ? process->host : use->origin->host;
-    process->peak_pinned_bytes = use->peak_pinned_bytes;
-    process->peak_managed_bytes = use->peak_managed_bytes;
+    process->cuda = use;
 }
 
 static struct source_clock clock_of(const struct align_state *state, const struct pairing *pairing)
 {
-    const struct override *given = state_given_shift(state, pairing->use->origin);
     bool on_epoch = pairing->use->stamps == STAMP_EPOCH;
+    struct source_clock clock =
+        state_stated_clock(state, pairing->use->origin, on_epoch && !known(pairing->lag_ns));
 
-    if (given || (on_epoch && !known(pairing->lag_ns)))
-        return clock_as_stated(given);
-    if (known(pairing->lag_ns))
-        return (struct source_clock){
-            NO_VALUE, on_epoch && llabs(pairing->lag_ns) <= SAME_CLOCK_NS ? 0 : pairing->lag_ns,
-            arena_printf(state->arena,
-                         "the times at which it and %s made %lld of the same segments",
-                         pairing->recorded->process->file, (long long)pairing->matches)};
-
-    return (struct source_clock){NO_VALUE, NO_VALUE, "no segment that it shares has a time"};
+    if (clock.evidence)
+        return clock;
+    if (!known(pairing->lag_ns))
+        return (struct source_clock){NO_VALUE, NO_VALUE, "no segment that it shares has a time"};
+    clock.shift_ns = on_epoch && llabs(pairing->lag_ns) <= SAME_CLOCK_NS ? 0 : pairing->lag_ns;
+    clock.evidence =
+        arena_printf(state->arena, "the times at which it and %s made %lld of the same segments",
+                     pairing->recorded->process->file, (long long)pairing->matches);
+    return clock;
 }
 
 static void accept_pairing(struct align_state *state, const struct pairing *pairing)
@@ -208,52 +145,50 @@ static void accept_pairing(struct align_state *state, const struct pairing *pair
     bool timed = known(clock.shift_ns) && known(recorded->reserved.start_ns);
 
     attach(state, use, recorded);
-    find_foreign(recorded, timed ? clock.shift_ns - recorded->shift_ns : NO_VALUE);
+    find_foreign(pairing, timed ? clock.shift_ns - recorded->shift_ns : NO_VALUE);
     if (timed) {
         curve_shift(&recorded->foreign, clock.shift_ns);
         curve_shift(&use->total, clock.shift_ns);
     }
     if (!use->origin->clock->evidence)
         state_infer_clock(state, use->origin, clock, false);
+    const char *evidence =
+        arena_printf(state->arena, "%lld segments lie at addresses that it saw allocated",
+                     (long long)pairing->matches);
     state_infer(
-        state,
-        (struct inference){
-            use->origin->file, "allocator", recorded->process->file,
-            .evidence = pairing->matches
-                            ? arena_printf(state->arena,
-                                           "%lld segments lie at addresses that it saw allocated",
-                                           (long long)pairing->matches)
-                            : "it has the same pid"});
+        state, (struct inference){use->origin->file, "allocator", recorded->process->file,
+                                  .evidence = pairing->matches ? evidence : "it has the same pid"});
 }
 
 static bool is_left_out(const struct align_state *state, const struct cuda_use *use)
 {
-    const struct override *given = state_given_shift(state, use->origin);
-
-    return given && !known(given->number);
+    return !known(state_stated_clock(state, use->origin, true).shift_ns);
 }
 
 void cuda_pair_with_snapshots(struct align_state *state)
 {
     VEC(struct pairing) pairings = {0};
     size_t count = state->cuda_uses.count ? state->device_processes.count : 0;
-    landmark_list *landmarks = xcalloc(count + 1, sizeof *landmarks);
+    struct segments *segments = arena_alloc(&state->scratch, count * sizeof *segments);
 
     for (size_t i = 0; i < count; i++)
-        landmarks[i] = landmarks_of(state->device_processes.items[i]);
+        segments[i] =
+            segments_of(&state->scratch, state->device_processes.items[i]->allocator.trace);
     VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
-        struct address_index index = index_addresses(use);
+        struct lookup allocations = {.arena = &state->scratch};
+        VEC_EACH (const struct cuda_change, change, &use->changes)
+            if (change->bytes >= MIB && known(change->address)) /* no segment is smaller */
+                lookup_add(&allocations, change->address, change);
         for (size_t i = 0; i < count; i++) {
             struct device_process *recorded = state->device_processes.items[i];
+            struct pairing pairing = {use, recorded, &segments[i], 0, NO_VALUE};
             if (!may_be_of(use, recorded->process) || is_left_out(state, use))
                 continue;
-            struct pairing pairing = pair_up(use, &index, recorded, &landmarks[i]);
+            find_matches(&pairing, &allocations);
             if (pairing.matches || (known(use->pid) && recorded->process->pid == use->pid &&
                                     recorded->allocator.device == use->device))
-                VEC_PUSH(&pairings, pairing);
+                ARENA_PUSH(&state->scratch, &pairings, pairing);
         }
-        map_release(&index.first);
-        free(index.next);
     }
     VEC_SORT(&pairings, compare_pairings);
     VEC_EACH (const struct pairing, pairing, &pairings)
@@ -261,9 +196,7 @@ void cuda_pair_with_snapshots(struct align_state *state)
             may_be_of(pairing->use, pairing->recorded->process))
             accept_pairing(state, pairing);
     for (size_t i = 0; i < count; i++)
-        VEC_RELEASE(&landmarks[i]);
-    free(landmarks);
-    VEC_RELEASE(&pairings);
+        VEC_RELEASE(&segments[i].mapped);
 }
 
 /* Summaries and messages have no addresses and rarely a pid. Of the allocators that they show in
@@ -310,16 +243,16 @@ static void add_device_process(struct align_state *state, struct cuda_use *use)
 {
     struct process *process = process_for(state, use);
     struct device_process *recorded = state_device_process(state, process, use->device);
-    const struct override *given = state_given_shift(state, use->origin);
-    int64_t shift_ns = given ? given->number : use->stamps == STAMP_EPOCH ? 0 : NO_VALUE;
+    struct source_clock clock = state_stated_clock(state, use->origin, use->stamps == STAMP_EPOCH);
 
-    if (known(shift_ns))
-        curve_shift(&use->total, shift_ns);
-    if (known(shift_ns) && !use->origin->clock->evidence)
-        *use->origin->clock = clock_as_stated(given);
+    if (known(clock.shift_ns))
+        curve_shift(&use->total, clock.shift_ns);
+    if (known(clock.shift_ns) && !use->origin->clock->evidence)
+        *use->origin->clock = clock;
     if (!recorded || recorded->cuda) {
         recorded = state_add_device_process(state, process, use->origin, use->device);
-        recorded->clock = known(shift_ns) ? RUN_CLOCK : use->origin->private_clock + use->stamps;
+        recorded->clock =
+            known(clock.shift_ns) ? RUN_CLOCK : use->origin->private_clock + use->stamps;
         recorded->foreign = curve_sum(&use->total, &recorded->reserved);
         recorded->reserved.start_ns = use->total.start_ns;
         recorded->reserved.end_ns = use->total.end_ns;

@@ -25,7 +25,7 @@ static void add_trace(struct align_state *state, struct process *process, struct
     struct device_process *recorded =
         state_add_device_process(state, process, origin, trace->device);
     struct allocator *allocator = &recorded->allocator;
-    const struct override *given = state_given_shift(state, origin);
+    struct source_clock clock = state_stated_clock(state, origin, true);
 
     recorded->has_allocator = recorded->has_held = true;
     allocator->trace = trace;
@@ -35,11 +35,10 @@ static void add_trace(struct align_state *state, struct process *process, struct
     allocator->peak = trace->digest.peak; /* for matching logs, until peaks_decide */
     allocator->end = trace->digest.moments[MOMENT_END].bytes;
     recorded->reserved = reserved_curve(trace);
-    if (!known(recorded->reserved.start_ns) || (given && !known(given->number)))
-        return;
-    recorded->clock = RUN_CLOCK;
-    device_process_shift(recorded, given ? given->number : 0);
-    *origin->clock = clock_as_stated(given);
+    if (known(recorded->reserved.start_ns) && known(clock.shift_ns)) {
+        device_process_shift(recorded, RUN_CLOCK, clock.shift_ns);
+        *origin->clock = clock;
+    }
 }
 
 void device_processes_from_snapshots(struct align_state *state)

@@ -176,7 +176,7 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         if (recorded->clock != RUN_CLOCK || !same_string(machine_of(recorded), machine))
             continue;
-        device_process_shift(recorded, skew_ns);
+        device_process_shift(recorded, RUN_CLOCK, skew_ns);
         moved[recorded->origin - state->origins.items] = true;
         if (recorded->cuda)
             moved[recorded->cuda->origin - state->origins.items] = true;
@@ -200,8 +200,7 @@ void hosts_correct_skew(struct align_state *state)
             continue;
         reference = reference ? reference : recorded;
         int64_t skew_ns = skew_between(reference, recorded);
-        if (!skew_ns || override_for_file(&state->overrides.clock_shift, recorded->process->file,
-                                          recorded->process->host, false))
+        if (!skew_ns || state_given_shift(state, recorded->process->file, recorded->process->host))
             continue;
         shift_machine(state, machine, skew_ns);
         const struct process *process = recorded->process;

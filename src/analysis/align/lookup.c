@@ -1,16 +1,16 @@
 #include "analysis/align/lookup.h"
 
-/* The keys form a tree, in which each next bit of a key's hash chooses the branch. */
+/* The keys form a tree, in which each next two bits of a key's hash choose the branch. */
 struct lookup_node {
     int64_t key;
     item_list items;
-    struct lookup_node *branches[2];
+    struct lookup_node *branches[4];
 };
 
 static struct lookup_node **place_of(struct lookup_node **place, int64_t key)
 {
-    for (uint64_t hash = hash_mix((uint64_t)key, 0); *place && (*place)->key != key; hash /= 2)
-        place = &(*place)->branches[hash % 2];
+    for (uint64_t hash = hash_mix((uint64_t)key, 0); *place && (*place)->key != key; hash /= 4)
+        place = &(*place)->branches[hash % 4];
     return place;
 }
 

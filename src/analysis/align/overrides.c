@@ -11,13 +11,14 @@
 
 #define MAX_SHIFT_S 4e9 /* enough to move a log that counts from 0 to any date until 2096 */
 
-typedef bool value_parser(const char *value, int64_t *number);
-
-static bool is_none(const char *value, int64_t *number)
-{
-    *number = NO_VALUE;
-    return strcasecmp(value, "none") == 0;
-}
+static const struct {
+    const char *name, *example;
+} flags[] = {
+    [UTC_OFFSET] = {"--utc-offset", "+05:30 or gpu.csv=-8"},
+    [CLOCK_SHIFT] = {"--clock-shift", "-2.5 or gpu.csv=none"},
+    [GPU_MAP] = {"--gpu-map", "cuda:0=2,rank1=GPU-9ab8"},
+    [PID_MAP] = {"--pid-map", "rank0=4242,rank1=4243"},
+};
 
 /* "UTC", "Z", "-8", "+05:30", "UTC+0530" */
 static bool parse_zone(const char *value, int64_t *offset_s)
@@ -29,79 +30,65 @@ static bool parse_zone(const char *value, int64_t *offset_s)
            (!*zone_take(offset, offset_s) && known(*offset_s));
 }
 
-static bool parse_shift(const char *value, int64_t *shift_ns)
+static bool parse_value(struct override *item)
 {
     double seconds;
 
-    if (is_none(value, shift_ns))
+    if (item->flag == UTC_OFFSET)
+        return parse_zone(item->value, &item->number);
+    item->number = strcasecmp(item->value, "none") == 0 ? NO_VALUE : 0;
+    if (!known(item->number) || item->flag == GPU_MAP)
         return true;
-    if (!duration_parse(value, 1, &seconds) || fabs(seconds) > MAX_SHIFT_S)
+    if (item->flag == PID_MAP)
+        return integer_parse(item->value, &item->number) && item->number >= 0;
+    if (!duration_parse(item->value, 1, &seconds) || fabs(seconds) > MAX_SHIFT_S)
         return false;
-    *shift_ns = llround(seconds * SECOND);
+    item->number = llround(seconds * SECOND);
     return true;
 }
 
-static bool parse_gpu(const char *value, int64_t *number)
+static int parse_list(const char *text, enum override_flag flag, struct arena *arena,
+                      override_list *out, struct error *err)
 {
-    if (!is_none(value, number))
-        *number = 0;
-    return true;
-}
-
-static bool parse_pid(const char *value, int64_t *pid)
-{
-    return is_none(value, pid) || (integer_parse(value, pid) && *pid >= 0);
-}
-
-static int parse_list(const char *text, const char *flag, value_parser *parse, const char *example,
-                      struct arena *arena, struct override_list *out, struct error *err)
-{
+    const char *name = flags[flag].name, *example = flags[flag].example;
     bool has_default = false, after_number = false;
 
-    *out = (struct override_list){.flag = flag};
-    if (!text || !*text)
-        return 0;
-    out->items = arena_alloc(arena, strlen(text) * sizeof *out->items);
     for (char **next = list_split(arena, text, ","); *next; next++) {
-        char *item = *next, *equals = strrchr(item, '=');
-        struct override *override = &out->items[out->count++];
+        char *equals = strrchr(*next, '=');
+        struct override item = {flag, equals ? *next : NULL, .value = equals ? equals + 1 : *next};
         if (equals)
             *equals = '\0';
-        override->key = equals ? item : NULL;
-        override->value = equals ? equals + 1 : item;
-        if (!*override->value || !parse(override->value, &override->number))
-            return error_misuse(err, "cannot read '%s' in %s; write it like %s=%s", override->value,
-                                flag, flag, example);
+        if (!*item.value || !parse_value(&item))
+            return error_misuse(err, "cannot read '%s' in %s; write it like %s=%s", item.value,
+                                name, name, example);
         /* Only the last would count, and "0,5" is how half the world writes 0.5. */
         if (!equals && has_default)
             return error_misuse(err,
                                 "%s='%s' has two values without a name; write a decimal with a "
                                 "point, and a list like %s=%s",
-                                flag, text, flag, example);
-        has_default |= !equals;
-        if (!equals && after_number && isdigit((unsigned char)*item) &&
-            (parse == parse_shift || parse == parse_zone))
+                                name, text, name, example);
+        if (!equals && after_number && isdigit((unsigned char)*item.value) && flag <= CLOCK_SHIFT)
             return error_misuse(err,
                                 "%s='%s' may have a decimal comma; write it with a point, or put "
                                 "the value without a name first",
-                                flag, text);
-        after_number = isdigit((unsigned char) override->value[strlen(override->value) - 1]);
+                                name, text);
+        has_default |= !equals;
+        after_number = isdigit((unsigned char)item.value[strlen(item.value) - 1]);
+        ARENA_PUSH(arena, out, item);
     }
     return 0;
 }
 
-int overrides_parse(const struct overrides *typed, struct arena *arena, struct override_set *out,
+int overrides_parse(const struct overrides *typed, struct arena *arena, override_list *out,
                     struct error *err)
 {
-    if (parse_list(typed->utc_offset, "--utc-offset", parse_zone, "+05:30 or gpu.csv=-8", arena,
-                   &out->utc_offset, err) < 0 ||
-        parse_list(typed->clock_shift, "--clock-shift", parse_shift, "-2.5 or gpu.csv=none", arena,
-                   &out->clock_shift, err) < 0 ||
-        parse_list(typed->gpu_map, "--gpu-map", parse_gpu, "cuda:0=2,rank1=GPU-9ab8", arena,
-                   &out->gpu_map, err) < 0)
-        return -1;
-    return parse_list(typed->pid_map, "--pid-map", parse_pid, "rank0=4242,rank1=4243", arena,
-                      &out->pid_map, err);
+    const char *texts[] = {typed->utc_offset, typed->clock_shift, typed->gpu_map, typed->pid_map};
+
+    *out = (override_list){0};
+    for (enum override_flag flag = 0; flag < COUNT_OF(flags); flag++)
+        if (texts[flag] && *texts[flag] && parse_list(texts[flag], flag, arena, out, err) < 0)
+            return -1;
+    return 0;
 }
 
 size_t file_stem_length(const char *file)
@@ -125,70 +112,48 @@ static bool names_file(const char *key, const char *file)
            (length && starts_with(file, key) && (file[length] == '/' || key[length - 1] == '/'));
 }
 
-static const struct override *default_item(const struct override_list *list)
-{
-    for (size_t i = list->count; i-- > 0;)
-        if (!list->items[i].key)
-            return &list->items[i];
-    return NULL;
-}
-
-const struct override *override_for_file(const struct override_list *list, const char *file,
-                                         const char *host, bool or_default)
-{
-    const struct override *found = or_default ? default_item(list) : NULL;
-
-    for (struct override *item = list->items; item && item < list->items + list->count; item++)
-        if (item->key && (names_file(item->key, file) || same_string(item->key, host))) {
-            item->used = true;
-            found = item;
-        }
-    return found;
-}
-
-static bool names_device(const char *key, const char *file, int64_t rank, int64_t device)
+static bool names_device(const char *key, struct who who)
 {
     const char *colon = strrchr(key, ':');
     int64_t number;
     bool has_device = colon && integer_parse(colon + 1, &number);
-    struct text who = {0};
 
-    if (has_device && number != larger(device, 0))
+    if (has_device && number != larger(who.device, 0))
         return false;
-    text_append(&who, key, has_device ? (size_t)(colon - key) : strlen(key));
-    const char *name = text_string(&who);
-    bool named = (has_device && strcasecmp(name, "cuda") == 0) || names_file(name, file) ||
+    char *name = memory_check(strndup(key, has_device ? (size_t)(colon - key) : strlen(key)));
+    bool named = (has_device && strcasecmp(name, "cuda") == 0) || names_file(name, who.file) ||
                  (strncasecmp(name, "rank", 4) == 0 &&
-                  integer_parse(name + 4 + (name[4] == ' '), &number) && number == rank);
-    text_release(&who);
+                  integer_parse(name + 4 + (name[4] == ' '), &number) && number == who.rank);
+    free(name);
     return named;
 }
 
-const struct override *override_for_device(const struct override_list *list, const char *file,
-                                           int64_t rank, int64_t device)
+const struct override *override_for(const override_list *list, enum override_flag flag,
+                                    struct who who)
 {
-    const struct override *found = default_item(list);
+    const struct override *found = NULL;
 
-    for (struct override *item = list->items; item && item < list->items + list->count; item++)
-        if (item->key && names_device(item->key, file, rank, device)) {
+    VEC_EACH (struct override, item, list) {
+        if (item->flag != flag || (found && !item->key))
+            continue;
+        if (!item->key || (flag <= CLOCK_SHIFT
+                               ? names_file(item->key, who.file) || same_string(item->key, who.host)
+                               : names_device(item->key, who))) {
             item->used = true;
             found = item;
         }
+    }
     return found;
 }
 
-int overrides_check_used(const struct override_set *set, struct error *err)
+int overrides_check_used(const override_list *list, struct error *err)
 {
-    const struct override_list *lists[] = {&set->utc_offset, &set->clock_shift, &set->gpu_map,
-                                           &set->pid_map};
-
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            if (lists[i]->items[j].key && !lists[i]->items[j].used)
-                return error_misuse(err,
-                                    "%s names '%s', but the run has nothing of that name that it "
-                                    "applies to; `summary --table=alignment` lists what there is",
-                                    lists[i]->flag, lists[i]->items[j].key);
+    VEC_EACH (const struct override, item, list)
+        if (item->key && !item->used)
+            return error_misuse(err,
+                                "%s names '%s', but the run has nothing of that name that it "
+                                "applies to; `summary --table=alignment` lists what there is",
+                                flags[item->flag].name, item->key);
     return 0;
 }
 

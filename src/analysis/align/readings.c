@@ -68,8 +68,8 @@ static void draw_reserved(struct align_state *state, struct device_process *reco
                           const reading_list *readings)
 {
     const struct reading *first = readings->items[0], *last = *VEC_LAST(readings);
-    const struct override *given = override_for_file(
-        &state->overrides.clock_shift, recorded->process->file, recorded->process->host, false);
+    const struct override *given =
+        state_given_shift(state, recorded->process->file, recorded->process->host);
 
     recorded->has_held = known(first->reserved_bytes);
     recorded->reserved = curve_flat(larger(first->reserved_bytes, 0));
@@ -80,10 +80,8 @@ static void draw_reserved(struct align_state *state, struct device_process *reco
         return;
     recorded->reserved.start_ns = first->time.ns;
     recorded->reserved.end_ns = last->time.ns;
-    if (given ? !known(given->number) : first->time.clock != STAMP_EPOCH)
-        return;
-    recorded->clock = RUN_CLOCK;
-    device_process_shift(recorded, given ? given->number : 0);
+    if (given ? known(given->number) : first->time.clock == STAMP_EPOCH)
+        device_process_shift(recorded, RUN_CLOCK, given ? given->number : 0);
 }
 
 bool device_process_message_is_highest(const struct device_process *recorded)

@@ -4,78 +4,58 @@
  */
 #define MALLOC_DURATION_NS SECOND
 
-static int compare_lifetimes(const void *left, const void *right)
+/* The latest lifetime at the address, or a new one if there is none or if `is_made` now. */
+static struct segment_lifetime *note(struct segments *segments, uint64_t address,
+                                     int64_t size_bytes, bool is_mapped, bool is_made)
 {
-    const struct segment_lifetime *a = left, *b = right;
+    item_list there = lookup_find(&segments->lifetimes, (int64_t)address);
 
-    return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->to_ns, b->to_ns);
+    if (is_mapped)
+        reserved_add(&segments->mapped,
+                     (struct reserved_range){address, address + (uint64_t)size_bytes,
+                                             .is_expandable = true});
+    if (there.count && !is_made)
+        return *VEC_LAST(&there);
+    struct segment_lifetime *lifetime = arena_alloc(segments->lifetimes.arena, sizeof *lifetime);
+    *lifetime = (struct segment_lifetime){(int64_t)address, is_mapped ? NO_VALUE : size_bytes,
+                                          NO_VALUE, INT64_MAX};
+    lookup_add(&segments->lifetimes, lifetime->address, lifetime);
+    return lifetime;
 }
 
-static void add_mapped(struct segment_lifetimes *lifetimes, struct segment_lifetime pages)
+struct segments segments_of(struct arena *arena, const struct trace *trace)
 {
-    reserved_add(&lifetimes->mapped,
-                 (struct reserved_range){pages.address, pages.address + (uint64_t)pages.size_bytes,
-                                         .is_expandable = true});
-}
-
-struct segment_lifetimes segment_lifetimes_of(const struct trace *trace)
-{
-    struct segment_lifetimes lifetimes = {0};
-    struct map open = {0}; /* address to its place in `whole` */
+    struct segments segments = {.lifetimes.arena = arena};
 
     VEC_EACH (const struct segment_event, event, &trace->segment_events) {
-        struct segment_lifetime lifetime = {event->address, event->size_bytes, NO_VALUE, INT64_MAX};
-        int64_t time_ns = time_from_us(event->time_us);
-        if (event->action == ACTION_SEGMENT_MAP || event->action == ACTION_SEGMENT_UNMAP) {
-            add_mapped(&lifetimes, lifetime);
-        } else if (event->action == ACTION_SEGMENT_ALLOC) {
-            lifetime.from_ns = time_ns;
-            *map_at(&open, lifetime.address, 0) = (int64_t)lifetimes.whole.count;
-            VEC_PUSH(&lifetimes.whole, lifetime);
-        } else if (event->action == ACTION_SEGMENT_FREE) {
-            const int64_t *index = map_find(&open, lifetime.address);
-            lifetime.to_ns = known(time_ns) ? time_ns : INT64_MAX;
-            if (index && (size_t)*index < lifetimes.whole.count)
-                lifetimes.whole.items[*index].to_ns = lifetime.to_ns;
-            else
-                VEC_PUSH(&lifetimes.whole, lifetime);
-            map_remove(&open, lifetime.address);
-        }
+        int64_t change = segment_event_change(event), time_ns = time_from_us(event->time_us);
+        bool is_mapped =
+            event->action == ACTION_SEGMENT_MAP || event->action == ACTION_SEGMENT_UNMAP;
+        if (change > 0)
+            note(&segments, event->address, change, is_mapped, true)->from_ns = time_ns;
+        else if (change < 0)
+            note(&segments, event->address, -change, is_mapped, false)->to_ns =
+                known(time_ns) ? time_ns : INT64_MAX;
     }
-    VEC_EACH (const struct dumped_segment, segment, &trace->segments) {
-        struct segment_lifetime lifetime = {segment->address, segment->size_bytes, NO_VALUE,
-                                            INT64_MAX};
-        if (segment->is_expandable)
-            add_mapped(&lifetimes, lifetime);
-        else if (!segment->dump && !map_find(&open, lifetime.address))
-            VEC_PUSH(&lifetimes.whole, lifetime);
-    }
-    map_release(&open);
-    VEC_SORT(&lifetimes.whole, compare_lifetimes);
-    return lifetimes;
+    VEC_EACH (const struct dumped_segment, segment, &trace->segments)
+        note(&segments, segment->address, segment->size_bytes, segment->is_expandable, false);
+    return segments;
 }
 
-void segment_lifetimes_release(struct segment_lifetimes *lifetimes)
+bool segments_include(const struct segments *segments, const struct cuda_change *allocation,
+                      int64_t shift_ns)
 {
-    VEC_RELEASE(&lifetimes->whole);
-    VEC_RELEASE(&lifetimes->mapped);
-}
+    item_list there = lookup_find(&segments->lifetimes, allocation->address);
+    int64_t time_ns = known_sum(allocation->time_ns, shift_ns);
 
-bool segment_lifetimes_include(const struct segment_lifetimes *lifetimes,
-                               const struct cuda_allocation *allocation, int64_t shift_ns)
-{
-    uint64_t address = allocation->address;
-    int64_t time_ns = known_sum(allocation->from_ns, shift_ns);
-    const struct segment_lifetime key = {address, .to_ns = time_ns};
-
-    if (reserved_find(&lifetimes->mapped, address))
+    if (reserved_find(&segments->mapped, (uint64_t)allocation->address))
         return true;
-    VEC_BISECT(i, &lifetimes->whole, compare_lifetimes(&lifetimes->whole.items[i], &key) >= 0);
-    for (; i < lifetimes->whole.count && lifetimes->whole.items[i].address == address; i++) {
-        const struct segment_lifetime *lifetime = &lifetimes->whole.items[i];
+    VEC_BISECT(i, &there, ((const struct segment_lifetime *)there.items[i])->to_ns >= time_ns);
+    for (; i < there.count; i++) {
+        const struct segment_lifetime *lifetime = there.items[i];
         if (known(time_ns) && lifetime->from_ns > time_ns + MALLOC_DURATION_NS)
             break;
-        if (lifetime->size_bytes == allocation->size_bytes)
+        if (lifetime->address == allocation->address && lifetime->size_bytes == allocation->bytes)
             return true;
     }
     return false;
