@@ -143,7 +143,8 @@ static int run_stages(struct align_state *state, struct error *err)
     gpus_identify(state);
     gpus_merge_series(state);
     names_give_gpus(state);
-    if (match_device_processes(state, err) < 0 || overrides_check_used(&state->overrides, err) < 0)
+    if (constraints_find(state, err) < 0 || match_device_processes(state, err) < 0 ||
+        overrides_check_used(&state->overrides, err) < 0)
         return -1;
     hosts_correct_skew(state);
     job_time_limit_peaks(state);

@@ -28,11 +28,8 @@ struct process *state_add_process(struct align_state *state, struct origin *orig
 {
     struct process *process = arena_alloc(state->arena, sizeof *process);
 
-    *process = (struct process){.host = origin->host,
-                                .file = origin->file,
-                                .rank = NO_VALUE,
-                                .pid = origin->pid,
-                                .smi_pid = NO_VALUE};
+    *process = (struct process){
+        .host = origin->host, .file = origin->file, .rank = NO_VALUE, .pid = origin->pid};
     ARENA_PUSH(state->arena, &state->processes, process);
     return process;
 }
@@ -156,12 +153,9 @@ void alignment_drop_samples(struct alignment *alignment)
         VEC_RELEASE(&use->changes);
         VEC_RELEASE(&use->total.points);
     }
-    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
-            VEC_RELEASE(&smi_process->used.series.points);
-        VEC_RELEASE(&gpu->used.series.points);
-        VEC_RELEASE(&gpu->process_sum.series.points);
-    }
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        VEC_EACH_POINTER (struct sampled_figure, sampled, &gpu->figures)
+            VEC_RELEASE(&sampled->series.points);
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         VEC_RELEASE(&recorded->reserved.points);
         VEC_RELEASE(&recorded->foreign.points);

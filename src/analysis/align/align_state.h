@@ -31,6 +31,7 @@ struct origin {
     const char *host;
     bool stated; /* the host is named by a manifest or the file, and not just by its folder */
     int64_t pid;
+    int64_t most_samples;        /* of any of its log series */
     struct origin *same_machine; /* an earlier file that shows a GPU of this one, or NULL */
     struct source_clock *clock;  /* in the alignment */
     int64_t private_clock;       /* plus a kind of stamp: the clock of its records of that kind */
@@ -51,7 +52,7 @@ struct log_series {
     int64_t zone_s; /* where the text stated it */
     const char *name, *type;
     int64_t peak_bytes, total_bytes;
-    int64_t source_samples; /* the most of any series in its file: the fullest file leads */
+
     int64_t last_poll;
     bool of_instances; /* the sum of MIG instances */
     bool by_peak_only; /* it has no usable times, so only its peak can be compared */
@@ -60,6 +61,7 @@ struct log_series {
 };
 
 typedef VEC(struct log_series *) log_series_list;
+typedef VEC(struct device_process *) device_process_list;
 
 /* One figure of a GPU or a process, merged from all the logs that sampled it. */
 struct sampled_figure {
@@ -76,6 +78,7 @@ struct smi_process {
     int64_t pid;
     const char *name, *type;
     struct sampled_figure used;
+    struct smi_process *first; /* the first with this pid on any GPU of the machine */
     struct process *process;
     struct device_process *device_process; /* NULL if nothing else recorded it */
 };
@@ -90,16 +93,16 @@ struct gpu {
     log_series_list log_series;
     struct sampled_figure used, process_sum;
     VEC(struct smi_process *) smi_processes;
-    VEC(struct device_process *) device_processes;
+    VEC(struct sampled_figure *) figures; /* those two, and each smi_process's */
+    device_process_list device_processes;
 };
 
 struct process {
     const char *name, *host, *file;
     int64_t rank, pid;
     const struct snapshot *snapshot;
-    const char *machine; /* with smi_pid: who it is to nvidia-smi */
-    int64_t smi_pid;
-    const struct cuda_use *cuda; /* on any of its devices; NULL if CUPTI did not see it */
+    const struct smi_process *listed; /* on any of its GPUs; NULL if nvidia-smi does not list it */
+    const struct cuda_use *cuda;      /* on any of its devices; NULL if CUPTI did not see it */
 };
 
 /* Device memory that CUPTI saw allocated or released, or a change in the size of a pool. */
@@ -133,6 +136,14 @@ struct interval {
     int64_t from_ns, to_ns;
 };
 
+/* What the user, a manifest or a profiler settles before any curves are compared. */
+struct constraints {
+    item_list gpus;           /* those that it may be on */
+    const char *gpu_evidence; /* if it is settled that it is on the only one of these */
+    bool no_gpu, no_smi_process;
+    int64_t given_pid, own_pid;
+};
+
 /* A recorded process on one CUDA device. */
 struct device_process {
     struct process *process;
@@ -152,6 +163,7 @@ struct device_process {
     int64_t untimed_foreign_bytes; /* stands for `foreign` if that has no clock */
     int64_t foreign_until_ns;      /* if CUPTI stopped before the job */
 
+    struct constraints constraints; /* only until the links are made */
     struct gpu *gpu;
     struct smi_process *smi_process;
     enum link link;       /* to the smi_process if it has one, else to the GPU */
@@ -174,7 +186,7 @@ struct align_state {
     VEC(struct cuda_use *) cuda_uses;
     VEC(struct gpu *) gpus;
     VEC(struct process *) processes;
-    VEC(struct device_process *) device_processes;
+    device_process_list device_processes;
 };
 
 /* The stages, in the order in which they run. Each may read the run and the user's overrides. */
@@ -210,13 +222,16 @@ void gpus_identify(struct align_state *state);
 void gpus_merge_series(struct align_state *state);
 /* Leaves the GPUs sorted and named, as --gpu-map names them. */
 void names_give_gpus(struct align_state *state);
-/* Needs all the above. Leaves the links. Fails if --gpu-map or --pid-map names nothing. */
+/* Needs the names. Leaves the constraints. Fails if --gpu-map names no GPU, or several. */
+int constraints_find(struct align_state *state, struct error *err);
+/* Needs all the above. Leaves the links, and each smi_process with a process. Fails if --pid-map
+ * names nothing. */
 int match_device_processes(struct align_state *state, struct error *err);
 /* Needs the links, which say what ran on one machine. Leaves each machine's times corrected. */
 void hosts_correct_skew(struct align_state *state);
 /* Needs the links and the final times. Leaves each peak that of the job's own time. */
 void job_time_limit_peaks(struct align_state *state);
-/* Needs the links. Leaves each smi_process with a process, and each process named. */
+/* Needs the links. Leaves each process named. */
 void names_give_processes(struct align_state *state);
 
 /* align_state.c */
@@ -242,10 +257,15 @@ const struct override *state_given_shift(const struct align_state *state, const 
 struct source_clock state_stated_clock(const struct align_state *state, const struct origin *origin,
                                        bool on_epoch);
 
-/* Whether the two can be the same: they are equal, or one is not known. */
+/* Whether two numbers or names can be the same: they are equal, or one is not known. */
 static inline bool may_equal(int64_t a, int64_t b)
 {
     return !known(a) || !known(b) || a == b;
+}
+
+static inline bool names_may_equal(const char *a, const char *b)
+{
+    return !a || !b || strcmp(a, b) == 0;
 }
 
 /* By more than a printed figure loses when it is cut to a whole unit, or than a partial history can
@@ -274,21 +294,22 @@ static inline const struct device_process *focus_device_process(struct focus foc
                            : NULL;
 }
 
+/* constraints.c: whether the device process may be on this one of its constraints' GPUs. */
+bool constraints_allow(const struct device_process *recorded, const struct gpu *gpu);
+
 /* sampled_figures.c: whether the peaks of a GPU's figure and of its processes' sum, which have no
  * clock in common, may be taken for one moment. */
 bool gpu_peaks_coincide(const struct gpu *gpu);
 
-/* hosts.c */
-bool hosts_may_equal(const char *a, const char *b);
-/* A property as a number; NO_VALUE if no file states it. */
+/* hosts.c: a property as a number; NO_VALUE if no file states it. */
 int64_t hosts_property(const struct align_state *state, const char *key, const char *host,
                        int64_t pid, int64_t device);
+/* The same for a process, or for one of its devices. */
+int64_t process_stated(const struct align_state *state, const struct process *process,
+                       const char *key, int64_t device);
 
 /* device_processes.c: the last OOM message with figures, a fatal one if any; NULL if none. */
 const struct message_ref *device_process_message(const struct device_process *recorded);
-/* A number that a manifest states of it; else NO_VALUE. */
-int64_t device_process_stated(const struct align_state *state,
-                              const struct device_process *recorded, const char *key);
 
 /* moments.c: a moment's time on its device process's clock; NO_VALUE if it has none. */
 int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment);

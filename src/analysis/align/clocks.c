@@ -22,7 +22,7 @@ struct timed_log {
     enum clock_kind stamps;
     log_series_list log_series;
     struct interval span;
-    int64_t reach_ns; /* the longest of its series' */
+
     struct source_clock clock;
     bool is_sure;     /* more than an overlap speaks for its place */
     bool is_by_steps; /* placed by its rises and falls, against its own times */
@@ -37,14 +37,8 @@ typedef VEC(struct timed_log) log_list;
 struct references {
     const struct curve *curves[MAX_REFERENCES];
     size_t count;
-    struct interval span;
     bool are_exact; /* false for another log's samples */
 };
-
-static struct references sole_reference(const struct curve *curve, bool is_exact)
-{
-    return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
-}
 
 static log_list group_series(struct align_state *state)
 {
@@ -63,7 +57,7 @@ static log_list group_series(struct align_state *state)
                                                 .span = {NO_VALUE, NO_VALUE},
                                                 .clock = {NO_VALUE, NO_VALUE, NULL}});
         ARENA_PUSH(&state->scratch, &log->log_series, logged);
-        log->reach_ns = larger(log->reach_ns, series_reach_ns(&logged->series));
+
         log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
         log->span.to_ns =
             larger(log->span.to_ns, VEC_LAST(points)->time_ns + logged->series.resolution_ns);
@@ -74,18 +68,15 @@ static log_list group_series(struct align_state *state)
 /* Ranks are much alike, so a few, spread evenly, stand for all. */
 static struct references references_for(const struct lookup *timed, const char *host)
 {
-    struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
+    struct references references = {.are_exact = true};
     item_list found = lookup_find(timed, key_of(host));
     size_t stride = found.count / (MAX_REFERENCES + 1) + 1;
 
     for (size_t i = 0; i < found.count && references.count < MAX_REFERENCES;) {
         const struct device_process *recorded = found.items[i];
-        bool may_be_here = hosts_may_equal(recorded->process->host, host);
-        if (may_be_here) {
+        bool may_be_here = names_may_equal(recorded->process->host, host);
+        if (may_be_here)
             references.curves[references.count++] = &recorded->held;
-            references.span.from_ns = smaller(references.span.from_ns, recorded->held.start_ns);
-            references.span.to_ns = larger(references.span.to_ns, recorded->held.end_ns);
-        }
         i += may_be_here ? stride : 1;
     }
     return references;
@@ -96,16 +87,10 @@ static struct similarity best_similarity(const struct timed_log *log, int64_t sh
 {
     struct similarity best = {0};
 
-    if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
-        log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
-        return best;
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series)
-        for (size_t i = 0; i < references->count && logged->kind != SERIES_OF_PROCESS_SUM; i++) {
-            struct similarity similarity =
-                similarity_of(&logged->series, shift_ns, references->curves[i]);
-            if (similarity_cost(&similarity) < similarity_cost(&best))
-                best = similarity;
-        }
+        for (size_t i = 0; i < references->count && logged->kind != SERIES_OF_PROCESS_SUM; i++)
+            best = similarity_better(
+                best, similarity_of(&logged->series, shift_ns, references->curves[i]));
     return best;
 }
 
@@ -114,42 +99,41 @@ struct zone_search {
     struct similarity best, runner_up;
 };
 
-static struct zone_search search_zones(const struct timed_log *log, int64_t first_s, int64_t last_s,
+/* Tries every zone, unless one is stated. */
+static struct zone_search search_zones(const struct timed_log *log, int64_t stated_s,
                                        int64_t skew_ns, const struct references *references)
 {
-    struct zone_search search = {.zone_s = first_s};
+    struct zone_search search = {.zone_s = known(stated_s) ? stated_s : WESTMOST_S};
 
-    for (int64_t zone_s = first_s; zone_s <= last_s; zone_s += ZONE_STEP_S) {
+    for (int64_t zone_s = search.zone_s; zone_s <= (known(stated_s) ? stated_s : EASTMOST_S);
+         zone_s += ZONE_STEP_S) {
         struct similarity similarity = best_similarity(log, skew_ns - zone_s * SECOND, references);
+        bool is_best = similarity_cost(&similarity) < similarity_cost(&search.best);
         search.overlapping += similarity.samples > 0;
-        if (similarity_cost(&similarity) < similarity_cost(&search.best)) {
-            search.runner_up = search.best;
+        search.runner_up = is_best ? search.best : similarity_better(search.runner_up, similarity);
+        if (is_best) {
             search.best = similarity;
             search.zone_s = zone_s;
-        } else if (similarity_cost(&similarity) < similarity_cost(&search.runner_up)) {
-            search.runner_up = similarity;
         }
     }
     return search;
 }
 
-static bool search_steps(const struct timed_log *log, const struct references *references,
-                         struct shifted_similarity *best)
+/* It has no samples if the log's rises and falls place it nowhere. */
+static struct similarity search_steps(const struct timed_log *log,
+                                      const struct references *references)
 {
-    struct shifted_similarity found;
+    struct similarity best = {0};
     int searches = 0;
 
-    *best = (struct shifted_similarity){0};
     for (size_t i = 0; i < references->count && references->are_exact; i++)
-        VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
+        VEC_EACH_POINTER (struct log_series, logged, &log->log_series)
             if (logged->kind != SERIES_OF_PROCESS_SUM &&
                 logged->peak_bytes >= references->curves[i]->peak_bytes / 2 &&
-                searches++ < MAX_SEARCHES &&
-                similarity_find_shift(&logged->series, references->curves[i], &found) &&
-                similarity_cost(&found.similarity) < similarity_cost(&best->similarity))
-                *best = found;
-        }
-    return best->similarity.samples > 0;
+                searches++ < MAX_SEARCHES)
+                best = similarity_better(
+                    best, similarity_at_best_shift(&logged->series, references->curves[i]));
+    return best;
 }
 
 static int64_t zone_nearest(int64_t shift_ns)
@@ -178,24 +162,22 @@ static const char *steps_shared(struct arena *arena, const struct similarity *si
 static void infer(struct arena *arena, struct timed_log *log, int64_t zone_s, int64_t skew_ns,
                   const struct references *references)
 {
-    bool skew_is_open = !known(skew_ns);
-    struct shifted_similarity by_steps;
+    log->is_sure = known(skew_ns);
+    skew_ns = known(skew_ns) ? skew_ns : 0;
+    struct zone_search zones = search_zones(log, zone_s, skew_ns, references);
+    log->is_sure |= similarity_is_convincing(&zones.best);
+    struct similarity by_steps =
+        log->is_sure ? (struct similarity){0} : search_steps(log, references);
 
-    skew_ns = skew_is_open ? 0 : skew_ns;
-    struct zone_search zones =
-        search_zones(log, known(zone_s) ? zone_s : WESTMOST_S, known(zone_s) ? zone_s : EASTMOST_S,
-                     skew_ns, references);
-    bool is_close = similarity_is_close(&zones.best);
-    log->is_sure = !skew_is_open || similarity_is_convincing(&zones.best);
-    if (!log->is_sure && search_steps(log, references, &by_steps) &&
-        (!is_close || similarity_beats(&by_steps.similarity, &zones.best))) {
+    if (by_steps.samples &&
+        (!similarity_is_close(&zones.best) || similarity_beats(&by_steps, &zones.best))) {
         log->is_sure = log->is_by_steps = true;
         log->clock.utc_offset_s = log->stamps != STAMP_LOCAL ? NO_VALUE
                                   : known(zone_s)            ? zone_s
                                                              : zone_nearest(by_steps.shift_ns);
         log->clock.shift_ns = by_steps.shift_ns;
-        log->clock.evidence = arena_printf(arena, "its clock is off; shifted so, %s",
-                                           steps_shared(arena, &by_steps.similarity));
+        log->clock.evidence =
+            arena_printf(arena, "its clock is off; shifted so, %s", steps_shared(arena, &by_steps));
     } else if (log->stamps == STAMP_RELATIVE) {
         log->ambiguous = true;
         log->clock.evidence =
@@ -228,7 +210,7 @@ static const struct timed_log *placed_neighbour(const struct lookup *logs,
     ITEMS_EACH (const struct timed_log, other, lookup_find(logs, key_of(log->origin->host)))
         if (other->stamps == log->stamps && log->stamps != STAMP_RELATIVE && other != log &&
             known(other->clock.shift_ns) && (other->is_sure || log->doubtful) &&
-            hosts_may_equal(other->origin->host, log->origin->host) &&
+            names_may_equal(other->origin->host, log->origin->host) &&
             other->span.from_ns <= log->span.to_ns && log->span.from_ns <= other->span.to_ns)
             return other;
     return NULL;
@@ -326,7 +308,7 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
         logged->left_out = log->left_out;
         /* One pasted table was rarely taken while the trace ran, but often while the job did. */
         logged->by_peak_only |=
-            log->ambiguous || (logged->source_samples == 1 && !known(log->clock.shift_ns));
+            log->ambiguous || (logged->origin->most_samples == 1 && !known(log->clock.shift_ns));
         if (known(log->clock.shift_ns)) {
             points_shift(&logged->series.points, log->clock.shift_ns);
             logged->series.clock = RUN_CLOCK;
@@ -338,8 +320,7 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
         return;
     if (log->stamps != STAMP_NONE && (has_company || known(log->clock.utc_offset_s)))
         state_infer_clock(state, log->origin, log->clock,
-                          is_far_off(log) ||
-                              (log->doubtful && log->log_series.items[0]->source_samples > 1));
+                          is_far_off(log) || (log->doubtful && log->origin->most_samples > 1));
     *noted = log->clock;
     if (known(written_zone_s))
         noted->utc_offset_s = written_zone_s;
@@ -368,20 +349,20 @@ static struct curve epoch_log_curve(const struct align_state *state)
 static void place_by_log(struct align_state *state, const log_list *logs,
                          struct device_process *recorded)
 {
-    struct references references = sole_reference(&recorded->held, true);
-    struct shifted_similarity found;
-
-    VEC_EACH (const struct timed_log, log, logs)
-        if (log->stamps != STAMP_NONE && !log->left_out && search_steps(log, &references, &found)) {
+    VEC_EACH (const struct timed_log, log, logs) {
+        if (log->stamps == STAMP_NONE || log->left_out)
+            continue;
+        struct similarity found =
+            search_steps(log, &(struct references){{&recorded->held}, 1, true});
+        if (found.samples) {
             device_process_shift(recorded, log->log_series.items[0]->series.clock, -found.shift_ns);
-            state_infer_clock(
-                state, recorded->origin,
-                (struct source_clock){
-                    NO_VALUE, -found.shift_ns,
-                    arena_printf(state->arena, "shifted so, it steps with %s", log->origin->file)},
-                false);
+            const char *evidence =
+                arena_printf(state->arena, "shifted so, it steps with %s", log->origin->file);
+            state_infer_clock(state, recorded->origin,
+                              (struct source_clock){NO_VALUE, -found.shift_ns, evidence}, false);
             return;
         }
+    }
 }
 
 void clocks_place(struct align_state *state)
@@ -398,7 +379,7 @@ void clocks_place(struct align_state *state)
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
     if (known(sampled.start_ns))
-        all = sole_reference(&sampled, false);
+        all = (struct references){{&sampled}, 1, false};
     VEC_EACH (struct timed_log, log, &logs) {
         struct references own = references_for(&timed, log->origin->host);
         place(state, &logs_by_host, log, own.count ? &own : &all);

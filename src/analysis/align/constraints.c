@@ -1,8 +1,9 @@
-#include "analysis/align/constraints.h"
-
+/* Narrows down each device process's GPU and pid by what the user, a manifest or a profiler says.
+ */
 #include <string.h>
 #include <strings.h>
 
+#include "analysis/align/align_state.h"
 #include "base/text.h"
 
 static bool gpu_is_named(const struct gpu *gpu, const char *name)
@@ -28,23 +29,30 @@ static bool gpu_is_named(const struct gpu *gpu, const char *name)
 static bool gpu_may_be_on(const struct gpu *gpu, const char *host)
 {
     VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
-        if (hosts_may_equal(logged->origin->host, host))
+        if (names_may_equal(logged->origin->host, host))
             return true;
     return false;
 }
 
-static int find_given_gpu(const struct align_state *state, const struct device_process *recorded,
-                          const char *name, struct constraints *constraints, struct error *err)
+static void settle(struct align_state *state, struct constraints *constraints, struct gpu *gpu,
+                   const char *evidence)
+{
+    constraints->gpus = (item_list){0};
+    ARENA_PUSH(&state->scratch, &constraints->gpus, gpu);
+    constraints->gpu_evidence = evidence;
+}
+
+static int find_given_gpu(struct align_state *state, struct device_process *recorded,
+                          const char *name, struct error *err)
 {
     int found = 0;
 
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
         if (gpu_is_named(gpu, name) &&
             (strchr(name, '/') || gpu_may_be_on(gpu, recorded->process->host))) {
-            constraints->gpu = gpu;
+            settle(state, &recorded->constraints, gpu, "given by --gpu-map");
             found++;
         }
-    constraints->gpu_evidence = "given by --gpu-map";
     if (found == 1)
         return 0;
     return error_misuse(
@@ -52,78 +60,62 @@ static int find_given_gpu(const struct align_state *state, const struct device_p
         found ? "several GPUs fit, so write HOST/INDEX or a UUID" : "no log shows such a GPU");
 }
 
-struct gpu_lookups gpu_lookups_make(struct align_state *state)
+static void find_stated_gpu(struct align_state *state, const struct lookup *by_uuid,
+                            struct device_process *recorded)
 {
-    struct gpu_lookups gpus = {{.arena = &state->scratch}, {.arena = &state->scratch}};
+    const struct logged_gpu *stated = recorded->stated_gpu;
+    item_list same_uuid = lookup_find(by_uuid, key_of(stated->uuid));
+
+    ITEMS_EACH (struct gpu, gpu, recorded->constraints.gpus)
+        if (!(stated->uuid && gpu->row.uuid) && stated->bus_id &&
+            same_string(stated->bus_id, gpu->bus_id) && gpu_may_be_on(gpu, recorded->process->host))
+            settle(state, &recorded->constraints, gpu, "the same bus id");
+    if (stated->uuid && same_uuid.count)
+        settle(state, &recorded->constraints, same_uuid.items[0], "the same UUID");
+}
+
+int constraints_find(struct align_state *state, struct error *err)
+{
+    struct lookup by_host = {.arena = &state->scratch}, by_uuid = {.arena = &state->scratch};
 
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         const char *host = gpu->log_series.items[0]->origin->host;
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
             host = same_string(host, logged->origin->host) ? host : NULL;
-        gpu->position = gpus.by_host.all.count;
-        lookup_add(&gpus.by_host, key_of(host), gpu);
+        gpu->position = by_host.all.count;
+        lookup_add(&by_host, key_of(host), gpu);
         if (gpu->row.uuid)
-            lookup_add(&gpus.by_uuid, key_of(gpu->row.uuid), gpu);
+            lookup_add(&by_uuid, key_of(gpu->row.uuid), gpu);
     }
-    return gpus;
-}
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        const struct process *process = recorded->process;
+        struct who who = {process->file, NULL, process->rank, recorded->allocator.device};
+        const struct override *mapped = override_for(&state->overrides, GPU_MAP, who);
+        const struct override *pid = override_for(&state->overrides, PID_MAP, who);
+        int64_t shown_pid = process_stated(state, process, "nvidia_smi_pid", NO_VALUE);
 
-static void find_stated_gpu(const struct gpu_lookups *gpus, const struct device_process *recorded,
-                            struct constraints *constraints)
-{
-    const struct logged_gpu *stated = recorded->stated_gpu;
-    item_list found = lookup_find(&gpus->by_uuid, key_of(stated->uuid));
-
-    if (stated->uuid && found.count) {
-        constraints->gpu = found.items[0];
-        constraints->gpu_evidence = "the same UUID";
-        return;
+        recorded->constraints = (struct constraints){
+            .gpus = mapped ? (item_list){0} : lookup_find(&by_host, key_of(process->host)),
+            .no_gpu = mapped && !known(mapped->number),
+            .no_smi_process = pid && !known(pid->number),
+            .given_pid = pid ? pid->number : NO_VALUE,
+            .own_pid = known(shown_pid) ? shown_pid : process->pid};
+        if (mapped && known(mapped->number) &&
+            find_given_gpu(state, recorded, mapped->value, err) < 0)
+            return -1;
+        if (!mapped && recorded->stated_gpu)
+            find_stated_gpu(state, &by_uuid, recorded);
     }
-    for (size_t i = 0; stated->bus_id && i < constraints->candidates.count; i++) {
-        struct gpu *gpu = constraints->candidates.items[i];
-        if (!(stated->uuid && gpu->row.uuid) && same_string(stated->bus_id, gpu->bus_id) &&
-            gpu_may_be_on(gpu, recorded->process->host)) {
-            constraints->gpu = gpu;
-            constraints->gpu_evidence = "the same bus id";
-        }
-    }
-}
-
-int constraints_find(const struct align_state *state, const struct gpu_lookups *gpus,
-                     const struct device_process *recorded, struct constraints *constraints,
-                     struct error *err)
-{
-    const struct process *process = recorded->process;
-    struct who who = {process->file, NULL, process->rank, recorded->allocator.device};
-    const struct override *mapped = override_for(&state->overrides, GPU_MAP, who);
-    const struct override *pid = override_for(&state->overrides, PID_MAP, who);
-
-    *constraints =
-        (struct constraints){.candidates = lookup_find(&gpus->by_host, key_of(process->host)),
-                             .no_gpu = mapped && !known(mapped->number),
-                             .no_smi_process = pid && !known(pid->number),
-                             .given_pid = pid ? pid->number : NO_VALUE,
-                             .own_pid = process->pid};
-    if (known(process->pid)) {
-        int64_t shown =
-            hosts_property(state, "nvidia_smi_pid", process->host, process->pid, NO_VALUE);
-        constraints->own_pid = known(shown) ? shown : process->pid;
-    }
-    if (mapped && !constraints->no_gpu)
-        return find_given_gpu(state, recorded, mapped->value, constraints, err);
-    if (recorded->stated_gpu)
-        find_stated_gpu(gpus, recorded, constraints);
     return 0;
 }
 
-bool constraints_allow(const struct device_process *recorded, const struct constraints *constraints,
-                       const struct gpu *gpu)
+bool constraints_allow(const struct device_process *recorded, const struct gpu *gpu)
 {
     const struct logged_gpu *stated = recorded->stated_gpu;
     int64_t total_gap = known_difference(gpu->row.total_bytes, recorded->allocator.gpu_total_bytes);
 
-    if (constraints->no_gpu || constraints->gpu)
-        return gpu == constraints->gpu;
+    if (recorded->constraints.gpu_evidence)
+        return true;
     /* A process sees only its MIG instance or its share of a virtual GPU, so its total may be less
      * than the GPU's but not more. A tenth is allowed for what ECC and the driver take. */
     if (known(total_gap) && llabs(total_gap) > gpu->row.total_bytes / 10 &&

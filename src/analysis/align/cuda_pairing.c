@@ -82,7 +82,7 @@ static int compare_pairings(const void *left, const void *right)
 
 static bool may_be_of(const struct cuda_use *use, const struct process *process)
 {
-    return may_equal(process->pid, use->pid) && hosts_may_equal(process->host, use->origin->host);
+    return may_equal(process->pid, use->pid) && names_may_equal(process->host, use->origin->host);
 }
 
 /* `shift_ns` puts CUPTI's times on the trace's own clock; NO_VALUE if nothing can. */

@@ -53,8 +53,8 @@ void device_processes_from_snapshots(struct align_state *state)
 
         process->snapshot = snapshot;
         process->rank = snapshot->rank;
-        if (!known(process->rank) && known(process->pid))
-            process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
+        if (!known(process->rank))
+            process->rank = process_stated(state, process, "rank", NO_VALUE);
         VEC_EACH_POINTER (struct trace, trace, &snapshot->traces)
             add_trace(state, process, origin, trace);
     }
@@ -84,20 +84,10 @@ static const struct logged_gpu *stated_gpu(item_list statements,
         VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
             if (known(gpu->device) && gpu->device == recorded->allocator.device &&
                 (known(gpu->pid) ? gpu->pid == recorded->process->pid : own) &&
-                hosts_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
+                names_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
                 found = gpu;
     }
     return found;
-}
-
-int64_t device_process_stated(const struct align_state *state,
-                              const struct device_process *recorded, const char *key)
-{
-    const struct process *process = recorded->process;
-
-    return known(process->pid)
-               ? hosts_property(state, key, process->host, process->pid, recorded->allocator.device)
-               : NO_VALUE;
 }
 
 static void find_limits(const struct align_state *state, struct device_process *recorded)
@@ -113,7 +103,7 @@ static void find_limits(const struct align_state *state, struct device_process *
         if (known(message->allowed_bytes))
             allocator->cap_bytes = message->allowed_bytes;
     }
-    int64_t cap_bytes = device_process_stated(state, recorded, "cap_bytes");
+    int64_t cap_bytes = process_stated(state, recorded->process, "cap_bytes", allocator->device);
     if (cap_bytes > 0)
         allocator->cap_bytes = cap_bytes;
 }
@@ -136,8 +126,8 @@ void device_processes_finish(struct align_state *state)
 
         recorded->held = curve_sum(&recorded->reserved,
                                    known(steady.initial_bytes) ? &steady : &recorded->foreign);
-        if (!known(process->rank) && known(process->pid))
-            process->rank = hosts_property(state, "rank", process->host, process->pid, NO_VALUE);
+        if (!known(process->rank))
+            process->rank = process_stated(state, process, "rank", NO_VALUE);
         recorded->stated_gpu =
             stated_gpu(lookup_find(&statements, key_of(process->host)), recorded);
         find_limits(state, recorded);

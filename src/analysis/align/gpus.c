@@ -8,53 +8,60 @@
 #include "analysis/align/align_state.h"
 #include "base/text.h"
 
-enum identity_key { BY_UUID, BY_BUS_ID, BY_INDEX, BY_SAMPLES, IDENTITY_KEYS };
+enum identity_key { BY_BUS_ID, BY_INDEX, BY_SAMPLES, IDENTITY_KEYS };
 
-static const char *const key_evidence[] = {"the same UUID", "the same bus id", "the same index",
+static const char *const key_evidence[] = {"the same bus id", "the same index",
                                            "no other GPU whose samples fit as well"};
 
-enum {
-    DISTANCE_PROBES = 64
-}; /* samples compared: enough for a majority, and quick for long logs */
+/* Samples compared: enough for a majority, and quick for long logs. */
+enum { DISTANCE_PROBES = 64 };
 
 /* Two loggers of one GPU differ by less than this, which is also about what an idle GPU shows. */
 #define SAME_LEVEL_BYTES (64 * MIB)
 
-static void add_gpus(struct align_state *state)
+/* Takes what the GPU's description still lacks. */
+static void describe(struct gpu *gpu, const struct logged_gpu *more)
 {
-    struct map gpus = {0};
+    struct gpu_row *row = &gpu->row;
 
-    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
-        uint64_t key = hash_mix((uintptr_t)logged->origin, (uint64_t)logged->logged_gpu);
-        size_t index = (size_t)*map_at(&gpus, key, (int64_t)state->gpus.count);
-        if (index == state->gpus.count) {
-            const struct logged_gpu *named =
-                known(logged->logged_gpu) ? &logged->origin->log->gpus.items[logged->logged_gpu]
-                                          : &logged_gpu_missing;
-            struct gpu *gpu = arena_alloc(state->arena, sizeof *gpu);
-            gpu->row = (struct gpu_row){.host = named->host ? named->host : logged->origin->host,
-                                        .name = named->name,
-                                        .uuid = named->uuid,
-                                        .index = named->index,
-                                        .total_bytes = named->total_bytes,
-                                        .state = gpu};
-            gpu->bus_id = named->bus_id;
-            ARENA_PUSH(state->arena, &state->gpus, gpu);
-        }
-        struct gpu *gpu = state->gpus.items[index];
-        gpu->row.total_bytes = larger(gpu->row.total_bytes, logged->total_bytes);
-        ARENA_PUSH(state->arena, &gpu->log_series, logged);
-    }
-    map_release(&gpus);
+    row->uuid = row->uuid ? row->uuid : more->uuid;
+    row->host = row->host ? row->host : more->host;
+    row->index = known(row->index) ? row->index : more->index;
+    row->total_bytes = larger(row->total_bytes, more->total_bytes);
+    if (!row->name || (more->name && strstr(row->name, "...")))
+        row->name = more->name;
+    gpu->bus_id = gpu->bus_id ? gpu->bus_id : more->bus_id;
 }
 
-static bool differ(const char *a, const char *b)
+/* One for each UUID, and for each GPU that a file names without one. */
+static void add_gpus(struct align_state *state)
 {
-    return a && b && strcmp(a, b) != 0;
+    struct map places = {0};
+
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
+        const struct origin *origin = logged->origin;
+        struct logged_gpu named = known(logged->logged_gpu)
+                                      ? origin->log->gpus.items[logged->logged_gpu]
+                                      : logged_gpu_missing;
+        uint64_t key = named.uuid ? hash_string(named.uuid)
+                                  : hash_mix((uintptr_t)origin, (uint64_t)logged->logged_gpu);
+        size_t place = (size_t)*map_at(&places, key, (int64_t)state->gpus.count);
+        if (place == state->gpus.count) {
+            struct gpu *gpu = arena_alloc(state->arena, sizeof *gpu);
+            *gpu = (struct gpu){{.index = NO_VALUE, .total_bytes = NO_VALUE, .state = gpu},
+                                .merged_by = "the same UUID"};
+            ARENA_PUSH(state->arena, &state->gpus, gpu);
+        }
+        named.host = named.host ? named.host : origin->host;
+        named.total_bytes = larger(named.total_bytes, logged->total_bytes);
+        describe(state->gpus.items[place], &named);
+        ARENA_PUSH(state->arena, &state->gpus.items[place]->log_series, logged);
+    }
+    map_release(&places);
 }
 
 /* The boxed table cuts a name with "...", perhaps in the middle; the vendor's may be left out. */
-static bool names_differ(const char *a, const char *b)
+static bool models_differ(const char *a, const char *b)
 {
     if (!a || !b)
         return false;
@@ -70,9 +77,9 @@ static bool described_apart(const struct gpu *a, const struct gpu *b)
 {
     int64_t total_gap = known_difference(a->row.total_bytes, b->row.total_bytes);
 
-    return differ(a->row.uuid, b->row.uuid) || differ(a->bus_id, b->bus_id) ||
-           !may_equal(a->row.index, b->row.index) || differ(a->row.host, b->row.host) ||
-           names_differ(a->row.name, b->row.name) ||
+    return !names_may_equal(a->row.uuid, b->row.uuid) || !names_may_equal(a->bus_id, b->bus_id) ||
+           !may_equal(a->row.index, b->row.index) || !names_may_equal(a->row.host, b->row.host) ||
+           models_differ(a->row.name, b->row.name) ||
            (known(total_gap) && llabs(total_gap) > a->row.total_bytes / 10);
 }
 
@@ -177,8 +184,7 @@ static int64_t gpu_distance(const struct gpu *a, const struct gpu *b)
 static bool share_key(const struct gpu *a, const struct gpu *b, enum identity_key key)
 {
     switch (key) {
-    case BY_UUID:
-        return a->row.uuid && same_string(a->row.uuid, b->row.uuid);
+
     case BY_BUS_ID:
         return a->bus_id && same_string(a->bus_id, b->bus_id);
     case BY_INDEX:
@@ -192,15 +198,10 @@ static bool share_key(const struct gpu *a, const struct gpu *b, enum identity_ke
 static void merge(struct align_state *state, struct gpu *into, struct gpu *from,
                   enum identity_key key)
 {
-    struct gpu_row *row = &into->row;
+    const struct gpu_row *row = &from->row;
 
-    row->uuid = row->uuid ? row->uuid : from->row.uuid;
-    row->host = row->host ? row->host : from->row.host;
-    row->index = known(row->index) ? row->index : from->row.index;
-    row->total_bytes = larger(row->total_bytes, from->row.total_bytes);
-    if (!row->name || (from->row.name && strstr(row->name, "...")))
-        row->name = from->row.name;
-    into->bus_id = into->bus_id ? into->bus_id : from->bus_id;
+    describe(into, &(struct logged_gpu){row->index, row->uuid, from->bus_id, row->name, row->host,
+                                        .total_bytes = row->total_bytes});
     into->merged_by = key_evidence[key];
     VEC_EACH_POINTER (struct log_series, logged, &from->log_series)
         ARENA_PUSH(state->arena, &into->log_series, logged);
@@ -229,50 +230,31 @@ static struct gpu *survivor(struct gpu *gpu)
     return gpu;
 }
 
-typedef VEC(struct candidate) candidate_list;
-
-/* Only GPUs with one UUID are compared by it. After that, two that have one are known to differ,
- * as are those of two hosts. */
-static candidate_list find_candidates(struct align_state *state, enum identity_key key)
-{
-    candidate_list candidates = {0};
-    struct lookup earlier = {.arena = &state->scratch}, without_uuid = {.arena = &state->scratch};
-
-    for (size_t i = 0; i < state->gpus.count; i++) {
-        struct gpu *b = state->gpus.items[i];
-        const char *name = key == BY_UUID ? b->row.uuid : b->row.host;
-        b->position = i;
-        if (key == BY_UUID && !name)
-            continue;
-        item_list found =
-            lookup_find(key != BY_UUID && b->row.uuid ? &without_uuid : &earlier, key_of(name));
-        for (size_t j = 0; j < found.count; j++) {
-            const struct gpu *a = found.items[j];
-            int64_t distance = !share_key(a, b, key) ? INT64_MAX
-                               : key == BY_UUID      ? 0
-                                                     : gpu_distance(a, b);
-            if (distance == INT64_MAX)
-                continue;
-            VEC_PUSH(&candidates, (struct candidate){a->position, i, distance});
-            if (key == BY_UUID)
-                break;
-        }
-        lookup_add(&earlier, key_of(name), b);
-        if (!b->row.uuid)
-            lookup_add(&without_uuid, key_of(name), b);
-    }
-    return candidates;
-}
-
+/* The likeliest pairs are merged first. Two GPUs that both have a UUID are known to differ, as are
+ * those of two hosts, and so are not compared. */
 static void merge_by(struct align_state *state, enum identity_key key)
 {
-    candidate_list candidates = find_candidates(state, key);
-    struct gpu **gpus = state->gpus.items;
+    VEC(struct candidate) candidates = {0};
+    struct lookup earlier = {.arena = &state->scratch}, without_uuid = {.arena = &state->scratch};
 
+    VEC_EACH_POINTER (struct gpu, b, &state->gpus) {
+        int64_t host = key_of(b->row.host);
+        b->position = earlier.all.count;
+        ITEMS_EACH (const struct gpu, a,
+                    lookup_find(b->row.uuid ? &without_uuid : &earlier, host)) {
+            int64_t distance = share_key(a, b, key) ? gpu_distance(a, b) : INT64_MAX;
+            if (distance != INT64_MAX)
+                VEC_PUSH(&candidates, (struct candidate){a->position, b->position, distance});
+        }
+        lookup_add(&earlier, host, b);
+        if (!b->row.uuid)
+            lookup_add(&without_uuid, host, b);
+    }
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
-        struct gpu *a = survivor(gpus[candidate->a]), *b = survivor(gpus[candidate->b]);
-        if (a != b && (key == BY_UUID || gpu_distance(a, b) != INT64_MAX))
+        struct gpu *a = survivor(state->gpus.items[candidate->a]);
+        struct gpu *b = survivor(state->gpus.items[candidate->b]);
+        if (a != b && gpu_distance(a, b) != INT64_MAX)
             merge(state, a, b, key);
     }
     VEC_KEEP(struct gpu *, gpu, &state->gpus, !(*gpu)->merged_into);
@@ -305,7 +287,7 @@ static void find_machines(struct align_state *state)
 void gpus_identify(struct align_state *state)
 {
     add_gpus(state);
-    for (enum identity_key key = BY_UUID; key < IDENTITY_KEYS; key++)
+    for (enum identity_key key = 0; key < IDENTITY_KEYS; key++)
         merge_by(state, key);
     find_machines(state);
 }

@@ -11,11 +11,6 @@ enum { FEWEST_SHARED_STEPS = 3, MOST_SHARED_STEPS = 32 };
 /* A smaller lag may be real: one rank logs or saves while the others wait. */
 #define SMALLEST_SKEW_NS (250 * MILLISECOND)
 
-bool hosts_may_equal(const char *a, const char *b)
-{
-    return !a || !b || strcmp(a, b) == 0;
-}
-
 int64_t hosts_property(const struct align_state *state, const char *key, const char *host,
                        int64_t pid, int64_t device)
 {
@@ -23,10 +18,17 @@ int64_t hosts_property(const struct align_state *state, const char *key, const c
 
     ITEMS_EACH (const struct property, property, lookup_find(&state->properties, key_of(host)))
         if (property->pid == pid && may_equal(property->device, device) &&
-            same_string(property->key, key) && hosts_may_equal(property->host, host) &&
+            same_string(property->key, key) && names_may_equal(property->host, host) &&
             integer_parse(property->value, &number))
             return number;
     return NO_VALUE;
+}
+
+int64_t process_stated(const struct align_state *state, const struct process *process,
+                       const char *key, int64_t device)
+{
+    return known(process->pid) ? hosts_property(state, key, process->host, process->pid, device)
+                               : NO_VALUE;
 }
 
 /* Manifests name files without their folders, and before any compression. */
@@ -153,12 +155,6 @@ static int64_t skew_between(const struct device_process *reference,
     return steady && llabs(lag.median) > larger(step_ns, SMALLEST_SKEW_NS) ? lag.median : 0;
 }
 
-static void shift_sampled_figure(struct sampled_figure *sampled, int64_t skew_ns)
-{
-    if (sampled->series.clock == RUN_CLOCK)
-        points_shift(&sampled->series.points, skew_ns);
-}
-
 static void shift_machine(struct align_state *state, const char *machine, int64_t skew_ns)
 {
     bool *moved = xcalloc(state->run->sources.count, sizeof *moved);
@@ -166,10 +162,9 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         if (!same_string(gpu->machine, machine))
             continue;
-        shift_sampled_figure(&gpu->used, skew_ns);
-        shift_sampled_figure(&gpu->process_sum, skew_ns);
-        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
-            shift_sampled_figure(&smi_process->used, skew_ns);
+        VEC_EACH_POINTER (struct sampled_figure, sampled, &gpu->figures)
+            if (sampled->series.clock == RUN_CLOCK)
+                points_shift(&sampled->series.points, skew_ns);
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series)
             moved[logged->origin - state->origins.items] = true;
     }

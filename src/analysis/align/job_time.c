@@ -29,24 +29,31 @@ static struct interval stretch_around(const struct series *series, const struct 
     return (struct interval){first->time_ns, last->time_ns + series->resolution_ns};
 }
 
-/* On the clock that is left in `clock`. */
-static struct interval time_of(const struct device_process *recorded, int64_t *clock)
+/* no_time unless it is known on that clock. */
+static struct interval time_of(const struct device_process *recorded, int64_t clock)
 {
     const struct series *listed =
         recorded->smi_process ? &recorded->smi_process->used.series : NULL;
     struct interval traced = {recorded->held.start_ns, recorded->held.end_ns};
 
-    *clock = recorded->clock;
-    if (listed && recorded->link == LINK_BY_PEAK) {
-        *clock = listed->clock;
-        return stretch_around(listed, series_peak(listed));
-    }
-    if (!device_process_is_timed(recorded) || recorded->link == LINK_BY_PEAK)
+    if (listed && recorded->link == LINK_BY_PEAK)
+        return listed->clock == clock ? stretch_around(listed, series_peak(listed)) : no_time;
+    if (!device_process_is_timed(recorded) || recorded->link == LINK_BY_PEAK ||
+        recorded->clock != clock)
         return no_time;
     if (!listed || recorded->link != LINK_BY_TIME)
         return traced;
     return joined(traced, joined(stretch_around(listed, series_nearest(listed, traced.from_ns)),
                                  stretch_around(listed, series_nearest(listed, traced.to_ns))));
+}
+
+static struct interval time_of_all(const device_process_list *device_processes, int64_t clock)
+{
+    struct interval time = no_time;
+
+    VEC_EACH_POINTER (struct device_process, recorded, device_processes)
+        time = joined(time, time_of(recorded, clock));
+    return time;
 }
 
 /* A sample just outside the time counts only for lack of any within: it may be the next job's. */
@@ -63,14 +70,6 @@ static void limit_peak(struct sampled_figure *sampled, int64_t clock, struct int
     if (!known(sampled->peak_bytes))
         sampled->peak_bytes =
             series_range(series, time.from_ns - reach_ns, time.to_ns + reach_ns).high;
-}
-
-static void limit_peaks(struct gpu *gpu, int64_t clock, struct interval time)
-{
-    limit_peak(&gpu->used, clock, time);
-    limit_peak(&gpu->process_sum, clock, time);
-    VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
-        limit_peak(&smi_process->used, clock, time);
 }
 
 /* With nothing but sizes to go by, a peak that the job's processes and their contexts cannot
@@ -90,24 +89,14 @@ static bool peak_may_be_anothers(const struct gpu *gpu)
 
 void job_time_limit_peaks(struct align_state *state)
 {
-    struct interval whole_job = no_time;
-    int64_t clock;
+    struct interval whole_job = time_of_all(&state->device_processes, RUN_CLOCK);
 
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
-        struct interval time = time_of(recorded, &clock);
-        whole_job = clock == RUN_CLOCK ? joined(whole_job, time) : whole_job;
-    }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        struct interval here = no_time;
-        int64_t gpu_clock = gpu_figure(gpu)->series.clock;
-        VEC_EACH_POINTER (struct device_process, recorded, &gpu->device_processes) {
-            struct interval time = time_of(recorded, &clock);
-            here = clock == gpu_clock ? joined(here, time) : here;
-        }
-        if (gpu->device_processes.count)
-            limit_peaks(gpu, gpu_clock, here);
-        else
-            limit_peaks(gpu, RUN_CLOCK, whole_job);
+        bool is_used = gpu->device_processes.count;
+        int64_t clock = is_used ? gpu_figure(gpu)->series.clock : RUN_CLOCK;
+        struct interval time = is_used ? time_of_all(&gpu->device_processes, clock) : whole_job;
+        VEC_EACH_POINTER (struct sampled_figure, sampled, &gpu->figures)
+            limit_peak(sampled, clock, time);
         gpu->row.job_peak_used_bytes = peak_may_be_anothers(gpu) ? NO_VALUE : gpu->used.peak_bytes;
     }
 }

@@ -42,7 +42,7 @@ static int64_t distance_to(const struct writer *writer, const struct device_proc
 static bool may_be_from(const struct writer *writer, const struct process *process)
 {
     return may_equal(writer->pid, process->pid) && may_equal(writer->rank, process->rank) &&
-           hosts_may_equal(writer->origin->host, process->host);
+           names_may_equal(writer->origin->host, process->host);
 }
 
 /* Whether another rank's or pid's lines fit the allocator better. A snapshot without a rank in its

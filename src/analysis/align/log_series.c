@@ -25,7 +25,7 @@ static struct log_series *series_for(struct gatherer *gatherer, enum series_kind
                                       .pid = pid,
                                       .stamps = stamps,
                                       .zone_s = time->zone_s,
-                                      .peak_bytes = NO_VALUE,
+
                                       .total_bytes = NO_VALUE,
                                       .last_poll = NO_VALUE,
                                       .by_peak_only = stamps == STAMP_NONE};
@@ -57,36 +57,27 @@ static const struct point *add_sample(struct log_series *logged, const struct st
     return VEC_PUSH(points, (struct point){time_ns, bytes});
 }
 
+/* In a container, a GPU that is divided may show only its instances. Their sum then stands for it.
+ */
 static void gather_gpus(struct gatherer *gatherer, const struct log *log)
 {
-    struct map has_own_figure = {0};
     struct gpu_sample sample;
-    bool has_instances = false;
 
     for (struct sample_walk walk = SAMPLES_WALK(&log->gpu_samples); samples_next(&walk, &sample);) {
-        has_instances |= sample.instance != NULL;
-        if (sample.instance)
+        if (sample.instance && !known(sample.used_bytes))
             continue;
         struct log_series *logged =
             series_for(gatherer, SERIES_OF_GPU, sample.gpu, NO_VALUE, &sample.time);
-        logged->total_bytes = larger(logged->total_bytes, sample.total_bytes);
-        if (!known(sample.used_bytes))
+        bool has_own_figure = logged->series.points.count && !logged->of_instances;
+        if (!sample.instance)
+            logged->total_bytes = larger(logged->total_bytes, sample.total_bytes);
+        if (!known(sample.used_bytes) || (sample.instance && has_own_figure))
             continue;
-        if (!logged->series.points.count)
-            map_at(&has_own_figure, sample.gpu, 1);
-        add_sample(logged, &sample.time, sample.poll, sample.used_bytes, false);
+        if (!sample.instance && logged->of_instances)
+            logged->series.points.count = 0;
+        logged->of_instances = sample.instance != NULL;
+        add_sample(logged, &sample.time, sample.poll, sample.used_bytes, logged->of_instances);
     }
-    /* In a container, a GPU that is divided may show its instances only. */
-    for (struct sample_walk walk = SAMPLES_WALK(&log->gpu_samples);
-         has_instances && samples_next(&walk, &sample);) {
-        if (!sample.instance || !known(sample.used_bytes) || map_find(&has_own_figure, sample.gpu))
-            continue;
-        struct log_series *logged =
-            series_for(gatherer, SERIES_OF_GPU, sample.gpu, NO_VALUE, &sample.time);
-        logged->of_instances = true;
-        add_sample(logged, &sample.time, sample.poll, sample.used_bytes, true);
-    }
-    map_release(&has_own_figure);
 }
 
 static void gather_processes(struct gatherer *gatherer, const struct log *log)
@@ -120,21 +111,16 @@ static void gather_processes(struct gatherer *gatherer, const struct log *log)
 void log_series_gather(struct align_state *state)
 {
     VEC_EACH (struct origin, origin, &state->origins) {
-        const struct log *log = origin->log;
         struct gatherer gatherer = {state, origin, .first_series = state->log_series.count};
-        int64_t most_samples = 0;
 
-        gather_gpus(&gatherer, log);
-        gather_processes(&gatherer, log);
+        gather_gpus(&gatherer, origin->log);
+        gather_processes(&gatherer, origin->log);
         intern_release(&gatherer.keys);
-        for (size_t i = gatherer.first_series; i < state->log_series.count; i++) {
-            struct log_series *logged = state->log_series.items[i];
-            series_finish(&logged->series);
-            if (logged->series.points.count)
-                logged->peak_bytes = series_peak(&logged->series)->bytes;
-            most_samples = larger(most_samples, (int64_t)logged->series.points.count);
-        }
-        for (size_t i = gatherer.first_series; i < state->log_series.count; i++)
-            state->log_series.items[i]->source_samples = most_samples;
+    }
+    VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
+        series_finish(&logged->series);
+        logged->peak_bytes = series_range(&logged->series, -INT64_MAX, INT64_MAX).high;
+        logged->origin->most_samples =
+            larger(logged->origin->most_samples, (int64_t)logged->series.points.count);
     }
 }

@@ -3,9 +3,9 @@
  * Every pair that nothing rules out is an offer, and the best offers are taken first: what the user
  * said, then an equal pid, then curves that rise and fall together, then sizes that are merely
  * plausible. A process has one pid on all its GPUs, and no two have the same. */
-#include "analysis/align/constraints.h"
+#include "analysis/align/align_state.h"
 #include "analysis/align/similarity.h"
-#include "base/hash.h"
+
 #include "base/text.h"
 
 enum basis { BASIS_GIVEN, BASIS_PID, BASIS_STEPS, BASIS_LEVEL };
@@ -75,39 +75,64 @@ static int64_t layout_cost(const struct device_process *recorded, const struct g
            (gpu->row.index != recorded->allocator.device ? KIB : 0);
 }
 
-/* For the candidates from `first` to `end`. */
-static void make_offers(struct device_process *recorded, const struct constraints *constraints,
-                        size_t first, size_t end, bool of_smi_processes, offer_list *offers)
+static void make_offer(struct device_process *recorded, struct gpu *gpu,
+                       struct smi_process *smi_process, offer_list *offers)
 {
-    for (size_t position = first; position < end; position++) {
-        struct gpu *gpu =
-            constraints->gpu ? constraints->gpu : constraints->candidates.items[position];
-        size_t count = !of_smi_processes             ? 1
-                       : constraints->no_smi_process ? 0
-                                                     : gpu->smi_processes.count;
-        if (!constraints_allow(recorded, constraints, gpu))
-            continue;
-        for (size_t i = 0; i < count; i++) {
-            struct smi_process *smi_process = of_smi_processes ? gpu->smi_processes.items[i] : NULL;
-            struct offer offer = {recorded, gpu, smi_process, BASIS_STEPS, .order = offers->count};
-            if (smi_process && !may_equal(constraints->given_pid, smi_process->pid))
-                continue;
-            if (smi_process ? known(constraints->given_pid) : constraints->gpu != NULL)
-                offer.basis = BASIS_GIVEN;
-            else if (smi_process && smi_process->pid == constraints->own_pid)
-                offer.basis = BASIS_PID;
-            else if (smi_process && same_string(smi_process->type, "G"))
-                continue;
-            if (!compare(&offer, smi_process ? &smi_process->used : &gpu->used)) {
-                if (offer.basis != BASIS_GIVEN)
-                    continue;
-                offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
-                offer.cost = MAX_SIZE_BYTES;
-            }
-            offer.cost += layout_cost(recorded, gpu);
-            VEC_PUSH(offers, offer);
-        }
+    const struct constraints *constraints = &recorded->constraints;
+    struct offer offer = {recorded, gpu, smi_process, BASIS_STEPS, .order = offers->count};
+
+    if (smi_process ? known(constraints->given_pid) : constraints->gpu_evidence != NULL)
+        offer.basis = BASIS_GIVEN;
+    else if (smi_process && smi_process->pid == constraints->own_pid)
+        offer.basis = BASIS_PID;
+    else if (smi_process && same_string(smi_process->type, "G"))
+        return;
+    if (!compare(&offer, smi_process ? &smi_process->used : &gpu->used)) {
+        if (offer.basis != BASIS_GIVEN)
+            return;
+        offer.link = offer.similarity.samples ? LINK_BY_TIME : LINK_NONE;
+        offer.cost = MAX_SIZE_BYTES;
     }
+    offer.cost += layout_cost(recorded, gpu);
+    VEC_PUSH(offers, offer);
+}
+
+/* Whether no GPU elsewhere could have a better claim: this one shows every change of the process,
+ * and has its pid if that is known. */
+static bool is_flawless(const struct offer *offer)
+{
+    const struct similarity *fit = &offer->similarity;
+
+    return fit->shared_bytes && !fit->missed_bytes && !fit->short_samples &&
+           (!known(offer->recorded->constraints.own_pid) || !offer->smi_process ||
+            offer->basis <= BASIS_PID);
+}
+
+static offer_list offers_for(struct device_process *recorded, bool of_smi_processes,
+                             bool only_nearby)
+{
+    const struct constraints *constraints = &recorded->constraints;
+    int64_t rank = recorded->process->rank, first = 0, end = (int64_t)constraints->gpus.count;
+    offer_list offers = {0};
+
+    only_nearby &= end > FEW_GPUS;
+    if (only_nearby) {
+        first = known(rank) ? rank / GPUS_IN_HOST * GPUS_IN_HOST : end;
+        end = smaller(first + GPUS_IN_HOST, end);
+    }
+    for (int64_t i = first; i < end; i++) {
+        struct gpu *gpu = constraints->gpus.items[i];
+        if (!constraints_allow(recorded, gpu))
+            continue;
+        if (!of_smi_processes)
+            make_offer(recorded, gpu, NULL, &offers);
+        else
+            VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+                if (may_equal(constraints->given_pid, smi_process->pid))
+                    make_offer(recorded, gpu, smi_process, &offers);
+    }
+    VEC_KEEP(struct offer, offer, &offers, !only_nearby || is_flawless(offer));
+    return offers;
 }
 
 static int compare_offers(const void *left, const void *right)
@@ -119,57 +144,51 @@ static int compare_offers(const void *left, const void *right)
     return a->cost != b->cost ? COMPARE(a->cost, b->cost) : COMPARE(a->order, b->order);
 }
 
-/* Among several offers for one process, one that shares no change with it stays only if a CUDA
- * context, at twice the usual most, explains its excess. */
-static void weigh_rivals(offer_list *offers, size_t first)
+/* Adds one process's offers to all. Among several, one that shares no change with the process stays
+ * only if a CUDA context, at twice the usual most, explains its excess. */
+static void weigh_rivals(offer_list own, offer_list *all)
 {
-    size_t count = offers->count - first;
+    size_t first = all->count;
 
-    if (count < 2)
-        return;
-    struct offer *own = offers->items + first;
-    qsort(own, count, sizeof *own, compare_offers);
-    offers->count = first;
-    for (size_t i = 0; i < count; i++) {
-        struct offer offer = own[i];
-        int64_t excess = offer.link == LINK_BY_PEAK ? offer.cost : offer.similarity.excess_bytes;
-        offer.has_rival = i || (own[1].basis == offer.basis && own[1].cost - offer.cost < MIB);
-        if (offer.basis <= BASIS_PID || offer.similarity.shared_bytes ||
+    VEC_SORT(&own, compare_offers);
+    VEC_EACH (struct offer, offer, &own) {
+        int64_t excess = offer->link == LINK_BY_PEAK ? offer->cost : offer->similarity.excess_bytes;
+        offer->order += first;
+        offer->has_rival = offer > own.items || (own.count > 1 && offer[1].basis == offer->basis &&
+                                                 offer[1].cost - offer->cost < MIB);
+        if (own.count == 1 || offer->basis <= BASIS_PID || offer->similarity.shared_bytes ||
             excess <= 2 * LARGE_CONTEXT_BYTES)
-            offers->items[offers->count++] = offer;
+            VEC_PUSH(all, *offer);
     }
+    VEC_RELEASE(&own);
 }
 
-static uint64_t pid_key(const struct offer *offer)
+/* Whether the process can still be that one of nvidia-smi's. */
+static bool pid_is_free(const struct offer *offer)
 {
-    return hash_mix(hash_string(offer->gpu->machine), (uint64_t)offer->smi_process->pid);
+    const struct process *process = offer->recorded->process,
+                         *owner = offer->smi_process->first->process;
+    const struct smi_process *listed = process->listed;
+
+    if (offer->smi_process->device_process || (owner && owner != process))
+        return false;
+    return !listed || listed->first == offer->smi_process->first ||
+           (offer->basis == BASIS_GIVEN && listed->pid == offer->smi_process->pid);
 }
 
-/* `owners` maps each pid of a machine that is taken to its process. */
-static bool pid_is_taken(const struct map *owners, const struct offer *offer)
+static bool is_open(const struct offer *offer, bool may_share)
 {
-    const int64_t *owner = map_find(owners, pid_key(offer));
-
-    return owner && *owner != (intptr_t)offer->recorded->process;
-}
-
-static bool is_open(const struct map *owners, const struct offer *offer, bool may_share)
-{
-    const struct process *process = offer->recorded->process;
     int64_t held_bytes = curve_final(&offer->recorded->held);
 
-    if (offer->recorded->gpu || (offer->smi_process && offer->smi_process->device_process) ||
-        (process->machine && offer->basis != BASIS_GIVEN && offer->smi_process &&
-         !same_string(process->machine, offer->gpu->machine)))
+    if (offer->recorded->gpu || (offer->smi_process && !pid_is_free(offer)))
         return false;
     VEC_EACH_POINTER (struct device_process, other, &offer->gpu->device_processes) {
-        if (other->process == process && offer->basis != BASIS_GIVEN)
+        if (other->process == offer->recorded->process && offer->basis != BASIS_GIVEN)
             return false;
         held_bytes += curve_final(&other->held);
     }
-    if (offer->smi_process)
-        return may_equal(process->smi_pid, offer->smi_process->pid) && !pid_is_taken(owners, offer);
-    return offer->basis == BASIS_GIVEN || !offer->gpu->device_processes.count ||
+    return offer->smi_process || offer->basis == BASIS_GIVEN ||
+           !offer->gpu->device_processes.count ||
            (may_share && held_bytes <= offer->gpu->used.peak_bytes);
 }
 
@@ -190,7 +209,7 @@ static const char *evidence_for(struct arena *arena, const struct offer *offer)
                         SIZE_TEXT(offer->similarity.shared_bytes), others);
 }
 
-static void take(struct align_state *state, struct map *owners, const struct offer *offer)
+static void take(struct align_state *state, const struct offer *offer)
 {
     struct device_process *recorded = offer->recorded;
 
@@ -204,64 +223,24 @@ static void take(struct align_state *state, struct map *owners, const struct off
     ARENA_PUSH(state->arena, &offer->gpu->device_processes, recorded);
     if (offer->smi_process) {
         offer->smi_process->device_process = recorded;
-        map_at(owners, pid_key(offer), (intptr_t)recorded->process);
-        recorded->process->machine = offer->gpu->machine;
-        recorded->process->smi_pid = offer->smi_process->pid;
+        offer->smi_process->first->process = recorded->process;
+        recorded->process->listed = offer->smi_process;
     }
 }
 
-/* Whether no GPU elsewhere could have a better claim: this one shows every change of the process,
- * and has its pid if that is known. */
-static bool is_flawless(const struct offer *offer, const struct constraints *constraints)
-{
-    const struct similarity *fit = &offer->similarity;
-
-    return fit->shared_bytes && !fit->missed_bytes && !fit->short_samples &&
-           (!known(constraints->own_pid) || !offer->smi_process || offer->basis <= BASIS_PID);
-}
-
-static void make_nearby_offers(struct device_process *recorded,
-                               const struct constraints *constraints, bool of_smi_processes,
-                               offer_list *offers)
-{
-    size_t count = constraints->candidates.count, kept = offers->count;
-    const char *conflict = recorded->conflict;
-
-    if (!known(recorded->process->rank))
-        return;
-    size_t first = (size_t)recorded->process->rank / GPUS_IN_HOST * GPUS_IN_HOST;
-    size_t begun = offers->count, end = first + GPUS_IN_HOST < count ? first + GPUS_IN_HOST : count;
-    make_offers(recorded, constraints, first, end, of_smi_processes, offers);
-    for (size_t i = begun; i < offers->count; i++)
-        if (is_flawless(&offers->items[i], constraints))
-            offers->items[kept++] = offers->items[i];
-    offers->count = kept;
-    recorded->conflict = conflict;
-}
-
-static void match_round(struct align_state *state, const struct constraints *constraints,
-                        struct map *owners, bool of_smi_processes, bool only_nearby)
+static void match_round(struct align_state *state, bool of_smi_processes, bool only_nearby)
 {
     offer_list offers = {0};
 
-    for (size_t i = 0; i < state->device_processes.count; i++) {
-        struct device_process *recorded = state->device_processes.items[i];
-        size_t first = offers.count,
-               candidates = constraints[i].gpu ? 1 : constraints[i].candidates.count;
-        if (recorded->gpu)
-            continue;
-        if (only_nearby && candidates > FEW_GPUS)
-            make_nearby_offers(recorded, &constraints[i], of_smi_processes, &offers);
-        else
-            make_offers(recorded, &constraints[i], 0, candidates, of_smi_processes, &offers);
-        weigh_rivals(&offers, first);
-    }
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+        if (!recorded->gpu && !(of_smi_processes && recorded->constraints.no_smi_process))
+            weigh_rivals(offers_for(recorded, of_smi_processes, only_nearby), &offers);
     VEC_SORT(&offers, compare_offers);
     /* Ranks share a GPU only if there is none that fits for each. */
     for (int may_share = 0; may_share <= !(of_smi_processes || only_nearby); may_share++)
         VEC_EACH (const struct offer, offer, &offers)
-            if (is_open(owners, offer, may_share))
-                take(state, owners, offer);
+            if (is_open(offer, may_share))
+                take(state, offer);
     VEC_RELEASE(&offers);
 }
 
@@ -273,87 +252,89 @@ static bool any_smi_process_has_figures(const struct gpu *gpu)
     return false;
 }
 
-static void infer(struct align_state *state, struct device_process *recorded,
-                  const struct constraints *constraints)
+static void infer(struct align_state *state, struct device_process *recorded)
 {
     struct arena *arena = state->arena;
+    const struct constraints *constraints = &recorded->constraints;
     const struct process *process = recorded->process;
-    const struct gpu *gpu = recorded->gpu;
     const char *who = known(process->rank)
                           ? arena_printf(arena, "rank%lld", (long long)process->rank)
                       : state->processes.count > 1 ? process->file
                                                    : NULL;
-    const char *device = who && !known(recorded->allocator.device)
-                             ? who
-                             : arena_printf(arena, "%s:%lld", who ? who : "cuda",
-                                            (long long)larger(recorded->allocator.device, 0));
-    struct inference which_gpu = {device, "gpu",
-                                  .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
-    struct inference pid = {device, "pid",
-                            .override = who ? arena_printf(arena, "--pid-map=%s=PID", who)
-                                            : "--pid-map=PID"};
+    const char *device = recorded->subject =
+        who && !known(recorded->allocator.device)
+            ? who
+            : arena_printf(arena, "%s:%lld", who ? who : "cuda",
+                           (long long)larger(recorded->allocator.device, 0));
+    struct inference gpu = {device,
+                            "gpu",
+                            NULL,
+                            constraints->no_gpu ? "left out by --gpu-map"
+                                                : "no GPU in the logs fits it",
+                            arena_printf(arena, "--gpu-map=%s=INDEX", device),
+                            !constraints->no_gpu && recorded->has_held};
+    struct inference pid = {device,
+                            "pid",
+                            NULL,
+                            constraints->no_smi_process
+                                ? "left out by --pid-map"
+                                : "no process that nvidia-smi lists fits it",
+                            who ? arena_printf(arena, "--pid-map=%s=PID", who) : "--pid-map=PID",
+                            !constraints->no_smi_process};
 
-    recorded->subject = device;
-    if (!gpu) {
-        which_gpu.evidence =
-            constraints->no_gpu ? "left out by --gpu-map" : "no GPU in the logs fits it";
-        which_gpu.doubtful = !constraints->no_gpu && recorded->has_held;
-        state_infer(state, which_gpu);
-        return;
-    }
-    which_gpu.result = gpu->row.gpu;
-    which_gpu.evidence = constraints->gpu        ? constraints->gpu_evidence
-                         : recorded->smi_process ? "nvidia-smi lists the process there"
+    if (recorded->gpu) {
+        gpu.result = recorded->gpu->row.gpu;
+        gpu.evidence = constraints->gpu_evidence ? constraints->gpu_evidence
+                       : recorded->smi_process   ? "nvidia-smi lists the process there"
                                                  : recorded->evidence;
-    which_gpu.doubtful = recorded->guessed && !recorded->smi_process;
-    state_infer(state, which_gpu);
-    if (!recorded->smi_process && !any_smi_process_has_figures(gpu))
-        return;
-    pid.result = recorded->smi_process
-                     ? arena_printf(arena, "pid %lld", (long long)recorded->smi_process->pid)
-                     : NULL;
-    pid.evidence = recorded->smi_process         ? recorded->evidence
-                   : constraints->no_smi_process ? "left out by --pid-map"
-                                                 : "no process that nvidia-smi lists fits it";
-    pid.doubtful = recorded->smi_process ? recorded->guessed : !constraints->no_smi_process;
-    state_infer(state, pid);
-}
-
-static int check_given_pid(const struct device_process *recorded,
-                           const struct constraints *constraints, struct error *err)
-{
-    if (!known(constraints->given_pid) || recorded->process->smi_pid == constraints->given_pid)
-        return 0;
-    return error_misuse(err,
-                        "--pid-map gives '%s' the pid %lld, which no log lists or another process "
-                        "has; `summary --table=processes` lists them",
-                        recorded->process->file, (long long)constraints->given_pid);
+        gpu.doubtful = recorded->guessed && !recorded->smi_process;
+    }
+    if (recorded->smi_process) {
+        pid.result = arena_printf(arena, "pid %lld", (long long)recorded->smi_process->pid);
+        pid.evidence = recorded->evidence;
+        pid.doubtful = recorded->guessed;
+    }
+    state_infer(state, gpu);
+    if (recorded->smi_process || (recorded->gpu && any_smi_process_has_figures(recorded->gpu)))
+        state_infer(state, pid);
 }
 
 int match_device_processes(struct align_state *state, struct error *err)
 {
-    size_t count = state->device_processes.count;
-    struct constraints *constraints = arena_alloc(state->arena, (count + 1) * sizeof *constraints);
-    struct gpu_lookups gpus = gpu_lookups_make(state);
-    struct map owners = {0};
-    int rc = 0;
+    struct lookup listed = {.arena = &state->scratch};
 
-    for (size_t i = 0; i < count && rc == 0; i++)
-        rc = constraints_find(state, &gpus, state->device_processes.items[i], &constraints[i], err);
-    bool any_listed = false;
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
-        any_listed |= gpu->smi_processes.count > 0;
-    for (int of_smi_processes = any_listed; of_smi_processes >= 0 && rc == 0; of_smi_processes--) {
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
+            int64_t key = (int64_t)hash_mix(hash_string(gpu->machine), (uint64_t)smi_process->pid);
+            lookup_add(&listed, key, smi_process);
+            smi_process->first = lookup_find(&listed, key).items[0];
+        }
+    for (int of_smi_processes = listed.all.count > 0; of_smi_processes >= 0; of_smi_processes--) {
         if (state->gpus.count > FEW_GPUS)
-            match_round(state, constraints, &owners, of_smi_processes, true);
-        match_round(state, constraints, &owners, of_smi_processes, false);
+            match_round(state, of_smi_processes, true);
+        match_round(state, of_smi_processes, false);
     }
-
-    map_release(&owners);
-    for (size_t i = 0; i < count && rc == 0; i++) {
-        rc = check_given_pid(state->device_processes.items[i], &constraints[i], err);
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        const struct process *process = recorded->process;
+        int64_t pid = recorded->constraints.given_pid;
+        if (known(pid) && (!process->listed || process->listed->pid != pid))
+            return error_misuse(
+                err,
+                "--pid-map gives '%s' the pid %lld, which no log lists or another process "
+                "has; `summary --table=processes` lists them",
+                process->file, (long long)pid);
         if (state->gpus.count)
-            infer(state, state->device_processes.items[i], &constraints[i]);
+            infer(state, recorded);
     }
-    return rc;
+    /* One pid on several GPUs of a machine is one process, even if nothing else recorded it. */
+    ITEMS_EACH (struct smi_process, smi_process, listed.all) {
+        if (!smi_process->first->process) {
+            smi_process->process =
+                state_add_process(state, smi_process->gpu->log_series.items[0]->origin);
+            smi_process->process->pid = smi_process->pid;
+            smi_process->process->listed = smi_process;
+        }
+        smi_process->process = smi_process->first->process;
+    }
+    return 0;
 }

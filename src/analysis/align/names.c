@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
-#include "base/hash.h"
+
 #include "base/text.h"
 
 struct naming {
@@ -14,23 +14,23 @@ typedef VEC(struct naming) naming_list;
 
 static void make_unique(struct arena *arena, naming_list *namings)
 {
-    struct map first = {0}, is_contested = {0}, given = {0};
+    struct map qualifiers = {
+        0}; /* by name: the key of its only one, or NO_VALUE if it has several */
+    struct map given = {0};
 
     VEC_EACH (const struct naming, naming, namings) {
-        int64_t *place = map_at(&first, hash_string(*naming->name), 0);
-        *place = *place ? *place : naming - namings->items + 1;
-        if (!same_string(namings->items[*place - 1].qualifier, naming->qualifier))
-            map_at(&is_contested, hash_string(*naming->name), 0);
+        int64_t *only = map_at(&qualifiers, hash_string(*naming->name), key_of(naming->qualifier));
+        *only = *only == key_of(naming->qualifier) ? *only : NO_VALUE;
     }
     VEC_EACH (const struct naming, naming, namings) {
         const char *name = *naming->name;
-        if (map_find(&is_contested, hash_string(name)) && !same_string(name, naming->qualifier))
+        if (!known(*map_at(&qualifiers, hash_string(name), 0)) &&
+            !same_string(name, naming->qualifier))
             name = arena_printf(arena, "%s/%s", naming->qualifier, name);
         int64_t times = ++*map_at(&given, hash_string(name), 0);
         *naming->name = times > 1 ? arena_printf(arena, "%s #%lld", name, (long long)times) : name;
     }
-    map_release(&first);
-    map_release(&is_contested);
+    map_release(&qualifiers);
     map_release(&given);
     VEC_RELEASE(namings);
 }
@@ -92,50 +92,18 @@ bool focus_gpu_needs_no_name(struct focus focus)
     return recorded->gpu ? recorded->gpu->row.is_nameless : recorded->allocator.device <= 0;
 }
 
-static int64_t *process_slot(struct map *processes, const char *machine, int64_t pid)
-{
-    return map_at(processes, hash_mix(hash_string(machine), (uint64_t)pid), -1);
-}
-
-/* One pid on several GPUs of a machine is one process, recorded or not. */
-static void link_smi_processes(struct align_state *state)
-{
-    struct map processes = {0};
-
-    for (size_t i = 0; i < state->processes.count; i++)
-        if (state->processes.items[i]->machine && known(state->processes.items[i]->smi_pid))
-            *process_slot(&processes, state->processes.items[i]->machine,
-                          state->processes.items[i]->smi_pid) = (int64_t)i;
-    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
-        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
-            int64_t *slot = process_slot(&processes, gpu->machine, smi_process->pid);
-            if (*slot < 0) {
-                *slot = (int64_t)state->processes.count;
-                struct process *process =
-                    state_add_process(state, gpu->log_series.items[0]->origin);
-                process->machine = gpu->machine;
-                process->pid = process->smi_pid = smi_process->pid;
-            }
-            smi_process->process = state->processes.items[*slot];
-        }
-    }
-    map_release(&processes);
-}
-
 void names_give_processes(struct align_state *state)
 {
     naming_list namings = {0};
 
-    link_smi_processes(state);
     VEC_EACH_POINTER (struct process, process, &state->processes) {
-        int64_t pid = known(process->smi_pid) ? process->smi_pid : process->pid;
+        int64_t pid = process->listed ? process->listed->pid : process->pid;
+        const char *place = process->listed ? process->listed->gpu->machine : process->file;
         process->name = known(process->rank)
                             ? arena_printf(state->arena, "rank %lld", (long long)process->rank)
                         : known(pid) ? arena_printf(state->arena, "pid %lld", (long long)pid)
                                      : process->file;
-        VEC_PUSH(&namings, (struct naming){&process->name, process->host      ? process->host
-                                                           : process->machine ? process->machine
-                                                                              : process->file});
+        VEC_PUSH(&namings, (struct naming){&process->name, process->host ? process->host : place});
     }
     make_unique(state->arena, &namings);
 }

@@ -72,7 +72,8 @@ void peaks_decide(const struct align_state *state, struct device_process *record
     struct allocator *allocator = &recorded->allocator;
     struct counters history = peak_of_history(recorded);
 
-    allocator->trace_is_complete = device_process_stated(state, recorded, "trace_is_complete") == 1;
+    allocator->trace_is_complete =
+        process_stated(state, recorded->process, "trace_is_complete", allocator->device) == 1;
     /* A block of code that was recorded on its own has the peaks of that block. A summary has those
      * of the whole process. */
     bool is_block = allocator->history == HISTORY_PARTIAL && allocator->trace_is_complete;
@@ -82,8 +83,11 @@ void peaks_decide(const struct align_state *state, struct device_process *record
         allocator->peak_is_known[metric] = allocator->history == HISTORY_WHOLE || is_block;
     take_counters(
         allocator,
-        (struct counters){NO_VALUE, device_process_stated(state, recorded, "peak_allocated_bytes"),
-                          NO_VALUE, device_process_stated(state, recorded, "peak_reserved_bytes")},
+        (struct counters){
+            NO_VALUE,
+            process_stated(state, recorded->process, "peak_allocated_bytes", allocator->device),
+            NO_VALUE,
+            process_stated(state, recorded->process, "peak_reserved_bytes", allocator->device)},
         0, PEAK_BY_MANIFEST);
     /* A process that was killed has logged steps since its last snapshot. */
     if (allocator->logged_steps.count) {

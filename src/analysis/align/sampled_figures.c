@@ -11,8 +11,8 @@ static int compare_series(const void *left, const void *right)
         return COMPARE(a->kind, b->kind);
     if (a->pid != b->pid)
         return COMPARE(a->pid, b->pid);
-    if (a->source_samples != b->source_samples)
-        return COMPARE(b->source_samples, a->source_samples);
+    if (a->origin->most_samples != b->origin->most_samples)
+        return COMPARE(b->origin->most_samples, a->origin->most_samples);
     if (a->origin != b->origin)
         return COMPARE(a->origin, b->origin);
     return a->stamps != b->stamps ? COMPARE(a->stamps, b->stamps)
@@ -53,17 +53,16 @@ static struct sampled_figure sampled_figure_of(struct log_series *const *log_ser
     sampled.log_peak_bytes = sampled.peak_bytes;
     sampled.series.clock = has_clock ? clock : sampled.series.clock;
     for (size_t i = 0; i < count; i++) {
-        if (!log_series[i]->series.points.count ||
-            log_series[i]->series.clock != sampled.series.clock)
+        struct series *series = &log_series[i]->series;
+        if (!series->points.count || series->clock != sampled.series.clock)
             continue;
-        if (!sampled.main) {
-            sampled.main = log_series[i];
-            sampled.series =
-                log_series[i]->series; /* taken over: a week's points are too many to copy */
-            log_series[i]->series.points = (point_list){0};
-        } else {
+        if (sampled.main) {
             extend(&sampled.series, log_series[i]);
+            continue;
         }
+        sampled.main = log_series[i];
+        sampled.series = *series; /* taken over: a week's points are too many to copy */
+        series->points = (point_list){0};
     }
     return sampled;
 }
@@ -81,6 +80,7 @@ static void add_smi_process(struct align_state *state, struct gpu *gpu,
         smi_process->type = smi_process->type ? smi_process->type : log_series[i]->type;
     }
     ARENA_PUSH(state->arena, &gpu->smi_processes, smi_process);
+    ARENA_PUSH(state->arena, &gpu->figures, &smi_process->used);
 }
 
 static void fill(struct align_state *state, struct gpu *gpu, int64_t job_clock)
@@ -89,6 +89,8 @@ static void fill(struct align_state *state, struct gpu *gpu, int64_t job_clock)
 
     VEC_SORT(&gpu->log_series, compare_series);
     gpu->used = gpu->process_sum = sampled_figure_of(log_series, 0, NO_VALUE);
+    ARENA_PUSH(state->arena, &gpu->figures, &gpu->used);
+    ARENA_PUSH(state->arena, &gpu->figures, &gpu->process_sum);
     for (size_t first = 0, end = 0; first < gpu->log_series.count; first = end) {
         const struct log_series *logged = log_series[first];
         while (end < gpu->log_series.count && log_series[end]->kind == logged->kind &&

@@ -40,13 +40,13 @@ static size_t next_probe(const struct series *series, size_t index, int64_t shif
 struct similarity similarity_of(const struct series *series, int64_t shift_ns,
                                 const struct curve *curve)
 {
-    struct similarity similarity = {.excess_bytes = NO_VALUE};
+    struct similarity similarity = {shift_ns, .excess_bytes = NO_VALUE};
     int64_t reach_ns = series_reach_ns(series), last_sampled = NO_VALUE, last_level = 0;
 
     if (!known(curve->start_ns) || !series->points.count ||
         VEC_LAST(&series->points)->time_ns <= curve->start_ns - shift_ns - reach_ns ||
         series->points.items[0].time_ns > curve->end_ns - shift_ns + reach_ns)
-        return (struct similarity){0};
+        return (struct similarity){.shift_ns = shift_ns};
     size_t i = points_until(&series->points, curve->start_ns - shift_ns - reach_ns);
     size_t end = points_until(&series->points, curve->end_ns - shift_ns + reach_ns);
     size_t stride = end > i + CHANGE_PROBES ? (end - i) / SPREAD_PROBES : 1;
@@ -86,6 +86,11 @@ int64_t similarity_cost(const struct similarity *similarity)
     /* A context or a neighbour explains extra and excess bytes, so those only break ties. */
     return similarity->missed_bytes + similarity->shortfall_bytes - similarity->shared_bytes +
            similarity->extra_bytes / 16 + similarity->excess_bytes / 64;
+}
+
+struct similarity similarity_better(struct similarity a, struct similarity b)
+{
+    return similarity_cost(&b) < similarity_cost(&a) ? b : a;
 }
 
 /* One sample in eight may lie below the curve, as a slow poll is older than its time. */
@@ -131,20 +136,19 @@ static struct point largest_rise(const struct curve *curve)
 }
 
 /* The best of some shifts spread over a span; of equals, the middle one. */
-static struct shifted_similarity best_in_span(const struct series *series,
-                                              const struct curve *curve, int64_t from_ns,
-                                              int64_t span_ns)
+static struct similarity best_in_span(const struct series *series, const struct curve *curve,
+                                      int64_t from_ns, int64_t span_ns)
 {
-    struct shifted_similarity best = {0};
+    struct similarity best = {0};
     int64_t first_ns = 0;
 
     for (int step = 0; step < SHIFTS_PER_SPAN; step++) {
         int64_t shift_ns = from_ns + span_ns * step / (SHIFTS_PER_SPAN - 1);
         struct similarity similarity = similarity_of(series, shift_ns, curve);
-        if (!step || similarity_cost(&similarity) < similarity_cost(&best.similarity)) {
-            best = (struct shifted_similarity){shift_ns, similarity};
+        if (!step || similarity_cost(&similarity) < similarity_cost(&best)) {
+            best = similarity;
             first_ns = shift_ns;
-        } else if (similarity_cost(&similarity) == similarity_cost(&best.similarity)) {
+        } else if (similarity_cost(&similarity) == similarity_cost(&best)) {
             best.shift_ns = first_ns + (shift_ns - first_ns) / 2;
         }
     }
@@ -153,13 +157,13 @@ static struct shifted_similarity best_in_span(const struct series *series,
 
 /* The best shift among those that put a time of the curve between sample `index` and the one
  * before. */
-static struct shifted_similarity fit_rise(const struct series *series, size_t index,
-                                          const struct curve *curve, int64_t time_ns)
+static struct similarity fit_rise(const struct series *series, size_t index,
+                                  const struct curve *curve, int64_t time_ns)
 {
     int64_t latest_ns = series->points.items[index].time_ns + series->resolution_ns;
     int64_t span_ns =
         smaller(latest_ns - series->points.items[index - 1].time_ns, series_reach_ns(series));
-    struct shifted_similarity best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
+    struct similarity best = best_in_span(series, curve, time_ns - latest_ns, span_ns);
 
     while ((span_ns /= (SHIFTS_PER_SPAN - 1) / 2) > 2 * SAMPLE_GUARD_NS)
         best = best_in_span(series, curve, best.shift_ns - span_ns / 2, span_ns);
@@ -173,8 +177,8 @@ static int compare_rises(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->time_ns, b->time_ns);
 }
 
-/* The largest rises that could hold a step of the curve, each by the time that ends it. One far
- * above twice the curve's peak is another job's. */
+/* The rises that could hold a step of the curve, the largest first, each by the time that ends it.
+ * One far above twice the curve's peak is another job's. */
 static point_list candidate_rises(const struct series *series, const struct curve *curve,
                                   int64_t step_bytes)
 {
@@ -188,33 +192,30 @@ static point_list candidate_rises(const struct series *series, const struct curv
             VEC_PUSH(&rises, (struct point){point->time_ns, rise});
     }
     VEC_SORT(&rises, compare_rises);
-    rises.count = rises.count < MAX_RISES ? rises.count : MAX_RISES;
+
     return rises;
 }
 
-bool similarity_find_shift(const struct series *series, const struct curve *curve,
-                           struct shifted_similarity *out)
+struct similarity similarity_at_best_shift(const struct series *series, const struct curve *curve)
 {
-    struct shifted_similarity tried[MAX_RISES], best = {0};
+    struct similarity tried[MAX_RISES], best = {0}, none = {0};
     struct point anchor = largest_rise(curve);
 
     if (!known(curve->start_ns) || !known(anchor.time_ns))
-        return false;
+        return none;
     point_list rises = candidate_rises(series, curve, anchor.bytes);
-    size_t count = rises.count;
+    size_t count = rises.count < MAX_RISES ? rises.count : MAX_RISES;
     for (size_t i = 0; i < count; i++) {
         size_t index = points_until(&series->points, rises.items[i].time_ns - 1);
         tried[i] = fit_rise(series, index, curve, anchor.time_ns);
-        if (similarity_is_close(&tried[i].similarity) &&
-            similarity_cost(&tried[i].similarity) < similarity_cost(&best.similarity))
-            best = tried[i];
+        if (similarity_is_close(&tried[i]))
+            best = similarity_better(best, tried[i]);
     }
     VEC_RELEASE(&rises);
     int64_t nearby_ns = curve->end_ns - curve->start_ns + series_reach_ns(series);
     for (size_t i = 0; i < count; i++)
         if (llabs(tried[i].shift_ns - best.shift_ns) > nearby_ns &&
-            !similarity_beats(&best.similarity, &tried[i].similarity))
-            return false;
-    *out = best;
-    return similarity_is_convincing(&best.similarity);
+            !similarity_beats(&best, &tried[i]))
+            return none;
+    return similarity_is_convincing(&best) ? best : none;
 }

@@ -7,6 +7,7 @@
 
 /* Changes are summed from one quiet sample to the next. */
 struct similarity {
+    int64_t shift_ns;      /* that was added to the series' times */
     int64_t samples;       /* that were compared; 0 if the two do not overlap */
     int64_t short_samples; /* those of them that lie below the curve */
     int64_t steps;         /* changes of about the same size in both */
@@ -16,12 +17,13 @@ struct similarity {
     int64_t shortfall_bytes, excess_bytes; /* the most that it lies below, and the least above */
 };
 
-/* `shift_ns` is added to the series' times. */
 struct similarity similarity_of(const struct series *series, int64_t shift_ns,
                                 const struct curve *curve);
 
 /* Lower is better; INT64_MAX without an overlap. */
 int64_t similarity_cost(const struct similarity *similarity);
+/* The one of lower cost; `a` if they are equal. */
+struct similarity similarity_better(struct similarity a, struct similarity b);
 /* From weak to strong: nothing rules the match out; the series misses hardly any change; it also
  * shares so many that this cannot be chance. */
 bool similarity_is_possible(const struct similarity *similarity);
@@ -30,14 +32,9 @@ bool similarity_is_convincing(const struct similarity *similarity);
 /* Whether `a` is better than `b` by more than noise. */
 bool similarity_beats(const struct similarity *a, const struct similarity *b);
 
-struct shifted_similarity {
-    int64_t shift_ns;
-    struct similarity similarity;
-};
-
-/* The shift under which the series steps with the curve, whatever their clocks say. False unless
- * there is a convincing one, and none as good elsewhere, as when a log shows the same job twice. */
-bool similarity_find_shift(const struct series *series, const struct curve *curve,
-                           struct shifted_similarity *out);
+/* The fit at the shift under which the series steps with the curve, whatever their clocks say. It
+ * has no samples unless there is a convincing one, and none as good elsewhere, as when a log shows
+ * the same job twice. */
+struct similarity similarity_at_best_shift(const struct series *series, const struct curve *curve);
 
 #endif

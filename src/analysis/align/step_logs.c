@@ -12,7 +12,7 @@ void step_logs_attach(struct align_state *state)
                 VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
                     if (recorded->allocator.trace && recorded->allocator.device == step->device &&
                         recorded->process->pid == step->pid &&
-                        hosts_may_equal(recorded->process->host, origin->host))
+                        names_may_equal(recorded->process->host, origin->host))
                         owner = recorded;
             }
             if (owner)

@@ -46,7 +46,7 @@ struct branch branch_add_process(struct branch branch, const struct process *pro
     struct ledger_row *row = VEC_LAST(&branch.ledger->rows);
 
     row->program = program;
-    row->has_number = known(process->rank) || known(process->pid) || known(process->smi_pid);
+    row->has_number = known(process->rank) || known(process->pid) || process->listed;
     return branch;
 }
 

@@ -609,6 +609,24 @@ static void overrides_are_obeyed_and_wrong_ones_refused(void **state)
     clear(&scene);
 }
 
+static void a_device_left_out_stays_so_though_its_uuid_is_known(void **state)
+{
+    struct scene scene = {0};
+
+    (void)state;
+    struct logged_gpu stated = add_log(&scene, "mlp/gpu.csv", NULL)->gpus.items[0];
+    stated.device = 0;
+    log_gpu(add_log(&scene, "mlp/snapshot.pickle", NULL), stated);
+    join(&scene);
+    assert_string_equal(VEC_LAST(&scene.alignment.inferences)->evidence, "the same UUID");
+    scene.run.overrides.gpu_map = "cuda:0=none";
+    join(&scene);
+    assert_string_equal(VEC_LAST(&scene.alignment.inferences)->evidence, "left out by --gpu-map");
+    assert_string_equal(gpu_of(&scene, 0), "cuda:0");
+    assert_int_equal(at_end(&scene, 0, ITEM_GPU_USED), NO_VALUE);
+    clear(&scene);
+}
+
 static void a_peak_is_that_of_the_jobs_own_time(void **state)
 {
     (void)state;
@@ -716,6 +734,7 @@ int main(void)
         scratch_test(cupti_on_another_clock_and_doubled_gives_the_same),
         scratch_test(a_job_without_pytorch_holds_its_pool_and_not_its_pinned_memory),
         scratch_test(overrides_are_obeyed_and_wrong_ones_refused),
+        scratch_test(a_device_left_out_stays_so_though_its_uuid_is_known),
         scratch_test(a_peak_is_that_of_the_jobs_own_time),
         scratch_test(processes_in_other_mig_slices_do_not_count),
         scratch_test(many_hosts_keep_their_own_gpus),
