@@ -185,6 +185,7 @@ void trace_drop_history(struct trace *trace)
     VEC_RELEASE(&trace->spans);
     modules_release(&trace->modules);
     description_release(&trace->description);
+    map_release(&trace->unseen_ends);
     map_release(&trace->live);
     trace->has_history = false;
 }

@@ -135,6 +135,8 @@ struct trace {
     VEC(struct span) spans;         /* derived */
     struct modules modules;         /* derived */
     struct description description; /* derived */
+    /* Derived: each block whose free was not recorded, by the event that took its address. */
+    struct map unseen_ends;
 
     struct map live; /* address to block, only while the trace is being built */
 };

@@ -56,7 +56,6 @@ static void list_ooms(struct trace *trace, int64_t last_event)
         VEC_PUSH(&trace->digest.ooms, oom);
         allocated_since = false;
     }
-    replay_end(&replay);
 }
 
 static const struct block *largest_block(const struct layout *layout,

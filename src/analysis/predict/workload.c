@@ -137,7 +137,6 @@ static void add_events(struct builder *builder)
                         oom->event);
         }
     }
-    replay_end(replay);
 }
 
 void workload_of_trace(const struct trace *trace, struct workload *out)

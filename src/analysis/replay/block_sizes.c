@@ -143,8 +143,14 @@ void replay_describe(struct trace *trace)
     }
     if (lowest < 0) /* the final segments cannot be this trace's, so count from the trace alone */
         digest->start_reserved_bytes -= lowest;
-    VEC_EACH (const struct block, block, &trace->blocks)
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        int64_t index = block - trace->blocks.items;
         has_older |= block->alloc_event == EVENT_BEFORE;
+        if ((block->free_event == block->done_event || block->free_event == EVENT_BEFORE) &&
+            block->done_event != EVENT_NEVER &&
+            trace->events.items[block->done_event].index != index)
+            *map_at(&trace->unseen_ends, (uint64_t)block->done_event, 0) = index;
+    }
     digest->history = !trace->event_count                         ? HISTORY_NONE
                       : has_older || digest->start_reserved_bytes ? HISTORY_PARTIAL
                                                                   : HISTORY_WHOLE;

@@ -71,7 +71,8 @@ int64_t moment_event_at_time(const struct trace *trace, int64_t time_us)
     return (int64_t)later - 1;
 }
 
-/* By its role or, for a temporary, by having none in a pass that the recorder watched. */
+/* Whether the job itself named the block's category: by its role or, for a temporary, by giving it
+ * none in a pass that the recorder watched. */
 static bool is_measured(const struct trace *trace, const struct block *block)
 {
     if (!block->name)
@@ -82,33 +83,20 @@ static bool is_measured(const struct trace *trace, const struct block *block)
     return block->category == (category == CATEGORY_UNKNOWN ? CATEGORY_TEMPORARIES : category);
 }
 
-static void find_measured(const struct trace *trace, const struct layout *layout,
-                          struct moment *moment)
+static void count_blocks(const struct trace *trace, const struct layout *layout,
+                         struct moment *moment)
 {
     enum { STRAY_SHARE = 1000 }; /* a few scalars, such as the loss, have no name */
     int64_t measured[MAX_CATEGORIES] = {0};
 
-    VEC_EACH (const struct block *const, each, &layout->blocks)
-        measured[(*each)->category] += is_measured(trace, *each) ? (*each)->requested_bytes : 0;
-    moment->measured_categories = 0;
-    for (int category = 0; category < MAX_CATEGORIES; category++) {
-        int64_t bytes = moment->category_bytes[category];
-        if (measured[category] && bytes - measured[category] <= bytes / STRAY_SHARE)
-            moment->measured_categories |= INT64_C(1) << category;
-    }
-}
-
-static void count_blocks(const struct trace *trace, const struct layout *layout,
-                         struct moment *moment)
-{
     for (int category = 0; category < MAX_CATEGORIES; category++)
         if (known(trace->digest.category_peak_bytes[category]))
             moment->category_bytes[category] = 0;
     moment->weak_bytes = 0;
-    VEC_EACH (const struct block *const, each, &layout->blocks) {
-        const struct block *block = *each;
+    VEC_EACH_POINTER (const struct block, block, &layout->blocks) {
         int64_t *of_category = &moment->category_bytes[block->category];
         *of_category = larger(*of_category, 0) + block->requested_bytes;
+        measured[block->category] += is_measured(trace, block) ? block->requested_bytes : 0;
         moment->bytes.requested += block->requested_bytes;
         moment->bytes.active += block->size_bytes;
         moment->weak_bytes += block->weak ? block->requested_bytes : 0;
@@ -117,7 +105,11 @@ static void count_blocks(const struct trace *trace, const struct layout *layout,
         else
             moment->pending_bytes[block->category] += block->requested_bytes;
     }
-    find_measured(trace, layout, moment);
+    for (int category = 0; category < MAX_CATEGORIES; category++) {
+        int64_t bytes = moment->category_bytes[category];
+        if (measured[category] && bytes - measured[category] <= bytes / STRAY_SHARE)
+            moment->measured_categories |= INT64_C(1) << category;
+    }
 }
 
 /* Leaves the parts missing where a contradictory file keeps them from adding up. */

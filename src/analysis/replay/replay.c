@@ -23,40 +23,26 @@ void replay_begin(struct replay *replay, const struct trace *trace)
 {
     *replay = (struct replay){.trace = trace, .event = EVENT_BEFORE};
     replay->bytes.reserved = trace->digest.start_reserved_bytes;
-    for (size_t index = 0; index < trace->blocks.count; index++) {
-        const struct block *block = &trace->blocks.items[index];
+    VEC_EACH (const struct block, block, &trace->blocks)
         apply(replay, block);
-        /* A block whose free was not recorded ends when another takes its address. */
-        if ((block->free_event == block->done_event || block->free_event == EVENT_BEFORE) &&
-            block->done_event != EVENT_NEVER &&
-            trace->events.items[block->done_event].index != index)
-            *map_at(&replay->unseen_ends, (uint64_t)block->done_event, 0) = (int64_t)index;
-    }
 }
 
 bool replay_advance(struct replay *replay)
 {
     const struct trace *trace = replay->trace;
 
-    if (replay->event + 1 >= (int64_t)trace->events.count) {
-        replay_end(replay);
+    if (replay->event + 1 >= (int64_t)trace->events.count)
         return false;
-    }
     const struct event *event = &trace->events.items[++replay->event];
     replay->ended = NULL;
     if (action_is_about_block(event->action))
         apply(replay, &trace->blocks.items[event->index]);
     else
         replay->bytes.reserved += segment_event_change(&trace->segment_events.items[event->index]);
-    if (replay->unseen_ends.count) {
-        const int64_t *ended = map_find(&replay->unseen_ends, (uint64_t)replay->event);
+    if (trace->unseen_ends.count) {
+        const int64_t *ended = map_find(&trace->unseen_ends, (uint64_t)replay->event);
         if (ended)
             apply(replay, &trace->blocks.items[*ended]);
     }
     return true;
-}
-
-void replay_end(struct replay *replay)
-{
-    map_release(&replay->unseen_ends);
 }

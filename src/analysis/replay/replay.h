@@ -4,7 +4,7 @@
 
 #include "model/snapshot.h"
 
-/* Derives the digest's history, times and start_reserved_bytes. */
+/* Derives the digest's history, times and start_reserved_bytes, and the trace's unseen_ends. */
 void replay_describe(struct trace *trace);
 /* Derives each block's size and pool, and the digest's contradiction. A walk needs both done. */
 void replay_size_blocks(struct trace *trace);
@@ -20,13 +20,10 @@ struct replay {
     struct counters bytes;                  /* just after it */
     int64_t category_bytes[MAX_CATEGORIES]; /* requested, by the blocks' present categories */
     const struct block *ended;              /* whose memory that event gave back; else NULL */
-    struct map unseen_ends;                 /* private */
 };
 
 void replay_begin(struct replay *replay, const struct trace *trace);
-/* False past the last event, which also ends the walk. */
+/* False past the last event. */
 bool replay_advance(struct replay *replay);
-/* Ends a walk that was left early. */
-void replay_end(struct replay *replay);
 
 #endif

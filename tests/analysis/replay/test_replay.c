@@ -94,7 +94,6 @@ static void any_window_of_a_trace_gives_the_same_counters(void **state)
             assert_in_range(expected.bytes.allocated - got.bytes.allocated, 0,
                             expected.bytes.allocated / 500);
         }
-        replay_end(&expected);
     }
 }
 
