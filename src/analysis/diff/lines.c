@@ -12,7 +12,7 @@ void inventory_take(const struct trace *trace, int64_t event, const struct user_
 
 void inventory_release(struct inventory *inventory)
 {
-    sites_release(&inventory->sites);
+    intern_release(&inventory->sites.strings);
     rollup_release(&inventory->lines);
 }
 

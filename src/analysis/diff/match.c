@@ -135,7 +135,7 @@ static const char *key_of(const struct site *site, int components)
 }
 
 /* Leaves out the sites of paired files. */
-static group_list divide(const struct group *whole, int components)
+static group_list divide(struct arena *arena, const struct group *whole, int components)
 {
     group_list groups = {0};
     struct map numbers = {0};
@@ -145,25 +145,18 @@ static group_list divide(const struct group *whole, int components)
             if (site->file_is_paired)
                 continue;
             uint64_t key = hash_string(key_of(site, components));
-            struct group *group = VEC_FOR_KEY(&groups, &numbers, key, (struct group){0});
-            VEC_PUSH(&group->sides[side], site);
+            size_t number = (size_t)*map_at(&numbers, key, (int64_t)groups.count);
+            if (number == groups.count)
+                ARENA_PUSH(arena, &groups, (struct group){0});
+            ARENA_PUSH(arena, &groups.items[number].sides[side], site);
         }
     map_release(&numbers);
     return groups;
 }
 
-static void groups_release(group_list *groups)
+static void match_moved_functions(struct arena *arena, const struct group *file)
 {
-    VEC_EACH (struct group, group, groups) {
-        VEC_RELEASE(&group->sides[0]);
-        VEC_RELEASE(&group->sides[1]);
-    }
-    VEC_RELEASE(groups);
-}
-
-static void match_moved_functions(const struct group *file)
-{
-    group_list functions = divide(file, BY_FUNCTION_NAME);
+    group_list functions = divide(arena, file, BY_FUNCTION_NAME);
 
     VEC_EACH (struct group, function, &functions) {
         bool is_matched = false;
@@ -172,7 +165,6 @@ static void match_moved_functions(const struct group *file)
         if (!is_matched)
             match_lines(&function->sides[0], &function->sides[1], 1);
     }
-    groups_release(&functions);
 }
 
 static bool is_one_file(const site_list *sites)
@@ -180,20 +172,19 @@ static bool is_one_file(const site_list *sites)
     return sites->count && sites->items[0]->file == (*VEC_LAST(sites))->file;
 }
 
-static void pair_by_ending(const struct group *all, int components)
+static void pair_by_ending(struct arena *arena, const struct group *all, int components)
 {
-    group_list endings = divide(all, components);
+    group_list endings = divide(arena, all, components);
 
     VEC_EACH (struct group, file, &endings) {
         if (!is_one_file(&file->sides[0]) || !is_one_file(&file->sides[1]))
             continue;
         match_lines(&file->sides[0], &file->sides[1], 0);
-        match_moved_functions(file);
+        match_moved_functions(arena, file);
         for (int side = 0; side < 2; side++)
             VEC_EACH_POINTER (struct site, site, &file->sides[side])
                 site->file_is_paired = true;
     }
-    groups_release(&endings);
 }
 
 /* Only its lines can show that a file is another under a new name: three in five must be alike. */
@@ -216,15 +207,16 @@ static void pair_renamed(const site_list *before, const group_list *files)
 void sites_match(struct sites *before, struct sites *after)
 {
     const struct group all = {{before->list, after->list}};
+    struct arena arena = {0};
 
-    pair_by_ending(&all, BY_WHOLE_PATH);
+    pair_by_ending(&arena, &all, BY_WHOLE_PATH);
     for (int components = LONGEST_ENDING; components > 0; components--)
-        pair_by_ending(&all, components);
+        pair_by_ending(&arena, &all, components);
     /* Each of these is on one side only, and those of `before` come first. */
-    group_list files = divide(&all, BY_WHOLE_PATH);
+    group_list files = divide(&arena, &all, BY_WHOLE_PATH);
 
     for (size_t i = 0; i < files.count && i < MOST_RENAMED_FILES && files.items[i].sides[0].count;
          i++)
         pair_renamed(&files.items[i].sides[0], &files);
-    groups_release(&files);
+    arena_release(&arena);
 }

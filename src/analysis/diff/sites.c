@@ -14,9 +14,10 @@ static int compare_sites(const void *left, const void *right)
 /* Several frames may be one site, as torch.fx's notes make frames differ. */
 static void list_sites(const struct description *description, struct sites *sites)
 {
+    struct arena *arena = &sites->strings.arena;
     struct intern numbers = {0};
 
-    sites->of_frame = xcalloc(description->places.count + 1, sizeof *sites->of_frame);
+    sites->of_frame = arena_alloc(arena, description->places.count * sizeof *sites->of_frame);
     VEC_EACH (const struct place, place, &description->places) {
         if (!place->path)
             continue;
@@ -24,8 +25,8 @@ static void list_sites(const struct description *description, struct sites *site
                             intern_string(&sites->strings, place->function), .line = place->line};
         uint32_t number = intern_bytes(&numbers, &site, offsetof(struct site, callees));
         if (number == sites->list.count)
-            VEC_PUSH(&sites->list,
-                     memcpy(arena_alloc(&sites->strings.arena, sizeof site), &site, sizeof site));
+            ARENA_PUSH(arena, &sites->list,
+                       memcpy(arena_alloc(arena, sizeof site), &site, sizeof site));
         sites->of_frame[place->frame] = sites->list.items[number];
     }
     VEC_SORT(&sites->list, compare_sites);
@@ -66,11 +67,4 @@ void sites_collect(const struct trace *trace, struct sites *out)
             fingerprint(out, stacks_get(stacks, block->stack), block->requested_bytes);
         }
     free(seen);
-}
-
-void sites_release(struct sites *sites)
-{
-    VEC_RELEASE(&sites->list);
-    free(sites->of_frame);
-    intern_release(&sites->strings);
 }

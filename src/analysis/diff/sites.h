@@ -21,12 +21,10 @@ typedef VEC(struct site *) site_list;
 struct sites {
     site_list list;         /* by file, line and function */
     struct site **of_frame; /* by frame number; NULL for a frame without a file and line */
-    struct intern strings;  /* its arena holds the sites too */
+    struct intern strings;  /* its arena holds all of the above: release only this */
 };
 
 void sites_collect(const struct trace *trace, struct sites *out);
-void sites_release(struct sites *sites);
-
 void sites_match(struct sites *before, struct sites *after);
 
 #endif

@@ -154,8 +154,8 @@ static void descend(struct walk *walk, enum dimension dimension, struct place pl
         place.function = intern_string(&rollup->strings, place.function);
         *node = (struct rollup_node){dimension, place, block_module(walk->trace, walk->block),
                                      .category = walk->block->category};
-        VEC_PUSH(&walk->node->children, node);
-        VEC_PUSH(&rollup->nodes, node);
+        ARENA_PUSH(&rollup->strings.arena, &walk->node->children, node);
+        ARENA_PUSH(&rollup->strings.arena, &rollup->nodes, node);
     }
     walk->node = rollup->nodes.items[number];
     count_block(walk->node, walk->block);
@@ -210,9 +210,5 @@ struct rollup rollup_take(const struct trace *trace, int64_t event, const struct
 
 void rollup_release(struct rollup *rollup)
 {
-    VEC_EACH_POINTER (struct rollup_node, node, &rollup->nodes)
-        VEC_RELEASE(&node->children);
-    VEC_RELEASE(&rollup->root.children);
-    VEC_RELEASE(&rollup->nodes);
     intern_release(&rollup->strings);
 }

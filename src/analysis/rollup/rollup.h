@@ -42,7 +42,7 @@ struct rollup_node {
 struct rollup {
     struct rollup_node root;
     VEC(struct rollup_node *) nodes; /* all but the root, in order of arrival */
-    struct intern strings;           /* its arena holds the nodes too */
+    struct intern strings;           /* its arena holds the nodes and their lists too */
 };
 
 /* Sums the requested bytes just after `event`. Needs the history, derived. */
