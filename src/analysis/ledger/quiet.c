@@ -3,9 +3,10 @@
  * shows beyond all that those processes hold. */
 #include "analysis/ledger/surroundings.h"
 
-#define SETTLED_NS (400 * MILLISECOND) /* a context takes less to appear */
-#define STARTUP_NS (120 * SECOND)      /* and a job less from its context to its first tensor */
+#define SETTLED_NS (400 * MILLISECOND) /* a CUDA context appears faster than this */
+#define STARTUP_NS (120 * SECOND)      /* the longest from a job's context to its first tensor */
 #define JITTER_BYTES (64 * MIB)        /* a desktop or an idle neighbour moves by less */
+#define LEAST_CHANGE_BYTES MIB         /* CUPTI reports even a library's small variables */
 
 /* A series, and the processes whose memory is part of it. */
 struct overlay {
@@ -27,20 +28,27 @@ static struct overlay overlay_of(const struct series *series,
     return overlay;
 }
 
-/* NO_VALUE unless the sample is quiet and lies above what is held. */
-static int64_t excess_at(const struct overlay *overlay, const struct point *sample)
+/* The least and the most that they may have held together when the sample was taken. */
+static struct byte_range held_at(const struct overlay *overlay, const struct point *sample)
 {
-    int64_t excess = sample->bytes;
+    struct byte_range sum = {0, 0};
 
     for (size_t i = 0; i < overlay->count; i++) {
-        struct byte_range level =
+        struct byte_range own =
             series_window(overlay->series, sample->time_ns, &overlay->device_processes[i]->held);
-        /* CUPTI reports each of a library's small variables. */
-        if (level.high - level.low >= MIB)
-            return NO_VALUE;
-        excess -= level.low;
+        sum = (struct byte_range){sum.low + own.low, sum.high + own.high};
     }
-    return excess >= 0 ? excess : NO_VALUE;
+    return sum;
+}
+
+static bool is_level_between(const struct overlay *overlay, int64_t from_ns, int64_t to_ns)
+{
+    for (size_t i = 0; i < overlay->count; i++) {
+        struct byte_range level = curve_range(&overlay->device_processes[i]->held, from_ns, to_ns);
+        if (level.high - level.low >= LEAST_CHANGE_BYTES)
+            return false;
+    }
+    return true;
 }
 
 /* The first quiet sample from `index` on, in the direction; its `bytes` is the excess. */
@@ -54,26 +62,17 @@ static struct point next_quiet(const struct overlay *overlay, ptrdiff_t index, i
         if (sample->time_ns < overlay->span.from_ns - reach_ns ||
             sample->time_ns > overlay->span.to_ns + reach_ns)
             break;
-        int64_t excess = excess_at(overlay, sample);
-        if (known(excess))
-            return (struct point){sample->time_ns, excess};
+        struct byte_range held = held_at(overlay, sample);
+        if (held.high - held.low < LEAST_CHANGE_BYTES && sample->bytes >= held.low)
+            return (struct point){sample->time_ns, sample->bytes - held.low};
     }
     return (struct point){NO_VALUE, NO_VALUE};
 }
 
-static bool is_level_between(const struct overlay *overlay, int64_t from_ns, int64_t to_ns)
-{
-    for (size_t i = 0; i < overlay->count; i++) {
-        struct byte_range level = curve_range(&overlay->device_processes[i]->held, from_ns, to_ns);
-        if (level.high - level.low >= MIB)
-            return false;
-    }
-    return true;
-}
-
-static struct point nearest_quiet(const struct overlay *overlay, ptrdiff_t next, int64_t time_ns)
+static struct point nearest_quiet(const struct overlay *overlay, int64_t time_ns)
 {
     int64_t resolution_ns = overlay->series->resolution_ns, middle_ns = time_ns - resolution_ns / 2;
+    ptrdiff_t next = (ptrdiff_t)points_until(&overlay->series->points, middle_ns);
     struct point before = next_quiet(overlay, next - 1, -1), after = next_quiet(overlay, next, 1);
 
     if (!known(before.bytes) || !known(after.bytes))
@@ -91,34 +90,24 @@ static struct point nearest_quiet(const struct overlay *overlay, ptrdiff_t next,
     return middle_ns - before.time_ns <= after.time_ns - middle_ns ? before : after;
 }
 
-/* A sample that is not quiet still shows that the excess was at least so much. */
-static int64_t least_excess(const struct overlay *overlay, const struct point *sample)
-{
-    int64_t excess = sample->bytes;
-
-    for (size_t i = 0; i < overlay->count; i++)
-        excess -=
-            series_window(overlay->series, sample->time_ns, &overlay->device_processes[i]->held)
-                .high;
-    return excess;
-}
-
 struct figure quiet_excess(const struct series *series,
                            struct device_process *const *device_processes, size_t count,
                            int64_t time_ns)
 {
     struct overlay overlay = overlay_of(series, device_processes, count);
-    size_t next = points_until(&series->points, time_ns - series->resolution_ns / 2);
-    struct point quiet = nearest_quiet(&overlay, (ptrdiff_t)next, time_ns);
+    struct point quiet = nearest_quiet(&overlay, time_ns);
     struct figure excess = {quiet.bytes, EVIDENCE_DERIVED};
 
     if (!known(quiet.bytes) || llabs(quiet.time_ns - time_ns) <= SETTLED_NS ||
         is_level_between(&overlay, smaller(quiet.time_ns, time_ns), larger(quiet.time_ns, time_ns)))
         return excess;
     excess.evidence = EVIDENCE_ESTIMATED;
+    /* A sample since then, though not quiet, still shows that the excess was at least so much. */
     for (size_t i = points_until(&series->points, quiet.time_ns);
-         i < series->points.count && series->points.items[i].time_ns <= time_ns; i++)
-        excess.bytes = larger(excess.bytes, least_excess(&overlay, &series->points.items[i]));
+         i < points_until(&series->points, time_ns); i++) {
+        const struct point *sample = &series->points.items[i];
+        excess.bytes = larger(excess.bytes, sample->bytes - held_at(&overlay, sample).high);
+    }
     return excess;
 }
 

@@ -316,10 +316,8 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
         for (; next < readings->count && readings->items[next]->time.ns <= range->to_ns; next++) {
             if (readings->items[next]->time.ns < range->from_ns)
                 continue;
-            step.end.allocated = readings->items[next]->allocated_bytes;
-            step.end.reserved = readings->items[next]->reserved_bytes;
-            step.peak.allocated = larger(step.peak.allocated, step.end.allocated);
-            step.peak.reserved = larger(step.peak.reserved, step.end.reserved);
+            step.end = reading_counters(readings->items[next]);
+            step.peak = counters_larger(step.peak, step.end);
         }
         add_step(drawing, used, step, range->from_ns, range->to_ns);
     }
