@@ -65,6 +65,7 @@ void description_release(struct description *description)
     free(description->kind_of_block);
     VEC_RELEASE(&description->passes);
     schedule_release(&description->schedule);
+    map_release(&description->casts);
     arena_release(&description->arena);
     *description = (struct description){0};
 }

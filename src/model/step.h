@@ -119,6 +119,9 @@ struct description {
     uint32_t *kind_of_block;  /* by the block's index; NULL if each block's `name` is its kind */
     pass_list passes;         /* in order, not overlapping; a span's `pass` counts them from 1 */
     struct schedule schedule; /* with the facts about the job */
+    /* By size: how many 16-bit copies of the weights a forward pass makes, if it is under autocast.
+     * This also serves the passes that the schedule leaves out. */
+    struct map casts;
     struct arena arena;
 };
 

@@ -134,14 +134,15 @@ static double birth_of(const struct block *block, const struct window *window)
                : NAN;
 }
 
-static void add_blocks(const struct trace *trace, const struct window *window,
-                       struct schedule *schedule)
+static void add_blocks(struct trace *trace, const struct window *window, struct schedule *schedule)
 {
     uint32_t *python_stacks = find_python_stacks(trace);
 
     VEC_RESERVE(&schedule->tensors, (size_t)smaller((int64_t)trace->blocks.count, OPENING_EVENTS));
     VEC_EACH (const struct block, block, &trace->blocks) {
         double born = birth_of(block, window);
+        if (block->category == CATEGORY_PARAMETERS)
+            ++*map_at(&trace->description.casts, (uint64_t)block->requested_bytes / 2, 0);
         if (isnan(born))
             continue;
         struct tensor tensor = {

@@ -33,6 +33,6 @@ void detect_attention(struct examination *examination)
                 NAME("module", modules->are_recorded && block_module(trace, first)
                                    ? modules->list.items[block_module(trace, first)].pattern
                                    : NULL),
-                NAME("line", examination_line(examination, first))))
+                NAME("line", place_of_block(examination->places, first)->label)))
         ->event = peak->event;
 }

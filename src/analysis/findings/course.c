@@ -1,8 +1,5 @@
 #include "analysis/findings/course.h"
 
-#include "base/spread.h"
-#include "base/vec.h"
-
 /* A long series is cut into 8 to 15 stretches, and each counts with its lowest value. That floor
  * rises with a leak, whatever comes and goes above it. */
 enum { LEAST_STRETCHES = 8 };

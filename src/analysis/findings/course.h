@@ -4,9 +4,10 @@
 #ifndef ANALYSIS_FINDINGS_COURSE_H
 #define ANALYSIS_FINDINGS_COURSE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/spread.h"
+#include "base/vec.h"
+
+typedef VEC(int64_t) size_series;
 
 struct growth {
     size_t first;       /* where it begins; it lasts to the end */

@@ -24,9 +24,11 @@ struct examination {
     const struct ledger *ledger;
     const struct device_process *focus; /* the ledger's, if any */
     const struct allocator *allocator; /* each in turn; from `in_ledger` on, the ledger's or NULL */
+    const struct gpu *gpu;             /* for `in_gpu`, each in turn */
     struct failure failure;            /* the last of the ledger's allocator; else zeroed */
 
-    struct arena *arena; /* lasts as long as the findings */
+    struct arena *arena;  /* lasts as long as the findings */
+    struct arena scratch; /* for a detector's own lists, which it need not release */
     enum finding_kind kind;
     finding_list *findings;
     uint32_t *blamed; /* as findings_of_blocks gives it; NULL unless that asks */
@@ -44,16 +46,44 @@ detection detect_oom, detect_oom_survived, detect_logged_leak, detect_logged_spi
 
 /* Adds a finding of the detector's kind, and copies the figures. The result lasts until the next
  * finding. */
-struct finding *examination_report(struct examination *examination, const char *variant,
-                                   int64_t bytes, const struct finding_figure *figures);
-/* If there are more than `most` from `first` on, the largest stays and stands for them all. */
-void examination_keep_largest(struct examination *examination, size_t first, size_t most);
+static inline struct finding *examination_report(struct examination *examination,
+                                                 const char *variant, int64_t bytes,
+                                                 const struct finding_figure *figures)
+{
+    struct finding finding = {.kind = examination->kind,
+                              .variant = variant,
+                              .bytes = bytes,
+                              .event = NO_VALUE,
+                              .time_us = NO_VALUE,
+                              .figures = figures_join(examination->arena, figures, NULL)};
+
+    return VEC_PUSH(examination->findings, finding);
+}
 
 /* The rest is for `in_trace`. This notes that finding nothing means nothing here. */
-void examination_cannot_tell(struct examination *examination);
+static inline void examination_cannot_tell(struct examination *examination)
+{
+    examination->trace->digest.undecided_findings |= INT64_C(1) << examination->kind;
+}
+
 /* Says that the finding is about that block, so that a page can point at it. */
-void examination_blame(struct examination *examination, const struct block *block);
-/* What to call the line that made the block. */
-const char *examination_line(const struct examination *examination, const struct block *block);
+static inline void examination_blame(struct examination *examination, const struct block *block)
+{
+    if (examination->blamed)
+        examination->blamed[block - examination->trace->blocks.items] |= 1U << examination->kind;
+}
+
+/* Some blocks: their requested bytes, and the first of the largest as an example. */
+struct block_sum {
+    int64_t bytes, count;
+    const struct block *largest;
+};
+
+static inline void block_sum_add(struct block_sum *sum, const struct block *block)
+{
+    sum->bytes += block->requested_bytes;
+    if (!sum->count++ || block->requested_bytes > sum->largest->requested_bytes)
+        sum->largest = block;
+}
 
 #endif

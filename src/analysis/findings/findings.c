@@ -58,6 +58,7 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules)
         if (finding->event >= 0)
             finding->time_us = trace->events.items[finding->event].time_us;
     places_free(examination.places);
+    arena_release(&examination.scratch);
 }
 
 /* A digest keeps no blocks, so the detectors that found something look again. */
@@ -75,6 +76,7 @@ uint32_t *findings_of_blocks(struct trace *trace, const struct user_rules *rules
             detectors[examination.kind].in_trace(&examination);
     }
     places_free(examination.places);
+    arena_release(&examination.scratch);
     diagnosis_release(&again);
     return examination.blamed;
 }
@@ -87,6 +89,7 @@ static void examine(struct examination *examination, detection *detect,
 
     if (detect)
         detect(examination);
+    arena_release(&examination->scratch);
     for (size_t i = first; i < examination->findings->count; i++) {
         struct finding *finding = &examination->findings->items[i];
         finding->kind_name = detectors[finding->kind].name;
@@ -110,6 +113,33 @@ static void recall_trace(struct examination *examination)
     if (detector->in_step_log && examination->findings->count == before &&
         step_log_has_more(allocator))
         detector->in_step_log(examination);
+}
+
+/* If there are more than `most` from `first` on, the largest stays and stands for them all. */
+static void keep_largest(finding_list *findings, size_t first, size_t most)
+{
+    if (findings->count - first <= most)
+        return;
+    for (size_t i = first + 1; i < findings->count; i++)
+        if (findings->items[i].bytes > findings->items[first].bytes)
+            findings->items[first] = findings->items[i];
+    findings->items[first].likewise = (int64_t)(findings->count - first - 1);
+    findings->count = first + 1;
+}
+
+static void examine_gpus(struct examination *examination, detection *detect)
+{
+    size_t first = examination->findings->count;
+
+    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
+        if (allocator->history != HISTORY_NONE)
+            return;
+    VEC_EACH (const struct gpu_row, gpu, &examination->alignment->gpus) {
+        examination->gpu = gpu->state;
+        if (gpu_figure(gpu->state)->main && may_equal(examination->device, gpu->index))
+            examine(examination, detect, NULL);
+    }
+    keep_largest(examination->findings, first, 1);
 }
 
 static int gravest_first(const void *left, const void *right)
@@ -152,9 +182,10 @@ struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, i
             if (ranks_admit(rank, device, allocator))
                 examine(&examination, of_each, allocator);
         }
-        examination_keep_largest(&examination, first, MOST_OF_A_KIND);
+        keep_largest(&diagnosis.findings, first, MOST_OF_A_KIND);
         examination.allocator = ledger->focus.allocator;
         examine(&examination, detector->in_ledger, focus ? &focus->allocator : NULL);
+        examine_gpus(&examination, detector->in_gpu);
         examine(&examination, detector->in_run, NULL);
     }
     VEC_SORT(&diagnosis.findings, gravest_first);

@@ -53,6 +53,7 @@ extern const struct detector {
     detection *in_step_log;  /* if the trace showed nothing, and the log has steps that it lacks */
     detection *in_allocator; /* for each; this takes the place of what its trace showed */
     detection *in_ledger;    /* what it finds is about the ledger's focus */
+    detection *in_gpu;       /* for each sampled one, unless a history says it better */
     detection *in_run;       /* what it finds is about no one allocator */
 } detectors[FINDING_KIND_COUNT];
 

@@ -11,7 +11,7 @@ enum { LEAST_RESERVED_READINGS = 10 };
 void detect_growth(struct examination *examination)
 {
     const struct allocator *allocator = examination->allocator;
-    VEC(int64_t) bytes = {0};
+    size_series bytes = {0};
     struct growth growth;
 
     if (allocator->trace)
@@ -22,7 +22,7 @@ void detect_growth(struct examination *examination)
         int64_t level = of_tensors ? reading->allocated_bytes
                                    : larger(reading->reserved_bytes, reading->peak_reserved_bytes);
         if (known(level))
-            VEC_PUSH(&bytes, level);
+            ARENA_PUSH(&examination->scratch, &bytes, level);
     }
     if (bytes.count >= (of_tensors ? 1 : LEAST_RESERVED_READINGS) &&
         course_grows(bytes.items, bytes.count, LEAST_RISE_BYTES, &growth)) {
@@ -34,5 +34,4 @@ void detect_growth(struct examination *examination)
                                    NUMBER("from_bytes", from_bytes), NUMBER("to_bytes", to_bytes),
                                    NUMBER("rise_bytes", growth.rise_bytes)));
     }
-    VEC_RELEASE(&bytes);
 }

@@ -1,67 +1,53 @@
 /* One rank, device or GPU that holds far more than the others. */
+#include "analysis/findings/course.h"
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/ranks.h"
-#include "base/spread.h"
 
-struct load {
-    const char *name;
-    int64_t bytes;
-};
-
-typedef VEC(struct load) load_list;
-
-static bool find_imbalance_among(struct examination *examination, const load_list *loads,
-                                 const char *variant)
+/* Its process, with the device if that process has several. */
+static const char *name_of(struct examination *examination, const struct allocator *allocator)
 {
-    const struct load *fullest = loads->items;
+    size_t devices = 0;
 
-    if (!fullest || loads->count < 2)
-        return false;
-    int64_t *figures = xcalloc(loads->count, sizeof *figures);
+    VEC_EACH (const struct allocator, other, &examination->alignment->allocators)
+        devices += other->process == allocator->process;
+    bool is_alone = devices == examination->alignment->allocators.count;
 
-    for (size_t i = 0; i < loads->count; i++) {
-        figures[i] = loads->items[i].bytes;
-        fullest = figures[i] > fullest->bytes ? &loads->items[i] : fullest;
-    }
-    struct spread spread = spread_of(figures, loads->count);
-    free(figures);
-    int64_t usual = spread.count > 2 ? spread.middle : spread.lowest, gap = spread.highest - usual;
-    /* Uneven batches alone keep ranks within a quarter of each other. */
-    if (gap >= NOTABLE_BYTES && gap >= usual / 4)
-        examination_report(examination, variant, gap,
-                           FIGURES(NAME("fullest", fullest->name),
-                                   NUMBER("fullest_bytes", spread.highest),
-                                   NUMBER("median_bytes", usual), NUMBER("count", spread.count)));
-    return true;
+    return devices == 1
+               ? allocator->process
+               : arena_printf(&examination->scratch, "cuda:%lld%s%s", (long long)allocator->device,
+                              is_alone ? "" : " of ", is_alone ? "" : allocator->process);
 }
 
+/* By their tensors or, if no allocator is known, by nvidia-smi. */
 void detect_imbalance(struct examination *examination)
 {
     const struct alignment *alignment = examination->alignment;
-    load_list loads = {0};
+    const struct allocator *allocators = alignment->allocators.items;
+    size_series loads = {0}; /* NO_VALUE for those that are not in use */
+    size_t fullest = 0;
 
-    VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
-        int64_t bytes = ranks_load(allocator);
-        bool is_alone =
-            alignment->allocators.items[0].process == VEC_LAST(&alignment->allocators)->process;
-        bool shares_process = (allocator > alignment->allocators.items &&
-                               allocator[-1].process == allocator->process) ||
-                              (allocator < VEC_LAST(&alignment->allocators) &&
-                               allocator[1].process == allocator->process);
-        if (bytes >= SMALLEST_CONTEXT_BYTES)
-            VEC_PUSH(&loads, (struct load){!shares_process
-                                               ? allocator->process
-                                               : arena_printf(examination->arena, "cuda:%lld%s%s",
-                                                              (long long)allocator->device,
-                                                              is_alone ? "" : " of ",
-                                                              is_alone ? "" : allocator->process),
-                                           bytes});
-    }
-    if (!find_imbalance_among(examination, &loads, "tensors") && !alignment->allocators.count) {
-        VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
-            if (gpu->job_peak_used_bytes > LARGE_CONTEXT_BYTES)
-                VEC_PUSH(&loads, (struct load){gpu->gpu, gpu->job_peak_used_bytes});
-        find_imbalance_among(examination, &loads, "gpus");
-    }
-    VEC_RELEASE(&loads);
+    VEC_EACH (const struct allocator, allocator, &alignment->allocators)
+        ARENA_PUSH(&examination->scratch, &loads,
+                   ranks_load(allocator) >= SMALLEST_CONTEXT_BYTES ? ranks_load(allocator)
+                                                                   : NO_VALUE);
+    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus)
+        if (!allocators)
+            ARENA_PUSH(&examination->scratch, &loads,
+                       gpu->job_peak_used_bytes > LARGE_CONTEXT_BYTES ? gpu->job_peak_used_bytes
+                                                                      : NO_VALUE);
+    struct spread spread = spread_of(loads.items, loads.count);
+    int64_t usual = spread.count > 2 ? spread.middle : spread.lowest;
+    int64_t gap = known_difference(spread.highest, usual);
+
+    /* Uneven batches alone keep ranks within a quarter of each other. */
+    if (gap < NOTABLE_BYTES || gap < usual / 4)
+        return;
+    while (loads.items[fullest] != spread.highest)
+        fullest++;
+    examination_report(
+        examination, allocators ? "tensors" : "gpus", gap,
+        FIGURES(NAME("fullest", allocators ? name_of(examination, &allocators[fullest])
+                                           : alignment->gpus.items[fullest].gpu),
+                NUMBER("fullest_bytes", spread.highest), NUMBER("median_bytes", usual),
+                NUMBER("count", spread.count)));
 }

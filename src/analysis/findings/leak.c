@@ -11,7 +11,6 @@
 #include "analysis/findings/course.h"
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/loops.h"
-#include "base/spread.h"
 
 /* Per step. Less is a list of losses or metrics, which no job lives to regret. */
 #define LEAST_STEP_BYTES (16 * KIB)
@@ -22,39 +21,38 @@ enum { LEAST_PASSING_PERCENT = 10 };
 
 /* What one stack added in one turn. */
 struct addition {
-    uint32_t stack;
     int32_t turn;
-    int64_t bytes;
-    const struct block *largest;
+    struct block_sum blocks;
 };
 
-typedef VEC(struct addition) addition_list;
+typedef VEC(struct addition) addition_list; /* by turn */
 
-/* Blocks of a stack that lasted beyond the next turn, and then went. */
-struct turnover {
-    int64_t bytes;
-    int32_t last_event;
+/* What became of the blocks that one stack made in a loop, and that outlived their turn. */
+struct fate {
+    addition_list kept;     /* to the loop's end */
+    addition_list replaced; /* in the next turn */
+    int64_t released_bytes; /* later than that, but within the loop */
+    int32_t last_release;
+    bool leaks_kept, leaks_replaced;
 };
-
-enum leaking { LEAKS_NOT, LEAKS_BY_KEEPING, LEAKS_BY_REPLACING };
 
 struct leak_search {
     const struct trace *trace;
     const struct loop *loop;
+    bool is_of_steps;
     int64_t least_bytes;
-    int32_t teardown;           /* later frees come after the loop */
-    int32_t last_turn;          /* the last that ran to its end */
-    int32_t last_trained_turn;  /* the same, among steps with a backward; else 0 */
-    addition_list additions;    /* by stack, then turn */
-    addition_list handovers;    /* likewise: what a turn leaves and the next one frees */
-    struct turnover *turnovers; /* by stack */
-    enum leaking *leaking;      /* by stack */
-    int64_t *forward_bytes;     /* by turn: all that its forward passes asked for */
+    int32_t teardown;          /* later frees come after the loop */
+    int32_t last_turn;         /* the last that ran to its end */
+    int32_t last_trained_turn; /* the same, among steps with a backward; else 0 */
+    int64_t *forward_bytes;    /* by turn: all that its forward passes asked for */
+    VEC(struct fate) fates;
+    struct map fate_of_stack;
+    struct arena arena;
 };
 
 struct leak {
     int64_t bytes_per_turn; /* NO_VALUE if it grew in turns that were not recorded */
-    int64_t bytes_per_minute, total_bytes;
+    int64_t total_bytes;
     int32_t first_turn, last_turn;
     const struct block *example;
     int64_t example_bytes; /* what that block added */
@@ -70,15 +68,6 @@ struct leaks {
     bool is_let_go; /* after the loop, while the job went on */
 };
 
-/* Whether one stack's additions, by turn, are a leak. */
-typedef bool leak_test(const struct leak_search *search, const struct addition *additions,
-                       size_t count, struct leak *leak);
-
-static bool is_of_steps(const struct leak_search *search)
-{
-    return search->loop->kind == LOOP_OF_STEPS;
-}
-
 static const struct turn *turn_of(const struct leak_search *search, int32_t number)
 {
     return &search->loop->turns.items[number - 1];
@@ -91,228 +80,163 @@ static int32_t last_allocation(const struct trace *trace, int32_t until_event)
     return until_event;
 }
 
-static void find_teardown(struct leak_search *search)
-{
-    const struct trace *trace = search->trace;
-    bool died = trace->digest.ooms.count && VEC_LAST(&trace->digest.ooms)->fatal &&
-                VEC_LAST(&trace->digest.ooms)->event <= VEC_LAST(&search->loop->turns)->last_event;
-
-    search->teardown = last_allocation(trace, search->loop->last_event);
-    search->last_turn = (int32_t)search->loop->turns.count - died;
-    for (size_t i = 0; is_of_steps(search) && i < trace->spans.count; i++) {
-        const struct span *span = &trace->spans.items[i];
-        if (span->phase == PHASE_BACKWARD && span->step && span->step <= search->last_turn)
-            search->last_trained_turn = span->step;
-    }
-}
-
 static bool grows_by_design(const struct leak_search *search, const struct block *block)
 {
     return (block->category == CATEGORY_KV_CACHE && search->loop->kind != LOOP_OF_GENERATIONS) ||
            (block->category == CATEGORY_OPTIMIZER_STATE && block->phase == PHASE_OPTIMIZER);
 }
 
-static int compare_additions(const void *left, const void *right)
+static void add_block(struct leak_search *search, addition_list *list, const struct block *block,
+                      int32_t turn)
 {
-    const struct addition *a = left, *b = right;
-
-    if (a->stack != b->stack)
-        return COMPARE(a->stack, b->stack);
-    return a->turn != b->turn ? COMPARE(a->turn, b->turn) : COMPARE(a->largest, b->largest);
+    if (!list->count || VEC_LAST(list)->turn != turn)
+        ARENA_PUSH(&search->arena, list, (struct addition){.turn = turn});
+    block_sum_add(&VEC_LAST(list)->blocks, block);
 }
 
-static void merge_additions(addition_list *additions, int64_t least_bytes)
-{
-    size_t kept = 0;
-
-    VEC_SORT(additions, compare_additions);
-    VEC_EACH (const struct addition, next, additions) {
-        struct addition *last = kept ? &additions->items[kept - 1] : NULL;
-        if (!last || last->stack != next->stack || last->turn != next->turn) {
-            additions->items[kept++] = *next;
-            continue;
-        }
-        last->bytes += next->bytes;
-        if (next->bytes > last->largest->requested_bytes)
-            last->largest = next->largest;
-    }
-    additions->count = kept;
-    VEC_KEEP(const struct addition, addition, additions, addition->bytes >= least_bytes);
-}
-
-static void sort_block(struct leak_search *search, const struct block *block, int32_t number)
+static void follow_block(struct leak_search *search, const struct block *block, int32_t number)
 {
     const struct turn *own = turn_of(search, number);
-    struct addition addition = {block->stack, number, block->requested_bytes, block};
-    bool outlives_next =
-        own < VEC_LAST(&search->loop->turns) && block->free_event > own[1].last_event;
-    bool is_warm_up =
-        number == 1 && is_of_steps(search) && search->trace->digest.history == HISTORY_WHOLE;
 
     if (block->phase == PHASE_FORWARD)
         search->forward_bytes[number] += block->requested_bytes;
-    if (number <= search->last_turn && block->free_event > own->last_event &&
-        (number == search->last_turn || !outlives_next))
-        VEC_PUSH(&search->handovers, addition);
+    if (number > search->last_turn ||
+        block->free_event <= smaller(own->last_event, search->teardown))
+        return;
+    struct fate *fate =
+        VEC_FOR_KEY(&search->fates, &search->fate_of_stack, block->stack, (struct fate){0});
+    bool outlives_next =
+        own < VEC_LAST(&search->loop->turns) && block->free_event > own[1].last_event;
+    bool is_warm_up =
+        number == 1 && search->is_of_steps && search->trace->digest.history == HISTORY_WHOLE;
+
+    if (block->free_event > own->last_event && (number == search->last_turn || !outlives_next))
+        add_block(search, &fate->replaced, block, number);
     if (block->free_event > search->teardown) {
-        if (!is_warm_up && number <= search->last_turn)
-            VEC_PUSH(&search->additions, addition);
+        if (!is_warm_up)
+            add_block(search, &fate->kept, block, number);
     } else if (outlives_next) {
-        struct turnover *turnover = &search->turnovers[block->stack];
-        turnover->bytes += block->requested_bytes;
-        turnover->last_event = (int32_t)larger(turnover->last_event, block->free_event);
+        fate->released_bytes += block->requested_bytes;
+        fate->last_release = (int32_t)larger(fate->last_release, block->free_event);
     }
 }
 
-static void gather(struct leak_search *search)
+/* Drops the additions that are too small to count, and gives the sizes of the rest. */
+static size_series notable_sizes(struct leak_search *search, addition_list *list)
 {
-    VEC_EACH (const struct turn, turn, &search->loop->turns)
-        BLOCKS_BETWEEN (block, search->trace, turn->first_event, turn->last_event)
-            if (!grows_by_design(search, block))
-                sort_block(search, block, (int32_t)(turn - search->loop->turns.items) + 1);
-    merge_additions(&search->additions, search->least_bytes);
-    merge_additions(&search->handovers, search->least_bytes);
-}
+    size_series sizes = {0};
 
-/* The caller frees them. */
-static int64_t *sizes_of(const struct addition *additions, size_t count)
-{
-    int64_t *sizes = xcalloc(count, sizeof *sizes);
-
-    for (size_t i = 0; i < count; i++)
-        sizes[i] = additions[i].bytes;
+    VEC_KEEP(const struct addition, each, list, each->blocks.bytes >= search->least_bytes);
+    VEC_EACH (const struct addition, each, list)
+        ARENA_PUSH(&search->arena, &sizes, each->blocks.bytes);
     return sizes;
 }
 
 /* The last three additions must be evenly spaced, and the next not overdue. In the last pass of an
  * evaluation even temporaries count as added, so that takes one more. */
-static bool piles_up(const struct leak_search *search, const struct addition *additions,
-                     size_t count, struct leak *leak)
+static bool piles_up(struct leak_search *search, struct fate *fate, struct leak *leak)
 {
-    if (count < (size_t)LEAK_STEPS + !is_of_steps(search))
+    size_series sizes = notable_sizes(search, &fate->kept);
+
+    if (sizes.count < (size_t)LEAK_STEPS + !search->is_of_steps)
         return false;
-    const struct addition *last = &additions[count - 1];
-    const struct turnover *turnover = &search->turnovers[last->stack];
+    const struct addition *last = VEC_LAST(&fate->kept);
+    const struct block *example = last[-1].blocks.largest;
     int32_t period = last->turn - last[-1].turn;
     int32_t end_turn = search->last_trained_turn ? search->last_trained_turn : search->last_turn;
     /* The snapshot may have been taken before the last turn reached the leaking line. */
-    int32_t due_turn = last->turn + period + (count > LEAK_STEPS);
-    if (last[-1].turn - last[-2].turn != period || due_turn <= end_turn)
-        return false;
+    int32_t due_turn = last->turn + period + (sizes.count > LEAK_STEPS);
+    int64_t median = spread_of(sizes.items, sizes.count).median;
+    bool still_releases = fate->last_release > example->alloc_event;
 
-    int64_t *sizes = sizes_of(additions, count), median = spread_of(sizes, count).median;
-    bool still_releases = turnover->last_event > last[-1].largest->alloc_event;
-
-    free(sizes);
-    *leak = (struct leak){median / period, .first_turn = additions[0].turn, .last_turn = last->turn,
-                          .example = last[-1].largest,
-                          .example_bytes = last[-1].largest->requested_bytes};
-    for (size_t i = 0; i < count; i++)
-        leak->total_bytes += additions[i].bytes;
-    return turnover->bytes < (still_releases ? median : leak->total_bytes) / 2;
+    *leak = (struct leak){median / period, .first_turn = fate->kept.items->turn,
+                          .last_turn = last->turn, .example = example,
+                          .example_bytes = example->requested_bytes};
+    VEC_EACH (const int64_t, bytes, &sizes)
+        leak->total_bytes += *bytes;
+    return last[-1].turn - last[-2].turn == period && due_turn > end_turn &&
+           fate->released_bytes < (still_releases ? median : leak->total_bytes) / 2;
 }
 
 /* It must rise in every turn until the loop ends, and not only when the batches do. Without
  * training, what a model itself extends is a cache or a sequence being generated. */
-static bool keeps_growing(const struct leak_search *search, const struct addition *handovers,
-                          size_t count, struct leak *leak)
+static bool keeps_growing(struct leak_search *search, addition_list *replaced, struct leak *leak)
 {
-    const struct addition *last = &handovers[count - 1];
-    bool in_model = last->largest->phase == PHASE_FORWARD;
-    int32_t end_turn = is_of_steps(search) ? search->last_trained_turn
-                       : in_model          ? 0
-                                           : search->last_turn;
-    int32_t rises = last->turn - handovers->turn, rises_with_batch = 0;
+    size_series sizes = notable_sizes(search, replaced);
     struct growth growth;
 
-    if (!end_turn || last->turn + 1 < end_turn || (size_t)rises != count - 1)
+    if (!sizes.count || !course_grows(sizes.items, sizes.count, search->least_bytes, &growth))
         return false;
-    for (const struct addition *next = handovers + 1; next <= last; next++) {
-        int64_t rise = next->bytes - next[-1].bytes;
+    const struct addition *first = replaced->items, *last = VEC_LAST(replaced);
+    bool in_model = last->blocks.largest->phase == PHASE_FORWARD;
+    int32_t end_turn = search->is_of_steps ? search->last_trained_turn
+                       : in_model          ? 0
+                                           : search->last_turn;
+    int32_t rises_by_itself = 0;
 
-        if (rise < search->least_bytes)
+    for (const struct addition *next = first + 1; next <= last; next++) {
+        const int64_t *forward_bytes = &search->forward_bytes[next->turn];
+        int64_t rise = next->blocks.bytes - next[-1].blocks.bytes;
+
+        if (rise < search->least_bytes || next->turn != next[-1].turn + 1)
             return false;
-        rises_with_batch +=
-            search->forward_bytes[next->turn] - search->forward_bytes[next->turn - 1] >
-            (in_model ? rise : 0);
+        rises_by_itself += forward_bytes[0] - forward_bytes[-1] <= (in_model ? rise : 0);
     }
-    int64_t *sizes = sizes_of(handovers, count);
-    bool grows =
-        rises_with_batch < rises - 1 && course_grows(sizes, count, search->least_bytes, &growth);
-
-    free(sizes);
-    if (grows)
-        *leak = (struct leak){growth.rise_bytes,
-                              .total_bytes = last->bytes - handovers->bytes,
-                              .first_turn = handovers->turn + 1,
-                              .last_turn = last->turn,
-                              .example = last->largest,
-                              .example_bytes = last->bytes - last[-1].bytes,
-                              .is_replaced = true};
-    return grows;
+    *leak = (struct leak){growth.rise_bytes,
+                          .total_bytes = last->blocks.bytes - first->blocks.bytes,
+                          .first_turn = first->turn + 1,
+                          .last_turn = last->turn,
+                          .example = last->blocks.largest,
+                          .example_bytes = last->blocks.bytes - last[-1].blocks.bytes,
+                          .is_replaced = true};
+    return end_turn && last->turn + 1 >= end_turn && rises_by_itself > 1;
 }
 
 /* Whether events are missing in that turn, or between it and the one before. */
-static bool follows_gap(const struct leak_search *search, int32_t number)
+static bool follows_gap(const struct trace *trace, const struct turn *turn)
 {
-    const struct turn *turn = turn_of(search, number);
-
-    VEC_EACH (const struct gap, gap, &search->trace->gaps)
+    VEC_EACH (const struct gap, gap, &trace->gaps)
         if (gap->first_event <= turn->last_event && gap->last_event >= turn->first_event - 1)
             return true;
     return false;
 }
 
-static void allow_for_gaps(const struct leak_search *search, const struct addition *additions,
-                           size_t count, struct leak *leak)
+static void add_leak(const struct leak_search *search, const addition_list *additions,
+                     struct leak leak, struct leaks *leaks)
 {
     const struct event *events = search->trace->events.items;
     int64_t span_us =
-        known_difference(events[turn_of(search, leak->last_turn)->last_event].time_us,
-                         events[turn_of(search, additions->turn)->last_event].time_us);
-    int64_t grown_bytes = leak->total_bytes - (leak->is_replaced ? 0 : additions->bytes);
+        known_difference(events[turn_of(search, leak.last_turn)->last_event].time_us,
+                         events[turn_of(search, additions->items->turn)->last_event].time_us);
+    int64_t grown_bytes =
+        leak.total_bytes - (leak.is_replaced ? 0 : additions->items->blocks.bytes);
     size_t unseen = 0;
 
-    for (size_t i = 0; i < count; i++)
-        unseen += follows_gap(search, additions[i].turn);
+    VEC_EACH (const struct addition, addition, additions)
+        unseen += follows_gap(search->trace, turn_of(search, addition->turn));
     /* A median is of whole turns while those are the most. A replaced tensor's rise may be a mean
      * over several, which one gap spoils. */
-    if (leak->is_replaced ? unseen > 0 : unseen * 2 >= count)
-        leak->bytes_per_turn = NO_VALUE;
-    leak->bytes_per_minute =
-        span_us > 0 ? size_of((double)grown_bytes * 60e6 / (double)span_us, 1) : NO_VALUE;
-}
-
-static void find_leaks(const struct leak_search *search, const addition_list *list, leak_test *test,
-                       struct leaks *leaks)
-{
-    struct leak leak;
-
-    for (size_t first = 0, end = 0; first < list->count; first = end) {
-        while (end < list->count && list->items[end].stack == list->items[first].stack)
-            end++;
-        if (!test(search, &list->items[first], end - first, &leak))
-            continue;
-        search->leaking[leak.example->stack] =
-            leak.is_replaced ? LEAKS_BY_REPLACING : LEAKS_BY_KEEPING;
-        allow_for_gaps(search, &list->items[first], end - first, &leak);
-        leaks->bytes_per_turn = known_sum(leaks->bytes_per_turn, leak.bytes_per_turn);
-        leaks->bytes_per_minute = known_sum(leaks->bytes_per_minute, leak.bytes_per_minute);
-        leaks->total_bytes += leak.total_bytes;
-        if (!leaks->count++ ||
-            (known(leaks->bytes_per_turn) ? leak.bytes_per_turn > leaks->worst.bytes_per_turn
-                                          : leak.total_bytes > leaks->worst.total_bytes))
-            leaks->worst = leak;
-    }
+    if (leak.is_replaced ? unseen > 0 : unseen * 2 >= additions->count)
+        leak.bytes_per_turn = NO_VALUE;
+    leaks->bytes_per_turn = known_sum(leaks->bytes_per_turn, leak.bytes_per_turn);
+    leaks->bytes_per_minute = known_sum(
+        leaks->bytes_per_minute,
+        span_us > 0 ? size_of((double)grown_bytes * 60e6 / (double)span_us, 1) : NO_VALUE);
+    leaks->total_bytes += leak.total_bytes;
+    if (!leaks->count++ ||
+        (known(leaks->bytes_per_turn) ? leak.bytes_per_turn > leaks->worst.bytes_per_turn
+                                      : leak.total_bytes > leaks->worst.total_bytes))
+        leaks->worst = leak;
 }
 
 static void blame_blocks(struct examination *examination, const struct leak_search *search)
 {
     VEC_EACH (const struct turn, turn, &search->loop->turns)
         BLOCKS_BETWEEN (block, search->trace, turn->first_event, turn->last_event) {
-            enum leaking how = search->leaking[block->stack];
-            if (how &&
-                block->free_event > (how == LEAKS_BY_KEEPING ? search->teardown : turn->last_event))
+            const int64_t *index = map_find(&search->fate_of_stack, block->stack);
+            const struct fate *fate = index ? &search->fates.items[*index] : &(struct fate){0};
+            if (fate->leaks_replaced ? block->free_event > turn->last_event
+                                     : fate->leaks_kept && block->free_event > search->teardown)
                 examination_blame(examination, block);
         }
 }
@@ -320,32 +244,44 @@ static void blame_blocks(struct examination *examination, const struct leak_sear
 static struct leaks search_loop(struct examination *examination, const struct loop *loop)
 {
     const struct trace *trace = examination->trace;
-    struct leak_search search = {
-        trace,
-        loop,
-        loop->kind == LOOP_OF_STEPS ? LEAST_STEP_BYTES : LEAST_PASS_BYTES,
-        .turnovers = xcalloc(stacks_count(&trace->snapshot->stacks), sizeof *search.turnovers),
-        .leaking = xcalloc(stacks_count(&trace->snapshot->stacks), sizeof *search.leaking),
-        .forward_bytes = xcalloc(loop->turns.count + 1, sizeof *search.forward_bytes)};
+    const struct segment_event *death = trace_fatal_oom(trace);
+    bool is_of_steps = loop->kind == LOOP_OF_STEPS,
+         is_cut = death && death->event <= VEC_LAST(&loop->turns)->last_event;
+    struct leak_search search = {trace,
+                                 loop,
+                                 is_of_steps,
+                                 .least_bytes = is_of_steps ? LEAST_STEP_BYTES : LEAST_PASS_BYTES,
+                                 .teardown = last_allocation(trace, loop->last_event),
+                                 .last_turn = (int32_t)loop->turns.count - is_cut};
     struct leaks leaks = {.kind = loop->kind};
+    struct leak leak;
 
-    find_teardown(&search);
-    gather(&search);
-    find_leaks(&search, &search.additions, piles_up, &leaks);
-    find_leaks(&search, &search.handovers, keeps_growing, &leaks);
+    search.forward_bytes = arena_alloc(&search.arena, (loop->turns.count + 1) * sizeof(int64_t));
+    if (is_of_steps)
+        VEC_EACH (const struct pass, pass, &trace->description.passes)
+            if (pass->phase == PHASE_BACKWARD && pass->step && pass->step <= search.last_turn)
+                search.last_trained_turn = pass->step;
+    VEC_EACH (const struct turn, turn, &loop->turns)
+        BLOCKS_BETWEEN (block, trace, turn->first_event, turn->last_event)
+            if (!grows_by_design(&search, block))
+                follow_block(&search, block, (int32_t)(turn - loop->turns.items) + 1);
+    VEC_EACH (struct fate, fate, &search.fates) {
+        if ((fate->leaks_kept = piles_up(&search, fate, &leak)))
+            add_leak(&search, &fate->kept, leak, &leaks);
+        if ((fate->leaks_replaced = keeps_growing(&search, &fate->replaced, &leak)))
+            add_leak(&search, &fate->replaced, leak, &leaks);
+    }
     leaks.is_let_go =
-        leaks.count && loop->kind != LOOP_OF_STEPS &&
+        leaks.count && !is_of_steps &&
         leaks.worst.example->free_event < last_allocation(trace, (int32_t)trace->events.count - 1);
     if (leaks.is_let_go &&
         leaks.total_bytes < trace->digest.peak.requested / 100 * LEAST_PASSING_PERCENT)
         leaks = (struct leaks){0};
-    if (leaks.count)
+    if (leaks.count && examination->blamed)
         blame_blocks(examination, &search);
-    VEC_RELEASE(&search.additions);
-    VEC_RELEASE(&search.handovers);
-    free(search.turnovers);
-    free(search.leaking);
-    free(search.forward_bytes);
+    VEC_RELEASE(&search.fates);
+    map_release(&search.fate_of_stack);
+    arena_release(&search.arena);
     return leaks;
 }
 
@@ -370,8 +306,7 @@ static void report_leaks(struct examination *examination, const struct leaks *le
         [LOOP_OF_STEPS] = "step", [LOOP_OF_PASSES] = "pass", [LOOP_OF_GENERATIONS] = "generation"};
     const struct trace *trace = examination->trace;
     const struct leak *worst = &leaks->worst;
-    struct places *places = examination->places;
-    const struct place *place = place_of_block(places, worst->example);
+    const struct place *place = place_of_block(examination->places, worst->example);
     const struct place *own = block_origin(trace, worst->example)->own_line;
     const struct name *name = &block_kind(trace, worst->example)->name;
     const char *variant = worst->is_replaced                       ? "replaced"
@@ -402,7 +337,7 @@ static void report_leaks(struct examination *examination, const struct leaks *le
  * stands for both. */
 void detect_leak(struct examination *examination)
 {
-    loop_list loops = loops_find(examination->trace, LEAK_STEPS);
+    loop_list loops = loops_find(examination->trace, LEAK_STEPS, &examination->scratch);
     struct leaks of_steps = {0}, of_passes = {0};
 
     VEC_EACH (const struct loop, loop, &loops) {
@@ -421,5 +356,4 @@ void detect_leak(struct examination *examination)
         report_leaks(examination, &of_steps);
     if (of_passes.count && !(are_one && steps_saw_more))
         report_leaks(examination, &of_passes);
-    loops_release(&loops);
 }

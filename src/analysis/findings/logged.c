@@ -11,39 +11,31 @@
 /* The lines of the job's main kind of step, and two of their figures as series. */
 struct series_of_steps {
     VEC(const struct logged_step *) steps;
-    VEC(int64_t) allocated, inputs;
+    size_series allocated, inputs;
 };
 
-static struct series_of_steps series_of(const struct allocator *allocator, enum step_kind kind)
+static struct series_of_steps series_of(struct examination *examination, enum step_kind kind)
 {
     struct series_of_steps series = {0};
 
-    VEC_EACH_POINTER (const struct logged_step, step, &allocator->logged_steps) {
+    VEC_EACH_POINTER (const struct logged_step, step, &examination->allocator->logged_steps) {
         if (step->kind != kind)
             continue;
-        VEC_PUSH(&series.steps, step);
-        VEC_PUSH(&series.allocated, step->allocated_bytes);
-        VEC_PUSH(&series.inputs, larger(step->input_elements, 0));
+        ARENA_PUSH(&examination->scratch, &series.steps, step);
+        ARENA_PUSH(&examination->scratch, &series.allocated, step->allocated_bytes);
+        ARENA_PUSH(&examination->scratch, &series.inputs, larger(step->input_elements, 0));
     }
     return series;
-}
-
-static void series_release(struct series_of_steps *series)
-{
-    VEC_RELEASE(&series->steps);
-    VEC_RELEASE(&series->allocated);
-    VEC_RELEASE(&series->inputs);
 }
 
 void detect_logged_leak(struct examination *examination)
 {
     const struct allocator *allocator = examination->allocator;
     enum step_kind kind = step_log_kind(allocator);
-    struct series_of_steps series = series_of(allocator, kind);
+    struct series_of_steps series = series_of(examination, kind);
     size_t count = series.steps.count;
     struct growth growth, of_inputs;
-    /* A key-value cache grows from call to call by design, and what is held grows with the inputs.
-     */
+    /* A KV cache grows from call to call by design, and what is held grows with the inputs. */
     bool is_explained = (kind == STEP_OF_MODEL &&
                          allocator->trace->digest.category_peak_bytes[CATEGORY_KV_CACHE] > 0) ||
                         course_grows(series.inputs.items, count, 1, &of_inputs);
@@ -61,7 +53,6 @@ void detect_logged_leak(struct examination *examination)
                                        NUMBER("last_step", last->number),
                                        NUMBER("total_bytes", total_bytes)));
     }
-    series_release(&series);
 }
 
 /* The log has only the highest peak so far, so a step's own peak shows only where it set a record.
@@ -69,7 +60,7 @@ void detect_logged_leak(struct examination *examination)
 void detect_logged_spike(struct examination *examination)
 {
     const struct allocator *allocator = examination->allocator;
-    struct series_of_steps series = series_of(allocator, STEP_OF_OPTIMIZER);
+    struct series_of_steps series = series_of(examination, STEP_OF_OPTIMIZER);
     bool trace_lacks_it = allocator->peak_is_lost ||
                           allocator->trace->digest.undecided_findings & INT64_C(1) << FINDING_SPIKE;
     struct spike spike;
@@ -90,5 +81,4 @@ void detect_logged_spike(struct examination *examination)
                         NUMBER("usual_bytes", usual_bytes), NAME("shape", step->inputs),
                         NAME("usual_shape", series.steps.items[spike.usual_at]->inputs)));
     }
-    series_release(&series);
 }

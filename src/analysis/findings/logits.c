@@ -39,6 +39,6 @@ void detect_logits(struct examination *examination)
                        FIGURES(NUMBER("percent", bytes * 100 / peak->bytes.requested),
                                NUMBER("copies", copies),
                                NAME("shape", block_kind(trace, logits)->name.shape),
-                               NAME("line", examination_line(examination, logits))))
+                               NAME("line", place_of_block(examination->places, logits)->label)))
         ->event = peak->event;
 }

@@ -16,25 +16,17 @@ static bool is_inference(const struct pass *pass)
 
 /* The pass begins a turn, or else belongs to the latest. */
 static void add_pass(const struct trace *trace, struct loop *loop, const struct pass *pass,
-                     bool begins_turn)
+                     bool begins_turn, struct arena *arena)
 {
     bool is_last = pass == VEC_LAST(&trace->description.passes);
 
     if (begins_turn && loop->turns.count)
         VEC_LAST(&loop->turns)->last_event = pass->first - 1;
     if (begins_turn || !loop->turns.count)
-        VEC_PUSH(&loop->turns, (struct turn){.first_event = pass->first});
+        ARENA_PUSH(arena, &loop->turns, (struct turn){.first_event = pass->first});
     VEC_LAST(&loop->turns)->last_event =
         (is_last ? (int32_t)trace->events.count : pass[1].first) - 1;
     loop->last_event = pass->last;
-}
-
-static void keep_if_long(loop_list *loops, struct loop *loop, size_t least_turns)
-{
-    if (loop->turns.count >= least_turns)
-        VEC_PUSH(loops, *loop);
-    else
-        VEC_RELEASE(&loop->turns);
 }
 
 static int64_t bytes_besides_cache(const struct trace *trace, const struct pass *pass)
@@ -47,33 +39,34 @@ static int64_t bytes_besides_cache(const struct trace *trace, const struct pass 
 }
 
 static void add_loops_among(const struct trace *trace, const struct pass *first,
-                            const struct pass *end, size_t least_turns, loop_list *loops)
+                            const struct pass *end, size_t least_turns, loop_list *loops,
+                            struct arena *arena)
 {
-    struct loop generations = {.kind = LOOP_OF_GENERATIONS};
-    VEC(struct loop) by_caller = {0};
+    struct loop generations = {.kind = LOOP_OF_GENERATIONS}, unbegun = {.kind = LOOP_OF_PASSES};
+    loop_list by_caller = {0};
     struct map callers = {0};
     int64_t last_bytes = 0;
     size_t before = loops->count;
 
     for (const struct pass *pass = first; pass < end; pass++) {
-        add_pass(
-            trace,
-            VEC_FOR_KEY(&by_caller, &callers, pass->caller, (struct loop){.kind = LOOP_OF_PASSES}),
-            pass, true);
+        add_pass(trace, VEC_FOR_KEY(&by_caller, &callers, pass->caller, unbegun), pass, true,
+                 arena);
         if (pass->purpose != PURPOSE_GENERATION)
             continue;
         int64_t bytes = bytes_besides_cache(trace, pass);
-        add_pass(trace, &generations, pass, bytes >= PROMPT_FACTOR * last_bytes);
+        add_pass(trace, &generations, pass, bytes >= PROMPT_FACTOR * last_bytes, arena);
         last_bytes = bytes;
     }
-    VEC_EACH (struct loop, loop, &by_caller)
-        keep_if_long(loops, loop, loops->count - before < MOST_CALLERS ? least_turns : SIZE_MAX);
-    keep_if_long(loops, &generations, least_turns);
+    VEC_EACH (const struct loop, loop, &by_caller)
+        if (loop->turns.count >= least_turns && loops->count - before < MOST_CALLERS)
+            ARENA_PUSH(arena, loops, *loop);
+    if (generations.turns.count >= least_turns)
+        ARENA_PUSH(arena, loops, generations);
     VEC_RELEASE(&by_caller);
     map_release(&callers);
 }
 
-loop_list loops_find(const struct trace *trace, size_t least_turns)
+loop_list loops_find(const struct trace *trace, size_t least_turns, struct arena *arena)
 {
     const pass_list *passes = &trace->description.passes;
     struct loop steps = {.kind = LOOP_OF_STEPS};
@@ -81,21 +74,16 @@ loop_list loops_find(const struct trace *trace, size_t least_turns)
 
     VEC_EACH (const struct step, step, &trace->digest.steps) {
         steps.last_event = (int32_t)step->last_event;
-        VEC_PUSH(&steps.turns, (struct turn){(int32_t)step->first_event, steps.last_event});
+        ARENA_PUSH(arena, &steps.turns,
+                   (struct turn){(int32_t)step->first_event, steps.last_event});
     }
-    keep_if_long(&loops, &steps, least_turns);
+    if (steps.turns.count >= least_turns)
+        ARENA_PUSH(arena, &loops, steps);
     for (size_t first = 0, end; first < passes->count; first = end + 1) {
         for (end = first; end < passes->count && is_inference(&passes->items[end]);)
             end++;
-        if (end - first >= least_turns)
-            add_loops_among(trace, passes->items + first, passes->items + end, least_turns, &loops);
+        add_loops_among(trace, passes->items + first, passes->items + end, least_turns, &loops,
+                        arena);
     }
     return loops;
-}
-
-void loops_release(loop_list *loops)
-{
-    VEC_EACH (struct loop, loop, loops)
-        VEC_RELEASE(&loop->turns);
-    VEC_RELEASE(loops);
 }

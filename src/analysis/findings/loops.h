@@ -23,7 +23,6 @@ struct loop {
 typedef VEC(struct loop) loop_list;
 
 /* Those with at least `least_turns`; that of the steps comes first. The trace needs its history. */
-loop_list loops_find(const struct trace *trace, size_t least_turns);
-void loops_release(loop_list *loops);
+loop_list loops_find(const struct trace *trace, size_t least_turns, struct arena *arena);
 
 #endif

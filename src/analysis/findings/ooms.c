@@ -58,17 +58,6 @@ static void list_ooms(struct trace *trace, int64_t last_event)
     }
 }
 
-static const struct block *largest_block(const struct layout *layout,
-                                         const struct layout_segment *segment)
-{
-    const struct block *const *blocks = &layout->blocks.items[segment->first_block];
-    const struct block *largest = blocks[0];
-
-    for (size_t i = 1; i < segment->block_count; i++)
-        largest = blocks[i]->size_bytes > largest->size_bytes ? blocks[i] : largest;
-    return largest;
-}
-
 static void find_pins(struct examination *examination, struct oom *oom)
 {
     struct layout layout = {0};
@@ -85,16 +74,21 @@ static void find_pins(struct examination *examination, struct oom *oom)
         oom->largest_free_bytes = larger(oom->largest_free_bytes, segment->largest_free_bytes);
         if (!segment->block_count || pinned_bytes <= segment->active_bytes)
             continue;
+        struct block_sum pins = {0};
+
+        for (size_t i = 0; i < segment->block_count; i++)
+            block_sum_add(&pins, layout.blocks.items[segment->first_block + i]);
         oom->pinned_bytes += pinned_bytes;
-        oom->pin_count += (int64_t)segment->block_count;
+        oom->pin_count += pins.count;
         oom->pin_bytes += segment->active_bytes;
         if (pinned_bytes > most_pinned_bytes) {
             most_pinned_bytes = pinned_bytes;
-            worst_pin = largest_block(&layout, segment);
+            worst_pin = pins.largest;
         }
     }
     if (worst_pin)
-        oom->pin_line = arena_strdup(examination->arena, examination_line(examination, worst_pin));
+        oom->pin_line =
+            arena_strdup(examination->arena, place_of_block(examination->places, worst_pin)->label);
     layout_release(&layout);
 }
 

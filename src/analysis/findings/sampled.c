@@ -12,9 +12,6 @@
 /* A long log is searched for a spike in this many stretches, each at its highest. */
 enum { LEAST_SAMPLES = 30, MOST_STRETCHES = 4096 };
 
-typedef VEC(int64_t) size_series;
-typedef void search(struct examination *examination, const struct gpu *gpu);
-
 static bool has_times(const struct gpu *gpu)
 {
     return gpu_figure(gpu)->main->stamps != STAMP_NONE && !gpu_figure(gpu)->main->by_peak_only;
@@ -38,8 +35,9 @@ static int64_t rise_of(const struct point *points, size_t count)
     return count > 1 ? (int64_t)(products / squares * (double)(count - 1)) : 0;
 }
 
-static void find_climb(struct examination *examination, const struct gpu *gpu)
+void detect_sampled_growth(struct examination *examination)
 {
+    const struct gpu *gpu = examination->gpu;
     const point_list *points = &gpu_figure(gpu)->series.points;
     size_t start = 0, count = points->count;
     size_series bytes = {0};
@@ -52,10 +50,8 @@ static void find_climb(struct examination *examination, const struct gpu *gpu)
            points->items[count - 1].bytes < points->items[start].bytes + LEAST_BYTES)
         count--;
     for (size_t i = start; i < count; i++)
-        VEC_PUSH(&bytes, points->items[i].bytes);
-    bool grows = bytes.count && course_grows(bytes.items, bytes.count, 1, &growth);
-    VEC_RELEASE(&bytes);
-    if (!grows)
+        ARENA_PUSH(&examination->scratch, &bytes, points->items[i].bytes);
+    if (!bytes.count || !course_grows(bytes.items, bytes.count, 1, &growth))
         return;
     const struct point *first = &points->items[start + growth.first],
                        *last = &points->items[count - 1];
@@ -82,57 +78,32 @@ static void find_climb(struct examination *examination, const struct gpu *gpu)
                 NUMBER("has_ended", count < points->count)));
 }
 
-static void find_spike(struct examination *examination, const struct gpu *gpu)
+void detect_sampled_spike(struct examination *examination)
 {
+    const struct gpu *gpu = examination->gpu;
     const point_list *points = &gpu_figure(gpu)->series.points;
-    const struct point *highest = points->items;
     size_t length = points->count / MOST_STRETCHES + 1, busy = 0;
     size_series bytes = {0};
     struct spike spike;
 
     /* A short job on an idle GPU is no spike. */
     VEC_EACH (const struct point, point, points) {
-        highest = point->bytes > highest->bytes ? point : highest;
         if (point->bytes < idle_bytes(gpu))
             continue;
         if (busy++ % length == 0)
-            VEC_PUSH(&bytes, 0);
+            ARENA_PUSH(&examination->scratch, &bytes, 0);
         *VEC_LAST(&bytes) = larger(*VEC_LAST(&bytes), point->bytes);
     }
-    bool found = bytes.count >= LEAST_SAMPLES &&
-                 course_spikes(bytes.items, bytes.count, LEAST_BYTES, &spike) &&
-                 highest->bytes - bytes.items[spike.usual_at] >= LEAST_BYTES;
-    if (found)
-        examination_report(
-            examination, "sampled", highest->bytes - bytes.items[spike.usual_at],
-            FIGURES(NAME("gpu", gpu->row.gpu), NUMBER("peak_bytes", highest->bytes),
-                    NUMBER("usual_bytes", bytes.items[spike.usual_at]),
-                    NUMBER("left_bytes", known_difference(gpu->row.total_bytes, highest->bytes)),
-                    NUMBER("at_ns", has_times(gpu) ? highest->time_ns - points->items[0].time_ns
-                                                   : NO_VALUE)));
-    VEC_RELEASE(&bytes);
-}
+    if (bytes.count < LEAST_SAMPLES ||
+        !course_spikes(bytes.items, bytes.count, LEAST_BYTES, &spike))
+        return;
+    const struct point *highest = series_peak(&gpu_figure(gpu)->series);
 
-/* The GPU where it is largest stands for all that have it. */
-static void search_gpus(struct examination *examination, search *find)
-{
-    size_t first = examination->findings->count;
-
-    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
-        if (allocator->history != HISTORY_NONE)
-            return;
-    VEC_EACH (const struct gpu_row, gpu, &examination->alignment->gpus)
-        if (gpu_figure(gpu->state)->main && may_equal(examination->device, gpu->index))
-            find(examination, gpu->state);
-    examination_keep_largest(examination, first, 1);
-}
-
-void detect_sampled_growth(struct examination *examination)
-{
-    search_gpus(examination, find_climb);
-}
-
-void detect_sampled_spike(struct examination *examination)
-{
-    search_gpus(examination, find_spike);
+    examination_report(
+        examination, "sampled", highest->bytes - bytes.items[spike.usual_at],
+        FIGURES(NAME("gpu", gpu->row.gpu), NUMBER("peak_bytes", highest->bytes),
+                NUMBER("usual_bytes", bytes.items[spike.usual_at]),
+                NUMBER("left_bytes", known_difference(gpu->row.total_bytes, highest->bytes)),
+                NUMBER("at_ns",
+                       has_times(gpu) ? highest->time_ns - points->items[0].time_ns : NO_VALUE)));
 }

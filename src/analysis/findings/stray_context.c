@@ -1,6 +1,5 @@
 /* A process that holds a CUDA context on a GPU that it does not work on. */
 #include "analysis/findings/detectors.h"
-#include "base/text.h"
 
 /* A process that holds more on another GPU, beside one that holds more here. */
 static bool is_visitor(const struct smi_process *smi_process, struct map *most_of_process,
@@ -34,20 +33,19 @@ void detect_stray_context(struct examination *examination)
     const struct smi_process *example = NULL;
     int64_t bytes = 0, count = 0;
 
-    VEC_EACH (struct gpu *const, gpu, &state->gpus)
-        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes) {
-            int64_t *most = map_at(&most_of_process, (uintptr_t)(*smi_process)->process, 0);
-            *most = larger(*most, (*smi_process)->used.peak_bytes);
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
+            int64_t *most = map_at(&most_of_process, (uintptr_t)smi_process->process, 0);
+            *most = larger(*most, smi_process->used.peak_bytes);
         }
-    VEC_EACH (struct gpu *const, gpu, &state->gpus) {
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         int64_t most_here = 0;
         size_t visitors = 0;
-        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
-            most_here = larger(most_here, (*smi_process)->used.peak_bytes);
-        VEC_EACH (struct smi_process *const, smi_process, &(*gpu)->smi_processes)
-            visitors += is_visitor(*smi_process, &most_of_process, most_here);
-        VEC_EACH (struct smi_process *const, each, &(*gpu)->smi_processes) {
-            const struct smi_process *smi_process = *each;
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            most_here = larger(most_here, smi_process->used.peak_bytes);
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            visitors += is_visitor(smi_process, &most_of_process, most_here);
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes) {
             if (!is_visitor(smi_process, &most_of_process, most_here) ||
                 !is_stray(smi_process, &most_of_process, visitors))
                 continue;

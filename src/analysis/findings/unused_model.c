@@ -10,11 +10,6 @@
 #define LEAST_BYTES (16 * MIB)
 enum { LEAST_PERCENT = 2, FEWEST_TENSORS = 8 /* fewer may be a table or a cache */ };
 
-static bool is_notable(const struct trace *trace, int64_t bytes)
-{
-    return bytes >= LEAST_BYTES && bytes >= trace->digest.peak.requested / 100 * LEAST_PERCENT;
-}
-
 /* A moving average of the weights is such a copy, and is kept on purpose. */
 static bool copies_a_called_model(const struct modules *modules, const struct module *model)
 {
@@ -23,41 +18,6 @@ static bool copies_a_called_model(const struct modules *modules, const struct mo
             other->parameter_count == model->parameter_count)
             return true;
     return false;
-}
-
-/* The weights at the peak that belong to the model or, for NO_MODULE, that the line made. */
-static void blame_weights(struct examination *examination, uint32_t model, const struct place *line)
-{
-    const struct trace *trace = examination->trace;
-
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block_is_live(block, trace->digest.moments[MOMENT_PEAK].event) &&
-            block->category == CATEGORY_PARAMETERS &&
-            (model ? modules_model_of(&trace->modules, block_module(trace, block)) == model
-                   : block_origin(trace, block)->own_line == line))
-            examination_blame(examination, block);
-}
-
-static void detect_by_names(struct examination *examination, int64_t peak)
-{
-    const struct trace *trace = examination->trace;
-    const struct modules *modules = &trace->modules;
-    int64_t *bytes = xcalloc(modules->list.count, sizeof *bytes);
-
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block_is_live(block, peak) && block->category == CATEGORY_PARAMETERS)
-            bytes[modules_model_of(modules, block_module(trace, block))] += block->requested_bytes;
-    for (uint32_t number = 1; number < modules->list.count; number++) {
-        const struct module *model = &modules->list.items[number];
-        if (!model->called && is_notable(trace, bytes[number])) {
-            blame_weights(examination, number, NULL);
-            examination_report(examination,
-                               copies_a_called_model(modules, model) ? "copy" : "named",
-                               bytes[number], FIGURES(NAME("model", model->name)))
-                ->event = peak;
-        }
-    }
-    free(bytes);
 }
 
 static bool only_trains_one_model(const struct trace *trace)
@@ -93,58 +53,79 @@ static int64_t count_modules_with_matrices(const struct trace *trace)
     return count;
 }
 
-/* The parameters that one line of the user's made. */
-struct loading {
-    const struct place *line;
-    int64_t bytes, tensors;
+/* The weights at the peak of one model or, without recorded names, that one line loaded. */
+struct holding {
+    VEC(const struct block *) weights;
+    int64_t bytes;
     bool has_module;
 };
 
-static void detect_by_stacks(struct examination *examination, int64_t peak)
+static uintptr_t holder_of(const struct trace *trace, const struct block *block)
 {
-    const struct trace *trace = examination->trace;
-    VEC(struct loading) loadings = {0};
-    struct map by_line = {0};
-    int64_t trained_bytes = 0, trained_matrices = 0, matrices = count_modules_with_matrices(trace);
+    return trace->modules.are_recorded
+               ? modules_model_of(&trace->modules, block_module(trace, block))
+               : (uintptr_t)block_origin(trace, block)->own_line;
+}
 
-    VEC_EACH (const struct block, block, &trace->blocks) {
-        if (!block_is_live(block, peak) || block->category != CATEGORY_PARAMETERS || block->weak)
-            continue;
-        const struct place *line = block_origin(trace, block)->own_line;
-        struct loading *loading =
-            VEC_FOR_KEY(&loadings, &by_line, (uintptr_t)line, (struct loading){.line = line});
-        loading->bytes += block->requested_bytes;
-        loading->tensors++;
-        if (block_module(trace, block) != NO_MODULE) {
-            loading->has_module = true;
-            trained_bytes += block->requested_bytes;
-            trained_matrices += block->requested_bytes >= MATRIX_BYTES;
-        }
-    }
-    /* Adapters are a few percent of their base, and a moving average is as large as its model. */
-    VEC_EACH (const struct loading, loading, &loadings)
-        if (matrices && trained_matrices >= matrices && loading->line && !loading->has_module &&
-            loading->tensors >= FEWEST_TENSORS && is_notable(trace, loading->bytes) &&
-            trained_bytes > loading->bytes / 10 &&
-            llabs(loading->bytes - trained_bytes) > trained_bytes / 20) {
-            blame_weights(examination, NO_MODULE, loading->line);
-            examination_report(examination, "inferred", loading->bytes,
-                               FIGURES(NAME("line", loading->line->label)))
-                ->event = peak;
-        }
-    VEC_RELEASE(&loadings);
-    map_release(&by_line);
+static void report_unused(struct examination *examination, const struct holding *holding,
+                          const char *variant, const struct finding_figure *figures)
+{
+    const struct digest *digest = &examination->trace->digest;
+
+    if (holding->bytes < larger(LEAST_BYTES, digest->peak.requested / 100 * LEAST_PERCENT))
+        return;
+    VEC_EACH_POINTER (const struct block, block, &holding->weights)
+        examination_blame(examination, block);
+    examination_report(examination, variant, holding->bytes, figures)->event =
+        digest->moments[MOMENT_PEAK].event;
 }
 
 void detect_unused_model(struct examination *examination)
 {
     const struct trace *trace = examination->trace;
-    int64_t peak = trace->digest.moments[MOMENT_PEAK].event;
+    const struct modules *modules = &trace->modules;
+    VEC(struct holding) holdings = {0};
+    struct map by_holder = {0};
+    int64_t trained_bytes = 0, trained_matrices = 0;
 
-    if (trace->modules.are_recorded)
-        detect_by_names(examination, peak);
-    else if (only_trains_one_model(trace))
-        detect_by_stacks(examination, peak);
-    else
+    if (!modules->are_recorded && !only_trains_one_model(trace)) {
         examination_cannot_tell(examination);
+        return;
+    }
+    VEC_EACH (const struct block, block, &trace->blocks) {
+        if (block->category != CATEGORY_PARAMETERS || (block->weak && !modules->are_recorded) ||
+            !block_is_live(block, trace->digest.moments[MOMENT_PEAK].event))
+            continue;
+        struct holding *holding =
+            VEC_FOR_KEY(&holdings, &by_holder, holder_of(trace, block), (struct holding){0});
+
+        ARENA_PUSH(&examination->scratch, &holding->weights, block);
+        holding->bytes += block->requested_bytes;
+        if (block_module(trace, block) != NO_MODULE) {
+            holding->has_module = true;
+            trained_bytes += block->requested_bytes;
+            trained_matrices += block->requested_bytes >= MATRIX_BYTES;
+        }
+    }
+    int64_t matrices = modules->are_recorded ? 0 : count_modules_with_matrices(trace);
+
+    VEC_EACH (const struct holding, holding, &holdings) {
+        const struct block *weight = holding->weights.items[0];
+        const struct module *model =
+            &modules->list.items[modules_model_of(modules, block_module(trace, weight))];
+        const struct place *line = block_origin(trace, weight)->own_line;
+
+        if (modules->are_recorded && holding->has_module && !model->called)
+            report_unused(examination, holding,
+                          copies_a_called_model(modules, model) ? "copy" : "named",
+                          FIGURES(NAME("model", model->name)));
+        /* Adapters are a few percent of their base, and a moving average is as large as its model.
+         */
+        else if (matrices && trained_matrices >= matrices && line && !holding->has_module &&
+                 holding->weights.count >= FEWEST_TENSORS && trained_bytes > holding->bytes / 10 &&
+                 llabs(holding->bytes - trained_bytes) > trained_bytes / 20)
+            report_unused(examination, holding, "inferred", FIGURES(NAME("line", line->label)));
+    }
+    VEC_RELEASE(&holdings);
+    map_release(&by_holder);
 }

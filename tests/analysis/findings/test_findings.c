@@ -296,7 +296,11 @@ static const struct trace *diagnose(struct made_job *job)
                                .end = span->last_event, .step = span->step,
                                .purpose = infers ? job->purpose : PURPOSE_TRAINING});
     }
+    map_release(&trace->description.casts);
     for (size_t i = 0; i < job->labels.count; i++) {
+        if (job->labels.items[i].category == CATEGORY_PARAMETERS)
+            ++*map_at(&trace->description.casts, (uint64_t)job->labels.items[i].requested_bytes / 2,
+                      0);
         trace->blocks.items[i].category = job->labels.items[i].category;
         trace->blocks.items[i].phase = job->labels.items[i].phase;
         trace->blocks.items[i].step = job->labels.items[i].step;

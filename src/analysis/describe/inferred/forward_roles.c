@@ -19,7 +19,7 @@ static struct tensor *end_of_call(const struct schedule *schedule, struct tensor
 
 /* Autocast casts the weight before the input, and the bias is slight beside both. Returns whether a
  * weight was cast. */
-static bool mark_product(struct tensor *first, struct tensor *end, const struct map *weights)
+static bool mark_product(struct tensor *first, struct tensor *end, const struct map *casts)
 {
     struct tensor *output = end - 1;
     int64_t cast_bytes = 0;
@@ -34,7 +34,7 @@ static bool mark_product(struct tensor *first, struct tensor *end, const struct 
             continue;
         if (tensor->recorded & IS_WEIGHT_CAST
                 ? tensor->roles & IS_WEIGHT_CAST
-                : is_unlike && map_find(weights, 2 * (uint64_t)tensor->bytes)) {
+                : is_unlike && map_find(casts, (uint64_t)tensor->bytes)) {
             tensor_infer(tensor, IS_WEIGHT_CAST);
             cast_bytes = larger(cast_bytes, tensor->bytes);
         } else {
@@ -127,7 +127,7 @@ struct evidence {
 };
 
 static void mark_call(struct schedule *schedule, struct tensor *first, struct tensor *end,
-                      const struct map *weights, struct evidence *evidence)
+                      const struct map *casts, struct evidence *evidence)
 {
     struct tensor *last = end - 1, *result;
 
@@ -135,7 +135,7 @@ static void mark_call(struct schedule *schedule, struct tensor *first, struct te
     case OP_LINEAR:
     case OP_CONVOLUTION:
         evidence->products++;
-        evidence->casting_products += mark_product(first, end, weights);
+        evidence->casting_products += mark_product(first, end, casts);
         break;
     case OP_NORM:
         result = mark_statistics(first, end);
@@ -263,9 +263,8 @@ void roles_infer_forward(struct schedule *schedule, const struct trace *trace)
 {
     bool takes_ids = (schedule->job.uses & (USES_EMBEDDING | USES_CONVOLUTION)) == USES_EMBEDDING;
     struct evidence evidence = {0};
-    struct map weights = {0};
+    const struct map *casts = &trace->description.casts;
 
-    count_sizes(schedule, CATEGORY_PARAMETERS, 0, &weights);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         /* A thread's first product makes its workspace while it still holds its scratch space. */
         const struct tensor *next = tensor + 1;
@@ -285,11 +284,10 @@ void roles_infer_forward(struct schedule *schedule, const struct trace *trace)
             end = mark_written_norm(schedule, tensor, &trace->snapshot->stacks) + 1;
             evidence.has_narrow_norms |= 2 * end[-1].bytes == tensor->bytes;
         } else if (tensor->op != OP_OTHER) {
-            mark_call(schedule, tensor, end = end_of_call(schedule, tensor), &weights, &evidence);
+            mark_call(schedule, tensor, end = end_of_call(schedule, tensor), casts, &evidence);
         }
     }
     infer_precision(schedule, &evidence);
     infer_widths(schedule);
     infer_batch(schedule);
-    map_release(&weights);
 }
