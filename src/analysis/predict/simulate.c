@@ -6,25 +6,29 @@ enum { PRECISION = 200 };
 struct simulation simulate(const struct workload *workload, const struct conf *conf,
                            struct limits limits, const struct driver *driver)
 {
-    struct caching *caching =
-        caching_new(&(struct caching_setup){*conf, limits, workload->lanes.items,
-                                            workload->lanes.count, workload->oldest_first, driver});
+    struct caching caching = {*conf,
+                              limits,
+                              workload->lanes.items,
+                              workload->lanes.count,
+                              workload->oldest_first,
+                              .driver = driver};
     uint32_t *blocks = xcalloc(workload->requests.count + 1, sizeof *blocks); /* of each request */
     const struct workload_request *requests = workload->requests.items;
     struct simulation result = {0};
     int64_t requested_bytes = 0;
 
+    caching_begin(&caching);
     for (size_t at = 0; at < workload->demands.count && !result.failed; at++) {
         uint32_t index = workload->demands.items[at].index;
         switch ((enum demand_kind)workload->demands.items[at].kind) {
         case DEMAND_ALLOCATE:
-            blocks[index] = caching_allocate(caching, requests[index].lane, requests[index].bytes);
+            blocks[index] = caching_allocate(&caching, requests[index].lane, requests[index].bytes);
             result.failed = blocks[index] ? NULL : &requests[index];
             requested_bytes += blocks[index] ? requests[index].bytes : 0;
             result.peak_requested_bytes = larger(result.peak_requested_bytes, requested_bytes);
             break;
         case DEMAND_FREE:
-            caching_deallocate(caching, blocks[index]);
+            caching_deallocate(&caching, blocks[index]);
             requested_bytes -= requests[index].bytes;
             break;
         case DEMAND_TRY:
@@ -32,19 +36,19 @@ struct simulation simulate(const struct workload *workload, const struct conf *c
              * say nothing about the job, so it is left out. */
             if (known(limits_bytes(limits)) &&
                 (blocks[index] =
-                     caching_allocate(caching, requests[index].lane, requests[index].bytes)))
-                caching_deallocate(caching, blocks[index]);
+                     caching_allocate(&caching, requests[index].lane, requests[index].bytes)))
+                caching_deallocate(&caching, blocks[index]);
             break;
         case DEMAND_EMPTY:
-            caching_empty(caching, index);
+            caching_empty(&caching, index);
             break;
         }
     }
     result.survived = !result.failed;
-    result.peak_allocated_bytes = caching_counters(caching)->peak_allocated_bytes;
-    result.peak_reserved_bytes = caching_counters(caching)->peak_reserved_bytes;
-    result.retries = caching_counters(caching)->retries;
-    caching_free(caching);
+    result.peak_allocated_bytes = caching.peak_allocated_bytes;
+    result.peak_reserved_bytes = caching.peak_reserved_bytes;
+    result.retries = caching.retries;
+    caching_release(&caching);
     free(blocks);
     return result;
 }

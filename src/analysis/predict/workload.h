@@ -28,7 +28,7 @@ struct workload {
     VEC(struct workload_request) requests; /* in order */
     VEC(struct lane) lanes;
     bool cut_short;    /* it ends with the request that killed the job */
-    bool oldest_first; /* see struct caching_setup */
+    bool oldest_first; /* see struct caching */
 };
 
 /* Needs the history, derived. Blocks older than the trace are requested first. */

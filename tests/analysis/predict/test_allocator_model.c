@@ -148,7 +148,11 @@ static const struct lane lanes[] = {{0, 0}, {0, 7}, {1, 0}};
 
 static struct caching *allocator_with(const char *conf, struct limits limits)
 {
-    return caching_new(&(struct caching_setup){parsed(conf), limits, lanes, .lane_count = 3});
+    static struct caching caching;
+
+    caching = (struct caching){parsed(conf), limits, lanes, .lane_count = 3};
+    caching_begin(&caching);
+    return &caching;
 }
 
 static void oversize_blocks_are_released_before_a_retry(void **state)
@@ -163,9 +167,9 @@ static void oversize_blocks_are_released_before_a_retry(void **state)
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         caching_deallocate(caching, blocks[i]);
     assert_true(caching_allocate(caching, 0, 150 * MIB));
-    assert_int_equal(caching_counters(caching)->retries, 0);
-    assert_int_equal(caching_counters(caching)->reserved_bytes, 180 * MIB);
-    caching_free(caching);
+    assert_int_equal(caching->retries, 0);
+    assert_int_equal(caching->reserved_bytes, 180 * MIB);
+    caching_release(caching);
 }
 
 static void lanes_do_not_share_and_private_pools_outlast_a_flush(void **state)
@@ -175,11 +179,11 @@ static void lanes_do_not_share_and_private_pools_outlast_a_flush(void **state)
     (void)state;
     for (size_t lane = 0; lane < COUNT_OF(lanes); lane++)
         caching_deallocate(caching, caching_allocate(caching, lane, 19 * MIB));
-    assert_int_equal(caching_counters(caching)->peak_allocated_bytes, 20 * MIB);
-    assert_int_equal(caching_counters(caching)->reserved_bytes, 60 * MIB);
+    assert_int_equal(caching->peak_allocated_bytes, 20 * MIB);
+    assert_int_equal(caching->reserved_bytes, 60 * MIB);
     caching_empty(caching, 0);
-    assert_int_equal(caching_counters(caching)->reserved_bytes, 20 * MIB);
-    caching_free(caching);
+    assert_int_equal(caching->reserved_bytes, 20 * MIB);
+    caching_release(caching);
 }
 
 static void random_requests_keep_the_limit_and_give_everything_back(void **state)
@@ -198,7 +202,6 @@ static void random_requests_keep_the_limit_and_give_everything_back(void **state
         struct limits limits =
             i % 2 ? (struct limits){GIB, NO_VALUE} : (struct limits){NO_VALUE, GIB};
         struct caching *caching = allocator_with(confs[i / 2], limits);
-        const struct caching_counters *counters = caching_counters(caching);
         uint32_t blocks[256] = {0};
         for (int turn = 0; turn < 20000; turn++) {
             uint32_t *block = &blocks[random_below(&seed, COUNT_OF(blocks))];
@@ -206,17 +209,17 @@ static void random_requests_keep_the_limit_and_give_everything_back(void **state
                 caching_deallocate(caching, *block);
             uint64_t bytes = 1 + random_below(&seed, UINT64_C(1) << (8 + random_below(&seed, 19)));
             *block = caching_allocate(caching, random_below(&seed, 2), (int64_t)bytes);
-            assert_in_range(counters->allocated_bytes, 0, counters->reserved_bytes);
+            assert_in_range(caching->allocated_bytes, 0, caching->reserved_bytes);
         }
         /* Pages of 20 MiB can overshoot a cap that is tested against a smaller segment. */
-        assert_in_range(counters->peak_reserved_bytes, GIB / 2, GIB + (i % 2 ? 20 * MIB : 0));
+        assert_in_range(caching->peak_reserved_bytes, GIB / 2, GIB + (i % 2 ? 20 * MIB : 0));
         for (size_t at = 0; at < COUNT_OF(blocks); at++)
             if (blocks[at])
                 caching_deallocate(caching, blocks[at]);
         caching_empty(caching, 0);
-        assert_int_equal(counters->allocated_bytes, 0);
-        assert_int_equal(counters->reserved_bytes, 0);
-        caching_free(caching);
+        assert_int_equal(caching->allocated_bytes, 0);
+        assert_int_equal(caching->reserved_bytes, 0);
+        caching_release(caching);
     }
 }
 

@@ -7,34 +7,24 @@
 
 const struct limits limits_none = {NO_VALUE, NO_VALUE};
 
-struct caching *caching_new(const struct caching_setup *setup)
+void caching_begin(struct caching *caching)
 {
-    struct caching *caching = xcalloc(1, sizeof *caching);
-
-    caching->setup = *setup;
-    caching->setup.limits.device_bytes = smaller(setup->limits.device_bytes, MOST_RESERVED_BYTES);
-    caching->pools = xcalloc(2 * setup->lane_count + 1, sizeof *caching->pools);
-    return caching;
+    caching->limits.device_bytes = smaller(caching->limits.device_bytes, MOST_RESERVED_BYTES);
+    caching->pools = xcalloc(2 * caching->lane_count + 1, sizeof *caching->pools);
 }
 
-void caching_free(struct caching *caching)
+void caching_release(struct caching *caching)
 {
-    for (size_t pool = 0; pool < 2 * caching->setup.lane_count; pool++)
+    for (size_t pool = 0; pool < 2 * caching->lane_count; pool++)
         VEC_RELEASE(&caching->pools[pool].unmapped);
     free(caching->pools);
     VEC_RELEASE(&caching->chunks.all);
-    free(caching);
-}
-
-const struct caching_counters *caching_counters(const struct caching *caching)
-{
-    return &caching->counters;
 }
 
 /* Only the best fit is considered: if max_split_size_mb refuses it, the lookup has failed. */
 static uint32_t look_up(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
-    const struct conf *conf = &caching->setup.conf;
+    const struct conf *conf = &caching->conf;
     uint32_t found = shelf_first_from(caching->pools[pool].free, &caching->chunks, size_bytes, 0);
 
     if (!found)
@@ -52,13 +42,13 @@ static uint32_t look_up(struct caching *caching, uint32_t pool, int64_t size_byt
 
 static uint32_t attempt(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
-    int64_t cap_bytes = caching->setup.limits.cap_bytes;
-    int64_t segment_bytes = conf_segment_bytes(&caching->setup.conf, size_bytes);
+    int64_t cap_bytes = caching->limits.cap_bytes;
+    int64_t segment_bytes = conf_segment_bytes(&caching->conf, size_bytes);
 
     /* The cap is tested against a whole segment even where fewer pages would be mapped. */
-    if (known(cap_bytes) && caching->counters.reserved_bytes + segment_bytes > cap_bytes)
+    if (known(cap_bytes) && caching->reserved_bytes + segment_bytes > cap_bytes)
         return 0;
-    if (caching->setup.conf.expandable)
+    if (caching->conf.expandable)
         return expandable_grow(caching, pool, size_bytes);
     if (!caching_reserve(caching, segment_bytes))
         return 0;
@@ -77,9 +67,9 @@ static uint32_t obtain(struct caching *caching, uint32_t pool, int64_t size_byte
 
     if (!found && release_oversize(caching, pool, size_bytes))
         found = attempt(caching, pool, size_bytes);
-    if (!found && caching->setup.lanes[pool / 2].pool == 0) {
+    if (!found && caching->lanes[pool / 2].pool == 0) {
         caching_empty(caching, 0);
-        caching->counters.retries++;
+        caching->retries++;
         found = attempt(caching, pool, size_bytes);
     }
     return found;
@@ -94,12 +84,11 @@ static bool should_split(const struct conf *conf, int64_t size_bytes, int64_t re
 
 uint32_t caching_allocate(struct caching *caching, size_t lane, int64_t requested_bytes)
 {
-    const struct conf *conf = &caching->setup.conf;
-    struct caching_counters *counters = &caching->counters;
+    const struct conf *conf = &caching->conf;
     int64_t size_bytes = sizing_round(&conf->sizing, requested_bytes);
     uint32_t pool = 2 * (uint32_t)lane + (size_bytes > SMALL_REQUEST_BYTES);
 
-    caching->lookups += pool_is_large(pool) && caching->setup.lanes[lane].pool == 0;
+    caching->lookups += pool_is_large(pool) && caching->lanes[lane].pool == 0;
     uint32_t number = look_up(caching, pool, size_bytes);
     if (!number)
         number = obtain(caching, pool, size_bytes);
@@ -112,15 +101,14 @@ uint32_t caching_allocate(struct caching *caching, size_t lane, int64_t requeste
 
     struct chunk *chunk = caching_chunk(caching, number);
     chunk->state = CHUNK_LIVE;
-    counters->allocated_bytes += chunk->size_bytes;
-    counters->peak_allocated_bytes =
-        larger(counters->peak_allocated_bytes, counters->allocated_bytes);
+    caching->allocated_bytes += chunk->size_bytes;
+    caching->peak_allocated_bytes = larger(caching->peak_allocated_bytes, caching->allocated_bytes);
     caching_observe(caching, ACTION_ALLOC, chunk->address, requested_bytes);
     return number;
 }
 
 void caching_deallocate(struct caching *caching, uint32_t block)
 {
-    caching->counters.allocated_bytes -= caching_chunk(caching, block)->size_bytes;
+    caching->allocated_bytes -= caching_chunk(caching, block)->size_bytes;
     caching_shelve(caching, caching_merge_free(caching, block));
 }

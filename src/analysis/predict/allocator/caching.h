@@ -4,6 +4,7 @@
 #ifndef ANALYSIS_PREDICT_ALLOCATOR_CACHING_H
 #define ANALYSIS_PREDICT_ALLOCATOR_CACHING_H
 
+#include "analysis/predict/allocator/chunks.h"
 #include "analysis/predict/allocator/conf.h"
 
 /* Either may be NO_VALUE. */
@@ -28,7 +29,18 @@ struct driver {
     void (*observe)(void *context, enum action action, uint64_t address, int64_t size_bytes);
 };
 
-struct caching_setup {
+typedef VEC(uint32_t) chunk_list;
+
+/* The small or the large pool of one lane. */
+struct pool {
+    uint32_t free;       /* a shelf */
+    chunk_list unmapped; /* in no order */
+};
+
+/* Free chunks are on their pool's shelf, unmapped ones in its list, and neighbours are never both
+ * free or both unmapped. */
+struct caching {
+    /* The caller sets these, zeroes the rest and calls caching_begin. Pointers are borrowed. */
     struct conf conf;
     struct limits limits;
     const struct lane *lanes;
@@ -37,27 +49,24 @@ struct caching_setup {
      * newest wins a tie. Recent PyTorch prefers the oldest instead. */
     bool oldest_first;
     const struct driver *driver; /* usually NULL */
+
+    /* PyTorch's counters. */
+    int64_t allocated_bytes, reserved_bytes, peak_allocated_bytes, peak_reserved_bytes, retries;
+
+    /* Private. */
+    struct chunks chunks;
+    struct pool *pools; /* two a lane: small, then large */
+    int64_t lookups;    /* in the default large pool: the clock of garbage collection */
+    uint64_t addresses_used;
 };
 
-struct caching_counters {
-    int64_t allocated_bytes, reserved_bytes;
-    int64_t peak_allocated_bytes, peak_reserved_bytes;
-    int64_t retries;
-};
-
-struct caching;
-
-/* Borrows the lanes and the driver. */
-struct caching *caching_new(const struct caching_setup *setup);
-void caching_free(struct caching *caching);
+void caching_begin(struct caching *caching);
+void caching_release(struct caching *caching);
 
 /* A handle to the block; 0 if PyTorch would raise an OOM. */
 uint32_t caching_allocate(struct caching *caching, size_t lane, int64_t requested_bytes);
 void caching_deallocate(struct caching *caching, uint32_t block);
 /* empty_cache(), for the default pool (0) or a private one that nobody holds any more. */
 void caching_empty(struct caching *caching, uint32_t pool);
-
-/* Stays current until caching_free. */
-const struct caching_counters *caching_counters(const struct caching *caching);
 
 #endif

@@ -3,10 +3,10 @@
 
 uint32_t caching_add_segment(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
-    const struct driver *driver = caching->setup.driver;
     uint64_t below = caching->addresses_used, above = below + (uint64_t)size_bytes;
-    uint64_t invented = caching->setup.oldest_first ? below : 0 - above;
-    uint64_t address = driver ? driver->next_address(driver->context) : invented;
+    uint64_t invented = caching->oldest_first ? below : 0 - above;
+    uint64_t address =
+        caching->driver ? caching->driver->next_address(caching->driver->context) : invented;
 
     caching->addresses_used = above;
     return chunk_add(&caching->chunks, (struct chunk){.address = address,
@@ -17,12 +17,10 @@ uint32_t caching_add_segment(struct caching *caching, uint32_t pool, int64_t siz
 
 bool caching_reserve(struct caching *caching, int64_t size_bytes)
 {
-    struct caching_counters *counters = &caching->counters;
-
-    if (counters->reserved_bytes + size_bytes > caching->setup.limits.device_bytes)
+    if (caching->reserved_bytes + size_bytes > caching->limits.device_bytes)
         return false;
-    counters->reserved_bytes += size_bytes;
-    counters->peak_reserved_bytes = larger(counters->peak_reserved_bytes, counters->reserved_bytes);
+    caching->reserved_bytes += size_bytes;
+    caching->peak_reserved_bytes = larger(caching->peak_reserved_bytes, caching->reserved_bytes);
     return true;
 }
 

@@ -3,26 +3,6 @@
 #define ANALYSIS_PREDICT_ALLOCATOR_CACHING_STATE_H
 
 #include "analysis/predict/allocator/caching.h"
-#include "analysis/predict/allocator/chunks.h"
-
-typedef VEC(uint32_t) chunk_list;
-
-/* The small or the large pool of one lane. */
-struct pool {
-    uint32_t free;       /* a shelf */
-    chunk_list unmapped; /* in no order */
-};
-
-/* Free chunks are on their pool's shelf, unmapped ones in its list, and neighbours are never both
- * free or both unmapped. */
-struct caching {
-    struct caching_setup setup;
-    struct chunks chunks;
-    struct pool *pools; /* two a lane: small, then large */
-    struct caching_counters counters;
-    int64_t lookups; /* in the default large pool: the clock of garbage collection */
-    uint64_t addresses_used;
-};
 
 static inline struct chunk *caching_chunk(const struct caching *caching, uint32_t number)
 {
@@ -37,10 +17,8 @@ static inline bool pool_is_large(uint32_t pool)
 static inline void caching_observe(const struct caching *caching, enum action action,
                                    uint64_t address, int64_t size_bytes)
 {
-    const struct driver *driver = caching->setup.driver;
-
-    if (driver)
-        driver->observe(driver->context, action, address, size_bytes);
+    if (caching->driver)
+        caching->driver->observe(caching->driver->context, action, address, size_bytes);
 }
 
 /* A chunk that spans a new segment, or a new range of addresses. It is on no shelf or list. */

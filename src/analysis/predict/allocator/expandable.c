@@ -6,7 +6,7 @@
 
 static int64_t page_bytes(const struct caching *caching, uint32_t pool)
 {
-    return pool_is_large(pool) ? caching->setup.conf.large_segment_bytes : SMALL_SEGMENT_BYTES;
+    return pool_is_large(pool) ? caching->conf.large_segment_bytes : SMALL_SEGMENT_BYTES;
 }
 
 static void list_unmapped(struct caching *caching, uint32_t number)
@@ -151,7 +151,7 @@ void expandable_unmap(struct caching *caching, uint32_t number)
     }
     if (head_bytes + unmapped_bytes < whole.size_bytes)
         caching_shelve(caching, chunk_split(&caching->chunks, number, unmapped_bytes));
-    caching->counters.reserved_bytes -= unmapped_bytes;
+    caching->reserved_bytes -= unmapped_bytes;
     caching_observe(caching, ACTION_SEGMENT_UNMAP, caching_chunk(caching, number)->address,
                     unmapped_bytes);
     merge_unmapped(caching, number);

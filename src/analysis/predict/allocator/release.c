@@ -13,24 +13,24 @@ static int64_t release_segment(struct caching *caching, uint32_t number)
     const struct chunk *chunk = caching_chunk(caching, number);
 
     caching_unshelve(caching, number);
-    caching->counters.reserved_bytes -= chunk->size_bytes;
+    caching->reserved_bytes -= chunk->size_bytes;
     caching_observe(caching, ACTION_SEGMENT_FREE, chunk->address, chunk->size_bytes);
     chunk_drop(&caching->chunks, number);
     return chunk->size_bytes;
 }
 
-/* Adds the free chunks of a pool's large or small lanes that might be released, in PyTorch's order.
+/* Adds the free chunks of a pool's large or small lanes that might be released.
  * None is smaller than a small segment, which is also the smallest page. */
 static void list_releasable(const struct caching *caching, uint32_t pool, bool large,
                             chunk_list *list)
 {
-    for (size_t lane = 0; lane < caching->setup.lane_count; lane++) {
+    for (size_t lane = 0; lane < caching->lane_count; lane++) {
         uint32_t shelf = caching->pools[2 * lane + large].free;
-        if (caching->setup.lanes[lane].pool != pool)
+        if (caching->lanes[lane].pool != pool)
             continue;
         for (uint32_t at = shelf_first_from(shelf, &caching->chunks, SMALL_SEGMENT_BYTES, 0); at;
              at = shelf_after(shelf, &caching->chunks, at))
-            if (caching->setup.conf.expandable || is_whole_segment(caching, at))
+            if (caching->conf.expandable || is_whole_segment(caching, at))
                 VEC_PUSH(list, at);
     }
 }
@@ -42,7 +42,7 @@ void caching_empty(struct caching *caching, uint32_t pool)
     list_releasable(caching, pool, true, &list);
     list_releasable(caching, pool, false, &list);
     VEC_EACH (const uint32_t, number, &list) {
-        if (caching->setup.conf.expandable)
+        if (caching->conf.expandable)
             expandable_unmap(caching, *number);
         else
             release_segment(caching, *number);
@@ -69,16 +69,16 @@ static void release_older_half(struct caching *caching, chunk_list *list)
 
 void release_by_age(struct caching *caching)
 {
-    const struct caching_setup *setup = &caching->setup;
     chunk_list list = {0};
 
-    if (setup->conf.collection_threshold == 0 || !known(setup->limits.cap_bytes) ||
-        setup->conf.expandable)
+    if (caching->conf.collection_threshold == 0 || !known(caching->limits.cap_bytes) ||
+        caching->conf.expandable)
         return;
-    int64_t goal = (int64_t)(setup->conf.collection_threshold * (double)setup->limits.cap_bytes);
-    if (caching->counters.reserved_bytes > goal)
+    int64_t goal =
+        (int64_t)(caching->conf.collection_threshold * (double)caching->limits.cap_bytes);
+    if (caching->reserved_bytes > goal)
         list_releasable(caching, 0, true, &list);
-    while (list.count && caching->counters.reserved_bytes > goal)
+    while (list.count && caching->reserved_bytes > goal)
         release_older_half(caching, &list);
     VEC_RELEASE(&list);
 }
@@ -86,10 +86,10 @@ void release_by_age(struct caching *caching)
 bool release_oversize(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
     const uint32_t *shelf = &caching->pools[pool].free;
-    int64_t oversize_bytes = caching->setup.conf.sizing.max_split_bytes;
+    int64_t oversize_bytes = caching->conf.sizing.max_split_bytes;
     int64_t wanted_bytes = larger(size_bytes, oversize_bytes);
 
-    if (oversize_bytes == INT64_MAX || caching->setup.conf.expandable)
+    if (oversize_bytes == INT64_MAX || caching->conf.expandable)
         return false;
     uint32_t number = shelf_first_from(*shelf, &caching->chunks, wanted_bytes, 0);
     if (!number)
