@@ -8,75 +8,56 @@
 
 /* Facts come before rules: a block that the job held as a parameter, a gradient or the like has
  * that category, and the later searches read it as they read their own results. */
-static void label_named(struct labeller *labeller)
+static void label_by_name(const struct passes *passes, struct block *block)
 {
-    VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        const struct tensor_kind *kind = block_kind(labeller->trace, block);
-        if (!kind->known)
-            continue;
-        enum category category = role_category((enum role)kind->name.role);
-        bool is_gathered = labeller->passes->facts[block->stack].traits & TRAIT_GATHERS_WEIGHTS;
-        if (category == CATEGORY_UNKNOWN || (category == CATEGORY_PARAMETERS && is_gathered))
-            continue; /* gathered weights have a rule that says more */
-        rule_label_as(block,
-                      kind->known == KNOWN_INFERRED ? RULE_like_named_blocks : RULE_recorded_name,
-                      category);
-        if (category == CATEGORY_PARAMETERS)
-            map_at(&labeller->weight_sizes, (uint64_t)block->requested_bytes, 1);
-    }
+    const struct tensor_kind *kind = block_kind(passes->trace, block);
+    enum category category =
+        kind->known ? role_category((enum role)kind->name.role) : CATEGORY_UNKNOWN;
+    enum rule_number rule =
+        kind->known == KNOWN_INFERRED ? RULE_like_named_blocks : RULE_recorded_name;
+
+    /* Gathered weights have a rule that says more. */
+    if (category == CATEGORY_PARAMETERS &&
+        (passes->facts[block->stack].traits & TRAIT_GATHERS_WEIGHTS))
+        category = CATEGORY_UNKNOWN;
+    rule_label_as(block, category == CATEGORY_UNKNOWN ? RULE_none : rule, category);
 }
 
 static rule_search *const searches[] = {
-    label_named,
-    label_workspaces,
-    label_framework_buffers,
-    label_passing_gradients,
-    label_by_lifetime,
-    label_growing_caches,
-    label_decoding_caches,
-    label_activations,
-    label_like_traced_blocks,
-    label_copies_of_weights,
-    label_leftover_workspaces,
-    label_framework_sizes,
-    label_job_shape,
-    label_fixed_batch,
-    label_leftover_weights,
-    label_plain_code,
-    take_back_implausible,
+    label_workspaces,         label_framework_buffers, label_passing_gradients,
+    label_by_lifetime,        label_growing_caches,    label_decoding_caches,
+    label_like_traced_blocks, label_copies_of_weights, label_leftover_workspaces,
+    label_framework_sizes,    label_job_shape,         label_lasting_blocks,
+    label_plain_code,         take_back_implausible,
 };
 
-/* Before any block has a label: set-up code made it, or it is there from start to end. */
+/* Before any search: the job named it so, set-up code made it, or it is there from start to end. */
 static bool may_be_weight(const struct passes *passes, const struct block *block)
 {
     const struct stack_facts *facts = &passes->facts[block->stack];
-    int32_t first_pass = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
 
-    return (facts->traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
+    return block->category == CATEGORY_PARAMETERS ||
+           (facts->traits & (TRAIT_MOVES_WEIGHTS | TRAIT_GATHERS_WEIGHTS)) ||
            facts->phase == PHASE_SETUP ||
-           (block->alloc_event < first_pass && block->free_event == EVENT_NEVER &&
+           (block->alloc_event < passes->first_event && block->free_event == EVENT_NEVER &&
             !(facts->traits & TRAIT_OPTIMIZER));
 }
 
 static void apply_rules(struct trace *trace, const struct passes *passes)
 {
     struct labeller labeller = {.trace = trace, .passes = passes};
-    block_list *unlabelled = &labeller.unlabelled;
 
     VEC_EACH (struct block, block, &trace->blocks) {
-        rule_label(block, RULE_none);
-        VEC_PUSH(unlabelled, block);
+        label_by_name(passes, block);
         if (may_be_weight(passes, block))
             ++*map_at(&labeller.weight_sizes, (uint64_t)block->requested_bytes, 0);
     }
     for (size_t i = 0; i < COUNT_OF(searches); i++) {
-        if (searches[i] == label_named && trace->description.kinds.count <= 1)
-            continue;
         searches[i](&labeller);
-        VEC_KEEP(struct block *, block, unlabelled, block_is_unlabelled(*block));
+        VEC_KEEP(struct lifetime, left, &labeller.unlabelled, block_is_unlabelled(left->block));
     }
     VEC_RELEASE(&labeller.counterparts);
-    VEC_RELEASE(unlabelled);
+    VEC_RELEASE(&labeller.unlabelled);
     map_release(&labeller.weight_sizes);
 }
 

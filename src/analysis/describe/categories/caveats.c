@@ -4,7 +4,7 @@
 
 struct tally {
     bool has_category[MAX_CATEGORIES];
-    /* Live at the dump or at passes_reference_event, by their rule's caveat. */
+    /* Live at the dump or at the reference event, by their rule's caveat. */
     int64_t kept_bytes[CAVEAT_KINDS];
     int64_t total_kept_bytes;
     bool has_stacks;
@@ -65,11 +65,10 @@ static void add_for_missing_evidence(struct trace *trace, const struct passes *p
 void caveats_add(struct trace *trace, const struct passes *passes)
 {
     struct tally tally = {.has_stacks = passes->has_stacks};
-    int32_t event = passes_reference_event(passes);
 
     VEC_EACH (const struct block, block, &trace->blocks) {
         tally.has_category[block->category] = true;
-        if (block->free_event != EVENT_NEVER && !block_is_live(block, event))
+        if (block->free_event != EVENT_NEVER && !block_is_live(block, passes->reference_event))
             continue;
         tally.total_kept_bytes += block->requested_bytes;
         if (block->rule < RULE_user)

@@ -1,16 +1,6 @@
 /* Places one block's birth and death among the passes. */
 #include "analysis/describe/categories/rules.h"
 
-uint32_t lifetime_free_stack(const struct lifetime *lifetime)
-{
-    const struct trace *trace = lifetime->passes->trace;
-    int32_t event = lifetime->death;
-
-    return event != EVENT_NEVER && event != EVENT_BEFORE && block_freed_at(trace, event)
-               ? trace->events.items[event].stack
-               : STACK_EMPTY;
-}
-
 static int compare_with_dumped(const void *key, const void *item)
 {
     const struct block *block = key;
@@ -21,16 +11,14 @@ static int compare_with_dumped(const void *key, const void *item)
 
 /* A stack missing from the allocation may stand with the block's free (context="alloc") or in the
  * final state (context="state"). */
-static uint32_t birth_stack(const struct lifetime *lifetime)
+static uint32_t birth_stack(const struct passes *passes, const struct block *block)
 {
-    const struct trace *trace = lifetime->passes->trace;
-    const struct passes *passes = lifetime->passes;
-    const struct block *block = lifetime->block;
+    const struct trace *trace = passes->trace;
 
     if (block->stack != STACK_EMPTY || passes->has_free_stacks)
         return block->stack;
     if (passes->has_stacks)
-        return block->alloc_event == EVENT_BEFORE ? lifetime_free_stack(lifetime) : STACK_EMPTY;
+        return block->alloc_event == EVENT_BEFORE ? block_free_stack(trace, block) : STACK_EMPTY;
     if (block->free_event != EVENT_NEVER || !trace->dumped_blocks.count)
         return STACK_EMPTY;
     const struct dumped_block *dumped =
@@ -53,7 +41,7 @@ static void place_among_passes(struct lifetime *lifetime)
     }
     if (begun && birth <= list->items[begun - 1].last) {
         lifetime->pass = &list->items[--begun];
-        lifetime->pass_end = lifetime->run_end = lifetime->pass->last;
+        lifetime->pass_end = lifetime->pass->last;
         lifetime->born = lifetime->pass->phase;
     }
     lifetime->before = begun ? &list->items[begun - 1] : NULL;
@@ -66,27 +54,26 @@ static void place_older(struct lifetime *lifetime, enum phase by_stack)
 
     lifetime->born = by_stack;
     if (lifetime->after && lifetime->after->phase == outer &&
-        lifetime->death <= lifetime->after->last) {
+        lifetime->death <= lifetime->after->last)
         lifetime->pass_end = lifetime->after->last;
-        lifetime->run_end = by_stack == PHASE_RECOMPUTE ? -1 : lifetime->pass_end;
-    }
 }
 
-struct lifetime lifetime_of(const struct labeller *labeller, const struct block *block)
+struct lifetime lifetime_of(const struct passes *passes, struct block *block)
 {
-    const struct passes *passes = labeller->passes;
-    struct lifetime lifetime = {
-        passes,         block,         block->alloc_event,          block->free_event,
-        .pass_end = -1, .run_end = -1, .next_forward = EVENT_NEVER, .next_backward = EVENT_NEVER};
-    const struct stack_facts *facts = &passes->facts[birth_stack(&lifetime)];
+    struct lifetime lifetime = {passes,
+                                block,
+                                block->alloc_event,
+                                block->free_event,
+                                birth_stack(passes, block),
+                                .pass_end = -1,
+                                .next_forward = EVENT_NEVER,
+                                .next_backward = EVENT_NEVER};
+    const struct stack_facts *facts = &passes->facts[lifetime.stack];
     bool is_familiar = facts->traits & FAMILIAR_TRAITS;
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
 
-    lifetime.facts = facts;
     lifetime.traits = facts->traits;
     place_among_passes(&lifetime);
-    const struct pass *recompute =
-        lifetime.born == PHASE_BACKWARD ? pass_at(&passes->recomputes, lifetime.birth) : NULL;
     /* Setup code and other threads may run while a pass lasts, and are no part of it. */
     bool stack_decides =
         lifetime.pass ? facts->phase == PHASE_SETUP || (is_plain && facts->thread == THREAD_SIDE)
@@ -95,8 +82,8 @@ struct lifetime lifetime_of(const struct labeller *labeller, const struct block 
         place_older(&lifetime, is_familiar ? facts->phase : PHASE_UNKNOWN);
     else if (is_familiar && stack_decides)
         lifetime.born = facts->phase;
-    else if (recompute)
-        lifetime.born = PHASE_RECOMPUTE, lifetime.run_end = recompute->last;
+    else if (lifetime.born == PHASE_BACKWARD && pass_at(&passes->recomputes, lifetime.birth))
+        lifetime.born = PHASE_RECOMPUTE;
     else if (!lifetime.pass && (passes->has_stacks || passes->has_backward))
         lifetime.born = PHASE_BETWEEN;
     return lifetime;
@@ -122,4 +109,9 @@ bool lifetime_is_lasting(const struct lifetime *lifetime)
         return true;
     const struct pass *backward = pass_at(list, lifetime->next_backward);
     return backward && lifetime->death >= backward->next_backward;
+}
+
+bool lifetime_is_from_start(const struct lifetime *lifetime)
+{
+    return lifetime->birth < lifetime->passes->first_event && lifetime_is_lasting(lifetime);
 }

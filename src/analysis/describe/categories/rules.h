@@ -28,6 +28,30 @@ extern const struct rule rule_table[];
 
 typedef VEC(struct block *) block_list;
 
+/* What is known of one block. */
+struct lifetime {
+    const struct passes *passes;
+    struct block *block;
+    int32_t birth, death;   /* its events; a block is live at the dump if `death` is EVENT_NEVER */
+    uint32_t stack, traits; /* of the code that made it, even where the block's own stack is lost */
+    enum phase born;        /* PHASE_BETWEEN in plain code; PHASE_UNKNOWN without evidence */
+    const struct pass *pass;           /* that it was born in; else NULL */
+    const struct pass *before, *after; /* the nearest other passes; else NULL */
+    int32_t pass_end; /* the last event of its pass; -1 if that is not in the trace */
+    int32_t next_forward, next_backward; /* their first events; else EVENT_NEVER */
+};
+
+typedef VEC(struct lifetime) lifetime_list;
+
+struct lifetime lifetime_of(const struct passes *passes, struct block *block);
+/* PHASE_BETWEEN outside passes, and PHASE_UNKNOWN if it is never freed. */
+enum phase lifetime_death_phase(const struct lifetime *lifetime);
+/* Whether it stays from one step to the next, as weights do. */
+bool lifetime_is_lasting(const struct lifetime *lifetime);
+
+/* Whether it is lasting, and was there before the first pass. */
+bool lifetime_is_from_start(const struct lifetime *lifetime);
+
 /* An older block, and the traced one whose category it takes. That may be labelled later. */
 struct counterpart {
     struct block *older;
@@ -37,41 +61,19 @@ struct counterpart {
 struct labeller {
     struct trace *trace;
     const struct passes *passes;
-    block_list unlabelled;   /* the traced ones in order of birth */
-    struct map weight_sizes; /* from a size to how many parameters may have it */
+    lifetime_list unlabelled; /* what label_by_lifetime leaves; the traced ones in order of birth */
+    struct map weight_sizes;  /* from a size to how many parameters may have it */
     VEC(struct counterpart) counterparts;
     int64_t matched_weight_bytes; /* of the parameters that were found by their sizes */
+    bool has_rocm_workspaces;
 };
-
-/* What is known of one block. */
-struct lifetime {
-    const struct passes *passes;
-    const struct block *block;
-    int32_t birth, death; /* its events; a block is live at the dump if `death` is EVENT_NEVER */
-    const struct stack_facts *facts; /* of the stack that made it */
-    uint32_t traits;                 /* likewise */
-    enum phase born;         /* PHASE_BETWEEN in plain code; PHASE_UNKNOWN without evidence */
-    const struct pass *pass; /* that it was born in; else NULL */
-    const struct pass *before, *after; /* the nearest other passes; else NULL */
-    int32_t pass_end; /* the last event of its pass; -1 if that is not in the trace */
-    int32_t run_end;  /* the same, or that of its recompute run */
-    int32_t next_forward, next_backward; /* their first events; else EVENT_NEVER */
-};
-
-struct lifetime lifetime_of(const struct labeller *labeller, const struct block *block);
-/* PHASE_BETWEEN outside passes, and PHASE_UNKNOWN if it is never freed. */
-enum phase lifetime_death_phase(const struct lifetime *lifetime);
-/* The stack recorded with its free; STACK_EMPTY if there is none. */
-uint32_t lifetime_free_stack(const struct lifetime *lifetime);
-/* Whether it stays from one step to the next, as weights do. */
-bool lifetime_is_lasting(const struct lifetime *lifetime);
 
 /* The searches, in the order in which categories.c runs them. */
 typedef void rule_search(struct labeller *labeller);
 rule_search label_workspaces, label_framework_buffers, label_passing_gradients, label_by_lifetime,
-    label_growing_caches, label_decoding_caches, label_activations, label_like_traced_blocks,
-    label_copies_of_weights, label_leftover_workspaces, label_framework_sizes, label_job_shape,
-    label_fixed_batch, label_leftover_weights, label_plain_code, take_back_implausible;
+    label_growing_caches, label_decoding_caches, label_like_traced_blocks, label_copies_of_weights,
+    label_leftover_workspaces, label_framework_sizes, label_job_shape, label_lasting_blocks,
+    label_plain_code, take_back_implausible;
 
 /* For the rules that may give any category. */
 static inline void rule_label_as(struct block *block, enum rule_number rule, enum category category)

@@ -5,98 +5,91 @@
 #include "analysis/describe/frames/known_frames.h"
 #include "base/hash.h"
 
-struct classifier {
-    const struct stacks *stacks;
-    struct frame_facts *frames;
-    bool *calls_closure; /* by frame: the line at which a step calls the user's closure */
-    uint32_t pass_roots; /* the kinds of root under which passes were seen to run */
-};
-
 enum { PASS_TRAITS = TRAIT_MODULE_CALL | TRAIT_BACKWARD_CALL, NOWHERE = STACK_MAX_DEPTH + 1 };
 
 /* The position of the innermost frame with one of the traits. */
-static size_t innermost(const struct classifier *classifier, struct stack stack, uint32_t traits)
+static size_t innermost(const struct frame_facts *frames, struct stack stack, uint32_t traits)
 {
     for (size_t i = 0; i < stack.depth; i++)
-        if (classifier->frames[stack.frames[i]].traits & traits)
+        if (frames[stack.frames[i]].traits & traits)
             return i;
     return NOWHERE;
 }
 
-static uint32_t root_traits(const struct classifier *classifier, struct stack stack)
+/* What the frames say whatever the process's other stacks are. */
+static struct stack_facts sum_frames(const struct frame_facts *frames, struct stack stack)
 {
-    for (size_t i = stack.depth; i-- > 0;)
-        if (classifier->frames[stack.frames[i]].traits & TRAIT_PYTHON)
-            return classifier->frames[stack.frames[i]].traits;
-    return 0;
+    struct stack_facts facts = {.phase = PHASE_BETWEEN};
+
+    for (size_t i = 0; i < stack.depth; i++) {
+        const struct frame_facts *frame = &frames[stack.frames[i]];
+        bool is_innermost = !(facts.traits & TRAIT_PYTHON);
+        /* The innermost function that makes buffers counts, unless a pass or step runs in it. */
+        if (frame->buffers && !facts.buffer_maker && !(facts.traits & (PASS_TRAITS | TRAIT_STEP)) &&
+            (is_innermost || frame->buffers->fit != MADE_DIRECTLY))
+            facts.buffer_maker = frame;
+        facts.innermost = is_innermost ? stack.frames[i] : facts.innermost;
+        facts.root = frame->traits & TRAIT_PYTHON ? frame->traits : facts.root;
+        facts.is_compiled |= frame->sort == SORT_COMPILED;
+        facts.traits |= frame->traits;
+    }
+    return facts;
 }
 
 /* In optimizer.step(closure), a pass inside the step shows which line of `step` calls the closure.
  * The loss is computed under that line too, and must not be taken for the optimizer's work. */
-static void note_closure(struct classifier *classifier, struct stack stack)
+static void note_closure(struct frame_facts *frames, struct stack stack)
 {
-    size_t pass = innermost(classifier, stack, PASS_TRAITS);
-    size_t step = innermost(classifier, stack, TRAIT_STEP);
+    size_t pass = innermost(frames, stack, PASS_TRAITS);
 
-    if (step == NOWHERE || step < pass)
-        return;
-    for (size_t i = step; i > pass; i--) {
-        if (same_string(stacks_frame(classifier->stacks, stack.frames[i])->function, "step")) {
-            classifier->calls_closure[stack.frames[i]] = true;
+    for (size_t i = innermost(frames, stack, TRAIT_STEP); i != NOWHERE && i > pass; i--)
+        if (same_string(frames[stack.frames[i]].frame->function, "step")) {
+            frames[stack.frames[i]].calls_closure = true;
             return;
         }
-    }
 }
 
-static enum thread thread_of(const struct classifier *classifier, uint32_t traits, uint32_t root)
+static enum thread thread_of(uint32_t traits, uint32_t root, uint32_t pass_roots)
 {
     if (!(traits & TRAIT_PYTHON) || (traits & TRAIT_ENGINE) || (root & TRAIT_AUTOGRAD_ROOT))
         return THREAD_AUTOGRAD;
     if (root & TRAIT_THREAD_ROOT)
-        return classifier->pass_roots & TRAIT_MAIN_ROOT ? THREAD_SIDE : THREAD_MAIN;
+        return pass_roots & TRAIT_MAIN_ROOT ? THREAD_SIDE : THREAD_MAIN;
     /* A stack without the main thread's root is autograd's, unless it has C++ frames: PyTorch cuts
      * such deep stacks short, and the root may be lost. */
-    if ((root & TRAIT_MAIN_ROOT) || (traits & TRAIT_NATIVE) || !classifier->pass_roots)
+    if ((root & TRAIT_MAIN_ROOT) || (traits & TRAIT_NATIVE) || !pass_roots)
         return THREAD_MAIN;
     return THREAD_AUTOGRAD;
 }
 
-/* A hash of what called the outermost module; 0 if that module is only a loss function. */
-static uint32_t caller_of(const struct classifier *classifier, struct stack stack)
+/* A stack that calls a module is a forward pass's, unless that module is only a loss function. */
+static void find_forward(const struct frame_facts *frames, struct stack stack,
+                         struct stack_facts *facts)
 {
-    uint32_t hash = 1;
+    uint32_t caller = 1, modules = 0, outermost = 0; /* the traits of that module's `forward` */
     size_t i = stack.depth;
 
-    for (; i > 0 && !(classifier->frames[stack.frames[i - 1]].traits & TRAIT_MODULE_CALL); i--)
-        if (classifier->frames[stack.frames[i - 1]].traits & TRAIT_PYTHON)
-            hash = (hash ^ stack.frames[i - 1]) * 16777619U;
-    while (i-- > 0)
-        if (same_string(stacks_frame(classifier->stacks, stack.frames[i])->function, "forward"))
-            return classifier->frames[stack.frames[i]].traits & TRAIT_LOSS ? 0 : hash | 1;
-    return hash | 1;
-}
-
-/* Whether the one module in the stack is one of PyTorch's layers. */
-static bool is_lone_layer(const struct classifier *classifier, struct stack stack)
-{
-    size_t modules = 0, layers = 0;
-
-    for (size_t i = 0; i < stack.depth; i++)
-        if (same_string(stacks_frame(classifier->stacks, stack.frames[i])->function, "forward")) {
-            modules++;
-            layers += (classifier->frames[stack.frames[i]].traits & TRAIT_LAYER) != 0;
-        }
-    return modules == 1 && layers == 1;
+    for (; i > 0 && !(frames[stack.frames[i - 1]].traits & TRAIT_MODULE_CALL); i--)
+        if (frames[stack.frames[i - 1]].traits & TRAIT_PYTHON)
+            caller = (caller ^ stack.frames[i - 1]) * 16777619U;
+    while (modules < 2 && i-- > 0)
+        if (same_string(frames[stack.frames[i]].frame->function, "forward") && !modules++)
+            outermost = frames[stack.frames[i]].traits;
+    if ((outermost & TRAIT_LOSS) && !(facts->traits & TRAIT_REPLICA_THREAD))
+        return;
+    facts->phase = PHASE_FORWARD;
+    facts->caller = facts->traits & TRAIT_REPLICA_THREAD ? 0 : caller | 1;
+    facts->is_lone_layer = modules == 1 && (outermost & TRAIT_LAYER);
 }
 
 /* In a backward stack, the innermost frame that runs a model's code again. The `forward` of an
  * autograd Function is no such frame: the gradients of DataParallel and of collectives call one. */
-static size_t innermost_rerun(const struct classifier *classifier, struct stack stack)
+static size_t innermost_rerun(const struct frame_facts *frames, struct stack stack)
 {
     size_t found = NOWHERE;
 
     for (size_t i = 0; i < stack.depth; i++) {
-        uint32_t traits = classifier->frames[stack.frames[i]].traits;
+        uint32_t traits = frames[stack.frames[i]].traits;
         if (!(traits & TRAIT_PYTHON))
             continue;
         if (traits & TRAIT_RECOMPUTE)
@@ -108,70 +101,43 @@ static size_t innermost_rerun(const struct classifier *classifier, struct stack 
     return found;
 }
 
-static enum phase phase_in_backward(const struct classifier *classifier, struct stack stack,
+static enum phase phase_in_backward(const struct frame_facts *frames, struct stack stack,
                                     uint32_t traits)
 {
-    size_t inner = innermost(classifier, stack, TRAIT_BACKWARD_CALL | TRAIT_COMPILED_BACKWARD);
-    size_t again = innermost_rerun(classifier, stack);
+    uint32_t backward = TRAIT_BACKWARD_CALL | TRAIT_COMPILED_BACKWARD | TRAIT_ENGINE;
 
     if ((traits & TRAIT_COMPILED_BACKWARD) && !(traits & TRAIT_RECOMPUTE))
         return PHASE_BACKWARD;
-    if (innermost(classifier, stack, TRAIT_ENGINE) < again)
-        return PHASE_BACKWARD;
-    return again < inner ? PHASE_RECOMPUTE : PHASE_BACKWARD;
+    return innermost_rerun(frames, stack) < innermost(frames, stack, backward) ? PHASE_RECOMPUTE
+                                                                               : PHASE_BACKWARD;
 }
 
-/* The innermost function that makes buffers counts, unless a pass or step runs inside it. */
-static void find_buffers(const struct classifier *classifier, struct stack stack,
-                         struct stack_facts *facts)
+/* `pass_roots` are the kinds of root under which the process's passes run. */
+static void find_phase(const struct frame_facts *frames, struct stack stack, uint32_t pass_roots,
+                       struct stack_facts *facts)
 {
-    size_t direct = innermost(classifier, stack, TRAIT_PYTHON);
-    size_t pass = innermost(classifier, stack, PASS_TRAITS | TRAIT_STEP);
+    uint32_t traits = facts->traits, root = facts->root;
 
-    facts->innermost = direct == NOWHERE ? 0 : stack.frames[direct];
-    for (size_t i = 0; i < stack.depth; i++) {
-        const struct frame_facts *frame = &classifier->frames[stack.frames[i]];
-        facts->is_compiled |= frame->sort == SORT_COMPILED;
-        facts->keeps = frame->keeps > facts->keeps ? frame->keeps : facts->keeps;
-        if (frame->buffers && !facts->buffers && i <= pass &&
-            (frame->buffers->fit != MADE_DIRECTLY || i == direct)) {
-            facts->buffers = frame->buffers;
-            facts->buffer_line = stacks_frame(classifier->stacks, stack.frames[i])->line;
-        }
-    }
-}
-
-static struct stack_facts facts_of(const struct classifier *classifier, struct stack stack,
-                                   uint32_t traits)
-{
-    uint32_t root = root_traits(classifier, stack);
-    uint32_t caller = traits & TRAIT_MODULE_CALL ? caller_of(classifier, stack) : 0;
-    struct stack_facts facts = {traits, .phase = PHASE_BETWEEN,
-                                thread_of(classifier, traits, root)};
-
-    find_buffers(classifier, stack, &facts);
+    facts->thread = thread_of(traits, root, pass_roots);
     for (size_t i = 0; (traits & TRAIT_OPTIMIZER) && i < stack.depth; i++)
-        if (classifier->calls_closure[stack.frames[i]])
-            facts.traits &= ~(uint32_t)(TRAIT_OPTIMIZER | TRAIT_STEP);
+        if (frames[stack.frames[i]].calls_closure)
+            facts->traits &= ~(uint32_t)(TRAIT_OPTIMIZER | TRAIT_STEP);
+    if (traits & (TRAIT_MOVES_WEIGHTS | TRAIT_BUILDS_MODEL))
+        facts->phase = PHASE_SETUP;
     /* A model that differentiates inside itself, as force fields do, is still in its forward. */
     bool is_inside_model = (traits & TRAIT_GRAD_CALL) && !(traits & TRAIT_RECOMPUTE) &&
-                           (root & classifier->pass_roots) && (traits & TRAIT_MODULE_CALL);
+                           (root & pass_roots) && (traits & TRAIT_MODULE_CALL);
     if (!is_inside_model &&
-        (facts.thread == THREAD_AUTOGRAD || (traits & (TRAIT_BACKWARD_CALL | TRAIT_RECOMPUTE)))) {
-        facts.phase = phase_in_backward(classifier, stack, traits);
-        if (facts.thread == THREAD_AUTOGRAD && root &&
+        (facts->thread == THREAD_AUTOGRAD || (traits & (TRAIT_BACKWARD_CALL | TRAIT_RECOMPUTE)))) {
+        facts->phase = phase_in_backward(frames, stack, traits);
+        if (facts->thread == THREAD_AUTOGRAD && root &&
             !(root & (TRAIT_AUTOGRAD_ROOT | TRAIT_MAIN_ROOT)))
-            facts.traits |= TRAIT_HOOK;
-    } else if (facts.traits & TRAIT_STEP) {
-        facts.phase = PHASE_OPTIMIZER;
-    } else if ((traits & TRAIT_REPLICA_THREAD) || caller) {
-        facts.phase = PHASE_FORWARD;
-        facts.caller = traits & TRAIT_REPLICA_THREAD ? 0 : caller;
-        facts.is_lone_layer = is_lone_layer(classifier, stack);
-    } else if (traits & (TRAIT_MOVES_WEIGHTS | TRAIT_BUILDS_MODEL)) {
-        facts.phase = PHASE_SETUP;
+            facts->traits |= TRAIT_HOOK;
+    } else if (facts->traits & TRAIT_STEP) {
+        facts->phase = PHASE_OPTIMIZER;
+    } else if (traits & TRAIT_MODULE_CALL) {
+        find_forward(frames, stack, facts);
     }
-    return facts;
 }
 
 /* The main script is the outermost `<module>` frame that is not in an installed package. */
@@ -227,6 +193,7 @@ static void match_frames(const struct stacks *stacks, struct arena *arena, struc
         facts->file = file;
         facts->is_library = is_library;
         code->uses |= facts->uses;
+        code->keeps = facts->keeps > code->keeps ? facts->keeps : code->keeps;
     }
     text_release(&scratch);
     map_release(&checkouts);
@@ -234,30 +201,24 @@ static void match_frames(const struct stacks *stacks, struct arena *arena, struc
 
 void code_classify(const struct stacks *stacks, struct arena *arena, struct code *out)
 {
-    size_t frame_count = stacks_frame_count(stacks), count = stacks_count(stacks);
-    struct stack_facts *facts = xcalloc(count + 1, sizeof *facts);
-    struct classifier classifier = {stacks, xcalloc(frame_count + 1, sizeof(struct frame_facts)),
-                                    xcalloc(frame_count + 1, sizeof(bool)), 0};
+    uint32_t pass_roots = 0;
 
-    *out =
-        (struct code){classifier.frames, facts, .script_folder = find_script_folder(stacks, arena)};
+    *out = (struct code){xcalloc(stacks_frame_count(stacks) + 1, sizeof *out->frames),
+                         xcalloc(stacks_count(stacks) + 1, sizeof *out->stacks),
+                         .script_folder = find_script_folder(stacks, arena)};
     match_frames(stacks, arena, out);
-    for (uint32_t number = 0; number < count; number++) {
-        struct stack stack = stacks_get(stacks, number);
-        for (size_t i = 0; i < stack.depth; i++)
-            facts[number].traits |= classifier.frames[stack.frames[i]].traits;
-        if (facts[number].traits & PASS_TRAITS) {
-            classifier.pass_roots |=
-                root_traits(&classifier, stack) & (TRAIT_MAIN_ROOT | TRAIT_THREAD_ROOT);
-            note_closure(&classifier, stack);
-        }
+    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
+        struct stack_facts *facts = &out->stacks[number];
+        *facts = sum_frames(out->frames, stacks_get(stacks, number));
+        if (facts->traits & PASS_TRAITS)
+            pass_roots |= facts->root & (TRAIT_MAIN_ROOT | TRAIT_THREAD_ROOT);
+        if (facts->traits & TRAIT_STEP)
+            note_closure(out->frames, stacks_get(stacks, number));
     }
-    for (uint32_t number = 0; number < count; number++) {
-        facts[number] = facts_of(&classifier, stacks_get(stacks, number), facts[number].traits);
-        out->traits |= facts[number].traits;
-        out->keeps = facts[number].keeps > out->keeps ? facts[number].keeps : out->keeps;
+    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
+        find_phase(out->frames, stacks_get(stacks, number), pass_roots, &out->stacks[number]);
+        out->traits |= out->stacks[number].traits;
     }
-    free(classifier.calls_closure);
 }
 
 void code_release(struct code *code)

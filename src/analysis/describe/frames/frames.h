@@ -70,16 +70,19 @@ enum module_sort {
 
 /* What the rows of known_frames.c that match a frame say together. */
 struct frame_facts {
+    const struct frame *frame;
     uint32_t traits;
     uint32_t uses; /* enum use */
     enum keeping keeps;
     enum module_sort sort;
     enum operator_kind op;
     const struct known_frame *buffers; /* the first of its function's rows that have a `fit` */
+    size_t buffer_rows;                /* how many those are */
     /* The frame's file with slashes, and the end of that from the package's folder on. Both are
      * the same for the user's own code. They last as long as the description. */
     const char *path, *file;
     bool is_library;
+    bool calls_closure; /* it is the line at which an optimizer's step calls the user's closure */
 };
 
 enum thread {
@@ -93,12 +96,11 @@ struct stack_facts {
     uint32_t caller;  /* of a forward pass: a hash of what called the model; 0 matches any */
     enum phase phase; /* PHASE_BETWEEN for plain code */
     enum thread thread;
-    enum keeping keeps;
-    uint32_t innermost;                /* its innermost Python frame, if it has TRAIT_PYTHON */
-    bool is_compiled;                  /* it runs under torch.compile */
-    bool is_lone_layer;                /* a forward pass of one layer, which a script calls */
-    const struct known_frame *buffers; /* see known_frames.h; else NULL */
-    int64_t buffer_line;               /* in the function of `buffers` */
+    uint32_t root;                          /* the traits of its outermost Python frame */
+    uint32_t innermost;                     /* its innermost Python frame, if it has TRAIT_PYTHON */
+    bool is_compiled;                       /* it runs under torch.compile */
+    bool is_lone_layer;                     /* a forward pass of one layer, which a script calls */
+    const struct frame_facts *buffer_maker; /* the frame whose `buffers` count; else NULL */
 };
 
 /* What is known of all the code that a process ran. */

@@ -8,10 +8,6 @@
 #define BUFFER(what, which) .fit = (which), .category = CATEGORY_##what
 
 #define FUNCTIONAL "torch/nn/functional.py"
-#define PLUMBING(file)                                                                             \
-    {                                                                                              \
-        file, NULL, .traits = TRAIT_PLUMBING                                                       \
-    }
 #define DEEPSPEED "deepspeed/runtime/"
 #define BF16 DEEPSPEED "bf16_optimizer.py"
 #define ZERO_2 DEEPSPEED "zero/stage_1_and_2.py"
@@ -233,24 +229,24 @@ static const struct known_frame python_frames[] = {
     {"sglang/srt/mem_cache/", "__init__", .traits = TRAIT_KV_CACHE},
 
     /* What stands between a model's line and the allocator, or between users and their model. */
-    PLUMBING("triton/"),
-    PLUMBING("einops/"),
-    PLUMBING("opt_einsum/"),
-    PLUMBING("lightning_fabric/"),
-    PLUMBING("lightning_utilities/"),
-    PLUMBING("safetensors/"),
-    PLUMBING("transformers/activations.py"),
-    PLUMBING("transformers/integrations/"),
-    PLUMBING("transformers/modeling_layers.py"),
-    PLUMBING("transformers/modeling_utils.py"),
-    PLUMBING("transformers/models/auto/"),
-    PLUMBING("transformers/pytorch_utils.py"),
-    PLUMBING("transformers/utils/"),
-    PLUMBING("<frozen "),
-    PLUMBING("<eval_with_key>"),
+    {"triton/", NULL, .traits = TRAIT_PLUMBING},
+    {"einops/", NULL, .traits = TRAIT_PLUMBING},
+    {"opt_einsum/", NULL, .traits = TRAIT_PLUMBING},
+    {"lightning_fabric/", NULL, .traits = TRAIT_PLUMBING},
+    {"lightning_utilities/", NULL, .traits = TRAIT_PLUMBING},
+    {"safetensors/", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/activations.py", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/integrations/", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/modeling_layers.py", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/modeling_utils.py", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/models/auto/", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/pytorch_utils.py", NULL, .traits = TRAIT_PLUMBING},
+    {"transformers/utils/", NULL, .traits = TRAIT_PLUMBING},
+    {"<frozen ", NULL, .traits = TRAIT_PLUMBING},
+    {"<eval_with_key>", NULL, .traits = TRAIT_PLUMBING},
     {"accelerate/", NULL, TRAIT_PLUMBING, .sort = SORT_WRAPPER},
-    PLUMBING("accelerate/accelerator.py"),
-    PLUMBING("accelerate/hooks.py"),
+    {"accelerate/accelerator.py", NULL, .traits = TRAIT_PLUMBING},
+    {"accelerate/hooks.py", NULL, .traits = TRAIT_PLUMBING},
 
     /* Any other `forward` of PyTorch's wraps a model, and any other at all is a module's. */
     {"torch/", NULL, .sort = SORT_WRAPPER},
@@ -274,10 +270,11 @@ static bool frame_is_python(const struct frame *frame)
 
 static bool is_named(const struct known_frame *row, const char *function)
 {
-    size_t length = row->function ? strcspn(row->function, "*") : 0;
+    const char *name = row->function;
 
-    return !row->function || (strncmp(function, row->function, length) == 0 &&
-                              (row->function[length] || !function[length]));
+    for (; name && *name && *name == *function; name++)
+        function++;
+    return !name || *name == '*' || *name == *function;
 }
 
 size_t known_frames_find_package(const char *path, const char *function)
@@ -298,7 +295,7 @@ size_t known_frames_find_package(const char *path, const char *function)
 
 struct frame_facts known_frames_match(const struct frame *frame, const char *file)
 {
-    struct frame_facts facts = {.traits = TRAIT_PYTHON};
+    struct frame_facts facts = {frame, .traits = TRAIT_PYTHON};
 
     if (!frame_is_python(frame)) {
         facts.traits = TRAIT_NATIVE | TRAIT_PLUMBING;
@@ -315,25 +312,15 @@ struct frame_facts known_frames_match(const struct frame *frame, const char *fil
         return facts;
     for (size_t i = 0; i < COUNT_OF(python_frames); i++) {
         const struct known_frame *row = &python_frames[i];
-        if (!starts_with(file, row->file) || !is_named(row, frame->function))
+        if (!is_named(row, frame->function) || !starts_with(file, row->file))
             continue;
         facts.traits |= row->traits;
         facts.uses |= row->uses;
         facts.keeps = row->keeps ? row->keeps : facts.keeps;
         facts.sort = facts.sort ? facts.sort : row->sort;
         facts.op = facts.op ? facts.op : row->op;
-        if (row->fit && !facts.buffers)
+        if (row->fit && !facts.buffer_rows++)
             facts.buffers = row;
     }
     return facts;
-}
-
-const struct known_frame *known_frames_next_buffer(const struct known_frame *row)
-{
-    const struct known_frame *next = row + 1;
-
-    return next < python_frames + COUNT_OF(python_frames) && next->fit &&
-                   same_string(next->file, row->file) && same_string(next->function, row->function)
-               ? next
-               : NULL;
 }

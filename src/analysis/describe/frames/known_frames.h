@@ -6,9 +6,9 @@
 #include "analysis/describe/frames/frames.h"
 
 /* Which of a function's blocks are the buffer that its row describes. A function that makes several
- * kinds has a row for each, and a block takes the first that fits. All but MADE_DIRECTLY are about
- * blocks that are kept, and compare the bytes of one line with those of the lines above and below
- * it in the same function. */
+ * kinds has a row for each, all together, and a block takes the first that fits. All but
+ * MADE_DIRECTLY are about blocks that are kept, and compare the bytes of one line with those of the
+ * lines above and below it in the same function. */
 enum fit {
     NO_BUFFER,
     MADE_DIRECTLY, /* by the function itself and not one that it calls, however long it lives */
@@ -38,7 +38,5 @@ struct known_frame {
 size_t known_frames_find_package(const char *path, const char *function);
 /* `file` is the frame's path from its package's folder on; the whole path for the user's code. */
 struct frame_facts known_frames_match(const struct frame *frame, const char *file);
-/* The next row for a buffer of the same function; else NULL. */
-const struct known_frame *known_frames_next_buffer(const struct known_frame *row);
 
 #endif

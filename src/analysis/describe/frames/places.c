@@ -7,23 +7,23 @@
 
 static struct place place_of(struct trace *trace, const struct code *code, uint32_t number)
 {
-    const struct frame *frame = stacks_frame(&trace->snapshot->stacks, number);
-    struct arena *arena = &trace->description.arena;
-    const char *path = code->frames[number].path, *file = code->frames[number].file;
+    const struct frame_facts *facts = &code->frames[number];
+    const struct frame *frame = facts->frame;
+    const char *path = facts->path, *file = facts->file;
     struct place place = {file,
                           frame->function,
                           frame->line,
-                          .is_installed = code->frames[number].is_library,
-                          .is_plumbing = code->frames[number].traits & TRAIT_PLUMBING,
+                          .is_installed = facts->is_library,
+                          .is_plumbing = facts->traits & TRAIT_PLUMBING,
                           .frame = number};
 
     if (frame->line > 0 && *path && !same_string(path, "??"))
         place.path = path;
-    if (!(code->frames[number].traits & TRAIT_PYTHON))
+    if (!(facts->traits & TRAIT_PYTHON))
         return place;
     place.file += starts_with(file, code->script_folder) ? strlen(code->script_folder) : 0;
-    place.label =
-        arena_printf(arena, "%s:%" PRId64 " (%s)", path_base(file), frame->line, frame->function);
+    place.label = arena_printf(&trace->description.arena, "%s:%" PRId64 " (%s)", path_base(file),
+                               frame->line, frame->function);
     place.code = names_source_line(&trace->snapshot->names, frame->file, frame->line);
     return place;
 }

@@ -4,24 +4,6 @@
 
 #include "analysis/replay/moment.h"
 
-const struct pass *passes_last(const struct passes *passes, enum phase phase)
-{
-    for (size_t i = passes->list.count; i-- > 0;)
-        if (passes->list.items[i].phase == phase)
-            return &passes->list.items[i];
-    return NULL;
-}
-
-int32_t passes_reference_event(const struct passes *passes)
-{
-    const struct pass *backward = passes_last(passes, PHASE_BACKWARD);
-    const struct pass *forward = passes_last(passes, PHASE_FORWARD);
-
-    if (backward)
-        return backward->first;
-    return forward ? forward->last : (int32_t)passes->trace->events.count - 1;
-}
-
 static void find_kind_of_stacks(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
@@ -31,9 +13,7 @@ static void find_kind_of_stacks(struct passes *passes)
             !(passes->facts[block->stack].traits & FAMILIAR_TRAITS))
             continue;
         passes->has_stacks = true;
-        if (block->free_event == EVENT_NEVER || !block_freed_at(trace, block->free_event))
-            continue;
-        uint32_t stack = trace->events.items[block->free_event].stack;
+        uint32_t stack = block_free_stack(trace, block);
         if (stack != STACK_EMPTY && stack != block->stack) {
             passes->has_free_stacks = true;
             return;
@@ -280,7 +260,6 @@ static void add_implied_forwards(struct passes *passes)
         const struct pass *pass = &list->items[i];
         if (pass->phase != PHASE_BACKWARD)
             continue;
-        passes->has_backward = true;
         if (i && list->items[i - 1].phase == PHASE_FORWARD)
             list->items[i - 1].is_differentiated = true;
         else if (earliest[i] < pass->first)
@@ -307,7 +286,11 @@ static void link_passes(pass_list *list)
 
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code)
 {
-    *passes = (struct passes){trace, code->stacks, code->traits, .keeps = code->keeps,
+    *passes = (struct passes){trace,
+                              code->stacks,
+                              code->traits,
+                              .keeps = code->keeps,
+                              .is_whole = trace->digest.history == HISTORY_WHOLE,
                               .last_oom = trace_last_oom_event(trace)};
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
@@ -320,8 +303,15 @@ void passes_find(struct passes *passes, const struct trace *trace, const struct 
     add_annotated_steps(passes);
     add_implied_forwards(passes);
     link_passes(&passes->list);
+    passes->first_event = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
+    passes->reference_event = (int32_t)trace->events.count - 1;
     VEC_EACH (const struct pass, pass, &passes->list)
-        if (pass->phase == PHASE_FORWARD) {
+        if (pass->phase == PHASE_BACKWARD) {
+            passes->has_backward = true;
+            passes->reference_event = pass->first;
+            passes->last_backward_end = pass->last;
+        } else if (pass->phase == PHASE_FORWARD) {
+            passes->reference_event = passes->has_backward ? passes->reference_event : pass->last;
             *map_at(&passes->trained, pass->caller, 0) += pass->is_differentiated;
             *map_at(&passes->trailing, pass->caller, 0) += pass->next_backward == EVENT_NEVER;
         }

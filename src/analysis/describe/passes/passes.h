@@ -22,10 +22,16 @@ struct passes {
     bool has_stacks;                 /* allocations have stacks, and those are PyTorch's */
     bool has_free_stacks;            /* frees have their own */
     bool has_backward;
+    bool is_whole;              /* the trace holds the job from its start */
     pass_list list;             /* in order, not overlapping */
     pass_list recomputes;       /* likewise; each inside a backward pass */
     const char *optimizer_name; /* the last step's annotation; else NULL */
     int64_t last_oom;           /* its event; else NO_VALUE */
+    int32_t first_event;        /* of the first pass; else EVENT_NEVER */
+    int32_t last_backward_end;  /* if it has a backward pass */
+    /* An event at which a step holds about the most: where the last backward pass begins, else
+     * where the last forward pass ends, else the trace's last. */
+    int32_t reference_event;
     /* By caller: its forward passes that were differentiated, and those after the last backward. */
     struct map trained, trailing;
 };
@@ -47,12 +53,6 @@ static inline bool passes_leave(const struct passes *passes, const struct block 
     return block->free_event == EVENT_NEVER ||
            (block->free_event > passes->last_oom && passes_end_in_oom(passes));
 }
-
-/* NULL if there is none. */
-const struct pass *passes_last(const struct passes *passes, enum phase phase);
-/* An event at which a step holds about the most: where the last backward pass begins, else where
- * the last forward pass ends, else the trace's last. */
-int32_t passes_reference_event(const struct passes *passes);
 
 /* For a trace without stacks: adds the backward passes, known by their shape alone. */
 void backward_passes_find_by_shape(struct passes *passes);
@@ -80,6 +80,16 @@ static inline const struct block *block_freed_at(const struct trace *trace, int3
     assert(trace->blocks.items);
     const struct block *block = &trace->blocks.items[at->index];
     return block->free_event == event ? block : NULL;
+}
+
+/* The stack recorded with the block's free; STACK_EMPTY if there is none. */
+static inline uint32_t block_free_stack(const struct trace *trace, const struct block *block)
+{
+    int32_t event = block->free_event;
+
+    return event != EVENT_NEVER && event != EVENT_BEFORE && block_freed_at(trace, event)
+               ? trace->events.items[event].stack
+               : STACK_EMPTY;
 }
 
 #endif

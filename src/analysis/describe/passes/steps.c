@@ -39,7 +39,7 @@ static void find_rounds(const struct passes *passes, round_list *rounds)
         const struct pass *pass = &passes->list.items[i];
         /* Older DeepSpeed steps once during set-up, to make the optimizer's state. */
         if (!rounds->count && pass->phase == PHASE_OPTIMIZER && passes->has_backward &&
-            passes->trace->digest.history == HISTORY_WHOLE)
+            passes->is_whole)
             continue;
         if (!rounds->count || (VEC_LAST(rounds)->is_complete &&
                                (pass->phase == PHASE_FORWARD || closing == PHASE_OPTIMIZER)))
@@ -95,105 +95,82 @@ static int32_t start_of_round(const struct passes *passes, const struct step_rou
     return start;
 }
 
-static void find_steps(struct trace *trace, const struct passes *passes)
+/* Gives the events after the last span, up to `last`, to the phase and to the step that is open.
+ * What comes before all passes and steps of a whole trace is its set-up. */
+static void add_span(struct trace *trace, int32_t last, enum phase phase, int32_t pass)
+{
+    const struct digest *digest = &trace->digest;
+    int32_t first = trace->spans.count ? VEC_LAST(&trace->spans)->last_event + 1 : 0;
+    bool in_step = digest->steps.count && VEC_LAST(&digest->steps)->last_event >= first;
+    bool is_setup = !first && !pass && !in_step && digest->history == HISTORY_WHOLE;
+
+    if (first <= last)
+        VEC_PUSH(&trace->spans,
+                 (struct span){first, last, in_step ? (int32_t)digest->steps.count : 0, pass,
+                               is_setup ? PHASE_SETUP : phase});
+}
+
+/* Ends the step that is open, and begins the next unless only an evaluation is left. */
+static bool begin_step(struct trace *trace, int32_t start, bool only_evaluates)
 {
     struct digest *digest = &trace->digest;
-    round_list rounds = {0};
-    size_t opening = 0;
+    struct step step = {.number = (int64_t)digest->steps.count + 1,
+                        .first_event = start,
+                        .last_event = (int64_t)trace->events.count - 1};
 
-    find_rounds(passes, &rounds);
-    for (size_t i = 0; i < rounds.count; i++) {
-        if (i && alternates(&rounds, opening, i))
-            continue;
-        int32_t start = start_of_round(passes, &rounds.items[i]);
-        if (digest->steps.count && start <= VEC_LAST(&digest->steps)->first_event)
-            continue;
-        if (digest->steps.count)
-            VEC_LAST(&digest->steps)->last_event = start - 1;
-        if (is_evaluation(passes, &rounds, i) || start >= (int32_t)trace->events.count)
-            break;
-        struct step step = {.number = (int64_t)digest->steps.count + 1,
-                            .first_event = start,
-                            .last_event = (int64_t)trace->events.count - 1};
-        VEC_PUSH(&digest->steps, step);
-        opening = i;
-    }
-    VEC_RELEASE(&rounds);
+    if (digest->steps.count && start <= VEC_LAST(&digest->steps)->first_event)
+        return false;
+    add_span(trace, start - 1, PHASE_BETWEEN, 0);
+    if (digest->steps.count)
+        VEC_LAST(&digest->steps)->last_event = start - 1;
+    return !only_evaluates && start <= step.last_event && VEC_PUSH(&digest->steps, step);
 }
 
-struct span_writer {
-    struct trace *trace;
-    int32_t next_event;
-    size_t step; /* the first that does not end before `next_event` */
-};
-
-/* Gives the phase to the events up to `last`, split where steps begin and end. */
-static void write_span(struct span_writer *writer, int32_t last, enum phase phase, int32_t pass)
+static void add_spans_of_pass(struct trace *trace, const struct passes *passes, struct pass *pass)
 {
-    struct trace *trace = writer->trace;
+    const pass_list *recomputes = &passes->recomputes;
+    int32_t number = (int32_t)(pass - passes->list.items) + 1;
+    bool leads_to_backward = pass->phase == PHASE_FORWARD &&
+                             pass->next_backward < pass->next_forward &&
+                             pass[1].phase == PHASE_BACKWARD;
 
-    while (writer->next_event <= last) {
-        struct span span = {writer->next_event, last, 0, pass, phase};
-        if (writer->step < trace->digest.steps.count) {
-            const struct step *step = &trace->digest.steps.items[writer->step];
-            bool inside = span.first_event >= step->first_event;
-            int32_t boundary = (int32_t)(inside ? step->last_event : step->first_event - 1);
-            span.step = inside ? (int32_t)step->number : 0;
-            span.last_event = boundary < last ? boundary : last;
-            writer->step += inside && boundary <= last;
-        }
-        if (span.step && phase == PHASE_SETUP)
-            span.phase = PHASE_BETWEEN;
-        VEC_PUSH(&trace->spans, span);
-        writer->next_event = span.last_event + 1;
+    add_span(trace, pass->first - 1, PHASE_BETWEEN, 0);
+    for (size_t i = passes_begun(recomputes, pass->first - 1);
+         i < recomputes->count && recomputes->items[i].first <= pass->last; i++) {
+        add_span(trace, recomputes->items[i].first - 1, pass->phase, number);
+        add_span(trace, recomputes->items[i].last, PHASE_RECOMPUTE, number);
     }
-}
-
-static void find_spans(struct trace *trace, struct passes *passes)
-{
-    struct span_writer writer = {.trace = trace};
-    int32_t last_event = (int32_t)trace->events.count - 1, number = 0;
-    enum phase gap = trace->digest.history == HISTORY_WHOLE ? PHASE_SETUP : PHASE_BETWEEN;
-    size_t recompute = 0;
-
-    VEC_EACH (struct pass, pass, &passes->list) {
-        bool leads_to_backward = pass->phase == PHASE_FORWARD &&
-                                 pass->next_backward < pass->next_forward &&
-                                 pass[1].phase == PHASE_BACKWARD;
-        write_span(&writer, pass->first - 1, gap, 0);
-        gap = PHASE_BETWEEN;
-        number++;
-        for (; recompute < passes->recomputes.count; recompute++) {
-            const struct pass *inner = &passes->recomputes.items[recompute];
-            if (inner->first > pass->last)
-                break;
-            write_span(&writer, inner->first - 1, pass->phase, number);
-            write_span(&writer, inner->last, PHASE_RECOMPUTE, number);
-        }
-        /* To people, the loss is part of the forward pass. */
-        pass->end = leads_to_backward ? pass->next_backward - 1 : pass->last;
-        write_span(&writer, pass->end, pass->phase, number);
-        pass->step = trace->spans.count ? VEC_LAST(&trace->spans)->step : 0;
-    }
-    if (number)
-        write_span(&writer, last_event, PHASE_BETWEEN, 0);
+    /* To people, the loss is part of the forward pass. */
+    pass->end = leads_to_backward ? pass->next_backward - 1 : pass->last;
+    add_span(trace, pass->end, pass->phase, number);
+    pass->step = trace->spans.count ? VEC_LAST(&trace->spans)->step : 0;
 }
 
 void steps_derive(struct trace *trace, struct passes *passes)
 {
-    size_t at = 0;
+    round_list rounds = {0};
+    size_t round = 0, opening = 0, span = 0;
 
     trace->spans.count = trace->digest.steps.count = 0;
-    find_steps(trace, passes);
-    find_spans(trace, passes);
-    VEC_EACH (struct block, block, &trace->blocks) {
-        block->phase = PHASE_UNKNOWN;
-        block->step = 0;
-        if (block->alloc_event == EVENT_BEFORE || !trace->spans.count)
-            continue;
-        while (trace->spans.items[at].last_event < block->alloc_event)
-            at++;
-        block->phase = (uint8_t)trace->spans.items[at].phase;
-        block->step = trace->spans.items[at].step;
+    find_rounds(passes, &rounds);
+    for (size_t i = 0; i < passes->list.count; i++) {
+        if (round < rounds.count && rounds.items[round].first_pass == i) {
+            if (!alternates(&rounds, opening, round) &&
+                begin_step(trace, start_of_round(passes, &rounds.items[round]),
+                           is_evaluation(passes, &rounds, round)))
+                opening = round;
+            round++;
+        }
+        add_spans_of_pass(trace, passes, &passes->list.items[i]);
     }
+    if (passes->list.count)
+        add_span(trace, (int32_t)trace->events.count - 1, PHASE_BETWEEN, 0);
+    VEC_EACH (struct block, block, &trace->blocks) {
+        bool has_span = block->alloc_event != EVENT_BEFORE && trace->spans.count;
+        while (has_span && trace->spans.items[span].last_event < block->alloc_event)
+            span++;
+        block->phase = (uint8_t)(has_span ? trace->spans.items[span].phase : PHASE_UNKNOWN);
+        block->step = has_span ? trace->spans.items[span].step : 0;
+    }
+    VEC_RELEASE(&rounds);
 }

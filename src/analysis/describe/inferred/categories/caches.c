@@ -1,7 +1,7 @@
 /* A key-value cache that no library class names. Each decoding step leaves a set of equal blocks,
- * one or two for each layer, which the next step uses or replaces with slightly larger ones. */
+ * one or two for each layer, which the next step uses or replaces with slightly larger ones. Their
+ * lifetimes alone have made them activations, so these searches label them again. */
 #include "analysis/describe/categories/rules.h"
-#include "base/hash.h"
 
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
@@ -12,7 +12,7 @@ struct kept_set {
 
 static bool belongs(const struct kept_set *set, const struct block *block)
 {
-    return block->requested_bytes == set->size_bytes && block_is_unlabelled(block);
+    return block->requested_bytes == set->size_bytes && block->rule == RULE_outlives_forward;
 }
 
 static struct kept_set find_set(const struct trace *trace, const struct pass *pass)
@@ -22,7 +22,8 @@ static struct kept_set find_set(const struct trace *trace, const struct pass *pa
 
     BLOCKS_BETWEEN (block, trace, pass->first, pass->last) {
         int64_t bytes = block->requested_bytes;
-        int64_t count = block_is_unlabelled(block) ? ++*map_at(&counts, (uint64_t)bytes, 0) : 0;
+        int64_t count =
+            block->rule == RULE_outlives_forward ? ++*map_at(&counts, (uint64_t)bytes, 0) : 0;
         if (count >= 2 && count * bytes > set.count * set.size_bytes) {
             set.size_bytes = bytes;
             set.count = count;
@@ -64,12 +65,12 @@ void label_growing_caches(struct labeller *labeller)
 }
 
 /* The blocks of one stack, size and pass have one key; 0 for those that cannot be a cache. */
-static uint64_t decoding_key(struct labeller *labeller, const struct block *block)
+static uint64_t decoding_key(const struct passes *passes, struct block *block)
 {
-    struct lifetime lifetime = lifetime_of(labeller, block);
-
-    if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.born != PHASE_FORWARD ||
-        lifetime.death < lifetime.next_forward)
+    if (block->rule != RULE_outlives_forward)
+        return 0;
+    struct lifetime lifetime = lifetime_of(passes, block);
+    if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.death < lifetime.next_forward)
         return 0;
     return hash_mix(stack_and_size(block), (uint64_t)lifetime.pass_end) | 1;
 }
@@ -81,12 +82,12 @@ void label_decoding_caches(struct labeller *labeller)
 
     if (!(labeller->passes->traits & TRAIT_GENERATES))
         return;
-    VEC_EACH (struct block *, item, &labeller->unlabelled)
-        ++*map_at(&counts, decoding_key(labeller, *item), 0);
-    VEC_EACH (struct block *, item, &labeller->unlabelled) {
-        uint64_t key = decoding_key(labeller, *item);
+    VEC_EACH (struct block, block, &labeller->trace->blocks)
+        ++*map_at(&counts, decoding_key(labeller->passes, block), 0);
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        uint64_t key = decoding_key(labeller->passes, block);
         if (key && *map_find(&counts, key) > 1)
-            rule_label(*item, RULE_decoding_cache);
+            rule_label(block, RULE_decoding_cache);
     }
     map_release(&counts);
 }

@@ -257,14 +257,12 @@ void label_framework_sizes(struct labeller *labeller)
 
     if (passes->keeps == KEEPS_TENSORS)
         return;
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.birth == EVENT_BEFORE && lifetime.born == PHASE_UNKNOWN &&
-            block->requested_bytes > SCALAR_BYTES && lifetime_is_lasting(&lifetime))
-            VEC_PUSH(&blocks, block);
-    }
+    VEC_EACH (const struct lifetime, older, &labeller->unlabelled)
+        if (older->birth == EVENT_BEFORE && older->born == PHASE_UNKNOWN &&
+            older->block->requested_bytes > SCALAR_BYTES && lifetime_is_lasting(older))
+            VEC_PUSH(&blocks, older->block);
     VEC_SORT(&blocks, compare_larger_first);
-    solver.left = size_set_of_unlabelled(&blocks);
+    solver.left = size_set_of(&blocks);
     if (solver.left.sizes.count <= MOST_SIZES)
         solve(&solver, passes->keeps);
     labeller->matched_weight_bytes += solver.found[CATEGORY_PARAMETERS].bytes;

@@ -6,9 +6,10 @@
 
 enum { LEAST_BUFFER_BYTES = 513 }; /* what is smaller is a flag, a counter or a loss's scale */
 
-struct made {
-    const struct stack_facts *facts;
-    struct block *block;
+/* A line of such a function, and the blocks that it keeps. */
+struct line {
+    const struct frame_facts *maker;
+    block_list kept;
 };
 
 /* The kept blocks of one function, as seen from one of its lines. */
@@ -17,13 +18,13 @@ struct view {
     int64_t bytes_below, weight_bytes;
 };
 
-static int compare_made(const void *left, const void *right)
+static int compare_lines(const void *left, const void *right)
 {
-    const struct stack_facts *a = ((const struct made *)left)->facts,
-                             *b = ((const struct made *)right)->facts;
+    const struct frame_facts *a = ((const struct line *)left)->maker,
+                             *b = ((const struct line *)right)->maker;
 
     return a->buffers != b->buffers ? COMPARE(a->buffers, b->buffers)
-                                    : COMPARE(a->buffer_line, b->buffer_line);
+                                    : COMPARE(a->frame->line, b->frame->line);
 }
 
 static bool repeats_most(const struct size_set *own, const struct size_set *above)
@@ -56,57 +57,59 @@ static bool fits(enum fit fit, const struct view *view)
     }
 }
 
-/* Labels the blocks of the line that `first` starts, and returns the end of that line. */
-static const struct made *label_line(const struct made *first, const struct made *end,
-                                     struct view *view)
+static void label_line(const struct line *line, struct view *view)
 {
-    const struct known_frame *row = first->facts->buffers;
-    const struct made *last = first;
+    const struct known_frame *row = line->maker->buffers, *end = row + line->maker->buffer_rows;
 
-    for (; last < end && !compare_made(first, last); last++)
-        size_set_add(&view->own, last->block->requested_bytes, 1);
-    view->bytes_below -= view->own.bytes;
-    while (row && !fits(row->fit, view))
-        row = known_frames_next_buffer(row);
-    for (; first < last; first++) {
-        if (row)
-            rule_label_as(first->block, RULE_framework_buffer, row->category);
-        size_set_add(&view->above, first->block->requested_bytes, 1);
+    while (row < end && !fits(row->fit, view))
+        row++;
+    VEC_EACH_POINTER (struct block, block, &line->kept) {
+        if (row < end)
+            rule_label_as(block, RULE_framework_buffer, row->category);
+        size_set_add(&view->above, block->requested_bytes, 1);
     }
-    if (row && row->category == CATEGORY_PARAMETERS)
+    if (row < end && row->category == CATEGORY_PARAMETERS)
         view->weight_bytes = view->own.bytes;
-    size_set_release(&view->own);
-    return last;
 }
 
 void label_framework_buffers(struct labeller *labeller)
 {
-    VEC(struct made) kept = {0};
+    const struct stack_facts *facts = labeller->passes->facts;
+    VEC(struct line) lines = {0};
+    struct map places = {0}, bytes_left = {0}; /* by line, and by function */
     struct view view = {0};
 
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        if (block->alloc_event != EVENT_BEFORE && !labeller->passes->facts[block->stack].buffers)
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        if (block->alloc_event != EVENT_BEFORE && !facts[block->stack].buffer_maker)
             continue;
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        const struct known_frame *row = lifetime.facts->buffers;
-        if (!row || (block->requested_bytes < LEAST_BUFFER_BYTES && row->fit != KEPT_AGAIN))
+        struct lifetime lifetime = lifetime_of(labeller->passes, block);
+        const struct frame_facts *maker = facts[lifetime.stack].buffer_maker;
+        if (!maker || !block_is_unlabelled(block) ||
+            (block->requested_bytes < LEAST_BUFFER_BYTES && maker->buffers->fit != KEPT_AGAIN))
             continue;
-        if (row->fit == MADE_DIRECTLY)
-            rule_label_as(block, RULE_framework_buffer, row->category);
-        else if (lifetime.death >= lifetime.next_forward)
-            VEC_PUSH(&kept, (struct made){lifetime.facts, block});
+        if (maker->buffers->fit == MADE_DIRECTLY) {
+            rule_label_as(block, RULE_framework_buffer, maker->buffers->category);
+        } else if (lifetime.death >= lifetime.next_forward) {
+            uint64_t key = hash_mix((uintptr_t)maker->buffers, (uint64_t)maker->frame->line);
+            struct line *line = VEC_FOR_KEY(&lines, &places, key, (struct line){.maker = maker});
+            VEC_PUSH(&line->kept, block);
+            *map_at(&bytes_left, (uintptr_t)maker->buffers, 0) += block->requested_bytes;
+        }
     }
-    VEC_SORT(&kept, compare_made);
-    for (size_t first = 0, end = 0; first < kept.count; first = end) {
-        for (;
-             end < kept.count && kept.items[end].facts->buffers == kept.items[first].facts->buffers;
-             end++)
-            view.bytes_below += kept.items[end].block->requested_bytes;
-        for (const struct made *line = kept.items + first; line < kept.items + end;)
-            line = label_line(line, kept.items + end, &view);
-        size_set_release(&view.above);
+    VEC_SORT(&lines, compare_lines);
+    VEC_EACH (struct line, line, &lines) {
+        view.own = size_set_of(&line->kept);
+        view.bytes_below = *map_at(&bytes_left, (uintptr_t)line->maker->buffers, 0) -=
+            view.own.bytes;
+        label_line(line, &view);
+        if (!view.bytes_below)
+            size_set_release(&view.above);
+        size_set_release(&view.own);
+        VEC_RELEASE(&line->kept);
     }
-    VEC_RELEASE(&kept);
+    VEC_RELEASE(&lines);
+    map_release(&places);
+    map_release(&bytes_left);
 }
 
 /* Whether the next block is a gradient that was computed from this one, which only has its size. */
@@ -122,69 +125,56 @@ static int compare_deaths(const void *left, const void *right)
                    (*(struct block *const *)right)->free_event);
 }
 
-struct gradient_search {
-    struct labeller *labeller;
-    const struct pass *pass;
-    block_list made; /* in that pass, at a weight's size */
-    block_list held; /* such blocks that outlive their pass: later passes only add to them */
-};
-
 /* A stack that makes many more blocks of a size in one pass than there are such weights makes the
- * gradients of activations too, and which is which cannot be told. */
-static void label_gradients(struct gradient_search *search)
+ * gradients of activations too, and which is which cannot be told. `held` are the gradients that
+ * outlive their pass: later passes only add to them. */
+static void label_gradients(struct labeller *labeller, const struct pass *pass, block_list *held)
 {
     enum { TIED_PARTS = 2 }; /* a tied weight's gradient is the sum of two that die before it */
-    block_list *made = &search->made;
-    struct map counts = {0}, taken = {0}; /* by origin, and by size */
-    size_t count = 0;
+    struct block *blocks = labeller->trace->blocks.items;
+    block_list made = {0};
+    struct map counts = {0}; /* by stack_and_size */
 
-    VEC_KEEP(struct block *, block, &search->held, (*block)->free_event > search->pass->first);
-    VEC_EACH_POINTER (struct block, block, &search->held)
-        ++*map_at(&taken, (uint64_t)block->requested_bytes, 0);
-    for (size_t i = 0; i < made->count; i++) {
-        ++*map_at(&counts, stack_and_size(made->items[i]), 0);
-        if (i + 1 == made->count || !is_operand(made->items[i], made->items[i + 1]))
-            made->items[count++] = made->items[i];
-    }
-    made->count = count;
-    VEC_SORT(made, compare_deaths);
-    while (made->count) {
-        struct block *block = made->items[--made->count];
-        int64_t weights = weights_of_size(search->labeller, block->requested_bytes);
-        if (*map_find(&counts, stack_and_size(block)) > weights + TIED_PARTS ||
-            ++*map_at(&taken, (uint64_t)block->requested_bytes, 0) > weights)
+    BLOCKS_BETWEEN (block, labeller->trace, pass->first, pass->last) {
+        if (!block_is_unlabelled(block) || !weights_of_size(labeller, block->requested_bytes))
             continue;
-        if (block->free_event > search->pass->last)
-            VEC_PUSH(&search->held, block);
+        struct lifetime lifetime = lifetime_of(labeller->passes, &blocks[block - blocks]);
+        if (lifetime.born != PHASE_BACKWARD ||
+            (lifetime.traits & (TRAIT_HOOK | TRAIT_GATHERS_WEIGHTS)))
+            continue;
+        ++*map_at(&counts, stack_and_size(block), 0);
+        made.count -= made.count && is_operand(*VEC_LAST(&made), block);
+        VEC_PUSH(&made, lifetime.block);
+    }
+    VEC_SORT(&made, compare_deaths);
+    VEC_KEEP(struct block *, block, held, (*block)->free_event > pass->first);
+    struct size_set taken = size_set_of(held);
+    while (made.count) {
+        struct block *block = made.items[--made.count];
+        int64_t weights = weights_of_size(labeller, block->requested_bytes);
+        if (*map_find(&counts, stack_and_size(block)) > weights + TIED_PARTS ||
+            size_set_add(&taken, block->requested_bytes, 1) > weights)
+            continue;
+        if (block->free_event > pass->last)
+            VEC_PUSH(held, block);
         else
             rule_label(block, RULE_passing_gradient);
     }
+    VEC_RELEASE(&made);
     map_release(&counts);
-    map_release(&taken);
+    size_set_release(&taken);
 }
 
 /* These frameworks add each gradient to a flat buffer and free it at once. The weights' sizes show
  * only before they are flattened. */
 void label_passing_gradients(struct labeller *labeller)
 {
-    struct gradient_search search = {.labeller = labeller};
+    const struct passes *passes = labeller->passes;
+    block_list held = {0};
 
-    if (labeller->passes->keeps < KEEPS_FLAT_GRADIENTS ||
-        labeller->trace->digest.history != HISTORY_WHOLE)
-        return;
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        if (!weights_of_size(labeller, block->requested_bytes))
-            continue;
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.born != PHASE_BACKWARD || !lifetime.pass ||
-            (lifetime.traits & (TRAIT_HOOK | TRAIT_GATHERS_WEIGHTS)))
-            continue;
-        if (lifetime.pass != search.pass)
-            label_gradients(&search);
-        search.pass = lifetime.pass;
-        VEC_PUSH(&search.made, block);
-    }
-    label_gradients(&search);
-    VEC_RELEASE(&search.made);
-    VEC_RELEASE(&search.held);
+    VEC_EACH (const struct pass, pass, &passes->list)
+        if (pass->phase == PHASE_BACKWARD && passes->keeps >= KEEPS_FLAT_GRADIENTS &&
+            passes->is_whole)
+            label_gradients(labeller, pass, &held);
+    VEC_RELEASE(&held);
 }

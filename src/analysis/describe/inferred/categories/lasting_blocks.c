@@ -6,43 +6,28 @@ enum {
     LEAST_BATCH_BYTES = 256 * 1024, /* a model's buffers are mostly smaller */
 };
 
-static block_list find_unexplained(struct labeller *labeller)
+static bool is_loaded_batch(const struct lifetime *lifetime)
 {
-    block_list unexplained = {0};
-
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (!lifetime.before && !lifetime.pass && lifetime_is_lasting(&lifetime))
-            VEC_PUSH(&unexplained, block);
-    }
-    return unexplained;
+    return lifetime->born == PHASE_BETWEEN && lifetime->block->requested_bytes > SCALAR_BYTES &&
+           pass_is(lifetime->after, PHASE_FORWARD) && lifetime->death >= lifetime->next_forward;
 }
 
-static bool loads_batches(struct labeller *labeller)
+static bool may_be_fixed_batch(const struct block *block)
 {
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.born == PHASE_BETWEEN && block->requested_bytes > SCALAR_BYTES &&
-            lifetime.next_forward != EVENT_NEVER && lifetime.death >= lifetime.next_forward &&
-            lifetime.after->phase == PHASE_FORWARD)
-            return true;
-    }
-    return false;
+    return block->stack == STACK_EMPTY && block->requested_bytes >= LEAST_BATCH_BYTES;
 }
 
 /* A benchmark, or training on a whole graph, uses one batch that is older than the trace. */
-void label_fixed_batch(struct labeller *labeller)
+static void take_fixed_batch(block_list *frameless)
 {
-    if (labeller->trace->digest.history == HISTORY_WHOLE || !labeller->matched_weight_bytes ||
-        loads_batches(labeller))
-        return;
-    block_list unexplained = find_unexplained(labeller);
+    size_t count = 0;
 
-    VEC_KEEP(struct block *, block, &unexplained,
-             (*block)->stack == STACK_EMPTY && (*block)->requested_bytes >= LEAST_BATCH_BYTES);
-    for (size_t i = 0; i < unexplained.count && unexplained.count <= MOST_FIXED_INPUTS; i++)
-        rule_label(unexplained.items[i], RULE_fixed_batch);
-    VEC_RELEASE(&unexplained);
+    VEC_EACH_POINTER (struct block, block, frameless)
+        count += may_be_fixed_batch(block);
+    VEC_EACH_POINTER (struct block, block, frameless)
+        if (count <= MOST_FIXED_INPUTS && may_be_fixed_batch(block))
+            rule_label(block, RULE_fixed_batch);
+    VEC_KEEP(struct block *, block, frameless, block_is_unlabelled(*block));
 }
 
 /* Whether nearly all the bytes come in pairs or triples of equal blocks, as weights do together
@@ -67,14 +52,13 @@ struct survey {
 static struct survey survey_blocks(const struct passes *passes)
 {
     struct survey survey = {passes->has_stacks, .last_of_setup = EVENT_BEFORE};
-    int32_t first_pass = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
 
     VEC_EACH (const struct block, block, &passes->trace->blocks) {
         survey.has_stacks |= passes->facts[block->stack].traits & TRAIT_MODULE_CALL;
         survey.has_weights |= block_is_weight(block);
         survey.has_cache |= block->category == CATEGORY_KV_CACHE;
         if ((block_is_weight(block) || block->category == CATEGORY_OPTIMIZER_STATE) &&
-            block->alloc_event > survey.last_of_setup && block->alloc_event < first_pass)
+            block->alloc_event > survey.last_of_setup && block->alloc_event < passes->first_event)
             survey.last_of_setup = block->alloc_event;
     }
     return survey;
@@ -102,17 +86,21 @@ static bool frameless_are_weights(const struct labeller *labeller, const struct 
            (!passes->optimizer_name || !may_hold_copies(frameless));
 }
 
-void label_leftover_weights(struct labeller *labeller)
+void label_lasting_blocks(struct labeller *labeller)
 {
-    block_list unexplained = find_unexplained(labeller), frameless = {0}, plain = {0};
+    block_list frameless = {0}, plain = {0};
+    bool loads_batches = false;
 
-    if (!unexplained.count)
-        return;
-    VEC_EACH_POINTER (struct block, block, &unexplained) {
-        enum phase born = lifetime_of(labeller, block).born;
-        bool has_frames = born != PHASE_UNKNOWN && block->stack != STACK_EMPTY;
-        VEC_PUSH(has_frames ? &plain : &frameless, block);
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
+        bool has_frames = lifetime->born != PHASE_UNKNOWN && lifetime->block->stack != STACK_EMPTY;
+        loads_batches |= is_loaded_batch(lifetime);
+        if (lifetime_is_from_start(lifetime))
+            VEC_PUSH(has_frames ? &plain : &frameless, lifetime->block);
     }
+    if (!frameless.count && !plain.count)
+        return;
+    if (!labeller->passes->is_whole && labeller->matched_weight_bytes && !loads_batches)
+        take_fixed_batch(&frameless);
     struct survey survey = survey_blocks(labeller->passes);
     /* A few blocks made after the model are a batch that is used again and again. */
     size_t count = frameless.count;
@@ -120,7 +108,7 @@ void label_leftover_weights(struct labeller *labeller)
         count--;
     if (frameless.count - count <= MOST_FIXED_INPUTS)
         frameless.count = count;
-    struct size_set sizes = size_set_of_unlabelled(&frameless);
+    struct size_set sizes = size_set_of(&frameless);
     if (frameless.count && frameless_are_weights(labeller, &survey, &sizes))
         VEC_EACH_POINTER (struct block, block, &frameless)
             rule_label(block, RULE_lasting_leftover);
@@ -129,7 +117,6 @@ void label_leftover_weights(struct labeller *labeller)
         survey.last_of_setup == EVENT_BEFORE && !survey.has_weights)
         VEC_EACH_POINTER (struct block, block, &plain)
             rule_label(block, RULE_lasting_leftover);
-    VEC_RELEASE(&unexplained);
     VEC_RELEASE(&frameless);
     VEC_RELEASE(&plain);
     size_set_release(&sizes);

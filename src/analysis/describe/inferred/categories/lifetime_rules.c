@@ -5,7 +5,9 @@ static uint32_t traits_at_free(const struct lifetime *lifetime)
 {
     const struct passes *passes = lifetime->passes;
 
-    return passes->has_free_stacks ? passes->facts[lifetime_free_stack(lifetime)].traits : 0;
+    return passes->has_free_stacks
+               ? passes->facts[block_free_stack(passes->trace, lifetime->block)].traits
+               : 0;
 }
 
 static bool is_cache(const struct lifetime *lifetime)
@@ -58,8 +60,11 @@ static enum rule_number rule_in_backward(const struct labeller *labeller,
         return RULE_freed_by_hook;
     if (lifetime->traits & TRAIT_COLLECTIVE)
         return RULE_collective_buffer;
-    return is_recomputed && lifetime->death > lifetime->run_end ? RULE_outlives_recompute
-                                                                : RULE_backward_scratch;
+    if (!is_recomputed)
+        return RULE_backward_scratch;
+    const struct pass *run = pass_at(&lifetime->passes->recomputes, lifetime->birth);
+    return lifetime->death > (run ? run->last : EVENT_BEFORE) ? RULE_outlives_recompute
+                                                              : RULE_backward_scratch;
 }
 
 static enum rule_number rule_of(const struct labeller *labeller, const struct lifetime *lifetime)
@@ -82,23 +87,19 @@ static enum rule_number rule_of(const struct labeller *labeller, const struct li
         return rule_in_backward(labeller, lifetime);
     if (traits & TRAIT_COLLECTIVE)
         return RULE_collective_buffer;
-    if (lifetime->born == PHASE_FORWARD && lifetime->death <= lifetime->run_end)
-        return RULE_forward_scratch;
+    if (lifetime->born == PHASE_FORWARD)
+        return lifetime->death > lifetime->pass_end ? RULE_outlives_forward : RULE_forward_scratch;
     return lifetime->born == PHASE_OPTIMIZER ? RULE_optimizer_scratch : RULE_none;
 }
 
 void label_by_lifetime(struct labeller *labeller)
 {
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        if (!block_is_unlabelled(block))
+            continue;
+        struct lifetime lifetime = lifetime_of(labeller->passes, block);
         rule_label(block, rule_of(labeller, &lifetime));
+        if (block_is_unlabelled(block))
+            VEC_PUSH(&labeller->unlabelled, lifetime);
     }
-}
-
-/* What is left of the forward passes' blocks outlives its pass, and is no cache. */
-void label_activations(struct labeller *labeller)
-{
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled)
-        if (lifetime_of(labeller, block).born == PHASE_FORWARD)
-            rule_label(block, RULE_outlives_forward);
 }

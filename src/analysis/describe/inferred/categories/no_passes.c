@@ -33,31 +33,32 @@ static struct block *replaced_by(struct trace *trace, const struct block *block)
 }
 
 /* Two layers may differ in size by chance. So a growth counts only if the block that it replaces
- * had itself grown by the same amount. */
-static bool label_decoding(struct trace *trace)
+ * had itself grown by the same amount. Returns the cache's first birth; else EVENT_NEVER. */
+static int64_t label_decoding(struct trace *trace)
 {
     struct map chains = {0};
-    bool is_decoding = false;
+    int64_t first = EVENT_NEVER;
 
     VEC_EACH (const struct block, block, &trace->blocks) {
         const struct block *old = replaced_by(trace, block),
                            *older = old ? replaced_by(trace, old) : NULL;
         int64_t growth = old ? block->requested_bytes - old->requested_bytes : 0;
         if (older && old->requested_bytes - older->requested_bytes == growth)
-            is_decoding |= ++*map_at(&chains, (uint64_t)growth, 0) >= FEWEST_GROWTHS;
+            ++*map_at(&chains, (uint64_t)growth, 0);
     }
     VEC_EACH (struct block, block, &trace->blocks) {
-        struct block *old = is_decoding ? replaced_by(trace, block) : NULL;
+        struct block *old = chains.count ? replaced_by(trace, block) : NULL;
         const int64_t *count =
             old ? map_find(&chains, (uint64_t)(block->requested_bytes - old->requested_bytes))
                 : NULL;
         if (count && *count >= FEWEST_GROWTHS) {
             label(block, CATEGORY_KV_CACHE);
             label(old, CATEGORY_KV_CACHE);
+            first = smaller(first, old->alloc_event);
         }
     }
     map_release(&chains);
-    return is_decoding;
+    return first;
 }
 
 /* How many blocks at the start of a whole trace are a model: none is freed, and the next is larger
@@ -100,19 +101,13 @@ static void label_first_forward(struct trace *trace, int64_t oom)
 
 void label_job_shape(struct labeller *labeller)
 {
-    struct trace *trace = labeller->trace;
-    int32_t first_cache = EVENT_NEVER;
-
     if (labeller->passes->has_stacks || labeller->passes->list.count)
         return;
-    if (!label_decoding(trace)) {
-        label_first_forward(trace, labeller->passes->last_oom);
-        return;
-    }
-    VEC_EACH (const struct block, block, &trace->blocks)
-        if (block->category == CATEGORY_KV_CACHE && block->alloc_event < first_cache)
-            first_cache = block->alloc_event;
-    VEC_EACH (struct block, block, &trace->blocks)
-        if (block->free_event == EVENT_NEVER && block->alloc_event <= first_cache)
-            label(block, CATEGORY_PARAMETERS);
+    int64_t first_cache = label_decoding(labeller->trace);
+    if (first_cache == EVENT_NEVER)
+        label_first_forward(labeller->trace, labeller->passes->last_oom);
+    else
+        VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
+            if (lifetime->death == EVENT_NEVER && lifetime->birth <= first_cache)
+                label(lifetime->block, CATEGORY_PARAMETERS);
 }

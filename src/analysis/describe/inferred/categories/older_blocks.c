@@ -12,11 +12,6 @@ enum match {
     MATCHES
 };
 
-struct search {
-    struct labeller *labeller;
-    struct map longest_lived; /* a key to the index of a block, or to -1 */
-};
-
 static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum phase phase)
 {
     uint64_t death = match == SAME_SIZE ? 0 : (uint64_t)stack * PHASE_COUNT + phase;
@@ -28,65 +23,68 @@ static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum pha
 static uint64_t own_key(enum match match, const struct lifetime *lifetime)
 {
     uint32_t stack = lifetime->passes->has_free_stacks && match != REPLACEMENT
-                         ? lifetime_free_stack(lifetime)
+                         ? block_free_stack(lifetime->passes->trace, lifetime->block)
                          : STACK_EMPTY;
 
     return key_of(match, lifetime->block->requested_bytes, stack, lifetime_death_phase(lifetime));
 }
 
-static void offer(struct search *search, uint64_t key, const struct block *block)
+/* `best` maps each key that an older block has to the index of a traced one, or to -1. */
+static void offer(struct map *best, uint64_t key, const struct lifetime *lifetime)
 {
-    const struct block *blocks = search->labeller->trace->blocks.items;
-    int64_t *best = map_find(&search->longest_lived, key);
+    const struct block *blocks = lifetime->passes->trace->blocks.items;
+    int64_t *index = map_find(best, key);
 
-    if (best && (*best < 0 || (int64_t)block->free_event - block->alloc_event >
-                                  (int64_t)blocks[*best].free_event - blocks[*best].alloc_event))
-        *best = block - blocks;
+    if (index && (*index < 0 || lifetime->death - lifetime->birth >
+                                    blocks[*index].free_event - blocks[*index].alloc_event))
+        *index = lifetime->block - blocks;
 }
 
-static void offer_in_every_way(struct search *search, const struct block *block)
+static void offer_in_every_way(struct map *best, const struct passes *passes, struct block *block)
 {
-    struct lifetime lifetime = lifetime_of(search->labeller, block);
+    struct lifetime lifetime = lifetime_of(passes, block);
+    int64_t bytes = block->requested_bytes;
     bool is_kept = block->free_event == EVENT_NEVER;
 
     if (block->alloc_event == EVENT_BEFORE || block->category == CATEGORY_WORKSPACE)
         return;
     if (!is_kept)
-        offer(search, own_key(SAME_SIZE_AND_DEATH, &lifetime), block);
+        offer(best, own_key(SAME_SIZE_AND_DEATH, &lifetime), &lifetime);
     if (!is_kept && block->category == CATEGORY_KV_CACHE)
-        offer(search, own_key(SAME_DEATH, &lifetime), block);
+        offer(best, own_key(SAME_DEATH, &lifetime), &lifetime);
     if (is_kept && lifetime.born == PHASE_OPTIMIZER)
-        offer(search, key_of(REPLACEMENT, block->requested_bytes, STACK_EMPTY, PHASE_OPTIMIZER),
-              block);
+        offer(best, key_of(REPLACEMENT, bytes, STACK_EMPTY, PHASE_OPTIMIZER), &lifetime);
     if (is_kept || block->category == CATEGORY_GRADIENTS)
-        offer(search, own_key(SAME_SIZE, &lifetime), block);
+        offer(best, own_key(SAME_SIZE, &lifetime), &lifetime);
     /* The last block of `x = f(x)` is never freed, but the line that made it would free it. */
     if (is_kept && block->stack != STACK_EMPTY)
-        offer(search,
-              key_of(SAME_SIZE_AND_DEATH, block->requested_bytes, block->stack, lifetime.born),
-              block);
+        offer(best, key_of(SAME_SIZE_AND_DEATH, bytes, block->stack, lifetime.born), &lifetime);
 }
 
-static const struct block *find_counterpart(const struct search *search,
-                                            const struct lifetime *lifetime)
+static bool needs_counterpart(const struct lifetime *lifetime)
 {
-    const struct block *blocks = search->labeller->trace->blocks.items;
+    return lifetime->birth == EVENT_BEFORE && lifetime->born == PHASE_UNKNOWN && lifetime->after &&
+           lifetime->death <= VEC_LAST(&lifetime->passes->list)->last;
+}
+
+static const struct block *find_counterpart(const struct map *best, const struct lifetime *lifetime)
+{
+    enum phase died = lifetime_death_phase(lifetime);
+    bool outlives_pass = lifetime->death > lifetime->after->last;
 
     for (enum match match = 0; match < MATCHES; match++) {
-        const int64_t *index = map_find(&search->longest_lived, own_key(match, lifetime));
-        if (*index < 0 || !blocks)
+        const int64_t *index = map_find(best, own_key(match, lifetime));
+        if (*index < 0)
             continue;
-        const struct block *traced = &blocks[*index];
+        const struct block *traced = &lifetime->passes->trace->blocks.items[*index];
         int64_t bytes = lifetime->block->requested_bytes;
-        if (traced->category == CATEGORY_TEMPORARIES && lifetime->death > lifetime->after->last &&
-            lifetime_death_phase(lifetime) != PHASE_BETWEEN)
+        if (traced->category == CATEGORY_TEMPORARIES && outlives_pass && died != PHASE_BETWEEN)
             continue; /* the older block lived through a pass, so it is no temporary */
         if (match == SAME_DEATH && llabs(traced->requested_bytes - bytes) > bytes / 2)
             continue;
         if (match == SAME_SIZE &&
-            (lifetime_death_phase(lifetime) == PHASE_BACKWARD ||
-             (lifetime_death_phase(lifetime) == PHASE_FORWARD &&
-              lifetime->death <= lifetime->after->last && traced->category != CATEGORY_KV_CACHE)))
+            (died == PHASE_BACKWARD ||
+             (died == PHASE_FORWARD && !outlives_pass && traced->category != CATEGORY_KV_CACHE)))
             continue;
         return traced;
     }
@@ -103,30 +101,21 @@ void counterparts_lend_categories(struct labeller *labeller)
 
 void label_like_traced_blocks(struct labeller *labeller)
 {
-    const pass_list *passes = &labeller->passes->list;
-    struct search search = {.labeller = labeller};
-    block_list older = {0};
+    struct map best = {0};
 
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.birth != EVENT_BEFORE || lifetime.born != PHASE_UNKNOWN || !passes->count ||
-            lifetime.death > VEC_LAST(passes)->last)
-            continue;
-        for (enum match match = 0; match < MATCHES; match++)
-            map_at(&search.longest_lived, own_key(match, &lifetime), -1);
-        VEC_PUSH(&older, block);
-    }
-    for (size_t i = 0; older.count && i < labeller->trace->blocks.count; i++)
-        offer_in_every_way(&search, &labeller->trace->blocks.items[i]);
-    VEC_EACH_POINTER (struct block, block, &older) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        const struct block *traced = find_counterpart(&search, &lifetime);
+    VEC_EACH (const struct lifetime, older, &labeller->unlabelled)
+        for (enum match match = 0; match < MATCHES && needs_counterpart(older); match++)
+            map_at(&best, own_key(match, older), -1);
+    for (size_t i = 0; best.count && i < labeller->trace->blocks.count; i++)
+        offer_in_every_way(&best, labeller->passes, &labeller->trace->blocks.items[i]);
+    VEC_EACH (const struct lifetime, older, &labeller->unlabelled) {
+        const struct block *traced =
+            needs_counterpart(older) ? find_counterpart(&best, older) : NULL;
         if (!traced)
             continue;
-        rule_label(block, RULE_like_traced_blocks);
-        VEC_PUSH(&labeller->counterparts, (struct counterpart){block, traced});
+        rule_label(older->block, RULE_like_traced_blocks);
+        VEC_PUSH(&labeller->counterparts, (struct counterpart){older->block, traced});
     }
     counterparts_lend_categories(labeller);
-    VEC_RELEASE(&older);
-    map_release(&search.longest_lived);
+    map_release(&best);
 }

@@ -32,7 +32,7 @@ static void note(struct origin *origin, const struct lifetime *lifetime)
     bool precedes_forward = pass_is(lifetime->after, PHASE_FORWARD);
 
     /* What came before a partial trace is not known. */
-    if (!lifetime->before && lifetime->passes->trace->digest.history != HISTORY_WHOLE)
+    if (!lifetime->before && !lifetime->passes->is_whole)
         return;
     if (precedes_forward && !follows_forward && lifetime->death >= lifetime->after->first)
         origin->loads_batches = true;
@@ -69,13 +69,24 @@ static bool feeds_forward(const struct lifetime *lifetime, const struct origin *
     return lifetime->death >= lifetime->next_forward;
 }
 
-static bool is_short_lived(const struct lifetime *lifetime)
+static enum rule_number rule_of(const struct lifetime *lifetime, const struct origin *origin,
+                                bool ends_in_graph)
 {
-    if (lifetime->born == PHASE_UNKNOWN)
-        return lifetime->birth == EVENT_BEFORE && pass_is(lifetime->after, PHASE_FORWARD) &&
-               lifetime_death_phase(lifetime) == PHASE_FORWARD &&
-               lifetime->death <= lifetime->after->last;
-    return lifetime->death != EVENT_NEVER || lifetime->before;
+    bool is_plain = lifetime->born == PHASE_BETWEEN, is_kept = lifetime->death == EVENT_NEVER;
+
+    if ((is_plain || lifetime->born == PHASE_UNKNOWN) &&
+        is_kept_for_backward(lifetime, origin, ends_in_graph))
+        return RULE_kept_for_backward;
+    if (is_plain && is_kept && origin->gaps_with_kept_blocks >= PILE_GAPS)
+        return RULE_piles_up;
+    if (is_plain && feeds_forward(lifetime, origin))
+        return RULE_feeds_forward;
+    if (lifetime->born != PHASE_UNKNOWN)
+        return !is_kept || lifetime->before ? RULE_short_lived : RULE_none;
+    bool dies_in_first_forward =
+        pass_is(lifetime->after, PHASE_FORWARD) &&
+        pass_at(&lifetime->passes->list, lifetime->death) == lifetime->after;
+    return lifetime->birth == EVENT_BEFORE && dies_in_first_forward ? RULE_short_lived : RULE_none;
 }
 
 void label_plain_code(struct labeller *labeller)
@@ -83,26 +94,12 @@ void label_plain_code(struct labeller *labeller)
     struct origins origins = {0};
     bool ends_in_graph = purposes_await_backward(labeller->passes);
 
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.born == PHASE_BETWEEN)
-            note(origin_of(&origins, &lifetime), &lifetime);
-    }
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        const struct origin *origin = origin_of(&origins, &lifetime);
-        bool is_plain = lifetime.born == PHASE_BETWEEN;
-        if ((is_plain || lifetime.born == PHASE_UNKNOWN) &&
-            is_kept_for_backward(&lifetime, origin, ends_in_graph))
-            rule_label(block, RULE_kept_for_backward);
-        else if (is_plain && block->free_event == EVENT_NEVER &&
-                 origin->gaps_with_kept_blocks >= PILE_GAPS)
-            rule_label(block, RULE_piles_up);
-        else if (is_plain && feeds_forward(&lifetime, origin))
-            rule_label(block, RULE_feeds_forward);
-        else if (is_short_lived(&lifetime))
-            rule_label(block, RULE_short_lived);
-    }
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
+        if (lifetime->born == PHASE_BETWEEN)
+            note(origin_of(&origins, lifetime), lifetime);
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
+        rule_label(lifetime->block,
+                   rule_of(lifetime, origin_of(&origins, lifetime), ends_in_graph));
     VEC_RELEASE(&origins.list);
     map_release(&origins.index);
 }

@@ -18,38 +18,55 @@ enum {
     TOO_MANY_INPUTS = 4, /* a batch is less than what is computed from it */
 };
 
+/* Where a line makes blocks of passes. */
+enum { IN_FORWARD = 1, IN_AUTOGRAD = 2, IN_HOOK = 4 };
+
 struct sums {
     int64_t live, weights, lasting_inputs, largest_lasting_input;
     int64_t gradients; /* that outlive the last backward pass */
     bool loads_batches, lacks_weights;
+    uint8_t *places; /* by innermost frame */
 };
 
-static bool may_take_back(const struct block *block)
+static bool is_lasting_input(const struct passes *passes, struct block *block)
 {
-    return !rule_table[block->rule].is_certain;
-}
-
-static bool is_lasting_input(struct labeller *labeller, const struct block *block)
-{
-    struct lifetime lifetime = lifetime_of(labeller, block);
+    struct lifetime lifetime = lifetime_of(passes, block);
 
     return !lifetime.before && lifetime_is_lasting(&lifetime);
 }
 
-static struct sums add_up(struct labeller *labeller)
+static uint8_t place_of(const struct stack_facts *made)
 {
-    const struct pass *last = passes_last(labeller->passes, PHASE_BACKWARD);
-    int32_t event = passes_reference_event(labeller->passes);
-    struct sums sums = {0};
+    if (made->phase == PHASE_BACKWARD && made->thread == THREAD_AUTOGRAD)
+        return made->traits & TRAIT_HOOK ? IN_HOOK : IN_AUTOGRAD;
+    return made->phase == PHASE_FORWARD ? IN_FORWARD : 0;
+}
 
-    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
-        int64_t bytes = block_is_live(block, event) ? block->requested_bytes : 0;
+/* Whether Python code made it, for a pass. */
+static bool is_of_pass(const struct stack_facts *made, const struct block *block)
+{
+    return (made->traits & TRAIT_PYTHON) &&
+           (block->category == CATEGORY_ACTIVATIONS || block->category == CATEGORY_TEMPORARIES ||
+            block->category == CATEGORY_GRADIENTS);
+}
+
+static struct sums add_up(const struct passes *passes)
+{
+    struct sums sums = {.places =
+                            xcalloc(stacks_frame_count(&passes->trace->snapshot->stacks) + 1, 1)};
+
+    VEC_EACH (struct block, block, &passes->trace->blocks) {
+        const struct stack_facts *made = &passes->facts[block->stack];
+        int64_t bytes = block_is_live(block, passes->reference_event) ? block->requested_bytes : 0;
         sums.live += bytes;
+        if (is_of_pass(made, block))
+            sums.places[made->innermost] |= place_of(made);
         if (block->category == CATEGORY_PARAMETERS)
             sums.weights += bytes;
-        else if (block->category == CATEGORY_GRADIENTS && last && block_is_live(block, last->last))
+        else if (block->category == CATEGORY_GRADIENTS && passes->has_backward &&
+                 block_is_live(block, passes->last_backward_end))
             sums.gradients += block->requested_bytes;
-        else if (block->category == CATEGORY_INPUTS && is_lasting_input(labeller, block)) {
+        else if (block->category == CATEGORY_INPUTS && is_lasting_input(passes, block)) {
             sums.lasting_inputs += bytes;
             sums.largest_lasting_input = larger(sums.largest_lasting_input, bytes);
         } else if (block->category == CATEGORY_INPUTS)
@@ -57,98 +74,66 @@ static struct sums add_up(struct labeller *labeller)
     }
     /* The weights of a small network may be too few to notice, but then so are its gradients.
      * Gathered weights may be on other GPUs between their uses. */
-    sums.lacks_weights = last && !(labeller->passes->traits & TRAIT_GATHERS_WEIGHTS) &&
+    sums.lacks_weights = passes->has_backward && !(passes->traits & TRAIT_GATHERS_WEIGHTS) &&
                          sums.weights < sums.live / NOTICEABLE &&
                          (!sums.gradients || sums.gradients > 2 * sums.weights);
     return sums;
 }
 
-static void check_inputs(struct labeller *labeller, const struct sums *sums)
+static enum rule_number doubt_of_lasting_inputs(const struct sums *sums)
 {
     int64_t largest = sums->largest_lasting_input;
     bool is_flat_copy =
         largest > sums->live / NOTICEABLE && size_fits_gradients(largest, sums->weights);
-    bool is_doubtful = sums->lacks_weights ||
-                       (sums->loads_batches &&
-                        (is_flat_copy || sums->lasting_inputs > sums->live / TOO_MANY_INPUTS));
 
-    if (!is_doubtful && sums->lasting_inputs <= sums->live / MANY_INPUTS)
-        return;
-    VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        bool is_input = block->category == CATEGORY_INPUTS;
-        /* A bucket that is made just before the backward pass looks like part of the loss. */
-        bool is_plain = is_input || (block->category == CATEGORY_ACTIVATIONS &&
-                                     labeller->passes->facts[block->stack].phase == PHASE_BETWEEN);
-        if (may_take_back(block) &&
-            ((is_input && is_lasting_input(labeller, block)) ||
-             (is_plain && sums->lacks_weights && block->requested_bytes > sums->live / NOTICEABLE)))
-            rule_label(block, is_doubtful ? RULE_doubtful_input : RULE_resident_data);
-    }
+    if (sums->lacks_weights ||
+        (sums->loads_batches &&
+         (is_flat_copy || sums->lasting_inputs > sums->live / TOO_MANY_INPUTS)))
+        return RULE_doubtful_input;
+    return sums->lasting_inputs > sums->live / MANY_INPUTS ? RULE_resident_data : RULE_none;
 }
 
-static void check_gradients(struct labeller *labeller, const struct sums *sums)
+/* The rule that takes the block's label back; else RULE_none. */
+static enum rule_number doubt_of(const struct labeller *labeller, const struct sums *sums,
+                                 struct block *block)
 {
-    if (!sums->lacks_weights && sums->gradients <= 2 * sums->weights + sums->live / NOTICEABLE)
-        return;
+    const struct passes *passes = labeller->passes;
+    const struct stack_facts *made = &passes->facts[block->stack];
+    int64_t noticeable = sums->live / NOTICEABLE;
+    uint8_t places = is_of_pass(made, block) ? sums->places[made->innermost] : 0;
+
+    /* A bucket that is made just before the backward pass looks like part of the loss. */
+    if (sums->lacks_weights && block->requested_bytes > noticeable &&
+        (block->category == CATEGORY_INPUTS ||
+         (block->category == CATEGORY_ACTIVATIONS && made->phase == PHASE_BETWEEN)))
+        return RULE_doubtful_input;
+    if (block->category == CATEGORY_INPUTS && is_lasting_input(passes, block))
+        return doubt_of_lasting_inputs(sums);
+    /* Beside flat buffers, the few parameters that were found would pass for all of them. */
+    if (block->category == CATEGORY_PARAMETERS && sums->lacks_weights &&
+        sums->lasting_inputs > noticeable)
+        return RULE_doubtful_parameter;
     /* What autograd itself made is a gradient of something. What Python code made may not be. */
-    VEC_EACH (struct block, block, &labeller->trace->blocks)
-        if (block->category == CATEGORY_GRADIENTS && may_take_back(block) &&
-            !weights_of_size(labeller, block->requested_bytes) &&
-            (labeller->passes->facts[block->stack].traits & TRAIT_HOOK))
-            rule_label(block, RULE_doubtful_gradient);
-}
-
-static bool is_of_pass(const struct block *block)
-{
-    return block->category == CATEGORY_ACTIVATIONS || block->category == CATEGORY_TEMPORARIES ||
-           block->category == CATEGORY_GRADIENTS;
-}
-
-static void check_activations(struct labeller *labeller, const struct sums *sums)
-{
-    enum { IN_FORWARD = 1, IN_HOOK = 2 };
-    const struct stacks *stacks = &labeller->trace->snapshot->stacks;
-    const struct stack_facts *facts = labeller->passes->facts;
-    bool has_hooks = false;
-    uint8_t *seen = xcalloc(stacks_frame_count(stacks) + 1, 1); /* by innermost frame */
-
-    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
-        const struct stack_facts *made = &facts[block->stack];
-        if (!(made->traits & TRAIT_PYTHON) || !is_of_pass(block))
-            continue;
-        if (made->phase == PHASE_FORWARD)
-            seen[made->innermost] |= IN_FORWARD;
-        else if (made->phase == PHASE_BACKWARD && made->thread == THREAD_AUTOGRAD &&
-                 (sums->lacks_weights || (made->traits & TRAIT_HOOK)))
-            seen[made->innermost] |= IN_HOOK;
-        has_hooks |= seen[made->innermost] == (IN_FORWARD | IN_HOOK);
-    }
-    for (struct block *block = labeller->trace->blocks.items;
-         has_hooks && block <= VEC_LAST(&labeller->trace->blocks); block++)
-        if ((facts[block->stack].traits & TRAIT_PYTHON) && is_of_pass(block) &&
-            may_take_back(block) && seen[facts[block->stack].innermost] == (IN_FORWARD | IN_HOOK))
-            rule_label(block, RULE_made_around_layers);
-    free(seen);
-}
-
-/* Beside flat buffers, the few parameters that were found would pass for all of them. */
-static void check_weights(struct labeller *labeller, const struct sums *sums)
-{
-    if (!sums->lacks_weights || sums->lasting_inputs <= sums->live / NOTICEABLE)
-        return;
-    VEC_EACH (struct block, block, &labeller->trace->blocks)
-        if (block->category == CATEGORY_PARAMETERS && may_take_back(block))
-            rule_label(block, RULE_doubtful_parameter);
+    if (block->category == CATEGORY_GRADIENTS && (made->traits & TRAIT_HOOK) &&
+        (sums->lacks_weights || sums->gradients > 2 * sums->weights + noticeable) &&
+        !weights_of_size(labeller, block->requested_bytes))
+        return RULE_doubtful_gradient;
+    if ((places & IN_FORWARD) &&
+        ((places & IN_HOOK) || ((places & IN_AUTOGRAD) && sums->lacks_weights)) &&
+        passes->has_backward && !(passes->traits & TRAIT_GATHERS_WEIGHTS))
+        return RULE_made_around_layers;
+    return RULE_none;
 }
 
 void take_back_implausible(struct labeller *labeller)
 {
     counterparts_lend_categories(labeller);
-    struct sums sums = add_up(labeller);
+    struct sums sums = add_up(labeller->passes);
 
-    check_inputs(labeller, &sums);
-    check_weights(labeller, &sums);
-    check_gradients(labeller, &sums);
-    if (labeller->passes->has_backward && !(labeller->passes->traits & TRAIT_GATHERS_WEIGHTS))
-        check_activations(labeller, &sums);
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
+        enum rule_number doubt = doubt_of(labeller, &sums, block);
+        if (doubt != RULE_none && !rule_table[block->rule].is_certain)
+            rule_label(block, doubt);
+    }
+    free(sums.places);
 }

@@ -19,14 +19,23 @@ int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count)
     return size->count += count;
 }
 
-struct size_set size_set_of_unlabelled(const block_list *blocks)
+struct size_set size_set_of(const block_list *blocks)
 {
     struct size_set sizes = {0};
 
     VEC_EACH_POINTER (struct block, block, blocks)
-        if (block_is_unlabelled(block))
-            size_set_add(&sizes, block->requested_bytes, 1);
+        size_set_add(&sizes, block->requested_bytes, 1);
     return sizes;
+}
+
+struct size_set size_set_less(const struct size_set *set, const struct size_set *other)
+{
+    struct size_set rest = {0};
+
+    VEC_EACH (const struct size_count, size, &set->sizes)
+        size_set_add(&rest, size->bytes,
+                     larger(size->count - size_set_count(other, size->bytes), 0));
+    return rest;
 }
 
 void size_set_release(struct size_set *set)

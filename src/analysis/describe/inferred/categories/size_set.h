@@ -17,7 +17,9 @@ struct size_set {
 int64_t size_set_count(const struct size_set *set, int64_t bytes);
 /* Returns the size's new count. `count` may be negative. */
 int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count);
-struct size_set size_set_of_unlabelled(const block_list *blocks);
+struct size_set size_set_of(const block_list *blocks);
+/* What is in `set` and not in `other`. */
+struct size_set size_set_less(const struct size_set *set, const struct size_set *other);
 /* Leaves it empty. */
 void size_set_release(struct size_set *set);
 

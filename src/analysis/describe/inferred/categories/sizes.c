@@ -17,6 +17,7 @@ struct matcher {
     bool steps_in_backward;    /* so that no gradient is kept */
     bool is_guess;             /* the shapes come from temporaries */
     struct state_copies state; /* that the optimizers still lack, at the parameters' precision */
+    block_list group;          /* the candidates born in one gap between passes */
     block_list parameters;     /* found by stacks or here, and live when last asked */
     size_t blocks_seen;        /* how far the trace's blocks have been searched for those */
 };
@@ -71,7 +72,7 @@ static void find_gradient_sizes(struct matcher *matcher)
 /* Gradients that are never freed are added to from a temporary of their size, once in each backward
  * pass. If a size is three times as frequent among the lasting blocks as among those temporaries,
  * the lasting blocks are three copies of the shapes. The sizes vote on that number. */
-static void guess_shapes_from_temporaries(struct matcher *matcher, const struct size_set *lasting)
+static void guess_shapes_from_temporaries(struct matcher *matcher)
 {
     const struct passes *passes = matcher->labeller->passes;
     const struct pass *longest = NULL;
@@ -84,13 +85,14 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
             longest = pass;
     if (!longest)
         return;
+    struct size_set lasting = size_set_of(&matcher->group);
     BLOCKS_BETWEEN (block, passes->trace, longest->first, longest->last) {
         uint32_t traits = passes->facts[block->stack].traits;
         matcher->steps_in_backward |= traits & TRAIT_OPTIMIZER;
         if (!(traits & TRAIT_HOOK))
             size_set_add(&made, block->requested_bytes, 1);
     }
-    VEC_EACH (const struct size_count, size, &lasting->sizes) {
+    VEC_EACH (const struct size_count, size, &lasting.sizes) {
         int64_t times = size_set_count(&made, size->bytes);
         if (times && size->count % times == 0 && size->count / times <= MOST_COPIES)
             votes[size->count / times]++;
@@ -98,33 +100,33 @@ static void guess_shapes_from_temporaries(struct matcher *matcher, const struct 
     for (int64_t candidate = 2; candidate <= MOST_COPIES; candidate++)
         if (votes[candidate] >= larger(votes[copies], 2))
             copies = candidate;
-    VEC_EACH (const struct size_count, size, &lasting->sizes)
+    VEC_EACH (const struct size_count, size, &lasting.sizes)
         if (votes[copies])
             size_set_add(&matcher->shapes, size->bytes,
                          smaller(size->count / copies, size_set_count(&made, size->bytes)));
     /* What explains less than half of the blocks is chance: a framework's master weights, say. */
-    if (matcher->shapes.bytes * copies * 2 < lasting->bytes)
+    if (matcher->shapes.bytes * copies * 2 < lasting.bytes)
         size_set_release(&matcher->shapes);
     matcher->is_guess = true;
     size_set_release(&made);
+    size_set_release(&lasting);
 }
 
-/* Labels the blocks that make up `wanted`, each size times `halves` / 2. */
-static bool take_copy(struct matcher *matcher, const block_list *group,
-                      const struct size_set *wanted, int halves, bool only_whole,
-                      enum rule_number rule)
+/* Labels the blocks that make up `wanted`, each size times `halves` / 2, and takes them out of the
+ * group. */
+static bool take_copy(struct matcher *matcher, const struct size_set *wanted, int halves,
+                      bool only_whole, enum rule_number rule)
 {
     struct size_set taken = {0};
     block_list chosen = {0};
     int64_t found_bytes = 0;
 
-    VEC_EACH_POINTER (struct block, block, group) {
+    VEC_EACH_POINTER (struct block, block, &matcher->group) {
         int64_t bytes = block->requested_bytes * 2 / halves;
         /* Autograd leaves no Python frame on a gradient; an average of the weights has some. */
         bool is_excluded = rule == RULE_gradient_sizes &&
                            (matcher->labeller->passes->facts[block->stack].traits & TRAIT_PYTHON);
-        if (block_is_unlabelled(block) && !is_excluded &&
-            size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
+        if (!is_excluded && size_set_add(&taken, bytes, 1) <= size_set_count(wanted, bytes)) {
             VEC_PUSH(&chosen, block);
             found_bytes += bytes;
         }
@@ -142,6 +144,7 @@ static bool take_copy(struct matcher *matcher, const block_list *group,
         VEC_PUSH(&matcher->parameters, chosen.items[i]);
         matcher->labeller->matched_weight_bytes += chosen.items[i]->requested_bytes;
     }
+    VEC_KEEP(struct block *, block, &matcher->group, block_is_unlabelled(*block));
     size_set_release(&taken);
     VEC_RELEASE(&chosen);
     return is_enough;
@@ -159,19 +162,6 @@ static void update_parameters(struct matcher *matcher, int32_t event)
             VEC_PUSH(&matcher->parameters, block);
     }
     VEC_KEEP(struct block *, block, &matcher->parameters, (*block)->free_event >= event);
-}
-
-/* The shapes for which no parameter is live. */
-static struct size_set missing_parameters(const struct matcher *matcher)
-{
-    struct size_set missing = {0};
-
-    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
-        size_set_add(&missing, size->bytes, size->count);
-    VEC_EACH_POINTER (struct block, block, &matcher->parameters)
-        if (size_set_count(&missing, block->requested_bytes))
-            size_set_add(&missing, block->requested_bytes, -1);
-    return missing;
 }
 
 /* Divides the blocks into `copies` equal sets, and gives one. Equal blocks that are no weights,
@@ -192,9 +182,9 @@ static struct size_set one_of(const struct size_set *present, int copies,
 
 /* Gradients may be flattened (FSDP, DataParallel, cuDNN's RNNs), and then only their total holds.
  * If the group lacks the shapes, but has several equal sets of that total, those take over. */
-static bool reshape(struct matcher *matcher, const block_list *group)
+static bool reshape(struct matcher *matcher)
 {
-    struct size_set present = size_set_of_unlabelled(group);
+    struct size_set present = size_set_of(&matcher->group);
     int64_t total = matcher->shapes.bytes, matched = 0;
     bool found = false;
 
@@ -214,7 +204,7 @@ static bool reshape(struct matcher *matcher, const block_list *group)
 }
 
 /* 32-bit state of 16-bit weights, state at their own precision, and the reverse. */
-static bool take_further_copies(struct matcher *matcher, const block_list *group)
+static bool take_further_copies(struct matcher *matcher)
 {
     bool found = false;
 
@@ -223,42 +213,13 @@ static bool take_further_copies(struct matcher *matcher, const block_list *group
             bool is_state = halves == 4 || copy < matcher->state.most;
             /* Where optimizers differ, only some of the weights have the further state. */
             bool is_partial = halves == 2 && is_state && copy >= matcher->state.least;
-            if (!take_copy(matcher, group, is_partial ? &matcher->stateless : &matcher->shapes,
-                           halves, !is_partial, is_state ? RULE_state_sizes : RULE_copy_of_weights))
+            if (!take_copy(matcher, is_partial ? &matcher->stateless : &matcher->shapes, halves,
+                           !is_partial, is_state ? RULE_state_sizes : RULE_copy_of_weights))
                 break;
             found = true;
         }
     }
     return found;
-}
-
-/* A group is the candidates born in one gap between passes; the first includes the older ones. */
-static void match_group(struct matcher *matcher, const block_list *group, int32_t next_pass,
-                        bool is_first)
-{
-    const struct passes *passes = matcher->labeller->passes;
-    bool has_older = is_first && passes->trace->digest.history != HISTORY_WHOLE;
-
-    if (!group->count || !matcher->shapes.tensors ||
-        (!is_first && (int64_t)group->count * 2 < matcher->shapes.tensors))
-        return;
-    update_parameters(matcher, next_pass);
-    if (has_older && !matcher->parameters.count)
-        reshape(matcher, group);
-    struct size_set missing = missing_parameters(matcher);
-    if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
-        take_copy(matcher, group, &missing, 2, !is_first, RULE_parameter_sizes);
-    size_set_release(&missing);
-    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
-        return;
-    if (is_first && matcher->lacks_gradients)
-        take_copy(matcher, group, &matcher->shapes, 2, true, RULE_gradient_sizes);
-    /* Once an optimizer runs, the state that it makes has its frames. */
-    if (!is_first && passes->has_stacks && passes->optimizer_name)
-        matcher->state = (struct state_copies){0};
-    if (!take_further_copies(matcher, group) && has_older && passes->optimizer_name &&
-        reshape(matcher, group))
-        take_further_copies(matcher, group);
 }
 
 static bool is_candidate(const struct lifetime *lifetime)
@@ -273,9 +234,10 @@ static bool is_candidate(const struct lifetime *lifetime)
             lifetime_death_phase(lifetime) != PHASE_BACKWARD);
 }
 
-static void find_shapes(struct matcher *matcher, const block_list *first_group)
+static void find_shapes(struct matcher *matcher)
 {
-    struct size_set lasting = size_set_of_unlabelled(first_group);
+    const struct passes *passes = matcher->labeller->passes;
+    struct state_copies *state = &matcher->state;
     struct size_set traced_state = {0};
     bool has_older_gradients = false;
 
@@ -295,63 +257,77 @@ static void find_shapes(struct matcher *matcher, const block_list *first_group)
     }
 
     if (!matcher->shapes.tensors)
-        guess_shapes_from_temporaries(matcher, &lasting);
-    matcher->lacks_gradients = !from_gradients && !has_older_gradients &&
-                               !matcher->steps_in_backward &&
-                               matcher->labeller->trace->digest.history != HISTORY_WHOLE;
-    struct state_copies *state = &matcher->state;
-
-    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
-        size_set_add(&matcher->stateless, size->bytes,
-                     size->count - size_set_count(&traced_state, size->bytes));
-    *state = state_copies_of(matcher->labeller->passes);
+        guess_shapes_from_temporaries(matcher);
+    matcher->lacks_gradients =
+        !from_gradients && !has_older_gradients && !matcher->steps_in_backward && !passes->is_whole;
+    matcher->stateless = size_set_less(&matcher->shapes, &traced_state);
+    *state = state_copies_of(passes);
     /* The trace may show one optimizer making its state, and begin too late for another. */
     if (state->least < state->most && traced_state.tensors)
         state->least = 0;
     else if (traced_state.bytes * 2 > matcher->shapes.bytes)
         *state = (struct state_copies){0};
-    if (!from_gradients && !matcher->lacks_gradients && !matcher->labeller->passes->has_backward)
+    if (!from_gradients && !matcher->lacks_gradients && !passes->has_backward)
         *state = (struct state_copies){0};
-    size_set_release(&lasting);
     size_set_release(&traced_state);
 }
 
-/* Older blocks come first, in the trace's order. */
-static int compare_births(const void *left, const void *right)
+/* `next` is the pass after the group's gap; NULL if there is none. */
+static void match_group(struct matcher *matcher, const struct pass *next, bool is_first)
 {
-    const struct block *a = *(struct block *const *)left, *b = *(struct block *const *)right;
+    const struct passes *passes = matcher->labeller->passes;
+    int64_t count = (int64_t)matcher->group.count;
+    bool has_older = is_first && !passes->is_whole;
 
-    return a->alloc_event != b->alloc_event ? COMPARE(a->alloc_event, b->alloc_event)
-                                            : COMPARE(a, b);
+    if (is_first)
+        find_shapes(matcher);
+    if (!count || !matcher->shapes.tensors || (!is_first && count * 2 < matcher->shapes.tensors))
+        return;
+    update_parameters(matcher, next ? next->first : EVENT_NEVER);
+    if (has_older && !matcher->parameters.count)
+        reshape(matcher);
+    struct size_set live = size_set_of(&matcher->parameters);
+    struct size_set missing = size_set_less(&matcher->shapes, &live);
+    if (is_first || missing.bytes * 2 > matcher->shapes.bytes)
+        take_copy(matcher, &missing, 2, !is_first, RULE_parameter_sizes);
+    size_set_release(&live);
+    size_set_release(&missing);
+    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
+        return;
+    if (is_first && matcher->lacks_gradients)
+        take_copy(matcher, &matcher->shapes, 2, true, RULE_gradient_sizes);
+    /* Once an optimizer runs, the state that it makes has its frames. */
+    if (!is_first && passes->has_stacks && passes->optimizer_name)
+        matcher->state = (struct state_copies){0};
+    if (!take_further_copies(matcher) && has_older && passes->optimizer_name && reshape(matcher))
+        take_further_copies(matcher);
 }
 
 void label_copies_of_weights(struct labeller *labeller)
 {
     const pass_list *list = &labeller->passes->list;
+    const struct pass *first = list->count ? list->items : NULL, *next = first;
     struct matcher matcher = {.labeller = labeller};
-    block_list group = {0}, later = {0};
 
     if (labeller->passes->keeps >= KEEPS_FLAT_GRADIENTS) /* flat_sizes.c knows better */
         return;
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled) {
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (is_candidate(&lifetime))
-            VEC_PUSH(lifetime.before ? &later : &group, block);
+    /* The older blocks lead the first group, so that they are taken for the weights where the trace
+     * begins within an update that replaces its state. */
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
+        if (lifetime->birth == EVENT_BEFORE && is_candidate(lifetime))
+            VEC_PUSH(&matcher.group, lifetime->block);
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
+        if (lifetime->birth == EVENT_BEFORE || !is_candidate(lifetime))
+            continue;
+        if (lifetime->after != next) {
+            match_group(&matcher, next, next == first);
+            matcher.group.count = 0;
+            next = lifetime->after;
+        }
+        VEC_PUSH(&matcher.group, lifetime->block);
     }
-    /* A trace may begin within an update that replaces its state, and weights are older than that.
-     */
-    VEC_SORT(&group, compare_births);
-    find_shapes(&matcher, &group);
-    match_group(&matcher, &group, list->count ? list->items[0].first : EVENT_NEVER, true);
-    for (size_t i = 0; i < later.count;) {
-        const struct pass *after = lifetime_of(labeller, later.items[i]).after;
-        for (group.count = 0;
-             i < later.count && lifetime_of(labeller, later.items[i]).after == after; i++)
-            VEC_PUSH(&group, later.items[i]);
-        match_group(&matcher, &group, after ? after->first : EVENT_NEVER, false);
-    }
-    VEC_RELEASE(&group);
-    VEC_RELEASE(&later);
+    match_group(&matcher, next, next == first);
+    VEC_RELEASE(&matcher.group);
     VEC_RELEASE(&matcher.parameters);
     size_set_release(&matcher.shapes);
     size_set_release(&matcher.stateless);

@@ -9,72 +9,67 @@
 #define ROCM_BYTES (128 * MIB) /* on an MI300; older cards have Hopper's size */
 #define ROCM_LT_BYTES (76 * MIB)
 
-struct search {
-    struct labeller *labeller;
-    int32_t end_of_passes; /* a job may drop its workspaces after this, as Lightning does */
-    bool has_rocm_sizes;
-    struct map claimed;
-    struct map made; /* by stack_and_size: how many blocks of a workspace's size */
-};
-
 static bool is_lt_size(const struct block *block)
 {
     return block->requested_bytes == LT_BYTES || block->requested_bytes == ROCM_LT_BYTES;
 }
 
-/* Whether it is never freed; or freed after all passes, having outlived a second pass of its phase.
- */
-static bool stays(const struct search *search, const struct block *block)
-{
-    if (block->free_event == EVENT_NEVER || block->free_event <= search->end_of_passes)
-        return block->free_event == EVENT_NEVER;
-    struct lifetime lifetime = lifetime_of(search->labeller, block);
-    return (lifetime.born == PHASE_FORWARD ? lifetime.next_forward : lifetime.next_backward) !=
-           EVENT_NEVER;
-}
-
-static bool has_workspace_size(const struct search *search, const struct block *block)
+static bool has_workspace_size(const struct block *block, bool on_rocm)
 {
     int64_t bytes = block->requested_bytes;
 
-    return search->has_rocm_sizes
-               ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
-               : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES;
+    return on_rocm ? bytes == ROCM_BYTES || bytes == ROCM_LT_BYTES
+                   : bytes == USUAL_BYTES || bytes == HOPPER_BYTES || bytes == LT_BYTES;
 }
 
-static bool may_be_workspace(const struct search *search, const struct block *block)
+/* Whether a later pass is of the kind that made it. */
+static bool pass_comes_again(const struct lifetime *lifetime)
 {
-    return has_workspace_size(search, block) && block_is_unlabelled(block) && stays(search, block);
+    return (lifetime->born == PHASE_FORWARD ? lifetime->next_forward : lifetime->next_backward) !=
+           EVENT_NEVER;
+}
+
+/* A job may drop its workspaces after all passes, as Lightning does. */
+static bool stays(const struct lifetime *lifetime)
+{
+    return lifetime->death == EVENT_NEVER ||
+           (pass_comes_again(lifetime) &&
+            lifetime->death > VEC_LAST(&lifetime->passes->list)->last);
+}
+
+static bool may_be_workspace(const struct labeller *labeller, const struct lifetime *lifetime)
+{
+    return has_workspace_size(lifetime->block, labeller->has_rocm_workspaces) &&
+           block_is_unlabelled(lifetime->block) && stays(lifetime);
+}
+
+/* A linear layer with a bias makes both kinds, one right after the other. NULL if it has not. */
+static struct block *partner_of(const lifetime_list *staying, const struct lifetime *lifetime)
+{
+    struct block *next = lifetime < VEC_LAST(staying) ? lifetime[1].block : NULL;
+
+    return next == lifetime->block + 1 && !is_lt_size(lifetime->block) && is_lt_size(next) ? next
+                                                                                           : NULL;
 }
 
 /* The workspaces have ROCm's sizes if the first that the job's first forward pass leaves has one,
  * or if blocks of both those sizes stay side by side. On ROCm, one of the larger size is enough. */
-static struct search search_start(struct labeller *labeller)
+static bool have_rocm_sizes(const struct passes *passes, const lifetime_list *staying)
 {
-    const pass_list *list = &labeller->passes->list;
-    struct search search = {labeller, list->count ? VEC_LAST(list)->last : EVENT_NEVER,
-                            .has_rocm_sizes = false};
-    const struct block *last = NULL; /* of ROCM_BYTES */
-    bool has_older = false, has_older_lt = snapshot_is_rocm(labeller->trace->snapshot);
+    bool has_older = false, has_older_lt = snapshot_is_rocm(passes->trace->snapshot);
+    bool has_pair = false;
 
-    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
-        int64_t bytes = block->requested_bytes;
-        bool is_cuda = bytes == USUAL_BYTES || bytes == HOPPER_BYTES;
-        if ((!is_cuda && bytes != ROCM_BYTES && bytes != ROCM_LT_BYTES) || !stays(&search, block))
-            continue;
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        if (lifetime.born == PHASE_FORWARD && lifetime.next_forward != EVENT_NEVER &&
-            labeller->trace->digest.history == HISTORY_WHOLE) {
-            search.has_rocm_sizes = !is_cuda;
-            break;
-        }
-        has_older |= lifetime.born == PHASE_UNKNOWN && bytes == ROCM_BYTES;
-        has_older_lt |= lifetime.born == PHASE_UNKNOWN && bytes == ROCM_LT_BYTES;
-        search.has_rocm_sizes |=
-            (has_older && has_older_lt) || (bytes == ROCM_LT_BYTES && last && last + 1 == block);
-        last = bytes == ROCM_BYTES ? block : NULL;
+    VEC_EACH (const struct lifetime, lifetime, staying) {
+        int64_t bytes = lifetime->block->requested_bytes;
+        if (bytes != LT_BYTES && lifetime->born == PHASE_FORWARD && pass_comes_again(lifetime) &&
+            passes->is_whole)
+            return has_workspace_size(lifetime->block, true);
+        has_older |= lifetime->born == PHASE_UNKNOWN && bytes == ROCM_BYTES;
+        has_older_lt |= lifetime->born == PHASE_UNKNOWN && bytes == ROCM_LT_BYTES;
+        has_pair |= bytes == ROCM_BYTES && partner_of(staying, lifetime) &&
+                    lifetime[1].block->requested_bytes == ROCM_LT_BYTES;
     }
-    return search;
+    return has_pair || (has_older && has_older_lt);
 }
 
 /* Counts one more workspace of the block's kind, unless its stream has `most` already. */
@@ -86,45 +81,23 @@ static bool claim(struct map *claimed, const struct block *block, enum thread th
     return *count < most && ++*count;
 }
 
-/* A linear layer with a bias makes both kinds, one right after the other. */
-static struct block *partner_of(const struct search *search, struct block *block)
-{
-    const struct trace *trace = search->labeller->trace;
-
-    if (block->alloc_event == EVENT_BEFORE || block == VEC_LAST(&trace->blocks))
-        return NULL;
-    struct block *next = block + 1;
-    return !is_lt_size(block) && is_lt_size(next) && next->alloc_event != EVENT_BEFORE &&
-                   may_be_workspace(search, next)
-               ? next
-               : NULL;
-}
-
-static uint64_t older_key(const struct block *block, bool is_lt)
-{
-    return (uint64_t)block->stack * 2 + is_lt;
-}
-
 /* The order of blocks from before the trace is lost, but such a pair shares its stack. Where that
  * stack has left more of either size, activations are among them and the sizes decide nothing. */
-static void label_older_pairs(struct search *search)
+static void label_older_pairs(const lifetime_list *staying, struct map *claimed)
 {
-    struct map counts = {0};
-    block_list older = {0};
+    struct map counts[2] = {0}; /* by is_lt_size, and then by stack */
 
-    VEC_EACH (struct block, block, &search->labeller->trace->blocks)
-        if (block->alloc_event == EVENT_BEFORE && may_be_workspace(search, block) &&
-            lifetime_of(search->labeller, block).born == PHASE_FORWARD) {
-            ++*map_at(&counts, older_key(block, is_lt_size(block)), 0);
-            VEC_PUSH(&older, block);
-        }
-    VEC_EACH_POINTER (struct block, block, &older)
-        if (*map_at(&counts, older_key(block, false), 0) == 1 &&
-            *map_at(&counts, older_key(block, true), 0) == 1 &&
-            claim(&search->claimed, block, THREAD_MAIN, 1))
-            rule_label(block, RULE_workspace_size);
-    VEC_RELEASE(&older);
-    map_release(&counts);
+    VEC_EACH (const struct lifetime, older, staying)
+        if (older->birth == EVENT_BEFORE && older->born == PHASE_FORWARD)
+            ++*map_at(&counts[is_lt_size(older->block)], older->block->stack, 0);
+    VEC_EACH (const struct lifetime, older, staying)
+        if (older->birth == EVENT_BEFORE && older->born == PHASE_FORWARD &&
+            *map_at(&counts[0], older->block->stack, 0) == 1 &&
+            *map_at(&counts[1], older->block->stack, 0) == 1 &&
+            claim(claimed, older->block, THREAD_MAIN, 1))
+            rule_label(older->block, RULE_workspace_size);
+    map_release(&counts[0]);
+    map_release(&counts[1]);
 }
 
 /* A block that is never freed may still be an activation, unless a later pass of the same kind, or
@@ -136,68 +109,76 @@ static bool has_proved_lasting(const struct lifetime *lifetime)
 
     if (!pass)
         return lifetime->birth == EVENT_BEFORE && lifetime->after;
-    if ((lifetime->born == PHASE_FORWARD ? lifetime->next_forward : lifetime->next_backward) !=
-        EVENT_NEVER)
+    if (pass_comes_again(lifetime))
         return true;
     /* The only pass of its kind, if it is also the job's first. */
-    return lifetime->passes->trace->digest.history == HISTORY_WHOLE && !pass->is_cut_short &&
-           pass - passes->list.items < 2 && (pass->is_differentiated || passes->has_backward);
+    return passes->is_whole && !pass->is_cut_short && pass - passes->list.items < 2 &&
+           (pass->is_differentiated || passes->has_backward);
 }
 
 /* Nothing has proved lasting in a first pass that was cut short. There the workspace is known by
  * its place: a product makes it right after its result, and does so only once, while each layer
  * makes the same activations and gradients again. */
-static bool follows_first_product(const struct search *search, const struct lifetime *lifetime)
+static bool follows_first_product(const struct labeller *labeller, const struct lifetime *lifetime)
 {
-    const struct trace *trace = search->labeller->trace;
     const struct block *block = lifetime->block;
-    enum operator_kind op = block_origin(trace, block)->op;
+    enum operator_kind op = block_origin(labeller->trace, block)->op;
 
-    return lifetime->pass && trace->digest.history == HISTORY_WHOLE &&
-           block > trace->blocks.items && block[-1].stack == block->stack &&
-           block[-1].free_event > block->alloc_event &&
+    return lifetime->pass && labeller->passes->is_whole && block > labeller->trace->blocks.items &&
+           block[-1].stack == block->stack && block[-1].free_event > block->alloc_event &&
            (op == OP_LINEAR || op == OP_LOSS || op == OP_OTHER) &&
-           *map_find(&search->made, stack_and_size(block)) == 1 &&
-           (lifetime->born == PHASE_FORWARD ||
-            !weights_of_size(search->labeller, block->requested_bytes));
+           (lifetime->born == PHASE_FORWARD || !weights_of_size(labeller, block->requested_bytes));
 }
 
 void label_workspaces(struct labeller *labeller)
 {
-    struct search search = search_start(labeller);
+    const uint32_t other_uses = TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
+                                TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS;
+    const struct passes *passes = labeller->passes;
+    lifetime_list staying = {0};
+    struct map claimed = {0}, made = {0}; /* the latter counts by stack_and_size */
 
-    label_older_pairs(&search);
-    VEC_EACH (const struct block, block, &labeller->trace->blocks)
-        if (has_workspace_size(&search, block))
-            ++*map_at(&search.made, stack_and_size(block), 0);
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        if (!may_be_workspace(&search, block))
+        if (!has_workspace_size(block, false) && !has_workspace_size(block, true))
             continue;
-        struct lifetime lifetime = lifetime_of(labeller, block);
-        enum thread thread = lifetime.born == PHASE_BACKWARD || lifetime.born == PHASE_RECOMPUTE
-                                 ? THREAD_AUTOGRAD
-                                 : THREAD_MAIN;
-        bool in_pass = lifetime.born == PHASE_FORWARD || thread == THREAD_AUTOGRAD;
-        bool has_no_passes = !labeller->passes->list.count && !labeller->passes->has_stacks;
-        struct block *partner = in_pass || has_no_passes ? partner_of(&search, block) : NULL;
-        if (lifetime.traits & TRAIT_WORKSPACE) {
-            claim(&search.claimed, block, thread, 1);
-        } else if (block->requested_bytes == USUAL_BYTES || partner) {
-            claim(&search.claimed, block, thread, 1);
-            rule_label(block, RULE_workspace_size);
-            if (partner && claim(&search.claimed, partner, thread, INT32_MAX))
-                rule_label(partner, RULE_workspace_size);
-        } else if (in_pass &&
-                   (has_proved_lasting(&lifetime) || follows_first_product(&search, &lifetime)) &&
-                   !(lifetime.traits & (TRAIT_KV_CACHE | TRAIT_OPTIMIZER | TRAIT_BUCKETS |
-                                        TRAIT_GATHERS_WEIGHTS | TRAIT_MOVES_WEIGHTS)) &&
-                   claim(&search.claimed, block, thread,
-                         lifetime.traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
-            rule_label(block, RULE_workspace_size);
-        }
+        struct lifetime lifetime = lifetime_of(passes, block);
+        ++*map_at(&made, stack_and_size(block), 0);
+        if (stays(&lifetime))
+            VEC_PUSH(&staying, lifetime);
     }
-    map_release(&search.claimed);
-    map_release(&search.made);
+    labeller->has_rocm_workspaces = have_rocm_sizes(passes, &staying);
+    VEC_KEEP(struct lifetime, lifetime, &staying, may_be_workspace(labeller, lifetime));
+    label_older_pairs(&staying, &claimed);
+    VEC_EACH (const struct lifetime, lifetime, &staying) {
+        struct block *block = lifetime->block;
+        if (!block_is_unlabelled(block))
+            continue;
+        bool in_backward = lifetime->born == PHASE_BACKWARD || lifetime->born == PHASE_RECOMPUTE;
+        bool in_pass = in_backward || lifetime->born == PHASE_FORWARD;
+        enum thread thread = in_backward ? THREAD_AUTOGRAD : THREAD_MAIN;
+        struct block *partner = in_pass || (!passes->list.count && !passes->has_stacks)
+                                    ? partner_of(&staying, lifetime)
+                                    : NULL;
+        bool has_partner =
+            partner && lifetime->birth != EVENT_BEFORE && partner->alloc_event != EVENT_BEFORE;
+        bool is_sure = block->requested_bytes == USUAL_BYTES || has_partner ||
+                       (lifetime->traits & TRAIT_WORKSPACE);
+        bool is_likely =
+            in_pass && !(lifetime->traits & other_uses) &&
+            (has_proved_lasting(lifetime) || (follows_first_product(labeller, lifetime) &&
+                                              *map_find(&made, stack_and_size(block)) == 1));
+        int most = is_sure || (lifetime->traits & TRAIT_REPLICA_THREAD) ? INT32_MAX : 1;
+        /* Frames have a rule that says more. */
+        if (!(is_sure || is_likely) || !claim(&claimed, block, thread, most) ||
+            (lifetime->traits & TRAIT_WORKSPACE))
+            continue;
+        rule_label(block, RULE_workspace_size);
+        if (has_partner && claim(&claimed, partner, thread, INT32_MAX))
+            rule_label(partner, RULE_workspace_size);
+    }
+    VEC_RELEASE(&staying);
+    map_release(&claimed);
+    map_release(&made);
 }
 
 /* After size matching, gives each thread that lacks a workspace one of the blocks that are left. It
@@ -205,22 +186,25 @@ void label_workspaces(struct labeller *labeller)
 void label_leftover_workspaces(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
-    struct search search = search_start(labeller);
+    struct map claimed = {0};
     int threads = passes->traits & TRAIT_REPLICA_THREAD ? 3 : 2; /* main, autograd, a replica's */
     bool has_usual = false, has_hopper = false;
     bool may_train = passes->has_backward || !passes->list.count; /* so autograd has one too */
     int candidates = 0;
 
-    VEC_EACH_POINTER (struct block, block, &labeller->unlabelled)
-        candidates += may_be_workspace(&search, block);
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
+        candidates += may_be_workspace(labeller, lifetime);
     /* Without passes no weights have been matched, and many such blocks are more likely those. */
     if (!candidates || (!passes->list.count && candidates > threads + 1))
         return;
-    VEC_EACH (const struct block, block, &labeller->trace->blocks) {
+    VEC_EACH (struct block, block, &labeller->trace->blocks) {
         may_train |=
             block->category == CATEGORY_GRADIENTS || block->category == CATEGORY_OPTIMIZER_STATE;
-        if (block->category == CATEGORY_WORKSPACE && stays(&search, block)) {
-            claim(&search.claimed, block, THREAD_MAIN, INT32_MAX);
+        if (block->category != CATEGORY_WORKSPACE)
+            continue;
+        struct lifetime lifetime = lifetime_of(passes, block);
+        if (stays(&lifetime)) {
+            claim(&claimed, block, THREAD_MAIN, INT32_MAX);
             has_usual |= block->requested_bytes == USUAL_BYTES;
             has_hopper |= block->requested_bytes == HOPPER_BYTES;
         }
@@ -228,15 +212,15 @@ void label_leftover_workspaces(struct labeller *labeller)
     /* Without a history, only another workspace shows that the job has multiplied matrices. */
     bool may_have_any = labeller->trace->events.count || has_usual || has_hopper;
     for (size_t i = labeller->unlabelled.count; may_have_any && i-- > 0;) {
-        struct block *block = labeller->unlabelled.items[i];
+        struct block *block = labeller->unlabelled.items[i].block;
         int most = is_lt_size(block) || !may_train ? 1 : threads;
         bool is_frameless = block->alloc_event == EVENT_BEFORE && block->stack == STACK_EMPTY;
-        if (!may_be_workspace(&search, block) ||
+        if (!may_be_workspace(labeller, &labeller->unlabelled.items[i]) ||
             (has_usual && block->requested_bytes == HOPPER_BYTES) ||
             !(is_frameless || (has_hopper && block->requested_bytes == HOPPER_BYTES)))
             continue;
-        if (claim(&search.claimed, block, THREAD_MAIN, most))
+        if (claim(&claimed, block, THREAD_MAIN, most))
             rule_label(block, RULE_leftover_workspace);
     }
-    map_release(&search.claimed);
+    map_release(&claimed);
 }
