@@ -91,49 +91,28 @@ static bool pattern_matches(const char *pattern, const struct frame *frame)
     return matches;
 }
 
-/* By stack, the index of the first rule that matches any of its frames; else the rules' count. */
-static size_t *match_stacks(const struct stacks *stacks, const struct user_rules *rules)
+/* Labels the blocks that have a matching frame and no earlier rule of the user's. */
+static void apply_user_rule(struct trace *trace, const struct user_rule *rule, size_t index)
 {
-    size_t *by_frame = xcalloc(stacks_frame_count(stacks) + 1, sizeof *by_frame);
-    size_t *by_stack = xcalloc(stacks_count(stacks) + 1, sizeof *by_stack);
+    const struct stacks *stacks = &trace->snapshot->stacks;
+    bool *frames = xcalloc(stacks_frame_count(stacks) + 1, sizeof *frames); /* that match */
+    bool *matching = xcalloc(stacks_count(stacks) + 1, sizeof *matching), is_used = false;
 
     for (uint32_t frame = 0; frame < stacks_frame_count(stacks); frame++)
-        while (by_frame[frame] < rules->rules.count &&
-               !pattern_matches(rules->rules.items[by_frame[frame]].pattern,
-                                stacks_frame(stacks, frame)))
-            by_frame[frame]++;
-    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
-        struct stack stack = stacks_get(stacks, number);
-        by_stack[number] = rules->rules.count;
-        for (size_t i = 0; i < stack.depth; i++)
-            if (by_frame[stack.frames[i]] < by_stack[number])
-                by_stack[number] = by_frame[stack.frames[i]];
-    }
-    free(by_frame);
-    return by_stack;
-}
-
-/* The user's rules come last, so that they change no block but those that they match. */
-static void apply_user_rules(struct trace *trace, const struct user_rules *rules)
-{
-    size_t *by_stack = match_stacks(&trace->snapshot->stacks, rules);
-    bool *is_used = xcalloc(rules->rules.count, sizeof *is_used);
-
-    VEC_EACH (struct block, block, &trace->blocks) {
-        size_t index = by_stack[block->stack];
-        if (index == rules->rules.count)
-            continue;
-        block->category = (uint8_t)rules->rules.items[index].category;
-        block->rule = (uint16_t)(RULE_user + index);
-        block->weak = false;
-        is_used[index] = true;
-    }
-    for (size_t i = 0; i < rules->rules.count; i++)
-        if (!is_used[i])
-            VEC_PUSH(&trace->digest.caveats,
-                     (struct caveat){CAVEAT_UNUSED_USER_RULE, &rules->rules.items[i]});
-    free(by_stack);
-    free(is_used);
+        frames[frame] = pattern_matches(rule->pattern, stacks_frame(stacks, frame));
+    for (uint32_t number = 0; number < stacks_count(stacks); number++)
+        for (size_t i = 0; i < stacks_get(stacks, number).depth; i++)
+            matching[number] |= frames[stacks_get(stacks, number).frames[i]];
+    VEC_EACH (struct block, block, &trace->blocks)
+        if (matching[block->stack] && block->rule < RULE_user) {
+            rule_label_as(block, RULE_user, (enum category)rule->category);
+            block->rule += index;
+            is_used = true;
+        }
+    if (!is_used)
+        VEC_PUSH(&trace->digest.caveats, (struct caveat){CAVEAT_UNUSED_USER_RULE, rule});
+    free(frames);
+    free(matching);
 }
 
 void categories_describe_rules(struct description *description)
@@ -148,7 +127,8 @@ void categorise_trace(struct trace *trace, struct passes *passes, const struct u
     apply_rules(trace, passes);
     steps_derive(trace, passes);
     purposes_infer(passes);
-    if (rules && rules->rules.count)
-        apply_user_rules(trace, rules);
+    /* The user's rules come last, so that they change no block but those that they match. */
+    for (size_t i = 0; rules && i < rules->rules.count; i++)
+        apply_user_rule(trace, &rules->rules.items[i], i);
     caveats_add(trace, passes);
 }

@@ -1,14 +1,6 @@
 /* Places one block's birth and death among the passes. */
 #include "analysis/describe/categories/rules.h"
 
-static int compare_with_dumped(const void *key, const void *item)
-{
-    const struct block *block = key;
-    const struct dumped_block *dumped = item;
-
-    return dumped->dump ? COMPARE(0, dumped->dump) : COMPARE(block->address, dumped->address);
-}
-
 /* A stack missing from the allocation may stand with the block's free (context="alloc") or in the
  * final state (context="state"). */
 static uint32_t birth_stack(const struct passes *passes, const struct block *block)
@@ -19,12 +11,13 @@ static uint32_t birth_stack(const struct passes *passes, const struct block *blo
         return block->stack;
     if (passes->has_stacks)
         return block->alloc_event == EVENT_BEFORE ? block_free_stack(trace, block) : STACK_EMPTY;
-    if (block->free_event != EVENT_NEVER || !trace->dumped_blocks.count)
+    if (block->free_event != EVENT_NEVER)
         return STACK_EMPTY;
-    const struct dumped_block *dumped =
-        bsearch(block, trace->dumped_blocks.items, trace->dumped_blocks.count, sizeof *dumped,
-                compare_with_dumped);
-    return dumped ? (uint32_t)dumped->stack : STACK_EMPTY;
+    const struct dumped_block *all = trace->dumped_blocks.items;
+    VEC_BISECT(i, &trace->dumped_blocks, all[i].dump || all[i].address >= block->address);
+    bool is_dumped =
+        i < trace->dumped_blocks.count && !all[i].dump && all[i].address == block->address;
+    return is_dumped ? (uint32_t)all[i].stack : STACK_EMPTY;
 }
 
 static void place_among_passes(struct lifetime *lifetime)
@@ -99,19 +92,12 @@ enum phase lifetime_death_phase(const struct lifetime *lifetime)
 
 bool lifetime_is_lasting(const struct lifetime *lifetime)
 {
-    const pass_list *list = &lifetime->passes->list;
-
     if (lifetime->death == EVENT_NEVER)
         return true;
     if (!lifetime->after || lifetime->death < lifetime->after->first)
         return false;
-    if (lifetime->death > VEC_LAST(list)->last && !lifetime->before)
+    if (lifetime->death > lifetime->passes->last_event && !lifetime->before)
         return true;
-    const struct pass *backward = pass_at(list, lifetime->next_backward);
+    const struct pass *backward = pass_at(&lifetime->passes->list, lifetime->next_backward);
     return backward && lifetime->death >= backward->next_backward;
-}
-
-bool lifetime_is_from_start(const struct lifetime *lifetime)
-{
-    return lifetime->birth < lifetime->passes->first_event && lifetime_is_lasting(lifetime);
 }

@@ -49,9 +49,6 @@ enum phase lifetime_death_phase(const struct lifetime *lifetime);
 /* Whether it stays from one step to the next, as weights do. */
 bool lifetime_is_lasting(const struct lifetime *lifetime);
 
-/* Whether it is lasting, and was there before the first pass. */
-bool lifetime_is_from_start(const struct lifetime *lifetime);
-
 /* An older block, and the traced one whose category it takes. That may be labelled later. */
 struct counterpart {
     struct block *older;

@@ -281,14 +281,13 @@ size_t known_frames_find_package(const char *path, const char *function)
 {
     for (size_t i = 0; i < COUNT_OF(python_frames); i++) {
         const struct known_frame *row = &python_frames[i];
-        size_t name_length = strcspn(row->file, "/");
+        const char *slash = is_named(row, function) ? strchr(row->file, '/') : NULL;
         /* Users call their own folders "lightning" or "triton", so a name alone proves nothing. */
-        if (!row->file[name_length] || (!row->function && !row->file[name_length + 1]) ||
-            starts_with(row->file, "torch/") || !is_named(row, function))
+        if (!slash || (!row->function && !slash[1]) || starts_with(row->file, "torch/"))
             continue;
         for (const char *at = path; (at = strstr(at, row->file)); at++)
             if (at == path || at[-1] == '/')
-                return (size_t)(at - path) + name_length + 1;
+                return (size_t)((at - path) + (slash + 1 - row->file));
     }
     return 0;
 }

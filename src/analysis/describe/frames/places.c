@@ -77,12 +77,8 @@ static struct stack_origin origin_of(struct trace *trace, const struct code *cod
 
 void places_describe(struct trace *trace, const struct code *code)
 {
-    for (uint32_t frame = 0; frame < stacks_frame_count(&trace->snapshot->stacks); frame++) {
-        struct place place = place_of(trace, code, frame);
-        VEC_PUSH(&trace->description.places, place);
-    }
-    for (uint32_t stack = 0; stack < stacks_count(&trace->snapshot->stacks); stack++) {
-        struct stack_origin origin = origin_of(trace, code, stack);
-        VEC_PUSH(&trace->description.origins, origin);
-    }
+    for (uint32_t frame = 0; frame < stacks_frame_count(&trace->snapshot->stacks); frame++)
+        VEC_PUSH(&trace->description.places, place_of(trace, code, frame));
+    for (uint32_t stack = 0; stack < stacks_count(&trace->snapshot->stacks); stack++)
+        VEC_PUSH(&trace->description.origins, origin_of(trace, code, stack));
 }

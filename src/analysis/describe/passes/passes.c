@@ -2,6 +2,8 @@
  * nothing, and a backward pass with no forward pass implies one. */
 #include "analysis/describe/passes/passes.h"
 
+#include <string.h>
+
 #include "analysis/replay/moment.h"
 
 static void find_kind_of_stacks(struct passes *passes)
@@ -185,6 +187,27 @@ static bool fit_step(const pass_list *list, struct pass *step)
     return before->last <= step->last;
 }
 
+/* The annotation ends in the optimizer's class and method: "AdamW.step". */
+static void note_optimizer(struct passes *passes, const char *annotation)
+{
+    /* Muon keeps one moment for each matrix, and leaves the other weights to AdamW. */
+    static const struct {
+        const char *name;
+        struct state_copies copies;
+    } optimizers[] = {{"Muon", {1, 2}},     {"SGD.", {1, 1}},  {"Lion.", {1, 1}},
+                      {"Adagrad.", {1, 1}}, {"Adam.", {2, 2}}, {"AdamW.", {2, 2}},
+                      {"", {3, 3}}};
+    size_t row = 0;
+
+    while (!strstr(annotation, optimizers[row].name))
+        row++;
+    struct state_copies own = optimizers[row].copies;
+    struct state_copies all = passes->has_annotated_steps ? passes->state_copies : own;
+    passes->state_copies =
+        (struct state_copies){smaller(all.least, own.least), larger(all.most, own.most)};
+    passes->has_annotated_steps = true;
+}
+
 static void add_annotated_steps(struct passes *passes)
 {
     const struct trace *trace = passes->trace;
@@ -195,11 +218,11 @@ static void add_annotated_steps(struct passes *passes)
         return;
     VEC_EACH (const struct annotation, annotation, &trace->annotations) {
         if (!annotation->name || !known(annotation->time_us) ||
-            !starts_with(annotation->name, STEP_ANNOTATION))
+            !starts_with(annotation->name, "Optimizer.step#"))
             continue;
         int32_t event = (int32_t)moment_event_at_time(trace, annotation->time_us - 1) + 1;
         struct pass step = {.first = first, .last = event - 1, .phase = PHASE_OPTIMIZER};
-        passes->optimizer_name = annotation->name;
+        note_optimizer(passes, annotation->name);
         if (annotation->is_end && first <= event && fit_step(&passes->list, &step))
             VEC_PUSH(&steps, step);
         first = event;
@@ -286,12 +309,10 @@ static void link_passes(pass_list *list)
 
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code)
 {
-    *passes = (struct passes){trace,
-                              code->stacks,
-                              code->traits,
-                              .keeps = code->keeps,
-                              .is_whole = trace->digest.history == HISTORY_WHOLE,
-                              .last_oom = trace_last_oom_event(trace)};
+    *passes = (struct passes){
+        trace,       code->stacks,           code->traits,
+        code->keeps, .state_copies = {3, 3}, .is_whole = trace->digest.history == HISTORY_WHOLE};
+    passes->last_oom = trace_last_oom_event(trace);
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);
@@ -304,6 +325,7 @@ void passes_find(struct passes *passes, const struct trace *trace, const struct 
     add_implied_forwards(passes);
     link_passes(&passes->list);
     passes->first_event = passes->list.count ? passes->list.items[0].first : EVENT_NEVER;
+    passes->last_event = passes->list.count ? VEC_LAST(&passes->list)->last : EVENT_NEVER - 1;
     passes->reference_event = (int32_t)trace->events.count - 1;
     VEC_EACH (const struct pass, pass, &passes->list)
         if (pass->phase == PHASE_BACKWARD) {

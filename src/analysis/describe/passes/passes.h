@@ -11,8 +11,13 @@
 #include "analysis/describe/frames/frames.h"
 #include "model/snapshot.h"
 
-enum { SCALAR_BYTES = 8 };                /* one double */
-#define STEP_ANNOTATION "Optimizer.step#" /* followed by the class: "AdamW.step" */
+enum { SCALAR_BYTES = 8 }; /* one double */
+
+/* How many tensors the job's optimizers keep for a weight. They differ if there are several
+ * optimizers, each for some of the weights. An optimizer that is not known may keep three. */
+struct state_copies {
+    int64_t least, most;
+};
 
 struct passes {
     const struct trace *trace;
@@ -21,14 +26,14 @@ struct passes {
     enum keeping keeps;              /* likewise */
     bool has_stacks;                 /* allocations have stacks, and those are PyTorch's */
     bool has_free_stacks;            /* frees have their own */
-    bool has_backward;
-    bool is_whole;              /* the trace holds the job from its start */
-    pass_list list;             /* in order, not overlapping */
-    pass_list recomputes;       /* likewise; each inside a backward pass */
-    const char *optimizer_name; /* the last step's annotation; else NULL */
-    int64_t last_oom;           /* its event; else NO_VALUE */
-    int32_t first_event;        /* of the first pass; else EVENT_NEVER */
-    int32_t last_backward_end;  /* if it has a backward pass */
+    bool has_backward, has_annotated_steps;
+    bool is_whole;                    /* the trace holds the job from its start */
+    pass_list list;                   /* in order, not overlapping */
+    pass_list recomputes;             /* likewise; each inside a backward pass */
+    struct state_copies state_copies; /* as the annotations' classes say */
+    int64_t last_oom;                 /* its event; else NO_VALUE */
+    int32_t first_event, last_event;  /* of all passes; else EVENT_NEVER and the event before it */
+    int32_t last_backward_end;        /* if it has a backward pass */
     /* An event at which a step holds about the most: where the last backward pass begins, else
      * where the last forward pass ends, else the trace's last. */
     int32_t reference_event;

@@ -26,7 +26,7 @@ static enum phase closing_phase(const struct passes *passes)
             backward_since = 0;
         }
     }
-    if (steps && (passes->optimizer_name || steps > 1 || backward_since <= backward_before))
+    if (steps && (passes->has_annotated_steps || steps > 1 || backward_since <= backward_before))
         return PHASE_OPTIMIZER;
     return passes->has_backward ? PHASE_BACKWARD : PHASE_FORWARD;
 }

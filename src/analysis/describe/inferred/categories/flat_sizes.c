@@ -67,7 +67,7 @@ static void take_flat_state(struct solver *solver)
     struct size_set in_steps = {0};
 
     VEC_EACH (const struct block, block, &passes->trace->blocks)
-        if (passes->optimizer_name && (passes->facts[block->stack].traits & TRAIT_STEP))
+        if (passes->has_annotated_steps && (passes->facts[block->stack].traits & TRAIT_STEP))
             size_set_add(&in_steps, block->requested_bytes, 1);
     VEC_EACH (const struct size_count, size, &solver->left.sizes) {
         bool is_shard = passes->keeps == KEEPS_FLAT_BOTH || !in_steps.tensors
@@ -252,7 +252,7 @@ static void solve(struct solver *solver, enum keeping keeps)
 void label_framework_sizes(struct labeller *labeller)
 {
     const struct passes *passes = labeller->passes;
-    struct solver solver = {labeller, .copies = 1 + smaller(state_copies_of(passes).most, 2)};
+    struct solver solver = {labeller, .copies = 1 + smaller(passes->state_copies.most, 2)};
     block_list blocks = {0};
 
     if (passes->keeps == KEEPS_TENSORS)

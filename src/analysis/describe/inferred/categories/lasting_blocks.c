@@ -83,7 +83,7 @@ static bool frameless_are_weights(const struct labeller *labeller, const struct 
     if (passes->list.count == 1 && (passes->traits & TRAIT_LOSS))
         return false;
     return !purposes_await_backward(passes) &&
-           (!passes->optimizer_name || !may_hold_copies(frameless));
+           (!passes->has_annotated_steps || !may_hold_copies(frameless));
 }
 
 void label_lasting_blocks(struct labeller *labeller)
@@ -94,7 +94,7 @@ void label_lasting_blocks(struct labeller *labeller)
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
         bool has_frames = lifetime->born != PHASE_UNKNOWN && lifetime->block->stack != STACK_EMPTY;
         loads_batches |= is_loaded_batch(lifetime);
-        if (lifetime_is_from_start(lifetime))
+        if (!lifetime->before && !lifetime->pass && lifetime_is_lasting(lifetime))
             VEC_PUSH(has_frames ? &plain : &frameless, lifetime->block);
     }
     if (!frameless.count && !plain.count)

@@ -64,7 +64,7 @@ static void offer_in_every_way(struct map *best, const struct passes *passes, st
 static bool needs_counterpart(const struct lifetime *lifetime)
 {
     return lifetime->birth == EVENT_BEFORE && lifetime->born == PHASE_UNKNOWN && lifetime->after &&
-           lifetime->death <= VEC_LAST(&lifetime->passes->list)->last;
+           lifetime->death <= lifetime->passes->last_event;
 }
 
 static const struct block *find_counterpart(const struct map *best, const struct lifetime *lifetime)

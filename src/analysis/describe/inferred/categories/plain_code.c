@@ -13,17 +13,11 @@ struct origin {
     const struct pass *last_gap;
 };
 
-struct origins {
-    VEC(struct origin) list;
-    struct map index;
-};
-
-static struct origin *origin_of(struct origins *origins, const struct lifetime *lifetime)
+static uint64_t origin_key(const struct lifetime *lifetime)
 {
     const struct block *block = lifetime->block;
-    uint64_t key = lifetime->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
 
-    return VEC_FOR_KEY(&origins->list, &origins->index, key, (struct origin){0});
+    return lifetime->passes->has_stacks ? block->stack : (uint64_t)block->requested_bytes;
 }
 
 static void note(struct origin *origin, const struct lifetime *lifetime)
@@ -32,7 +26,7 @@ static void note(struct origin *origin, const struct lifetime *lifetime)
     bool precedes_forward = pass_is(lifetime->after, PHASE_FORWARD);
 
     /* What came before a partial trace is not known. */
-    if (!lifetime->before && !lifetime->passes->is_whole)
+    if (lifetime->born != PHASE_BETWEEN || (!lifetime->before && !lifetime->passes->is_whole))
         return;
     if (precedes_forward && !follows_forward && lifetime->death >= lifetime->after->first)
         origin->loads_batches = true;
@@ -91,15 +85,16 @@ static enum rule_number rule_of(const struct lifetime *lifetime, const struct or
 
 void label_plain_code(struct labeller *labeller)
 {
-    struct origins origins = {0};
+    VEC(struct origin) origins = {0};
+    struct map places = {0};
     bool ends_in_graph = purposes_await_backward(labeller->passes);
 
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
-        if (lifetime->born == PHASE_BETWEEN)
-            note(origin_of(&origins, lifetime), lifetime);
-    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
-        rule_label(lifetime->block,
-                   rule_of(lifetime, origin_of(&origins, lifetime), ends_in_graph));
-    VEC_RELEASE(&origins.list);
-    map_release(&origins.index);
+        note(VEC_FOR_KEY(&origins, &places, origin_key(lifetime), (struct origin){0}), lifetime);
+    VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
+        const struct origin *origin = &origins.items[*map_find(&places, origin_key(lifetime))];
+        rule_label(lifetime->block, rule_of(lifetime, origin, ends_in_graph));
+    }
+    VEC_RELEASE(&origins);
+    map_release(&places);
 }

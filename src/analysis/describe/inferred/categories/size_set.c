@@ -1,7 +1,5 @@
 #include "analysis/describe/inferred/categories/size_set.h"
 
-#include <string.h>
-
 int64_t size_set_count(const struct size_set *set, int64_t bytes)
 {
     const int64_t *at = map_find(&set->index, (uint64_t)bytes);
@@ -43,27 +41,4 @@ void size_set_release(struct size_set *set)
     VEC_RELEASE(&set->sizes);
     map_release(&set->index);
     *set = (struct size_set){0};
-}
-
-struct state_copies state_copies_of(const struct passes *passes)
-{
-    /* Muon keeps one moment for each matrix, and leaves the other weights to AdamW. */
-    static const struct {
-        const char *name; /* a part of the step's annotation */
-        struct state_copies copies;
-    } optimizers[] = {{"Muon", {1, 2}},     {"SGD.", {1, 1}},  {"Lion.", {1, 1}},
-                      {"Adagrad.", {1, 1}}, {"Adam.", {2, 2}}, {"AdamW.", {2, 2}}};
-    const struct state_copies unknown = {3, 3};
-    struct state_copies all = {NO_VALUE, NO_VALUE};
-
-    VEC_EACH (const struct annotation, annotation, &passes->trace->annotations) {
-        size_t row = 0;
-        if (!annotation->name || !starts_with(annotation->name, STEP_ANNOTATION))
-            continue;
-        while (row < COUNT_OF(optimizers) && !strstr(annotation->name, optimizers[row].name))
-            row++;
-        struct state_copies own = row < COUNT_OF(optimizers) ? optimizers[row].copies : unknown;
-        all = (struct state_copies){smaller(all.least, own.least), larger(all.most, own.most)};
-    }
-    return known(all.most) ? all : unknown;
 }

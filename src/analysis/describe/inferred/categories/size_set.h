@@ -37,12 +37,4 @@ static inline bool size_fits_gradients(int64_t bytes, int64_t weight_bytes)
     return size_is_near(bytes, weight_bytes) || size_is_near(bytes / 2, weight_bytes);
 }
 
-/* How many tensors the job's optimizers keep for a weight. They differ if there are several
- * optimizers, each for some of the weights. An optimizer that is not known may keep three. */
-struct state_copies {
-    int64_t least, most;
-};
-
-struct state_copies state_copies_of(const struct passes *passes);
-
 #endif

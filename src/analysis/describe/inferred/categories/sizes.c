@@ -28,37 +28,36 @@ static bool is_known_weight(const struct block *block)
 }
 
 /* FSDP's hooks free the gradients of the gathered weights, which are not those of the shards. */
-static bool has_parameter_shape(const struct matcher *matcher, const struct block *block)
+static bool has_parameter_shape(const struct passes *passes, const struct block *gradient)
 {
-    const struct passes *passes = matcher->labeller->passes;
+    const struct pass *pass =
+        passes->traits & TRAIT_COLLECTIVE ? pass_at(&passes->list, gradient->alloc_event) : NULL;
 
-    if (block->category != CATEGORY_GRADIENTS || !(passes->traits & TRAIT_COLLECTIVE))
-        return block->category == CATEGORY_GRADIENTS;
-    const struct pass *pass = pass_at(&passes->list, block->alloc_event);
-    return !pass || block->free_event > pass->last;
+    return !pass || gradient->free_event > pass->last;
 }
 
 /* For each size, the most gradients that were live at once, or the most that one pass made. */
 static void find_gradient_sizes(struct matcher *matcher)
 {
-    const struct trace *trace = matcher->labeller->trace;
+    const struct passes *passes = matcher->labeller->passes;
+    const struct trace *trace = passes->trace;
     struct size_set live = {0}, in_pass = {0};
     const struct pass *pass = NULL;
 
     VEC_EACH (const struct block, block, &trace->blocks)
         if (block->alloc_event == EVENT_BEFORE && block->free_event != EVENT_BEFORE &&
-            has_parameter_shape(matcher, block)) {
+            block->category == CATEGORY_GRADIENTS) {
             size_set_add(&live, block->requested_bytes, 1);
             size_set_add(&matcher->shapes, block->requested_bytes, 1);
         }
     for (int32_t event = 0; event < (int32_t)trace->events.count; event++) {
         const struct block *born = block_born_at(trace, event);
         const struct block *block = born ? born : block_freed_at(trace, event);
-        if (!block || !has_parameter_shape(matcher, block))
+        if (!block || block->category != CATEGORY_GRADIENTS || !has_parameter_shape(passes, block))
             continue;
         int64_t bytes = block->requested_bytes, count = size_set_add(&live, bytes, born ? 1 : -1);
         if (born && (!pass || event > pass->last)) {
-            pass = pass_at(&matcher->labeller->passes->list, event);
+            pass = pass_at(&passes->list, event);
             size_set_release(&in_pass);
         }
         if (born && larger(count, size_set_add(&in_pass, bytes, 1)) >
@@ -185,13 +184,11 @@ static struct size_set one_of(const struct size_set *present, int copies,
 static bool reshape(struct matcher *matcher)
 {
     struct size_set present = size_set_of(&matcher->group);
-    int64_t total = matcher->shapes.bytes, matched = 0;
-    bool found = false;
+    struct size_set lacking = size_set_less(&matcher->shapes, &present);
+    int64_t total = matcher->shapes.bytes;
+    bool found = false, is_present = total - lacking.bytes >= total / 100 * WHOLE_PERCENT;
 
-    VEC_EACH (const struct size_count, size, &matcher->shapes.sizes)
-        matched += size->bytes * smaller(size->count, size_set_count(&present, size->bytes));
-    for (int copies = MOST_COPIES; copies >= 2 && !found && matched < total / 100 * WHOLE_PERCENT;
-         copies--) {
+    for (int copies = MOST_COPIES; copies >= 2 && !found && !is_present; copies--) {
         struct size_set one = one_of(&present, copies, &matcher->shapes);
         found = one.tensors >= FEWEST_TENSORS && size_is_near(one.bytes, total);
         size_set_release(found ? &matcher->shapes : &one);
@@ -200,6 +197,7 @@ static bool reshape(struct matcher *matcher)
     }
     matcher->is_guess |= found;
     size_set_release(&present);
+    size_set_release(&lacking);
     return found;
 }
 
@@ -261,7 +259,7 @@ static void find_shapes(struct matcher *matcher)
     matcher->lacks_gradients =
         !from_gradients && !has_older_gradients && !matcher->steps_in_backward && !passes->is_whole;
     matcher->stateless = size_set_less(&matcher->shapes, &traced_state);
-    *state = state_copies_of(passes);
+    *state = passes->state_copies;
     /* The trace may show one optimizer making its state, and begin too late for another. */
     if (state->least < state->most && traced_state.tensors)
         state->least = 0;
@@ -292,14 +290,15 @@ static void match_group(struct matcher *matcher, const struct pass *next, bool i
         take_copy(matcher, &missing, 2, !is_first, RULE_parameter_sizes);
     size_set_release(&live);
     size_set_release(&missing);
-    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->optimizer_name)
+    if (matcher->shapes.tensors < FEWEST_TENSORS && !passes->has_annotated_steps)
         return;
     if (is_first && matcher->lacks_gradients)
         take_copy(matcher, &matcher->shapes, 2, true, RULE_gradient_sizes);
     /* Once an optimizer runs, the state that it makes has its frames. */
-    if (!is_first && passes->has_stacks && passes->optimizer_name)
+    if (!is_first && passes->has_stacks && passes->has_annotated_steps)
         matcher->state = (struct state_copies){0};
-    if (!take_further_copies(matcher) && has_older && passes->optimizer_name && reshape(matcher))
+    if (!take_further_copies(matcher) && has_older && passes->has_annotated_steps &&
+        reshape(matcher))
         take_further_copies(matcher);
 }
 

@@ -33,23 +33,13 @@ static bool pass_comes_again(const struct lifetime *lifetime)
 static bool stays(const struct lifetime *lifetime)
 {
     return lifetime->death == EVENT_NEVER ||
-           (pass_comes_again(lifetime) &&
-            lifetime->death > VEC_LAST(&lifetime->passes->list)->last);
+           (pass_comes_again(lifetime) && lifetime->death > lifetime->passes->last_event);
 }
 
 static bool may_be_workspace(const struct labeller *labeller, const struct lifetime *lifetime)
 {
     return has_workspace_size(lifetime->block, labeller->has_rocm_workspaces) &&
            block_is_unlabelled(lifetime->block) && stays(lifetime);
-}
-
-/* A linear layer with a bias makes both kinds, one right after the other. NULL if it has not. */
-static struct block *partner_of(const lifetime_list *staying, const struct lifetime *lifetime)
-{
-    struct block *next = lifetime < VEC_LAST(staying) ? lifetime[1].block : NULL;
-
-    return next == lifetime->block + 1 && !is_lt_size(lifetime->block) && is_lt_size(next) ? next
-                                                                                           : NULL;
 }
 
 /* The workspaces have ROCm's sizes if the first that the job's first forward pass leaves has one,
@@ -66,8 +56,9 @@ static bool have_rocm_sizes(const struct passes *passes, const lifetime_list *st
             return has_workspace_size(lifetime->block, true);
         has_older |= lifetime->born == PHASE_UNKNOWN && bytes == ROCM_BYTES;
         has_older_lt |= lifetime->born == PHASE_UNKNOWN && bytes == ROCM_LT_BYTES;
-        has_pair |= bytes == ROCM_BYTES && partner_of(staying, lifetime) &&
-                    lifetime[1].block->requested_bytes == ROCM_LT_BYTES;
+        has_pair |= bytes == ROCM_LT_BYTES && lifetime > staying->items &&
+                    lifetime[-1].block + 1 == lifetime->block &&
+                    lifetime[-1].block->requested_bytes == ROCM_BYTES;
     }
     return has_pair || (has_older && has_older_lt);
 }
@@ -119,7 +110,8 @@ static bool has_proved_lasting(const struct lifetime *lifetime)
 /* Nothing has proved lasting in a first pass that was cut short. There the workspace is known by
  * its place: a product makes it right after its result, and does so only once, while each layer
  * makes the same activations and gradients again. */
-static bool follows_first_product(const struct labeller *labeller, const struct lifetime *lifetime)
+static bool follows_first_product(const struct labeller *labeller, const struct lifetime *lifetime,
+                                  const struct map *made)
 {
     const struct block *block = lifetime->block;
     enum operator_kind op = block_origin(labeller->trace, block)->op;
@@ -127,7 +119,15 @@ static bool follows_first_product(const struct labeller *labeller, const struct 
     return lifetime->pass && labeller->passes->is_whole && block > labeller->trace->blocks.items &&
            block[-1].stack == block->stack && block[-1].free_event > block->alloc_event &&
            (op == OP_LINEAR || op == OP_LOSS || op == OP_OTHER) &&
+           *map_find(made, stack_and_size(block)) == 1 &&
            (lifetime->born == PHASE_FORWARD || !weights_of_size(labeller, block->requested_bytes));
+}
+
+/* A linear layer with a bias makes both kinds, one right after the other. */
+static bool are_partners(const struct lifetime *first, const struct lifetime *second)
+{
+    return first->block + 1 == second->block && first->birth != EVENT_BEFORE &&
+           second->birth != EVENT_BEFORE && !is_lt_size(first->block) && is_lt_size(second->block);
 }
 
 void label_workspaces(struct labeller *labeller)
@@ -156,25 +156,22 @@ void label_workspaces(struct labeller *labeller)
         bool in_backward = lifetime->born == PHASE_BACKWARD || lifetime->born == PHASE_RECOMPUTE;
         bool in_pass = in_backward || lifetime->born == PHASE_FORWARD;
         enum thread thread = in_backward ? THREAD_AUTOGRAD : THREAD_MAIN;
-        struct block *partner = in_pass || (!passes->list.count && !passes->has_stacks)
-                                    ? partner_of(&staying, lifetime)
-                                    : NULL;
-        bool has_partner =
-            partner && lifetime->birth != EVENT_BEFORE && partner->alloc_event != EVENT_BEFORE;
-        bool is_sure = block->requested_bytes == USUAL_BYTES || has_partner ||
-                       (lifetime->traits & TRAIT_WORKSPACE);
-        bool is_likely =
-            in_pass && !(lifetime->traits & other_uses) &&
-            (has_proved_lasting(lifetime) || (follows_first_product(labeller, lifetime) &&
-                                              *map_find(&made, stack_and_size(block)) == 1));
-        int most = is_sure || (lifetime->traits & TRAIT_REPLICA_THREAD) ? INT32_MAX : 1;
-        /* Frames have a rule that says more. */
-        if (!(is_sure || is_likely) || !claim(&claimed, block, thread, most) ||
-            (lifetime->traits & TRAIT_WORKSPACE))
-            continue;
-        rule_label(block, RULE_workspace_size);
-        if (has_partner && claim(&claimed, partner, thread, INT32_MAX))
-            rule_label(partner, RULE_workspace_size);
+        bool has_partner = (in_pass || (!passes->list.count && !passes->has_stacks)) &&
+                           lifetime < VEC_LAST(&staying) && are_partners(lifetime, lifetime + 1);
+        if (lifetime->traits & TRAIT_WORKSPACE) {
+            claim(&claimed, block, thread, 1); /* frames have a rule that says more */
+        } else if (block->requested_bytes == USUAL_BYTES || has_partner) {
+            for (int i = 0; i <= has_partner; i++) {
+                claim(&claimed, &block[i], thread, 1);
+                rule_label(&block[i], RULE_workspace_size);
+            }
+        } else if (in_pass && !(lifetime->traits & other_uses) &&
+                   (has_proved_lasting(lifetime) ||
+                    follows_first_product(labeller, lifetime, &made)) &&
+                   claim(&claimed, block, thread,
+                         lifetime->traits & TRAIT_REPLICA_THREAD ? INT32_MAX : 1)) {
+            rule_label(block, RULE_workspace_size);
+        }
     }
     VEC_RELEASE(&staying);
     map_release(&claimed);
@@ -200,10 +197,7 @@ void label_leftover_workspaces(struct labeller *labeller)
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
         may_train |=
             block->category == CATEGORY_GRADIENTS || block->category == CATEGORY_OPTIMIZER_STATE;
-        if (block->category != CATEGORY_WORKSPACE)
-            continue;
-        struct lifetime lifetime = lifetime_of(passes, block);
-        if (stays(&lifetime)) {
+        if (block->category == CATEGORY_WORKSPACE && block->free_event > passes->last_event) {
             claim(&claimed, block, THREAD_MAIN, INT32_MAX);
             has_usual |= block->requested_bytes == USUAL_BYTES;
             has_hopper |= block->requested_bytes == HOPPER_BYTES;
