@@ -40,17 +40,6 @@ static void place_among_passes(struct lifetime *lifetime)
     lifetime->before = begun ? &list->items[begun - 1] : NULL;
 }
 
-/* An older block may belong to the pass that the trace begins in. */
-static void place_older(struct lifetime *lifetime, enum phase by_stack)
-{
-    enum phase outer = by_stack == PHASE_RECOMPUTE ? PHASE_BACKWARD : by_stack;
-
-    lifetime->born = by_stack;
-    if (lifetime->after && lifetime->after->phase == outer &&
-        lifetime->death <= lifetime->after->last)
-        lifetime->pass_end = lifetime->after->last;
-}
-
 struct lifetime lifetime_of(const struct passes *passes, struct block *block)
 {
     struct lifetime lifetime = {passes,
@@ -66,19 +55,24 @@ struct lifetime lifetime_of(const struct passes *passes, struct block *block)
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
 
     lifetime.traits = facts->traits;
+    lifetime.free_stack =
+        passes->has_free_stacks ? block_free_stack(passes->trace, block) : STACK_EMPTY;
     place_among_passes(&lifetime);
     /* Setup code and other threads may run while a pass lasts, and are no part of it. */
     bool stack_decides =
         lifetime.pass ? facts->phase == PHASE_SETUP || (is_plain && facts->thread == THREAD_SIDE)
                       : is_plain || !passes->has_stacks;
-    if (block->alloc_event == EVENT_BEFORE)
-        place_older(&lifetime, is_familiar ? facts->phase : PHASE_UNKNOWN);
-    else if (is_familiar && stack_decides)
+    if (is_familiar && (stack_decides || lifetime.birth == EVENT_BEFORE))
         lifetime.born = facts->phase;
-    else if (lifetime.born == PHASE_BACKWARD && pass_at(&passes->recomputes, lifetime.birth))
+    else if (lifetime.born == PHASE_BACKWARD && facts->phase == PHASE_RECOMPUTE)
         lifetime.born = PHASE_RECOMPUTE;
-    else if (!lifetime.pass && (passes->has_stacks || passes->has_backward))
+    else if (!lifetime.pass && lifetime.birth != EVENT_BEFORE &&
+             (passes->has_stacks || passes->has_backward))
         lifetime.born = PHASE_BETWEEN;
+    /* An older block may belong to the pass that the trace begins in. */
+    if (lifetime.birth == EVENT_BEFORE && pass_is(lifetime.after, phase_of_pass(lifetime.born)) &&
+        lifetime.death <= lifetime.after->last)
+        lifetime.pass_end = lifetime.after->last;
     return lifetime;
 }
 

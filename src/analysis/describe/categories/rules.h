@@ -34,6 +34,7 @@ struct lifetime {
     struct block *block;
     int32_t birth, death;   /* its events; a block is live at the dump if `death` is EVENT_NEVER */
     uint32_t stack, traits; /* of the code that made it, even where the block's own stack is lost */
+    uint32_t free_stack;    /* STACK_EMPTY unless frees have stacks of their own */
     enum phase born;        /* PHASE_BETWEEN in plain code; PHASE_UNKNOWN without evidence */
     const struct pass *pass;           /* that it was born in; else NULL */
     const struct pass *before, *after; /* the nearest other passes; else NULL */

@@ -62,9 +62,7 @@ static bool continues_pass(const struct scan *scan, const struct stack_facts *fa
         return facts->caller != scan->first_layer || !scan->has_left_first_layer;
     if (scan->first_layer && facts->phase == PHASE_BETWEEN)
         return (facts->traits & (TRAIT_LAYER | TRAIT_LOSS)) == TRAIT_LAYER;
-    if (scan->open.phase == PHASE_BACKWARD)
-        return facts->phase == PHASE_BACKWARD || facts->phase == PHASE_RECOMPUTE;
-    return facts->phase == scan->open.phase &&
+    return phase_of_pass(facts->phase) == scan->open.phase &&
            (!facts->caller || !scan->open.caller || facts->caller == scan->open.caller);
 }
 
@@ -83,7 +81,7 @@ static void see_request(struct scan *scan, int32_t event, const struct stack_fac
         if (is_plain)
             return;
         scan->open.first = event;
-        scan->open.phase = facts->phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : facts->phase;
+        scan->open.phase = phase_of_pass(facts->phase);
         scan->open.returns_gradients = facts->traits & TRAIT_GRAD_CALL;
         scan->root = is_root ? block : NULL;
         scan->first_layer = facts->is_lone_layer ? facts->caller : 0;

@@ -45,6 +45,12 @@ struct passes {
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code);
 void passes_release(struct passes *passes);
 
+/* Of the pass that such code runs in. */
+static inline enum phase phase_of_pass(enum phase phase)
+{
+    return phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : phase;
+}
+
 /* Whether an OOM came, and no pass began after it. */
 static inline bool passes_end_in_oom(const struct passes *passes)
 {

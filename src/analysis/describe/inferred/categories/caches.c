@@ -64,30 +64,24 @@ void label_growing_caches(struct labeller *labeller)
     }
 }
 
-/* The blocks of one stack, size and pass have one key; 0 for those that cannot be a cache. */
-static uint64_t decoding_key(const struct passes *passes, struct block *block)
-{
-    if (block->rule != RULE_outlives_forward)
-        return 0;
-    struct lifetime lifetime = lifetime_of(passes, block);
-    if (!(lifetime.traits & TRAIT_GENERATES) || lifetime.death < lifetime.next_forward)
-        return 0;
-    return hash_mix(stack_and_size(block), (uint64_t)lifetime.pass_end) | 1;
-}
-
 /* Under generate(), what a forward pass keeps is its logits, once, and each layer's cache. */
 void label_decoding_caches(struct labeller *labeller)
 {
-    struct map counts = {0};
+    struct block *blocks = labeller->trace->blocks.items;
+    struct map firsts = {0}; /* by stack, size and pass: the index of the first such block */
 
     if (!(labeller->passes->traits & TRAIT_GENERATES))
         return;
-    VEC_EACH (struct block, block, &labeller->trace->blocks)
-        ++*map_at(&counts, decoding_key(labeller->passes, block), 0);
     VEC_EACH (struct block, block, &labeller->trace->blocks) {
-        uint64_t key = decoding_key(labeller->passes, block);
-        if (key && *map_find(&counts, key) > 1)
+        if (block->rule != RULE_outlives_forward)
+            continue;
+        struct lifetime lifetime = lifetime_of(labeller->passes, block);
+        uint64_t key = hash_mix(stack_and_size(block), (uint64_t)lifetime.pass_end);
+        if ((lifetime.traits & TRAIT_GENERATES) && lifetime.death >= lifetime.next_forward &&
+            *map_at(&firsts, key, block - blocks) != block - blocks) {
+            rule_label(&blocks[*map_find(&firsts, key)], RULE_decoding_cache);
             rule_label(block, RULE_decoding_cache);
+        }
     }
-    map_release(&counts);
+    map_release(&firsts);
 }

@@ -88,8 +88,10 @@ static bool is_sharded_into_state(const struct solver *solver, int64_t bytes)
     return false;
 }
 
-static void solve_flat_weights(struct solver *solver, bool has_gradients)
+static void solve_flat_weights(struct solver *solver)
 {
+    bool has_gradients = solver->labeller->passes->keeps == KEEPS_FLAT_BOTH;
+
     take_flat_state(solver);
     /* Smallest first, as the weights are never larger than their gradients. */
     for (size_t i = solver->left.sizes.count; i-- > 0;) {
@@ -235,19 +237,14 @@ static int compare_larger_first(const void *left, const void *right)
                    (*(struct block *const *)left)->requested_bytes);
 }
 
-static void solve(struct solver *solver, enum keeping keeps)
-{
-    if (keeps == KEEPS_BUCKETS)
-        solve_buckets(solver);
-    else if (keeps == KEEPS_PAGED_CACHE)
-        solve_paged_cache(solver);
-    else if (keeps == KEEPS_FLAT_GRADIENTS)
-        solve_flat_gradients(solver);
-    else if (keeps == KEEPS_FLAT_SHARDS)
-        solve_flat_shards(solver);
-    else
-        solve_flat_weights(solver, keeps == KEEPS_FLAT_BOTH);
-}
+static void (*const solvers[])(struct solver *) = {
+    [KEEPS_BUCKETS] = solve_buckets,
+    [KEEPS_PAGED_CACHE] = solve_paged_cache,
+    [KEEPS_FLAT_GRADIENTS] = solve_flat_gradients,
+    [KEEPS_FLAT_WEIGHTS] = solve_flat_weights,
+    [KEEPS_FLAT_BOTH] = solve_flat_weights,
+    [KEEPS_FLAT_SHARDS] = solve_flat_shards,
+};
 
 void label_framework_sizes(struct labeller *labeller)
 {
@@ -264,7 +261,7 @@ void label_framework_sizes(struct labeller *labeller)
     VEC_SORT(&blocks, compare_larger_first);
     solver.left = size_set_of(&blocks);
     if (solver.left.sizes.count <= MOST_SIZES)
-        solve(&solver, passes->keeps);
+        solvers[passes->keeps](&solver);
     labeller->matched_weight_bytes += solver.found[CATEGORY_PARAMETERS].bytes;
     for (enum category category = 0; category < CATEGORY_UNKNOWN; category++) {
         VEC_EACH_POINTER (struct block, block, &blocks)

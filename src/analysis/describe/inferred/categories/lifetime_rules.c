@@ -1,15 +1,6 @@
 /* The rules that need only one block's stack and lifetime. */
 #include "analysis/describe/categories/rules.h"
 
-static uint32_t traits_at_free(const struct lifetime *lifetime)
-{
-    const struct passes *passes = lifetime->passes;
-
-    return passes->has_free_stacks
-               ? passes->facts[block_free_stack(passes->trace, lifetime->block)].traits
-               : 0;
-}
-
 static bool is_cache(const struct lifetime *lifetime)
 {
     return lifetime->death > lifetime->pass_end &&
@@ -43,6 +34,7 @@ static enum rule_number rule_in_backward(const struct labeller *labeller,
                                          const struct lifetime *lifetime)
 {
     const uint32_t hooks = TRAIT_HOOK | TRAIT_COLLECTIVE;
+    const struct passes *passes = lifetime->passes;
     const struct pass *pass = lifetime->pass;
     bool is_recomputed = lifetime->born == PHASE_RECOMPUTE;
     bool may_be_gradient =
@@ -56,22 +48,24 @@ static enum rule_number rule_in_backward(const struct labeller *labeller,
     /* A pass that was cut short has not freed its temporaries. */
     if (lifetime->death > lifetime->pass_end && (!pass || !pass->is_cut_short || may_be_gradient))
         return RULE_outlives_backward;
-    if (may_be_gradient && !(lifetime->traits & hooks) && (traits_at_free(lifetime) & hooks))
+    if (may_be_gradient && !(lifetime->traits & hooks) &&
+        (passes->facts[lifetime->free_stack].traits & hooks))
         return RULE_freed_by_hook;
     if (lifetime->traits & TRAIT_COLLECTIVE)
         return RULE_collective_buffer;
     if (!is_recomputed)
         return RULE_backward_scratch;
-    const struct pass *run = pass_at(&lifetime->passes->recomputes, lifetime->birth);
+    const struct pass *run = pass_at(&passes->recomputes, lifetime->birth);
     return lifetime->death > (run ? run->last : EVENT_BEFORE) ? RULE_outlives_recompute
                                                               : RULE_backward_scratch;
 }
 
 static enum rule_number rule_of(const struct labeller *labeller, const struct lifetime *lifetime)
 {
-    uint32_t traits = lifetime->traits;
+    uint32_t traits = lifetime->traits,
+             at_free = labeller->passes->facts[lifetime->free_stack].traits;
 
-    if ((traits & TRAIT_WORKSPACE) || (traits_at_free(lifetime) & TRAIT_DROPS_WORKSPACES))
+    if ((traits & TRAIT_WORKSPACE) || (at_free & TRAIT_DROPS_WORKSPACES))
         return RULE_workspace_frames;
     if ((traits & TRAIT_BUCKETS) && lifetime->death >= lifetime->next_backward)
         return RULE_gradient_bucket;
@@ -83,7 +77,7 @@ static enum rule_number rule_of(const struct labeller *labeller, const struct li
         return RULE_model_setup;
     if (outlives_optimizer(lifetime))
         return RULE_outlives_optimizer;
-    if (lifetime->born == PHASE_BACKWARD || lifetime->born == PHASE_RECOMPUTE)
+    if (phase_of_pass(lifetime->born) == PHASE_BACKWARD)
         return rule_in_backward(labeller, lifetime);
     if (traits & TRAIT_COLLECTIVE)
         return RULE_collective_buffer;

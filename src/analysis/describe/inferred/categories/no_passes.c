@@ -82,14 +82,12 @@ static size_t count_weights(const struct trace *trace)
  * stays unknown: it may be the batch or the first activation. */
 static void label_first_forward(struct trace *trace, int64_t oom)
 {
-    size_t weights = trace->digest.history == HISTORY_WHOLE ? count_weights(trace) : 0;
+    size_t weights =
+        trace->digest.history == HISTORY_WHOLE && trace_fatal_oom(trace) ? count_weights(trace) : 0;
     bool has_scratch = false;
 
-    VEC_EACH (const struct block, block, &trace->blocks) {
+    VEC_EACH (const struct block, block, &trace->blocks)
         has_scratch |= block->free_event < oom;
-        if (block->alloc_event > oom)
-            return;
-    }
     for (size_t i = 0; weights && has_scratch && i < trace->blocks.count; i++) {
         struct block *block = &trace->blocks.items[i];
         if (i != weights)

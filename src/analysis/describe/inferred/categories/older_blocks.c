@@ -22,9 +22,7 @@ static uint64_t key_of(enum match match, int64_t bytes, uint32_t stack, enum pha
 
 static uint64_t own_key(enum match match, const struct lifetime *lifetime)
 {
-    uint32_t stack = lifetime->passes->has_free_stacks && match != REPLACEMENT
-                         ? block_free_stack(lifetime->passes->trace, lifetime->block)
-                         : STACK_EMPTY;
+    uint32_t stack = match == REPLACEMENT ? STACK_EMPTY : lifetime->free_stack;
 
     return key_of(match, lifetime->block->requested_bytes, stack, lifetime_death_phase(lifetime));
 }

@@ -9,12 +9,13 @@ int64_t size_set_count(const struct size_set *set, int64_t bytes)
 
 int64_t size_set_add(struct size_set *set, int64_t bytes, int64_t count)
 {
-    struct size_count *size =
-        VEC_FOR_KEY(&set->sizes, &set->index, (uint64_t)bytes, (struct size_count){bytes, 0});
+    size_t at = (size_t)*map_at(&set->index, (uint64_t)bytes, (int64_t)set->sizes.count);
 
+    if (at == set->sizes.count)
+        VEC_PUSH(&set->sizes, (struct size_count){bytes, 0});
     set->tensors += count;
     set->bytes += count * bytes;
-    return size->count += count;
+    return set->sizes.items[at].count += count;
 }
 
 struct size_set size_set_of(const block_list *blocks)

@@ -153,7 +153,7 @@ void label_workspaces(struct labeller *labeller)
         struct block *block = lifetime->block;
         if (!block_is_unlabelled(block))
             continue;
-        bool in_backward = lifetime->born == PHASE_BACKWARD || lifetime->born == PHASE_RECOMPUTE;
+        bool in_backward = phase_of_pass(lifetime->born) == PHASE_BACKWARD;
         bool in_pass = in_backward || lifetime->born == PHASE_FORWARD;
         enum thread thread = in_backward ? THREAD_AUTOGRAD : THREAD_MAIN;
         bool has_partner = (in_pass || (!passes->list.count && !passes->has_stacks)) &&
