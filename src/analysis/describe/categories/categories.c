@@ -56,7 +56,7 @@ static void apply_rules(struct trace *trace, const struct passes *passes)
         searches[i](&labeller);
         VEC_KEEP(struct lifetime, left, &labeller.unlabelled, block_is_unlabelled(left->block));
     }
-    VEC_RELEASE(&labeller.counterparts);
+    arena_release(&labeller.arena);
     VEC_RELEASE(&labeller.unlabelled);
     map_release(&labeller.weight_sizes);
 }

@@ -26,6 +26,8 @@ static void place_among_passes(struct lifetime *lifetime)
     int32_t birth = lifetime->birth;
     size_t begun = passes_begun(list, birth);
 
+    lifetime->pass_end = -1;
+    lifetime->next_forward = lifetime->next_backward = EVENT_NEVER;
     if (begun < list->count) {
         const struct pass *after = lifetime->after = &list->items[begun];
         lifetime->next_forward = after->phase == PHASE_FORWARD ? after->first : after->next_forward;
@@ -42,14 +44,8 @@ static void place_among_passes(struct lifetime *lifetime)
 
 struct lifetime lifetime_of(const struct passes *passes, struct block *block)
 {
-    struct lifetime lifetime = {passes,
-                                block,
-                                block->alloc_event,
-                                block->free_event,
-                                birth_stack(passes, block),
-                                .pass_end = -1,
-                                .next_forward = EVENT_NEVER,
-                                .next_backward = EVENT_NEVER};
+    struct lifetime lifetime = {passes, block, block->alloc_event, block->free_event,
+                                .stack = birth_stack(passes, block)};
     const struct stack_facts *facts = &passes->facts[lifetime.stack];
     bool is_familiar = facts->traits & FAMILIAR_TRAITS;
     bool is_plain = facts->phase == PHASE_BETWEEN || facts->phase == PHASE_SETUP;
@@ -64,7 +60,7 @@ struct lifetime lifetime_of(const struct passes *passes, struct block *block)
                       : is_plain || !passes->has_stacks;
     if (is_familiar && (stack_decides || lifetime.birth == EVENT_BEFORE))
         lifetime.born = facts->phase;
-    else if (lifetime.born == PHASE_BACKWARD && facts->phase == PHASE_RECOMPUTE)
+    else if (lifetime.born == PHASE_BACKWARD && pass_at(&passes->recomputes, lifetime.birth))
         lifetime.born = PHASE_RECOMPUTE;
     else if (!lifetime.pass && lifetime.birth != EVENT_BEFORE &&
              (passes->has_stacks || passes->has_backward))

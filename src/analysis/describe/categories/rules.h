@@ -1,5 +1,6 @@
 /* The rules that give blocks their categories (rules.def), and the searches that apply them. Each
- * search labels some of the blocks that the searches before it have left.
+ * search labels some of the blocks that the searches before it have left; only caches.c and
+ * plausibility.c change a label.
  *
  * "Plain code" is code outside any pass, optimizer or model set-up. An "older" block was made
  * before the trace began. A "lasting" block stays from step to step. */
@@ -64,6 +65,7 @@ struct labeller {
     VEC(struct counterpart) counterparts;
     int64_t matched_weight_bytes; /* of the parameters that were found by their sizes */
     bool has_rocm_workspaces;
+    struct arena arena; /* for the searches' lists */
 };
 
 /* The searches, in the order in which categories.c runs them. */

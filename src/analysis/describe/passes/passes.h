@@ -32,7 +32,7 @@ struct passes {
     pass_list recomputes;             /* likewise; each inside a backward pass */
     struct state_copies state_copies; /* as the annotations' classes say */
     int64_t last_oom;                 /* its event; else NO_VALUE */
-    int32_t first_event, last_event;  /* of all passes; else EVENT_NEVER and the event before it */
+    int32_t first_event, last_event;  /* of all passes; with none, EVENT_NEVER and 1 less */
     int32_t last_backward_end;        /* if it has a backward pass */
     /* An event at which a step holds about the most: where the last backward pass begins, else
      * where the last forward pass ends, else the trace's last. */
@@ -45,7 +45,7 @@ struct passes {
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code);
 void passes_release(struct passes *passes);
 
-/* Of the pass that such code runs in. */
+/* The phase of the pass in which code of this phase runs. */
 static inline enum phase phase_of_pass(enum phase phase)
 {
     return phase == PHASE_RECOMPUTE ? PHASE_BACKWARD : phase;

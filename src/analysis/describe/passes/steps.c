@@ -110,7 +110,8 @@ static void add_span(struct trace *trace, int32_t last, enum phase phase, int32_
                                is_setup ? PHASE_SETUP : phase});
 }
 
-/* Ends the step that is open, and begins the next unless only an evaluation is left. */
+/* Ends the step that is open, and begins the next unless only an evaluation is left. False if the
+ * open step would have no events, and so goes on. */
 static bool begin_step(struct trace *trace, int32_t start, bool only_evaluates)
 {
     struct digest *digest = &trace->digest;
@@ -123,7 +124,9 @@ static bool begin_step(struct trace *trace, int32_t start, bool only_evaluates)
     add_span(trace, start - 1, PHASE_BETWEEN, 0);
     if (digest->steps.count)
         VEC_LAST(&digest->steps)->last_event = start - 1;
-    return !only_evaluates && start <= step.last_event && VEC_PUSH(&digest->steps, step);
+    if (!only_evaluates && start <= step.last_event)
+        VEC_PUSH(&digest->steps, step);
+    return true;
 }
 
 static void add_spans_of_pass(struct trace *trace, const struct passes *passes, struct pass *pass)

@@ -6,33 +6,25 @@
 /* The set of equal blocks, among those that outlive a pass, that holds the most bytes. */
 struct kept_set {
     const struct pass *pass;
-    int64_t size_bytes, count;
-    int32_t first_death;
+    int64_t size_bytes, count, first_death;
 };
-
-static bool belongs(const struct kept_set *set, const struct block *block)
-{
-    return block->requested_bytes == set->size_bytes && block->rule == RULE_outlives_forward;
-}
 
 static struct kept_set find_set(const struct trace *trace, const struct pass *pass)
 {
     struct kept_set set = {pass, 0, 0, EVENT_NEVER};
-    struct map counts = {0};
+    struct map counts = {0}, first_deaths = {0}; /* by size */
 
     BLOCKS_BETWEEN (block, trace, pass->first, pass->last) {
-        int64_t bytes = block->requested_bytes;
-        int64_t count =
-            block->rule == RULE_outlives_forward ? ++*map_at(&counts, (uint64_t)bytes, 0) : 0;
-        if (count >= 2 && count * bytes > set.count * set.size_bytes) {
-            set.size_bytes = bytes;
-            set.count = count;
-        }
+        if (block->rule != RULE_outlives_forward)
+            continue;
+        int64_t bytes = block->requested_bytes, count = ++*map_at(&counts, (uint64_t)bytes, 0);
+        int64_t *death = map_at(&first_deaths, (uint64_t)bytes, EVENT_NEVER);
+        *death = smaller(*death, block->free_event);
+        if (count >= 2 && count * bytes > set.count * set.size_bytes)
+            set = (struct kept_set){pass, bytes, count, *death};
     }
-    BLOCKS_BETWEEN (block, trace, pass->first, pass->last)
-        if (belongs(&set, block) && block->free_event < set.first_death)
-            set.first_death = block->free_event;
     map_release(&counts);
+    map_release(&first_deaths);
     return set;
 }
 
@@ -58,7 +50,8 @@ void label_growing_caches(struct labeller *labeller)
             sets[0].size_bytes - sets[1].size_bytes == sets[1].size_bytes - sets[2].size_bytes)
             for (size_t i = 0; i < COUNT_OF(sets); i++)
                 BLOCKS_BETWEEN (block, trace, sets[i].pass->first, sets[i].pass->last)
-                    if (belongs(&sets[i], block))
+                    if (block->rule == RULE_outlives_forward &&
+                        block->requested_bytes == sets[i].size_bytes)
                         rule_label(&trace->blocks.items[block - trace->blocks.items],
                                    RULE_growing_cache);
     }

@@ -257,7 +257,7 @@ void label_framework_sizes(struct labeller *labeller)
     VEC_EACH (const struct lifetime, older, &labeller->unlabelled)
         if (older->birth == EVENT_BEFORE && older->born == PHASE_UNKNOWN &&
             older->block->requested_bytes > SCALAR_BYTES && lifetime_is_lasting(older))
-            VEC_PUSH(&blocks, older->block);
+            ARENA_PUSH(&labeller->arena, &blocks, older->block);
     VEC_SORT(&blocks, compare_larger_first);
     solver.left = size_set_of(&blocks);
     if (solver.left.sizes.count <= MOST_SIZES)
@@ -271,5 +271,4 @@ void label_framework_sizes(struct labeller *labeller)
         size_set_release(&solver.found[category]);
     }
     size_set_release(&solver.left);
-    VEC_RELEASE(&blocks);
 }

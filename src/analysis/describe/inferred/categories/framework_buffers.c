@@ -92,20 +92,19 @@ void label_framework_buffers(struct labeller *labeller)
         } else if (lifetime.death >= lifetime.next_forward) {
             uint64_t key = hash_mix((uintptr_t)maker->buffers, (uint64_t)maker->frame->line);
             struct line *line = VEC_FOR_KEY(&lines, &places, key, (struct line){.maker = maker});
-            VEC_PUSH(&line->kept, block);
+            ARENA_PUSH(&labeller->arena, &line->kept, block);
             *map_at(&bytes_left, (uintptr_t)maker->buffers, 0) += block->requested_bytes;
         }
     }
     VEC_SORT(&lines, compare_lines);
     VEC_EACH (struct line, line, &lines) {
+        int64_t *left = map_at(&bytes_left, (uintptr_t)line->maker->buffers, 0);
         view.own = size_set_of(&line->kept);
-        view.bytes_below = *map_at(&bytes_left, (uintptr_t)line->maker->buffers, 0) -=
-            view.own.bytes;
+        view.bytes_below = *left -= view.own.bytes;
         label_line(line, &view);
-        if (!view.bytes_below)
+        if (!view.bytes_below) /* it was its function's last line */
             size_set_release(&view.above);
         size_set_release(&view.own);
-        VEC_RELEASE(&line->kept);
     }
     VEC_RELEASE(&lines);
     map_release(&places);
@@ -143,7 +142,8 @@ static void label_gradients(struct labeller *labeller, const struct pass *pass, 
             (lifetime.traits & (TRAIT_HOOK | TRAIT_GATHERS_WEIGHTS)))
             continue;
         ++*map_at(&counts, stack_and_size(block), 0);
-        made.count -= made.count && is_operand(*VEC_LAST(&made), block);
+        if (made.count && is_operand(*VEC_LAST(&made), block))
+            made.count--;
         VEC_PUSH(&made, lifetime.block);
     }
     VEC_SORT(&made, compare_deaths);
@@ -156,7 +156,7 @@ static void label_gradients(struct labeller *labeller, const struct pass *pass, 
             size_set_add(&taken, block->requested_bytes, 1) > weights)
             continue;
         if (block->free_event > pass->last)
-            VEC_PUSH(held, block);
+            ARENA_PUSH(&labeller->arena, held, block);
         else
             rule_label(block, RULE_passing_gradient);
     }
@@ -176,5 +176,4 @@ void label_passing_gradients(struct labeller *labeller)
         if (pass->phase == PHASE_BACKWARD && passes->keeps >= KEEPS_FLAT_GRADIENTS &&
             passes->is_whole)
             label_gradients(labeller, pass, &held);
-    VEC_RELEASE(&held);
 }

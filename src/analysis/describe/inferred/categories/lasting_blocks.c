@@ -95,12 +95,12 @@ void label_lasting_blocks(struct labeller *labeller)
         bool has_frames = lifetime->born != PHASE_UNKNOWN && lifetime->block->stack != STACK_EMPTY;
         loads_batches |= is_loaded_batch(lifetime);
         if (!lifetime->before && !lifetime->pass && lifetime_is_lasting(lifetime))
-            VEC_PUSH(has_frames ? &plain : &frameless, lifetime->block);
+            ARENA_PUSH(&labeller->arena, has_frames ? &plain : &frameless, lifetime->block);
     }
-    if (!frameless.count && !plain.count)
-        return;
     if (!labeller->passes->is_whole && labeller->matched_weight_bytes && !loads_batches)
         take_fixed_batch(&frameless);
+    if (!frameless.count && !plain.count)
+        return;
     struct survey survey = survey_blocks(labeller->passes);
     /* A few blocks made after the model are a batch that is used again and again. */
     size_t count = frameless.count;
@@ -117,7 +117,5 @@ void label_lasting_blocks(struct labeller *labeller)
         survey.last_of_setup == EVENT_BEFORE && !survey.has_weights)
         VEC_EACH_POINTER (struct block, block, &plain)
             rule_label(block, RULE_lasting_leftover);
-    VEC_RELEASE(&frameless);
-    VEC_RELEASE(&plain);
     size_set_release(&sizes);
 }

@@ -112,7 +112,8 @@ void label_like_traced_blocks(struct labeller *labeller)
         if (!traced)
             continue;
         rule_label(older->block, RULE_like_traced_blocks);
-        VEC_PUSH(&labeller->counterparts, (struct counterpart){older->block, traced});
+        ARENA_PUSH(&labeller->arena, &labeller->counterparts,
+                   (struct counterpart){older->block, traced});
     }
     counterparts_lend_categories(labeller);
     map_release(&best);

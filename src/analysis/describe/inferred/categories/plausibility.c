@@ -18,7 +18,7 @@ enum {
     TOO_MANY_INPUTS = 4, /* a batch is less than what is computed from it */
 };
 
-/* Where a line makes blocks of passes. */
+/* Where a line of code runs: IN_AUTOGRAD is in an operation of backward, and not in a hook. */
 enum { IN_FORWARD = 1, IN_AUTOGRAD = 2, IN_HOOK = 4 };
 
 struct sums {

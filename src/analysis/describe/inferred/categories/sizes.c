@@ -140,7 +140,7 @@ static bool take_copy(struct matcher *matcher, const struct size_set *wanted, in
         chosen.items[i]->weak = matcher->is_guess || (chosen.items[i]->weak && !is_exact);
         if (rule != RULE_parameter_sizes)
             continue;
-        VEC_PUSH(&matcher->parameters, chosen.items[i]);
+        ARENA_PUSH(&matcher->labeller->arena, &matcher->parameters, chosen.items[i]);
         matcher->labeller->matched_weight_bytes += chosen.items[i]->requested_bytes;
     }
     VEC_KEEP(struct block *, block, &matcher->group, block_is_unlabelled(*block));
@@ -158,7 +158,7 @@ static void update_parameters(struct matcher *matcher, int32_t event)
         if (block->alloc_event >= event)
             break;
         if (is_known_weight(block) && block->alloc_event != EVENT_BEFORE)
-            VEC_PUSH(&matcher->parameters, block);
+            ARENA_PUSH(&matcher->labeller->arena, &matcher->parameters, block);
     }
     VEC_KEEP(struct block *, block, &matcher->parameters, (*block)->free_event >= event);
 }
@@ -244,7 +244,7 @@ static void find_shapes(struct matcher *matcher)
     bool from_gradients = matcher->shapes.tensors > 0;
     VEC_EACH (struct block, block, &matcher->labeller->trace->blocks) {
         if (is_known_weight(block) && block->alloc_event == EVENT_BEFORE)
-            VEC_PUSH(&matcher->parameters, block);
+            ARENA_PUSH(&matcher->labeller->arena, &matcher->parameters, block);
         if (block->free_event != EVENT_NEVER)
             continue;
         if (is_known_weight(block) && !from_gradients)
@@ -314,7 +314,7 @@ void label_copies_of_weights(struct labeller *labeller)
      * begins within an update that replaces its state. */
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
         if (lifetime->birth == EVENT_BEFORE && is_candidate(lifetime))
-            VEC_PUSH(&matcher.group, lifetime->block);
+            ARENA_PUSH(&labeller->arena, &matcher.group, lifetime->block);
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
         if (lifetime->birth == EVENT_BEFORE || !is_candidate(lifetime))
             continue;
@@ -323,11 +323,9 @@ void label_copies_of_weights(struct labeller *labeller)
             matcher.group.count = 0;
             next = lifetime->after;
         }
-        VEC_PUSH(&matcher.group, lifetime->block);
+        ARENA_PUSH(&labeller->arena, &matcher.group, lifetime->block);
     }
     match_group(&matcher, next, next == first);
-    VEC_RELEASE(&matcher.group);
-    VEC_RELEASE(&matcher.parameters);
     size_set_release(&matcher.shapes);
     size_set_release(&matcher.stateless);
 }

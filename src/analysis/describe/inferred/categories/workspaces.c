@@ -144,7 +144,7 @@ void label_workspaces(struct labeller *labeller)
         struct lifetime lifetime = lifetime_of(passes, block);
         ++*map_at(&made, stack_and_size(block), 0);
         if (stays(&lifetime))
-            VEC_PUSH(&staying, lifetime);
+            ARENA_PUSH(&labeller->arena, &staying, lifetime);
     }
     labeller->has_rocm_workspaces = have_rocm_sizes(passes, &staying);
     VEC_KEEP(struct lifetime, lifetime, &staying, may_be_workspace(labeller, lifetime));
@@ -173,7 +173,6 @@ void label_workspaces(struct labeller *labeller)
             rule_label(block, RULE_workspace_size);
         }
     }
-    VEC_RELEASE(&staying);
     map_release(&claimed);
     map_release(&made);
 }
