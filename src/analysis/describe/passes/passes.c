@@ -186,7 +186,7 @@ static bool fit_step(const pass_list *list, struct pass *step)
 }
 
 /* The annotation ends in the optimizer's class and method: "AdamW.step". */
-static void note_optimizer(struct passes *passes, const char *annotation)
+static void note_optimizer(struct state_copies *all, const char *annotation)
 {
     /* Muon keeps one moment for each matrix, and leaves the other weights to AdamW. */
     static const struct {
@@ -199,11 +199,8 @@ static void note_optimizer(struct passes *passes, const char *annotation)
 
     while (!strstr(annotation, optimizers[row].name))
         row++;
-    struct state_copies own = optimizers[row].copies;
-    struct state_copies all = passes->has_annotated_steps ? passes->state_copies : own;
-    passes->state_copies =
-        (struct state_copies){smaller(all.least, own.least), larger(all.most, own.most)};
-    passes->has_annotated_steps = true;
+    all->least = smaller(all->least, optimizers[row].copies.least);
+    all->most = larger(all->most, optimizers[row].copies.most);
 }
 
 static void add_annotated_steps(struct passes *passes)
@@ -211,20 +208,23 @@ static void add_annotated_steps(struct passes *passes)
     const struct trace *trace = passes->trace;
     pass_list steps = {0};
     int32_t first = 0;
+    bool has_times = trace->events.count && known(trace->events.items[0].time_us);
 
-    if (!trace->events.count || !known(trace->events.items[0].time_us))
-        return;
     VEC_EACH (const struct annotation, annotation, &trace->annotations) {
-        if (!annotation->name || !known(annotation->time_us) ||
-            !starts_with(annotation->name, "Optimizer.step#"))
+        if (!annotation->name || !starts_with(annotation->name, "Optimizer.step#"))
+            continue;
+        note_optimizer(&passes->state_copies, annotation->name);
+        if (!has_times || !known(annotation->time_us))
             continue;
         int32_t event = (int32_t)moment_event_at_time(trace, annotation->time_us - 1) + 1;
         struct pass step = {.first = first, .last = event - 1, .phase = PHASE_OPTIMIZER};
-        note_optimizer(passes, annotation->name);
+        passes->has_annotated_steps = true;
         if (annotation->is_end && first <= event && fit_step(&passes->list, &step))
             VEC_PUSH(&steps, step);
         first = event;
     }
+    if (!known(passes->state_copies.most))
+        note_optimizer(&passes->state_copies, "");
     add_passes(passes, &steps);
 }
 
@@ -307,10 +307,10 @@ static void link_passes(pass_list *list)
 
 void passes_find(struct passes *passes, const struct trace *trace, const struct code *code)
 {
-    *passes = (struct passes){
-        trace,       code->stacks,           code->traits,
-        code->keeps, .state_copies = {3, 3}, .is_whole = trace->digest.history == HISTORY_WHOLE};
-    passes->last_oom = trace_last_oom_event(trace);
+    *passes = (struct passes){trace, code->stacks, code->traits, code->keeps,
+                              .last_oom = trace_last_oom_event(trace)};
+    passes->is_whole = trace->digest.history == HISTORY_WHOLE;
+    passes->state_copies = (struct state_copies){NO_VALUE, NO_VALUE};
     find_kind_of_stacks(passes);
     if (passes->has_stacks)
         find_runs(passes);
