@@ -92,7 +92,8 @@ void label_plain_code(struct labeller *labeller)
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled)
         note(VEC_FOR_KEY(&origins, &places, origin_key(lifetime), (struct origin){0}), lifetime);
     VEC_EACH (const struct lifetime, lifetime, &labeller->unlabelled) {
-        const struct origin *origin = &origins.items[*map_find(&places, origin_key(lifetime))];
+        const struct origin *origin =
+            VEC_FOR_KEY(&origins, &places, origin_key(lifetime), (struct origin){0});
         rule_label(lifetime->block, rule_of(lifetime, origin, ends_in_graph));
     }
     VEC_RELEASE(&origins);

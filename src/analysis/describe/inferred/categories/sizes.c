@@ -120,7 +120,8 @@ static bool take_copy(struct matcher *matcher, const struct size_set *wanted, in
     block_list chosen = {0};
     int64_t found_bytes = 0;
 
-    VEC_EACH_POINTER (struct block, block, &matcher->group) {
+    for (size_t i = 0; i < matcher->group.count; i++) {
+        struct block *block = matcher->group.items[i];
         int64_t bytes = block->requested_bytes * 2 / halves;
         /* Autograd leaves no Python frame on a gradient; an average of the weights has some. */
         bool is_excluded = rule == RULE_gradient_sizes &&
