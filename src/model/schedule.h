@@ -51,6 +51,7 @@ enum tensor_role {
     /* Two more fields, for `recorded` and `doubted`. */
     HAS_WIDTH = 1 << 20,
     HAS_LENGTH_POWER = 1 << 21,
+    IS_KEPT_WIDE = 1 << 22, /* for predictions: autocast would leave it in 32 bits */
 };
 
 enum { WEIGHT_ROLES = IS_HEAD | IS_TABLE | IS_LINEAR };
@@ -140,7 +141,7 @@ void schedule_settle(struct schedule *schedule);
 /* The number of a lane, which is added if it is new. */
 uint32_t schedule_lane(struct schedule *schedule, struct lane lane);
 
-/* The first tensor that is not born before `time`; perhaps the end of the list. */
+/* The first tensor that is not born before `time`; if none is, or for NAN, the end of the list. */
 struct tensor *schedule_from(const struct schedule *schedule, double time);
 /* NULL if none is born just then. */
 struct tensor *schedule_born_at(const struct schedule *schedule, double time);

@@ -5,13 +5,14 @@
  * to be an H100's, as few GPUs have more. */
 enum { USUAL_MULTIPROCESSORS = 132 };
 
-bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles)
+const struct tensor *schedule_find(const struct schedule *schedule, double first, double last,
+                                   enum category category, uint32_t roles)
 {
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+    TENSORS_BETWEEN (tensor, schedule, first, last)
         if ((category == CATEGORY_UNKNOWN || tensor->category == category) &&
             (!roles || (tensor->roles & roles)))
-            return true;
-    return false;
+            return tensor;
+    return NULL;
 }
 
 bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tensor)
@@ -54,33 +55,17 @@ void tensor_scale_batch(const struct schedule *schedule, struct tensor *tensor, 
         tensor_scale(schedule, tensor, factor);
 }
 
-void tensor_retype(struct tensor *tensor, int width)
+void tensor_halve(struct tensor *tensor)
 {
-    if (!tensor->width)
-        return;
-    tensor->bytes = (tensor->bytes * width + tensor->width - 1) / tensor->width;
-    tensor->width = (uint8_t)width;
-}
-
-void tensor_unsave(const struct schedule *schedule, struct tensor *tensor)
-{
-    const struct tensor *next = tensor + 1;
-
-    while (next + 1 < schedule_end(schedule) && (next->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
-        next++;
-    if (next < schedule_end(schedule))
-        tensor->dies = fmin(tensor->dies, next->born + 0.5);
+    tensor->bytes = (tensor->bytes + 1) / 2;
+    tensor->width = 2;
 }
 
 struct tensor tensor_like(const struct schedule *schedule, enum category category, enum phase phase)
 {
-    const struct tensor *model = schedule->tensors.items;
+    const struct tensor *model = schedule_find(schedule, -NEVER, NEVER, CATEGORY_ACTIVATIONS, 0);
 
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->category == CATEGORY_ACTIVATIONS) {
-            model = tensor;
-            break;
-        }
+    model = model ? model : schedule->tensors.items;
     return (struct tensor){.block = NO_BLOCK,
                            .lane = model ? model->lane : 0,
                            .layer = NO_LAYER,

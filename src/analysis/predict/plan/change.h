@@ -92,8 +92,16 @@ change_obstacle obstacle_to_precision, obstacle_to_attention, obstacle_to_optimi
 enum { TO_ADAM_FUSED = 1, TO_ADAM_8BIT, TO_ADAFACTOR, TO_MOMENTUM, TO_SGD };
 enum { TO_AUTOCAST = 1, TO_BF16 };
 
-/* Whether some tensor has one of the roles, and the category unless that is CATEGORY_UNKNOWN. */
-bool schedule_has(const struct schedule *schedule, enum category category, uint32_t roles);
+/* The first tensor born from `first` to `last` that has the category, unless that is
+ * CATEGORY_UNKNOWN, and one of the roles, unless those are 0; else NULL. */
+const struct tensor *schedule_find(const struct schedule *schedule, double first, double last,
+                                   enum category category, uint32_t roles);
+
+static inline bool schedule_has(const struct schedule *schedule, enum category category,
+                                uint32_t roles)
+{
+    return schedule_find(schedule, -NEVER, NEVER, category, roles);
+}
 
 /* Whether it is a rank's lasting share of the weights or gradients, under a trainer that shards. */
 bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tensor);
@@ -102,10 +110,8 @@ bool tensor_is_shard(const struct schedule *schedule, const struct tensor *tenso
 void tensor_scale(const struct schedule *schedule, struct tensor *tensor, double factor);
 /* The same, if it grows with the batch of the training. */
 void tensor_scale_batch(const struct schedule *schedule, struct tensor *tensor, double factor);
-/* Gives it another type, and the size that follows. */
-void tensor_retype(struct tensor *tensor, int width);
-/* Lets a saved tensor live only until the next operator has made its result. */
-void tensor_unsave(const struct schedule *schedule, struct tensor *tensor);
+/* Takes it from 32 bits to 16. */
+void tensor_halve(struct tensor *tensor);
 /* Those outside the layers come first. */
 void tensors_sort_by_layer(tensor_list *weights);
 /* A tensor to model new ones on: of the job's main stream, and with no role. */

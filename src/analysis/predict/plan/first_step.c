@@ -50,10 +50,8 @@ static void rewind_to(struct schedule *schedule, double time)
             tensor->bytes = 0;
         tensor->dies = tensor->dies > time ? NEVER : tensor->dies;
     }
-    while (schedule->rounds.count && VEC_LAST(&schedule->rounds)->backward_first > time)
-        schedule->rounds.count--;
-    while (schedule->calls.count && VEC_LAST(&schedule->calls)->first > time)
-        schedule->calls.count--;
+    VEC_KEEP(const struct round, round, &schedule->rounds, round->backward_first <= time);
+    VEC_KEEP(const struct call, call, &schedule->calls, call->first <= time);
     schedule_settle(schedule);
 }
 
@@ -102,15 +100,11 @@ static void add_layers(struct finishing *finishing)
             if (is_of_pass(tensor))
                 schedule_add(schedule, tensor, tensor->bytes, tensor->born + shift,
                              tensor->dies + shift);
-        call = (struct call){model.first + shift,
-                             model.last + shift,
-                             -1,
-                             -1,
-                             call.result,
-                             model.result + shift,
-                             call.layer + 1,
-                             model.round,
-                             model.is_doubted};
+        call.first += length;
+        call.last += length;
+        call.input = call.result;
+        call.result += length;
+        call.layer++;
         VEC_PUSH(&schedule->calls, call);
     }
     schedule_settle(schedule);
@@ -366,11 +360,9 @@ bool first_step_finish(struct schedule *schedule, double *end)
                       schedule->cut.phase == PHASE_BACKWARD ||
                       schedule->cut.phase == PHASE_RECOMPUTE;
     bool is_in_first = schedule->cut.time <= first.backward_last;
-    double parts = (double)schedule->job.parts.value;
 
     /* A backward pass that was cut short is made anew, and a later round is a copy of the first. */
-    if (!is_in_first && is_in_pass)
-        parts = fmax(parts, 2);
+    schedule->owes_parts = is_in_pass && (!is_in_first || schedule->job.parts.value > 1);
     rewind_to(schedule, fmin(schedule->cut.time, is_in_first  ? first.backward_first - 1
                                                  : is_in_pass ? first.backward_last
                                                               : NEVER));
@@ -388,9 +380,6 @@ bool first_step_finish(struct schedule *schedule, double *end)
     finishing.now++;
     if (!job_uses(&schedule->job, USES_DEEPSPEED | USES_MEGATRON))
         finish_update(&finishing);
-    if (is_in_pass && parts > 1)
-        schedule->job.parts = (struct fact){(int64_t)parts, KNOWN_INFERRED};
-    schedule->owes_parts = is_in_pass && parts > 1;
     *end = finishing.now;
     VEC_RELEASE(&finishing.learning);
     free(finishing.layer_bytes);

@@ -26,10 +26,8 @@ static void repeat_step(struct schedule *schedule, double first, double next_fir
 {
     double shift = next_first - first, growth = growth_of(schedule, first, next_first);
 
-    while (schedule->rounds.count && VEC_LAST(&schedule->rounds)->forward_first >= next_first)
-        schedule->rounds.count--;
-    while (schedule->calls.count && VEC_LAST(&schedule->calls)->first >= next_first)
-        schedule->calls.count--;
+    VEC_KEEP(const struct round, round, &schedule->rounds, round->forward_first < next_first);
+    VEC_KEEP(const struct call, call, &schedule->calls, call->first < next_first);
     size_t rounds = schedule->rounds.count, calls = schedule->calls.count, repeated = 0;
     double backward_first = NEVER;
     for (size_t i = 0; i < rounds; i++) {
@@ -74,12 +72,9 @@ static void repeat_step(struct schedule *schedule, double first, double next_fir
 /* Whether the optimizer made its state in the only step, so that no pass ran beside it. */
 static bool lacks_second_step(const struct schedule *schedule)
 {
-    if (!isnan(schedule->cut.before_first) || !schedule->rounds.count)
-        return false;
-    TENSORS_BETWEEN (tensor, schedule, schedule->rounds.items[0].forward_first, NEVER)
-        if (tensor->category == CATEGORY_OPTIMIZER_STATE)
-            return true;
-    return false;
+    return isnan(schedule->cut.before_first) && schedule->rounds.count &&
+           schedule_find(schedule, schedule->rounds.items[0].forward_first, NEVER,
+                         CATEGORY_OPTIMIZER_STATE, 0);
 }
 
 /* The request that was refused outside a step of training is like the last that was granted. */

@@ -46,23 +46,12 @@ static void repeat_round(struct schedule *schedule, const struct round *round, i
 }
 
 /* Moves a time into the first part of its round. */
-static double hasten(const struct schedule *schedule, const bool *is_repeated, int parts,
-                     double time)
+static double hasten(const struct schedule *schedule, int parts, double time)
 {
     const struct round *rounds = schedule->rounds.items;
 
     VEC_BISECT(index, &schedule->rounds, rounds[index].backward_last + 1 > time);
-    return index < schedule->rounds.count && is_repeated[index]
-               ? within(&rounds[index], 0, parts, time)
-               : time;
-}
-
-static bool has_gradients_already(const struct schedule *schedule, const struct round *round)
-{
-    TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last + 0.5)
-        if (tensor->category == CATEGORY_GRADIENTS)
-            return false;
-    return true;
+    return index < schedule->rounds.count ? within(&rounds[index], 0, parts, time) : time;
 }
 
 void apply_accumulate(struct schedule *schedule, double parts, unsigned effects)
@@ -70,18 +59,19 @@ void apply_accumulate(struct schedule *schedule, double parts, unsigned effects)
     /* Where the batch does not divide, the largest part counts. */
     double batch = (double)schedule->job.batch.value;
     int count = (int)fmin(parts * (schedule->owes_parts ? MOST_PARTS : 1), MOST_PARTS);
-    bool *is_repeated = xcalloc(schedule->rounds.count + 1, sizeof *is_repeated);
 
     (void)effects;
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
         tensor_scale_batch(schedule, tensor,
                            batch >= parts ? ceil(batch / parts) / batch : 1 / parts);
-    for (size_t i = 0; i < schedule->rounds.count; i++)
-        if ((is_repeated[i] = !has_gradients_already(schedule, &schedule->rounds.items[i])))
-            repeat_round(schedule, &schedule->rounds.items[i], count);
+    /* A round that makes no gradients runs beside them already. No later change needs it. */
+    VEC_KEEP(const struct round, round, &schedule->rounds,
+             schedule_find(schedule, round->forward_first, round->backward_last + 0.5,
+                           CATEGORY_GRADIENTS, 0));
+    VEC_EACH (const struct round, round, &schedule->rounds)
+        repeat_round(schedule, round, count);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
-        tensor->born = hasten(schedule, is_repeated, count, tensor->born);
-        tensor->dies = hasten(schedule, is_repeated, count, tensor->dies);
+        tensor->born = hasten(schedule, count, tensor->born);
+        tensor->dies = hasten(schedule, count, tensor->dies);
     }
-    free(is_repeated);
 }

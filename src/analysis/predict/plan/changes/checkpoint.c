@@ -20,6 +20,8 @@ struct layer {
     const struct call *call;
     const struct round *round;
     struct tensor *first, *end;
+    const struct tensor *last_saved; /* NULL if it saves nothing */
+    double first_freed;              /* of those that it saves */
     int64_t largest_bytes;
     double autocast_end;
 };
@@ -42,18 +44,14 @@ static bool is_own(const struct layer *layer, const struct tensor *tensor)
 /* The start of the operator that frees the first saved tensor: its results are made before that. */
 static double recompute_time(const struct layer *layer)
 {
-    double first_freed = NEVER;
-
-    for (const struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
-        if (is_own(layer, tensor))
-            first_freed = fmin(first_freed, tensor->dies);
     double last_freed = layer->call->backward_first - 1;
-    const struct tensor *start = schedule_from(layer->schedule, first_freed);
+    const struct tensor *start = schedule_from(layer->schedule, layer->first_freed);
+
     for (const struct tensor *tensor = schedule_from(layer->schedule, last_freed); tensor < start;
          tensor++)
         if (is_sizeable(layer, tensor) && tensor->dies < start[-1].born)
             last_freed = fmax(last_freed, tensor->dies);
-    return fmin(schedule_next_birth(layer->schedule, last_freed + INSTANT), first_freed);
+    return fmin(schedule_next_birth(layer->schedule, last_freed + INSTANT), layer->first_freed);
 }
 
 /* A copy is freed as soon as its operator is done, so before gradients are summed to a bias's
@@ -72,16 +70,12 @@ static double death_of_copy(const struct layer *layer, const struct tensor *save
 
 static void recompute(const struct layer *layer)
 {
-    const struct tensor *last = NULL;
-
-    for (const struct tensor *tensor = layer->first; tensor < layer->end; tensor++)
-        last = is_own(layer, tensor) ? tensor : last;
-    if (!last)
-        return;
+    const struct tensor *last = layer->last_saved;
     double start = recompute_time(layer) - RECOMPUTE_LEAD, first = layer->first->born;
     double pace = RECOMPUTE_SPAN / (last->born + 1 - first);
+
     for (const struct tensor *tensor = layer->first; tensor <= last; tensor++) {
-        if (tensor->category != CATEGORY_ACTIVATIONS && tensor->category != CATEGORY_TEMPORARIES)
+        if (!tensor_is_of_passes(tensor))
             continue;
         double dies = is_own(layer, tensor)
                           ? fmax(death_of_copy(layer, tensor), start + RECOMPUTE_SPAN)
@@ -119,29 +113,34 @@ static void forget(const struct layer *layer)
                                : early_death(layer, tensor);
 }
 
-static struct layer layer_of(struct schedule *schedule, const struct call *call)
+static struct layer layer_of(struct schedule *schedule, const struct call *call,
+                             double autocast_end)
 {
     struct layer layer = {schedule,
                           call,
                           &schedule->rounds.items[call->round],
-                          schedule_from(schedule, call->first),
-                          schedule_from(schedule, call->last + 1),
-                          0,
-                          0};
+                          .first = schedule_from(schedule, call->first),
+                          .end = schedule_from(schedule, call->last + 1),
+                          .first_freed = NEVER,
+                          .autocast_end = autocast_end};
 
-    for (const struct tensor *tensor = layer.first; tensor < layer.end; tensor++)
+    for (const struct tensor *tensor = layer.first; tensor < layer.end; tensor++) {
         if (!(tensor->roles & (IS_SCRATCH | IS_WEIGHT_CAST)))
             layer.largest_bytes = larger(layer.largest_bytes, tensor->bytes);
+        if (is_own(&layer, tensor)) {
+            layer.last_saved = tensor;
+            layer.first_freed = fmin(layer.first_freed, tensor->dies);
+        }
+    }
     return layer;
 }
 
-/* That is just after the loss, and before a trainer widens the model's outputs. */
+/* Autocast ends just after the loss, and before a trainer widens the model's outputs. */
 static double end_of_autocast(const struct schedule *schedule, const struct round *round)
 {
     double end = round->backward_first - 1;
 
-    TENSORS_BETWEEN (tensor, schedule, isnan(round->loss_first) ? NEVER : round->loss_first,
-                     round->backward_first - 1)
+    TENSORS_BETWEEN (tensor, schedule, round->loss_first, round->backward_first - 1)
         end = tensor->op == OP_LOSS ? tensor->born + 0.5 : end;
     return end;
 }
@@ -152,13 +151,13 @@ void apply_checkpoint(struct schedule *schedule, double value, unsigned effects)
 
     (void)value, (void)effects;
     VEC_EACH (const struct call, call, &schedule->calls) {
-        struct layer layer = layer_of(schedule, call);
         if (call == schedule->calls.items || call->round != call[-1].round)
-            autocast_end = end_of_autocast(schedule, layer.round);
-        layer.autocast_end = autocast_end;
+            autocast_end = end_of_autocast(schedule, &schedule->rounds.items[call->round]);
         if (call->is_doubted && schedule->lean > 0)
             continue;
-        recompute(&layer);
+        struct layer layer = layer_of(schedule, call, autocast_end);
+        if (layer.last_saved)
+            recompute(&layer);
         forget(&layer);
         struct tensor *input = schedule_born_at(schedule, call->input);
         if (input)

@@ -57,10 +57,9 @@ static void add_chunk(struct schedule *schedule, const struct tensor *logits,
 static void fuse(struct schedule *schedule, const struct round *round)
 {
     struct tensor *gradient = NULL;
-    const struct tensor *logits =
-        isnan(round->loss_first) ? NULL : schedule_from(schedule, round->loss_first);
+    const struct tensor *logits = schedule_from(schedule, round->loss_first);
 
-    if (!logits || logits == schedule_end(schedule))
+    if (logits == schedule_end(schedule))
         return;
     TENSORS_BETWEEN (tensor, schedule, round->backward_first, round->backward_last)
         if ((tensor->roles & IS_HEAD) && (!gradient || tensor->dies > gradient->dies))
@@ -114,12 +113,14 @@ static void fuse_layers(struct schedule *schedule)
                next - tensor < 4 * SLIGHT_RATIO)
             next++;
         bool is_passing = next == schedule_end(schedule) || tensor->dies < next->born;
+        bool is_input =
+            tensor->op == OP_NORM && (tensor->roles & IS_NORM_INPUT) && (tensor->roles & IS_UPCAST);
         if (tensor->op == OP_SILU && tensor->phase == PHASE_BACKWARD)
             fuse_gate_backward(schedule, tensor);
-        else if (tensor->op == OP_NORM && (tensor->roles & IS_NORM_INPUT) &&
-                 (tensor->roles & IS_UPCAST))
-            tensor_retype(tensor, 2);
-        else if (tensor->op == OP_SILU || is_passing || (tensor->roles & IS_NORMALISED))
+        else if (is_input && tensor->width == 4)
+            tensor_halve(tensor);
+        else if (!is_input &&
+                 (tensor->op == OP_SILU || is_passing || (tensor->roles & IS_NORMALISED)))
             tensor->bytes = 0;
     }
 }

@@ -39,6 +39,17 @@ static void add_second_gradient(struct schedule *schedule, const struct tensor *
         schedule_add(schedule, input, input->bytes, gradient->born, gradient->born + 1.5);
 }
 
+/* Lets a saved tensor live only until the next operator has made its result. */
+static void unsave(const struct schedule *schedule, struct tensor *tensor)
+{
+    const struct tensor *next = tensor + 1;
+
+    while (next + 1 < schedule_end(schedule) && (next->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
+        next++;
+    if (next < schedule_end(schedule))
+        tensor->dies = fmin(tensor->dies, next->born + 0.5);
+}
+
 static void adapt_round(struct schedule *schedule, const struct round *round)
 {
     struct tensor *activation = NULL; /* the latest */
@@ -50,14 +61,14 @@ static void adapt_round(struct schedule *schedule, const struct round *round)
         if (is_linear && !is_past_adapter) {
             TENSORS_BETWEEN (early, schedule, round->forward_first, tensor->born - INSTANT)
                 if (early != activation && tensor_is_saved(early, round))
-                    tensor_unsave(schedule, early);
+                    unsave(schedule, early);
             is_past_adapter = true;
         }
         /* These were saved only for the gradients of the head's weight and of a norm's scale. */
         if (is_linear && (tensor->roles & IS_LOGITS) && activation)
-            tensor_unsave(schedule, activation);
+            unsave(schedule, activation);
         if (tensor->roles & IS_NORMALISED)
-            tensor_unsave(schedule, tensor);
+            unsave(schedule, tensor);
         if (!(tensor->roles & (IS_FIXED_TYPE | IS_WEIGHT_CAST)))
             activation = tensor;
     }

@@ -12,13 +12,6 @@ enum { FORMULA_TENSORS = 4 };
 /* A fused attention kernel makes a result, statistics and seeds, and a copy or two. */
 enum { MOST_FUSED_TENSORS = 7 };
 
-struct conversion {
-    struct schedule *schedule;
-    struct map product_sizes; /* of the results and input casts of products */
-    bool *is_wide;            /* by tensor: it has 32 bits under autocast */
-    struct map wide_sizes;    /* of those, outside the residual stream */
-};
-
 enum obstacle obstacle_to_precision(const struct schedule *schedule, double value)
 {
     if (schedule->job.precision.value == PRECISION_16)
@@ -28,12 +21,6 @@ enum obstacle obstacle_to_precision(const struct schedule *schedule, double valu
     return job_uses(&schedule->job, USES_PARTITIONS) ? OBSTACLE_PARTITIONED : OBSTACLE_NONE;
 }
 
-static void halve(struct tensor *tensor)
-{
-    tensor->bytes = (tensor->bytes + 1) / 2;
-    tensor->width = 2;
-}
-
 static bool is_fixed(const struct tensor *tensor)
 {
     return (tensor->roles & (IS_FIXED_TYPE | IS_REDUCTION | IS_LOGITS | IS_MASTER)) ||
@@ -41,25 +28,22 @@ static bool is_fixed(const struct tensor *tensor)
            tensor->category == CATEGORY_UNKNOWN;
 }
 
-static bool *wideness(const struct conversion *conversion, const struct tensor *tensor)
-{
-    return &conversion->is_wide[tensor - conversion->schedule->tensors.items];
-}
-
 /* The power widens its input, and all that follows in the formula but the result, which the next
  * product casts. The first term is worked out before it. */
-static struct tensor *mark_formula(struct conversion *conversion, struct tensor *first)
+static struct tensor *mark_formula(struct schedule *schedule, struct tensor *first,
+                                   struct map *wide_sizes)
 {
     struct tensor *end = first;
 
-    while (end < schedule_end(conversion->schedule) && end->op == OP_FORMULA)
+    while (end < schedule_end(schedule) && end->op == OP_FORMULA)
         end++;
     if (end - first < FORMULA_TENSORS)
         return end;
-    *wideness(conversion, first - 1) = first[-1].bytes == first->bytes;
+    first[-1].roles &= ~(uint32_t)IS_KEPT_WIDE;
+    first[-1].roles |= first[-1].bytes == first->bytes ? IS_KEPT_WIDE : 0;
     for (struct tensor *term = first + 1; term < end - 1; term++)
-        *wideness(conversion, term) = true;
-    map_at(&conversion->wide_sizes, (uint64_t)first->bytes, 0);
+        term->roles |= IS_KEPT_WIDE;
+    map_at(wide_sizes, (uint64_t)first->bytes, 0);
     return end;
 }
 
@@ -94,15 +78,19 @@ static int64_t convert_unfused(struct schedule *schedule, struct tensor *first,
         tensor->bytes = key_bytes ? 0 : tensor->bytes;
     }
     if (key_bytes)
-        halve(schedule_add(schedule, result, result->bytes + 2 * key_bytes, first->born, dies));
+        tensor_halve(
+            schedule_add(schedule, result, result->bytes + 2 * key_bytes, first->born, dies));
     return matrix_bytes;
 }
 
-static void convert_attention(struct conversion *conversion)
+static void convert_attention(struct schedule *schedule)
 {
-    struct schedule *schedule = conversion->schedule;
     struct map matrices = {0}; /* by size: whether they stay */
+    struct map products = {0}; /* the sizes of their results and input casts */
 
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
+            map_at(&products, (uint64_t)tensor->bytes, 0);
     for (struct tensor *first = schedule->tensors.items, *end; first < schedule_end(schedule);
          first = end) {
         size_t count = 0;
@@ -119,37 +107,38 @@ static void convert_attention(struct conversion *conversion)
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         const int64_t *stays = map_find(&matrices, (uint64_t)tensor->bytes);
         if (!stays || tensor->phase != PHASE_BACKWARD || !tensor_is_of_passes(tensor) ||
-            map_find(&conversion->product_sizes, (uint64_t)tensor->bytes))
+            map_find(&products, (uint64_t)tensor->bytes))
             continue;
         tensor->roles |= IS_FIXED_TYPE;
         tensor->bytes = *stays ? tensor->bytes : 0;
     }
     map_release(&matrices);
+    map_release(&products);
 }
 
 /* For a 32-bit job: what autocast would leave so. */
-static void predict_wide(struct conversion *conversion)
+static void predict_wide(struct schedule *schedule)
 {
-    struct schedule *schedule = conversion->schedule;
+    struct map wide_sizes = {0}; /* of wide tensors outside the residual stream */
 
     for (struct tensor *tensor = schedule->tensors.items + 1; tensor < schedule_end(schedule);
          tensor++) {
         if (tensor->op == OP_FORMULA && schedule->lean >= 0) {
-            tensor = mark_formula(conversion, tensor) - 1;
+            tensor = mark_formula(schedule, tensor, &wide_sizes) - 1;
             continue;
         }
         if (tensor->phase == PHASE_BACKWARD ||
             ((tensor->doubted & IS_SCORES) && schedule->lean < 0))
             tensor->op = OP_OTHER;
         if (tensor->op == OP_SOFTMAX)
-            map_at(&conversion->wide_sizes, (uint64_t)tensor->bytes, 0);
-        *wideness(conversion, tensor) =
-            tensor->op == OP_SOFTMAX || tensor->op == OP_NORM || tensor->op == OP_EMBEDDING ||
+            map_at(&wide_sizes, (uint64_t)tensor->bytes, 0);
+        if (tensor->op == OP_SOFTMAX || tensor->op == OP_NORM || tensor->op == OP_EMBEDDING ||
             (tensor->roles & IS_NORM_INPUT) ||
-            (tensor->phase == PHASE_BACKWARD &&
-             map_find(&conversion->wide_sizes, (uint64_t)tensor->bytes)) ||
-            (schedule->lean > 0 && tensor->op == OP_OTHER);
+            (tensor->phase == PHASE_BACKWARD && map_find(&wide_sizes, (uint64_t)tensor->bytes)) ||
+            (schedule->lean > 0 && tensor->op == OP_OTHER))
+            tensor->roles |= IS_KEPT_WIDE;
     }
+    map_release(&wide_sizes);
 }
 
 /* The products that read a norm's result: those that follow it with nothing between but norms of
@@ -189,32 +178,21 @@ static void add_input_casts(struct schedule *schedule, struct tensor *wide, int 
             schedule_add(schedule, wide, wide->bytes, wide->born + 0.5, wide->dies);
         cast->roles = IS_INPUT_CAST | (wide->roles & (IS_BATCHED | IS_SCORES));
         cast->op = OP_LINEAR;
-        halve(cast);
+        tensor_halve(cast);
     }
     if (readers && !is_saved_anyway)
         wide->dies = fmin(wide->dies, wide->born + SLIGHT_RATIO);
-}
-
-static void add_weight_cast(struct schedule *schedule, const struct tensor *weight, int64_t bytes,
-                            double born, double dies, uint32_t roles)
-{
-    struct tensor like = {.lane = weight->lane,
-                          .block = NO_BLOCK,
-                          .layer = NO_LAYER,
-                          .width = 2,
-                          .roles = IS_WEIGHT_CAST | roles,
-                          .category = CATEGORY_ACTIVATIONS,
-                          .phase = PHASE_FORWARD};
-
-    schedule_add(schedule, &like, bytes / 2, born, dies);
 }
 
 /* A layer's casts last until backward is through it. Outside the layers, a table that is looked up
  * has none, and the head has one until its gradient is made. */
 static void add_weight_casts(struct schedule *schedule)
 {
+    struct tensor cast = tensor_like(schedule, CATEGORY_ACTIVATIONS, PHASE_FORWARD);
     tensor_list weights = {0};
 
+    cast.width = 2;
+    cast.roles = IS_WEIGHT_CAST;
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         if (tensor->category == CATEGORY_PARAMETERS && tensor->bytes >= MATRIX_BYTES &&
             !(tensor->roles & (IS_TABLE | IS_HEAD)))
@@ -223,8 +201,8 @@ static void add_weight_casts(struct schedule *schedule)
     VEC_EACH (const struct call, call, &schedule->calls) {
         VEC_BISECT(at, &weights, weights.items[at].layer >= call->layer);
         for (; at < weights.count && weights.items[at].layer == call->layer; at++)
-            add_weight_cast(schedule, &weights.items[at], weights.items[at].bytes,
-                            call->first + INSTANT, call->backward_last, 0);
+            schedule_add(schedule, &cast, weights.items[at].bytes / 2, call->first + INSTANT,
+                         call->backward_last);
     }
     VEC_EACH (const struct round, round, &schedule->rounds) {
         const struct tensor *logits = NULL, *head = NULL;
@@ -234,18 +212,18 @@ static void add_weight_casts(struct schedule *schedule)
                                                                                          : head;
         }
         if (logits && head) {
-            add_weight_cast(schedule, head, head->bytes, logits->born - INSTANT, head->born,
-                            IS_HEAD);
-            schedule_add(schedule, head, head->bytes / 2, head->born - INSTANT,
-                         head->born + INSTANT)
-                ->category = CATEGORY_TEMPORARIES;
-            VEC_LAST(&schedule->added)->roles |= IS_WEIGHT_SHAPED;
+            schedule_add(schedule, &cast, head->bytes / 2, logits->born - INSTANT, head->born)
+                ->roles |= IS_HEAD;
+            struct tensor *narrow = schedule_add(schedule, head, head->bytes / 2,
+                                                 head->born - INSTANT, head->born + INSTANT);
+            narrow->category = CATEGORY_TEMPORARIES;
+            narrow->roles |= IS_WEIGHT_SHAPED;
         }
         VEC_EACH (const struct tensor, weight, &weights)
             if ((weight->layer == NO_LAYER || !schedule->calls.count) &&
                 !(head && head->bytes == weight->bytes))
-                add_weight_cast(schedule, weight, weight->bytes, round->forward_first,
-                                round->backward_last, 0);
+                schedule_add(schedule, &cast, weight->bytes / 2, round->forward_first,
+                             round->backward_last);
     }
     VEC_RELEASE(&weights);
 }
@@ -290,16 +268,16 @@ static void narrow_loss(struct schedule *schedule, const struct round *round, bo
             fmin(schedule_next_birth(schedule, loss.saved->dies), round->backward_last) - 0.5;
         schedule_add(schedule, loss.saved, loss.logits->bytes, loss.saved->born - 0.5,
                      loss.saved->born + 0.5);
-        halve(schedule_add(schedule, loss.last_gradient, loss.last_gradient->bytes, narrowed,
-                           loss.last_gradient->dies));
+        tensor_halve(schedule_add(schedule, loss.last_gradient, loss.last_gradient->bytes, narrowed,
+                                  loss.last_gradient->dies));
         loss.last_gradient->dies = narrowed + INSTANT;
-        halve(loss.logits);
+        tensor_halve(loss.logits);
         return;
     }
     int64_t wide_bytes = loss.saved->bytes;
     TENSORS_BETWEEN (tensor, schedule, loss.logits->born, loss.last_gradient->born)
         if ((tensor->roles & IS_LOGITS) && (is_32 || tensor->bytes == wide_bytes))
-            halve(tensor);
+            tensor_halve(tensor);
     if (!is_32) {
         loss.saved->bytes = 0;
     } else if (to_autocast) {
@@ -309,11 +287,9 @@ static void narrow_loss(struct schedule *schedule, const struct round *round, bo
     }
 }
 
-static void to_autocast(struct conversion *conversion)
+static void to_autocast(struct schedule *schedule)
 {
-    struct schedule *schedule = conversion->schedule;
-
-    predict_wide(conversion);
+    predict_wide(schedule);
     add_weight_casts(schedule);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         if (tensor->category != CATEGORY_ACTIVATIONS)
@@ -325,9 +301,9 @@ static void to_autocast(struct conversion *conversion)
     }
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
         if (tensor_is_of_passes(tensor) && !is_fixed(tensor) &&
-            !(tensor->roles & IS_WEIGHT_SHAPED) && !*wideness(conversion, tensor) &&
+            !(tensor->roles & (IS_WEIGHT_SHAPED | IS_KEPT_WIDE)) &&
             !(schedule->lean > 0 && (tensor->roles & IS_SCRATCH)))
-            halve(tensor);
+            tensor_halve(tensor);
 }
 
 /* Products that cast one tensor, such as q, k and v, now share it. */
@@ -358,12 +334,9 @@ static void drop_casts(struct schedule *schedule)
     }
 }
 
-static void to_bf16(struct conversion *conversion)
+static void to_bf16(struct schedule *schedule)
 {
-    struct schedule *schedule = conversion->schedule;
-    bool is_32 = schedule->job.precision.value == PRECISION_32;
-
-    if (!is_32)
+    if (schedule->job.precision.value != PRECISION_32)
         drop_casts(schedule);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         bool may_stay = tensor->op == OP_SOFTMAX || (tensor->roles & (IS_NORMALISED | IS_SCRATCH));
@@ -373,31 +346,23 @@ static void to_bf16(struct conversion *conversion)
         if (tensor->op == OP_SOFTMAX && (tensor->roles & IS_SCORES) && tensor->width == 4 &&
             job_uses(&schedule->job, USES_CAUSAL_LOSS) && schedule->lean >= 0) {
             if (tensor_is_of_forward(tensor))
-                halve(schedule_add(schedule, tensor, tensor->bytes, tensor->born + 0.5,
-                                   tensor->dies));
+                tensor_halve(schedule_add(schedule, tensor, tensor->bytes, tensor->born + 0.5,
+                                          tensor->dies));
             continue;
         }
         if ((tensor->doubted & HAS_WIDTH) && schedule->lean < 0)
             tensor->width = 4;
         if (!is_fixed(tensor) && !stays)
-            halve(tensor);
+            tensor_halve(tensor);
     }
 }
 
 void apply_precision(struct schedule *schedule, double value, unsigned effects)
 {
-    struct conversion conversion = {schedule, .is_wide = xcalloc(schedule->tensors.count + 1, 1)};
-
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
-            map_at(&conversion.product_sizes, (uint64_t)tensor->bytes, 0);
     (void)effects;
-    convert_attention(&conversion);
-    (value == TO_AUTOCAST ? to_autocast : to_bf16)(&conversion);
+    convert_attention(schedule);
+    (value == TO_AUTOCAST ? to_autocast : to_bf16)(schedule);
     VEC_EACH (const struct round, round, &schedule->rounds)
         narrow_loss(schedule, round, value == TO_AUTOCAST);
     schedule->job.precision.value = value == TO_AUTOCAST ? PRECISION_AUTOCAST : PRECISION_16;
-    map_release(&conversion.product_sizes);
-    map_release(&conversion.wide_sizes);
-    free(conversion.is_wide);
 }

@@ -16,8 +16,10 @@ static void widen_the_rest(struct schedule *schedule)
         if (tensor->width == 2 &&
             (tensor->category == CATEGORY_PARAMETERS ||
              (tensor->category == CATEGORY_TEMPORARIES && (tensor->roles & IS_BATCHED) &&
-              !(tensor->roles & (IS_LOGITS | IS_OUTPUT | IS_INPUT_CAST)))))
-            tensor_retype(tensor, 4);
+              !(tensor->roles & (IS_LOGITS | IS_OUTPUT | IS_INPUT_CAST))))) {
+            tensor->bytes *= 2;
+            tensor->width = 4;
+        }
     }
     VEC_EACH (const struct round, round, &schedule->rounds) {
         struct tensor like = tensor_like(schedule, CATEGORY_ACTIVATIONS, PHASE_FORWARD);

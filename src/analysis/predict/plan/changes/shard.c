@@ -8,16 +8,11 @@
 #define GATHER_STREAM UINT64_MAX
 #define SCATTER_STREAM (UINT64_MAX - 1)
 
-struct unit_of_weights {
-    VEC(int64_t) sizes;
-    int64_t bytes;
-};
-
 struct sharding {
     struct schedule *schedule;
     double gpus;
-    bool widens;                                /* the shards have 32 bits, and the passes 16 */
-    struct unit_of_weights *units;              /* by layer, from NO_LAYER, which is the root */
+    bool widens;         /* the shards have 32 bits, and the passes 16 */
+    tensor_list weights; /* whole, by layer. Those of NO_LAYER are the root */
     struct tensor plain, gathering, scattering; /* models for what each stream allocates */
 };
 
@@ -46,12 +41,17 @@ static int64_t part_of(const struct sharding *sharding, int64_t bytes)
 static void gather(struct sharding *sharding, int32_t layer, enum phase phase, double from,
                    double until, double first, double last)
 {
-    const struct unit_of_weights *unit = &sharding->units[layer];
+    const struct tensor *weights = sharding->weights.items;
+    int64_t bytes = 0;
 
+    VEC_BISECT(begin, &sharding->weights, weights[begin].layer >= layer);
+    VEC_BISECT(end, &sharding->weights, weights[end].layer > layer);
+    for (size_t i = begin; i < end; i++)
+        bytes += weights[i].bytes;
     sharding->gathering.phase = sharding->plain.phase = (uint8_t)phase;
-    schedule_add(sharding->schedule, &sharding->gathering, unit->bytes, from, until);
-    VEC_EACH (const int64_t, bytes, &unit->sizes)
-        schedule_add(sharding->schedule, &sharding->plain, *bytes, first, last);
+    schedule_add(sharding->schedule, &sharding->gathering, bytes, from, until);
+    for (size_t i = begin; i < end; i++)
+        schedule_add(sharding->schedule, &sharding->plain, weights[i].bytes, first, last);
 }
 
 /* Takes the gradients born from `first` to `last` that no unit has yet, at `time`. */
@@ -113,16 +113,8 @@ static void shard_round(struct sharding *sharding, const struct round *round,
 
 static void to_fsdp(struct schedule *schedule, double gpus, bool widens)
 {
-    int64_t last_layer = 0;
-
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        last_layer = larger(last_layer, tensor->layer);
-    VEC_EACH (const struct call, call, &schedule->calls)
-        last_layer = larger(last_layer, call->layer);
-    size_t unit_count = (size_t)last_layer + 2;
-    struct unit_of_weights *units = xcalloc(unit_count, sizeof *units);
     struct tensor plain = tensor_like(schedule, CATEGORY_COMMUNICATION, PHASE_FORWARD);
-    struct sharding sharding = {schedule, gpus, widens, units + 1, plain, plain, plain};
+    struct sharding sharding = {schedule, gpus, widens, {0}, plain, plain, plain};
 
     sharding.gathering.lane = schedule_lane(schedule, (struct lane){0, GATHER_STREAM});
     sharding.scattering.lane = schedule_lane(schedule, (struct lane){0, SCATTER_STREAM});
@@ -130,16 +122,15 @@ static void to_fsdp(struct schedule *schedule, double gpus, bool widens)
     sharding.scattering.phase = PHASE_BACKWARD;
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         bool is_weight = tensor->category == CATEGORY_PARAMETERS;
-        if (is_weight && tensor->dies > schedule->rounds.items[0].backward_last) {
-            VEC_PUSH(&sharding.units[tensor->layer].sizes, tensor->bytes);
-            sharding.units[tensor->layer].bytes += tensor->bytes;
-        }
+        if (is_weight && tensor->dies > schedule->rounds.items[0].backward_last)
+            VEC_PUSH(&sharding.weights, *tensor);
         if (is_weight || tensor->category == CATEGORY_OPTIMIZER_STATE ||
             tensor_is_of_update(tensor))
             tensor->bytes = part_of(&sharding, (1 + widens) * tensor->bytes);
         else if (tensor->category == CATEGORY_COMMUNICATION) /* DDP's buckets */
             tensor->bytes = 0;
     }
+    tensors_sort_by_layer(&sharding.weights);
     const struct call *call = schedule->calls.items;
     for (uint32_t round = 0; round < schedule->rounds.count; round++) {
         const struct call *first = call;
@@ -151,9 +142,7 @@ static void to_fsdp(struct schedule *schedule, double gpus, bool widens)
     VEC_EACH (struct tensor, tensor, &schedule->tensors)
         if (tensor->category == CATEGORY_GRADIENTS)
             tensor->bytes = part_of(&sharding, tensor->bytes);
-    while (unit_count--)
-        VEC_RELEASE(&units[unit_count].sizes);
-    free(units);
+    VEC_RELEASE(&sharding.weights);
 }
 
 /* A job that has shards already gets smaller or larger ones. */
