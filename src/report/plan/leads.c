@@ -23,18 +23,15 @@ const char *leads_words(const lead_list *leads, struct result *result)
             result, "No known change fits it in %s on one GPU; %s comes nearest, at %s.",
             SIZE_TEXT(first->limit_bytes), first->changes, SIZE_TEXT(first->peak_bytes));
     if (!known(first->limit_bytes))
-        text_puts(&text, "The same training would take less with ");
-    else
-        text_printf(&text, "It %s fit in %s with ", known(first->fits) ? "should" : "may",
-                    SIZE_TEXT(first->limit_bytes));
+        return result_printf(result, "The same training would take less with %s (saves %s).",
+                             first->changes, SIZE_TEXT(first->saving_bytes));
+    text_printf(&text, "It %s fit in %s with ", known(first->fits) ? "should" : "may",
+                SIZE_TEXT(first->limit_bytes));
     VEC_EACH (const struct lead, lead, leads) {
         text_puts(&text, lead == first ? "" : lead == VEC_LAST(leads) ? " or " : "; ");
-        if (known(lead->saving_bytes))
-            text_printf(&text, "%s (saves %s)", lead->changes, SIZE_TEXT(lead->saving_bytes));
-        else
-            text_printf(&text, "%s (%s%s%s)", lead->changes, known(lead->fits) ? "" : "at least ",
-                        SIZE_TEXT(lead->peak_bytes),
-                        lead->changes_training ? ", changes the training" : "");
+        text_printf(&text, "%s (%s%s%s)", lead->changes, known(lead->fits) ? "" : "at least ",
+                    SIZE_TEXT(lead->peak_bytes),
+                    lead->changes_training ? ", changes the training" : "");
     }
     text_puts(&text, ".");
     return result_take(result, &text);

@@ -64,18 +64,13 @@ static const char *peak_words(struct schedule_peak peak)
     return peak.is_in_evaluation ? "in an evaluation" : words[peak.phase];
 }
 
-/* `separator` follows each comma: a narrow column can break a recipe at a space. */
+/* A narrow column can break a recipe only at a space, so its separator has one. */
 static const char *recipe_words(const struct plan *plan, const struct recipe *recipe,
                                 const char *separator)
 {
     struct text text = {0};
 
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
-        if (!recipe->values[kind])
-            continue;
-        text_printf(&text, "%s%s", text.length ? "," : "", text.length ? separator : "");
-        change_format(kind, recipe->values[kind], &text);
-    }
+    recipe_format(recipe, separator, &text);
     return result_take(plan->result, &text);
 }
 
@@ -84,7 +79,7 @@ static const char *change_words(const struct plan *plan, enum change_kind kind, 
     struct recipe alone = {0};
 
     alone.values[kind] = value;
-    return recipe_words(plan, &alone, "");
+    return recipe_words(plan, &alone, ",");
 }
 
 static const char *roughly(const struct estimate *estimate)
@@ -143,14 +138,14 @@ static const char *note_of(const struct plan *plan, const struct prospect *row)
 static void add_row(const struct plan *plan, const struct prospect *row, struct table *table)
 {
     const struct estimate *estimate = &row->estimate;
-    const char *text = recipe_words(plan, &row->recipe, "");
+    const char *text = recipe_words(plan, &row->recipe, ",");
     int64_t saving =
         known_difference(plan->recorded.estimate.allocated_bytes, estimate->allocated_bytes);
     int64_t fits = estimate_fits(estimate);
     bool has_figures = known(estimate->allocated_bytes);
 
     table_put(table, text,
-              *text                   ? recipe_words(plan, &row->recipe, " ")
+              *text                   ? recipe_words(plan, &row->recipe, ", ")
               : estimate->is_measured ? "as recorded"
                                       : "as recorded, completed",
               estimate->allocated_bytes, saving,
@@ -233,7 +228,7 @@ static void describe(const struct plan *plan, const struct prospect *row)
     static const char *const endings[] = {"", ", which does not fit in ", ", and may fit in ",
                                           ", a tight fit in ", ", which fits in "};
     const struct estimate *estimate = &row->estimate;
-    const char *text = recipe_words(plan, &row->recipe, "");
+    const char *text = recipe_words(plan, &row->recipe, ",");
     enum change_kind blocked = blocked_change(row);
 
     if (!known(estimate->allocated_bytes))
@@ -258,7 +253,7 @@ static void list_changes(struct plan *plan)
             continue;
         result_add_headline(
             plan->result, "Of the changes that leave the training as it is%s, %s saves most: %s.",
-            plan->planner.gpus == 1 ? " on one GPU" : "", recipe_words(plan, &row->recipe, ""),
+            plan->planner.gpus == 1 ? " on one GPU" : "", recipe_words(plan, &row->recipe, ","),
             SIZE_TEXT(plan->recorded.estimate.allocated_bytes - row->estimate.allocated_bytes));
         break;
     }
@@ -289,7 +284,7 @@ static void search(struct plan *plan)
                             limit.text, roughly(&best->estimate),
                             SIZE_TEXT(best->estimate.allocated_bytes),
                             recipe_count(&best->recipe) ? "with " : "as it is",
-                            recipe_words(plan, &best->recipe, ""));
+                            recipe_words(plan, &best->recipe, ","));
     if (verdict > FIT_NO && alters(plan, best))
         result_add_headline(plan->result,
                             "That changes the training, as nothing milder is sure to fit.");
@@ -302,7 +297,7 @@ static void search(struct plan *plan)
 static void find_largest(struct plan *plan, const struct recipe *recipe, enum change_kind kind)
 {
     struct size_text limit = size_format(limits_bytes(plan->planner.limits));
-    const char *noun = change_table[kind].name, *base = recipe_words(plan, recipe, "");
+    const char *noun = change_table[kind].name, *base = recipe_words(plan, recipe, ",");
     const char *with = *base ? result_printf(plan->result, "With %s, the", base) : "The";
     struct prospect row;
     int64_t size = plan_largest(&plan->planner, recipe, kind, &row);
@@ -334,7 +329,7 @@ static void add_limits(const struct plan *plan)
     table->layout = LAYOUT_NONE;
     for (size_t i = 0; i < plan->largest.count; i++)
         table_put(table, limits_bytes(plan->planner.limits), plan->largest.items[i],
-                  recipe_words(plan, &plan->rows.items[i + 1].recipe, ""), "estimated");
+                  recipe_words(plan, &plan->rows.items[i + 1].recipe, ","), "estimated");
 }
 
 static int plan_job(const struct request *request, struct result *result, struct error *err)

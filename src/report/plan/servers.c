@@ -66,7 +66,7 @@ static int plan_recipe(const struct request *request, const server_list *servers
 
     if (change_of(request, recipe, servers->items, &change, err) < 0)
         return -1;
-    recipe_format(recipe, &text);
+    recipe_format(recipe, ",", &text);
     const char *changes = result_take(result, &text);
     struct servers_estimate estimate = servers_changed(servers, change);
     bool is_moved = change.gpu_bytes || change.limit_bytes;

@@ -405,7 +405,7 @@ static void recipes_are_read_as_people_type_them(void **state)
     (void)state;
     assert_int_equal(recipe_parse("Checkpoint, fused_loss,batch=1/4,optimizer=SGD", &recipe, &err),
                      0);
-    recipe_format(&recipe, &text);
+    recipe_format(&recipe, ",", &text);
     assert_string_equal(text.bytes, "optimizer=sgd,fused-loss,batch=0.25,checkpoint");
     text_release(&text);
     for (size_t i = 0; i < COUNT_OF(refused); i++)

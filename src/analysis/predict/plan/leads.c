@@ -11,7 +11,7 @@ static struct lead lead_of(const struct recipe *recipe, struct arena *arena)
 {
     struct text text = {0};
 
-    recipe_format(recipe, &text);
+    recipe_format(recipe, ",", &text);
     struct lead lead = {arena_printf(arena, "%s", text_string(&text)), .saving_bytes = NO_VALUE,
                         .limit_bytes = NO_VALUE, .fits = NO_VALUE,
                         .changes_training = recipe_changes_training(recipe)};

@@ -32,39 +32,30 @@ bool recipe_changes_training(const struct recipe *recipe)
     return false;
 }
 
-void change_format(enum change_kind kind, double value, struct text *out)
+void recipe_format(const struct recipe *recipe, const char *separator, struct text *out)
 {
-    text_puts(out, change_table[kind].name);
-    if (change_variant_count(kind))
-        text_printf(out, "=%s", change_variant(kind, value)->name);
-    else if (change_table[kind].number.most)
-        text_printf(out, "=%.10g", value);
-}
-
-void recipe_format(const struct recipe *recipe, struct text *out)
-{
-    const char *separator = "";
-
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
-        if (!recipe->values[kind])
+        double value = recipe->values[kind];
+        if (!value)
             continue;
-        text_puts(out, separator);
-        change_format(kind, recipe->values[kind], out);
-        separator = ",";
+        text_printf(out, "%s%s", out->length ? separator : "", change_table[kind].name);
+        if (change_variant_count(kind))
+            text_printf(out, "=%s", change_variant(kind, value)->name);
+        else if (change_table[kind].number.most)
+            text_printf(out, "=%.10g", value);
     }
 }
 
-/* Appends how the change is written: "shard=N", "precision=autocast|bf16". */
-static void describe_form(enum change_kind kind, struct text *out)
+/* How the change is written: "shard=N", "precision=autocast|bf16". */
+static const char *form_of(const struct change *change, struct arena *arena)
 {
-    const struct change *change = &change_table[kind];
+    const char *form = change->name;
 
-    text_printf(out, "%s%s", change->name,
-                change->number.is_whole ? "=N"
-                : change->number.most   ? "=FACTOR"
-                                        : "");
-    for (int i = 0; i < change_variant_count(kind); i++)
-        text_printf(out, "%s%s", i ? "|" : "=", change->variants[i].name);
+    if (change->number.most)
+        return arena_printf(arena, "%s=%s", form, change->number.is_whole ? "N" : "FACTOR");
+    for (int i = 0; i < MOST_VARIANTS && change->variants[i].name; i++)
+        form = arena_printf(arena, "%s%s%s", form, i ? "|" : "=", change->variants[i].name);
+    return form;
 }
 
 /* 0 if the change takes no such value. `text` is NULL if none was given. */
@@ -90,39 +81,35 @@ static double parse_value(enum change_kind kind, const char *text)
                : 0;
 }
 
-static int parse_change(char *item, struct recipe *recipe, struct error *err)
+static int parse_change(char *item, struct recipe *recipe, struct arena *arena, struct error *err)
 {
     char *value = strchr(item, '=');
-    struct text forms = {0};
+    const char *forms = "";
     enum change_kind kind = 0;
-    int status = 0;
 
     if (value)
         *value++ = '\0';
     for (char *underscore; (underscore = strchr(item, '_'));)
         *underscore = '-';
-    for (; kind < CHANGE_COUNT && strcasecmp(item, change_table[kind].name) != 0; kind++) {
-        text_puts(&forms, kind ? ", " : "");
-        describe_form(kind, &forms);
-    }
-    if (kind == CHANGE_COUNT) {
-        status = error_misuse(err, "there is no change '%.80s'; choose from %s", item, forms.bytes);
-    } else if ((kind == CHANGE_length && recipe->values[CHANGE_tokens]) ||
-               (kind == CHANGE_tokens && recipe->values[CHANGE_length])) {
-        status = error_misuse(err, "'length' and 'tokens' say the same; give one of them");
-    } else if (recipe->values[kind]) {
-        status = error_misuse(err, "'%s' is there twice; give each recipe its own --with", item);
-    } else if (!(recipe->values[kind] = parse_value(kind, value))) {
-        text_clear(&forms);
-        describe_form(kind, &forms);
-        if (change_table[kind].number.most)
-            text_printf(&forms, ", from %g to %g", change_table[kind].number.least,
-                        change_table[kind].number.most);
-        status = error_misuse(err, "'%s%s%.80s' is no change; write %s", item, value ? "=" : "",
-                              value ? value : "", forms.bytes);
-    }
-    text_release(&forms);
-    return status;
+    for (; kind < CHANGE_COUNT && strcasecmp(item, change_table[kind].name) != 0; kind++)
+        forms = arena_printf(arena, "%s%s%s", forms, kind ? ", " : "",
+                             form_of(&change_table[kind], arena));
+    if (kind == CHANGE_COUNT)
+        return error_misuse(err, "there is no change '%.80s'; choose from %s", item, forms);
+    if (recipe->values[kind])
+        return error_misuse(err, "'%s' is there twice; give each recipe its own --with", item);
+    recipe->values[kind] = parse_value(kind, value);
+    if (recipe->values[CHANGE_length] && recipe->values[CHANGE_tokens])
+        return error_misuse(err, "'length' and 'tokens' say the same; give one of them");
+    if (recipe->values[kind])
+        return 0;
+    const struct change *change = &change_table[kind];
+    const char *range =
+        arena_printf(arena, ", from %g to %g", change->number.least, change->number.most);
+
+    return error_misuse(err, "'%s%s%.80s' is no change; write %s%s", item, value ? "=" : "",
+                        value ? value : "", form_of(change, arena),
+                        change->number.most ? range : "");
 }
 
 int recipe_parse(const char *text, struct recipe *out, struct error *err)
@@ -132,7 +119,7 @@ int recipe_parse(const char *text, struct recipe *out, struct error *err)
 
     *out = (struct recipe){0};
     for (char **item = list_split(&arena, text, ",+ "); *item && **item && status == 0; item++)
-        status = parse_change(*item, out, err);
+        status = parse_change(*item, out, &arena, err);
     arena_release(&arena);
     return status;
 }
@@ -157,12 +144,13 @@ void recipe_apply(const struct recipe *recipe, int lean, const struct schedule *
     }
 }
 
-bool recipe_equals(const struct recipe *a, const struct recipe *b)
+int recipe_compare(const struct recipe *a, const struct recipe *b)
 {
     for (int kind = 0; kind < CHANGE_COUNT; kind++)
         if (a->values[kind] != b->values[kind])
-            return false;
-    return true;
+            return COMPARE(a->values[kind] ? a->values[kind] : INFINITY,
+                           b->values[kind] ? b->values[kind] : INFINITY);
+    return 0;
 }
 
 int recipe_count(const struct recipe *recipe)

@@ -15,9 +15,8 @@ struct recipe {
 
 /* "checkpoint,optimizer=sgd", in any order and letter case. Refuses anything else as misuse. */
 int recipe_parse(const char *text, struct recipe *out, struct error *err);
-/* Each appends what recipe_parse reads. */
-void recipe_format(const struct recipe *recipe, struct text *out);
-void change_format(enum change_kind kind, double value, struct text *out);
+/* Writes what recipe_parse reads into an empty text. */
+void recipe_format(const struct recipe *recipe, const char *separator, struct text *out);
 
 const struct variant *change_variant(enum change_kind kind, double value);
 /* 0 for a change that has no named ones. */
@@ -28,8 +27,9 @@ bool change_keeps_sample(const struct job *job, enum change_kind kind, double va
                          enum known trusted, double assumed_batch);
 
 bool recipe_changes_training(const struct recipe *recipe);
-bool recipe_equals(const struct recipe *a, const struct recipe *b);
 int recipe_count(const struct recipe *recipe);
+/* Orders them by their first change that differs; one that lacks it comes last. */
+int recipe_compare(const struct recipe *a, const struct recipe *b);
 
 /* What stands in the way of one of the recipe's changes, in the job as it is. */
 enum obstacle recipe_obstacle(const struct recipe *recipe, enum change_kind kind,

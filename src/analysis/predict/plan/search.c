@@ -13,13 +13,16 @@ static bool can_divide(const struct planner *planner, enum change_kind kind, dou
     return change_keeps_sample(&planner->schedule.job, kind, value, KNOWN_INFERRED, BLIND_DIVISOR);
 }
 
-/* Quantizing a job that trains its weights takes adapters too. */
+/* Quantizing a job that trains its weights takes adapters too. A smaller batch takes the place of
+ * accumulation. */
 static void put_change(const struct planner *planner, struct recipe *recipe, enum change_kind kind,
                        double value)
 {
     recipe->values[kind] = value;
     if (recipe_obstacle(recipe, kind, &planner->schedule) == OBSTACLE_NOT_FROZEN)
         recipe->values[CHANGE_lora] = change_table[CHANGE_lora].number.usual;
+    if (recipe->values[CHANGE_batch])
+        recipe->values[CHANGE_accumulate] = 0;
 }
 
 bool plan_offers(const struct planner *planner, enum change_kind kind, double value)
@@ -48,18 +51,20 @@ struct recipe recipe_usual(const struct planner *planner, enum change_kind kind,
     return recipe;
 }
 
-void recipe_drop_idle(const struct planner *planner, struct recipe *recipe)
+/* Drops the changes that take under 1% off the requested peak. */
+static struct recipe without_idle(const struct planner *planner, struct recipe recipe)
 {
-    int64_t bytes = plan_requested(planner, recipe).requested_bytes;
+    int64_t bytes = plan_requested(planner, &recipe).requested_bytes;
 
     for (enum change_kind kind = 0; kind < CHANGE_allocator; kind++) {
-        struct recipe fewer = *recipe;
+        struct recipe fewer = recipe;
         fewer.values[kind] = 0;
-        if (recipe->values[kind] && !(kind == CHANGE_eval_batch && planner->may_evaluate) &&
+        if (recipe.values[kind] && !(kind == CHANGE_eval_batch && planner->may_evaluate) &&
             !recipe_is_blocked(&fewer, &planner->schedule) &&
             plan_requested(planner, &fewer).requested_bytes <= bytes + bytes / 100)
-            *recipe = fewer;
+            recipe = fewer;
     }
+    return recipe;
 }
 
 /* Those with figures come first. */
@@ -68,15 +73,9 @@ static int compare_peaks(const void *left, const void *right)
     const struct prospect *a = left, *b = right;
     int64_t first = a->estimate.allocated_bytes, second = b->estimate.allocated_bytes;
 
-    if (first != second)
-        return !known(first) ? 1 : !known(second) ? -1 : COMPARE(first, second);
-    for (int kind = 0; kind < CHANGE_COUNT; kind++)
-        if (a->recipe.values[kind] != b->recipe.values[kind])
-            return !a->recipe.values[kind] ? 1
-                   : !b->recipe.values[kind]
-                       ? -1
-                       : COMPARE(a->recipe.values[kind], b->recipe.values[kind]);
-    return 0;
+    if (known(first) != known(second))
+        return known(first) ? -1 : 1;
+    return first != second ? COMPARE(first, second) : recipe_compare(&a->recipe, &b->recipe);
 }
 
 void plan_list(const struct planner *planner, prospect_list *out)
@@ -107,11 +106,10 @@ struct choice {
     int burden;
 };
 
-typedef VEC(struct choice) choice_list;
-
 struct search {
     const struct planner *planner;
-    choice_list harmless, altering; /* those that leave the training as it is, and the rest */
+    VEC(struct choice) choices; /* the least burdensome first */
+    size_t harmless;            /* so many of them, the first, leave the training as it is */
     prospect_list found;
 };
 
@@ -136,7 +134,9 @@ static double stronger(const struct planner *planner, enum change_kind kind, dou
 /* A batch of unknown size may be too small to divide, so any other harmless change comes first. */
 static int burden_of(const struct planner *planner, enum change_kind kind, double value)
 {
-    return change_variant(kind, value)->burden +
+    const struct variant *variant = change_variant(kind, value);
+
+    return variant->burden * (variant->changes_training ? ALTERING_WEIGHT : 1) +
            (kind == CHANGE_accumulate && !planner->schedule.job.batch.known ? BLIND_BURDEN : 0);
 }
 
@@ -147,45 +147,46 @@ static int by_burden(const void *left, const void *right)
 
 static void list_choices(struct search *search)
 {
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
+    const struct planner *planner = search->planner;
+
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
         for (int variant = 1; variant <= larger(change_variant_count(kind), 1); variant++) {
-            double value = 0;
-            if (!change_table[kind].number.most)
-                value = plan_offers(search->planner, kind, variant) ? variant : 0;
-            else
-                for (double next; (next = stronger(search->planner, kind, value));)
-                    value = next;
-            const struct variant *how = change_variant(kind, variant);
-            if (value)
-                VEC_PUSH(how->changes_training ? &search->altering : &search->harmless,
-                         (struct choice){kind, value, burden_of(search->planner, kind, variant)});
+            double value = !change_table[kind].number.most && plan_offers(planner, kind, variant)
+                               ? variant
+                               : 0;
+            for (double next; (next = stronger(planner, kind, value));)
+                value = next;
+            if (!value)
+                continue;
+            VEC_PUSH(&search->choices,
+                     (struct choice){kind, value, burden_of(planner, kind, value)});
+            search->harmless += !change_variant(kind, value)->changes_training;
         }
-    }
-    VEC_SORT(&search->harmless, by_burden);
-    VEC_SORT(&search->altering, by_burden);
+    VEC_SORT(&search->choices, by_burden);
 }
 
 /* Adds each harmless change that goes with the recipe, but for `without`. */
 static struct recipe with_harmless(const struct search *search, struct recipe recipe,
                                    enum change_kind without)
 {
-    VEC_EACH (const struct choice, choice, &search->harmless)
-        if (choice->kind != without && !recipe.values[choice->kind] &&
-            !(choice->kind == CHANGE_accumulate && recipe.values[CHANGE_batch]))
-            recipe.values[choice->kind] = choice->value;
+    const struct choice *choices = search->choices.items;
+
+    for (size_t i = 0; i < search->harmless; i++)
+        if (choices[i].kind != without && !recipe.values[choices[i].kind])
+            put_change(search->planner, &recipe, choices[i].kind, choices[i].value);
     return recipe;
 }
 
 /* Whether the recipe fits at least that well; if so, it is `*out`. */
-static bool reaches(const struct search *search, const struct recipe *recipe, enum fit_level wanted,
-                    struct prospect *out)
+static bool reaches(const struct planner *planner, const struct recipe *recipe,
+                    enum fit_level wanted, struct prospect *out)
 {
-    if (recipe_is_blocked(recipe, &search->planner->schedule) ||
-        plan_requested(search->planner, recipe).requested_bytes / 100 *
-                (100 + (wanted >= FIT_TIGHT ? plan_doubt_percent(search->planner, recipe) : 0)) >
-            limits_bytes(search->planner->limits))
+    if (recipe_is_blocked(recipe, &planner->schedule) ||
+        plan_requested(planner, recipe).requested_bytes / 100 *
+                (100 + (wanted >= FIT_TIGHT ? plan_doubt_percent(planner, recipe) : 0)) >
+            limits_bytes(planner->limits))
         return false;
-    struct prospect prospect = plan_estimate(search->planner, recipe);
+    struct prospect prospect = plan_estimate(planner, recipe);
 
     if (prospect.estimate.fit >= wanted)
         *out = prospect;
@@ -197,45 +198,42 @@ static bool reaches(const struct search *search, const struct recipe *recipe, en
  * job that is known only in part: a second OOM costs more than a slower step. */
 static void spare(const struct search *search, struct prospect *best)
 {
-    if (best->estimate.fit < FIT_YES || search->planner->completion == COMPLETION_LOWER_BOUND) {
-        struct recipe fewer = best->recipe;
-        if (search->planner->completion != COMPLETION_LOWER_BOUND)
-            recipe_drop_idle(search->planner, &fewer);
-        if (!recipe_equals(&fewer, &best->recipe))
-            reaches(search, &fewer, best->estimate.fit, best);
+    const struct planner *planner = search->planner;
+
+    if (planner->completion == COMPLETION_LOWER_BOUND)
+        return;
+    if (best->estimate.fit < FIT_YES) {
+        struct recipe fewer = without_idle(planner, best->recipe);
+        if (recipe_compare(&fewer, &best->recipe))
+            reaches(planner, &fewer, best->estimate.fit, best);
         return;
     }
-    for (size_t i = search->harmless.count; i-- > 0;) {
-        const struct choice *choice = &search->harmless.items[i];
+    for (size_t i = search->harmless; i-- > 0;) {
+        const struct choice *choice = &search->choices.items[i];
         struct recipe fewer = best->recipe;
         fewer.values[choice->kind] = 0;
         if (best->recipe.values[choice->kind] == choice->value)
-            reaches(search, &fewer, FIT_YES, best);
+            reaches(planner, &fewer, FIT_YES, best);
     }
     for (enum change_kind kind = CHANGE_COUNT; kind-- > 0;) {
         struct recipe milder = best->recipe;
-        double value = milder.values[kind];
-        milder.values[kind] = 0;
-        while (value && change_table[kind].number.rate &&
-               (milder.values[kind] = stronger(search->planner, kind, milder.values[kind])) !=
-                   value &&
-               milder.values[kind] && !reaches(search, &milder, FIT_YES, best))
-            continue;
+        double *value = &milder.values[kind];
+        *value = *value ? stronger(planner, kind, 0) : 0;
+        while (*value && *value != best->recipe.values[kind] &&
+               !reaches(planner, &milder, FIT_YES, best))
+            *value = stronger(planner, kind, *value);
     }
 }
 
 static void keep(struct search *search, const struct prospect *prospect)
 {
     VEC_EACH (const struct prospect, found, &search->found)
-        if (recipe_equals(&found->recipe, &prospect->recipe))
+        if (recipe_compare(&found->recipe, &prospect->recipe) == 0)
             return;
     struct prospect *kept = VEC_PUSH(&search->found, *prospect);
-    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++) {
-        double value = kept->recipe.values[kind];
-        if (value)
-            kept->burden += burden_of(search->planner, kind, value) *
-                            (change_variant(kind, value)->changes_training ? ALTERING_WEIGHT : 1);
-    }
+    for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
+        if (kept->recipe.values[kind])
+            kept->burden += burden_of(search->planner, kind, kept->recipe.values[kind]);
 }
 
 /* Keeps the leanest form of a recipe that may fit, and returns how well it does. */
@@ -243,7 +241,7 @@ static enum fit_level try_recipe(struct search *search, struct recipe recipe, en
 {
     struct prospect prospect;
 
-    if (!reaches(search, &recipe, least, &prospect))
+    if (!reaches(search->planner, &recipe, least, &prospect))
         return FIT_NO;
     spare(search, &prospect);
     keep(search, &prospect);
@@ -263,26 +261,27 @@ static enum fit_level search_harmless(struct search *search)
     return fit;
 }
 
-/* Tries the changes to the training, the mildest first, singly and then in pairs. */
+/* Whether two changes to the training, or one given twice, fit with the harmless ones. */
+static bool try_altering(struct search *search, const struct choice *a, const struct choice *b)
+{
+    struct recipe recipe = {0};
+
+    put_change(search->planner, &recipe, a->kind, a->value);
+    put_change(search->planner, &recipe, b->kind, b->value);
+    return try_recipe(search, with_harmless(search, recipe, CHANGE_COUNT), FIT_MAYBE) >= FIT_TIGHT;
+}
+
+/* Tries the changes to the training, the mildest first: singly, and if none fits, in pairs. */
 static void search_altering(struct search *search, size_t wanted)
 {
-    const choice_list *all = &search->altering;
+    const struct choice *all = search->choices.items;
+    size_t singles = 0, pairs = 0;
 
-    for (int size = 1; size <= 2; size++) {
-        size_t sure = 0;
-        for (size_t i = 0; i < all->count && sure < wanted; i++) {
-            for (size_t j = size == 1 ? i : 0; j < i + (size == 1) && sure < wanted; j++) {
-                struct recipe recipe = {0};
-                put_change(search->planner, &recipe, all->items[j].kind, all->items[j].value);
-                put_change(search->planner, &recipe, all->items[i].kind, all->items[i].value);
-                if (i == j || all->items[i].kind != all->items[j].kind)
-                    sure += try_recipe(search, with_harmless(search, recipe, CHANGE_COUNT),
-                                       FIT_MAYBE) >= FIT_TIGHT;
-            }
-        }
-        if (sure)
-            return;
-    }
+    for (size_t i = search->harmless; i < search->choices.count && singles < wanted; i++)
+        singles += try_altering(search, &all[i], &all[i]);
+    for (size_t i = search->harmless; i < search->choices.count && !singles; i++)
+        for (size_t j = search->harmless; j < i && pairs < wanted; j++)
+            pairs += all[i].kind != all[j].kind && try_altering(search, &all[j], &all[i]);
 }
 
 /* Keeps the recipe that needs least, by adding each change that helps. */
@@ -291,19 +290,17 @@ static void keep_least(struct search *search, bool may_alter)
     struct recipe least = with_harmless(search, (struct recipe){0}, CHANGE_COUNT);
     int64_t least_bytes = plan_requested(search->planner, &least).requested_bytes;
 
-    for (size_t i = 0; may_alter && i < search->altering.count; i++) {
-        const struct choice *choice = &search->altering.items[i];
+    for (size_t i = search->harmless; may_alter && i < search->choices.count; i++) {
+        const struct choice *choice = &search->choices.items[i];
         struct recipe more = least;
         put_change(search->planner, &more, choice->kind, choice->value);
-        more.values[CHANGE_accumulate] =
-            more.values[CHANGE_batch] ? 0 : more.values[CHANGE_accumulate];
-        int64_t bytes = recipe_is_blocked(&more, &search->planner->schedule)
-                            ? INT64_MAX
-                            : plan_requested(search->planner, &more).requested_bytes;
+        if (recipe_is_blocked(&more, &search->planner->schedule))
+            continue;
+        int64_t bytes = plan_requested(search->planner, &more).requested_bytes;
         if (bytes < least_bytes)
             least = more, least_bytes = bytes;
     }
-    recipe_drop_idle(search->planner, &least);
+    least = without_idle(search->planner, least);
     struct prospect prospect = plan_estimate(search->planner, &least);
 
     if (known(prospect.estimate.allocated_bytes))
@@ -369,8 +366,7 @@ void plan_search(const struct planner *planner, size_t most, prospect_list *out)
         has_harmless |= is_harmless;
     }
     VEC_RELEASE(&search.found);
-    VEC_RELEASE(&search.harmless);
-    VEC_RELEASE(&search.altering);
+    VEC_RELEASE(&search.choices);
 }
 
 static struct recipe with_size(const struct fact *now, struct recipe recipe, enum change_kind kind,
@@ -392,16 +388,14 @@ int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
         kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
     int64_t unit = now->value ? now->value : UNKNOWN_SIZE_PARTS, fits = 0, fails = 0;
     int64_t most = unit * (int64_t)change_table[kind].number.most;
-    struct search search = {.planner = planner};
+    struct recipe made; /* without the changes that the job has already */
 
     *out = plan_estimate(planner, recipe);
+    for (enum change_kind each = 0; each < CHANGE_COUNT; each++)
+        made.values[each] = out->obstacles[each] ? 0 : recipe->values[each];
     for (int64_t size = unit; known(out->estimate.allocated_bytes) && size > fits;) {
-        struct recipe tried = with_size(now, *recipe, kind, size);
-        for (enum change_kind each = 0; each < CHANGE_COUNT; each++)
-            tried.values[each] = recipe_obstacle(&tried, each, &planner->schedule) && each != kind
-                                     ? 0
-                                     : tried.values[each];
-        *(reaches(&search, &tried, FIT_TIGHT, out) ? &fits : &fails) = size;
+        struct recipe tried = with_size(now, made, kind, size);
+        *(reaches(planner, &tried, FIT_TIGHT, out) ? &fits : &fails) = size;
         size = fails ? fits + (fails - fits) / 2 : smaller(2 * size, most);
         /* The estimate is not good to the last token. */
         size -= kind == CHANGE_length && size > 4 * LENGTH_GRAIN ? size % LENGTH_GRAIN : 0;

@@ -9,8 +9,6 @@ struct recipe recipe_usual(const struct planner *planner, enum change_kind kind,
 /* Whether a search would try that change alone. It divides no batch further than it is known to go.
  */
 bool plan_offers(const struct planner *planner, enum change_kind kind, double value);
-/* Drops the changes that take under 1% off the requested peak. */
-void recipe_drop_idle(const struct planner *planner, struct recipe *recipe);
 
 /* Appends each change by itself, the largest saving first. */
 void plan_list(const struct planner *planner, prospect_list *out);

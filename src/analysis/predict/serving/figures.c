@@ -70,7 +70,6 @@ static struct server whole_of(const server_list *servers, bool *is_part)
             *is_part |= known(next->weights_bytes) != known(next[-1].weights_bytes);
             whole.weights_bytes = sum_of_known(whole.weights_bytes, next->weights_bytes);
             whole.cache_bytes = sum_of_known(whole.cache_bytes, next->cache_bytes);
-            whole.activation_bytes = sum_of_known(whole.activation_bytes, next->activation_bytes);
             whole.device = next->device;
         } else if (known(next->cache_bytes) && next->cache_bytes < whole.cache_bytes) {
             whole = *next;
@@ -115,13 +114,11 @@ const struct finding_figure *servers_figures(const server_list *servers, struct 
             NUMBER("starts", server->starts), NUMBER("weight_bytes", server->weights_bytes),
             NUMBER("cache_bytes", positive(server->cache_bytes)),
             NUMBER("lacking_bytes", positive(known_difference(0, server->cache_bytes))),
-            NUMBER("activation_bytes", server->activation_bytes),
-            NUMBER("graph_bytes", server->graph_bytes),
             NUMBER("pool_bytes", server_pool_bytes(server)), NUMBER("share", server->share),
             NUMBER("share_percent", scaled(known_sum(server->share, HUNDREDTH / 2), 1, HUNDREDTH)),
             NUMBER("cache_tokens", positive(server->cache_tokens)),
             NUMBER("held_length", held_length(server)), NUMBER("token_bytes", token_bytes),
-            NUMBER("max_tokens", server->max_length), NUMBER("max_length", server->max_length),
+            NUMBER("max_tokens", server->max_length),
             NUMBER("trained_tokens", server->trained_length),
             NUMBER("requests_hundredths",
                    isnan(concurrency) ? NO_VALUE : llround(concurrency * 100)),

@@ -39,7 +39,6 @@ static struct tensor *mark_formula(struct schedule *schedule, struct tensor *fir
         end++;
     if (end - first < FORMULA_TENSORS)
         return end;
-    first[-1].roles &= ~(uint32_t)IS_KEPT_WIDE;
     first[-1].roles |= first[-1].bytes == first->bytes ? IS_KEPT_WIDE : 0;
     for (struct tensor *term = first + 1; term < end - 1; term++)
         term->roles |= IS_KEPT_WIDE;
@@ -228,62 +227,49 @@ static void add_weight_casts(struct schedule *schedule)
     VEC_RELEASE(&weights);
 }
 
-/* The tensors of a loss, in the order of their births. */
-struct loss {
-    struct tensor *logits, *saved, *first_gradient, *last_gradient;
-};
-
-static struct loss loss_of(const struct schedule *schedule, const struct round *round)
+/* Transformers' causal loss widens the logits, and so stays in 32 bits until its gradient is
+ * narrowed again. PyTorch's own takes their log-softmax in 16; autocast then widens that. */
+static void narrow_loss(struct schedule *schedule, const struct round *round, bool to_autocast)
 {
-    struct loss loss = {0};
+    struct tensor *logits = NULL, *saved = NULL, *first_gradient = NULL, *last_gradient = NULL;
+    bool is_32 = schedule->job.precision.value == PRECISION_32;
 
     TENSORS_BETWEEN (tensor, schedule, round->forward_first, round->backward_last) {
         if (!(tensor->roles & IS_LOGITS))
             continue;
         if (tensor->born >= round->backward_first) {
-            loss.first_gradient = loss.first_gradient ? loss.first_gradient : tensor;
-            loss.last_gradient = tensor;
-        } else if (!loss.logits) {
-            loss.logits = tensor;
+            first_gradient = first_gradient ? first_gradient : tensor;
+            last_gradient = tensor;
+        } else if (!logits) {
+            logits = tensor;
         } else if (tensor->op == OP_LOSS) {
-            loss.saved = tensor;
+            saved = tensor;
         }
     }
-    return loss;
-}
-
-/* Transformers' causal loss widens the logits, and so stays in 32 bits until its gradient is
- * narrowed again. PyTorch's own takes their log-softmax in 16; autocast then widens that. */
-static void narrow_loss(struct schedule *schedule, const struct round *round, bool to_autocast)
-{
-    struct loss loss = loss_of(schedule, round);
-    bool is_32 = schedule->job.precision.value == PRECISION_32;
-
-    if (!loss.logits || !loss.saved || !loss.last_gradient)
+    if (!saved || !last_gradient)
         return;
     if (job_uses(&schedule->job, USES_CAUSAL_LOSS)) {
         if (!is_32)
             return;
         double narrowed =
-            fmin(schedule_next_birth(schedule, loss.saved->dies), round->backward_last) - 0.5;
-        schedule_add(schedule, loss.saved, loss.logits->bytes, loss.saved->born - 0.5,
-                     loss.saved->born + 0.5);
-        tensor_halve(schedule_add(schedule, loss.last_gradient, loss.last_gradient->bytes, narrowed,
-                                  loss.last_gradient->dies));
-        loss.last_gradient->dies = narrowed + INSTANT;
-        tensor_halve(loss.logits);
+            fmin(schedule_next_birth(schedule, saved->dies), round->backward_last) - 0.5;
+        schedule_add(schedule, saved, logits->bytes, saved->born - 0.5, saved->born + 0.5);
+        tensor_halve(schedule_add(schedule, last_gradient, last_gradient->bytes, narrowed,
+                                  last_gradient->dies));
+        last_gradient->dies = narrowed + INSTANT;
+        tensor_halve(logits);
         return;
     }
-    int64_t wide_bytes = loss.saved->bytes;
-    TENSORS_BETWEEN (tensor, schedule, loss.logits->born, loss.last_gradient->born)
+    int64_t wide_bytes = saved->bytes;
+    TENSORS_BETWEEN (tensor, schedule, logits->born, last_gradient->born)
         if ((tensor->roles & IS_LOGITS) && (is_32 || tensor->bytes == wide_bytes))
             tensor_halve(tensor);
     if (!is_32) {
-        loss.saved->bytes = 0;
+        saved->bytes = 0;
     } else if (to_autocast) {
-        double born = loss.first_gradient->born;
-        schedule_add(schedule, loss.saved, wide_bytes, loss.saved->born + 0.5, born - 0.25);
-        schedule_add(schedule, loss.first_gradient, wide_bytes, born - 0.5, born + INSTANT);
+        double born = first_gradient->born;
+        schedule_add(schedule, saved, wide_bytes, saved->born + 0.5, born - 0.25);
+        schedule_add(schedule, first_gradient, wide_bytes, born - 0.5, born + INSTANT);
     }
 }
 
