@@ -130,6 +130,17 @@ static void a_rounded_factor_still_leaves_one_sample(void **state)
     assert_refused(job("llama"), "batch=0.24", "too small");
 }
 
+static void without_a_pass_there_is_no_largest_batch(void **state)
+{
+    (void)state;
+    write_file("loaded.json", "{\"segments\":[],\"device_traces\":[[{\"action\":\"alloc\","
+                              "\"addr\":2097152,\"size\":1048576,\"stream\":0}]]}");
+    assert_contains(tool_text("plan", "loaded.json", "--largest=batch", "--limit=9GiB"),
+                    "has no forward pass");
+    const cJSON *result = tool_json("plan", "loaded.json", "--largest=batch", "--limit=9GiB");
+    assert_false(known(cell_integer(row_at(result, "limits", 0), "largest_size")));
+}
+
 static void a_job_fits_in_what_it_ran_in(void **state)
 {
     const char *run = fixture("runs/gpt2-varied-cap13-expandable");
@@ -240,6 +251,7 @@ int main(void)
         scratch_test(a_step_that_cannot_be_completed_gets_the_strongest_harmless_recipe),
         scratch_test(the_largest_size_fits_and_the_next_is_not_sure_to),
         scratch_test(a_rounded_factor_still_leaves_one_sample),
+        scratch_test(without_a_pass_there_is_no_largest_batch),
         scratch_test(a_job_fits_in_what_it_ran_in),
         scratch_test(a_setting_that_is_tight_is_still_offered),
         scratch_test(a_slight_saving_does_not_change_the_training),

@@ -388,11 +388,13 @@ int64_t plan_largest(const struct planner *planner, const struct recipe *recipe,
         kind == CHANGE_batch ? &planner->schedule.job.batch : &planner->schedule.job.length;
     int64_t unit = now->value ? now->value : UNKNOWN_SIZE_PARTS, fits = 0, fails = 0;
     int64_t most = unit * (int64_t)change_table[kind].number.most;
-    struct recipe made; /* without the changes that the job has already */
+    struct recipe made = with_size(now, *recipe, kind, unit);
 
-    *out = plan_estimate(planner, recipe);
+    /* If the size cannot be changed at all, the estimate says why. */
+    *out =
+        plan_estimate(planner, recipe_obstacle(&made, kind, &planner->schedule) ? &made : recipe);
     for (enum change_kind each = 0; each < CHANGE_COUNT; each++)
-        made.values[each] = out->obstacles[each] ? 0 : recipe->values[each];
+        made.values[each] = out->obstacles[each] ? 0 : made.values[each];
     for (int64_t size = unit; known(out->estimate.allocated_bytes) && size > fits;) {
         struct recipe tried = with_size(now, made, kind, size);
         *(reaches(planner, &tried, FIT_TIGHT, out) ? &fits : &fails) = size;
