@@ -45,8 +45,7 @@ enum effect {
     EFFECT_CHECKPOINTS = 1 << 3,
     EFFECT_NO_REFERENCE = 1 << 4, /* the reference model is the trained one without its adapters */
     EFFECT_MOVES_SHARDS = 1 << 5, /* an offload takes the shards of weights and gradients too */
-    EFFECT_WIDE_UPDATE =
-        1 << 6, /* the optimizer works on 32-bit copies of a weight and its gradient */
+    EFFECT_WIDE_UPDATE = 1 << 6,  /* the optimizer widens each weight and gradient to 32 bits */
 };
 
 /* One way to make a change. A search prefers the lower burden, which only ranks them: by what they
@@ -112,7 +111,7 @@ void tensor_scale(const struct schedule *schedule, struct tensor *tensor, double
 void tensor_scale_batch(const struct schedule *schedule, struct tensor *tensor, double factor);
 /* Takes it from 32 bits to 16. */
 void tensor_halve(struct tensor *tensor);
-/* Those outside the layers come first. */
+/* By layer and then by birth. Those outside the layers come first. */
 void tensors_sort_by_layer(tensor_list *weights);
 /* A tensor to model new ones on: of the job's main stream, and with no role. */
 struct tensor tensor_like(const struct schedule *schedule, enum category category,

@@ -15,7 +15,8 @@ struct finishing {
     tensor_list learning; /* the weights that get gradients, by layer */
     int64_t *layer_bytes; /* of the trained model's weights, from NO_LAYER on */
     struct tensor head;   /* without bytes if there is none */
-    bool is_whole;
+    bool has_outer_part;  /* which is no layer, and is still to come before the loss */
+    bool is_whole;        /* all of the step could be told */
     double now;
 };
 
@@ -27,6 +28,7 @@ static bool is_of_pass(const struct tensor *tensor)
 static void list_weights(struct finishing *finishing)
 {
     bool has_reference = (finishing->job->uses & (USES_DPO | USES_ADAPTERS)) == USES_DPO;
+    int64_t all_bytes = 0;
 
     finishing->layer_bytes = xcalloc((size_t)finishing->job->layers.value + 2, sizeof(int64_t));
     VEC_EACH (const struct tensor, weight, &finishing->schedule->tensors) {
@@ -34,11 +36,15 @@ static void list_weights(struct finishing *finishing)
             weight->phase == PHASE_FORWARD || (has_reference && (weight->roles & IS_FROZEN)))
             continue;
         finishing->head = weight->roles & IS_HEAD ? *weight : finishing->head;
-        if (!(weight->roles & (IS_HEAD | IS_TABLE)) && weight->layer < finishing->job->layers.value)
+        if (!(weight->roles & (IS_HEAD | IS_TABLE)) &&
+            weight->layer < finishing->job->layers.value) {
             finishing->layer_bytes[weight->layer + 1] += weight->bytes;
+            all_bytes += weight->bytes;
+        }
         if (!(weight->roles & IS_FROZEN))
             VEC_PUSH(&finishing->learning, *weight);
     }
+    finishing->has_outer_part = finishing->layer_bytes[0] > all_bytes / 100 * MOST_OUTER_PERCENT;
     tensors_sort_by_layer(&finishing->learning);
 }
 
@@ -69,9 +75,9 @@ static int64_t weights_of(const struct finishing *finishing, int64_t layer)
     return layer < finishing->job->layers.value ? finishing->layer_bytes[layer + 1] : 0;
 }
 
-/* The last call may be cut short, and with it the life of the result of the one before. So the
- * calls after the third last are replaced by copies of it, one for each layer that has its weights.
- */
+/* The last call may be cut short, and so may not have freed the result of the call before. The
+ * third last is thus the latest whole one. Copies of it replace all later calls, one copy for each
+ * following layer whose weights are as large. */
 static void add_layers(struct finishing *finishing)
 {
     struct schedule *schedule = finishing->schedule;
@@ -184,16 +190,6 @@ static void add_loss(struct finishing *finishing, int64_t elements, struct round
     schedule->job.uses |= job_uses(job, USES_TRANSFORMERS) ? USES_CAUSAL_LOSS : 0;
 }
 
-/* Whether anything that is no layer is still to come between the layers and the loss. */
-static bool has_outer_part(const struct finishing *finishing)
-{
-    int64_t all_bytes = 0;
-
-    for (int64_t layer = NO_LAYER; layer < finishing->job->layers.value; layer++)
-        all_bytes += weights_of(finishing, layer);
-    return finishing->layer_bytes[0] > all_bytes / 100 * MOST_OUTER_PERCENT;
-}
-
 static void finish_forward(struct finishing *finishing, struct round *round, bool has_ended)
 {
     struct schedule *schedule = finishing->schedule;
@@ -206,7 +202,7 @@ static void finish_forward(struct finishing *finishing, struct round *round, boo
          schedule_from(schedule, VEC_LAST(&schedule->calls)->last + INSTANT) ==
              schedule_end(schedule)))
         add_layers(finishing);
-    finishing->is_whole &= has_ended || (has_layers && !has_outer_part(finishing));
+    finishing->is_whole &= has_ended || (has_layers && !finishing->has_outer_part);
     if (has_layers && count_logits(finishing)) {
         add_loss(finishing, count_logits(finishing), round);
         return;

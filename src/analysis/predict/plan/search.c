@@ -113,7 +113,7 @@ struct search {
     prospect_list found;
 };
 
-/* The next number that a search tries, after 0 the first; 0 after the strongest. */
+/* The number that a search tries after `value`, or first if that is 0. It is 0 if none is left. */
 static double stronger(const struct planner *planner, enum change_kind kind, double value)
 {
     const struct change *change = &change_table[kind];
@@ -151,9 +151,8 @@ static void list_choices(struct search *search)
 
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
         for (int variant = 1; variant <= larger(change_variant_count(kind), 1); variant++) {
-            double value = !change_table[kind].number.most && plan_offers(planner, kind, variant)
-                               ? variant
-                               : 0;
+            bool is_number = change_table[kind].number.most;
+            double value = !is_number && plan_offers(planner, kind, variant) ? variant : 0;
             for (double next; (next = stronger(planner, kind, value));)
                 value = next;
             if (!value)
@@ -313,10 +312,9 @@ static int64_t weighed_bytes(const struct prospect *prospect)
 {
     int64_t bytes = prospect->estimate.allocated_bytes;
 
-    return bytes +
-           (prospect->estimate.fit == FIT_MAYBE && recipe_changes_training(&prospect->recipe)
-                ? bytes / 10
-                : 0);
+    if (prospect->estimate.fit == FIT_MAYBE && recipe_changes_training(&prospect->recipe))
+        return bytes + bytes / 10;
+    return prospect->estimate.fit < FIT_TIGHT ? bytes : 0;
 }
 
 static int compare_recipes(const void *left, const void *right)
@@ -325,7 +323,7 @@ static int compare_recipes(const void *left, const void *right)
     enum fit_level first = a->estimate.fit, second = b->estimate.fit;
     int64_t keys[][2] = {
         {smaller(second, FIT_TIGHT), smaller(first, FIT_TIGHT)},
-        {first < FIT_TIGHT ? weighed_bytes(a) : 0, second < FIT_TIGHT ? weighed_bytes(b) : 0},
+        {weighed_bytes(a), weighed_bytes(b)},
         {recipe_changes_training(&a->recipe), recipe_changes_training(&b->recipe)},
         {second, first},
         {a->burden, b->burden},

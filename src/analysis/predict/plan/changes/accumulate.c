@@ -8,7 +8,7 @@ enum { MOST_PARTS = 3 };
 /* From a gradient's birth to the end of the operator that made it. */
 enum { OPERATOR_EVENTS = 6 };
 
-/* The parts share the time that the round took. */
+/* Where a time within the round falls in one of its parts, which share the time that it took. */
 static double within(const struct round *round, int part, int parts, double time)
 {
     double length = round->backward_last + 1 - round->forward_first;
@@ -56,14 +56,11 @@ static double hasten(const struct schedule *schedule, int parts, double time)
 
 void apply_accumulate(struct schedule *schedule, double parts, unsigned effects)
 {
-    /* Where the batch does not divide, the largest part counts. */
     double batch = (double)schedule->job.batch.value;
     int count = (int)fmin(parts * (schedule->owes_parts ? MOST_PARTS : 1), MOST_PARTS);
 
-    (void)effects;
-    VEC_EACH (struct tensor, tensor, &schedule->tensors)
-        tensor_scale_batch(schedule, tensor,
-                           batch >= parts ? ceil(batch / parts) / batch : 1 / parts);
+    /* Where the batch does not divide, the largest part counts. */
+    apply_batch(schedule, batch >= parts ? ceil(batch / parts) / batch : 1 / parts, effects);
     /* A round that makes no gradients runs beside them already. No later change needs it. */
     VEC_KEEP(const struct round, round, &schedule->rounds,
              schedule_find(schedule, round->forward_first, round->backward_last + 0.5,

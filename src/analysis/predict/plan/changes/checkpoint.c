@@ -41,7 +41,9 @@ static bool is_own(const struct layer *layer, const struct tensor *tensor)
            tensor->category != CATEGORY_GRADIENTS;
 }
 
-/* The start of the operator that frees the first saved tensor: its results are made before that. */
+/* The layer runs again when the first operator that needs a saved tensor starts. That operator
+ * makes its results before it frees the tensor, so it starts after the last sizeable free before
+ * those. */
 static double recompute_time(const struct layer *layer)
 {
     double last_freed = layer->call->backward_first - 1;

@@ -28,8 +28,9 @@ static bool is_fixed(const struct tensor *tensor)
            tensor->category == CATEGORY_UNKNOWN;
 }
 
-/* The power widens its input, and all that follows in the formula but the result, which the next
- * product casts. The first term is worked out before it. */
+/* Autocast takes a formula's power in 32 bits. That widens the formula's input and all its terms
+ * but two: the first, which comes before the power, and the result, which the next product casts.
+ * Returns the end of the formula. */
 static struct tensor *mark_formula(struct schedule *schedule, struct tensor *first,
                                    struct map *wide_sizes)
 {
