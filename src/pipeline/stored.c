@@ -49,6 +49,7 @@ int stored_align(struct store *store, const struct run *run, struct alignment *o
 {
     if (align_run(run, out, err) < 0)
         return -1;
+    ledger_fill_allocators(out);
     struct diagnosis diagnosis = diagnose_whole_run(out, NO_VALUE, NO_VALUE);
     int rc = store_replace_alignment(store, out, &diagnosis, err);
     diagnosis_release(&diagnosis);

@@ -541,10 +541,18 @@ static void the_views_hold_what_summary_lists(void **state)
         {"findings", "SELECT kind, bytes, process, rank, device FROM findings"},
         {"ooms", "SELECT process, step, request_bytes, cause, limit_bytes, line FROM ooms"}};
     const char *runs[] = {fixture("runs/resnet50-oom"), fixture("runs/cupy-and-neighbour"),
-                          fixture("runs/resnet50-leak"), "error.txt"};
+                          fixture("runs/resnet50-leak"), "crowded.txt", "error.txt"};
 
     (void)state;
     write_file("error.txt", message("2.00 GiB", "9.00 MiB", "", "23.00 GiB", "10.00 MiB"));
+    /* Only the list of processes shows that more than a context is outside. */
+    write_file("crowded.txt",
+               message("1.00 GiB", "100.00 MiB",
+                       "Process 77 has 1.50 GiB memory in use. Including non-PyTorch memory, this "
+                       "process has 22.40 GiB memory in use. ",
+                       "22.00 GiB", "10.00 MiB"));
+    assert_string_equal(cell_text(last_oom(tool_json("summary", "crowded.txt")), "cause"),
+                        "outside");
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         tool_text("ingest", runs[i], "--name=run", "--replace");
         const cJSON *summary = tool_json("summary", "run"), *cell;
