@@ -1,8 +1,8 @@
 #include "analysis/derive.h"
 
 #include "analysis/describe/describe.h"
+#include "analysis/findings/failures.h"
 #include "analysis/findings/findings.h"
-#include "analysis/findings/verdict.h"
 #include "analysis/predict/plan/leads.h"
 #include "analysis/replay/moment.h"
 #include "analysis/replay/replay.h"

@@ -1,10 +1,7 @@
 /* Recordings that tell part of the story, or that contradict themselves or each other. */
-#include <string.h>
-
 #include "analysis/findings/detectors.h"
 
-/* The job's own counters or output know of more than its history, which need not cover all of it.
- */
+/* The job's own counters or its output show a higher peak than its history does. */
 static void report_lost_peak(struct examination *examination, const struct allocator *allocator)
 {
     static const char *const sources[] = {[PEAK_BY_MANIFEST] = "manifest",
@@ -39,7 +36,7 @@ void detect_disagreement(struct examination *examination)
             FIGURES(NAME("log", focus->conflict), NAME("file", focus->process->file)));
     /* A log that was joined by its steps alone, against its own times. */
     VEC_EACH (const struct inference, inference, &examination->alignment->inferences)
-        if (inference->doubtful && inference->result && strcmp(inference->aspect, "clock") == 0) {
+        if (inference->doubtful && inference->result && same_string(inference->aspect, "clock")) {
             examination_report(examination, "far_clock", NO_VALUE,
                                FIGURES(NAME("log", inference->subject)));
             break;
@@ -66,7 +63,7 @@ void detect_missed_peak(struct examination *examination)
 
     if (allocator->history == HISTORY_PARTIAL && allocator->peak_is_lost)
         report_lost_peak(examination, allocator);
-    else if (own && !allocator->trace_is_complete) /* a block of code starts late on purpose */
+    else if (own && !allocator->trace_is_complete) /* else it starts late on purpose */
         examination_report(
             examination, own->variant, own->bytes,
             FIGURES(NUMBER("gaps", allocator->trace->gaps.count),

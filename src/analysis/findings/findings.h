@@ -69,8 +69,9 @@ void diagnose_trace(struct trace *trace, const struct user_rules *rules);
  * history. The caller frees it. */
 uint32_t *findings_of_blocks(struct trace *trace, const struct user_rules *rules);
 
-/* The OOMs and findings of the allocators that `rank` and `device` admit, and of the ledger. It
- * borrows from the alignment. A fatal OOM comes first, and then the most bytes. */
+/* The OOMs and findings of the allocators that `rank` and `device` admit, and of the ledger, which
+ * must be of the one that ranks_choose gives, if any. It borrows from the alignment. A fatal OOM
+ * comes first, and then the most bytes. */
 struct diagnosis diagnose_run(const struct alignment *alignment, int64_t rank, int64_t device,
                               const struct ledger *ledger);
 /* The same, with the ledger that `summary` draws when given no moment. */

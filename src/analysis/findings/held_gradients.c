@@ -6,35 +6,27 @@
 #define LEAST_SAVING_BYTES (16 * MIB)
 enum { LEAST_PERCENT = 2 };
 
-/* Whether an optimizer step has ended before the event, and no backward pass has begun since. */
-static bool follows_update(const struct pass *update, int64_t event)
+/* Whether an optimizer step has ended before the event, and no backward pass has begun since.
+ * `*next` is the first pass that may be that step, and moves on as the events asked about do. */
+static bool are_spent_at(const pass_list *passes, size_t *next, int64_t event)
 {
-    return update->phase == PHASE_OPTIMIZER && update->last < event &&
-           event < update->next_backward;
-}
-
-static bool are_spent_at(const struct trace *trace, int64_t event)
-{
-    VEC_EACH (const struct pass, pass, &trace->description.passes)
-        if (follows_update(pass, event))
-            return true;
+    for (; *next < passes->count; ++*next)
+        if (passes->items[*next].phase == PHASE_OPTIMIZER &&
+            event < passes->items[*next].next_backward)
+            return passes->items[*next].last < event;
     return false;
 }
 
 /* The peak if gradients were dropped after each optimizer step, and so absent until backward. */
 static int64_t peak_without_them(const struct trace *trace)
 {
-    const pass_list *passes = &trace->description.passes;
-    const struct pass *update = passes->items;
     int64_t peak_bytes = 0;
     struct replay replay;
+    size_t next = 0;
 
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        while (update < VEC_LAST(passes) &&
-               (update->phase != PHASE_OPTIMIZER || update->next_backward <= replay.event))
-            update++;
-        int64_t spent_bytes =
-            follows_update(update, replay.event) ? replay.category_bytes[CATEGORY_GRADIENTS] : 0;
+        bool are_spent = are_spent_at(&trace->description.passes, &next, replay.event);
+        int64_t spent_bytes = are_spent ? replay.category_bytes[CATEGORY_GRADIENTS] : 0;
         peak_bytes = larger(peak_bytes, replay.bytes.requested - spent_bytes);
     }
     return peak_bytes;
@@ -51,7 +43,8 @@ void detect_held_gradients(struct examination *examination)
     const struct moment *peak = &trace->digest.moments[MOMENT_PEAK];
     int64_t held_bytes = peak->category_bytes[CATEGORY_GRADIENTS];
 
-    if (!is_notable(held_bytes, peak->bytes.requested) || !are_spent_at(trace, peak->event))
+    if (!is_notable(held_bytes, peak->bytes.requested) ||
+        !are_spent_at(&trace->description.passes, &(size_t){0}, peak->event))
         return;
     int64_t saving_bytes = peak->bytes.requested - peak_without_them(trace);
     if (!is_notable(saving_bytes, peak->bytes.requested))

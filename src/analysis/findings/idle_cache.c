@@ -6,46 +6,27 @@
 #define LEAST_IDLE_BYTES (512 * MIB)
 enum { LEAST_PERCENT = 25 };
 
-static void report_with_remedy(struct examination *examination, int64_t idle_bytes)
+/* What the cache gathered before the recording began is no saving that a setting can claim. */
+static int64_t reserved_by_recorded_part(const struct trace *trace, struct limits limits)
 {
-    const struct snapshot *snapshot = examination->trace->snapshot;
-    struct digest *digest = &examination->trace->digest;
-    struct conf in_use = conf_recorded(examination->trace);
-    struct limits limits = verdict_limits_shown(digest);
-    int64_t now_bytes = digest->peak.reserved;
+    struct conf in_use = conf_recorded(trace);
     struct workload workload;
 
-    workload_of_trace(examination->trace, &workload);
-    /* What the cache gathered before the recording began is no saving that a setting can claim. */
-    if (digest->history == HISTORY_PARTIAL)
-        now_bytes =
-            smaller(now_bytes, simulate(&workload, &in_use, limits, NULL).peak_reserved_bytes);
-    struct remedy remedy =
-        remedy_best(&workload, &in_use, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
-    bool is_older = digest->history == HISTORY_PARTIAL &&
-                    digest->peak.reserved - digest->start_reserved_bytes < idle_bytes / 2;
-    bool saves = remedy.conf && now_bytes - remedy.bytes >= idle_bytes / 4;
-    const char *conf = saves
-                           ? conf_replace_placement(examination->arena,
-                                                    snapshot_allocator_conf(snapshot), remedy.conf)
-                           : NULL;
-
-    examination_report(examination,
-                       is_older ? "older" : history_name((enum history)digest->history), idle_bytes,
-                       FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
-                               NUMBER("allocated_bytes", digest->peak.allocated),
-                               NAME("conf", conf), NAME("conf_variable", conf_variable(snapshot)),
-                               NUMBER("saving_bytes", saves ? now_bytes - remedy.bytes : NO_VALUE),
-                               NUMBER("conf_bytes", saves ? remedy.bytes : NO_VALUE)))
-        ->event = digest->moments[MOMENT_PEAK_RESERVED].event;
+    workload_of_trace(trace, &workload);
+    int64_t bytes = simulate(&workload, &in_use, limits, NULL).peak_reserved_bytes;
     workload_release(&workload);
+    return smaller(bytes, trace->digest.peak.reserved);
 }
 
 void detect_idle_cache(struct examination *examination)
 {
-    const struct digest *digest = &examination->trace->digest;
+    struct trace *trace = examination->trace;
+    const struct digest *digest = &trace->digest;
+    bool is_partial = digest->history == HISTORY_PARTIAL;
 
-    if (digest->history == HISTORY_NONE)
+    /* A post-mortem says it better. If no step was recorded, one may have needed it all. */
+    if (digest->history == HISTORY_NONE || trace_fatal_oom(trace) ||
+        (is_partial && !digest->steps.count))
         return;
     /* A CUDA graph's replays use its pool's free blocks. */
     int64_t pooled_bytes = larger(digest->moments[MOMENT_PEAK_RESERVED].private_pool_bytes,
@@ -54,11 +35,23 @@ void detect_idle_cache(struct examination *examination)
 
     if (idle_bytes < LEAST_IDLE_BYTES || idle_bytes * 100 < digest->peak.reserved * LEAST_PERCENT)
         return;
-    if (digest->ooms.count && VEC_LAST(&digest->ooms)->fatal)
-        return; /* the post-mortem says it better */
-    if (digest->history == HISTORY_PARTIAL && !digest->steps.count)
-        return; /* an unrecorded step may have needed it all */
-    report_with_remedy(examination, idle_bytes);
+    struct limits limits = verdict_limits_shown(digest);
+    int64_t now_bytes =
+        is_partial ? reserved_by_recorded_part(trace, limits) : digest->peak.reserved;
+    struct remedy remedy = remedy_best(trace, limits, LIMIT_NONE, now_bytes - idle_bytes / 2);
+    bool is_older =
+        is_partial && digest->peak.reserved - digest->start_reserved_bytes < idle_bytes / 2;
+
+    if (!remedy.conf || now_bytes - remedy.bytes < idle_bytes / 4)
+        remedy = (struct remedy){NULL, NO_VALUE};
+    examination_report(
+        examination, is_older ? "older" : history_name((enum history)digest->history), idle_bytes,
+        FIGURES(NUMBER("reserved_bytes", digest->peak.reserved),
+                NUMBER("allocated_bytes", digest->peak.allocated), NAME("conf", remedy.conf),
+                NAME("conf_variable", conf_variable(trace->snapshot)),
+                NUMBER("saving_bytes", known_difference(now_bytes, remedy.bytes)),
+                NUMBER("conf_bytes", remedy.bytes)))
+        ->event = digest->moments[MOMENT_PEAK_RESERVED].event;
 }
 
 /* Counters do not show graph pools or when each peak was, so the gap must be wider. */

@@ -1,20 +1,16 @@
 /* The one thing that would most improve the ledger: a source that could not be joined, that does
  * not reach the moment, or that is missing. */
-#include <string.h>
-
 #include "analysis/findings/detectors.h"
-#include "base/text.h"
 
 /* A source that is there, but that the data could not place. */
 static bool find_unjoined(struct examination *examination)
 {
-    const struct device_process *device_process = examination->focus;
+    const struct device_process *focus = examination->focus;
 
     VEC_EACH (const struct inference, inference, &examination->alignment->inferences) {
-        bool is_clock = strcmp(inference->aspect, "clock") == 0;
-        if (!inference->doubtful || inference->result ||
-            (device_process && device_process->conflict) ||
-            (!is_clock && (!device_process || inference->subject != device_process->subject)))
+        bool is_clock = same_string(inference->aspect, "clock");
+        if (!inference->doubtful || inference->result || (focus && focus->conflict) ||
+            (!is_clock && (!focus || inference->subject != focus->subject)))
             continue;
         examination_report(
             examination, "unjoined", NO_VALUE,
@@ -29,20 +25,20 @@ static bool find_unjoined(struct examination *examination)
 static bool find_unjoined_cupti(struct examination *examination)
 {
     const struct align_state *state = examination->alignment->state;
-    const struct device_process *device_process = examination->focus, *stranger = NULL;
+    const struct device_process *focus = examination->focus, *stranger = NULL;
 
-    if (!device_process || !device_process->allocator.trace)
+    if (!focus || !focus->allocator.trace)
         return false;
-    VEC_EACH (struct device_process *const, other, &state->device_processes) {
-        if ((*other)->cuda && (*other)->process->snapshot)
+    VEC_EACH_POINTER (struct device_process, other, &state->device_processes) {
+        if (other->cuda && other->process->snapshot)
             return false;
-        if ((*other)->cuda && !(*other)->smi_process)
-            stranger = *other;
+        if (other->cuda && !other->smi_process)
+            stranger = other;
     }
     if (stranger)
-        examination_report(examination, "unjoined_cupti", NO_VALUE,
-                           FIGURES(NAME("log", stranger->cuda->origin->file),
-                                   NAME("file", device_process->process->file)));
+        examination_report(
+            examination, "unjoined_cupti", NO_VALUE,
+            FIGURES(NAME("log", stranger->cuda->origin->file), NAME("file", focus->process->file)));
     return stranger != NULL;
 }
 
@@ -67,16 +63,15 @@ static bool find_gap_in(struct examination *examination,
 /* A log that is joined, but began after the moment, ended before it, or paused. */
 static bool find_gap(struct examination *examination)
 {
-    const struct device_process *device_process = examination->focus;
+    const struct device_process *focus = examination->focus;
 
-    if (!device_process || device_process->link != LINK_BY_TIME)
+    if (!focus || focus->link != LINK_BY_TIME)
         return false;
     return find_gap_in(examination,
-                       device_process->smi_process ? &device_process->smi_process->used
-                                                   : &device_process->gpu->used,
+                       focus->smi_process ? &focus->smi_process->used : &focus->gpu->used,
                        "process") ||
            (!ledger_find(examination->ledger, ITEM_GPU_USED) &&
-            find_gap_in(examination, &device_process->gpu->used, "gpu"));
+            find_gap_in(examination, &focus->gpu->used, "gpu"));
 }
 
 /* Recording is for people who run their own PyTorch code, on CUDA or ROCm. */

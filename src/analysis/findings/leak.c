@@ -12,11 +12,11 @@
 #include "analysis/findings/detectors.h"
 #include "analysis/findings/loops.h"
 
-/* Per step. Less is a list of losses or metrics, which no job lives to regret. */
+/* Per step. Less is a list of losses or metrics, which never fills a GPU. */
 #define LEAST_STEP_BYTES (16 * KIB)
 /* Per pass. An evaluation ends, and has good reason to keep its labels and predictions. */
 #define LEAST_PASS_BYTES MIB
-/* What an evaluation lets go of before the job goes on must have been this much of the peak. */
+/* A pile that is freed when its evaluation ends counts only from this share of the peak on. */
 enum { LEAST_PASSING_PERCENT = 10 };
 
 /* What one stack added in one turn. */
@@ -245,8 +245,8 @@ static struct leaks search_loop(struct examination *examination, const struct lo
 {
     const struct trace *trace = examination->trace;
     const struct segment_event *death = trace_fatal_oom(trace);
-    bool is_of_steps = loop->kind == LOOP_OF_STEPS,
-         is_cut = death && death->event <= VEC_LAST(&loop->turns)->last_event;
+    bool is_of_steps = loop->kind == LOOP_OF_STEPS;
+    bool is_cut = death && death->event <= VEC_LAST(&loop->turns)->last_event;
     struct leak_search search = {trace,
                                  loop,
                                  is_of_steps,

@@ -4,7 +4,6 @@
 #include "analysis/findings/detectors.h"
 #include "analysis/predict/remedy.h"
 #include "analysis/predict/serving/servers.h"
-#include "base/text.h"
 
 /* Several times the largest GPU. */
 #define IMPOSSIBLE_BYTES (1024 * GIB)
@@ -142,7 +141,8 @@ static struct lead lead_at(const struct allocator *allocator, size_t index)
                : (struct lead){.peak_bytes = NO_VALUE, .fits = NO_VALUE};
 }
 
-static void report_death(struct examination *examination, size_t deaths)
+/* If any allocator died, the ledger is of the first that did. */
+void detect_oom(struct examination *examination)
 {
     static const char *const bounds[] = {NULL, "device", "cap", "unstated_cap", "none"};
     static const char *const maturities[] = {NULL, "growing", "steady", "leaking"};
@@ -150,6 +150,13 @@ static void report_death(struct examination *examination, size_t deaths)
     const struct failure *failure = &examination->failure;
     const struct oom *oom = &failure->oom;
     const struct clues *clues = &failure->clues;
+    size_t deaths = 0;
+
+    if (!oom->fatal)
+        return;
+    VEC_EACH (const struct allocator, each, &examination->alignment->allocators)
+        deaths += ranks_admit(examination->rank, examination->device, each) &&
+                  failures_last(each).oom.fatal;
     const char *in_use = run_allocator_conf(examination->alignment->run, allocator->trace);
     int64_t need_bytes = failure->need_bytes, limit_bytes = failure->most_limit_bytes;
     int64_t gpu_bytes = failure->capacity_bytes, others_bytes = failure->other_processes_bytes;
@@ -182,7 +189,7 @@ static void report_death(struct examination *examination, size_t deaths)
                                larger(buffer.size_bytes, oom->request_bytes) < SMALL_BUFFER_BYTES),
         NUMBER("device", larger(allocator->device, 0)), NUMBER("buffer_bytes", buffer.size_bytes),
         NAME("buffer_shape", buffer.shape), NAME("buffer_line", buffer.where),
-        NAME("holder", others_bytes > failure->outside_bytes / 2 ? "processes" : NULL),
+        NAME("holder", others_bytes > larger(failure->outside_bytes / 2, 0) ? "processes" : NULL),
         NAME("maturity", maturities[failure->maturity]), NAME("bulk", bulk_of(allocator, failure)),
         NAME("line", oom->line), NUMBER("deaths", deaths),
         NUMBER("has_trace", allocator->trace != NULL),
@@ -197,19 +204,6 @@ static void report_death(struct examination *examination, size_t deaths)
     report_failure(examination, oom, failure->cause ? failure->cause : "unknown",
                    larger(need_bytes, oom->request_bytes),
                    figures_join(examination->arena, figures, serving_figures(examination)));
-}
-
-/* If any allocator died, the ledger is of the first that did. */
-void detect_oom(struct examination *examination)
-{
-    size_t deaths = 0;
-
-    if (!examination->failure.oom.fatal)
-        return;
-    VEC_EACH (const struct allocator, allocator, &examination->alignment->allocators)
-        deaths += ranks_admit(examination->rank, examination->device, allocator) &&
-                  failures_last(allocator).oom.fatal;
-    report_death(examination, deaths);
 }
 
 void detect_oom_survived(struct examination *examination)

@@ -33,31 +33,6 @@ static struct oom oom_at(struct trace *trace, const struct conf *conf, const str
     };
 }
 
-static void list_ooms(struct trace *trace, int64_t last_event)
-{
-    struct conf conf = conf_recorded(trace);
-    int64_t first_update_end = NO_VALUE;
-    bool allocated_since = true;
-    struct replay replay;
-
-    VEC_EACH (const struct pass, pass, &trace->description.passes)
-        if (pass->phase == PHASE_OPTIMIZER)
-            first_update_end = smaller(first_update_end, pass->last);
-    for (replay_begin(&replay, trace); replay.event < last_event && replay_advance(&replay);) {
-        unsigned action = trace->events.items[replay.event].action;
-        allocated_since |= action == ACTION_ALLOC;
-        if (action != ACTION_OOM)
-            continue;
-        struct oom oom = oom_at(trace, &conf, &replay);
-        oom.still_growing = trace->digest.history == HISTORY_WHOLE &&
-                            (!known(first_update_end) || first_update_end >= oom.event);
-        if (!allocated_since)
-            oom.repeats += trace->digest.ooms.items[--trace->digest.ooms.count].repeats;
-        VEC_PUSH(&trace->digest.ooms, oom);
-        allocated_since = false;
-    }
-}
-
 static void find_pins(struct examination *examination, struct oom *oom)
 {
     struct layout layout = {0};
@@ -95,33 +70,44 @@ static void find_pins(struct examination *examination, struct oom *oom)
 static void find_remedy(struct trace *trace, struct oom *oom)
 {
     struct failure failure = verdict_of_oom(&trace->digest, oom);
-    struct conf in_use = conf_recorded(trace);
-    struct workload workload;
+    enum limit_kind kind = failure.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP;
 
     if (failure.need_bytes > failure.most_limit_bytes)
         return;
-    workload_of_trace(trace, &workload);
-    struct remedy remedy = remedy_best(&workload, &in_use, limits_none,
-                                       failure.bound == BOUND_DEVICE ? LIMIT_DEVICE : LIMIT_CAP,
-                                       failure.least_limit_bytes);
-    if (remedy.conf)
-        oom->remedy_conf = conf_replace_placement(
-            &trace->digest.arena, snapshot_allocator_conf(trace->snapshot), remedy.conf);
+    struct remedy remedy = remedy_best(trace, limits_none, kind, failure.least_limit_bytes);
+    oom->remedy_conf = remedy.conf;
     oom->remedy_bytes = remedy.bytes;
-    workload_release(&workload);
 }
 
 void examination_list_ooms(struct examination *examination)
 {
     struct trace *trace = examination->trace;
-    int64_t last_event = trace_last_oom_event(trace);
+    struct digest *digest = &trace->digest;
+    struct conf conf = conf_recorded(trace);
+    int64_t last_event = digest->moments[MOMENT_OOM].event, first_update_end = EVENT_NEVER;
+    bool allocated_since = true;
+    struct replay replay;
 
     if (!known(last_event))
         return;
-    list_ooms(trace, last_event);
-    struct oom *last = VEC_LAST(&trace->digest.ooms);
+    VEC_EACH (const struct pass, pass, &trace->description.passes)
+        if (pass->phase == PHASE_OPTIMIZER)
+            first_update_end = smaller(first_update_end, pass->last);
+    for (replay_begin(&replay, trace); replay.event < last_event && replay_advance(&replay);) {
+        unsigned action = trace->events.items[replay.event].action;
+        allocated_since |= action == ACTION_ALLOC;
+        if (action != ACTION_OOM)
+            continue;
+        struct oom oom = oom_at(trace, &conf, &replay);
+        oom.still_growing = digest->history == HISTORY_WHOLE && oom.event <= first_update_end;
+        if (!allocated_since)
+            oom.repeats += digest->ooms.items[--digest->ooms.count].repeats;
+        VEC_PUSH(&digest->ooms, oom);
+        allocated_since = false;
+    }
+    struct oom *last = VEC_LAST(&digest->ooms);
     last->fatal = trace_fatal_oom(trace) != NULL;
     find_pins(examination, last);
-    if (last->fatal && trace->digest.history != HISTORY_NONE)
+    if (last->fatal && digest->history != HISTORY_NONE)
         find_remedy(trace, last);
 }

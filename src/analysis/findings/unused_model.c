@@ -119,8 +119,7 @@ void detect_unused_model(struct examination *examination)
             report_unused(examination, holding,
                           copies_a_called_model(modules, model) ? "copy" : "named",
                           FIGURES(NAME("model", model->name)));
-        /* Adapters are a few percent of their base, and a moving average is as large as its model.
-         */
+        /* Not the base of adapters, which is far larger, nor a moving average of the same size. */
         else if (matrices && trained_matrices >= matrices && line && !holding->has_module &&
                  holding->weights.count >= FEWEST_TENSORS && trained_bytes > holding->bytes / 10 &&
                  llabs(holding->bytes - trained_bytes) > trained_bytes / 20)

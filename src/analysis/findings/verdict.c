@@ -1,5 +1,5 @@
-#include "analysis/findings/verdict.h"
-
+/* Why a request failed, from the figures that a trace or an error message gives. */
+#include "analysis/findings/failures.h"
 #include "analysis/findings/findings.h"
 
 /* The driver refuses a request with up to this much more free, as it keeps some for itself. */
@@ -87,7 +87,8 @@ static const char *cause_of(const struct failure *failure)
     static const char *const stated[][2] = {{"vllm_kv_cache", "live"},   {"vllm_no_cache", "live"},
                                             {"sglang_no_cache", "live"}, {"mps", "live"},
                                             {"dispatched", "live"},      {"vllm_start", "outside"}};
-    int64_t capacity_bytes = failure->capacity_bytes;
+    int64_t gpu_bytes = failure->capacity_bytes;
+    int64_t room_bytes = known_difference(gpu_bytes, larger(CONTEXT_BYTES, gpu_bytes / 10));
 
     for (size_t i = 0; i < COUNT_OF(stated); i++)
         if (same_string(failure->form, stated[i][0]))
@@ -96,16 +97,14 @@ static const char *cause_of(const struct failure *failure)
         return NULL;
     if (is_crowded_out(failure))
         return "outside";
-    if (failure->bound != BOUND_UNKNOWN) {
-        bool is_live = is_hopeless(failure, failure->least_limit_bytes);
-        if (is_live == is_hopeless(failure, failure->most_limit_bytes))
-            return is_live ? "live" : "fragmentation";
-    } else if (known(capacity_bytes) &&
-               failure->need_bytes > capacity_bytes - larger(CONTEXT_BYTES, capacity_bytes / 10)) {
-        return "live"; /* nothing says what is reserved, but a context and a small cache explain the
-                          rest */
-    }
-    return NULL;
+    /* Nothing says what is reserved, but a context and a small cache may explain all the rest. */
+    if (failure->bound == BOUND_UNKNOWN)
+        return known(room_bytes) && failure->need_bytes > room_bytes ? "live" : NULL;
+    bool is_live = is_hopeless(failure, failure->least_limit_bytes);
+
+    if (is_live != is_hopeless(failure, failure->most_limit_bytes))
+        return NULL;
+    return is_live ? "live" : "fragmentation";
 }
 
 void verdict_reach(struct failure *failure)

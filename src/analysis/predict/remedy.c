@@ -92,25 +92,32 @@ void remedy_rank(scenario_list *scenarios)
     }
 }
 
-struct remedy remedy_best(const struct workload *workload, const struct conf *in_use,
-                          struct limits limits, enum limit_kind kind, int64_t enough_bytes)
+struct remedy remedy_best(struct trace *trace, struct limits limits, enum limit_kind kind,
+                          int64_t enough_bytes)
 {
     struct scenario best = {.smallest_limit_bytes = NO_VALUE};
+    struct conf in_use = conf_recorded(trace);
+    struct workload workload;
     scenario_list all = {0};
 
-    remedy_list(workload, in_use, limits, &all);
+    workload_of_trace(trace, &workload);
+    remedy_list(&workload, &in_use, limits, &all);
     for (size_t i = 0; i < LIKELY_CANDIDATES && (!best.text || need_of(&best) > enough_bytes);
          i++) {
         struct scenario *next = &all.items[i];
         if (next->in_use)
             continue;
         if (kind != LIMIT_NONE)
-            next->smallest_limit_bytes = simulate_smallest_limit(workload, &next->conf, kind);
+            next->smallest_limit_bytes = simulate_smallest_limit(&workload, &next->conf, kind);
         else
-            next->estimate.limited = simulate(workload, &next->conf, limits, NULL);
+            next->estimate.limited = simulate(&workload, &next->conf, limits, NULL);
         if (is_better(next, &best))
             best = *next;
     }
     VEC_RELEASE(&all);
+    workload_release(&workload);
+    if (best.text)
+        best.text = conf_replace_placement(&trace->digest.arena,
+                                           snapshot_allocator_conf(trace->snapshot), best.text);
     return (struct remedy){best.text, need_of(&best)};
 }

@@ -28,14 +28,14 @@ void remedy_play(scenario_list *scenarios);
 void remedy_rank(scenario_list *scenarios);
 
 struct remedy {
-    const char *conf; /* NULL if there is none */
+    const char *conf; /* with the job's other options, in the digest's arena; NULL if none */
     int64_t bytes;
 };
 
 /* The best setting other than the one in use: under `limits`, or by its smallest limit of a `kind`.
  * This runs during an ingest, so it stops at the first that needs at most `enough_bytes`. */
-struct remedy remedy_best(const struct workload *workload, const struct conf *in_use,
-                          struct limits limits, enum limit_kind kind, int64_t enough_bytes);
+struct remedy remedy_best(struct trace *trace, struct limits limits, enum limit_kind kind,
+                          int64_t enough_bytes);
 
 /* Whether a figure beats another by over 1%, which other segment addresses seldom exceed. */
 static inline bool remedy_clearly_less(int64_t a, int64_t b)

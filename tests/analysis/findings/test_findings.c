@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "analysis/derive.h"
+#include "analysis/findings/failures.h"
 #include "analysis/findings/findings.h"
-#include "analysis/findings/verdict.h"
 #include "analysis/replay/moment.h"
 #include "base/text.h"
 #include "report/findings/findings.h"
