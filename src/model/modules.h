@@ -27,6 +27,7 @@ struct module {
 /* One run of a repeated layer in a forward pass. */
 struct layer_call {
     int32_t layer;
+    uint32_t module;
     int32_t pass; /* as in struct span */
     int32_t first_event,
         last_event; /* its first allocation; the event before the next one outside */

@@ -217,20 +217,12 @@ static double find_input(const struct schedule *schedule, const struct call *cal
 }
 
 /* Without names, a layer from another file than the first one's may be a mere part of a head. */
-static bool is_like_first_layer(const struct trace *trace, const struct tensor *made)
+static bool is_doubted(const struct modules *modules, const struct layer_call *call)
 {
-    const struct modules *modules = &trace->modules;
-    const char *types[2] = {NULL, NULL};
-    uint32_t blocks[] = {trace->events.items[modules->calls.items[0].first_event].index,
-                         made ? (uint32_t)made->block : 0};
+    const char *first = modules->list.items[modules->calls.items->module].type;
 
-    if (modules->are_recorded || !made)
-        return true;
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        for (int64_t at = modules->of_block[blocks[i]]; at; at = modules->list.items[at].parent)
-            types[i] =
-                known(modules->list.items[at].layer) ? modules->list.items[at].type : types[i];
-    return !types[0] || !types[1] || strncmp(types[0], types[1], strcspn(types[0], ":")) == 0;
+    return !modules->are_recorded &&
+           strncmp(first, modules->list.items[call->module].type, strcspn(first, ":")) != 0;
 }
 
 /* Beside real layers, a repeated block of one convolution is nothing that people would checkpoint
@@ -269,7 +261,7 @@ static void add_calls(const struct trace *trace, const struct window *window,
                        : is_in_round ? schedule->rounds.items[round].forward_first
                                      : open_from;
         call.round = (uint32_t)round;
-        call.is_doubted = !is_like_first_layer(trace, schedule_born_at(schedule, call.first));
+        call.is_doubted = is_doubted(&trace->modules, found);
         if (found->result >= 0)
             call.result = trace->blocks.items[found->result].alloc_event;
         call.input = follows && !isnan(before.result) &&

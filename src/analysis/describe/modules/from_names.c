@@ -8,6 +8,11 @@ static bool is_index(const char *name)
     return name && *name && !name[strspn(name, "0123456789")];
 }
 
+static bool is_list(const char *type)
+{
+    return same_string(type, "ModuleList") || same_string(type, "ModuleDict");
+}
+
 void modules_from_names(struct module_search *search)
 {
     const struct names *names = &search->trace->snapshot->names;
@@ -17,31 +22,28 @@ void modules_from_names(struct module_search *search)
 
     VEC_EACH (const uint32_t, index, &names->order) {
         const struct named_module *named = &names->modules.items[*index];
-        const struct named_module *outer =
-            known(named->parent) ? &names->modules.items[named->parent] : NULL;
-        uint32_t parent = outer ? numbers[named->parent] : NO_MODULE;
+        uint32_t parent = known(named->parent) ? numbers[named->parent] : NO_MODULE;
+        const struct module *outer = &modules->list.items[parent];
         struct module module = {named->path,
-                                outer && named->name ? named->name : named->path,
+                                parent && named->name ? named->name : named->path,
                                 .type = named->type,
                                 .parent = parent,
+                                .layer = NO_VALUE,
                                 .parameter_count = named->parameter_count,
                                 .output_shape = named->output_shape,
                                 .called = named->called};
-        if (outer && is_index(named->name) && outer->name)
-            module.label = arena_printf(&modules->arena, "%s.%s", modules->list.items[parent].label,
-                                        named->name);
+        struct outline outline = {
+            .is_container = is_list(named->type) || same_string(named->type, "Sequential"),
+            .is_looped = is_index(named->name) || search->outlines.items[parent].is_container};
+        if (parent && is_index(named->name) && names->modules.items[named->parent].name)
+            module.label = arena_printf(&modules->arena, "%s.%s", outer->label, named->name);
         /* Only a module with parts can be a layer, and a list is never called. */
-        if (outer && !same_string(outer->type, "ModuleList") &&
-            !same_string(outer->type, "ModuleDict"))
+        if (parent && !is_list(outer->type))
             search->outlines.items[parent].kind =
                 (uint32_t)*map_at(&kinds, (uintptr_t)outer->type, (int64_t)kinds.count + 1);
-        bool is_container = same_string(named->type, "Sequential") ||
-                            same_string(named->type, "ModuleList") ||
-                            same_string(named->type, "ModuleDict");
-        numbers[*index] = module_add(
-            search, module,
-            (struct outline){0, is_container,
-                             is_index(named->name) || search->outlines.items[parent].is_container});
+        numbers[*index] = (uint32_t)modules->list.count;
+        VEC_PUSH(&modules->list, module);
+        VEC_PUSH(&search->outlines, outline);
     }
     for (size_t i = 0; i < search->trace->blocks.count; i++) {
         int64_t module = block_kind(search->trace, &search->trace->blocks.items[i])->name.module;

@@ -22,185 +22,156 @@ static const struct tier {
     {false, true, 2, 1},  /* a loss in chunks can allocate many times what all layers do */
 };
 
-enum standing { FREE, CANDIDATE, LAYER, NEAR_LAYER /* in one, or around one */ };
-
+/* The modules of one class in one model. Models may share a class that is no layer in each. */
 struct group {
-    uint64_t kind;
+    uint64_t key;
     int64_t count, bytes;
     bool is_looped;
 };
 
-struct choice {
-    const struct outline *outlines;
-    const struct modules *modules;
-    const struct module *list;
-    size_t count;
-    int64_t *bytes; /* by module, with its children's; those of all stand at NO_MODULE */
-    enum standing *standing;
-};
-
-/* Models may share a class, and it need not be a layer in each. */
-static uint64_t kind_of(const struct choice *choice, size_t module)
+static uint64_t group_key(const struct outline *module)
 {
-    return (uint64_t)modules_model_of(choice->modules, (uint32_t)module) << 32 |
-           choice->outlines[module].kind;
+    return (uint64_t)module->model << 32 | module->kind;
 }
 
-/* Whether the module may be a layer, as the outermost of its kind. */
-static bool is_outermost(const struct choice *choice, size_t module, const struct tier *tier)
+/* Whether the module may be a layer, as the outermost of its kind within a model. */
+static bool is_outermost(const struct outline *module)
 {
-    const struct outline *outline = &choice->outlines[module];
-
-    if (choice->standing[module] != FREE || outline->is_container != tier->is_container)
-        return false;
-    for (int64_t at = choice->list[module].parent; choice->list[at].parent != NO_MODULE;
-         at = choice->list[at].parent)
-        if (choice->outlines[at].kind == outline->kind)
+    for (const struct outline *at = module->parent; at->depth > 1; at = at->parent)
+        if (at->kind == module->kind)
             return false;
-    return choice->list[module].parent != NO_MODULE;
+    return module->standing == FREE && module->depth > 1;
 }
 
 /* Whether a candidate goes through a list that has this module. */
-static bool is_in_stage(const struct choice *choice, size_t module, const struct tier *tier)
+static bool is_in_stage(const struct outline *module)
 {
-    int64_t at = choice->list[module].parent;
+    const struct outline *at = module->parent;
 
-    while (choice->standing[at] != CANDIDATE && choice->outlines[at].is_container)
-        at = choice->list[at].parent;
-    return choice->standing[at] == CANDIDATE && choice->outlines[module].is_looped &&
-           choice->outlines[module].is_container == tier->is_container;
+    while (at->standing != CANDIDATE && at->is_container)
+        at = at->parent;
+    return at->standing == CANDIDATE && module->is_looped;
 }
 
-typedef bool module_test(const struct choice *choice, size_t module, const struct tier *tier);
+typedef bool module_test(const struct outline *module);
 
 /* Of the modules that pass the test, the repeated kind with most bytes. */
-static struct group largest_group(const struct choice *choice, module_test *test,
+static struct group largest_group(const struct module_search *search, module_test *test,
                                   const struct tier *tier)
 {
     VEC(struct group) groups = {0};
-    struct map by_kind = {0};
+    struct map by_key = {0};
     struct group best = {0};
 
-    for (size_t module = 1; module < choice->count; module++) {
-        const struct outline *outline = &choice->outlines[module];
-        if (!outline->kind || !test(choice, module, tier))
+    VEC_EACH (const struct outline, module, &search->outlines) {
+        if (!module->kind || module->is_container != tier->is_container || !test(module))
             continue;
-        uint64_t kind = kind_of(choice, module);
-        struct group *group = VEC_FOR_KEY(&groups, &by_kind, kind, (struct group){.kind = kind});
+        uint64_t key = group_key(module);
+        struct group *group = VEC_FOR_KEY(&groups, &by_key, key, (struct group){.key = key});
         group->count++;
-        group->bytes += choice->bytes[module];
-        group->is_looped |= outline->is_looped;
+        group->bytes += module->bytes;
+        group->is_looped |= module->is_looped;
     }
     VEC_EACH (const struct group, group, &groups)
         if (group->count >= tier->fewest && (group->is_looped || !tier->must_loop) &&
             group->bytes > best.bytes)
             best = *group;
     VEC_RELEASE(&groups);
-    map_release(&by_kind);
+    map_release(&by_key);
     return best;
 }
 
 /* The group's modules become the only candidates. Children come first, so that the test still sees
  * the old standing of their parents. */
-static void nominate(struct choice *choice, struct group group, module_test *test,
-                     const struct tier *tier)
+static void nominate(const struct module_search *search, struct group group, module_test *test)
 {
-    for (size_t module = choice->count; module-- > 1;) {
-        if (kind_of(choice, module) == group.kind && test(choice, module, tier))
-            choice->standing[module] = CANDIDATE;
-        else if (choice->standing[module] == CANDIDATE)
-            choice->standing[module] = FREE;
+    for (struct outline *module = VEC_LAST(&search->outlines); module->depth; module--) {
+        if (group_key(module) == group.key && test(module))
+            module->standing = CANDIDATE;
+        else if (module->standing == CANDIDATE)
+            module->standing = FREE;
     }
 }
 
-static void confirm_candidates(struct choice *choice)
+static void confirm_candidates(const struct module_search *search)
 {
-    enum standing *standing = choice->standing;
-
-    for (size_t module = 1; module < choice->count; module++) {
-        for (int64_t at = choice->list[module].parent; at; at = choice->list[at].parent) {
-            if (standing[at] == LAYER)
-                standing[module] = NEAR_LAYER;
-            else if (standing[module] == CANDIDATE)
-                standing[at] = NEAR_LAYER;
+    VEC_EACH (struct outline, module, &search->outlines) {
+        for (struct outline *at = module->parent; at->depth; at = at->parent) {
+            if (at->standing == LAYER)
+                module->standing = NEAR_LAYER;
+            else if (module->standing == CANDIDATE)
+                at->standing = NEAR_LAYER;
         }
-        if (standing[module] == CANDIDATE)
-            standing[module] = LAYER;
+        if (module->standing == CANDIDATE)
+            module->standing = LAYER;
     }
 }
 
-static bool add_layers(struct choice *choice, const struct tier *tier)
+static bool add_layers(const struct module_search *search, const struct tier *tier)
 {
-    struct group group = largest_group(choice, is_outermost, tier);
+    struct group group = largest_group(search, is_outermost, tier);
+    int64_t all_bytes = search->outlines.items[NO_MODULE].bytes;
 
-    if (!group.kind || group.bytes < choice->bytes[NO_MODULE] / 100 * tier->least_percent)
+    if (!group.key || group.bytes < all_bytes / 100 * tier->least_percent)
         return false;
-    nominate(choice, group, is_outermost, tier);
+    nominate(search, group, is_outermost);
     for (;;) {
-        struct group inner = largest_group(choice, is_in_stage, tier);
+        struct group inner = largest_group(search, is_in_stage, tier);
         if (inner.bytes < group.bytes / 100 * STAGE_PERCENT || 2 * inner.count < 3 * group.count)
             break;
-        nominate(choice, group = inner, is_in_stage, tier);
+        nominate(search, group = inner, is_in_stage);
     }
-    confirm_candidates(choice);
+    confirm_candidates(search);
     return true;
 }
 
 /* In a list of stages that are lists of layers, a stage may open with a class of its own. */
-static void add_lone_layers(struct choice *choice)
+static void add_lone_layers(const struct module_search *search)
 {
-    const struct module *list = choice->list;
-    size_t *children = xcalloc(choice->count, sizeof *children);
-    bool *lists_stages = xcalloc(choice->count, sizeof *lists_stages);
-
-    for (size_t module = 1; module < choice->count; module++) {
-        int64_t stage = list[module].parent, outer = list[stage].parent;
-        children[stage]++;
-        lists_stages[outer] |=
-            choice->standing[module] == LAYER && choice->outlines[outer].is_container;
-    }
-    for (size_t module = 1; module < choice->count; module++)
-        if (choice->standing[module] == FREE && children[module] >= FEWEST_PARTS &&
-            !choice->outlines[module].is_container &&
-            choice->outlines[list[module].parent].is_container &&
-            lists_stages[list[list[module].parent].parent])
-            choice->standing[module] = LAYER;
-    free(children);
-    free(lists_stages);
+    VEC_EACH (const struct outline, module, &search->outlines)
+        if (module->standing == LAYER)
+            module->parent->parent->lists_stages = module->parent->parent->is_container;
+    VEC_EACH (struct outline, module, &search->outlines)
+        if (module->standing == FREE && module->children >= FEWEST_PARTS && !module->is_container &&
+            module->parent->is_container && module->parent->parent->lists_stages)
+            module->standing = LAYER;
 }
 
-static void weigh(const struct module_search *search, struct choice *choice)
+static void measure_tree(const struct module_search *search)
 {
-    VEC_EACH (const uint32_t, index, &search->made) {
-        const struct block *block = &search->trace->blocks.items[*index];
-        if (block->category != CATEGORY_WORKSPACE)
-            choice->bytes[search->modules->of_block[*index]] += block->requested_bytes;
+    struct outline *all = search->outlines.items;
+
+    all[NO_MODULE].parent = &all[NO_MODULE];
+    for (uint32_t number = 1; number < search->outlines.count; number++) {
+        struct outline *parent = &all[search->modules->list.items[number].parent];
+        all[number].parent = parent;
+        all[number].depth = parent->depth + 1;
+        all[number].model = parent->depth ? parent->model : number;
+        parent->children++;
     }
-    choice->bytes[NO_MODULE] = 0;
-    for (size_t module = choice->count; module-- > 1;)
-        choice->bytes[choice->list[module].parent] += choice->bytes[module];
+    VEC_EACH (const struct block, block, &search->trace->blocks)
+        if (block->phase == PHASE_FORWARD && block->category != CATEGORY_WORKSPACE)
+            all[block_module(search->trace, block)].bytes += block->requested_bytes;
+    all[NO_MODULE].bytes = 0;
+    for (struct outline *module = VEC_LAST(&search->outlines); module->depth; module--)
+        module->parent->bytes += module->bytes;
 }
 
 void modules_choose_layers(struct module_search *search)
 {
-    struct modules *modules = search->modules;
-    size_t count = modules->list.count;
-    struct choice choice = {search->outlines.items,
-                            modules,
-                            modules->list.items,
-                            count,
-                            xcalloc(count, sizeof *choice.bytes),
-                            xcalloc(count, sizeof *choice.standing)};
-
-    weigh(search, &choice);
-    for (size_t i = 0; i < COUNT_OF(tiers) && !add_layers(&choice, &tiers[i]); i++)
+    measure_tree(search);
+    for (size_t i = 0; i < COUNT_OF(tiers) && !add_layers(search, &tiers[i]); i++)
         continue;
-    while (add_layers(&choice, &tiers[0]))
+    while (add_layers(search, &tiers[0]))
         continue;
-    add_lone_layers(&choice);
-    for (size_t module = 1; module < count; module++)
-        if (choice.standing[module] == LAYER)
-            modules->list.items[module].layer = modules->layer_count++;
-    free(choice.bytes);
-    free(choice.standing);
+    add_lone_layers(search);
+    for (uint32_t number = 1; number < search->outlines.count; number++) {
+        struct outline *module = &search->outlines.items[number];
+        module->part =
+            module->standing == LAYER || module->depth == 1 ? number : module->parent->part;
+        if (module->standing == LAYER) {
+            search->modules->list.items[number].layer = search->modules->layer_count++;
+            VEC_PUSH(&search->layers, number);
+        }
+    }
 }

@@ -3,29 +3,9 @@
 
 #include "analysis/describe/modules/modules.h"
 
-static void list_forward_passes(struct module_search *search)
+static uint32_t opening_stack(const struct trace *trace, const struct forward_pass *pass)
 {
-    const struct trace *trace = search->trace;
-    const pass_list *passes = &trace->description.passes;
-
-    VEC_EACH (const struct pass, pass, passes) {
-        size_t first = search->made.count;
-        for (int32_t event = pass->first; pass->phase == PHASE_FORWARD && event <= pass->end;
-             event++)
-            if (trace->events.items[event].action == ACTION_ALLOC)
-                VEC_PUSH(&search->made, trace->events.items[event].index);
-        if (search->made.count > first)
-            VEC_PUSH(&search->passes,
-                     (struct forward_pass){first, search->made.count,
-                                           (int32_t)(pass - passes->items) + 1, pass->end, true,
-                                           pass->next_backward == pass->end + 1});
-    }
-}
-
-static const struct block *first_block(const struct module_search *search,
-                                       const struct forward_pass *pass)
-{
-    return &search->trace->blocks.items[search->made.items[pass->first]];
+    return trace->blocks.items[trace->events.items[pass->first].index].stack;
 }
 
 /* A trace that wrapped round may begin in the middle of a forward pass. The first block of that
@@ -35,12 +15,11 @@ static bool starts_within_pass(const struct module_search *search)
 {
     const struct trace *trace = search->trace;
     const struct forward_pass *pass = search->passes.items;
-    const struct block *opening = first_block(search, pass);
 
-    BLOCKS_BETWEEN (earlier, trace, 0, opening->alloc_event - 1)
+    BLOCKS_BETWEEN (earlier, trace, 0, pass->first - 1)
         return false;
     for (size_t i = 1; i < search->passes.count; i++)
-        if (first_block(search, &pass[i])->stack == opening->stack)
+        if (opening_stack(trace, &pass[i]) == opening_stack(trace, pass))
             return false;
     VEC_EACH (const struct block, block, &trace->blocks)
         if (block->alloc_event == EVENT_BEFORE && block->category == CATEGORY_ACTIVATIONS &&
@@ -49,17 +28,23 @@ static bool starts_within_pass(const struct module_search *search)
     return search->passes.count > 1;
 }
 
-static void find_cut_passes(struct module_search *search)
+static void list_forward_passes(struct module_search *search)
 {
     const struct trace *trace = search->trace;
+    const pass_list *passes = &trace->description.passes;
 
+    VEC_EACH (const struct pass, pass, passes) {
+        struct forward_pass found = {(int32_t)(pass - passes->items) + 1, pass->first, pass->end,
+                                     pass->next_backward == pass->end + 1, true};
+        while (found.first <= found.last && !block_born_at(trace, found.first))
+            found.first++;
+        VEC_EACH (const struct gap, gap, &trace->gaps)
+            found.is_whole &= found.first > gap->last_event + 1 || found.last < gap->first_event;
+        if (pass->phase == PHASE_FORWARD && found.first <= found.last)
+            VEC_PUSH(&search->passes, found);
+    }
     if (search->passes.count && trace->digest.history != HISTORY_WHOLE)
-        search->passes.items->is_whole = !starts_within_pass(search);
-    VEC_EACH (const struct gap, gap, &trace->gaps)
-        VEC_EACH (struct forward_pass, pass, &search->passes)
-            if (first_block(search, pass)->alloc_event <= gap->last_event + 1 &&
-                pass->last_event >= gap->first_event)
-                pass->is_whole = false;
+        search->passes.items->is_whole &= !starts_within_pass(search);
 }
 
 /* A module from stacks is known by the lines that lead to it, from its layer or its model. A file
@@ -104,47 +89,43 @@ static void add_patterns(struct modules *modules)
     }
 }
 
-/* Only calls that were counted from stacks can be miscounted. */
+/* Whether calls that were counted from stacks may be miscounted. The last pass may be unfinished,
+ * but any others that begin with the same layer should end with the same one. */
 static enum layers_caveat doubt_layers(const struct module_search *search)
 {
-    const struct modules *modules = search->modules;
     const struct forward_pass *last = VEC_LAST(&search->passes);
+    const struct layer_call *first = search->modules->calls.items;
     struct map endings = {0}; /* by a pass's first layer: the last that it reaches */
-    bool differ = false;
+    enum layers_caveat caveat = LAYERS_SOUND;
 
-    for (size_t first = 0, end = 0; first < modules->calls.count; first = end) {
-        const struct layer_call *calls = modules->calls.items;
-        while (end < modules->calls.count && calls[end].pass == calls[first].pass)
-            end++;
-        if (calls[first].pass != last->pass)
-            differ |= *map_at(&endings, (uint64_t)calls[first].layer, calls[end - 1].layer) !=
-                      calls[end - 1].layer;
-    }
-    size_t complete = endings.count;
-
-    map_release(&endings);
-    if (modules->are_recorded)
-        return LAYERS_SOUND;
-    if (differ)
-        return LAYERS_VARY;
     VEC_EACH (const struct segment_event, event, &search->trace->segment_events)
-        if (!complete && event->action == ACTION_OOM && event->event == last->last_event)
+        if (first->pass == last->number && event->action == ACTION_OOM &&
+            event->event == last->last)
             return LAYERS_CUT_BY_OOM;
-    return LAYERS_SOUND;
+    VEC_EACH (const struct layer_call, call, &search->modules->calls) {
+        if (call < VEC_LAST(&search->modules->calls) && call[1].pass == call->pass)
+            continue;
+        if (call->pass != last->number &&
+            *map_at(&endings, (uint64_t)first->layer, call->layer) != call->layer)
+            caveat = LAYERS_VARY;
+        first = call + 1;
+    }
+    map_release(&endings);
+    return caveat;
 }
 
 static enum layers_caveat find_caveat(const struct module_search *search)
 {
-    bool has_whole_pass = false, is_compiled = false;
+    bool has_whole_pass = false;
 
-    VEC_EACH (const struct forward_pass, pass, &search->passes)
-        has_whole_pass |= pass->is_whole;
     if (search->modules->calls.count)
-        return doubt_layers(search);
-    VEC_EACH (const uint32_t, index, &search->made)
-        is_compiled |= search->code->stacks[search->trace->blocks.items[*index].stack].is_compiled;
-    if (is_compiled)
-        return LAYERS_COMPILED;
+        return search->modules->are_recorded ? LAYERS_SOUND : doubt_layers(search);
+    VEC_EACH (const struct forward_pass, pass, &search->passes) {
+        has_whole_pass |= pass->is_whole;
+        BLOCKS_BETWEEN (block, search->trace, pass->first, pass->last)
+            if (search->code->stacks[block->stack].is_compiled)
+                return LAYERS_COMPILED;
+    }
     if (search->trace->digest.history == HISTORY_NONE)
         return LAYERS_NO_HISTORY;
     if (search->modules->list.count == 1)
@@ -161,10 +142,10 @@ void modules_derive(struct trace *trace, const struct code *code)
 
     modules_release(modules);
     modules->of_block = xcalloc(trace->blocks.count + 1, sizeof *modules->of_block);
-    module_add(&search, (struct module){"(no module)", .label = "(no module)"},
-               (struct outline){0});
+    VEC_PUSH(&modules->list, (struct module){"(no module)", "(no module)", .layer = NO_VALUE,
+                                             .parameter_count = NO_VALUE, .called = NO_VALUE});
+    VEC_PUSH(&search.outlines, (struct outline){0});
     list_forward_passes(&search);
-    find_cut_passes(&search);
     modules->are_recorded = trace->snapshot->names.modules.count > 0;
     (modules->are_recorded ? modules_from_names : modules_from_stacks)(&search);
     modules_choose_layers(&search);
@@ -180,6 +161,6 @@ void modules_derive(struct trace *trace, const struct code *code)
             modules->of_block[i] = NO_MODULE;
     modules->caveat = find_caveat(&search);
     VEC_RELEASE(&search.outlines);
-    VEC_RELEASE(&search.made);
+    VEC_RELEASE(&search.layers);
     VEC_RELEASE(&search.passes);
 }

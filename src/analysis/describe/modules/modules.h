@@ -5,19 +5,29 @@
 
 #include "analysis/describe/frames/frames.h"
 
-/* What the choice of layers needs to know of a module. */
+enum standing { FREE, CANDIDATE, LAYER, NEAR_LAYER /* in one, or around one */ };
+
+/* What the search knows of a module, beyond what it hands on. */
 struct outline {
     uint32_t kind;     /* equal for modules of one class; 0 for one that cannot be a layer */
     bool is_container; /* a Sequential or a ModuleList */
     bool is_looped;    /* one of a list, which its parent goes through */
+
+    /* The choice of layers fills in the rest. NO_MODULE is the parent of models and of itself. */
+    struct outline *parent;
+    uint32_t model, part; /* the outermost module around it; the layer if there is one, else that */
+    size_t depth, children;
+    int64_t bytes;     /* that it and its children allocate in forward passes */
+    bool lists_stages; /* it is a container, and its children have layers */
+    enum standing standing;
 };
 
-/* One of the description's forward passes, with the blocks that it made. */
+/* One of the description's forward passes that allocates. */
 struct forward_pass {
-    size_t first, end; /* its blocks, in the search's `made` */
-    int32_t pass, last_event;
-    bool is_whole; /* the trace has its start, so its calls can be counted */
+    int32_t number;      /* as `pass` in struct span */
+    int32_t first, last; /* events; the first is an allocation */
     bool leads_to_backward;
+    bool is_whole; /* the trace has its start, so its calls can be counted */
 };
 
 struct module_search {
@@ -25,26 +35,15 @@ struct module_search {
     const struct code *code;
     struct modules *modules;
     VEC(struct outline) outlines; /* by module */
-    VEC(uint32_t) made;           /* the blocks born in forward passes, in order */
     VEC(struct forward_pass) passes;
+    VEC(uint32_t) layers; /* their modules */
 };
 
 /* Needs the categories and passes. Fills in the trace's modules. */
 void modules_derive(struct trace *trace, const struct code *code);
 
-/* Adds a module, which has no name yet. */
-static inline uint32_t module_add(struct module_search *search, struct module module,
-                                  struct outline outline)
-{
-    module.layer = NO_VALUE;
-    if (!search->modules->are_recorded)
-        module.parameter_count = module.called = NO_VALUE;
-    VEC_PUSH(&search->modules->list, module);
-    VEC_PUSH(&search->outlines, outline);
-    return (uint32_t)search->modules->list.count - 1;
-}
-
-/* Either of these makes the tree, and gives a module to each block whose name or stack shows it. */
+/* Either of these makes the tree with its outlines, and gives a module to each block whose name or
+ * stack shows it. */
 void modules_from_names(struct module_search *search);
 void modules_from_stacks(struct module_search *search);
 

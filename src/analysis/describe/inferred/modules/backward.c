@@ -11,18 +11,14 @@
 enum { RESULT_RATIO = 16 };
 
 struct part {
-    struct layer_call call; /* its layer is -1 between layers */
-    uint32_t module;        /* the layer, or else the model */
+    struct layer_call call; /* between layers, its layer is -1 and its module the model */
     int32_t own_end;        /* the last free of a saved block but its result; -1 if there is none */
     int32_t result_end;     /* the free of its result, if that is saved; else -1 */
     int32_t first_saved;    /* the first free of any saved block; else -1 */
+    bool is_blurred; /* its backward also covers later layers, checkpointed or offloaded with it */
 };
 
-struct follower {
-    const struct module_search *search;
-    uint32_t *part_of; /* by module: the layer that it is in, or else its model */
-    VEC(struct part) parts;
-};
+typedef VEC(struct part) part_list;
 
 static const struct pass *backward_at(const struct trace *trace, int32_t event)
 {
@@ -34,14 +30,12 @@ static const struct pass *backward_at(const struct trace *trace, int32_t event)
 /* Finds the part's result. Backward needs it before the part's other saved blocks, so it is the
  * saved block that is freed first. If a later block that is not saved outlives the part, and is not
  * much smaller, that is the result instead. */
-static void study_part(const struct trace *trace, struct part *part, const uint32_t *made,
-                       size_t count)
+static void study_part(const struct trace *trace, struct part *part)
 {
-    const struct block *blocks = trace->blocks.items, *result = NULL;
-    int32_t last = -1;
+    const struct block *result = NULL;
+    int32_t last = part->first_saved = -1;
 
-    for (size_t i = 0; i < count; i++) {
-        const struct block *block = &blocks[made[i]];
+    BLOCKS_BETWEEN (block, trace, part->call.first_event, part->call.last_event) {
         if (block->free_event <= part->call.last_event || block->category == CATEGORY_WORKSPACE)
             continue;
         if (!backward_at(trace, block->free_event)) {
@@ -56,30 +50,25 @@ static void study_part(const struct trace *trace, struct part *part, const uint3
         }
         last = (int32_t)larger(last, block->free_event);
     }
-    part->call.result = result ? (int32_t)(result - blocks) : -1;
+    part->call.result = result ? (int32_t)(result - trace->blocks.items) : -1;
     part->result_end = result && result->free_event == part->first_saved ? part->first_saved : -1;
     part->own_end = last == part->result_end ? -1 : last;
 }
 
-static void find_parts(struct follower *follower, const struct forward_pass *pass)
+static void find_parts(const struct module_search *search, const struct forward_pass *pass,
+                       part_list *parts)
 {
-    const struct module_search *search = follower->search;
-    const struct block *blocks = search->trace->blocks.items;
-    const uint32_t *made = search->made.items, *of_block = search->modules->of_block;
+    struct part *open = NULL;
 
-    for (size_t first = pass->first, end = first; first < pass->end; first = end) {
-        uint32_t module = follower->part_of[of_block[made[first]]];
-        while (end < pass->end && follower->part_of[of_block[made[end]]] == module)
-            end++;
+    BLOCKS_BETWEEN (block, search->trace, pass->first, pass->last) {
+        uint32_t module = search->outlines.items[block_module(search->trace, block)].part;
+        if (open && open->call.module == module)
+            continue;
+        if (open)
+            open->call.last_event = block->alloc_event - 1;
         int32_t layer = (int32_t)larger(search->modules->list.items[module].layer, -1);
-        int32_t last = end < pass->end ? blocks[made[end]].alloc_event - 1 : pass->last_event;
-        struct part part = {{layer, pass->pass, blocks[made[first]].alloc_event, last, -1, -1, -1},
-                            module,
-                            -1,
-                            -1,
-                            -1};
-        study_part(search->trace, &part, made + first, end - first);
-        VEC_PUSH(&follower->parts, part);
+        open = VEC_PUSH(parts, (struct part){.call = {layer, module, pass->number,
+                                                      block->alloc_event, pass->last, -1, -1, -1}});
     }
 }
 
@@ -93,19 +82,17 @@ static int32_t end_of_backward(const struct part *part, const struct part *befor
     return (int32_t)larger(part->own_end, before->result_end);
 }
 
-static void find_backward_ranges(struct follower *follower)
+static void find_backward_ranges(const struct trace *trace, const part_list *parts)
 {
-    const struct trace *trace = follower->search->trace;
-    const struct modules *modules = follower->search->modules;
     struct map reached = {0}; /* by backward pass: the last event that a part has taken */
     bool skipped_layer = false;
 
-    for (size_t i = follower->parts.count; i-- > 0;) {
-        struct part *part = &follower->parts.items[i];
+    for (size_t i = parts->count; i-- > 0;) {
+        struct part *part = &parts->items[i];
         int32_t end = end_of_backward(part, i ? part - 1 : NULL);
         const struct pass *pass = backward_at(trace, end);
         int64_t *taken = pass ? map_at(&reached, (uint64_t)pass->first, pass->first - 1) : NULL;
-        if (i + 1 < follower->parts.count && part[1].call.pass != part->call.pass)
+        if (i + 1 < parts->count && part[1].call.pass != part->call.pass)
             skipped_layer = false;
         if (!taken || end <= *taken) {
             skipped_layer |= part->call.layer >= 0;
@@ -113,9 +100,7 @@ static void find_backward_ranges(struct follower *follower)
         }
         part->call.backward_first = (int32_t)*taken + 1;
         *taken = part->call.backward_last = end;
-        /* Layers that are checkpointed or offloaded together cannot be told apart. */
-        if (skipped_layer)
-            part->module = modules_model_of(modules, part->module);
+        part->is_blurred = skipped_layer;
         skipped_layer = false;
     }
     map_release(&reached);
@@ -144,51 +129,46 @@ static const struct block *narrow_form(const struct trace *trace, const struct b
                : NULL;
 }
 
-static void place_backward_blocks(struct follower *follower)
+static void place_backward_blocks(const struct module_search *search, part_list *parts)
 {
-    const struct trace *trace = follower->search->trace;
-    const struct modules *modules = follower->search->modules;
-    const struct part *parts = follower->parts.items;
-    size_t next = 0, count = follower->parts.count;
+    const struct trace *trace = search->trace;
+    uint32_t *of_block = search->modules->of_block;
+    const struct part *next = parts->items, *end = next + parts->count;
 
-    VEC_SORT(&follower->parts, by_backward);
+    VEC_SORT(parts, by_backward);
     for (size_t i = 0; i < trace->blocks.count; i++) {
         const struct block *block = &trace->blocks.items[i];
         if ((block->phase != PHASE_BACKWARD && block->phase != PHASE_RECOMPUTE) ||
             block_kind(trace, block)->known)
             continue;
-        while (next < count && parts[next].call.backward_last < block->alloc_event)
+        while (next < end && next->call.backward_last < block->alloc_event)
             next++;
         const struct block *narrow = narrow_form(trace, block);
-        if (narrow) {
-            modules->of_block[i] = modules->of_block[narrow - trace->blocks.items];
-        } else if (next < count && parts[next].call.backward_first <= block->alloc_event) {
-            modules->of_block[i] = parts[next].module;
-        } else if (next && backward_at(trace, parts[next - 1].call.backward_last) ==
-                               backward_at(trace, block->alloc_event)) {
-            modules->of_block[i] = modules_model_of(modules, parts[next - 1].module);
-        }
+        if (narrow)
+            of_block[i] = block_module(trace, narrow);
+        else if (next < end && next->call.backward_first <= block->alloc_event)
+            of_block[i] = next->is_blurred ? search->outlines.items[next->call.module].model
+                                           : next->call.module;
+        else if (next > parts->items && backward_at(trace, next[-1].call.backward_last) ==
+                                            backward_at(trace, block->alloc_event))
+            of_block[i] = search->outlines.items[next[-1].call.module].model;
     }
 }
 
 void modules_follow_passes(struct module_search *search)
 {
-    struct modules *modules = search->modules;
-    struct follower follower = {search, .part_of = xcalloc(modules->list.count, sizeof(uint32_t))};
+    part_list parts = {0};
 
-    for (uint32_t module = 1; module < modules->list.count; module++) {
-        const struct module *at = &modules->list.items[module];
-        follower.part_of[module] =
-            known(at->layer) || at->parent == NO_MODULE ? module : follower.part_of[at->parent];
-    }
+    VEC_RESERVE(&parts, 1); /* so that `items` is an array even if it stays empty */
     VEC_EACH (const struct forward_pass, pass, &search->passes)
         if (pass->is_whole)
-            find_parts(&follower, pass);
-    find_backward_ranges(&follower);
-    VEC_EACH (const struct part, part, &follower.parts)
+            find_parts(search, pass, &parts);
+    VEC_EACH (struct part, part, &parts)
+        study_part(search->trace, part);
+    find_backward_ranges(search->trace, &parts);
+    VEC_EACH (const struct part, part, &parts)
         if (part->call.layer >= 0)
-            VEC_PUSH(&modules->calls, part->call);
-    place_backward_blocks(&follower);
-    VEC_RELEASE(&follower.parts);
-    free(follower.part_of);
+            VEC_PUSH(&search->modules->calls, part->call);
+    place_backward_blocks(search, &parts);
+    VEC_RELEASE(&parts);
 }

@@ -2,18 +2,18 @@
 #ifndef ANALYSIS_DESCRIBE_INFERRED_MODULES_CALL_PATHS_H
 #define ANALYSIS_DESCRIBE_INFERRED_MODULES_CALL_PATHS_H
 
-#include "analysis/describe/frames/frames.h"
+#include "analysis/describe/modules/modules.h"
 
 /* One module's call, as far as a stack shows it. */
 struct hop {
-    /* Stands for the calling lines within the module outside, and the file of this `forward`. The
+    /* A hash of the calling lines within the module outside, and of the file of this `forward`. The
      * layers of a loop share one, and so may classes of one file in a Sequential. */
-    uint32_t site;
+    uint64_t site;
     uint32_t frame; /* of its `forward` */
     int64_t line;   /* likewise */
     enum module_sort sort;
     const struct place *caller; /* NULL where PyTorch's own code calls it */
-    const char *type;           /* "layer_norm" for a module of PyTorch's, else "gpt.py:71" */
+    const struct place *callee; /* the next Python frame inward; else NULL */
 };
 
 struct call_path {
@@ -21,17 +21,9 @@ struct call_path {
     struct hop hops[]; /* outermost first */
 };
 
-/* Its paths and their strings die with it. */
-struct call_paths {
-    const struct stacks *stacks;
-    const struct frame_facts *frames;
-    const struct place *places;
-    const struct call_path **by_stack;
-    struct intern sites;
-    struct arena arena;
-};
-
-const struct call_path *call_path_of(struct call_paths *paths, uint32_t stack);
+/* The path goes into `arena`. */
+const struct call_path *call_path_of(const struct module_search *search, uint32_t stack,
+                                     struct arena *arena);
 
 struct allocation {
     const struct block *block;

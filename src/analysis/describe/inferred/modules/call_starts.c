@@ -36,6 +36,16 @@ static void mark(struct run run, size_t i)
     run.items[i].starts |= UINT32_C(1) << run.depth;
 }
 
+/* The allocations from `first` on, as far as they are on one line. */
+static struct run line_from(struct run run, size_t first)
+{
+    size_t end = first + 1;
+
+    while (end < run.count && line_at(run, end) == line_at(run, first))
+        end++;
+    return (struct run){run.items + first, end - first, run.depth};
+}
+
 static int by_line(const void *a, const void *b)
 {
     return COMPARE(((const struct line_use *)a)->line, ((const struct line_use *)b)->line);
@@ -52,18 +62,15 @@ static struct line_use *use_at(const line_uses *uses, struct run run, size_t i)
 static line_uses survey(struct run run)
 {
     line_uses uses = {0};
-    size_t distinct = 1;
+    size_t distinct = 0;
 
-    VEC_PUSH(&uses, (struct line_use){line_at(run, 0), .visits = 1});
-    for (size_t i = 1; i < run.count; i++)
-        if (line_at(run, i) != line_at(run, i - 1))
-            VEC_PUSH(&uses, (struct line_use){line_at(run, i), .visits = 1});
+    for (size_t i = 0; i < run.count; i += line_from(run, i).count)
+        VEC_PUSH(&uses, (struct line_use){.line = line_at(run, i)});
     VEC_SORT(&uses, by_line);
-    for (size_t i = 1; i < uses.count; i++) {
-        if (uses.items[i].line == uses.items[distinct - 1].line)
-            uses.items[distinct - 1].visits++;
-        else
-            uses.items[distinct++] = uses.items[i];
+    VEC_EACH (const struct line_use, use, &uses) {
+        if (!distinct || use->line != uses.items[distinct - 1].line)
+            uses.items[distinct++] = *use;
+        uses.items[distinct - 1].visits++;
     }
     uses.count = distinct;
     for (size_t i = 1; i < run.count; i++)
@@ -181,12 +188,10 @@ static void mark_repeats(struct run run)
 {
     bool calls_modules = false;
 
-    for (size_t i = 0; i < run.count; i++) {
-        if (line_at(run, i) != line_at(run, 0))
-            return;
+    for (size_t i = 0; i < run.count; i++)
         calls_modules |= run.items[i].path->depth > run.depth + 1;
-    }
-    if (calls_modules && !only_wraps(run) && !mark_period(run, false))
+    if (calls_modules && line_from(run, 0).count == run.count && !only_wraps(run) &&
+        !mark_period(run, false))
         mark_period(run, true);
 }
 
@@ -201,66 +206,46 @@ static bool is_same_inside(struct run run, size_t a, size_t b)
     return x->depth == y->depth;
 }
 
-/* As in `if skips: return x + self.body(x)` and `else: return self.body(x)`. Each line opens with
- * the same Sequential, and one of them does so again right after it has closed, which two
- * statements in a row never do. */
-static bool mark_alternatives(struct run run)
+/* Marks where the Sequential that a line calls opens again right after it has closed. */
+static bool mark_reopenings(struct run line)
 {
-    const struct call_path *first = run.items->path;
-    size_t returns = 0, repeats = 0;
-    VEC(size_t) starts = {0};
+    bool reopens = false;
 
-    if (first->depth < run.depth + 3 || first->hops[run.depth - 1].sort != SORT_SEQUENTIAL ||
-        first->hops[run.depth + 1].sort != SORT_SEQUENTIAL)
-        return false;
-    for (size_t start = 0, end = 0; start < run.count; start = end) {
-        while (end < run.count && line_at(run, end) == line_at(run, start))
-            end++;
-        if (!is_same_inside(run, 0, start)) {
-            repeats = 0;
-            break;
+    for (size_t i = 1; i < line.count; i++)
+        if (is_same_inside(line, 0, i) && is_same_inside(line, line.count - 1, i - 1) &&
+            !is_same_inside(line, 0, i - 1)) {
+            mark(line, i);
+            reopens = true;
         }
-        returns += start && line_at(run, start) == line_at(run, 0);
-        VEC_PUSH(&starts, start);
-        for (size_t i = start + 1; i < end; i++)
-            if (is_same_inside(run, 0, i) && is_same_inside(run, end - 1, i - 1) &&
-                !is_same_inside(run, 0, i - 1)) {
-                VEC_PUSH(&starts, i);
-                repeats++;
-            }
-    }
-    for (size_t i = 1; returns && repeats && i < starts.count; i++)
-        mark(run, starts.items[i]);
-    VEC_RELEASE(&starts);
-    return returns && repeats;
+    return reopens;
 }
 
-/* As in `if widens: x = self.proj(x) + self.body(x)` and `else: x = x + self.body(x)`. Each line
- * opens with a Sequential, and one of them runs several times on end, each time with work of its
- * own. */
-static bool mark_repeated_lines(struct run run)
+/* As in `if skips: return x + self.body(x)` and `else: return self.body(x)`, within a Sequential.
+ * Each line opens with a Sequential, and one of them runs several times on end, which two
+ * statements in a row never do. That shows in a period that ends with the line's own work or, where
+ * lines that open alike take turns, in a Sequential that reopens. */
+static bool mark_alternatives(struct run run)
 {
-    bool repeats = false, changes = false;
+    bool open_alike = true, take_turns = false, repeats = false;
 
-    for (size_t i = 0; i < run.count; i++) {
+    if (run.items->path->hops[run.depth - 1].sort != SORT_SEQUENTIAL ||
+        line_from(run, 0).count == run.count)
+        return false;
+    for (size_t i = 0; i < run.count; i += line_from(run, i).count) {
         const struct call_path *path = run.items[i].path;
-        bool opens = !i || line_at(run, i) != line_at(run, i - 1);
-        changes |= opens && i;
-        if (opens &&
-            (path->depth < run.depth + 2 || path->hops[run.depth - 1].sort != SORT_SEQUENTIAL ||
-             path->hops[run.depth + 1].sort != SORT_SEQUENTIAL))
+        if (path->depth < run.depth + 2 || path->hops[run.depth + 1].sort != SORT_SEQUENTIAL)
             return false;
+        open_alike &= path->depth > run.depth + 2 && is_same_inside(run, 0, i);
+        take_turns |= i && line_at(run, i) == line_at(run, 0);
     }
-    for (size_t start = 0, end = 0; changes && start < run.count; start = end) {
-        while (end < run.count && line_at(run, end) == line_at(run, start))
-            end++;
-        struct run line = {run.items + start, end - start, run.depth};
-        if (run.items[end - 1].path->depth == run.depth + 1)
-            repeats |= mark_period(line, false) || mark_period(line, true);
+    for (size_t i = 0; i < run.count; i += line_from(run, i).count) {
+        struct run line = line_from(run, i);
+        repeats |= (open_alike && take_turns && mark_reopenings(line)) ||
+                   (line.items[line.count - 1].path->depth == run.depth + 1 &&
+                    (mark_period(line, false) || mark_period(line, true)));
     }
-    for (size_t i = 1; repeats && i < run.count; i++)
-        if (line_at(run, i) != line_at(run, i - 1))
-            mark(run, i);
+    for (size_t i = line_from(run, 0).count; repeats && i < run.count; i += line_from(run, i).count)
+        mark(run, i);
     return repeats;
 }
 
@@ -278,7 +263,7 @@ bool call_starts_mark(struct allocation *items, size_t count, size_t depth, bool
     struct run run = {items, count, depth};
     enum module_sort sort = items->path->hops[depth].sort;
 
-    if (sort == SORT_OWN && depth && (mark_alternatives(run) || mark_repeated_lines(run)))
+    if (sort == SORT_OWN && depth && mark_alternatives(run))
         return true;
     if (sort == SORT_OWN && depth)
         mark_classes(run);

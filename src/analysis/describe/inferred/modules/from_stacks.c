@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 #include "analysis/describe/inferred/modules/call_paths.h"
-#include "analysis/describe/modules/modules.h"
 #include "base/hash.h"
 
 /* More calls than this from one parent are a loop over time or data, and stay with the parent. */
@@ -21,11 +20,19 @@ struct node {
 
 struct builder {
     struct module_search *search;
-    struct call_paths paths;
-    VEC(struct node) nodes; /* by module */
-    uint32_t *class_of;     /* by frame: another frame of its class, or at last itself */
+    const struct call_path **paths; /* by stack; NULL until it is needed */
+    struct arena arena;             /* of the paths */
+    VEC(struct node) nodes;         /* by module */
+    uint32_t *class_of;             /* by frame: another frame of its class, or at last itself */
     uint64_t calls;
 };
+
+static const struct call_path *path_of(struct builder *builder, const struct block *block)
+{
+    const struct call_path **path = &builder->paths[block->stack];
+
+    return *path = *path ? *path : call_path_of(builder->search, block->stack, &builder->arena);
+}
 
 static uint32_t find_class(const struct builder *builder, uint32_t frame)
 {
@@ -49,30 +56,51 @@ static bool is_same_class(const struct builder *builder, const struct hop *a, co
     return a->sort == SORT_OWN && find_class(builder, a->frame) == find_class(builder, b->frame);
 }
 
+/* A stack names no class. PyTorch's modules are known by the function that they call, or else by
+ * their file, and others by the place of their code: "layer_norm", "linear", "gpt.py:71". */
+static const char *type_of(const struct module_search *search, const struct hop *hop)
+{
+    const char *file = search->trace->description.places.items[hop->frame].file,
+               *base = path_base(file);
+
+    if (hop->sort == SORT_SEQUENTIAL || hop->sort == SORT_COMPILED)
+        return hop->sort == SORT_SEQUENTIAL ? "Sequential" : "compiled code";
+    if (!starts_with(file, "torch/") || hop->sort == SORT_OWN)
+        return arena_printf(&search->modules->arena, "%s:%" PRId64, base, hop->line);
+    if (hop->callee && same_string(hop->callee->file, "torch/nn/functional.py"))
+        return arena_strdup(&search->modules->arena, hop->callee->function);
+    return arena_strndup(&search->modules->arena, base, strcspn(base, "."));
+}
+
 static uint32_t add_child(struct builder *builder, uint32_t parent, const struct hop *hop)
 {
     struct module_search *search = builder->search;
     struct arena *arena = &search->modules->arena;
     struct outline outline = {.is_container = hop->sort == SORT_SEQUENTIAL,
                               .is_looped = search->outlines.items[parent].is_container};
-    struct module module = {.parent = parent, .type = arena_strdup(arena, hop->type)};
-    size_t at_site = 0, of_label = 0;
+    struct module module = {.type = type_of(search, hop),
+                            .parent = parent,
+                            .layer = NO_VALUE,
+                            .parameter_count = NO_VALUE,
+                            .called = NO_VALUE};
+    uint32_t added = (uint32_t)builder->nodes.count;
+    size_t of_label = 0;
 
     if (builder->nodes.items[parent].children.count == MOST_CHILDREN)
         return parent;
     VEC_EACH (const uint32_t, child, &builder->nodes.items[parent].children) {
         const struct hop *other = builder->nodes.items[*child].hop;
-        at_site += other->site == hop->site;
+        outline.is_looped |= other->site == hop->site;
         of_label += other->caller == hop->caller;
         search->outlines.items[*child].is_looped |= other->site == hop->site;
     }
-    outline.is_looped |= at_site > 0;
     module.label = hop->caller ? arena_printf(arena, "%s:%" PRId64, path_base(hop->caller->file),
                                               hop->caller->line)
                                : "";
     if (of_label || !hop->caller)
         module.label = arena_printf(arena, "%s#%zu", module.label, of_label + 1);
-    uint32_t added = module_add(search, module, outline);
+    VEC_PUSH(&search->modules->list, module);
+    VEC_PUSH(&search->outlines, outline);
     VEC_PUSH(&builder->nodes, (struct node){.hop = hop});
     VEC_PUSH(&builder->nodes.items[parent].children, added);
     return added;
@@ -102,7 +130,7 @@ static uint32_t next_child(struct builder *builder, uint32_t parent, uint64_t ca
     return found;
 }
 
-static bool has_site(const struct allocation *allocation, size_t depth, uint32_t site)
+static bool has_site(const struct allocation *allocation, size_t depth, uint64_t site)
 {
     return allocation->path->depth > depth && allocation->path->hops[depth].site == site;
 }
@@ -135,47 +163,42 @@ static void place_call(struct builder *builder, const struct forward_pass *pass,
     }
 }
 
-static void place_pass(struct builder *builder, const struct forward_pass *pass)
-{
-    const struct module_search *search = builder->search;
-    size_t count = pass->end - pass->first;
-    struct allocation *items = xcalloc(count, sizeof *items);
-
-    for (size_t i = 0; i < count; i++) {
-        items[i].block = &search->trace->blocks.items[search->made.items[pass->first + i]];
-        items[i].path = call_path_of(&builder->paths, items[i].block->stack);
-    }
-    place_call(builder, pass, NO_MODULE, items, count, 0);
-    free(items);
-}
-
 /* A pass with the same stacks as an earlier one has the same modules. Most are such. */
 static void place_whole_passes(struct builder *builder)
 {
     const struct module_search *search = builder->search;
-    const uint32_t *made = search->made.items;
-    uint32_t *of_block = search->modules->of_block;
+    const struct trace *trace = search->trace;
+    VEC(struct allocation) made = {0};
     struct map earlier = {0};
 
     VEC_EACH (const struct forward_pass, pass, &search->passes) {
-        uint64_t hash = pass->end - pass->first;
+        uint64_t hash = 0;
+        size_t i = made.count = 0;
         if (!pass->is_whole)
             continue;
-        for (size_t i = pass->first; i < pass->end; i++)
-            hash = hash_mix(hash, search->trace->blocks.items[made[i]].stack);
-        size_t same = (size_t)*map_at(&earlier, hash, (int64_t)pass->first);
-        if (same == pass->first)
-            place_pass(builder, pass);
-        for (size_t i = pass->first; same != pass->first && i < pass->end; i++)
-            of_block[made[i]] = of_block[made[same + i - pass->first]];
+        BLOCKS_BETWEEN (block, trace, pass->first, pass->last) {
+            hash = hash_mix(hash, block->stack);
+            VEC_PUSH(&made, (struct allocation){block, path_of(builder, block), 0});
+        }
+        const struct forward_pass *same =
+            &search->passes
+                 .items[*map_at(&earlier, hash_mix(hash, made.count), pass - search->passes.items)];
+        if (same == pass)
+            place_call(builder, pass, NO_MODULE, made.items, made.count, 0);
+        else
+            BLOCKS_BETWEEN (twin, trace, same->first, same->last)
+                search->modules->of_block[made.items[i++].block - trace->blocks.items] =
+                    block_module(trace, twin);
     }
+    VEC_RELEASE(&made);
     map_release(&earlier);
 }
 
 /* For a block whose place in its pass is not known: the innermost module that alone fits its stack.
  * Only a trace without a whole pass gets its modules this way. */
-static uint32_t place_uncounted(struct builder *builder, const struct call_path *path)
+static uint32_t place_uncounted(struct builder *builder, const struct block *block)
 {
+    const struct call_path *path = path_of(builder, block);
     uint32_t module = NO_MODULE;
 
     for (const struct hop *hop = path->hops; hop < path->hops + path->depth; hop++) {
@@ -195,39 +218,26 @@ static uint32_t place_uncounted(struct builder *builder, const struct call_path 
     return module;
 }
 
-static void place_the_rest(struct builder *builder)
-{
-    const struct module_search *search = builder->search;
-    const struct trace *trace = search->trace;
-    uint32_t *of_block = search->modules->of_block;
-
-    VEC_EACH (const struct forward_pass, pass, &search->passes)
-        for (size_t i = pass->first; !pass->is_whole && i < pass->end; i++) {
-            uint32_t stack = trace->blocks.items[search->made.items[i]].stack;
-            of_block[search->made.items[i]] =
-                place_uncounted(builder, call_path_of(&builder->paths, stack));
-        }
-    for (size_t i = 0; trace->digest.history != HISTORY_WHOLE && i < trace->blocks.count; i++)
-        if (trace->blocks.items[i].alloc_event == EVENT_BEFORE)
-            of_block[i] = place_uncounted(
-                builder, call_path_of(&builder->paths, trace->blocks.items[i].stack));
-}
-
 void modules_from_stacks(struct module_search *search)
 {
-    const struct stacks *stacks = &search->trace->snapshot->stacks;
-    size_t frames = stacks_frame_count(stacks);
+    const struct trace *trace = search->trace;
+    size_t frames = stacks_frame_count(&trace->snapshot->stacks);
+    uint32_t *of_block = search->modules->of_block;
     struct builder builder = {search,
-                              {stacks, search->code->frames,
-                               search->trace->description.places.items,
-                               .by_stack = xcalloc(stacks_count(stacks) + 1, sizeof(void *))},
-                              .class_of = xcalloc(frames + 1, sizeof *builder.class_of)};
+                              xcalloc(stacks_count(&trace->snapshot->stacks), sizeof(void *)),
+                              .class_of = xcalloc(frames, sizeof *builder.class_of)};
 
     for (uint32_t frame = 0; frame < frames; frame++)
         builder.class_of[frame] = frame;
     VEC_PUSH(&builder.nodes, (struct node){0});
     place_whole_passes(&builder);
-    place_the_rest(&builder);
+    VEC_EACH (const struct forward_pass, pass, &search->passes)
+        if (!pass->is_whole)
+            BLOCKS_BETWEEN (block, trace, pass->first, pass->last)
+                of_block[block - trace->blocks.items] = place_uncounted(&builder, block);
+    for (size_t i = 0; trace->digest.history != HISTORY_WHOLE && i < trace->blocks.count; i++)
+        if (trace->blocks.items[i].alloc_event == EVENT_BEFORE)
+            of_block[i] = place_uncounted(&builder, &trace->blocks.items[i]);
     for (size_t module = 0; module < builder.nodes.count; module++) {
         const struct hop *hop = builder.nodes.items[module].hop;
         if (hop && (hop->sort == SORT_OWN || hop->sort == SORT_SEQUENTIAL))
@@ -235,8 +245,7 @@ void modules_from_stacks(struct module_search *search)
         VEC_RELEASE(&builder.nodes.items[module].children);
     }
     VEC_RELEASE(&builder.nodes);
-    free(builder.paths.by_stack);
-    intern_release(&builder.paths.sites);
-    arena_release(&builder.paths.arena);
+    free(builder.paths);
+    arena_release(&builder.arena);
     free(builder.class_of);
 }

@@ -13,10 +13,11 @@ enum {
 /* A tensor's size over its gradient's, in quarters: the same type, 32 bits for 16, and narrower. */
 static const int64_t size_quarters[] = {4, 8, 2, 1};
 
+/* Blocks of one category. Until it is sorted by size, a list is in order of birth. */
 struct weight {
     int64_t bytes;
-    int64_t order; /* as the model defines it */
-    uint32_t block;
+    const struct block *block;
+    uint32_t *module;
 };
 
 typedef VEC(struct weight) weight_list;
@@ -25,70 +26,63 @@ static int by_size(const void *left, const void *right)
 {
     const struct weight *a = left, *b = right;
 
-    return a->bytes != b->bytes ? COMPARE(a->bytes, b->bytes) : COMPARE(a->order, b->order);
+    return a->bytes != b->bytes ? COMPARE(a->bytes, b->bytes) : COMPARE(a->block, b->block);
+}
+
+static weight_list list_category(const struct module_search *search, enum category category)
+{
+    const struct block *blocks = search->trace->blocks.items;
+    weight_list list = {0};
+
+    for (size_t i = 0; i < search->trace->blocks.count; i++)
+        if (blocks[i].category == category)
+            VEC_PUSH(&list, (struct weight){blocks[i].requested_bytes, &blocks[i],
+                                            &search->modules->of_block[i]});
+    return list;
 }
 
 /* One gradient for each parameter. Of each model, those of the backward pass that made the most
  * bytes of them are taken. */
 static weight_list list_gradients(const struct module_search *search)
 {
-    const struct trace *trace = search->trace;
-    const struct modules *modules = search->modules;
+    const pass_list *passes = &search->trace->description.passes;
+    const struct outline *outlines = search->outlines.items;
     struct tally {
-        int64_t pass, bytes, best_pass, best_bytes;
-    } *tallies = xcalloc(modules->list.count, sizeof *tallies);
-    weight_list gradients = {0};
+        size_t pass;
+        int64_t bytes;
+    } *latest = xcalloc(search->outlines.count, sizeof *latest),
+      *best = xcalloc(search->outlines.count, sizeof *best);
+    weight_list gradients = list_category(search, CATEGORY_GRADIENTS);
 
-    for (uint32_t i = 0; i < trace->blocks.count; i++) {
-        const struct block *block = &trace->blocks.items[i];
-        if (block->category != CATEGORY_GRADIENTS || block->phase != PHASE_BACKWARD ||
-            !modules->of_block[i])
-            continue;
-        int64_t pass = (int64_t)passes_begun(&trace->description.passes, block->alloc_event);
-        struct tally *tally = &tallies[modules_model_of(modules, modules->of_block[i])];
-        tally->bytes = (tally->pass == pass ? tally->bytes : 0) + block->requested_bytes;
-        tally->pass = pass;
-        if (tally->bytes > tally->best_bytes) {
-            tally->best_bytes = tally->bytes;
-            tally->best_pass = pass;
-        }
-        VEC_PUSH(&gradients, (struct weight){block->requested_bytes, pass, i});
+    VEC_KEEP(const struct weight, gradient, &gradients,
+             gradient->block->phase == PHASE_BACKWARD && *gradient->module);
+    VEC_EACH (const struct weight, gradient, &gradients) {
+        size_t pass = passes_begun(passes, gradient->block->alloc_event);
+        uint32_t model = outlines[*gradient->module].model;
+        latest[model] = (struct tally){
+            pass, gradient->bytes + (latest[model].pass == pass ? latest[model].bytes : 0)};
+        best[model] = latest[model].bytes > best[model].bytes ? latest[model] : best[model];
     }
     VEC_KEEP(const struct weight, gradient, &gradients,
-             gradient->order ==
-                 tallies[modules_model_of(modules, modules->of_block[gradient->block])].best_pass);
-    VEC_EACH (struct weight, gradient, &gradients)
-        gradient->order = -(int64_t)gradient->block;
+             passes_begun(passes, gradient->block->alloc_event) ==
+                 best[outlines[*gradient->module].model].pass);
     VEC_SORT(&gradients, by_size);
-    free(tallies);
+    free(latest);
+    free(best);
     return gradients;
-}
-
-/* In order of birth. */
-static weight_list list_category(const struct trace *trace, enum category category)
-{
-    weight_list list = {0};
-
-    for (uint32_t i = 0; i < trace->blocks.count; i++)
-        if (trace->blocks.items[i].category == category)
-            VEC_PUSH(&list, (struct weight){trace->blocks.items[i].requested_bytes, i, i});
-    return list;
 }
 
 /* The weights that have no module yet. Those that were freed before the last of them was made are
  * left out: a cast of the model has replaced them. */
-static weight_list list_unplaced(const struct module_search *search, const weight_list *all)
+static weight_list list_unplaced(const struct module_search *search, enum category category)
 {
-    const struct block *blocks = search->trace->blocks.items;
-    weight_list list = {0};
+    weight_list list = list_category(search, category);
     int64_t latest = EVENT_BEFORE;
 
-    VEC_EACH (const struct weight, weight, all)
-        if (!search->modules->of_block[weight->block]) {
-            VEC_PUSH(&list, *weight);
-            latest = larger(latest, blocks[weight->block].alloc_event);
-        }
-    VEC_KEEP(const struct weight, weight, &list, block_is_live(&blocks[weight->block], latest));
+    VEC_EACH (const struct weight, weight, &list)
+        latest = *weight->module ? latest : larger(latest, weight->block->alloc_event);
+    VEC_KEEP(const struct weight, weight, &list,
+             !*weight->module && block_is_live(weight->block, latest));
     return list;
 }
 
@@ -102,36 +96,38 @@ static size_t count_of_size(const weight_list *list, size_t first, int64_t bytes
 }
 
 /* The bytes of those weights whose count is that of the gradients of their size, or for state a
- * small multiple of it. With `of_block`, they also get those gradients' modules. */
+ * small multiple of it. With `places`, they also get those gradients' modules, in reverse, as
+ * backward meets the last weight first. */
 static int64_t match_sizes(const weight_list *weights, const weight_list *gradients,
-                           int64_t quarters, bool is_state, uint32_t *of_block)
+                           int64_t quarters, bool places)
 {
     int64_t matched = 0;
 
     for (size_t first = 0, count, other = 0; first < weights->count; first += count) {
-        int64_t bytes = weights->items[first].bytes, wanted = bytes * 4 / quarters;
-        count = count_of_size(weights, first, bytes);
+        const struct weight *equal = &weights->items[first];
+        int64_t wanted = equal->bytes * 4 / quarters;
+        count = count_of_size(weights, first, equal->bytes);
         while (other < gradients->count && gradients->items[other].bytes < wanted)
             other++;
         size_t owners = count_of_size(gradients, other, wanted);
         /* A batch norm has as many buffers of its size as parameters. */
-        size_t most = is_state ? MOST_STATES : bytes < MATRIX_BYTES ? 2 : 1;
+        size_t most = equal->block->category == CATEGORY_OPTIMIZER_STATE
+                          ? MOST_STATES
+                          : 1 + (equal->bytes < MATRIX_BYTES);
         if (!owners || count % owners || count / owners > most)
             continue;
-        matched += bytes * (int64_t)count;
-        for (size_t i = 0; of_block && i < count; i++)
-            of_block[weights->items[first + i].block] =
-                of_block[gradients->items[other + i * owners / count].block];
+        matched += equal->bytes * (int64_t)count;
+        for (size_t i = 0; places && i < count; i++)
+            *equal[i].module = *gradients->items[other + owners - 1 - i * owners / count].module;
     }
     return matched;
 }
 
 /* A frozen model beside the trained one spoils the counts. If one line of the user's made a
  * parameter for nearly each gradient, only its parameters are kept. */
-static void keep_trained_model(const struct module_search *search, weight_list *weights,
+static void keep_trained_model(const struct trace *trace, weight_list *weights,
                                const weight_list *gradients)
 {
-    const struct block *blocks = search->trace->blocks.items;
     struct map tried = {0};
     weight_list of_line = {0};
     int64_t gradient_bytes = 0;
@@ -139,19 +135,16 @@ static void keep_trained_model(const struct module_search *search, weight_list *
     VEC_EACH (const struct weight, gradient, gradients)
         gradient_bytes += gradient->bytes;
     for (size_t i = weights->count; gradient_bytes && i-- > 0 && tried.count < MOST_MODELS;) {
-        const struct place *line =
-            block_origin(search->trace, &blocks[weights->items[i].block])->own_line;
+        const struct place *line = block_origin(trace, weights->items[i].block)->own_line;
         if ((*map_at(&tried, (uintptr_t)line, 0))++)
             continue;
         of_line.count = 0;
         VEC_EACH (const struct weight, weight, weights)
-            if (block_origin(search->trace, &blocks[weight->block])->own_line == line)
+            if (block_origin(trace, weight->block)->own_line == line)
                 VEC_PUSH(&of_line, *weight);
-        if (match_sizes(&of_line, gradients, size_quarters[0], false, NULL) >=
-            gradient_bytes / 10 * 9) {
-            weight_list all = *weights;
-            *weights = of_line;
-            of_line = all;
+        if (match_sizes(&of_line, gradients, size_quarters[0], false) >= gradient_bytes / 10 * 9) {
+            VEC_KEEP(const struct weight, weight, weights,
+                     block_origin(trace, weight->block)->own_line == line);
             break;
         }
     }
@@ -159,22 +152,27 @@ static void keep_trained_model(const struct module_search *search, weight_list *
     map_release(&tried);
 }
 
-static void place_by_gradients(const struct module_search *search, const weight_list *all,
-                               bool is_state, const weight_list *gradients)
+/* Returns the bytes that it has placed in layers. */
+static int64_t place_by_gradients(const struct module_search *search, enum category category,
+                                  const weight_list *gradients)
 {
-    weight_list weights = list_unplaced(search, all);
-    int64_t best = size_quarters[0], most = 0;
+    weight_list weights = list_unplaced(search, category);
+    int64_t best = size_quarters[0], most = 0, layer_bytes = 0;
 
     VEC_SORT(&weights, by_size);
-    if (!is_state)
-        keep_trained_model(search, &weights, gradients);
+    if (category == CATEGORY_PARAMETERS)
+        keep_trained_model(search->trace, &weights, gradients);
     for (size_t i = 0; i < COUNT_OF(size_quarters); i++) {
-        int64_t bytes = match_sizes(&weights, gradients, size_quarters[i], is_state, NULL);
+        int64_t bytes = match_sizes(&weights, gradients, size_quarters[i], false);
         best = bytes > most ? size_quarters[i] : best;
         most = larger(most, bytes);
     }
-    match_sizes(&weights, gradients, best, is_state, search->modules->of_block);
+    match_sizes(&weights, gradients, best, true);
+    VEC_EACH (const struct weight, weight, &weights)
+        layer_bytes +=
+            known(modules_layer_of(search->modules, *weight->module)) ? weight->bytes : 0;
     VEC_RELEASE(&weights);
+    return layer_bytes;
 }
 
 struct repetition {
@@ -206,65 +204,34 @@ static struct repetition find_repetition(const weight_list *weights, size_t time
 }
 
 /* Frozen weights have no gradients, but equal layers make their weights in an equal order. */
-static void place_by_repetition(const struct module_search *search, const weight_list *all,
-                                const uint32_t *layers, int64_t trained_bytes)
+static void place_by_repetition(const struct module_search *search, enum category category,
+                                int64_t trained_bytes)
 {
-    size_t count = (size_t)search->modules->layer_count;
-    weight_list weights = list_unplaced(search, all);
+    size_t count = search->layers.count;
+    weight_list weights = list_unplaced(search, category);
     struct repetition found = find_repetition(&weights, count);
 
     /* If gradients have already placed a tenth as many bytes in the layers, the model is not
      * frozen, and these are the weights of another one. */
     if (weights.count && found.bytes * (int64_t)count > 10 * trained_bytes)
         for (size_t i = 0; i < found.period * count; i++)
-            search->modules->of_block[weights.items[found.first + i].block] =
-                layers[i / found.period];
+            *weights.items[found.first + i].module = search->layers.items[i / found.period];
     VEC_RELEASE(&weights);
-}
-
-/* The layers' modules in order, if there are enough and all are children of one module. */
-static uint32_t *list_equal_layers(const struct module_search *search)
-{
-    const struct modules *modules = search->modules;
-    uint32_t *layers = xcalloc((size_t)modules->layer_count + 1, sizeof *layers);
-    bool are_equal = modules->layer_count >= FEWEST_REPEATS;
-
-    for (uint32_t module = 1; module < modules->list.count; module++)
-        if (known(modules->list.items[module].layer)) {
-            layers[modules->list.items[module].layer] = module;
-            are_equal &= modules->list.items[module].parent == modules->list.items[*layers].parent;
-        }
-    if (are_equal)
-        return layers;
-    free(layers);
-    return NULL;
-}
-
-static int64_t bytes_in_layers(const struct module_search *search, const weight_list *weights)
-{
-    int64_t bytes = 0;
-
-    VEC_EACH (const struct weight, weight, weights)
-        if (known(modules_layer_of(search->modules, search->modules->of_block[weight->block])))
-            bytes += weight->bytes;
-    return bytes;
 }
 
 void modules_place_weights(struct module_search *search)
 {
     static const enum category categories[] = {CATEGORY_PARAMETERS, CATEGORY_OPTIMIZER_STATE};
+    const struct module *list = search->modules->list.items;
     weight_list gradients = list_gradients(search);
-    uint32_t *layers = list_equal_layers(search);
+    bool are_layers_equal = search->layers.count >= FEWEST_REPEATS;
 
+    VEC_EACH (const uint32_t, layer, &search->layers)
+        are_layers_equal &= list[*layer].parent == list[search->layers.items[0]].parent;
     for (size_t i = 0; i < COUNT_OF(categories); i++) {
-        weight_list all = list_category(search->trace, categories[i]);
-        weight_list before = list_unplaced(search, &all);
-        place_by_gradients(search, &all, categories[i] == CATEGORY_OPTIMIZER_STATE, &gradients);
-        if (layers)
-            place_by_repetition(search, &all, layers, bytes_in_layers(search, &before));
-        VEC_RELEASE(&before);
-        VEC_RELEASE(&all);
+        int64_t trained_bytes = place_by_gradients(search, categories[i], &gradients);
+        if (are_layers_equal)
+            place_by_repetition(search, categories[i], trained_bytes);
     }
     VEC_RELEASE(&gradients);
-    free(layers);
 }
