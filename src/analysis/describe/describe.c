@@ -6,7 +6,6 @@
 struct describer {
     struct trace *trace;
     struct code code;
-    struct passes passes;
 };
 
 /* The part of the description that needs no events. */
@@ -35,14 +34,16 @@ void describe_excerpt(struct trace *trace)
 struct describer *describe_blocks(struct trace *trace, const struct user_rules *rules)
 {
     struct describer *describer = xcalloc(1, sizeof *describer);
+    struct passes passes;
 
     describer->trace = trace;
     describe_words(trace, &describer->code);
-    passes_find(&describer->passes, trace, &describer->code);
-    kinds_carry(trace, &describer->passes);
-    categorise_trace(trace, &describer->passes, rules);
-    VEC_EACH (const struct pass, pass, &describer->passes.list)
+    passes_find(&passes, trace, &describer->code);
+    kinds_carry(trace, &passes);
+    categorise_trace(trace, &passes, rules);
+    VEC_EACH (const struct pass, pass, &passes.list)
         VEC_PUSH(&trace->description.passes, *pass);
+    passes_release(&passes);
     return describer;
 }
 
@@ -80,7 +81,6 @@ void describe_job(struct describer *describer)
     job->model_type = find_model_type(trace);
     job_take_recorded(job, trace->snapshot);
     tensors_describe(trace);
-    passes_release(&describer->passes);
     code_release(&describer->code);
     free(describer);
 }

@@ -1,5 +1,5 @@
 /* What the job itself said, turned into the description's numbers: the facts about the job, which
- * the recorder's facts.py lists, and what each tensor's kind settles about its roles. */
+ * the recorder's facts.py lists, the kinds of tensor, and what each kind settles about roles. */
 #include <string.h>
 
 #include "analysis/describe/stages.h"
@@ -95,6 +95,28 @@ void job_take_recorded(struct job *job, const struct snapshot *snapshot)
     else if (snapshot_setting(snapshot, "optimizer") && job_uses(job, USES_SGD))
         record_fact(&job->optimizer, is_on(snapshot_setting(snapshot, "optimizer.momentum")));
     job->model_type = job->model_type ? job->model_type : type;
+}
+
+static const struct {
+    const char *start; /* of PyTorch's name for it */
+    int width;
+    bool is_float;
+} types[] = {
+    {"float32", 4, true}, {"bfloat16", 2, true},   {"float16", 2, true},      {"float64", 8, true},
+    {"float8", 1, true},  {"int64", 8, false},     {"int32", 4, false},       {"int16", 2, false},
+    {"int8", 1, false},   {"uint8", 1, false},     {"uint64", 8, false},      {"uint32", 4, false},
+    {"bool", 1, false},   {"complex64", 8, false}, {"complex128", 16, false},
+};
+
+struct tensor_kind kind_of_name(struct name name, enum known known)
+{
+    struct tensor_kind kind = {.name = name, .known = known};
+
+    shape_parse(name.shape, &kind.shape);
+    for (size_t i = 0; name.dtype && !kind.width && i < COUNT_OF(types); i++)
+        if (starts_with(name.dtype, types[i].start))
+            kind.width = types[i].width, kind.is_float = types[i].is_float;
+    return kind;
 }
 
 /* By how the name of an operator, or of autograd's node for it, begins. */

@@ -17,7 +17,7 @@ void modules_from_names(struct module_search *search)
 {
     const struct names *names = &search->trace->snapshot->names;
     struct modules *modules = search->modules;
-    uint32_t *numbers = xcalloc(names->modules.count, sizeof *numbers);
+    uint32_t *numbers = arena_alloc(search->scratch, names->modules.count * sizeof *numbers);
     struct map kinds = {0}; /* by the interned name of a class */
 
     VEC_EACH (const uint32_t, index, &names->order) {
@@ -28,7 +28,7 @@ void modules_from_names(struct module_search *search)
                                 parent && named->name ? named->name : named->path,
                                 .type = named->type,
                                 .parent = parent,
-                                .layer = NO_VALUE,
+
                                 .parameter_count = named->parameter_count,
                                 .output_shape = named->output_shape,
                                 .called = named->called};
@@ -41,14 +41,11 @@ void modules_from_names(struct module_search *search)
         if (parent && !is_list(outer->type))
             search->outlines.items[parent].kind =
                 (uint32_t)*map_at(&kinds, (uintptr_t)outer->type, (int64_t)kinds.count + 1);
-        numbers[*index] = (uint32_t)modules->list.count;
-        VEC_PUSH(&modules->list, module);
-        VEC_PUSH(&search->outlines, outline);
+        numbers[*index] = module_add(search, module, outline);
     }
     for (size_t i = 0; i < search->trace->blocks.count; i++) {
         int64_t module = block_kind(search->trace, &search->trace->blocks.items[i])->name.module;
         modules->of_block[i] = known(module) ? numbers[module] : NO_MODULE;
     }
     map_release(&kinds);
-    free(numbers);
 }

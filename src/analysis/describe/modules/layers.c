@@ -132,8 +132,9 @@ static void add_lone_layers(const struct module_search *search)
         if (module->standing == LAYER)
             module->parent->parent->lists_stages = module->parent->parent->is_container;
     VEC_EACH (struct outline, module, &search->outlines)
-        if (module->standing == FREE && module->children >= FEWEST_PARTS && !module->is_container &&
-            module->parent->is_container && module->parent->parent->lists_stages)
+        if (module->standing == FREE && module->children.count >= FEWEST_PARTS &&
+            !module->is_container && module->parent->is_container &&
+            module->parent->parent->lists_stages)
             module->standing = LAYER;
 }
 
@@ -141,14 +142,8 @@ static void measure_tree(const struct module_search *search)
 {
     struct outline *all = search->outlines.items;
 
-    all[NO_MODULE].parent = &all[NO_MODULE];
-    for (uint32_t number = 1; number < search->outlines.count; number++) {
-        struct outline *parent = &all[search->modules->list.items[number].parent];
-        all[number].parent = parent;
-        all[number].depth = parent->depth + 1;
-        all[number].model = parent->depth ? parent->model : number;
-        parent->children++;
-    }
+    for (size_t number = 0; number < search->outlines.count; number++)
+        all[number].parent = &all[search->modules->list.items[number].parent];
     VEC_EACH (const struct block, block, &search->trace->blocks)
         if (block->phase == PHASE_FORWARD && block->category != CATEGORY_WORKSPACE)
             all[block_module(search->trace, block)].bytes += block->requested_bytes;
@@ -171,7 +166,7 @@ void modules_choose_layers(struct module_search *search)
             module->standing == LAYER || module->depth == 1 ? number : module->parent->part;
         if (module->standing == LAYER) {
             search->modules->list.items[number].layer = search->modules->layer_count++;
-            VEC_PUSH(&search->layers, number);
+            ARENA_PUSH(search->scratch, &search->layers, number);
         }
     }
 }

@@ -41,7 +41,7 @@ static void list_forward_passes(struct module_search *search)
         VEC_EACH (const struct gap, gap, &trace->gaps)
             found.is_whole &= found.first > gap->last_event + 1 || found.last < gap->first_event;
         if (pass->phase == PHASE_FORWARD && found.first <= found.last)
-            VEC_PUSH(&search->passes, found);
+            ARENA_PUSH(search->scratch, &search->passes, found);
     }
     if (search->passes.count && trace->digest.history != HISTORY_WHOLE)
         search->passes.items->is_whole &= !starts_within_pass(search);
@@ -138,13 +138,14 @@ static enum layers_caveat find_caveat(const struct module_search *search)
 void modules_derive(struct trace *trace, const struct code *code)
 {
     struct modules *modules = &trace->modules;
-    struct module_search search = {trace, code, .modules = modules};
+    struct arena scratch = {0};
+    struct module_search search = {trace, code, modules, .scratch = &scratch};
 
     modules_release(modules);
     modules->of_block = xcalloc(trace->blocks.count + 1, sizeof *modules->of_block);
     VEC_PUSH(&modules->list, (struct module){"(no module)", "(no module)", .layer = NO_VALUE,
                                              .parameter_count = NO_VALUE, .called = NO_VALUE});
-    VEC_PUSH(&search.outlines, (struct outline){0});
+    ARENA_PUSH(&scratch, &search.outlines, (struct outline){0});
     list_forward_passes(&search);
     modules->are_recorded = trace->snapshot->names.modules.count > 0;
     (modules->are_recorded ? modules_from_names : modules_from_stacks)(&search);
@@ -160,7 +161,5 @@ void modules_derive(struct trace *trace, const struct code *code)
         if (trace->blocks.items[i].category == CATEGORY_WORKSPACE)
             modules->of_block[i] = NO_MODULE;
     modules->caveat = find_caveat(&search);
-    VEC_RELEASE(&search.outlines);
-    VEC_RELEASE(&search.layers);
-    VEC_RELEASE(&search.passes);
+    arena_release(&scratch);
 }

@@ -12,13 +12,19 @@ struct outline {
     uint32_t kind;     /* equal for modules of one class; 0 for one that cannot be a layer */
     bool is_container; /* a Sequential or a ModuleList */
     bool is_looped;    /* one of a list, which its parent goes through */
+    uint32_t model;    /* the outermost module around it, or itself */
+    size_t depth;      /* 1 for a model */
+    VEC(uint32_t) children;
 
-    /* The choice of layers fills in the rest. NO_MODULE is the parent of models and of itself. */
-    struct outline *parent;
-    uint32_t model, part; /* the outermost module around it; the layer if there is one, else that */
-    size_t depth, children;
-    int64_t bytes;     /* that it and its children allocate in forward passes */
-    bool lists_stages; /* it is a container, and its children have layers */
+    /* While the tree is made from stacks. */
+    const struct hop *hop; /* of its first allocation */
+    uint64_t parent_call;  /* the last in which it ran */
+
+    /* From the choice of layers on. */
+    struct outline *parent; /* that of NO_MODULE is itself */
+    uint32_t part;          /* the layer that it is in, or else its model */
+    int64_t bytes;          /* that it and its children allocate in forward passes */
+    bool lists_stages;      /* it is a container, and its children have layers */
     enum standing standing;
 };
 
@@ -34,6 +40,7 @@ struct module_search {
     const struct trace *trace;
     const struct code *code;
     struct modules *modules;
+    struct arena *scratch;        /* lasts as long as the search, and holds all its lists */
     VEC(struct outline) outlines; /* by module */
     VEC(struct forward_pass) passes;
     VEC(uint32_t) layers; /* their modules */
@@ -42,7 +49,23 @@ struct module_search {
 /* Needs the categories and passes. Fills in the trace's modules. */
 void modules_derive(struct trace *trace, const struct code *code);
 
-/* Either of these makes the tree with its outlines, and gives a module to each block whose name or
+/* Completes the module and its outline, and returns its number. */
+static inline uint32_t module_add(struct module_search *search, struct module module,
+                                  struct outline outline)
+{
+    struct outline *parent = &search->outlines.items[module.parent];
+    uint32_t number = (uint32_t)search->modules->list.count;
+
+    module.layer = NO_VALUE;
+    outline.model = module.parent == NO_MODULE ? number : parent->model;
+    outline.depth = parent->depth + 1;
+    ARENA_PUSH(search->scratch, &parent->children, number);
+    ARENA_PUSH(search->scratch, &search->outlines, outline);
+    VEC_PUSH(&search->modules->list, module);
+    return number;
+}
+
+/* Either of these makes the tree, and gives a module to each block whose name or
  * stack shows it. */
 void modules_from_names(struct module_search *search);
 void modules_from_stacks(struct module_search *search);

@@ -67,8 +67,9 @@ static void find_parts(const struct module_search *search, const struct forward_
         if (open)
             open->call.last_event = block->alloc_event - 1;
         int32_t layer = (int32_t)larger(search->modules->list.items[module].layer, -1);
-        open = VEC_PUSH(parts, (struct part){.call = {layer, module, pass->number,
-                                                      block->alloc_event, pass->last, -1, -1, -1}});
+        open = ARENA_PUSH(search->scratch, parts,
+                          (struct part){.call = {layer, module, pass->number, block->alloc_event,
+                                                 pass->last, -1, -1, -1}});
     }
 }
 
@@ -159,7 +160,6 @@ void modules_follow_passes(struct module_search *search)
 {
     part_list parts = {0};
 
-    VEC_RESERVE(&parts, 1); /* so that `items` is an array even if it stays empty */
     VEC_EACH (const struct forward_pass, pass, &search->passes)
         if (pass->is_whole)
             find_parts(search, pass, &parts);
@@ -169,6 +169,6 @@ void modules_follow_passes(struct module_search *search)
     VEC_EACH (const struct part, part, &parts)
         if (part->call.layer >= 0)
             VEC_PUSH(&search->modules->calls, part->call);
-    place_backward_blocks(search, &parts);
-    VEC_RELEASE(&parts);
+    if (parts.count)
+        place_backward_blocks(search, &parts);
 }

@@ -23,8 +23,7 @@ static size_t count_compiled(const struct code *code, struct stack stack)
     return outermost;
 }
 
-const struct call_path *call_path_of(const struct module_search *search, uint32_t number,
-                                     struct arena *arena)
+const struct call_path *call_path_of(const struct module_search *search, uint32_t number)
 {
     const struct stacks *stacks = &search->trace->snapshot->stacks;
     struct stack stack = stacks_get(stacks, number);
@@ -60,7 +59,7 @@ const struct call_path *call_path_of(const struct module_search *search, uint32_
     if (compiled)
         hops[depth++] =
             (struct hop){lines, stack.frames[compiled - 1], 0, SORT_COMPILED, caller, NULL};
-    struct call_path *path = arena_alloc(arena, sizeof *path + depth * sizeof *hops);
+    struct call_path *path = arena_alloc(search->scratch, sizeof *path + depth * sizeof *hops);
 
     path->depth = depth;
     memcpy(path->hops, hops, depth * sizeof *hops);

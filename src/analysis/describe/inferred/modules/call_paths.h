@@ -21,9 +21,8 @@ struct call_path {
     struct hop hops[]; /* outermost first */
 };
 
-/* The path goes into `arena`. */
-const struct call_path *call_path_of(const struct module_search *search, uint32_t stack,
-                                     struct arena *arena);
+/* The path lasts as long as the search. */
+const struct call_path *call_path_of(const struct module_search *search, uint32_t stack);
 
 struct allocation {
     const struct block *block;

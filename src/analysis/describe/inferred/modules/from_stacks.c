@@ -12,26 +12,18 @@
 /* More calls than this from one parent are a loop over time or data, and stay with the parent. */
 enum { MOST_CHILDREN = 1000 };
 
-struct node {
-    const struct hop *hop; /* of its first allocation */
-    VEC(uint32_t) children;
-    uint64_t parent_call; /* the last in which it ran */
-};
-
 struct builder {
     struct module_search *search;
     const struct call_path **paths; /* by stack; NULL until it is needed */
-    struct arena arena;             /* of the paths */
-    VEC(struct node) nodes;         /* by module */
     uint32_t *class_of;             /* by frame: another frame of its class, or at last itself */
-    uint64_t calls;
+    uint64_t calls;                 /* of modules, so far */
 };
 
 static const struct call_path *path_of(struct builder *builder, const struct block *block)
 {
     const struct call_path **path = &builder->paths[block->stack];
 
-    return *path = *path ? *path : call_path_of(builder->search, block->stack, &builder->arena);
+    return *path = *path ? *path : call_path_of(builder->search, block->stack);
 }
 
 static uint32_t find_class(const struct builder *builder, uint32_t frame)
@@ -72,38 +64,33 @@ static const char *type_of(const struct module_search *search, const struct hop 
     return arena_strndup(&search->modules->arena, base, strcspn(base, "."));
 }
 
-static uint32_t add_child(struct builder *builder, uint32_t parent, const struct hop *hop)
+static uint32_t add_child(struct module_search *search, uint32_t parent, const struct hop *hop)
 {
-    struct module_search *search = builder->search;
     struct arena *arena = &search->modules->arena;
-    struct outline outline = {.is_container = hop->sort == SORT_SEQUENTIAL,
-                              .is_looped = search->outlines.items[parent].is_container};
-    struct module module = {.type = type_of(search, hop),
-                            .parent = parent,
-                            .layer = NO_VALUE,
-                            .parameter_count = NO_VALUE,
-                            .called = NO_VALUE};
-    uint32_t added = (uint32_t)builder->nodes.count;
+    const struct outline *outer = &search->outlines.items[parent];
+    struct outline outline = {
+        .is_container = hop->sort == SORT_SEQUENTIAL, .is_looped = outer->is_container, .hop = hop};
     size_t of_label = 0;
 
-    if (builder->nodes.items[parent].children.count == MOST_CHILDREN)
+    if (outer->children.count == MOST_CHILDREN)
         return parent;
-    VEC_EACH (const uint32_t, child, &builder->nodes.items[parent].children) {
-        const struct hop *other = builder->nodes.items[*child].hop;
-        outline.is_looped |= other->site == hop->site;
-        of_label += other->caller == hop->caller;
-        search->outlines.items[*child].is_looped |= other->site == hop->site;
+    VEC_EACH (const uint32_t, child, &outer->children) {
+        struct outline *sibling = &search->outlines.items[*child];
+        of_label += sibling->hop->caller == hop->caller;
+        if (sibling->hop->site == hop->site)
+            sibling->is_looped = outline.is_looped = true;
     }
+    struct module module = {.type = type_of(search, hop),
+                            .parent = parent,
+                            .parameter_count = NO_VALUE,
+                            .called = NO_VALUE};
+
     module.label = hop->caller ? arena_printf(arena, "%s:%" PRId64, path_base(hop->caller->file),
                                               hop->caller->line)
                                : "";
     if (of_label || !hop->caller)
         module.label = arena_printf(arena, "%s#%zu", module.label, of_label + 1);
-    VEC_PUSH(&search->modules->list, module);
-    VEC_PUSH(&search->outlines, outline);
-    VEC_PUSH(&builder->nodes, (struct node){.hop = hop});
-    VEC_PUSH(&builder->nodes.items[parent].children, added);
-    return added;
+    return module_add(search, module, outline);
 }
 
 /* The first child that has not run yet in this call of its parent, and that is called from the same
@@ -111,23 +98,19 @@ static uint32_t add_child(struct builder *builder, uint32_t parent, const struct
 static uint32_t next_child(struct builder *builder, uint32_t parent, uint64_t call,
                            const struct hop *hop)
 {
+    struct module_search *search = builder->search;
     uint32_t found = NO_MODULE;
 
-    VEC_EACH (const uint32_t, child, &builder->nodes.items[parent].children) {
-        const struct node *node = &builder->nodes.items[*child];
-        if (parent != NO_MODULE && node->parent_call == call)
+    VEC_EACH (const uint32_t, child, &search->outlines.items[parent].children) {
+        const struct outline *other = &search->outlines.items[*child];
+        if (parent != NO_MODULE && other->parent_call == call)
             continue;
-        if (node->hop->site == hop->site) {
-            found = *child;
-            break;
-        }
-        if (!found && is_same_class(builder, node->hop, hop))
+        if (other->hop->site == hop->site)
+            return *child;
+        if (!found && is_same_class(builder, other->hop, hop))
             found = *child;
     }
-    found = found ? found : add_child(builder, parent, hop);
-    if (found != parent)
-        builder->nodes.items[found].parent_call = call;
-    return found;
+    return found ? found : add_child(search, parent, hop);
 }
 
 static bool has_site(const struct allocation *allocation, size_t depth, uint64_t site)
@@ -158,8 +141,10 @@ static void place_call(struct builder *builder, const struct forward_pass *pass,
             end++;
         join_classes(builder, items + first, end - first, depth);
         uint32_t child = next_child(builder, module, call, hop);
-        if (child != module)
-            place_call(builder, pass, child, items + first, end - first, depth + 1);
+        if (child == module)
+            continue;
+        builder->search->outlines.items[child].parent_call = call;
+        place_call(builder, pass, child, items + first, end - first, depth + 1);
     }
 }
 
@@ -203,8 +188,8 @@ static uint32_t place_uncounted(struct builder *builder, const struct block *blo
 
     for (const struct hop *hop = path->hops; hop < path->hops + path->depth; hop++) {
         uint32_t found = NO_MODULE;
-        VEC_EACH (const uint32_t, child, &builder->nodes.items[module].children) {
-            const struct hop *other = builder->nodes.items[*child].hop;
+        VEC_EACH (const uint32_t, child, &builder->search->outlines.items[module].children) {
+            const struct hop *other = builder->search->outlines.items[*child].hop;
             if (other->site != hop->site && (module || !is_same_class(builder, other, hop)))
                 continue;
             if (found)
@@ -213,7 +198,7 @@ static uint32_t place_uncounted(struct builder *builder, const struct block *blo
         }
         if (!found && builder->calls)
             return module;
-        module = found ? found : add_child(builder, module, hop);
+        module = found ? found : add_child(builder->search, module, hop);
     }
     return module;
 }
@@ -223,13 +208,12 @@ void modules_from_stacks(struct module_search *search)
     const struct trace *trace = search->trace;
     size_t frames = stacks_frame_count(&trace->snapshot->stacks);
     uint32_t *of_block = search->modules->of_block;
-    struct builder builder = {search,
-                              xcalloc(stacks_count(&trace->snapshot->stacks), sizeof(void *)),
-                              .class_of = xcalloc(frames, sizeof *builder.class_of)};
+    size_t stacks = stacks_count(&trace->snapshot->stacks);
+    struct builder builder = {search, arena_alloc(search->scratch, stacks * sizeof(void *)),
+                              arena_alloc(search->scratch, frames * sizeof(uint32_t)), 0};
 
     for (uint32_t frame = 0; frame < frames; frame++)
         builder.class_of[frame] = frame;
-    VEC_PUSH(&builder.nodes, (struct node){0});
     place_whole_passes(&builder);
     VEC_EACH (const struct forward_pass, pass, &search->passes)
         if (!pass->is_whole)
@@ -238,14 +222,7 @@ void modules_from_stacks(struct module_search *search)
     for (size_t i = 0; trace->digest.history != HISTORY_WHOLE && i < trace->blocks.count; i++)
         if (trace->blocks.items[i].alloc_event == EVENT_BEFORE)
             of_block[i] = place_uncounted(&builder, &trace->blocks.items[i]);
-    for (size_t module = 0; module < builder.nodes.count; module++) {
-        const struct hop *hop = builder.nodes.items[module].hop;
-        if (hop && (hop->sort == SORT_OWN || hop->sort == SORT_SEQUENTIAL))
-            search->outlines.items[module].kind = find_class(&builder, hop->frame) + 1;
-        VEC_RELEASE(&builder.nodes.items[module].children);
-    }
-    VEC_RELEASE(&builder.nodes);
-    free(builder.paths);
-    arena_release(&builder.arena);
-    free(builder.class_of);
+    VEC_EACH (struct outline, module, &search->outlines)
+        if (module->hop && (module->hop->sort == SORT_OWN || module->is_container))
+            module->kind = find_class(&builder, module->hop->frame) + 1;
 }

@@ -13,11 +13,10 @@ enum {
 /* A tensor's size over its gradient's, in quarters: the same type, 32 bits for 16, and narrower. */
 static const int64_t size_quarters[] = {4, 8, 2, 1};
 
-/* Blocks of one category. Until it is sorted by size, a list is in order of birth. */
 struct weight {
     int64_t bytes;
     const struct block *block;
-    uint32_t *module;
+    uint32_t *module; /* its place in `of_block` */
 };
 
 typedef VEC(struct weight) weight_list;
@@ -29,6 +28,7 @@ static int by_size(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(a->bytes, b->bytes) : COMPARE(a->block, b->block);
 }
 
+/* In order of birth. */
 static weight_list list_category(const struct module_search *search, enum category category)
 {
     const struct block *blocks = search->trace->blocks.items;
@@ -36,8 +36,9 @@ static weight_list list_category(const struct module_search *search, enum catego
 
     for (size_t i = 0; i < search->trace->blocks.count; i++)
         if (blocks[i].category == category)
-            VEC_PUSH(&list, (struct weight){blocks[i].requested_bytes, &blocks[i],
-                                            &search->modules->of_block[i]});
+            ARENA_PUSH(search->scratch, &list,
+                       (struct weight){blocks[i].requested_bytes, &blocks[i],
+                                       &search->modules->of_block[i]});
     return list;
 }
 
@@ -48,27 +49,25 @@ static weight_list list_gradients(const struct module_search *search)
     const pass_list *passes = &search->trace->description.passes;
     const struct outline *outlines = search->outlines.items;
     struct tally {
-        size_t pass;
-        int64_t bytes;
-    } *latest = xcalloc(search->outlines.count, sizeof *latest),
-      *best = xcalloc(search->outlines.count, sizeof *best);
+        size_t pass, best_pass;
+        int64_t bytes, best_bytes;
+    } *tallies = arena_alloc(search->scratch, search->outlines.count * sizeof *tallies);
     weight_list gradients = list_category(search, CATEGORY_GRADIENTS);
 
     VEC_KEEP(const struct weight, gradient, &gradients,
              gradient->block->phase == PHASE_BACKWARD && *gradient->module);
     VEC_EACH (const struct weight, gradient, &gradients) {
         size_t pass = passes_begun(passes, gradient->block->alloc_event);
-        uint32_t model = outlines[*gradient->module].model;
-        latest[model] = (struct tally){
-            pass, gradient->bytes + (latest[model].pass == pass ? latest[model].bytes : 0)};
-        best[model] = latest[model].bytes > best[model].bytes ? latest[model] : best[model];
+        struct tally *tally = &tallies[outlines[*gradient->module].model];
+        tally->bytes = (tally->pass == pass ? tally->bytes : 0) + gradient->bytes;
+        tally->pass = pass;
+        tally->best_pass = tally->bytes > tally->best_bytes ? pass : tally->best_pass;
+        tally->best_bytes = larger(tally->best_bytes, tally->bytes);
     }
     VEC_KEEP(const struct weight, gradient, &gradients,
              passes_begun(passes, gradient->block->alloc_event) ==
-                 best[outlines[*gradient->module].model].pass);
+                 tallies[outlines[*gradient->module].model].best_pass);
     VEC_SORT(&gradients, by_size);
-    free(latest);
-    free(best);
     return gradients;
 }
 
@@ -171,7 +170,6 @@ static int64_t place_by_gradients(const struct module_search *search, enum categ
     VEC_EACH (const struct weight, weight, &weights)
         layer_bytes +=
             known(modules_layer_of(search->modules, *weight->module)) ? weight->bytes : 0;
-    VEC_RELEASE(&weights);
     return layer_bytes;
 }
 
@@ -216,7 +214,6 @@ static void place_by_repetition(const struct module_search *search, enum categor
     if (weights.count && found.bytes * (int64_t)count > 10 * trained_bytes)
         for (size_t i = 0; i < found.period * count; i++)
             *weights.items[found.first + i].module = search->layers.items[i / found.period];
-    VEC_RELEASE(&weights);
 }
 
 void modules_place_weights(struct module_search *search)
@@ -233,5 +230,4 @@ void modules_place_weights(struct module_search *search)
         if (are_layers_equal)
             place_by_repetition(search, categories[i], trained_bytes);
     }
-    VEC_RELEASE(&gradients);
 }
