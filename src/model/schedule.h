@@ -65,7 +65,7 @@ struct tensor {
      * doubted one could as well be otherwise, and a prediction's range counts it both ways. */
     uint32_t recorded, doubted;
     int32_t block;  /* by index, for its kind, module and origin; NO_BLOCK if a change made it */
-    uint32_t stack; /* the first of the stacks that have its Python frames */
+    uint32_t stack; /* the `python_frames` of its origin */
     uint32_t lane;
     uint32_t serial;       /* orders equal births */
     int32_t layer;         /* of a weight */

@@ -54,6 +54,10 @@ struct stack_origin {
     const struct place *operation; /* the innermost Python frame, if that is plumbing */
     const char *op_name;           /* "layer_norm", "GeluBackward0" */
     enum operator_kind op;
+    /* Hashes of its Python frames, and of those among them outside the innermost `forward`. One
+     * call of an operator makes its casts, its result and its workspace under different C++ frames.
+     */
+    uint32_t python_frames, module_callers;
 };
 
 enum { MOST_RANK = 6 };

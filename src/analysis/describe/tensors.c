@@ -2,14 +2,12 @@
  * and layers' calls, and then what each tensor is. */
 #include "analysis/describe/inferred/roles.h"
 #include "analysis/describe/stages.h"
-#include "base/hash.h"
 
 /* The state appears in the first step, is first held during the second, and the third shows what
  * that did to the cache. Further steps are kept while a replay stays at a few milliseconds. */
 enum { OPENING_STEPS = 3, MOST_OPENING_STEPS = 32, OPENING_EVENTS = 45000 };
 
-/* The events that are kept: from `first` to `last`, but for those in the gap, which may be empty.
- */
+/* The events that are kept: from `first` to `last`, less those in the gap, which may be empty. */
 struct window {
     int64_t first, gap_first, gap_last, last;
 };
@@ -56,8 +54,7 @@ static struct cut find_cut(const struct trace *trace)
         trains &= !(pass->first <= last_event && pass->last >= last_event && has_backward &&
                     pass->purpose == PURPOSE_EVALUATION);
     }
-    /* Until there is a backward pass, each forward pass counts as a step, a reference model's too.
-     */
+    /* Until there is a backward pass, each forward pass counts as a step, though all are one. */
     if (trains && !has_backward) {
         cut.step_first = (double)trace->digest.steps.items[0].first_event;
         cut.before_first = NAN;
@@ -97,26 +94,6 @@ static struct window choose_window(const struct trace *trace, bool is_cut)
     return window;
 }
 
-/* By stack: the first with the same Python frames. One call of an operator makes its casts, its
- * result and its workspace under different C++ frames. */
-static uint32_t *find_python_stacks(const struct trace *trace)
-{
-    const struct stacks *stacks = &trace->snapshot->stacks;
-    uint32_t *found = xcalloc(stacks_count(stacks) + 1, sizeof *found);
-    struct map first = {0};
-
-    for (uint32_t number = 0; number < stacks_count(stacks); number++) {
-        struct stack stack = stacks_get(stacks, number);
-        uint64_t hash = 0;
-        for (size_t i = 0; i < stack.depth; i++)
-            if (trace->description.places.items[stack.frames[i]].label)
-                hash = hash_mix(hash, stack.frames[i]);
-        found[number] = (uint32_t)*map_at(&first, hash, number);
-    }
-    map_release(&first);
-    return found;
-}
-
 /* When the block's tensor is born; NAN if it has none. What was born in a part that is left out,
  * and outlives it, is born as that part ends. Of the blocks older than the trace, those that last,
  * such as weights, come first. */
@@ -136,8 +113,6 @@ static double birth_of(const struct block *block, const struct window *window)
 
 static void add_blocks(struct trace *trace, const struct window *window, struct schedule *schedule)
 {
-    uint32_t *python_stacks = find_python_stacks(trace);
-
     VEC_RESERVE(&schedule->tensors, (size_t)smaller((int64_t)trace->blocks.count, OPENING_EVENTS));
     VEC_EACH (const struct block, block, &trace->blocks) {
         double born = birth_of(block, window);
@@ -150,7 +125,7 @@ static void add_blocks(struct trace *trace, const struct window *window, struct 
             born,
             block->done_event == EVENT_NEVER ? NEVER : block->done_event,
             .block = (int32_t)(block - trace->blocks.items),
-            .stack = python_stacks[block->stack],
+            .stack = block_origin(trace, block)->python_frames,
             .lane = schedule_lane(schedule, (struct lane){block->pool, block->stream}),
             .layer = NO_LAYER,
             .category = block->category < BUILTIN_CATEGORIES ? block->category : CATEGORY_UNKNOWN,
@@ -167,7 +142,6 @@ static void add_blocks(struct trace *trace, const struct window *window, struct 
             schedule_add(schedule, &tensor, tensor.bytes, born, tensor.dies);
     }
     schedule_settle(schedule);
-    free(python_stacks);
 }
 
 /* An evaluation lasts from its first batch's loading until the next pass that is not its own. */
@@ -198,8 +172,8 @@ static void add_rounds(const struct trace *trace, const struct window *window,
             tensor->roles &= ~(uint32_t)IS_EVALUATED;
 }
 
-/* Of what is live when the call begins, the latest with the size of its result, else the latest
- * that could be more than a mask or a statistic. */
+/* A call's input is among the tensors that are live when it begins: the latest with the size of its
+ * result, else the latest that is too large for a mask or a statistic. */
 static double find_input(const struct schedule *schedule, const struct call *call, double since)
 {
     const struct tensor *result = schedule_born_at(schedule, call->result);
@@ -234,7 +208,8 @@ static void add_calls(const struct trace *trace, const struct window *window,
     double open_from = schedule->cut.is_in_step ? schedule->cut.step_first : NEVER;
     struct map products = {0}; /* by layer: the most in one of its calls */
     int64_t most_products = 0;
-    size_t round = 0;
+    const struct round *rounds = schedule->rounds.items;
+    uint32_t round = 0;
 
     VEC_EACH (const struct layer_call, found, &trace->modules.calls) {
         int64_t *most = map_at(&products, (uint64_t)found->layer, 0);
@@ -242,39 +217,44 @@ static void add_calls(const struct trace *trace, const struct window *window,
         most_products = larger(most_products, *most);
     }
     VEC_EACH (const struct layer_call, found, &trace->modules.calls) {
-        struct call call = {found->first_event,   found->last_event, found->backward_first,
-                            found->backward_last, .result = NAN,     .layer = found->layer};
-        while (round < schedule->rounds.count &&
-               schedule->rounds.items[round].backward_first < call.first)
+        while (round < schedule->rounds.count && rounds[round].backward_first < found->first_event)
             round++;
+        struct call call = {found->first_event,
+                            found->last_event,
+                            found->backward_first,
+                            found->backward_last,
+                            NAN,
+                            NAN,
+                            found->layer,
+                            round,
+                            is_doubted(&trace->modules, found)};
         bool is_in_round = round < schedule->rounds.count &&
-                           call.backward_last >= schedule->rounds.items[round].backward_first &&
-                           call.backward_first <= schedule->rounds.items[round].backward_last;
+                           call.backward_last >= rounds[round].backward_first &&
+                           call.backward_first <= rounds[round].backward_last;
         if (!keeps(window, found->first_event) || (!is_in_round && call.first < open_from) ||
             trace->description.passes.items[found->pass - 1].purpose != PURPOSE_TRAINING ||
             (most_products > 1 && *map_at(&products, (uint64_t)found->layer, 0) == 1 &&
              (is_in_round || found < VEC_LAST(&trace->modules.calls))))
             continue;
-        bool follows = schedule->calls.count && VEC_LAST(&schedule->calls)->round == round;
-        struct call before = follows ? *VEC_LAST(&schedule->calls) : call;
-        double since = follows       ? before.first
-                       : is_in_round ? schedule->rounds.items[round].forward_first
-                                     : open_from;
-        call.round = (uint32_t)round;
-        call.is_doubted = is_doubted(&trace->modules, found);
+        const struct call *before =
+            schedule->calls.count && VEC_LAST(&schedule->calls)->round == round
+                ? VEC_LAST(&schedule->calls)
+                : NULL;
+        double since = is_in_round ? rounds[round].forward_first : open_from;
         if (found->result >= 0)
             call.result = trace->blocks.items[found->result].alloc_event;
-        call.input = follows && !isnan(before.result) &&
-                             schedule_from(schedule, before.last + INSTANT) ==
-                                 schedule_from(schedule, call.first)
-                         ? before.result
-                         : find_input(schedule, &call, since);
+        if (before && !isnan(before->result) &&
+            schedule_next_birth(schedule, before->last + INSTANT) >= call.first)
+            call.input = before->result;
+        else
+            call.input = find_input(schedule, &call, before ? before->first : since);
         VEC_PUSH(&schedule->calls, call);
     }
     map_release(&products);
 }
 
-/* A loss in chunks is checkpointed too, and then only a layer that runs again tells. */
+/* A loss in chunks checkpoints each chunk, so its frames do not show that the layers are
+ * checkpointed. A recomputation after backward has left the loss does. */
 static void infer_checkpoints(struct schedule *schedule)
 {
     if (schedule->rounds.count && !schedule->cut.is_in_step &&

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/describe/frames/frames.h"
+#include "base/hash.h"
 
 static struct place place_of(struct trace *trace, const struct code *code, uint32_t number)
 {
@@ -53,11 +54,18 @@ static struct stack_origin origin_of(struct trace *trace, const struct code *cod
 {
     struct stack stack = stacks_get(&trace->snapshot->stacks, number);
     struct stack_origin origin = {0};
+    bool is_outside = false; /* of the innermost `forward` */
 
     if (code->stacks[number].traits & TRAIT_PYTHON)
         origin.op = code->frames[code->stacks[number].innermost].op;
     for (size_t i = 0; i < stack.depth; i++) {
         const struct place *place = &trace->description.places.items[stack.frames[i]];
+        if (place->label) {
+            origin.python_frames = (uint32_t)hash_mix(origin.python_frames, place->frame);
+            origin.module_callers =
+                is_outside ? (uint32_t)hash_mix(origin.module_callers, place->frame) : 0;
+            is_outside = is_outside || same_string(place->function, "forward");
+        }
         if (place->is_plumbing && !origin.line) {
             origin.op_name = origin.op_name ? origin.op_name : operator_name(trace, place);
             origin.operation = origin.operation || !place->label ? origin.operation : place;

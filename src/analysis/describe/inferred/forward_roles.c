@@ -1,7 +1,6 @@
 /* The roles that a forward pass shows. Size alone misleads, as a weight and an activation can be
  * equally large, so each rule also asks which operator made a tensor, and in what order. */
 #include "analysis/describe/inferred/roles.h"
-#include "base/hash.h"
 
 /* A norm's input was made by one of the last few operators, and a written-out norm has no more. */
 enum { NEARBY_TENSORS = 32 };
@@ -81,28 +80,20 @@ static bool is_squares(const struct schedule *schedule, const struct tensor *ten
            tensor->dies > tensor[1].born && tensor->dies < tensor[2].born;
 }
 
-/* A hash of the frames outside the innermost `forward`: equal for tensors made in calls of one
- * module from one place. */
-static uint64_t callers_of(const struct stacks *stacks, const struct tensor *tensor)
+/* Equal for tensors that one module made, when called from one place. */
+static uint32_t callers_of(const struct trace *trace, const struct tensor *tensor)
 {
-    struct stack stack = stacks_get(stacks, tensor->stack);
-    size_t inner = 0;
-
-    while (inner < stack.depth &&
-           !same_string(stacks_frame(stacks, stack.frames[inner++])->function, "forward"))
-        continue;
-    return hash_bytes(0, stack.frames + inner, (stack.depth - inner) * sizeof *stack.frames);
+    return block_origin(trace, &trace->blocks.items[tensor->block])->module_callers;
 }
 
-/* Returns its result. */
+/* Marks the tensors of a norm that is written out in Python, and returns its result. */
 static struct tensor *mark_written_norm(const struct schedule *schedule, struct tensor *squares,
-                                        const struct stacks *stacks)
+                                        const struct trace *trace)
 {
     struct tensor *end = squares + 1, *input = norm_input(schedule, squares, squares->bytes);
-    uint64_t callers = callers_of(stacks, squares);
 
     while (end < schedule_end(schedule) && end - squares < NEARBY_TENSORS && end->op == OP_OTHER &&
-           callers_of(stacks, end) == callers)
+           callers_of(trace, end) == callers_of(trace, squares))
         end++;
     struct tensor *result = mark_statistics(squares, end);
     for (struct tensor *tensor = squares; tensor < end; tensor++) {
@@ -115,7 +106,7 @@ static struct tensor *mark_written_norm(const struct schedule *schedule, struct 
     if (input)
         tensor_infer(input, IS_NORM_INPUT | IS_UPCAST);
     /* A 16-bit input is widened first, and that copy is the norm's own. */
-    if (input && input->op == OP_OTHER && callers_of(stacks, input) == callers)
+    if (input && input->op == OP_OTHER && callers_of(trace, input) == callers_of(trace, squares))
         input->op = OP_NORM;
     return result;
 }
@@ -281,7 +272,7 @@ void roles_infer_forward(struct schedule *schedule, const struct trace *trace)
         if (!tensor_is_of_forward(tensor) || tensor == schedule->tensors.items)
             continue;
         if (is_squares(schedule, tensor)) {
-            end = mark_written_norm(schedule, tensor, &trace->snapshot->stacks) + 1;
+            end = mark_written_norm(schedule, tensor, trace) + 1;
             evidence.has_narrow_norms |= 2 * end[-1].bytes == tensor->bytes;
         } else if (tensor->op != OP_OTHER) {
             mark_call(schedule, tensor, end = end_of_call(schedule, tensor), casts, &evidence);

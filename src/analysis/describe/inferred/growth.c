@@ -18,7 +18,6 @@ struct growth {
     int64_t rows, length;    /* of the batch in hand; 0 if not known */
     int64_t most_length;     /* which generation adds to */
     const struct tensor *input, *other_input; /* the latest, and the latest of another length */
-    bool has_images;                          /* beside its sequences */
 };
 
 static bool is_square(const struct shape *shape)
@@ -41,9 +40,8 @@ static bool is_bare_softmax(const struct growth *growth, const struct tensor *te
            !map_find(&growth->outputs, 3 * (uint64_t)tensor->bytes);
 }
 
-/* Its cast, its dropout and that one's mask come right beside it, at a half or a quarter of its
- * size.
- */
+/* Notes the size of a softmax, and those of its cast, its dropout and that one's mask, which come
+ * right beside it at a half or a quarter of its size. */
 static void note_scores(const struct schedule *schedule, const struct tensor *softmax,
                         struct map *sizes)
 {
@@ -143,10 +141,10 @@ static bool power_by_shape(const struct growth *growth, struct tensor *tensor,
                 map_find(&growth->grown, (uint64_t)kind->name.operands[i]);
     if (kind->shape.rank < 1 || (!power && !kind->name.maker && kind->shape.rank <= 2))
         return false;
-    tensor->length_power = (uint8_t)smaller(
-        kind->shape.rank == 2 && power == 2 && kind->shape.sizes[0] > growth->most_length ? 1
-                                                                                          : power,
-        2);
+    /* A matrix with a row for each token of the batch is no square of the length. */
+    if (kind->shape.rank == 2 && kind->shape.sizes[0] > growth->most_length)
+        power = power > 0;
+    tensor->length_power = (uint8_t)smaller(power, 2);
     tensor->recorded |= HAS_LENGTH_POWER;
     return true;
 }
@@ -154,10 +152,11 @@ static bool power_by_shape(const struct growth *growth, struct tensor *tensor,
 static void power_by_size(const struct growth *growth, struct tensor *tensor)
 {
     int64_t bytes = tensor->bytes, length = growth->length;
+    bool has_images = job_uses(&growth->schedule->job, USES_CONVOLUTION); /* beside sequences */
     bool is_multiple = length > 1 && (bytes % length == 0 || bytes % (length - 1) == 0);
 
-    tensor->length_power = is_multiple || !growth->has_images;
-    tensor->doubted |= growth->has_images ? HAS_LENGTH_POWER : 0;
+    tensor->length_power = is_multiple || !has_images;
+    tensor->doubted |= has_images ? HAS_LENGTH_POWER : 0;
     if ((tensor->roles & IS_SCORES) ||
         (length > SLIGHT_RATIO && bytes % (length * length) == 0 &&
          !(tensor->roles & (IS_LOGITS | IS_REDUCTION)) && !is_like_output(&growth->outputs, bytes)))
@@ -227,7 +226,6 @@ void roles_infer_growth(struct schedule *schedule, const struct trace *trace)
     growth.most_length =
         growth.length +
         (job_uses(job, USES_GENERATE) ? (int64_t)trace->description.passes.count : 0);
-    growth.has_images = job_uses(job, USES_CONVOLUTION);
     count_sizes(schedule, CATEGORY_UNKNOWN, IS_OUTPUT, &growth.outputs);
     VEC_EACH (const struct tensor, weight, &schedule->tensors)
         if (weight->rows) {

@@ -15,7 +15,7 @@ struct part {
     int32_t own_end;        /* the last free of a saved block but its result; -1 if there is none */
     int32_t result_end;     /* the free of its result, if that is saved; else -1 */
     int32_t first_saved;    /* the first free of any saved block; else -1 */
-    bool is_blurred; /* its backward also covers later layers, checkpointed or offloaded with it */
+    uint32_t owner;         /* the module that gets the blocks of its backward */
 };
 
 typedef VEC(struct part) part_list;
@@ -83,7 +83,7 @@ static int32_t end_of_backward(const struct part *part, const struct part *befor
     return (int32_t)larger(part->own_end, before->result_end);
 }
 
-static void find_backward_ranges(const struct trace *trace, const part_list *parts)
+static void find_backward_ranges(const struct module_search *search, const part_list *parts)
 {
     struct map reached = {0}; /* by backward pass: the last event that a part has taken */
     bool skipped_layer = false;
@@ -91,7 +91,7 @@ static void find_backward_ranges(const struct trace *trace, const part_list *par
     for (size_t i = parts->count; i-- > 0;) {
         struct part *part = &parts->items[i];
         int32_t end = end_of_backward(part, i ? part - 1 : NULL);
-        const struct pass *pass = backward_at(trace, end);
+        const struct pass *pass = backward_at(search->trace, end);
         int64_t *taken = pass ? map_at(&reached, (uint64_t)pass->first, pass->first - 1) : NULL;
         if (i + 1 < parts->count && part[1].call.pass != part->call.pass)
             skipped_layer = false;
@@ -101,7 +101,9 @@ static void find_backward_ranges(const struct trace *trace, const part_list *par
         }
         part->call.backward_first = (int32_t)*taken + 1;
         *taken = part->call.backward_last = end;
-        part->is_blurred = skipped_layer;
+        /* Layers that are checkpointed or offloaded together cannot be told apart. */
+        part->owner =
+            skipped_layer ? search->outlines.items[part->call.module].model : part->call.module;
         skipped_layer = false;
     }
     map_release(&reached);
@@ -134,7 +136,8 @@ static void place_backward_blocks(const struct module_search *search, part_list 
 {
     const struct trace *trace = search->trace;
     uint32_t *of_block = search->modules->of_block;
-    const struct part *next = parts->items, *end = next + parts->count;
+    const struct part *all = parts->items;
+    size_t next = 0;
 
     VEC_SORT(parts, by_backward);
     for (size_t i = 0; i < trace->blocks.count; i++) {
@@ -142,17 +145,16 @@ static void place_backward_blocks(const struct module_search *search, part_list 
         if ((block->phase != PHASE_BACKWARD && block->phase != PHASE_RECOMPUTE) ||
             block_kind(trace, block)->known)
             continue;
-        while (next < end && next->call.backward_last < block->alloc_event)
+        while (next < parts->count && all[next].call.backward_last < block->alloc_event)
             next++;
         const struct block *narrow = narrow_form(trace, block);
         if (narrow)
             of_block[i] = block_module(trace, narrow);
-        else if (next < end && next->call.backward_first <= block->alloc_event)
-            of_block[i] = next->is_blurred ? search->outlines.items[next->call.module].model
-                                           : next->call.module;
-        else if (next > parts->items && backward_at(trace, next[-1].call.backward_last) ==
-                                            backward_at(trace, block->alloc_event))
-            of_block[i] = search->outlines.items[next[-1].call.module].model;
+        else if (next < parts->count && all[next].call.backward_first <= block->alloc_event)
+            of_block[i] = all[next].owner;
+        else if (next && backward_at(trace, all[next - 1].call.backward_last) ==
+                             backward_at(trace, block->alloc_event))
+            of_block[i] = search->outlines.items[all[next - 1].owner].model;
     }
 }
 
@@ -165,10 +167,9 @@ void modules_follow_passes(struct module_search *search)
             find_parts(search, pass, &parts);
     VEC_EACH (struct part, part, &parts)
         study_part(search->trace, part);
-    find_backward_ranges(search->trace, &parts);
+    find_backward_ranges(search, &parts);
     VEC_EACH (const struct part, part, &parts)
         if (part->call.layer >= 0)
             VEC_PUSH(&search->modules->calls, part->call);
-    if (parts.count)
-        place_backward_blocks(search, &parts);
+    place_backward_blocks(search, &parts);
 }

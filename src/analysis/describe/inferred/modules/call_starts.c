@@ -161,27 +161,22 @@ static bool is_same_request(struct run run, size_t a, size_t b)
  * comes twice in a row counts once, as kernels take scratch space for some shapes only. */
 static bool mark_period(struct run run, bool skips_repeats)
 {
-    size_t *kept = xcalloc(run.count, sizeof *kept), *border = xcalloc(run.count, sizeof *border);
-    size_t count = 0;
+    size_t *kept = xcalloc(run.count, sizeof *kept);
+    size_t count = 0, period = 0, alike = 0;
 
     for (size_t i = 0; i < run.count; i++)
         if (run.items[i].block->category != CATEGORY_WORKSPACE &&
             !(skips_repeats && i && run.items[i].path == run.items[i - 1].path))
             kept[count++] = i;
-    /* As in Knuth, Morris and Pratt: the longest start of the run that also ends here. */
-    for (size_t i = 1, length = 0; i < count; i++) {
-        while (length && !is_same_request(run, kept[i], kept[length]))
-            length = border[length - 1];
-        border[i] = length += is_same_request(run, kept[i], kept[length]);
-    }
-    size_t period = count ? count - border[count - 1] : 0;
-    bool repeats = period > 1 && period < count && count % period == 0;
-
-    for (size_t i = period; repeats && i < count; i += period)
+    /* The whole run is a period of itself, so this ends. */
+    while (alike < count)
+        for (alike = ++period; count % period == 0 && alike < count &&
+                               is_same_request(run, kept[alike], kept[alike - period]);)
+            alike++;
+    for (size_t i = period; period > 1 && i < count; i += period)
         mark(run, kept[i]);
     free(kept);
-    free(border);
-    return repeats;
+    return period > 1 && period < count;
 }
 
 static void mark_repeats(struct run run)

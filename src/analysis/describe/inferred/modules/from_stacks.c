@@ -165,9 +165,8 @@ static void place_whole_passes(struct builder *builder)
             hash = hash_mix(hash, block->stack);
             VEC_PUSH(&made, (struct allocation){block, path_of(builder, block), 0});
         }
-        const struct forward_pass *same =
-            &search->passes
-                 .items[*map_at(&earlier, hash_mix(hash, made.count), pass - search->passes.items)];
+        const struct forward_pass *same = search->passes.items;
+        same += *map_at(&earlier, hash, pass - same);
         if (same == pass)
             place_call(builder, pass, NO_MODULE, made.items, made.count, 0);
         else
@@ -206,9 +205,8 @@ static uint32_t place_uncounted(struct builder *builder, const struct block *blo
 void modules_from_stacks(struct module_search *search)
 {
     const struct trace *trace = search->trace;
-    size_t frames = stacks_frame_count(&trace->snapshot->stacks);
+    size_t frames = trace->description.places.count, stacks = trace->description.origins.count;
     uint32_t *of_block = search->modules->of_block;
-    size_t stacks = stacks_count(&trace->snapshot->stacks);
     struct builder builder = {search, arena_alloc(search->scratch, stacks * sizeof(void *)),
                               arena_alloc(search->scratch, frames * sizeof(uint32_t)), 0};
 
