@@ -30,7 +30,8 @@ static struct stack_facts sum_frames(const struct frame_facts *frames, struct st
             facts.buffer_maker = frame;
         facts.innermost = is_innermost ? stack.frames[i] : facts.innermost;
         facts.root = frame->traits & TRAIT_PYTHON ? frame->traits : facts.root;
-        facts.is_compiled |= frame->sort == SORT_COMPILED;
+        if (frame->sort == SORT_COMPILED || (frame->sort == SORT_DYNAMO && facts.compiled_depth))
+            facts.compiled_depth = i + 1;
         facts.traits |= frame->traits;
     }
     return facts;

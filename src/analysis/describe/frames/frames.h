@@ -98,7 +98,7 @@ struct stack_facts {
     enum thread thread;
     uint32_t root;                          /* the traits of its outermost Python frame */
     uint32_t innermost;                     /* its innermost Python frame, if it has TRAIT_PYTHON */
-    bool is_compiled;                       /* it runs under torch.compile */
+    size_t compiled_depth;                  /* its innermost frames that run under torch.compile */
     bool is_lone_layer;                     /* a forward pass of one layer, which a script calls */
     const struct frame_facts *buffer_maker; /* the frame whose `buffers` count; else NULL */
 };

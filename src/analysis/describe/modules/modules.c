@@ -123,7 +123,7 @@ static enum layers_caveat find_caveat(const struct module_search *search)
     VEC_EACH (const struct forward_pass, pass, &search->passes) {
         has_whole_pass |= pass->is_whole;
         BLOCKS_BETWEEN (block, search->trace, pass->first, pass->last)
-            if (search->code->stacks[block->stack].is_compiled)
+            if (search->code->stacks[block->stack].compiled_depth)
                 return LAYERS_COMPILED;
     }
     if (search->trace->digest.history == HISTORY_NONE)

@@ -7,27 +7,13 @@
 /* Real models nest about ten deep. What lies deeper counts as part of the module at this depth. */
 enum { MOST_HOPS = 32 };
 
-/* How many of the innermost frames run under torch.compile. The `forward` frames among them may be
- * those of tracing, or stand for whole graphs, so they would show false layers. */
-static size_t count_compiled(const struct code *code, struct stack stack)
-{
-    size_t outermost = 0;
-    bool is_compiled = false;
-
-    for (size_t i = 0; i < stack.depth; i++) {
-        enum module_sort sort = code->frames[stack.frames[i]].sort;
-        is_compiled |= sort == SORT_COMPILED;
-        if (is_compiled && (sort == SORT_COMPILED || sort == SORT_DYNAMO))
-            outermost = i + 1;
-    }
-    return outermost;
-}
-
+/* The `forward` frames under torch.compile may be those of tracing, or stand for whole graphs, and
+ * would show false layers. So all compiled code is one hop. */
 const struct call_path *call_path_of(const struct module_search *search, uint32_t number)
 {
     const struct stacks *stacks = &search->trace->snapshot->stacks;
     struct stack stack = stacks_get(stacks, number);
-    size_t depth = 0, compiled = count_compiled(search->code, stack);
+    size_t depth = 0, compiled = search->code->stacks[number].compiled_depth;
     struct hop hops[MOST_HOPS];
     const struct place *caller = NULL;
     uint64_t lines = 0;
