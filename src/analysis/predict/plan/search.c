@@ -151,7 +151,7 @@ static void list_choices(struct search *search)
 
     for (enum change_kind kind = 0; kind < CHANGE_COUNT; kind++)
         for (int variant = 1; variant <= larger(change_variant_count(kind), 1); variant++) {
-            bool is_number = change_table[kind].number.most;
+            bool is_number = change_table[kind].number.most > 0;
             double value = !is_number && plan_offers(planner, kind, variant) ? variant : 0;
             for (double next; (next = stronger(planner, kind, value));)
                 value = next;
