@@ -40,7 +40,7 @@ void detect_imbalance(struct examination *examination)
     int64_t gap = known_difference(spread.highest, usual);
 
     /* Uneven batches alone keep ranks within a quarter of each other. */
-    if (gap < NOTABLE_BYTES || gap < usual / 4)
+    if (!loads.count || gap < NOTABLE_BYTES || gap < usual / 4)
         return;
     while (loads.items[fullest] != spread.highest)
         fullest++;

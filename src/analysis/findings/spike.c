@@ -62,7 +62,8 @@ static void report_spike(struct examination *examination, const struct step *ste
     struct block_sum code = of_other_code(trace, step, usual);
     int64_t excess_bytes = step->peak.allocated - usual->peak.allocated, most_bytes = 0;
     double factor = usual_inputs.bytes ? (double)inputs.bytes / (double)usual_inputs.bytes : 0;
-    bool by_inputs = factor >= LARGER_INPUTS, by_code = !by_inputs && code.bytes > excess_bytes / 2;
+    bool by_inputs = factor >= LARGER_INPUTS;
+    bool by_code = !by_inputs && code.largest && code.bytes > excess_bytes / 2;
     const struct place *own = by_code ? block_origin(trace, code.largest)->own_line : NULL;
     const char *category = NULL, *line = NULL;
 

@@ -174,7 +174,7 @@ static const char *alarm_words(const struct subject *subject, const struct selec
 {
     const struct allocator *allocator = account->ledger.focus.allocator;
     struct ceiling ceiling = allocator ? alarms_ceiling(allocator, result) : (struct ceiling){0};
-    bool died = failures_last(allocator).oom.fatal == 1;
+    bool died = allocator && failures_last(allocator).oom.fatal == 1;
     const char *titles[FINDING_KIND_COUNT];
     size_t count = 0;
     struct text text = {0};
