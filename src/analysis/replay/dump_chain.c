@@ -55,20 +55,18 @@ static uint32_t *copy_names(const struct names *from, struct names *to)
             name.operands[i] = numbers[name.operands[i]];
         numbers[number] = names_add(to, name);
     }
-    struct names sorted = *to; /* the lines that it had, while it takes more */
-    for (size_t i = 0; i < from->lines.count; i++) {
-        struct source_line line = from->lines.items[i];
-        sorted.lines.items = to->lines.items;
-        if (!names_source_line(&sorted, line.file, line.line))
-            VEC_PUSH(&to->lines, (struct source_line){intern_string(strings, line.file), line.line,
-                                                      intern_string(strings, line.text)});
-    }
-    names_finish(to);
+    VEC_EACH (const struct source_line, line, &from->lines)
+        VEC_PUSH(&to->lines, (struct source_line){intern_string(strings, line->file), line->line,
+                                                  intern_string(strings, line->text)});
+    names_finish(to); /* which sorts the lines, so that one that both had stands twice in a row */
+    VEC_KEEP(struct source_line, line, &to->lines,
+             line == to->lines.items || line[-1].file != line->file || line[-1].line != line->line);
     return numbers;
 }
 
-/* A later dump may have learnt what a block is for, and an earlier one who made it. Its events
- * stand `shift` later in the merged trace. */
+/* Copies the new dump's names to the same blocks in the merged trace, where its events stand
+ * `shift` later. A name that is there stays, as it may say what made the block, unless the new one
+ * has a role: the recorder may have learnt only since then what the block is for. */
 static void name_blocks(const struct transfer *transfer, int64_t shift)
 {
     struct trace *to = transfer->to;
@@ -298,10 +296,9 @@ static bool add_trace(const struct transfer *transfer)
 
 static bool continues(const struct snapshot *merged, const struct snapshot *next)
 {
-    VEC_EACH (struct trace *const, a, &merged->traces)
-        VEC_EACH (struct trace *const, b, &next->traces)
-            if ((*a)->device == (*b)->device &&
-                (dump_overlap(*a, *b) >= 0 || dump_inherits_blocks(*a, *b)))
+    VEC_EACH_POINTER (struct trace, a, &merged->traces)
+        VEC_EACH_POINTER (struct trace, b, &next->traces)
+            if (a->device == b->device && (dump_overlap(a, b) >= 0 || dump_inherits_blocks(a, b)))
                 return true;
     return false;
 }

@@ -28,7 +28,7 @@ static void erase_at(reserved_set *set, size_t index)
     memmove(&set->items[index], &set->items[index + 1], (set->count - index) * sizeof *set->items);
 }
 
-bool reserved_remove(reserved_set *set, struct reserved_range range)
+uint64_t reserved_remove(reserved_set *set, struct reserved_range range)
 {
     uint64_t removed = 0;
 
@@ -45,7 +45,7 @@ bool reserved_remove(reserved_set *set, struct reserved_range range)
         if (above.start < above.end)
             insert_at(set, i++, above);
     }
-    return removed == range.end - range.start;
+    return removed;
 }
 
 static bool continues(const struct reserved_range *low, const struct reserved_range *high)
@@ -56,15 +56,11 @@ static bool continues(const struct reserved_range *low, const struct reserved_ra
 
 bool reserved_add(reserved_set *set, struct reserved_range range)
 {
-    size_t index = first_ending_after(set, range.start);
-    bool was_free = index == set->count || set->items[index].start >= range.end;
-
     if (range.start >= range.end)
         return range.start == range.end;
-    if (!was_free) {
-        reserved_remove(set, range);
-        index = first_ending_after(set, range.start);
-    }
+    bool was_free = !reserved_remove(set, range);
+    size_t index = first_ending_after(set, range.start);
+
     /* A neighbour's pool and size class were recorded; those of pages from an event are guessed. */
     if (index < set->count && continues(&range, &set->items[index])) {
         set->items[index].start = range.start;
@@ -118,7 +114,8 @@ bool reserved_at(const struct trace *trace, int64_t event, reserved_set *set,
         if (made)
             made[i] = range;
         if (change)
-            sound &= change > 0 ? reserved_remove(set, range) : reserved_add(set, range);
+            sound &= change > 0 ? reserved_remove(set, range) == range.end - range.start
+                                : reserved_add(set, range);
     }
     return sound;
 }

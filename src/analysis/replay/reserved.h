@@ -23,9 +23,10 @@ typedef VEC(struct reserved_range) reserved_set;
 bool reserved_at(const struct trace *trace, int64_t event, reserved_set *set,
                  struct reserved_range *made);
 
-/* Each is false if some of the range was already there, or not there. */
+/* False if some of the range was already there. */
 bool reserved_add(reserved_set *set, struct reserved_range range);
-bool reserved_remove(reserved_set *set, struct reserved_range range);
+/* Gives how many of its bytes were there. */
+uint64_t reserved_remove(reserved_set *set, struct reserved_range range);
 
 /* NULL if no range holds the address. */
 const struct reserved_range *reserved_find(const reserved_set *set, uint64_t address);
