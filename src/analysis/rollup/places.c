@@ -3,9 +3,7 @@
 struct places {
     const struct trace *trace;
     const struct user_rules *rules;
-    VEC(struct place *) unframed; /* those made for blocks without a line */
-    struct map numbers;           /* from what such a label rests on, into `unframed` */
-    struct intern strings;        /* its arena holds those places too */
+    struct intern made; /* names, and the places of blocks without a line */
     struct text scratch;
 };
 
@@ -20,11 +18,7 @@ struct places *places_new(const struct trace *trace, const struct user_rules *ru
 
 void places_free(struct places *places)
 {
-    if (!places)
-        return;
-    VEC_RELEASE(&places->unframed);
-    map_release(&places->numbers);
-    intern_release(&places->strings);
+    intern_release(&places->made);
     text_release(&places->scratch);
     free(places);
 }
@@ -37,44 +31,42 @@ const char *tensor_of_block(struct places *places, const struct block *block, co
     if (!name_describe_tensor(name, block_module(places->trace, block) ? module : "",
                               &places->scratch))
         return NULL;
-    return intern_string(&places->strings, places->scratch.bytes);
+    return intern_string(&places->made, places->scratch.bytes);
 }
 
-static const char *unframed_label(struct places *places, const struct block *block, bool by_name)
+static const char *label_without_line(struct places *places, const struct block *block,
+                                      bool by_name)
 {
-    struct arena *arena = &places->strings.arena;
+    const struct tensor_kind *kind = block_kind(places->trace, block);
+    uint32_t number = by_name && kind->known ? block_module(places->trace, block) : NO_MODULE;
+    const char *module = number ? places->trace->modules.list.items[number].pattern : NULL;
+    bool is_held = module && kind->name.role != ROLE_NONE && kind->name.role != ROLE_SCRATCH;
+    const char *tensor = is_held ? tensor_of_block(places, block, module) : NULL;
     const char *phase = block->phase ? phase_name(block->phase) : NULL;
 
-    if (!by_name)
-        return arena_printf(arena, "(%s: %s)", phase ? phase : "no stack",
-                            category_name(places->rules, block->category));
-    const char *module =
-        places->trace->modules.list.items[block_module(places->trace, block)].pattern;
-    int64_t role = block_kind(places->trace, block)->name.role;
-    const char *tensor =
-        role != ROLE_NONE && role != ROLE_SCRATCH ? tensor_of_block(places, block, module) : NULL;
-
-    return tensor ? arena_printf(arena, "(%s)", tensor)
-                  : arena_printf(arena, "(%s in %s)", phase ? phase : "made", module);
+    text_clear(&places->scratch);
+    if (tensor)
+        text_printf(&places->scratch, "(%s)", tensor);
+    else if (module)
+        text_printf(&places->scratch, "(%s in %s)", phase ? phase : "made", module);
+    else
+        text_printf(&places->scratch, "(%s: %s)", phase ? phase : "no stack",
+                    category_name(places->rules, block->category));
+    return intern_string(&places->made, places->scratch.bytes);
 }
 
 const struct place *place_of_block_by(struct places *places, const struct block *block,
                                       bool by_name)
 {
     const struct place *line = block_origin(places->trace, block)->line;
-    const struct tensor_kind *kind = block_kind(places->trace, block);
+    struct place place;
 
     if (line)
         return line;
-    by_name &= kind->known && block_module(places->trace, block) != NO_MODULE;
-    uint64_t key = (by_name ? (uintptr_t)kind : block->category) * PHASE_COUNT + block->phase;
-    struct place **place = VEC_FOR_KEY(&places->unframed, &places->numbers, key, NULL);
-
-    if (!*place) {
-        *place = arena_alloc(&places->strings.arena, sizeof **place);
-        **place = (struct place){.line = NO_VALUE, .label = unframed_label(places, block, by_name)};
-    }
-    return *place;
+    memset(&place, 0, sizeof place); /* its padding too, so that it is kept only once */
+    place.line = NO_VALUE;
+    place.label = label_without_line(places, block, by_name);
+    return (const void *)intern_span(&places->made, (const char *)&place, sizeof place);
 }
 
 void stack_of_block(struct places *places, const struct block *block, struct block_stack *out)
@@ -91,8 +83,7 @@ void stack_of_block(struct places *places, const struct block *block, struct blo
     }
     out->count = 0;
     if (!count)
-        out->places[out->count++] =
-            (struct place){.label = place_of_block(places, block)->label, .line = NO_VALUE};
+        out->places[out->count++] = *place_of_block(places, block);
     while (count-- > 0)
         out->places[out->count++] = *inner[count];
     if (op)

@@ -21,7 +21,6 @@ const char *const dimension_names[] = {
     [BY_SIZE] = "size",
     [BY_STREAM] = "stream",
     [BY_POOL] = "pool",
-    [BY_PLAIN_LINE] = "line",
 };
 
 struct walk {
@@ -30,25 +29,12 @@ struct walk {
     const struct user_rules *rules;
     struct places *places;
     struct intern keys; /* numbered as the rollup's nodes are */
-    struct text name;
+    struct arena names; /* as printed for each block; a node keeps its own copy */
 
     const struct block *block;
     struct rollup_node *node; /* the one that the block has reached */
     bool has_module;          /* a level above has named it */
 };
-
-/* The text lasts until the next call. */
-__attribute__((format(printf, 2, 3))) static const char *printed(struct walk *walk,
-                                                                 const char *format, ...)
-{
-    va_list arguments;
-
-    text_clear(&walk->name);
-    va_start(arguments, format);
-    text_vprintf(&walk->name, format, arguments);
-    va_end(arguments);
-    return text_string(&walk->name);
-}
 
 static const char *tensor_name(struct walk *walk, const char *module)
 {
@@ -56,10 +42,11 @@ static const char *tensor_name(struct walk *walk, const char *module)
     const char *tensor = tensor_of_block(walk->places, walk->block, module);
 
     if (!tensor)
-        return printed(walk, "(unnamed %s)", category_name(walk->rules, walk->block->category));
+        return arena_printf(&walk->names, "(unnamed %s)",
+                            category_name(walk->rules, walk->block->category));
     if (name->shape && name->dtype)
-        return printed(walk, "%s %s %s", tensor, name->shape, name->dtype);
-    return name->shape ? printed(walk, "%s %s", tensor, name->shape) : tensor;
+        return arena_printf(&walk->names, "%s %s %s", tensor, name->shape, name->dtype);
+    return name->shape ? arena_printf(&walk->names, "%s %s", tensor, name->shape) : tensor;
 }
 
 /* For the dimensions that are no place in the code. */
@@ -77,7 +64,7 @@ static const char *name_in(struct walk *walk, enum dimension dimension)
         return trace->modules.list.items[module].pattern;
     case BY_LAYER: {
         int64_t layer = modules_layer_of(&trace->modules, module);
-        return known(layer) ? printed(walk, "layer %" PRId64, layer) : "(no layer)";
+        return known(layer) ? arena_printf(&walk->names, "layer %" PRId64, layer) : "(no layer)";
     }
     case BY_OP:
         return operator_of_block(trace, block) ? operator_of_block(trace, block) : "(no operator)";
@@ -89,21 +76,22 @@ static const char *name_in(struct walk *walk, enum dimension dimension)
         return block->alloc_event == EVENT_BEFORE ? "(before the trace)" : "(unknown)";
     case BY_STEP:
         if (block->step)
-            return printed(walk, "step %d", block->step);
+            return arena_printf(&walk->names, "step %d", block->step);
         return block->alloc_event == EVENT_BEFORE ? "(before the trace)" : "(outside the steps)";
     case BY_RULE:
         return block_rule(trace, block)->name;
     case BY_SIZE: /* Scripts read this name, so --units does not change it. */
-        return printed(walk, bytes < KIB ? "%s" : "%s (%" PRId64 " B)",
-                       size_format_in(bytes, unit_for(bytes)).text, bytes);
+        return arena_printf(&walk->names, bytes < KIB ? "%s" : "%s (%" PRId64 " B)",
+                            size_format_in(bytes, unit_for(bytes)).text, bytes);
     case BY_STREAM:
-        return block->stream ? printed(walk, "stream 0x%" PRIx64, block->stream) : "default stream";
+        return block->stream ? arena_printf(&walk->names, "stream 0x%" PRIx64, block->stream)
+                             : "default stream";
     case BY_POOL:
         if (!block->pool || block->pool >= trace->pools.count)
             return "default pool";
-        return printed(walk, "pool (%" PRId64 ", %" PRId64 ")",
-                       trace->pools.items[block->pool].first,
-                       trace->pools.items[block->pool].second);
+        return arena_printf(&walk->names, "pool (%" PRId64 ", %" PRId64 ")",
+                            trace->pools.items[block->pool].first,
+                            trace->pools.items[block->pool].second);
     default:
         return category_name(walk->rules, block->category);
     }
@@ -123,9 +111,9 @@ static struct place place_in(struct walk *walk, enum dimension dimension)
     if (dimension == BY_FILE)
         return (struct place){place->file, .line = NO_VALUE, .label = place->file};
     if (dimension == BY_FUNCTION)
-        return (struct place){
-            place->file, place->function, .line = NO_VALUE,
-            .label = printed(walk, "%s (%s)", path_base(place->file), place->function)};
+        return (struct place){place->file, place->function, .line = NO_VALUE,
+                              .label = arena_printf(&walk->names, "%s (%s)", path_base(place->file),
+                                                    place->function)};
     return *place;
 }
 
@@ -204,7 +192,7 @@ struct rollup rollup_take(const struct trace *trace, int64_t event, const struct
         VEC_SORT(&node->children, compare_nodes);
     places_free(walk.places);
     intern_release(&walk.keys);
-    text_release(&walk.name);
+    arena_release(&walk.names);
     return walk.rollup;
 }
 

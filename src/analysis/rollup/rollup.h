@@ -26,7 +26,7 @@ enum dimension {
     BY_PLAIN_LINE = DIMENSION_COUNT, /* as if no names were recorded; not offered to users */
 };
 
-extern const char *const dimension_names[];
+extern const char *const dimension_names[DIMENSION_COUNT];
 
 struct rollup_node {
     enum dimension dimension;
