@@ -11,7 +11,7 @@ static int compare_sites(const void *left, const void *right)
     return a->line != b->line ? COMPARE(a->line, b->line) : strcmp(a->function, b->function);
 }
 
-/* Several frames may be one site, as torch.fx's notes make frames differ. */
+/* Frames that differ only in what torch.fx noted of them are one site. */
 static void list_sites(const struct description *description, struct sites *sites)
 {
     struct arena *arena = &sites->strings.arena;

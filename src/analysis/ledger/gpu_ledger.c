@@ -3,8 +3,8 @@
 
 enum { MOST_PROCESS_ROWS = 6 }; /* more would push the findings off the screen */
 
-/* Of the polls of processes next to a sample of the GPU, the one with the largest sum that does not
- * exceed the sample. */
+/* The GPU and its processes are polled apart. Of the polls of processes next to a sample of the
+ * GPU, this is the one with the largest sum that fits in the sample; NULL if none does. */
 static const struct point *poll_beside(const struct gpu *gpu, const struct point *sample,
                                        bool at_peak)
 {
@@ -45,7 +45,8 @@ static int compare_listed(const void *left, const void *right)
                                 : COMPARE(a->smi_process->pid, b->smi_process->pid);
 }
 
-/* Gives their sum. */
+/* Adds a row for each of the largest processes of that poll, and one for the rest. Gives the sum.
+ */
 static int64_t add_listed(struct branch branch, const struct gpu *gpu, int64_t poll_ns)
 {
     VEC(struct listed_process) listed = {0};

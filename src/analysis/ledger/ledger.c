@@ -265,7 +265,8 @@ struct ledger ledger_of_allocator(const struct alignment *alignment,
 
     add_gpu((struct branch){&ledger, .parent = NO_PARENT}, recorded, moment, time_ns,
             when.kind == WHEN_END);
-    /* A summary's peaks need not coincide, and a message's figures are of another moment. */
+    /* Some rows are only estimates here: a printed summary's peaks of allocated and reserved bytes
+     * may be of different moments, and an OOM message describes the GPU at the failure. */
     if (!allocator->trace && device_process_readings(recorded)->count && when.kind != WHEN_OOM &&
         (when.kind == WHEN_EVENT || !device_process_message_is_highest(recorded)))
         VEC_EACH (struct ledger_row, row, &ledger.rows) {

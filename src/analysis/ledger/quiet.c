@@ -111,8 +111,9 @@ struct figure quiet_excess(const struct series *series,
     return excess;
 }
 
-/* Walks away from the job for as long as the level falls, and takes the first settled level that
- * leaves room for its contexts; or a lower one, if that was just the job starting up. */
+/* What the GPU held without the job, by the samples from `index` on, going away from the job while
+ * the level falls. It is the first lasting level that leaves room for the job's contexts within
+ * `excess`, or a lower one if the job can have been starting up in between. */
 static int64_t level_beside(const struct overlay *overlay, ptrdiff_t index, int direction,
                             int64_t excess)
 {
@@ -156,7 +157,8 @@ int64_t quiet_baseline(const struct series *series, struct device_process *const
     int64_t before = level_beside(&overlay, first - 1, -1, at_start);
     int64_t after = level_beside(
         &overlay, (ptrdiff_t)points_until(&series->points, overlay.span.to_ns), 1, at_end);
-    /* What came with the job, was too much for a context and stayed on, is a neighbour. */
+    /* Memory that came with the job, is too much for its contexts and stayed after it, is another
+     * job's. */
     bool neighbour_stayed = known(before) && after > before &&
                             at_start - before > (int64_t)count * LARGE_CONTEXT_BYTES &&
                             at_start - after >= SMALLEST_CONTEXT_BYTES;

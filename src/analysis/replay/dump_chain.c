@@ -235,8 +235,9 @@ static void append_events(const struct transfer *transfer, int64_t shared)
     append_annotations(transfer, drift);
 }
 
-/* Moves the dumped state. Past dumps are numbered from 1 in order of arrival until the chain ends,
- * and then back from the last; `dumps` is how many there are. */
+/* Moves the dumped segments and blocks, and turns their numbering round. A trace counts its `dumps`
+ * back from the last, which is 0; the chain's `past` counts them from 1 in order of arrival, so
+ * that a new dump renumbers nothing. */
 static void move_state(struct trace *from, struct trace *to, int64_t dumps)
 {
     VEC_EACH (struct dumped_segment, segment, &from->segments) {
@@ -271,7 +272,7 @@ static void copy_state(const struct transfer *transfer, bool is_latest)
     }
 }
 
-/* False if the merged trace already holds it all and goes on beyond it. */
+/* False if the dump has no new event, and the merged trace goes on beyond it. */
 static bool add_trace(const struct transfer *transfer)
 {
     struct trace *to = transfer->to;

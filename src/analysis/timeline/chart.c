@@ -39,7 +39,7 @@ static struct chart_point *add_point(const struct drawing *drawing, int64_t time
             .sampled_bytes = {NO_VALUE, NO_VALUE, NO_VALUE}});
 }
 
-/* `revealed` is NO_VALUE for each category that is not. */
+/* A category is NO_VALUE where `revealed` is, as the recording cannot tell it. */
 static const int64_t *copy_categories(const struct drawing *drawing, const int64_t *bytes,
                                       const int64_t *revealed, int count)
 {
@@ -323,7 +323,7 @@ static void list_steps(const struct drawing *drawing, const struct sampled_figur
     }
 }
 
-/* Its line spans the whole job, of which the trace may hold only the end. */
+/* The log of steps spans the whole job, of which the trace may hold only the end. */
 static void draw_step_log(struct drawing *drawing, int64_t budget)
 {
     const struct allocator *allocator = &drawing->recorded->allocator;
@@ -415,7 +415,7 @@ static void draw_device_process(struct drawing *drawing, int64_t budget)
     list_steps(drawing, used);
 }
 
-/* Its own figure, and that of its largest process. */
+/* Draws the GPU's own figure, and that of its largest process. */
 static void draw_gpu(const struct drawing *drawing, const struct gpu *gpu, int64_t budget)
 {
     const struct smi_process *largest = NULL;

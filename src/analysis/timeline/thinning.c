@@ -28,7 +28,8 @@ static int64_t keep_falls(const struct course *course, size_t from, size_t end, 
     return spare;
 }
 
-/* `spare` is as for keep_falls. */
+/* Keeps the picks of one stretch, of which there may be `spare`. Gives how many it leaves to the
+ * next. */
 static int64_t keep_stretch(const struct course *course, size_t first, size_t last,
                             bool follows_another, int64_t spare)
 {
