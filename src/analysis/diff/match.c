@@ -146,7 +146,7 @@ static group_list divide(struct arena *arena, const struct group *whole, int com
                 continue;
             uint64_t key = hash_string(key_of(site, components));
             size_t number = (size_t)*map_at(&numbers, key, (int64_t)groups.count);
-            if (number == groups.count)
+            if (number >= groups.count)
                 ARENA_PUSH(arena, &groups, (struct group){0});
             ARENA_PUSH(arena, &groups.items[number].sides[side], site);
         }
