@@ -10,7 +10,7 @@
 struct deriving {
     struct trace *trace;
     const struct user_rules *rules;
-    struct describer *describer;
+    struct code code;
 };
 
 static void *size_blocks(void *trace)
@@ -23,7 +23,7 @@ static void *categorise(void *argument)
 {
     struct deriving *deriving = argument;
 
-    deriving->describer = describe_blocks(deriving->trace, deriving->rules);
+    describe_blocks(deriving->trace, deriving->rules, &deriving->code);
     return NULL;
 }
 
@@ -40,9 +40,11 @@ static void size_and_categorise(struct deriving *deriving)
     parallel_run(calls, COUNT_OF(calls));
 }
 
-static void *find_modules(void *describer)
+static void *find_modules(void *argument)
 {
-    describe_modules(describer);
+    struct deriving *deriving = argument;
+
+    describe_modules(deriving->trace, &deriving->code);
     return NULL;
 }
 
@@ -175,7 +177,7 @@ static void *diagnose(void *argument)
 {
     const struct deriving *deriving = argument;
 
-    describe_job(deriving->describer);
+    describe_job(deriving->trace);
     diagnose_trace(deriving->trace, deriving->rules);
     find_leads(deriving->trace);
     return NULL;
@@ -184,12 +186,11 @@ static void *diagnose(void *argument)
 void derive_trace_and_tell(struct trace *trace, const struct user_rules *rules,
                            const struct parallel_call *when_labelled)
 {
-    struct deriving deriving = {trace, rules, NULL};
+    struct deriving deriving = {trace, .rules = rules};
 
     digest_release(&trace->digest);
     size_and_categorise(&deriving);
-    parallel_run(
-        (struct parallel_call[]){{find_moments, trace}, {find_modules, deriving.describer}}, 2);
+    parallel_run((struct parallel_call[]){{find_moments, trace}, {find_modules, &deriving}}, 2);
     if (when_labelled)
         parallel_run((struct parallel_call[]){{diagnose, &deriving}, *when_labelled}, 2);
     else
@@ -204,12 +205,12 @@ void derive_trace(struct trace *trace, const struct user_rules *rules)
 void derive_history(struct trace *trace, const struct user_rules *rules)
 {
     struct digest current = trace->digest; /* callers hold pointers into its lists and strings */
-    struct deriving deriving = {trace, rules, NULL};
+    struct deriving deriving = {trace, .rules = rules};
 
     trace->digest = (struct digest){0};
     size_and_categorise(&deriving);
-    describe_modules(deriving.describer);
+    describe_modules(trace, &deriving.code);
     digest_release(&trace->digest);
     trace->digest = current;
-    describe_job(deriving.describer);
+    describe_job(trace);
 }

@@ -1,12 +1,6 @@
 #include "analysis/describe/describe.h"
 
-#include "analysis/describe/modules/modules.h"
 #include "analysis/describe/stages.h"
-
-struct describer {
-    struct trace *trace;
-    struct code code;
-};
 
 /* The part of the description that needs no events. */
 static void describe_words(struct trace *trace, struct code *code)
@@ -31,25 +25,18 @@ void describe_excerpt(struct trace *trace)
     code_release(&code);
 }
 
-struct describer *describe_blocks(struct trace *trace, const struct user_rules *rules)
+void describe_blocks(struct trace *trace, const struct user_rules *rules, struct code *out)
 {
-    struct describer *describer = xcalloc(1, sizeof *describer);
     struct passes passes;
 
-    describer->trace = trace;
-    describe_words(trace, &describer->code);
-    passes_find(&passes, trace, &describer->code);
+    describe_words(trace, out);
+    trace->description.schedule.job.uses = out->uses;
+    passes_find(&passes, trace, out);
     kinds_carry(trace, &passes);
     categorise_trace(trace, &passes, rules);
     VEC_EACH (const struct pass, pass, &passes.list)
         VEC_PUSH(&trace->description.passes, *pass);
     passes_release(&passes);
-    return describer;
-}
-
-void describe_modules(struct describer *describer)
-{
-    modules_derive(describer->trace, &describer->code);
 }
 
 /* Transformers keeps each type of model in a folder of that name. The outermost model counts. */
@@ -72,15 +59,11 @@ static const char *find_model_type(struct trace *trace)
     return NULL;
 }
 
-void describe_job(struct describer *describer)
+void describe_job(struct trace *trace)
 {
-    struct trace *trace = describer->trace;
     struct job *job = &trace->description.schedule.job;
 
-    job->uses |= describer->code.uses;
     job->model_type = find_model_type(trace);
     job_take_recorded(job, trace->snapshot);
     tensors_describe(trace);
-    code_release(&describer->code);
-    free(describer);
 }

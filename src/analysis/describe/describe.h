@@ -3,19 +3,17 @@
 #ifndef ANALYSIS_DESCRIBE_DESCRIBE_H
 #define ANALYSIS_DESCRIBE_DESCRIBE_H
 
-#include "model/snapshot.h"
+#include "analysis/describe/frames/frames.h"
 
-/* What the parts of the stage hand on to each other. There are three, to be called in this order,
- * so that other work can run beside each. */
-struct describer;
+/* The stage has three parts, to be called in this order, so that other work can run beside each. */
 
 /* Needs replay_describe. Gives places, kinds, passes and categories, the trace's spans, and the
  * digest's caveats and steps (their numbers and events only). `rules` may be NULL. */
-struct describer *describe_blocks(struct trace *trace, const struct user_rules *rules);
-void describe_modules(struct describer *describer);
-/* Needs the digest's moments. Gives the facts about the job and its schedule, and frees the
- * describer. */
-void describe_job(struct describer *describer);
+void describe_blocks(struct trace *trace, const struct user_rules *rules, struct code *out);
+/* Releases the code. */
+void describe_modules(struct trace *trace, struct code *code);
+/* Needs the digest's moments. Gives the facts about the job and its schedule. */
+void describe_job(struct trace *trace);
 
 /* For a stored excerpt, whose blocks have their categories and modules: gives places and kinds. */
 void describe_excerpt(struct trace *trace);

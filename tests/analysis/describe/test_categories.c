@@ -109,10 +109,11 @@ static size_t differentiate(const char *forward)
 
 static void describe_all(const struct user_rules *rules)
 {
-    struct describer *describer = describe_blocks(trace, rules);
+    struct code code;
 
-    describe_modules(describer);
-    describe_job(describer);
+    describe_blocks(trace, rules, &code);
+    describe_modules(trace, &code);
+    describe_job(trace);
 }
 
 static void attribute_with(const struct user_rules *rules)

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/describe/describe.h"
 #include "analysis/describe/modules/modules.h"
 
 static uint32_t opening_stack(const struct trace *trace, const struct forward_pass *pass)
@@ -135,7 +136,7 @@ static enum layers_caveat find_caveat(const struct module_search *search)
     return LAYERS_NOT_REPEATED;
 }
 
-void modules_derive(struct trace *trace, const struct code *code)
+void describe_modules(struct trace *trace, struct code *code)
 {
     struct modules *modules = &trace->modules;
     struct arena scratch = {0};
@@ -162,4 +163,5 @@ void modules_derive(struct trace *trace, const struct code *code)
             modules->of_block[i] = NO_MODULE;
     modules->caveat = find_caveat(&search);
     arena_release(&scratch);
+    code_release(code);
 }

@@ -1,5 +1,4 @@
-/* The tree of a job's modules. The stages that find it are declared in the order in which they run.
- */
+/* The tree of a job's modules. Its stages are declared in the order in which they run. */
 #ifndef ANALYSIS_DESCRIBE_MODULES_MODULES_H
 #define ANALYSIS_DESCRIBE_MODULES_MODULES_H
 
@@ -46,9 +45,6 @@ struct module_search {
     VEC(uint32_t) layers; /* their modules */
 };
 
-/* Needs the categories and passes. Fills in the trace's modules. */
-void modules_derive(struct trace *trace, const struct code *code);
-
 /* Completes the module and its outline, and returns its number. */
 static inline uint32_t module_add(struct module_search *search, struct module module,
                                   struct outline outline)
@@ -65,8 +61,7 @@ static inline uint32_t module_add(struct module_search *search, struct module mo
     return number;
 }
 
-/* Either of these makes the tree, and gives a module to each block whose name or
- * stack shows it. */
+/* Either makes the tree, and gives a module to each block whose name or stack shows it. */
 void modules_from_names(struct module_search *search);
 void modules_from_stacks(struct module_search *search);
 
