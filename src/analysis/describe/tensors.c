@@ -219,15 +219,8 @@ static void add_calls(const struct trace *trace, const struct window *window,
     VEC_EACH (const struct layer_call, found, &trace->modules.calls) {
         while (round < schedule->rounds.count && rounds[round].backward_first < found->first_event)
             round++;
-        struct call call = {found->first_event,
-                            found->last_event,
-                            found->backward_first,
-                            found->backward_last,
-                            NAN,
-                            NAN,
-                            found->layer,
-                            round,
-                            is_doubted(&trace->modules, found)};
+        struct call call = {found->first_event,   found->last_event, found->backward_first,
+                            found->backward_last, .result = NAN,     .layer = found->layer};
         bool is_in_round = round < schedule->rounds.count &&
                            call.backward_last >= rounds[round].backward_first &&
                            call.backward_first <= rounds[round].backward_last;
@@ -241,6 +234,8 @@ static void add_calls(const struct trace *trace, const struct window *window,
                 ? VEC_LAST(&schedule->calls)
                 : NULL;
         double since = is_in_round ? rounds[round].forward_first : open_from;
+        call.round = round;
+        call.is_doubted = is_doubted(&trace->modules, found);
         if (found->result >= 0)
             call.result = trace->blocks.items[found->result].alloc_event;
         if (before && !isnan(before->result) &&
@@ -282,8 +277,6 @@ void tensors_describe(struct trace *trace)
     roles_infer_forward(schedule, trace);
     add_calls(trace, &window, schedule);
     roles_infer_weights(schedule, trace);
-    if (trace->modules.caveat == LAYERS_COMPILED && !schedule->calls.count)
-        calls_infer_compiled(schedule);
     roles_infer_backward(schedule, trace);
     roles_infer_growth(schedule, trace);
     infer_checkpoints(schedule);

@@ -1,6 +1,7 @@
 /* Names from `record`: reading them, keeping them, and the categories that they give. */
 #include <string.h>
 
+#include "analysis/derive.h"
 #include "analysis/describe/stages.h"
 #include "base/text.h"
 #include "support.h"
@@ -126,6 +127,40 @@ static void older_and_traced_blocks_and_lines_are_read(void **state)
     text_release(&described);
 }
 
+static void a_shape_has_its_elements_even_where_it_gets_no_rank(void **state)
+{
+    struct shape shape;
+
+    (void)state;
+    assert_int_equal(shape_parse("[2, 2, 2, 2, 2, 2, 2], [9]", &shape), 128);
+    assert_int_equal(shape.rank, -1);
+    assert_int_equal(shape_parse("[4, 0]", &shape), 0);
+    assert_false(known(shape_parse("[4294967296, 4294967296]", &shape)));
+    assert_false(known(shape_parse("[-1]", &shape)));
+    assert_int_equal(shape.rank, -1);
+}
+
+/* This U-Net's commonest vectors have 480 elements, and those of its middle stage 320. */
+static void without_names_a_matrix_takes_its_side_from_the_commonest_vector(void **state)
+{
+    struct snapshot *snapshot = import_file(fixture("tuning/denoiser.pickle.zst"))->snapshot;
+    struct trace *trace = snapshot->traces.items[0];
+    int matrices = 0;
+
+    (void)state;
+    names_release(&snapshot->names);
+    names_init(&snapshot->names);
+    VEC_EACH (struct block, block, &trace->blocks)
+        block->name = NAME_NONE;
+    derive_trace(trace, NULL);
+    VEC_EACH (const struct tensor, tensor, &trace->description.schedule.tensors)
+        if (tensor->category == CATEGORY_PARAMETERS && tensor_elements(tensor) == 102400) {
+            assert_int_equal(tensor->columns, 320);
+            matrices++;
+        }
+    assert_int_equal(matrices, 51);
+}
+
 static void damaged_names_get_an_error_that_says_where(void **state)
 {
     static const char *const cases[][3] = {
@@ -176,6 +211,8 @@ static void a_named_category_is_measured_in_the_ledger(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_shape_has_its_elements_even_where_it_gets_no_rank),
+        scratch_test(without_names_a_matrix_takes_its_side_from_the_commonest_vector),
         scratch_test(categories_are_those_that_the_job_saw),
         scratch_test(a_backward_pass_without_names_has_the_modules_of_one_with_them),
         scratch_test(a_job_that_died_in_its_first_pass_has_operators_and_facts),

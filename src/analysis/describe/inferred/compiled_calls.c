@@ -6,22 +6,9 @@
 /* A model has a table, a head and a matrix or two outside its layers. */
 enum { FEWEST_COMMON = 4 };
 
-static int64_t count_layers(const struct schedule *schedule)
+static int64_t greatest_common_divisor(int64_t a, int64_t b)
 {
-    struct map sizes = {0};
-    int64_t layers = 0;
-
-    count_sizes(schedule, CATEGORY_PARAMETERS, 0, &sizes);
-    for (size_t i = 0; i < sizes.slot_count; i++) {
-        int64_t count = sizes.slots[i].value;
-        if (!sizes.slots[i].used || sizes.slots[i].key < (uint64_t)MATRIX_BYTES ||
-            count < FEWEST_COMMON)
-            continue;
-        for (int64_t rest; count; layers = count, count = rest)
-            rest = layers % count;
-    }
-    map_release(&sizes);
-    return layers;
+    return b ? greatest_common_divisor(b, a % b) : a;
 }
 
 static void divide_round(struct schedule *schedule, uint32_t index, size_t layers)
@@ -50,10 +37,13 @@ static void divide_round(struct schedule *schedule, uint32_t index, size_t layer
     VEC_RELEASE(&gradients);
 }
 
-void calls_infer_compiled(struct schedule *schedule)
+void calls_infer_compiled(struct schedule *schedule, const struct size_set *weights)
 {
-    int64_t layers = count_layers(schedule);
+    int64_t layers = 0;
 
+    VEC_EACH (const struct size_count, size, &weights->sizes)
+        if (size->bytes >= MATRIX_BYTES && size->count >= FEWEST_COMMON)
+            layers = greatest_common_divisor(layers, size->count);
     for (uint32_t round = 0; layers > 1 && round < schedule->rounds.count; round++)
         divide_round(schedule, round, (size_t)layers);
 }

@@ -195,9 +195,8 @@ static void infer_precision(struct schedule *schedule, const struct evidence *ev
 static void infer_widths(struct schedule *schedule)
 {
     enum precision precision = (enum precision)schedule->job.precision.value;
-    struct map narrow = {0};
+    struct map narrow = sizes_of_roles(schedule, IS_OUTPUT | IS_INPUT_CAST);
 
-    count_sizes(schedule, CATEGORY_UNKNOWN, IS_OUTPUT | IS_INPUT_CAST, &narrow);
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         bool is_wide = precision == PRECISION_32 || (tensor->roles & IS_UPCAST);
         if ((tensor->recorded & HAS_WIDTH) || (tensor->roles & IS_FIXED_TYPE))

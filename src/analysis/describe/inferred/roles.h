@@ -3,15 +3,15 @@
 #ifndef ANALYSIS_DESCRIBE_INFERRED_ROLES_H
 #define ANALYSIS_DESCRIBE_INFERRED_ROLES_H
 
-#include "model/snapshot.h"
+#include "analysis/describe/inferred/categories/size_set.h"
 
 /* Casts, outputs and norms; the job's precision, batch and length; each tensor's width. */
 void roles_infer_forward(struct schedule *schedule, const struct trace *trace);
 /* Which weights learn, and which are tables, the head or linear layers; the layers and the
  * optimizer. */
 void roles_infer_weights(struct schedule *schedule, const struct trace *trace);
-/* For a compiled model, whose layers nothing shows: their calls. */
-void calls_infer_compiled(struct schedule *schedule);
+/* That ends with this for a compiled model, whose layers nothing shows: their calls. */
+void calls_infer_compiled(struct schedule *schedule, const struct size_set *weights);
 /* Reductions, what is sized by a weight, and the logits. */
 void roles_infer_backward(struct schedule *schedule, const struct trace *trace);
 /* Attention's scores, and how each tensor grows with the batch and the length. */
@@ -28,15 +28,15 @@ static inline const struct tensor_kind *tensor_kind(const struct trace *trace,
     return block_kind(trace, &trace->blocks.items[tensor->block]);
 }
 
-/* Counts the tensors by size that have the category, or with CATEGORY_UNKNOWN any, and one of the
- * roles unless those are 0. */
-static inline void count_sizes(const struct schedule *schedule, enum category category,
-                               uint32_t roles, struct map *out)
+/* The sizes of the tensors that have one of the roles. The caller releases the map. */
+static inline struct map sizes_of_roles(const struct schedule *schedule, uint32_t roles)
 {
+    struct map sizes = {0};
+
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if ((category == CATEGORY_UNKNOWN || tensor->category == category) &&
-            (!roles || (tensor->roles & roles)))
-            ++*map_at(out, (uint64_t)tensor->bytes, 0);
+        if (tensor->roles & roles)
+            map_at(&sizes, (uint64_t)tensor->bytes, 0);
+    return sizes;
 }
 
 static inline int64_t count_products(const struct schedule *schedule, double first, double last)

@@ -1,6 +1,5 @@
 /* What each weight is for, and the optimizer. Without names the evidence is in sizes: a layer's
  * matrices come once for each layer, and a weight that learns has a gradient of its size. */
-#include "analysis/describe/inferred/categories/size_set.h"
 #include "analysis/describe/inferred/roles.h"
 
 /* Weights of a layer's size outside the layers: a pooler, or a transform before the head. */
@@ -321,6 +320,8 @@ void roles_infer_weights(struct schedule *schedule, const struct trace *trace)
         infer_optimizer(&model);
         infer_shards(schedule, model.whole);
     }
+    if (modules->caveat == LAYERS_COMPILED)
+        calls_infer_compiled(schedule, &model.sizes);
     VEC_RELEASE(&model.weights);
     VEC_RELEASE(&model.states);
     size_set_release(&model.sizes);

@@ -6,10 +6,6 @@
  * its saved blocks and its input are gone, and the backward of the part before it begins. */
 #include "analysis/describe/modules/modules.h"
 
-/* A layer's result may be so many times smaller than a tensor inside it. A norm's statistics are
- * smaller still. */
-enum { RESULT_RATIO = 16 };
-
 struct part {
     struct layer_call call; /* between layers, its layer is -1 and its module the model */
     int32_t own_end;        /* the last free of a saved block but its result; -1 if there is none */
@@ -40,7 +36,7 @@ static void study_part(const struct trace *trace, struct part *part)
             continue;
         if (!backward_at(trace, block->free_event)) {
             if (block->category != CATEGORY_KV_CACHE &&
-                (!result || block->requested_bytes >= result->requested_bytes / RESULT_RATIO))
+                (!result || block->requested_bytes >= result->requested_bytes / SLIGHT_RATIO))
                 result = block;
             continue;
         }
