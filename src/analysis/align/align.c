@@ -134,9 +134,11 @@ static int run_stages(struct align_state *state, struct error *err)
     cuda_pair_with_snapshots(state);
     device_processes_from_logs(state);
     step_logs_attach(state);
-    readings_finish(state);
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        if (!recorded->allocator.trace)
+            readings_finish(state, recorded);
         peaks_decide(state, recorded);
+    }
     cuda_add_device_processes(state);
     device_processes_finish(state);
     clocks_place(state);

@@ -89,35 +89,26 @@ void state_infer(struct align_state *state, struct inference inference)
     ARENA_PUSH(state->arena, &state->alignment->inferences, inference);
 }
 
-static const char *clock_result(struct arena *arena, struct source_clock clock, int64_t skew_ns)
-{
-    const char *skew = arena_printf(arena, "%+.3f s", (double)skew_ns / SECOND);
-
-    if (!known(clock.utc_offset_s))
-        return skew_ns ? skew : "as written";
-    return arena_printf(arena, "UTC%s%s%s", zone_text(arena, clock.utc_offset_s),
-                        skew_ns ? ", " : "", skew_ns ? skew : "");
-}
-
 void state_infer_clock(struct align_state *state, struct origin *origin, struct source_clock clock,
                        bool doubtful)
 {
     struct arena *arena = state->arena;
     const char *file = origin->file;
+    const char *zone = known(clock.utc_offset_s) ? zone_text(arena, clock.utc_offset_s) : NULL;
     struct inference inference = {file, "clock", .evidence = clock.evidence, .doubtful = doubtful};
-    int64_t zone_ns = known(clock.utc_offset_s) ? clock.utc_offset_s * SECOND : 0;
-    int64_t skew_ns = known_sum(clock.shift_ns, zone_ns);
+    int64_t skew_ns = known_sum(clock.shift_ns, zone ? clock.utc_offset_s * SECOND : 0);
+    double skew_s = (double)skew_ns / SECOND;
 
-    if (!known(skew_ns))
+    if (!known(skew_ns)) {
         inference.override = arena_printf(arena, "--clock-shift=%s=SECONDS", file);
-    else if (skew_ns || !known(clock.utc_offset_s))
-        inference.override =
-            arena_printf(arena, "--clock-shift=%s=%.3f", file, (double)skew_ns / SECOND);
-    else
-        inference.override =
-            arena_printf(arena, "--utc-offset=%s=%s", file, zone_text(arena, clock.utc_offset_s));
-    if (known(skew_ns))
-        inference.result = clock_result(arena, clock, skew_ns);
+    } else if (zone && !skew_ns) {
+        inference.result = arena_printf(arena, "UTC%s", zone);
+        inference.override = arena_printf(arena, "--utc-offset=%s=%s", file, zone);
+    } else {
+        const char *skew = skew_ns ? arena_printf(arena, "%+.3f s", skew_s) : "as written";
+        inference.result = zone ? arena_printf(arena, "UTC%s, %s", zone, skew) : skew;
+        inference.override = arena_printf(arena, "--clock-shift=%s=%.3f", file, skew_s);
+    }
     *origin->clock = clock;
     state_infer(state, inference);
 }
@@ -149,10 +140,8 @@ void alignment_drop_samples(struct alignment *alignment)
 
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series)
         VEC_RELEASE(&logged->series.points);
-    VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses) {
-        VEC_RELEASE(&use->changes);
+    VEC_EACH_POINTER (struct cuda_use, use, &state->cuda_uses)
         VEC_RELEASE(&use->total.points);
-    }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
         VEC_EACH_POINTER (struct sampled_figure, sampled, &gpu->figures)
             VEC_RELEASE(&sampled->series.points);

@@ -31,6 +31,7 @@ struct origin {
     const char *host;
     bool stated; /* the host is named by a manifest or the file, and not just by its folder */
     int64_t pid;
+    bool left_out;               /* a log of nvidia-smi that --clock-shift=none leaves unjoined */
     int64_t most_samples;        /* of any of its log series */
     struct origin *same_machine; /* an earlier file that shows a GPU of this one, or NULL */
     struct source_clock *clock;  /* in the alignment */
@@ -52,11 +53,9 @@ struct log_series {
     int64_t zone_s; /* where the text stated it */
     const char *name, *type;
     int64_t peak_bytes, total_bytes;
-
     int64_t last_poll;
     bool of_instances; /* the sum of MIG instances */
     bool by_peak_only; /* it has no usable times, so only its peak can be compared */
-    bool left_out;     /* by --clock-shift=none */
     struct series series;
 };
 
@@ -117,7 +116,7 @@ struct cuda_use {
     struct origin *origin;
     int64_t pid, device;
     enum clock_kind stamps;
-    VEC(struct cuda_change) changes; /* by time */
+    VEC(struct cuda_change) changes; /* by time; in the scratch arena */
     struct curve total;
     struct device_process *device_process;
     int64_t peak_pinned_bytes, peak_managed_bytes; /* of the process */
@@ -177,7 +176,7 @@ struct device_process {
 struct align_state {
     struct alignment *alignment;
     const struct run *run;
-    struct arena *arena;  /* the alignment's; it also holds every vector but those of points */
+    struct arena *arena;  /* the alignment's; it also holds the lists here, but no points */
     struct arena scratch; /* for what only the stages need */
     override_list overrides;
     VEC(struct origin) origins; /* parallel to the run's sources */
@@ -206,8 +205,10 @@ void cuda_pair_with_snapshots(struct align_state *state);
 void device_processes_from_logs(struct align_state *state);
 /* Needs the pids too. Leaves each trace's allocator with `logged_steps`. */
 void step_logs_attach(struct align_state *state);
-/* Needs the readings. Leaves each allocator with its end and `reserved`. */
-void readings_finish(struct align_state *state);
+/* For each allocator. The first needs the readings, and leaves one without a trace with its end and
+ * `reserved`. The second needs that end, and leaves the peaks. */
+void readings_finish(const struct align_state *state, struct device_process *recorded);
+void peaks_decide(const struct align_state *state, struct device_process *recorded);
 /* Needs `reserved`. Leaves no CUPTI use without a device process; none is added after this. */
 void cuda_add_device_processes(struct align_state *state);
 /* Leaves each device process with `held`, its rank, its stated GPU and its limits. */
@@ -310,6 +311,8 @@ int64_t process_stated(const struct align_state *state, const struct process *pr
 
 /* device_processes.c: the last OOM message with figures, a fatal one if any; NULL if none. */
 const struct message_ref *device_process_message(const struct device_process *recorded);
+/* That message's figures; no_counters if there is none. */
+struct counters device_process_oom_bytes(const struct device_process *recorded);
 
 /* moments.c: a moment's time on its device process's clock; NO_VALUE if it has none. */
 int64_t moment_time_ns(const struct device_process *recorded, const struct moment *moment);
@@ -321,13 +324,12 @@ int64_t moment_fullest_gpu(const struct device_process *recorded);
 /* For a time on the profiler's own clock, from 1; NO_VALUE outside its steps. */
 int64_t moment_profiler_step(const struct device_process *recorded, int64_t time_ns);
 
-/* peaks.c: needs the allocator's history and end. */
-void peaks_decide(const struct align_state *state, struct device_process *recorded);
-
 /* readings.c: `added` is of one kind, process and device, from `log`, and not empty. */
 void readings_add(struct arena *arena, struct device_process *recorded, const reading_list *added,
                   const struct log *log);
 struct counters reading_counters(const struct reading *reading);
+/* The peak counters that a summary prints; missing in other readings. */
+struct counters reading_peaks(const struct reading *reading);
 struct counters readings_peak(const reading_list *readings);
 /* Those of the kind that tells most; perhaps none. */
 const reading_list *device_process_readings(const struct device_process *recorded);

@@ -28,7 +28,6 @@ struct timed_log {
     bool is_by_steps; /* placed by its rises and falls, against its own times */
     bool ambiguous;   /* it fits in several places */
     bool doubtful;    /* it was compared with the job, and found no place */
-    bool left_out;
 };
 
 typedef VEC(struct timed_log) log_list;
@@ -263,7 +262,7 @@ static void place(struct align_state *state, const struct lookup *logs, struct t
     int64_t zone_s = stated_zone(state, log, references, &stated);
 
     if (shift && !known(shift->number)) {
-        log->left_out = log->is_sure = true;
+        log->origin->left_out = log->is_sure = true;
         log->clock.evidence = "left out by --clock-shift";
     } else if (log->stamps == STAMP_NONE) {
         log->clock.evidence = "it has no times";
@@ -271,7 +270,7 @@ static void place(struct align_state *state, const struct lookup *logs, struct t
         log->is_sure = true;
         place_in_zone(log, zone_s, shift ? shift->number : 0,
                       shift ? "given by --clock-shift" : stated);
-    } else if (references->count) {
+    } else if (references->count || log->stamps == STAMP_EPOCH) {
         const struct timed_log *neighbour = shift ? NULL : placed_neighbour(logs, log);
         struct similarity similarity = {0};
         if (neighbour && neighbour->is_by_steps)
@@ -283,8 +282,6 @@ static void place(struct align_state *state, const struct lookup *logs, struct t
         if (shift && !known(log->clock.shift_ns))
             place_in_zone(log, 0, shift->number, "given by --clock-shift");
         log->doubtful = !known(log->clock.shift_ns);
-    } else if (log->stamps == STAMP_EPOCH) {
-        place_in_zone(log, 0, 0, "its times count from the Unix epoch");
     } else {
         log->clock.evidence = "nothing else has times that could place it";
     }
@@ -305,14 +302,14 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
     int64_t written_zone_s = log->log_series.items[0]->zone_s;
 
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
-        logged->left_out = log->left_out;
+
         /* One pasted table was rarely taken while the trace ran, but often while the job did. */
         logged->by_peak_only |=
             log->ambiguous || (logged->origin->most_samples == 1 && !known(log->clock.shift_ns));
         if (known(log->clock.shift_ns)) {
             points_shift(&logged->series.points, log->clock.shift_ns);
             logged->series.clock = RUN_CLOCK;
-        } else if (log->stamps == STAMP_LOCAL && !log->left_out) {
+        } else if (log->stamps == STAMP_LOCAL && !log->origin->left_out) {
             logged->series.clock = LOCAL_CLOCK;
         }
     }
@@ -350,7 +347,7 @@ static void place_by_log(struct align_state *state, const log_list *logs,
                          struct device_process *recorded)
 {
     VEC_EACH (const struct timed_log, log, logs) {
-        if (log->stamps == STAMP_NONE || log->left_out)
+        if (log->stamps == STAMP_NONE || log->origin->left_out)
             continue;
         struct similarity found =
             search_steps(log, &(struct references){{&recorded->held}, 1, true});
@@ -396,6 +393,5 @@ void clocks_place(struct align_state *state)
             !state_given_shift(state, recorded->origin->file, recorded->process->host))
             place_by_log(state, &logs, recorded);
     }
-
     VEC_RELEASE(&sampled.points);
 }

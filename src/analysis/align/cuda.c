@@ -71,7 +71,8 @@ static struct holding *holding_for(struct align_state *state, struct origin *ori
     return ARENA_PUSH(&state->scratch, holdings, (struct holding){.use = use});
 }
 
-static void apply(struct holding *holding, const struct ordered_event *ordered)
+static void apply(struct arena *scratch, struct holding *holding,
+                  const struct ordered_event *ordered)
 {
     const struct cuda_event *event = ordered->event;
     struct curve *total = &holding->use->total;
@@ -82,8 +83,8 @@ static void apply(struct holding *holding, const struct ordered_event *ordered)
                             : allocation_change(&holding->allocations, event);
 
     if (bytes)
-        VEC_PUSH(&holding->use->changes,
-                 (struct cuda_change){time_ns, bytes, of_pool ? 0 : event->address});
+        ARENA_PUSH(scratch, &holding->use->changes,
+                   (struct cuda_change){time_ns, bytes, of_pool ? 0 : event->address});
     curve_add(total, time_ns, curve_final(total) + bytes);
 }
 
@@ -101,7 +102,7 @@ static void gather_process(struct align_state *state, struct origin *origin,
             tally->bytes += allocation_change(&tally->allocations, ordered->event);
             tally->peak_bytes = larger(tally->peak_bytes, tally->bytes);
         } else if (kind != CUDA_MEMORY_PAGEABLE) {
-            apply(holding_for(state, origin, &holdings, ordered), ordered);
+            apply(&state->scratch, holding_for(state, origin, &holdings, ordered), ordered);
         }
     }
     if (!holdings.count)

@@ -113,11 +113,11 @@ static void attach(const struct align_state *state, struct cuda_use *use,
 
     use->device_process = recorded;
     recorded->cuda = use;
-    recorded->foreign_until_ns =
-        time_checked(hosts_property(state, "cupti_ended_ns", process->host, use->pid, NO_VALUE));
     process->pid = known(use->pid) ? use->pid : process->pid;
     process->host = process->host ? process->host : use->origin->host;
     process->cuda = use;
+    recorded->foreign_until_ns =
+        time_checked(process_stated(state, process, "cupti_ended_ns", NO_VALUE));
 }
 
 static struct source_clock clock_of(const struct align_state *state, const struct pairing *pairing)

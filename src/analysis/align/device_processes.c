@@ -71,22 +71,30 @@ const struct message_ref *device_process_message(const struct device_process *re
     return found;
 }
 
-/* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any.
- * `statements` are the files that say so of some device on its host. */
-static const struct logged_gpu *stated_gpu(item_list statements,
+struct counters device_process_oom_bytes(const struct device_process *recorded)
+{
+    const struct message_ref *ref = device_process_message(recorded);
+
+    return ref ? (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
+                                   message_of(ref)->reserved_bytes}
+               : no_counters;
+}
+
+/* The GPU that a manifest, Nsight or a profiler says this device is; one with a UUID if any. Such
+ * `statements` are looked up by the pid that they give, or else by their file. */
+static const struct logged_gpu *stated_gpu(const struct lookup *statements,
                                            const struct device_process *recorded)
 {
+    int64_t keys[] = {recorded->process->pid, key_of(recorded->origin->file),
+                      key_of(recorded->cuda ? recorded->cuda->origin->file : NULL)};
     const struct logged_gpu *found = NULL;
 
-    ITEMS_EACH (const struct origin, origin, statements) {
-        bool own =
-            origin == recorded->origin || (recorded->cuda && origin == recorded->cuda->origin);
-        VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
-            if (known(gpu->device) && gpu->device == recorded->allocator.device &&
-                (known(gpu->pid) ? gpu->pid == recorded->process->pid : own) &&
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        ITEMS_EACH (const struct logged_gpu, gpu,
+                    known(keys[i]) ? lookup_find(statements, keys[i]) : (item_list){0})
+            if (gpu->device == recorded->allocator.device &&
                 names_may_equal(gpu->host, recorded->process->host) && (!found || !found->uuid))
                 found = gpu;
-    }
     return found;
 }
 
@@ -112,14 +120,10 @@ void device_processes_finish(struct align_state *state)
 {
     struct lookup statements = {.arena = &state->scratch};
 
-    VEC_EACH (const struct origin, origin, &state->origins) {
-        const struct logged_gpu *added = NULL;
+    VEC_EACH (const struct origin, origin, &state->origins)
         VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
-            if (known(gpu->device) && !(added && added->host == gpu->host)) {
-                lookup_add(&statements, key_of(gpu->host), origin);
-                added = gpu;
-            }
-    }
+            if (known(gpu->device))
+                lookup_add(&statements, known(gpu->pid) ? gpu->pid : key_of(origin->file), gpu);
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         struct process *process = recorded->process;
         struct curve steady = curve_flat(recorded->untimed_foreign_bytes);
@@ -128,8 +132,7 @@ void device_processes_finish(struct align_state *state)
                                    known(steady.initial_bytes) ? &steady : &recorded->foreign);
         if (!known(process->rank))
             process->rank = process_stated(state, process, "rank", NO_VALUE);
-        recorded->stated_gpu =
-            stated_gpu(lookup_find(&statements, key_of(process->host)), recorded);
+        recorded->stated_gpu = stated_gpu(&statements, recorded);
         find_limits(state, recorded);
     }
 }

@@ -37,19 +37,16 @@ static int64_t key_of_file(const char *file)
     return (int64_t)hash_bytes(0, path_base(file), file_stem_length(path_base(file)));
 }
 
-/* `mentions` are the properties that say which host wrote a file. */
+/* `mentions` are the properties that say which host wrote the file. */
 static void take_stated_host(struct origin *origin, item_list mentions)
 {
-    ITEMS_EACH (const struct property, property, mentions)
-        if (file_is_named(path_base(origin->file), property->value)) {
-            origin->host = property->host;
-            origin->pid = property->pid;
-            origin->stated = true;
-            return;
-        }
-    VEC_EACH (const struct logged_gpu, gpu, &origin->log->gpus)
-        origin->host = origin->host ? origin->host : gpu->host;
-    origin->stated = origin->host != NULL;
+    const struct property *mention = mentions.count ? mentions.items[0] : NULL;
+
+    origin->pid = mention ? mention->pid : NO_VALUE;
+    origin->host = mention ? mention->host : NULL;
+    for (size_t i = 0; !mention && !origin->host && i < origin->log->gpus.count; i++)
+        origin->host = origin->log->gpus.items[i].host;
+    origin->stated = mention || origin->host;
 }
 
 /* One logger is not run twice on a host: the same kind of log in another folder is another's. */
@@ -98,7 +95,7 @@ void hosts_find(struct align_state *state)
         ARENA_PUSH(state->arena, &state->alignment->clocks,
                    (struct source_clock){NO_VALUE, NO_VALUE, NULL});
         ARENA_PUSH(state->arena, &state->origins,
-                   (struct origin){source->file, &source->log, .pid = NO_VALUE});
+                   (struct origin){source->file, .log = &source->log});
         VEC_EACH (const struct property, property, &source->log.properties) {
             if (property->value && same_string(property->key, "file"))
                 lookup_add(&mentions, key_of_file(property->value), property);
@@ -183,31 +180,30 @@ static void shift_machine(struct align_state *state, const char *machine, int64_
     free(moved);
 }
 
+/* The first process with timed steps stands for its machine, and the first machine is taken to be
+ * right. */
 void hosts_correct_skew(struct align_state *state)
 {
-    const struct device_process *reference = NULL;
-    struct intern seen = {0};
+    struct arena *arena = state->arena;
+    struct lookup seen = {.arena = &state->scratch};
 
     VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
+        const struct process *process = recorded->process;
         const char *machine = machine_of(recorded);
-        size_t machines = seen.entries.count;
-        if (!has_timed_steps(recorded) || intern_bytes(&seen, machine, strlen(machine)) < machines)
+        if (!has_timed_steps(recorded) || lookup_find(&seen, key_of(machine)).count)
             continue;
-        reference = reference ? reference : recorded;
+        lookup_add(&seen, key_of(machine), recorded);
+        const struct device_process *reference = seen.all.items[0];
         int64_t skew_ns = skew_between(reference, recorded);
-        if (!skew_ns || state_given_shift(state, recorded->process->file, recorded->process->host))
+        if (!skew_ns || state_given_shift(state, process->file, process->host))
             continue;
         shift_machine(state, machine, skew_ns);
-        const struct process *process = recorded->process;
-        struct arena *arena = state->arena;
-        state_infer(state,
-                    (struct inference){
-                        machine, "clock", arena_printf(arena, "%+.3f s", (double)skew_ns / SECOND),
-                        arena_printf(arena, "each step of %s ends that far from that of %s",
-                                     process->file, reference->process->file),
-                        arena_printf(arena, "--clock-shift=%s=0",
-                                     process->host ? process->host : process->file),
-                        false});
+        struct inference clock = {
+            machine, "clock", .result = arena_printf(arena, "%+.3f s", (double)skew_ns / SECOND)};
+        clock.evidence = arena_printf(arena, "each step of %s ends that far from that of %s",
+                                      process->file, reference->process->file);
+        clock.override = arena_printf(arena, "--clock-shift=%s=0",
+                                      process->host ? process->host : process->file);
+        state_infer(state, clock);
     }
-    intern_release(&seen);
 }

@@ -2,7 +2,6 @@
  * its pid, rank and device allow, the one with the nearest figures. If there is none, it gets a new
  * one. */
 #include "analysis/align/align_state.h"
-#include "base/text.h"
 
 /* A guess looks at no more processes than this, which keeps the time linear in a log of many. */
 enum { MOST_COMPARED = 1024 };
@@ -16,6 +15,8 @@ struct writer {
     reading_list readings;
 };
 
+typedef VEC(struct writer) writer_list;
+
 static int64_t distance(int64_t a, int64_t b)
 {
     return known(a) && known(b) ? llabs(a - b) : 0;
@@ -23,20 +24,18 @@ static int64_t distance(int64_t a, int64_t b)
 
 static int64_t distance_to(const struct writer *writer, const struct device_process *recorded)
 {
-    const struct allocator *allocator = &recorded->allocator;
-    struct counters peak = {.allocated =
-                                larger(allocator->peak.allocated, allocator->end.allocated),
-                            .reserved = larger(allocator->peak.reserved, allocator->end.reserved)};
+    const struct trace *trace = recorded->allocator.trace;
+    struct counters peak = counters_larger(recorded->allocator.peak, recorded->allocator.end);
     int64_t least = distance(writer->allocated_bytes, peak.allocated) +
                     distance(writer->reserved_bytes, peak.reserved);
 
-    if (writer->message && allocator->trace)
-        VEC_EACH (const struct oom, oom, &allocator->trace->digest.ooms)
-            least = smaller(least, distance(writer->allocated_bytes, oom->allocated_bytes) +
-                                       distance(writer->reserved_bytes, oom->reserved_bytes));
+    if (!writer->message || !trace)
+        return least;
+    VEC_EACH (const struct oom, oom, &trace->digest.ooms)
+        least = smaller(least, distance(writer->allocated_bytes, oom->allocated_bytes) +
+                                   distance(writer->reserved_bytes, oom->reserved_bytes));
     /* A trace that shows no OOM loses to any that shows one of roughly these figures. */
-    bool unlikely = writer->message && allocator->trace && !allocator->trace->digest.ooms.count;
-    return least + (unlikely ? GIB : 0);
+    return least + (trace->digest.ooms.count ? 0 : GIB);
 }
 
 static bool may_be_from(const struct writer *writer, const struct process *process)
@@ -48,19 +47,27 @@ static bool may_be_from(const struct writer *writer, const struct process *proce
 /* Whether another rank's or pid's lines fit the allocator better. A snapshot without a rank in its
  * name must not simply take the first. */
 static bool fits_another_better(const struct writer *writer, const struct device_process *recorded,
-                                const struct writer *writers, size_t count)
+                                const writer_list *writers)
 {
     bool by_rank = known(writer->rank) && !known(recorded->process->rank);
     bool by_pid = known(writer->pid) && !known(recorded->process->pid);
 
-    for (const struct writer *other = writers; (by_rank || by_pid) && other < writers + count;
-         other++)
+    for (size_t i = 0; (by_rank || by_pid) && i < writers->count && i < MOST_COMPARED; i++) {
+        const struct writer *other = &writers->items[i];
         if (((by_rank && !may_equal(other->rank, writer->rank)) ||
              (by_pid && !may_equal(other->pid, writer->pid))) &&
             known(other->allocated_bytes) && may_equal(other->device, recorded->allocator.device) &&
             distance_to(other, recorded) < distance_to(writer, recorded))
             return true;
+    }
     return false;
+}
+
+/* Whether the process is known to have any rank and pid that the writer gives. */
+static bool is_surely_from(const struct writer *writer, const struct process *process)
+{
+    return (!known(writer->rank) || writer->rank == process->rank) &&
+           (!known(writer->pid) || writer->pid == process->pid) && may_be_from(writer, process);
 }
 
 /* For a writer on a device that no snapshot shows: its process, if only one is possible. */
@@ -69,9 +76,8 @@ static struct process *sole_process(const struct align_state *state, const struc
     struct process *found = NULL;
 
     VEC_EACH_POINTER (struct process, process, &state->processes) {
-        if (!may_be_from(writer, process) || state_device_process(state, process, writer->device) ||
-            (known(writer->rank) && !known(process->rank)) ||
-            (known(writer->pid) && !known(process->pid)))
+        if (!is_surely_from(writer, process) ||
+            state_device_process(state, process, writer->device))
             continue;
         if (found)
             return NULL;
@@ -80,29 +86,17 @@ static struct process *sole_process(const struct align_state *state, const struc
     return found;
 }
 
-static bool is_named_by(const struct writer *writer, const struct device_process *recorded)
-{
-    return (known(writer->rank) || known(writer->pid)) &&
-           writer->device == recorded->allocator.device &&
-           (!known(writer->rank) || writer->rank == recorded->process->rank) &&
-           (!known(writer->pid) || writer->pid == recorded->process->pid);
-}
-
-typedef VEC(struct writer) writer_list;
-
 /* The device processes so far, by their pids and ranks. */
 struct candidates {
     struct lookup by_pid, by_rank;
-    size_t count;
 };
 
 /* Those that the writer may be, or the latest of them. */
 static item_list candidates_for(struct candidates *candidates, const struct align_state *state,
                                 const struct writer *writer)
 {
-
-    for (; candidates->count < state->device_processes.count; candidates->count++) {
-        const struct device_process *added = state->device_processes.items[candidates->count];
+    for (size_t i = candidates->by_pid.all.count; i < state->device_processes.count; i++) {
+        const struct device_process *added = state->device_processes.items[i];
         lookup_add(&candidates->by_pid, added->process->pid, added);
         lookup_add(&candidates->by_rank, added->process->rank, added);
     }
@@ -122,21 +116,18 @@ static struct device_process *device_process_for(struct align_state *state, stru
     struct device_process *best = NULL;
     int64_t least = INT64_MAX;
 
-    for (size_t i = 0; i < candidates.count; i++) {
-        struct device_process *recorded = candidates.items[i];
-        if (is_named_by(writer, recorded) && may_be_from(writer, recorded->process))
+    ITEMS_EACH (struct device_process, recorded, candidates)
+        if ((known(writer->rank) || known(writer->pid)) &&
+            writer->device == recorded->allocator.device &&
+            is_surely_from(writer, recorded->process))
             return recorded;
-    }
-    for (size_t i = 0; i < candidates.count && least; i++) {
-        struct device_process *recorded = candidates.items[i];
-        if (may_equal(writer->device, recorded->allocator.device) &&
+    ITEMS_EACH (struct device_process, recorded, candidates)
+        if (least && may_equal(writer->device, recorded->allocator.device) &&
             may_be_from(writer, recorded->process) && distance_to(writer, recorded) < least &&
-            !fits_another_better(writer, recorded, writers->items,
-                                 (size_t)smaller((int64_t)writers->count, MOST_COMPARED))) {
+            !fits_another_better(writer, recorded, writers)) {
             best = recorded;
             least = distance_to(writer, recorded);
         }
-    }
     if (!best) {
         struct process *process =
             state->processes.count <= MOST_COMPARED ? sole_process(state, writer) : NULL;
@@ -177,7 +168,6 @@ static int64_t rank_or_file(int64_t rank, const struct origin *origin)
 static void add_writers_of_readings(struct align_state *state, struct origin *origin, int64_t kind,
                                     writer_list *writers)
 {
-
     struct intern keys = {0};
     size_t first = writers->count;
 
@@ -201,47 +191,44 @@ static void add_writers_of_readings(struct align_state *state, struct origin *or
     intern_release(&keys);
 }
 
-static void assign_messages(struct align_state *state, struct candidates *candidates)
+static void assign(struct align_state *state, struct candidates *candidates,
+                   const writer_list *writers)
 {
-    writer_list writers = {0};
-
-    VEC_EACH (struct origin, origin, &state->origins)
-        VEC_EACH (const struct oom_message, message, &origin->log->oom_messages)
-            VEC_PUSH(&writers,
-                     (struct writer){origin, message->pid, rank_or_file(message->rank, origin),
-                                     message->device, message->allocated_bytes,
-                                     message->reserved_bytes, .message = message});
-    VEC_EACH (const struct writer, writer, &writers) {
+    VEC_EACH (const struct writer, writer, writers) {
         const struct log *log = writer->origin->log;
-        struct device_process *recorded = device_process_for(state, candidates, writer, &writers);
-        ARENA_PUSH(state->arena, &recorded->allocator.messages,
-                   (struct message_ref){log, writer->message - log->oom_messages.items});
-        if (recorded->allocator.messages.count == 1)
+        /* Some trainers print a summary for every device, also for those that they never used. */
+        if (!writer->message && !writer->reserved_bytes && state->run->snapshots.count)
+            continue;
+        struct device_process *recorded = device_process_for(state, candidates, writer, writers);
+        if (writer->message)
+            ARENA_PUSH(state->arena, &recorded->allocator.messages,
+                       (struct message_ref){log, writer->message - log->oom_messages.items});
+        else
+            readings_add(state->arena, recorded, &writer->readings, log);
+        if (!writer->message || recorded->allocator.messages.count == 1)
             infer_allocator(state, writer, recorded);
     }
-    VEC_RELEASE(&writers);
 }
 
 void device_processes_from_logs(struct align_state *state)
 {
     /* Those that say most about their process come first. */
     static const int64_t kinds[] = {READING_PROFILER, READING_SUMMARY, READING_TIMELINE};
-    writer_list writers = {0};
     struct candidates candidates = {.by_pid.arena = &state->scratch,
                                     .by_rank.arena = &state->scratch};
+    writer_list writers = {0};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         VEC_EACH (struct origin, origin, &state->origins)
             add_writers_of_readings(state, origin, kinds[i], &writers);
-    VEC_EACH (struct writer, writer, &writers) {
-        /* Some trainers print a summary for every device, also for those that they never used. */
-        if (writer->reserved_bytes || !state->run->snapshots.count) {
-            struct device_process *recorded =
-                device_process_for(state, &candidates, writer, &writers);
-            readings_add(state->arena, recorded, &writer->readings, writer->origin->log);
-            infer_allocator(state, writer, recorded);
-        }
-    }
+    assign(state, &candidates, &writers);
+    writers.count = 0;
+    VEC_EACH (struct origin, origin, &state->origins)
+        VEC_EACH (const struct oom_message, message, &origin->log->oom_messages)
+            VEC_PUSH(&writers,
+                     (struct writer){origin, message->pid, rank_or_file(message->rank, origin),
+                                     message->device, message->allocated_bytes,
+                                     message->reserved_bytes, .message = message});
+    assign(state, &candidates, &writers);
     VEC_RELEASE(&writers);
-    assign_messages(state, &candidates);
 }

@@ -45,7 +45,7 @@ static bool compare(struct offer *offer, const struct sampled_figure *sampled)
 {
     struct device_process *recorded = offer->recorded;
 
-    if (!sampled->main || sampled->main->left_out || !recorded->has_held)
+    if (!sampled->main || sampled->main->origin->left_out || !recorded->has_held)
         return false;
     if (device_process_is_timed(recorded) && recorded->clock == sampled->series.clock) {
         offer->similarity = similarity_of(&sampled->series, 0, &recorded->held);

@@ -127,8 +127,7 @@ static struct moment moment_of_reading(const struct device_process *recorded,
     *bytes = reading_counters(reading);
     if (reading->kind == READING_SUMMARY) {
         if (at_peak && known(larger(reading->peak_allocated_bytes, reading->peak_reserved_bytes)))
-            *bytes = (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
-                                       reading->peak_active_bytes, reading->peak_reserved_bytes};
+            *bytes = reading_peaks(reading);
         /* Each cell is cut to a unit of its own. */
         if (known(bytes->reserved) && known(bytes->allocated) &&
             bytes->allocated - bytes->reserved < reading->precision_bytes)
@@ -166,8 +165,7 @@ static struct moment moment_of_message(const struct device_process *recorded)
         return moment;
     const struct oom_message *message = message_of(ref);
     moment.event = ref - recorded->allocator.messages.items;
-    moment.bytes.allocated = message->allocated_bytes;
-    moment.bytes.reserved = message->reserved_bytes;
+    moment.bytes = device_process_oom_bytes(recorded);
     if (message->time.clock == STAMP_EPOCH && known(time_checked(message->time.ns)))
         moment.time_us = message->time.ns / MICROSECOND;
     return moment;

@@ -12,7 +12,7 @@ struct naming {
 
 typedef VEC(struct naming) naming_list;
 
-static void make_unique(struct arena *arena, naming_list *namings)
+static void make_unique(struct arena *arena, const naming_list *namings)
 {
     struct map qualifiers = {
         0}; /* by name: the key of its only one, or NO_VALUE if it has several */
@@ -32,7 +32,6 @@ static void make_unique(struct arena *arena, naming_list *namings)
     }
     map_release(&qualifiers);
     map_release(&given);
-    VEC_RELEASE(namings);
 }
 
 static int compare_gpus(const void *left, const void *right)
@@ -76,7 +75,7 @@ void names_give_gpus(struct align_state *state)
                                      : "GPU";
         row->is_nameless =
             state->gpus.count == 1 && !known(row->index) && !row->uuid && !gpu->bus_id;
-        VEC_PUSH(&namings, (struct naming){&row->gpu, gpu->machine});
+        ARENA_PUSH(&state->scratch, &namings, (struct naming){&row->gpu, gpu->machine});
     }
     make_unique(state->arena, &namings);
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus)
@@ -103,7 +102,8 @@ void names_give_processes(struct align_state *state)
                             ? arena_printf(state->arena, "rank %lld", (long long)process->rank)
                         : known(pid) ? arena_printf(state->arena, "pid %lld", (long long)pid)
                                      : process->file;
-        VEC_PUSH(&namings, (struct naming){&process->name, process->host ? process->host : place});
+        ARENA_PUSH(&state->scratch, &namings,
+                   (struct naming){&process->name, process->host ? process->host : place});
     }
     make_unique(state->arena, &namings);
 }

@@ -98,7 +98,8 @@ size_t file_stem_length(const char *file)
     return is_compressed ? (size_t)(strrchr(file, '.') - file) : strlen(file);
 }
 
-bool file_is_named(const char *file, const char *name)
+/* Whether `name` is the file's, perhaps before it was compressed. */
+static bool file_is_named(const char *file, const char *name)
 {
     return starts_with(file, name) &&
            (!file[strlen(name)] || strlen(name) == file_stem_length(file));

@@ -37,7 +37,5 @@ int overrides_check_used(const override_list *list, struct error *err);
 const char *zone_text(struct arena *arena, int64_t offset_s);
 /* The length of a file's name without the ending of a compressor. */
 size_t file_stem_length(const char *file);
-/* Whether `name` is the file's, perhaps before it was compressed. */
-bool file_is_named(const char *file, const char *name);
 
 #endif

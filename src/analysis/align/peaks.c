@@ -55,13 +55,12 @@ static void take_summaries(struct device_process *recorded)
 static void take_message(struct device_process *recorded)
 {
     struct allocator *allocator = &recorded->allocator;
-    const struct message_ref *ref = device_process_message(recorded);
+    struct counters stated = device_process_oom_bytes(recorded);
 
-    if (!ref || !is_clearly_above(message_of(ref)->allocated_bytes, allocator->peak.allocated))
+    if (!is_clearly_above(stated.allocated, allocator->peak.allocated))
         return;
-    allocator->peak =
-        (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
-                          larger(message_of(ref)->reserved_bytes, allocator->peak.reserved)};
+    stated.reserved = larger(stated.reserved, allocator->peak.reserved);
+    allocator->peak = stated;
     allocator->peak_source = PEAK_BY_MESSAGE;
     for (enum metric metric = 0; metric <= METRIC_RESERVED; metric++)
         allocator->peak_is_known[metric] = false;
@@ -146,28 +145,25 @@ struct peak peak_of_allocator(const struct allocator *allocator, enum metric met
 }
 
 /* Where CUPTI recorded some processes, those are the job, and the rest of a log is not. */
-static int64_t peak_of_logs(const struct alignment *alignment, int64_t index, enum metric metric)
+static int64_t peak_of_logs(const struct align_state *state, int64_t index, enum metric metric)
 {
-    const struct align_state *state = alignment->state;
     bool has_job = false;
     int64_t bytes = NO_VALUE;
 
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
+    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes) {
         has_job |= recorded->gpu != NULL;
-    VEC_EACH (const struct gpu_row, gpu, &alignment->gpus) {
-        if ((known(index) && gpu->index != index) ||
-            (has_job && !gpu->state->device_processes.count))
+        if (metric == METRIC_CUDA && recorded->cuda)
+            bytes = larger(bytes, recorded->cuda->total.peak_bytes);
+    }
+    VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
+        if ((known(index) && gpu->row.index != index) || (has_job && !gpu->device_processes.count))
             continue;
         if (metric == METRIC_GPU_USED)
-            bytes = larger(bytes, gpu->job_peak_used_bytes);
-        VEC_EACH (const struct process_row, process, &alignment->processes)
-            if (metric == METRIC_PROCESS_USED && same_string(process->gpu, gpu->gpu) &&
-                (process->device_process || !has_job))
-                bytes = larger(bytes, process->job_peak_used_bytes);
+            bytes = larger(bytes, gpu->row.job_peak_used_bytes);
+        VEC_EACH_POINTER (struct smi_process, smi_process, &gpu->smi_processes)
+            if (metric == METRIC_PROCESS_USED && (smi_process->device_process || !has_job))
+                bytes = larger(bytes, smi_process->used.peak_bytes);
     }
-    VEC_EACH (const struct process_row, process, &alignment->processes)
-        if (metric == METRIC_CUDA)
-            bytes = larger(bytes, process->peak_cuda_bytes);
     return bytes;
 }
 
@@ -177,7 +173,7 @@ struct peak peak_of_run(const struct alignment *alignment, int64_t rank, int64_t
     struct peak peak = {.bytes = NO_VALUE};
 
     if (!alignment->allocators.count)
-        peak.bytes = peak_of_logs(alignment, device, metric);
+        peak.bytes = peak_of_logs(alignment->state, device, metric);
     VEC_EACH (const struct allocator, allocator, &alignment->allocators) {
         if (!ranks_admit(rank, device, allocator) || allocator_is_idle(allocator))
             continue;

@@ -8,16 +8,19 @@ struct counters reading_counters(const struct reading *reading)
                              reading->active_bytes, reading->reserved_bytes};
 }
 
+struct counters reading_peaks(const struct reading *reading)
+{
+    return (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
+                             reading->peak_active_bytes, reading->peak_reserved_bytes};
+}
+
 struct counters readings_peak(const reading_list *readings)
 {
     struct counters peak = no_counters;
 
-    VEC_EACH_POINTER (const struct reading, reading, readings) {
-        peak = counters_larger(peak, reading_counters(reading));
-        peak = counters_larger(
-            peak, (struct counters){reading->peak_requested_bytes, reading->peak_allocated_bytes,
-                                    reading->peak_active_bytes, reading->peak_reserved_bytes});
-    }
+    VEC_EACH_POINTER (const struct reading, reading, readings)
+        peak = counters_larger(counters_larger(peak, reading_counters(reading)),
+                               reading_peaks(reading));
     return peak;
 }
 
@@ -64,7 +67,7 @@ void readings_add(struct arena *arena, struct device_process *recorded, const re
         recorded->allocator.peak = counters_larger(recorded->allocator.peak, readings_peak(added));
 }
 
-static void draw_reserved(struct align_state *state, struct device_process *recorded,
+static void draw_reserved(const struct align_state *state, struct device_process *recorded,
                           const reading_list *readings)
 {
     const struct reading *first = readings->items[0], *last = *VEC_LAST(readings);
@@ -86,25 +89,21 @@ static void draw_reserved(struct align_state *state, struct device_process *reco
 
 bool device_process_message_is_highest(const struct device_process *recorded)
 {
-    const struct message_ref *ref = device_process_message(recorded);
-    const reading_list *summaries = &recorded->readings[READING_SUMMARY];
+    const reading_list *readings = device_process_readings(recorded);
 
-    return ref && device_process_readings(recorded) == summaries &&
-           is_clearly_above(message_of(ref)->allocated_bytes, readings_peak(summaries).allocated);
+    return readings == &recorded->readings[READING_SUMMARY] &&
+           is_clearly_above(device_process_oom_bytes(recorded).allocated,
+                            readings_peak(readings).allocated);
 }
 
-/* The figures of an allocator that has no snapshot. */
-static void finish_without_trace(struct align_state *state, struct device_process *recorded)
+void readings_finish(const struct align_state *state, struct device_process *recorded)
 {
     struct allocator *allocator = &recorded->allocator;
     const reading_list *readings = device_process_readings(recorded);
-    const struct message_ref *ref = device_process_message(recorded);
 
-    if (readings->count)
-        allocator->end = reading_counters(*VEC_LAST(readings));
-    if (ref && (!readings->count || device_process_message_is_highest(recorded)))
-        allocator->end = (struct counters){NO_VALUE, message_of(ref)->allocated_bytes, NO_VALUE,
-                                           message_of(ref)->reserved_bytes};
+    allocator->end = !readings->count || device_process_message_is_highest(recorded)
+                         ? device_process_oom_bytes(recorded)
+                         : reading_counters(*VEC_LAST(readings));
     if (readings->count && readings != &recorded->readings[READING_SUMMARY]) {
         allocator->history = HISTORY_PARTIAL;
         allocator->events = (int64_t)readings->count;
@@ -122,11 +121,4 @@ const reading_list *device_process_readings(const struct device_process *recorde
     return &recorded->readings[recorded->readings[READING_PROFILER].count   ? READING_PROFILER
                                : recorded->readings[READING_TIMELINE].count ? READING_TIMELINE
                                                                             : READING_SUMMARY];
-}
-
-void readings_finish(struct align_state *state)
-{
-    VEC_EACH_POINTER (struct device_process, recorded, &state->device_processes)
-        if (!recorded->allocator.trace)
-            finish_without_trace(state, recorded);
 }

@@ -124,7 +124,8 @@ bool gpu_peaks_coincide(const struct gpu *gpu)
 {
     const struct sampled_figure *used = &gpu->used, *listed = &gpu->process_sum;
 
-    return used->main && listed->main && !used->main->left_out && !listed->main->left_out &&
+    return used->main && listed->main && !used->main->origin->left_out &&
+           !listed->main->origin->left_out &&
            (used->main->by_peak_only || listed->main->by_peak_only) && listed->peak_bytes &&
            (used->samples == 1) == (listed->samples == 1);
 }
