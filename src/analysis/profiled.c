@@ -1,9 +1,9 @@
 #include "analysis/profiled.h"
 
-#include "analysis/describe/describe.h"
 #include <string.h>
 
 #include "analysis/align/align_state.h"
+#include "analysis/describe/describe.h"
 #include "base/text.h"
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "

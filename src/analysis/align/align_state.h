@@ -92,7 +92,7 @@ struct gpu {
     log_series_list log_series;
     struct sampled_figure used, process_sum;
     VEC(struct smi_process *) smi_processes;
-    VEC(struct sampled_figure *) figures; /* those two, and each smi_process's */
+    VEC(struct sampled_figure *) figures; /* all of the above */
     device_process_list device_processes;
 };
 

@@ -225,7 +225,8 @@ static void follow(struct align_state *state, struct timed_log *log,
         arena_printf(state->arena, "it was written beside %s", neighbour->origin->file);
 }
 
-/* Their zones may differ, but not the error of the clock that they share. */
+/* Whether the log should take its neighbour's place. Two loggers of one host may write in different
+ * zones, but a wrong clock that one of them revealed is wrong for both. */
 static bool is_corrected_by(const struct timed_log *log, const struct timed_log *neighbour)
 {
     return !known(log->clock.shift_ns) ||
@@ -287,7 +288,8 @@ static void place(struct align_state *state, const struct lookup *logs, struct t
     }
 }
 
-/* Another run of the same job has the same steps, and clocks are rarely so far off. */
+/* A large shift is doubtful: the log may show another run of the same job, which has the same rises
+ * and falls. */
 static bool is_far_off(const struct timed_log *log)
 {
     int64_t zone_ns = known(log->clock.utc_offset_s) ? log->clock.utc_offset_s * SECOND : 0;
@@ -303,7 +305,7 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
 
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
 
-        /* One pasted table was rarely taken while the trace ran, but often while the job did. */
+        /* A single pasted table rarely overlaps the trace, but may still show the job's size. */
         logged->by_peak_only |=
             log->ambiguous || (logged->origin->most_samples == 1 && !known(log->clock.shift_ns));
         if (known(log->clock.shift_ns)) {

@@ -184,7 +184,6 @@ static int64_t gpu_distance(const struct gpu *a, const struct gpu *b)
 static bool share_key(const struct gpu *a, const struct gpu *b, enum identity_key key)
 {
     switch (key) {
-
     case BY_BUS_ID:
         return a->bus_id && same_string(a->bus_id, b->bus_id);
     case BY_INDEX:
@@ -205,7 +204,6 @@ static void merge(struct align_state *state, struct gpu *into, struct gpu *from,
     into->merged_by = key_evidence[key];
     VEC_EACH_POINTER (struct log_series, logged, &from->log_series)
         ARENA_PUSH(state->arena, &into->log_series, logged);
-
     from->merged_into = into;
 }
 
@@ -275,8 +273,10 @@ static void find_machines(struct align_state *state)
         VEC_EACH_POINTER (struct log_series, logged, &gpu->log_series) {
             struct origin *a = first_on_machine(gpu->log_series.items[0]->origin);
             struct origin *b = first_on_machine(logged->origin);
-            if (a != b)
-                (a < b ? b : a)->same_machine = a < b ? a : b;
+            if (a < b)
+                b->same_machine = a;
+            else if (b < a)
+                a->same_machine = b;
         }
     VEC_EACH_POINTER (struct gpu, gpu, &state->gpus) {
         const struct origin *first = first_on_machine(gpu->log_series.items[0]->origin);

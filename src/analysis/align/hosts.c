@@ -49,7 +49,8 @@ static void take_stated_host(struct origin *origin, item_list mentions)
     origin->stated = mention || origin->host;
 }
 
-/* One logger is not run twice on a host: the same kind of log in another folder is another's. */
+/* A logger is not run twice on one host, so the same kind of log in another folder comes from
+ * another host. */
 static bool has_same_kind_elsewhere(const struct lookup *logs, const struct source *log)
 {
     ITEMS_EACH (const struct source, other, lookup_find(logs, key_of(log->kind)))
@@ -129,8 +130,8 @@ static int64_t step_end_ns(const struct device_process *recorded, size_t step)
                      recorded->shift_ns);
 }
 
-/* Ranks wait for each other in every step, so a steady lag of more than a step is their clocks'.
- * 0 if there is none. */
+/* How far a process's clock is behind the reference's; 0 if nothing shows it. Ranks wait for each
+ * other in every step, so a steady lag of more than a step must come from their clocks. */
 static int64_t skew_between(const struct device_process *reference,
                             const struct device_process *recorded)
 {

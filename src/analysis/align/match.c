@@ -5,7 +5,6 @@
  * plausible. A process has one pid on all its GPUs, and no two have the same. */
 #include "analysis/align/align_state.h"
 #include "analysis/align/similarity.h"
-
 #include "base/text.h"
 
 enum basis { BASIS_GIVEN, BASIS_PID, BASIS_STEPS, BASIS_LEVEL };
@@ -163,7 +162,7 @@ static void weigh_rivals(offer_list own, offer_list *all)
     VEC_RELEASE(&own);
 }
 
-/* Whether the process can still be that one of nvidia-smi's. */
+/* Whether no other process has taken the offered pid, and this process has not taken another. */
 static bool pid_is_free(const struct offer *offer)
 {
     const struct process *process = offer->recorded->process,
@@ -176,6 +175,7 @@ static bool pid_is_free(const struct offer *offer)
            (offer->basis == BASIS_GIVEN && listed->pid == offer->smi_process->pid);
 }
 
+/* Whether the offers taken so far leave room for this one. */
 static bool is_open(const struct offer *offer, bool may_share)
 {
     int64_t held_bytes = curve_final(&offer->recorded->held);
@@ -252,6 +252,7 @@ static bool any_smi_process_has_figures(const struct gpu *gpu)
     return false;
 }
 
+/* Says which GPU and pid the device process was given, and why. */
 static void infer(struct align_state *state, struct device_process *recorded)
 {
     struct arena *arena = state->arena;
@@ -261,38 +262,35 @@ static void infer(struct align_state *state, struct device_process *recorded)
                           ? arena_printf(arena, "rank%lld", (long long)process->rank)
                       : state->processes.count > 1 ? process->file
                                                    : NULL;
-    const char *device = recorded->subject =
-        who && !known(recorded->allocator.device)
-            ? who
-            : arena_printf(arena, "%s:%lld", who ? who : "cuda",
-                           (long long)larger(recorded->allocator.device, 0));
-    struct inference gpu = {device,
-                            "gpu",
-                            NULL,
-                            constraints->no_gpu ? "left out by --gpu-map"
-                                                : "no GPU in the logs fits it",
-                            arena_printf(arena, "--gpu-map=%s=INDEX", device),
-                            !constraints->no_gpu && recorded->has_held};
-    struct inference pid = {device,
-                            "pid",
-                            NULL,
-                            constraints->no_smi_process
-                                ? "left out by --pid-map"
-                                : "no process that nvidia-smi lists fits it",
-                            who ? arena_printf(arena, "--pid-map=%s=PID", who) : "--pid-map=PID",
-                            !constraints->no_smi_process};
+    const char *device = who && !known(recorded->allocator.device)
+                             ? who
+                             : arena_printf(arena, "%s:%lld", who ? who : "cuda",
+                                            (long long)larger(recorded->allocator.device, 0));
+    struct inference gpu = {device, "gpu",
+                            .override = arena_printf(arena, "--gpu-map=%s=INDEX", device)};
+    struct inference pid = {device, "pid",
+                            .override = who ? arena_printf(arena, "--pid-map=%s=PID", who)
+                                            : "--pid-map=PID"};
 
+    recorded->subject = device;
     if (recorded->gpu) {
         gpu.result = recorded->gpu->row.gpu;
         gpu.evidence = constraints->gpu_evidence ? constraints->gpu_evidence
                        : recorded->smi_process   ? "nvidia-smi lists the process there"
                                                  : recorded->evidence;
         gpu.doubtful = recorded->guessed && !recorded->smi_process;
+    } else {
+        gpu.evidence = constraints->no_gpu ? "left out by --gpu-map" : "no GPU in the logs fits it";
+        gpu.doubtful = !constraints->no_gpu && recorded->has_held;
     }
     if (recorded->smi_process) {
         pid.result = arena_printf(arena, "pid %lld", (long long)recorded->smi_process->pid);
         pid.evidence = recorded->evidence;
         pid.doubtful = recorded->guessed;
+    } else {
+        pid.evidence = constraints->no_smi_process ? "left out by --pid-map"
+                                                   : "no process that nvidia-smi lists fits it";
+        pid.doubtful = !constraints->no_smi_process;
     }
     state_infer(state, gpu);
     if (recorded->smi_process || (recorded->gpu && any_smi_process_has_figures(recorded->gpu)))

@@ -4,7 +4,8 @@
  */
 #define MALLOC_DURATION_NS SECOND
 
-/* The latest lifetime at the address, or a new one if there is none or if `is_made` now. */
+/* Notes that PyTorch held the range. Gives the latest lifetime at its address, which is a new one
+ * if the segment `is_made` now or was not seen before. */
 static struct segment_lifetime *note(struct segments *segments, uint64_t address,
                                      int64_t size_bytes, bool is_mapped, bool is_made)
 {
