@@ -151,9 +151,26 @@ static void json_numbers_are_exact_where_doubles_are_not(void **state)
     assert_int_equal(number_of("12x", 0), NO_VALUE);
 }
 
+static void a_vector_in_an_arena_keeps_its_items_as_it_grows(void **state)
+{
+    struct arena arena = {0};
+    VEC(int64_t) squares = {0};
+
+    (void)state;
+    for (int64_t i = 0; i < 1000; i++) {
+        ARENA_PUSH(&arena, &squares, i * i);
+        arena_strdup(&arena, "something in between");
+    }
+    assert_int_equal(squares.count, 1000);
+    for (int64_t i = 0; i < 1000; i++)
+        assert_int_equal(squares.items[i], i * i);
+    arena_release(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_vector_in_an_arena_keeps_its_items_as_it_grows),
         cmocka_unit_test(sizes_parse_as_people_write_them),
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(cleaning_leaves_no_control_or_invalid_byte),

@@ -22,7 +22,7 @@ struct timed_log {
     enum clock_kind stamps;
     log_series_list log_series;
     struct interval span;
-
+    int64_t reach_ns; /* the longest of its series' */
     struct source_clock clock;
     bool is_sure;     /* more than an overlap speaks for its place */
     bool is_by_steps; /* placed by its rises and falls, against its own times */
@@ -36,8 +36,14 @@ typedef VEC(struct timed_log) log_list;
 struct references {
     const struct curve *curves[MAX_REFERENCES];
     size_t count;
+    struct interval span;
     bool are_exact; /* false for another log's samples */
 };
+
+static struct references sole_reference(const struct curve *curve, bool is_exact)
+{
+    return (struct references){{curve}, 1, {curve->start_ns, curve->end_ns}, is_exact};
+}
 
 static log_list group_series(struct align_state *state)
 {
@@ -57,6 +63,7 @@ static log_list group_series(struct align_state *state)
                                                 .clock = {NO_VALUE, NO_VALUE, NULL}});
         ARENA_PUSH(&state->scratch, &log->log_series, logged);
 
+        log->reach_ns = larger(log->reach_ns, series_reach_ns(&logged->series));
         log->span.from_ns = smaller(log->span.from_ns, points->items[0].time_ns);
         log->span.to_ns =
             larger(log->span.to_ns, VEC_LAST(points)->time_ns + logged->series.resolution_ns);
@@ -67,15 +74,18 @@ static log_list group_series(struct align_state *state)
 /* Ranks are much alike, so a few, spread evenly, stand for all. */
 static struct references references_for(const struct lookup *timed, const char *host)
 {
-    struct references references = {.are_exact = true};
+    struct references references = {.span = {NO_VALUE, NO_VALUE}, .are_exact = true};
     item_list found = lookup_find(timed, key_of(host));
     size_t stride = found.count / (MAX_REFERENCES + 1) + 1;
 
     for (size_t i = 0; i < found.count && references.count < MAX_REFERENCES;) {
         const struct device_process *recorded = found.items[i];
         bool may_be_here = names_may_equal(recorded->process->host, host);
-        if (may_be_here)
+        if (may_be_here) {
             references.curves[references.count++] = &recorded->held;
+            references.span.from_ns = smaller(references.span.from_ns, recorded->held.start_ns);
+            references.span.to_ns = larger(references.span.to_ns, recorded->held.end_ns);
+        }
         i += may_be_here ? stride : 1;
     }
     return references;
@@ -86,6 +96,10 @@ static struct similarity best_similarity(const struct timed_log *log, int64_t sh
 {
     struct similarity best = {0};
 
+    /* In most zones nothing overlaps. With many hosts, this test saves a third of the alignment. */
+    if (log->span.to_ns + shift_ns + log->reach_ns < references->span.from_ns ||
+        log->span.from_ns + shift_ns - log->reach_ns > references->span.to_ns)
+        return best;
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series)
         for (size_t i = 0; i < references->count && logged->kind != SERIES_OF_PROCESS_SUM; i++)
             best = similarity_better(
@@ -304,7 +318,6 @@ static void apply(struct align_state *state, const struct timed_log *log, bool h
     int64_t written_zone_s = log->log_series.items[0]->zone_s;
 
     VEC_EACH_POINTER (struct log_series, logged, &log->log_series) {
-
         /* A single pasted table rarely overlaps the trace, but may still show the job's size. */
         logged->by_peak_only |=
             log->ambiguous || (logged->origin->most_samples == 1 && !known(log->clock.shift_ns));
@@ -348,11 +361,12 @@ static struct curve epoch_log_curve(const struct align_state *state)
 static void place_by_log(struct align_state *state, const log_list *logs,
                          struct device_process *recorded)
 {
+    struct references references = sole_reference(&recorded->held, true);
+
     VEC_EACH (const struct timed_log, log, logs) {
         if (log->stamps == STAMP_NONE || log->origin->left_out)
             continue;
-        struct similarity found =
-            search_steps(log, &(struct references){{&recorded->held}, 1, true});
+        struct similarity found = search_steps(log, &references);
         if (found.samples) {
             device_process_shift(recorded, log->log_series.items[0]->series.clock, -found.shift_ns);
             const char *evidence =
@@ -378,7 +392,7 @@ void clocks_place(struct align_state *state)
     struct curve sampled = all.count || logs.count < 2 ? curve_flat(0) : epoch_log_curve(state);
 
     if (known(sampled.start_ns))
-        all = (struct references){{&sampled}, 1, false};
+        all = sole_reference(&sampled, false);
     VEC_EACH (struct timed_log, log, &logs) {
         struct references own = references_for(&timed, log->origin->host);
         place(state, &logs_by_host, log, own.count ? &own : &all);

@@ -48,7 +48,8 @@ void device_processes_from_snapshots(struct align_state *state)
     VEC_EACH (const struct origin, origin, &state->origins)
         lookup_add(&files, key_of(origin->file), origin);
     VEC_EACH_POINTER (struct snapshot, snapshot, &state->run->snapshots) {
-        struct origin *origin = lookup_find(&files, key_of(snapshot->file)).items[0];
+        item_list named = lookup_find(&files, key_of(snapshot->file));
+        struct origin *origin = named.count ? named.items[0] : state->origins.items;
         struct process *process = state_add_process(state, origin);
 
         process->snapshot = snapshot;

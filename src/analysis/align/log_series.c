@@ -119,7 +119,8 @@ void log_series_gather(struct align_state *state)
     }
     VEC_EACH_POINTER (struct log_series, logged, &state->log_series) {
         series_finish(&logged->series);
-        logged->peak_bytes = series_range(&logged->series, -INT64_MAX, INT64_MAX).high;
+        logged->peak_bytes =
+            logged->series.points.count ? series_peak(&logged->series)->bytes : NO_VALUE;
         logged->origin->most_samples =
             larger(logged->origin->most_samples, (int64_t)logged->series.points.count);
     }

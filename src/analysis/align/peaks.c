@@ -1,7 +1,6 @@
 #include "analysis/align/peaks.h"
 
 #include "analysis/align/align_state.h"
-#include "base/text.h"
 
 /* The highest figures of the moments that can be broken down: a trace's or a profiler's. */
 static struct counters peak_of_history(const struct device_process *recorded)
