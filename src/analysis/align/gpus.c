@@ -208,7 +208,7 @@ static void merge(struct align_state *state, struct gpu *into, struct gpu *from,
 }
 
 struct candidate {
-    size_t a, b;
+    struct gpu *a, *b;
     int64_t distance;
 };
 
@@ -218,7 +218,8 @@ static int compare_candidates(const void *left, const void *right)
 
     if (x->distance != y->distance)
         return COMPARE(x->distance, y->distance);
-    return x->a != y->a ? COMPARE(x->a, y->a) : COMPARE(x->b, y->b);
+    return x->a != y->a ? COMPARE(x->a->position, y->a->position)
+                        : COMPARE(x->b->position, y->b->position);
 }
 
 static struct gpu *survivor(struct gpu *gpu)
@@ -238,11 +239,10 @@ static void merge_by(struct align_state *state, enum identity_key key)
     VEC_EACH_POINTER (struct gpu, b, &state->gpus) {
         int64_t host = key_of(b->row.host);
         b->position = earlier.all.count;
-        ITEMS_EACH (const struct gpu, a,
-                    lookup_find(b->row.uuid ? &without_uuid : &earlier, host)) {
+        ITEMS_EACH (struct gpu, a, lookup_find(b->row.uuid ? &without_uuid : &earlier, host)) {
             int64_t distance = share_key(a, b, key) ? gpu_distance(a, b) : INT64_MAX;
             if (distance != INT64_MAX)
-                VEC_PUSH(&candidates, (struct candidate){a->position, b->position, distance});
+                VEC_PUSH(&candidates, (struct candidate){a, b, distance});
         }
         lookup_add(&earlier, host, b);
         if (!b->row.uuid)
@@ -250,8 +250,7 @@ static void merge_by(struct align_state *state, enum identity_key key)
     }
     VEC_SORT(&candidates, compare_candidates);
     VEC_EACH (const struct candidate, candidate, &candidates) {
-        struct gpu *a = survivor(state->gpus.items[candidate->a]);
-        struct gpu *b = survivor(state->gpus.items[candidate->b]);
+        struct gpu *a = survivor(candidate->a), *b = survivor(candidate->b);
         if (a != b && gpu_distance(a, b) != INT64_MAX)
             merge(state, a, b, key);
     }
