@@ -236,9 +236,10 @@ static void merge_by(struct align_state *state, enum identity_key key)
     VEC(struct candidate) candidates = {0};
     struct lookup earlier = {.arena = &state->scratch}, without_uuid = {.arena = &state->scratch};
 
-    VEC_EACH_POINTER (struct gpu, b, &state->gpus) {
+    for (size_t i = 0; i < state->gpus.count; i++) {
+        struct gpu *b = state->gpus.items[i];
         int64_t host = key_of(b->row.host);
-        b->position = earlier.all.count;
+        b->position = i;
         ITEMS_EACH (struct gpu, a, lookup_find(b->row.uuid ? &without_uuid : &earlier, host)) {
             int64_t distance = share_key(a, b, key) ? gpu_distance(a, b) : INT64_MAX;
             if (distance != INT64_MAX)
