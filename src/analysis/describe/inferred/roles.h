@@ -10,7 +10,7 @@ void roles_infer_forward(struct schedule *schedule, const struct trace *trace);
 /* Which weights learn, and which are tables, the head or linear layers; the layers and the
  * optimizer. */
 void roles_infer_weights(struct schedule *schedule, const struct trace *trace);
-/* That ends with this for a compiled model, whose layers nothing shows: their calls. */
+/* Its last part, for a compiled model only: the layers' calls, which nothing else shows. */
 void calls_infer_compiled(struct schedule *schedule, const struct size_set *weights);
 /* Reductions, what is sized by a weight, and the logits. */
 void roles_infer_backward(struct schedule *schedule, const struct trace *trace);

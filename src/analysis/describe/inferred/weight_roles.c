@@ -149,10 +149,10 @@ static void infer_head(const struct model *model)
     table->roles |= has_head ? 0 : IS_HEAD;
 }
 
-/* With names, a weight that may learn does not if its model is never trained: a reference model.
- * Without, the gradients of a whole step tell how many weights of each size learn. Before those,
- * adapters are the weights that are slight beside the layers' matrices, and DPO trains the first of
- * its two models. */
+/* Names say which weights need no gradient, but not that DPO never trains its reference model.
+ * Without names, the gradients of a whole step tell how many weights of each size learn. Without
+ * those, adapters are slight beside the layers' matrices, and DPO trains the first of two models.
+ */
 static void infer_frozen(const struct model *model)
 {
     const struct modules *modules = model->modules;
@@ -253,7 +253,7 @@ static void infer_optimizer(const struct model *model)
     VEC_EACH (const struct tensor, tensor, &schedule->tensors)
         update_bytes += tensor_is_of_update(tensor) ? tensor->bytes : 0;
     job->uses |= is_slight(update_bytes, state_bytes) ? USES_FUSED_UPDATE : 0;
-    /* An optimizer that is not known by name is judged by which its state is nearer to. */
+    /* An optimizer that is not known by name is judged by its state's size beside the gradients. */
     if (!state_bytes || (!job_uses(job, USES_ADAM) && is_slight(state_bytes, gradient_bytes)))
         fact_infer(&job->optimizer, OPTIMIZER_STATELESS);
     else if (job_uses(job, USES_ADAM | USES_8BIT_STATE) ||

@@ -21,8 +21,8 @@ struct call_path {
     struct hop hops[]; /* outermost first */
 };
 
-/* The path lasts as long as the search. */
-const struct call_path *call_path_of(const struct module_search *search, uint32_t stack);
+/* Of the stack with that number. The path lasts as long as the search. */
+const struct call_path *call_path_of(const struct module_search *search, uint32_t number);
 
 struct allocation {
     const struct block *block;

@@ -6,6 +6,8 @@
  *
  * Where the lines turn out to be alternatives, each of them a whole call, that replaces the last
  * two. */
+#include <assert.h>
+
 #include "analysis/describe/inferred/modules/call_paths.h"
 
 /* From one class's last line to the first in the next one's `forward`: `class`, `def __init__`, two
@@ -64,6 +66,7 @@ static line_uses survey(struct run run)
     line_uses uses = {0};
     size_t distinct = 0;
 
+    assert(run.count);
     for (size_t i = 0; i < run.count; i += line_from(run, i).count)
         VEC_PUSH(&uses, (struct line_use){.line = line_at(run, i)});
     VEC_SORT(&uses, by_line);
@@ -105,7 +108,8 @@ static void mark_classes(struct run run)
     VEC_RELEASE(&uses);
 }
 
-/* A line from which on a call may end. The last call may go further than the others did. */
+/* The lowest line on which a call may end. That is the run's last, or the latest line that came up
+ * more than once, as the last call may go further than the others did. */
 static int64_t closing_line(struct run run)
 {
     line_uses uses = survey(run);

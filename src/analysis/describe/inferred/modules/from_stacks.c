@@ -153,6 +153,7 @@ static void place_whole_passes(struct builder *builder)
 {
     const struct module_search *search = builder->search;
     const struct trace *trace = search->trace;
+    uint32_t *of_block = search->modules->of_block;
     VEC(struct allocation) made = {0};
     struct map earlier = {0};
 
@@ -171,8 +172,9 @@ static void place_whole_passes(struct builder *builder)
             place_call(builder, pass, NO_MODULE, made.items, made.count, 0);
         else
             BLOCKS_BETWEEN (twin, trace, same->first, same->last)
-                search->modules->of_block[made.items[i++].block - trace->blocks.items] =
-                    block_module(trace, twin);
+                if (i < made.count)
+                    of_block[made.items[i++].block - trace->blocks.items] =
+                        block_module(trace, twin);
     }
     VEC_RELEASE(&made);
     map_release(&earlier);
