@@ -130,6 +130,17 @@ static void a_rounded_factor_still_leaves_one_sample(void **state)
     assert_refused(job("llama"), "batch=0.24", "too small");
 }
 
+static void accumulation_divides_the_changed_batch(void **state)
+{
+    (void)state;
+    assert_refused(job("llama"), "batch=0.25,accumulate=4", "too small");
+    assert_near(
+        cell_integer(row_with(job("llama"), "batch=2,accumulate=8", "--gpus=1"),
+                     "peak_allocated_bytes"),
+        cell_integer(row_with(job("llama"), "accumulate=4", "--gpus=1"), "peak_allocated_bytes"),
+        4 * MIB);
+}
+
 static void without_a_pass_there_is_no_largest_batch(void **state)
 {
     (void)state;
@@ -251,6 +262,7 @@ int main(void)
         scratch_test(a_step_that_cannot_be_completed_gets_the_strongest_harmless_recipe),
         scratch_test(the_largest_size_fits_and_the_next_is_not_sure_to),
         scratch_test(a_rounded_factor_still_leaves_one_sample),
+        scratch_test(accumulation_divides_the_changed_batch),
         scratch_test(without_a_pass_there_is_no_largest_batch),
         scratch_test(a_job_fits_in_what_it_ran_in),
         scratch_test(a_setting_that_is_tight_is_still_offered),

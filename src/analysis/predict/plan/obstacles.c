@@ -7,10 +7,10 @@ bool change_keeps_sample(const struct job *job, enum change_kind kind, double va
     struct fact batch = kind == CHANGE_eval_batch ? job->eval_batch : job->batch;
     double samples = batch.known >= trusted ? (double)batch.value : assumed_batch;
 
-    if (kind == CHANGE_accumulate)
-        return samples >= value;
+    if (kind != CHANGE_batch && kind != CHANGE_eval_batch && kind != CHANGE_accumulate)
+        return true;
     /* A factor such as a third is written with ten digits. */
-    return (kind != CHANGE_batch && kind != CHANGE_eval_batch) || samples * value > 1 - 1e-6;
+    return (kind == CHANGE_accumulate ? samples / value : samples * value) > 1 - 1e-6;
 }
 
 static bool stands(enum obstacle obstacle, const struct recipe *recipe, enum change_kind kind,
@@ -18,6 +18,7 @@ static bool stands(enum obstacle obstacle, const struct recipe *recipe, enum cha
 {
     const struct job *job = &schedule->job;
     const struct round *round = schedule->rounds.count ? schedule->rounds.items : NULL;
+    double value = recipe->values[kind];
 
     switch (obstacle) {
     case OBSTACLE_IN_USE:
@@ -47,7 +48,10 @@ static bool stands(enum obstacle obstacle, const struct recipe *recipe, enum cha
     case OBSTACLE_PARTITIONED:
         return job_uses(job, USES_PARTITIONS);
     case OBSTACLE_SMALL_BATCH:
-        return !change_keeps_sample(job, kind, recipe->values[kind], KNOWN_RECORDED, INFINITY);
+        /* Accumulation divides the batch that the recipe leaves. */
+        if (kind == CHANGE_accumulate && recipe->values[CHANGE_batch])
+            value /= recipe->values[CHANGE_batch];
+        return !change_keeps_sample(job, kind, value, KNOWN_RECORDED, INFINITY);
     case OBSTACLE_NO_LENGTH:
         return job->length.value <= 0;
     case OBSTACLE_NO_EVALUATION:
