@@ -12,7 +12,7 @@
 struct store;
 
 /* Raise it whenever a derived figure, table or view changes: stores then derive theirs again. */
-enum { ANALYSIS_VERSION = 6 };
+enum { ANALYSIS_VERSION = 7 };
 
 enum store_access {
     STORE_READ, /* a file that does not exist reads as an empty store, and is not made */
