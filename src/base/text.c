@@ -162,6 +162,14 @@ const char *path_base(const char *path)
     return slash ? slash + 1 : path;
 }
 
+size_t path_length_uncompressed(const char *path)
+{
+    bool is_compressed =
+        ends_with(path, ".gz") || ends_with(path, ".zst") || ends_with(path, ".zstd");
+
+    return is_compressed ? (size_t)(strrchr(path, '.') - path) : strlen(path);
+}
+
 bool path_same_folder(const char *a, const char *b)
 {
     return path_base(a) - a == path_base(b) - b && strncmp(a, b, (size_t)(path_base(a) - a)) == 0;

@@ -43,6 +43,8 @@ bool same_string(const char *a, const char *b);
 int compare_naturally(const char *a, const char *b);
 /* What follows the last slash. */
 const char *path_base(const char *path);
+/* The length without a compressor's ending, such as ".gz". */
+size_t path_length_uncompressed(const char *path);
 /* Whether they are the same up to the last slash. */
 bool path_same_folder(const char *a, const char *b);
 

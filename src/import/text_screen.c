@@ -38,7 +38,7 @@ bool text_screen_is_text(const char *head, size_t length)
 /* Whether the name ends, before any compressor's ending, in one of `endings` (".a.b."). */
 static bool has_ending(const char *name, const char *endings)
 {
-    size_t length = strlen(name) - (ends_with(name, ".gz") ? 3 : ends_with(name, ".zst") ? 4 : 0);
+    size_t length = path_length_uncompressed(name);
     const char *dot = memrchr(name, '.', length);
     char wanted[32];
 

@@ -145,7 +145,7 @@ static void drop_endings(char *name)
 {
     for (char *dot; (dot = strrchr(name, '.')) && dot > name && isalpha((unsigned char)dot[1]) &&
                     strlen(dot) <= LONGEST_ENDING && !strchr(dot, '/');) {
-        bool is_compressed = !strcmp(dot, ".gz") || !strcmp(dot, ".zst") || !strcmp(dot, ".zstd");
+        bool is_compressed = !path_length_uncompressed(dot);
         *dot = '\0';
         if (!is_compressed)
             break;

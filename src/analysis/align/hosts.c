@@ -34,7 +34,7 @@ int64_t process_stated(const struct align_state *state, const struct process *pr
 /* Manifests name files without their folders, and before any compression. */
 static int64_t key_of_file(const char *file)
 {
-    return (int64_t)hash_bytes(0, path_base(file), file_stem_length(path_base(file)));
+    return (int64_t)hash_bytes(0, path_base(file), path_length_uncompressed(path_base(file)));
 }
 
 /* `mentions` are the properties that say which host wrote the file. */

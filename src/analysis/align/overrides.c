@@ -91,18 +91,11 @@ int overrides_parse(const struct overrides *typed, struct arena *arena, override
     return 0;
 }
 
-size_t file_stem_length(const char *file)
-{
-    bool is_compressed = ends_with(file, ".gz") || ends_with(file, ".zst");
-
-    return is_compressed ? (size_t)(strrchr(file, '.') - file) : strlen(file);
-}
-
 /* Whether `name` is the file's, perhaps before it was compressed. */
 static bool file_is_named(const char *file, const char *name)
 {
     return starts_with(file, name) &&
-           (!file[strlen(name)] || strlen(name) == file_stem_length(file));
+           (!file[strlen(name)] || strlen(name) == path_length_uncompressed(file));
 }
 
 static bool names_file(const char *key, const char *file)

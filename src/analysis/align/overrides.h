@@ -35,7 +35,5 @@ int overrides_check_used(const override_list *list, struct error *err);
 
 /* "+05:30" */
 const char *zone_text(struct arena *arena, int64_t offset_s);
-/* The length of a file's name without the ending of a compressor. */
-size_t file_stem_length(const char *file);
 
 #endif

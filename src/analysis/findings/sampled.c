@@ -40,7 +40,6 @@ void detect_sampled_growth(struct examination *examination)
     const struct gpu *gpu = examination->gpu;
     const point_list *points = &gpu_figure(gpu)->series.points;
     size_t start = 0, count = points->count;
-    size_series bytes = {0};
     struct growth growth;
 
     /* A log often begins before the job, and runs on after it has died. */
@@ -49,9 +48,11 @@ void detect_sampled_growth(struct examination *examination)
     while (count > start &&
            points->items[count - 1].bytes < points->items[start].bytes + LEAST_BYTES)
         count--;
+    int64_t *bytes = arena_alloc(&examination->scratch, (count - start) * sizeof *bytes);
+
     for (size_t i = start; i < count; i++)
-        ARENA_PUSH(&examination->scratch, &bytes, points->items[i].bytes);
-    if (!bytes.count || !course_grows(bytes.items, bytes.count, 1, &growth))
+        bytes[i - start] = points->items[i].bytes;
+    if (count == start || !course_grows(bytes, count - start, 1, &growth))
         return;
     const struct point *first = &points->items[start + growth.first],
                        *last = &points->items[count - 1];
