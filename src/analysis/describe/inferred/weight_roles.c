@@ -151,8 +151,7 @@ static void infer_head(const struct model *model)
 
 /* Names say which weights need no gradient, but not that DPO never trains its reference model.
  * Without names, the gradients of a whole step tell how many weights of each size learn. Without
- * those, adapters are slight beside the layers' matrices, and DPO trains the first of two models.
- */
+ * those, adapters are slight beside the matrices, and DPO trains the first of two models. */
 static void infer_frozen(const struct model *model)
 {
     const struct modules *modules = model->modules;
