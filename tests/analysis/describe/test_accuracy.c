@@ -423,6 +423,40 @@ static void inference_of_no_telling_shape_is_unknown_without_stacks(void **state
     assert_int_equal(trace->digest.caveats.items[0].kind, CAVEAT_NO_EVIDENCE);
 }
 
+/* As with context="state": the events have no stacks, and the blocks of the dump have theirs. */
+static void the_dumps_stacks_tell_what_was_recomputed_before_an_oom(void **state)
+{
+    struct trace *whole = load("gpt2-checkpointed"), *trace = snapshot_trace(whole->snapshot, 1);
+    const struct block *last = VEC_LAST(&whole->blocks);
+    int64_t recomputed_bytes = 0;
+
+    (void)state;
+    while (last->phase != PHASE_RECOMPUTE)
+        last--;
+    for (int32_t event = 0; event <= last->alloc_event; event++) {
+        struct trace_entry entry = trace_entry_at(whole, (size_t)event);
+        entry.stack = STACK_EMPTY;
+        entry.action = event == last->alloc_event ? ACTION_OOM : entry.action;
+        trace_append(trace, &entry);
+    }
+    VEC_EACH (const struct block, block, &whole->blocks) {
+        if (!block_is_live(block, last->alloc_event - 1))
+            continue;
+        VEC_PUSH(&trace->dumped_blocks,
+                 (struct dumped_block){0, block->address, block->stream, block->size_bytes,
+                                       block->requested_bytes, BLOCK_ALLOCATED, block->stack});
+        if (block->phase == PHASE_RECOMPUTE && block->category != CATEGORY_WORKSPACE)
+            recomputed_bytes += block->requested_bytes;
+    }
+    trace_finish(trace);
+    derive_trace(trace, NULL);
+    assert_true(recomputed_bytes > MIB);
+    VEC_EACH (const struct block, block, &trace->blocks)
+        if (same_string(block_rule(trace, block)->name, "outlives_recompute"))
+            recomputed_bytes -= block->requested_bytes;
+    assert_int_equal(recomputed_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -432,6 +466,7 @@ int main(void)
         scratch_test(buckets_and_flat_buffers_are_found_after_a_late_start),
         scratch_test(weights_copied_during_setup_count_once),
         scratch_test(recording_may_start_within_an_update_that_replaces_its_state),
+        scratch_test(the_dumps_stacks_tell_what_was_recomputed_before_an_oom),
         scratch_test(frees_need_no_stacks),
         scratch_test(training_needs_no_stacks_at_all),
         scratch_test(recording_may_start_after_the_first_step),

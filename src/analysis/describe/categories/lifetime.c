@@ -60,7 +60,8 @@ struct lifetime lifetime_of(const struct passes *passes, struct block *block)
                       : is_plain || !passes->has_stacks;
     if (is_familiar && (stack_decides || lifetime.birth == EVENT_BEFORE))
         lifetime.born = facts->phase;
-    else if (lifetime.born == PHASE_BACKWARD && pass_at(&passes->recomputes, lifetime.birth))
+    else if (lifetime.born == PHASE_BACKWARD &&
+             (facts->phase == PHASE_RECOMPUTE || pass_at(&passes->recomputes, lifetime.birth)))
         lifetime.born = PHASE_RECOMPUTE;
     else if (!lifetime.pass && lifetime.birth != EVENT_BEFORE &&
              (passes->has_stacks || passes->has_backward))
