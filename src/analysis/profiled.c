@@ -9,8 +9,8 @@
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
 
 /* What stands for the line of a block that no Python function made. */
-static const struct place in_backward = {.label = "(backward)"},
-                          no_function = {.label = "(no function)"};
+static const struct place in_backward = {.line = NO_VALUE, .label = "(backward)"},
+                          no_function = {.line = NO_VALUE, .label = "(no function)"};
 
 static const reading_list *readings_of(const struct allocator *allocator)
 {

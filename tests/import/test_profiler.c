@@ -248,6 +248,9 @@ static void top_divides_a_trace_by_function_and_operator(void **state)
     assert_int_equal(top_bytes(peak, "(before the trace)"), 512);
     assert_int_equal(top_bytes(oom, "train.py (main)"), 512);
     assert_int_equal(top_bytes(oom, "MmBackward0"), 2048);
+    const cJSON *largest = row_at(tool_json("top", "t.json", "--by=stack"), "top", 0);
+    assert_string_equal(cell_text(largest, "name"), "(backward)");
+    assert_false(known(cell_integer(largest, "line")));
     assert_contains(run_tool("top", "t.json", "--by=category").err,
                     "cannot be divided by category");
 
