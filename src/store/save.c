@@ -143,12 +143,13 @@ int store_add_names(struct store *store, struct snapshot *snapshot, struct error
     return rows.rc;
 }
 
-int store_add_labels(struct store *store, const struct trace *trace, const struct labels *labels,
+int store_add_labels(struct store *store, struct trace *trace, const struct labels *labels,
                      struct error *err)
 {
     struct rows rows = {.store = store, .owner = trace->id, .err = err};
 
     label_rows(&rows, trace, labels);
+    excerpt_rows(&rows, ROWS_INSERT, trace);
     return rows.rc;
 }
 
@@ -159,7 +160,6 @@ int store_add_digests(struct store *store, const struct snapshot *snapshot, stru
     VEC_EACH_POINTER (struct trace, trace, &snapshot->traces) {
         rows.owner = trace->id;
         digest_rows(&rows, ROWS_INSERT, &trace->digest);
-        excerpt_rows(&rows, ROWS_INSERT, trace);
     }
     return rows.rc;
 }

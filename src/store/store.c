@@ -132,6 +132,8 @@ int store_open(const char *path, enum store_access access, void (*on_wait)(const
     struct store *store = xcalloc(1, sizeof *store);
     enum schema_state state;
 
+    /* Counting its allocations takes SQLite a lock for each. Only the first call has an effect. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     *store = (struct store){
         .path = path ? xstrdup(path) : NULL, .fd = -1, .access = access, .on_wait = on_wait};
     set_writing(store, access == STORE_WRITE);

@@ -78,7 +78,8 @@ struct block_batch;
 struct block_batch *block_batch_copy(const struct trace *trace, size_t first, size_t count);
 int store_add_early_blocks(struct store *store, struct block_batch *batch, struct error *err);
 int store_discard_early_blocks(struct store *store, struct error *err);
-int store_add_labels(struct store *store, const struct trace *trace, const struct labels *labels,
+/* With the excerpt. Neither needs the diagnosis, so they can be written while it is made. */
+int store_add_labels(struct store *store, struct trace *trace, const struct labels *labels,
                      struct error *err);
 int store_add_digests(struct store *store, const struct snapshot *snapshot, struct error *err);
 /* The derived copy of a log, which store_add_source also makes. */
