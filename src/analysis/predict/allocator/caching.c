@@ -25,7 +25,7 @@ void caching_release(struct caching *caching)
 static uint32_t look_up(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
     const struct conf *conf = &caching->conf;
-    uint32_t found = shelf_first_from(caching->pools[pool].free, &caching->chunks, size_bytes, 0);
+    uint32_t found = shelf_first_from(&caching->pools[pool].free, &caching->chunks, size_bytes, 0);
 
     if (!found)
         return 0;

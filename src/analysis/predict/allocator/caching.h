@@ -33,7 +33,7 @@ typedef VEC(uint32_t) chunk_list;
 
 /* The small or the large pool of one lane. */
 struct pool {
-    uint32_t free;       /* a shelf */
+    struct shelf free;
     chunk_list unmapped; /* in no order */
 };
 

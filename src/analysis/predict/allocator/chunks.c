@@ -1,5 +1,7 @@
 #include "analysis/predict/allocator/chunks.h"
 
+enum { SMALLEST_BIN_LOG2 = 9 };
+
 uint32_t chunk_add(struct chunks *chunks, struct chunk chunk)
 {
     uint32_t number = chunks->spare;
@@ -47,6 +49,16 @@ void chunk_absorb_next(struct chunks *chunks, uint32_t number)
     chunk_drop(chunks, absorbed);
 }
 
+/* Two bins for each power of two. */
+static int bin_of(int64_t size_bytes)
+{
+    if (size_bytes >> SMALLEST_BIN_LOG2 == 0)
+        return 0;
+    int power = 63 - __builtin_clzll((uint64_t)size_bytes);
+    int bin = 2 * (power - SMALLEST_BIN_LOG2) + (int)(size_bytes >> (power - 1) & 1);
+    return bin < SHELF_BINS ? bin : SHELF_BINS - 1;
+}
+
 static uint32_t priority_of(uint32_t number)
 {
     uint32_t mixed = number * 0x9e3779b1U;
@@ -73,10 +85,11 @@ static uint32_t *link_toward(struct chunk *from, const struct chunk *to)
     return precedes(from, to) ? &from->right : &from->left;
 }
 
-void shelf_put(uint32_t *shelf, struct chunks *chunks, uint32_t number)
+void shelf_put(struct shelf *shelf, struct chunks *chunks, uint32_t number)
 {
     struct chunk *all = chunks->all.items, *chunk = &all[number];
-    uint32_t *link = shelf, *lower = &chunk->left, *higher = &chunk->right;
+    int bin = bin_of(chunk->size_bytes);
+    uint32_t *link = &shelf->bins[bin], *lower = &chunk->left, *higher = &chunk->right;
 
     while (*link && priority_of(*link) > priority_of(number))
         link = link_toward(&all[*link], chunk);
@@ -94,12 +107,14 @@ void shelf_put(uint32_t *shelf, struct chunks *chunks, uint32_t number)
     }
     *lower = *higher = 0;
     *link = number;
+    shelf->filled |= UINT64_C(1) << bin;
 }
 
-void shelf_take(uint32_t *shelf, struct chunks *chunks, uint32_t number)
+void shelf_take(struct shelf *shelf, struct chunks *chunks, uint32_t number)
 {
     struct chunk *all = chunks->all.items, *chunk = &all[number];
-    uint32_t *link = shelf, lower = chunk->left, higher = chunk->right;
+    int bin = bin_of(chunk->size_bytes);
+    uint32_t *link = &shelf->bins[bin], lower = chunk->left, higher = chunk->right;
 
     while (*link != number)
         link = link_toward(&all[*link], chunk);
@@ -115,32 +130,42 @@ void shelf_take(uint32_t *shelf, struct chunks *chunks, uint32_t number)
         }
     }
     *link = lower ? lower : higher;
+    if (!shelf->bins[bin])
+        shelf->filled &= ~(UINT64_C(1) << bin);
 }
 
-uint32_t shelf_first_from(uint32_t shelf, const struct chunks *chunks, int64_t size_bytes,
-                          uint64_t address)
+uint32_t shelf_first_from(const struct shelf *shelf, const struct chunks *chunks,
+                          int64_t size_bytes, uint64_t address)
 {
     const struct chunk *all = chunks->all.items;
+    int bin = bin_of(size_bytes);
+    uint64_t larger_bins = shelf->filled & (~UINT64_C(1) << bin);
     uint32_t found = 0;
 
-    for (uint32_t at = shelf; at;) {
+    for (uint32_t at = shelf->bins[bin]; at;) {
         bool is_before = sorts_before(&all[at], size_bytes, address);
         found = is_before ? found : at;
         at = is_before ? all[at].right : all[at].left;
     }
+    if (found || !larger_bins)
+        return found;
+    for (uint32_t at = shelf->bins[__builtin_ctzll(larger_bins)]; at; at = all[at].left)
+        found = at;
     return found;
 }
 
-uint32_t shelf_after(uint32_t shelf, const struct chunks *chunks, uint32_t number)
+uint32_t shelf_after(const struct shelf *shelf, const struct chunks *chunks, uint32_t number)
 {
     const struct chunk *chunk = &chunks->all.items[number];
 
     return shelf_first_from(shelf, chunks, chunk->size_bytes, chunk->address + 1);
 }
 
-uint32_t shelf_last(uint32_t shelf, const struct chunks *chunks)
+uint32_t shelf_last(const struct shelf *shelf, const struct chunks *chunks)
 {
-    while (shelf && chunks->all.items[shelf].right)
-        shelf = chunks->all.items[shelf].right;
-    return shelf;
+    uint32_t at = shelf->filled ? shelf->bins[63 - __builtin_clzll(shelf->filled)] : 0;
+
+    while (at && chunks->all.items[at].right)
+        at = chunks->all.items[at].right;
+    return at;
 }

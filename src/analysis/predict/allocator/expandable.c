@@ -38,7 +38,7 @@ static int64_t reach_of(const struct caching *caching, uint32_t number)
 
 uint32_t expandable_prefer(const struct caching *caching, uint32_t best_fit)
 {
-    uint32_t shelf = caching->pools[caching_chunk(caching, best_fit)->shelf].free;
+    const struct shelf *shelf = &caching->pools[caching_chunk(caching, best_fit)->shelf].free;
     uint32_t chosen = best_fit;
 
     /* Later chunks are no smaller, so only one that can grow is ever passed over. */

@@ -25,7 +25,7 @@ static void list_releasable(const struct caching *caching, uint32_t pool, bool l
                             chunk_list *list)
 {
     for (size_t lane = 0; lane < caching->lane_count; lane++) {
-        uint32_t shelf = caching->pools[2 * lane + large].free;
+        const struct shelf *shelf = &caching->pools[2 * lane + large].free;
         if (caching->lanes[lane].pool != pool)
             continue;
         for (uint32_t at = shelf_first_from(shelf, &caching->chunks, SMALL_SEGMENT_BYTES, 0); at;
@@ -85,19 +85,19 @@ void release_by_age(struct caching *caching)
 
 bool release_oversize(struct caching *caching, uint32_t pool, int64_t size_bytes)
 {
-    const uint32_t *shelf = &caching->pools[pool].free;
+    const struct shelf *shelf = &caching->pools[pool].free;
     int64_t oversize_bytes = caching->conf.sizing.max_split_bytes;
     int64_t wanted_bytes = larger(size_bytes, oversize_bytes);
 
     if (oversize_bytes == INT64_MAX || caching->conf.expandable)
         return false;
-    uint32_t number = shelf_first_from(*shelf, &caching->chunks, wanted_bytes, 0);
+    uint32_t number = shelf_first_from(shelf, &caching->chunks, wanted_bytes, 0);
     if (!number)
-        number = shelf_last(*shelf, &caching->chunks);
+        number = shelf_last(shelf, &caching->chunks);
     while (wanted_bytes > 0 && number && is_whole_segment(caching, number) &&
            caching_chunk(caching, number)->size_bytes >= oversize_bytes) {
         wanted_bytes -= release_segment(caching, number);
-        number = shelf_last(*shelf, &caching->chunks);
+        number = shelf_last(shelf, &caching->chunks);
     }
     return wanted_bytes <= 0;
 }
