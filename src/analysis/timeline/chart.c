@@ -56,7 +56,7 @@ static void *new_array(const struct drawing *drawing, size_t count, size_t item_
 }
 
 /* The requested and the reserved bytes, at times from the run's start. */
-static struct course course_of_trace(const struct drawing *drawing, const struct trace *trace)
+static struct thinning thinning_of_trace(const struct drawing *drawing, const struct trace *trace)
 {
     const struct device_process *recorded = drawing->recorded;
     struct point *points = new_array(drawing, trace->events.count, sizeof *points);
@@ -73,7 +73,8 @@ static struct course course_of_trace(const struct drawing *drawing, const struct
             (struct point){known_difference(time_ns, drawing->start_ns), replay.bytes.requested};
         reserved[replay.event] = replay.bytes.reserved;
     }
-    return (struct course){points, reserved, new_array(drawing, trace->events.count, sizeof(bool))};
+    return (struct thinning){points, reserved,
+                             new_array(drawing, trace->events.count, sizeof(bool))};
 }
 
 /* 1 if the event was not kept before; else 0. */
@@ -124,36 +125,36 @@ static struct span span_of_peak(const struct trace *trace)
 
 /* The peak's span is kept in full if that leaves the rest a third of the points, and otherwise gets
  * a third itself. */
-static void thin_trace(struct chart *chart, const struct trace *trace, const struct course *course,
-                       int64_t budget)
+static void thin_trace(struct chart *chart, const struct trace *trace,
+                       const struct thinning *thinning, int64_t budget)
 {
     if (trace->event_count > budget) {
         struct span near = span_of_peak(trace);
         int64_t near_count = near.last_event - near.first_event + 1;
-        budget -= keep_landmarks(trace, budget / 3, course->keeps);
+        budget -= keep_landmarks(trace, budget / 3, thinning->keeps);
         bool is_whole = near_count <= budget - budget / 3;
         int64_t share = is_whole ? near_count : budget / 3;
-        course_thin(course, (size_t)near.first_event, (size_t)(near.first_event + near_count),
-                    false, share);
+        thinning_pick(thinning, (size_t)near.first_event, (size_t)(near.first_event + near_count),
+                      false, share);
         budget -= share;
         chart->whole_step = is_whole && near.step ? near.step : NO_VALUE;
     }
-    course_thin(course, 0, trace->events.count, chart->has_times, budget);
+    thinning_pick(thinning, 0, trace->events.count, chart->has_times, budget);
 }
 
 static void draw_trace(struct drawing *drawing, int64_t budget)
 {
     const struct trace *trace = drawing->recorded->allocator.trace;
     const struct digest *digest = &trace->digest;
-    struct course course = course_of_trace(drawing, trace);
+    struct thinning thinning = thinning_of_trace(drawing, trace);
     struct replay replay;
 
-    thin_trace(drawing->chart, trace, &course, budget);
-    drawing->chart->events = drawing->chart->has_times ? course.points : NULL;
+    thin_trace(drawing->chart, trace, &thinning, budget);
+    drawing->chart->events = drawing->chart->has_times ? thinning.points : NULL;
     for (replay_begin(&replay, trace); replay_advance(&replay);) {
-        if (!course.keeps[replay.event])
+        if (!thinning.keeps[replay.event])
             continue;
-        int64_t time_ns = known_sum(course.points[replay.event].time_ns, drawing->start_ns);
+        int64_t time_ns = known_sum(thinning.points[replay.event].time_ns, drawing->start_ns);
         const struct span *span = span_at_event(trace, replay.event);
         struct chart_point *point = add_point(drawing, time_ns, replay.event);
         point->event = replay.event;
@@ -179,7 +180,8 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
 {
     struct point *points = new_array(drawing, readings->count, sizeof *points);
     int64_t *reserved = new_array(drawing, readings->count, sizeof *reserved);
-    struct course course = {points, reserved, new_array(drawing, readings->count, sizeof(bool))};
+    struct thinning thinning = {points, reserved,
+                                new_array(drawing, readings->count, sizeof(bool))};
 
     for (size_t i = 0; i < readings->count; i++) {
         const struct reading *reading = readings->items[i];
@@ -188,10 +190,10 @@ static void draw_readings(const struct drawing *drawing, const reading_list *rea
                            larger(reading->allocated_bytes, reading->requested_bytes)};
         reserved[i] = reading->reserved_bytes;
     }
-    course_thin(&course, 0, readings->count, drawing->chart->has_times, budget);
+    thinning_pick(&thinning, 0, readings->count, drawing->chart->has_times, budget);
     for (size_t i = 0; i < readings->count; i++) {
         const struct reading *reading = readings->items[i];
-        if (!course.keeps[i] || (drawing->chart->has_times && !known(points[i].time_ns)))
+        if (!thinning.keeps[i] || (drawing->chart->has_times && !known(points[i].time_ns)))
             continue;
         struct chart_point *point = add_point(drawing, points[i].time_ns, (int64_t)i);
         point->step = moment_profiler_step(drawing->recorded, reading->time.ns);
@@ -224,22 +226,23 @@ static void draw_messages(const struct drawing *drawing)
 static void draw_samples(const struct drawing *drawing, const point_list *points, enum sampled kind,
                          int64_t budget)
 {
-    struct course course = {points->items, NULL, new_array(drawing, points->count, sizeof(bool))};
+    struct thinning thinning = {points->items, NULL,
+                                new_array(drawing, points->count, sizeof(bool))};
     size_t first = points_until(points, drawing->shown.from_ns - 1);
     size_t end = points_until(points, drawing->shown.to_ns);
     size_t after_peak = points_until(points, drawing->peak_ns);
     int64_t each_side = budget / ASIDE_SHARE - LANDMARK_SAMPLES;
     int sides = (first > 0) + (end < points->count);
 
-    course_thin(&course, 0, first, true, each_side);
-    course_thin(&course, first, end, true,
-                budget - sides * (budget / ASIDE_SHARE) - LANDMARK_SAMPLES);
-    course_thin(&course, end, points->count, true, each_side);
+    thinning_pick(&thinning, 0, first, true, each_side);
+    thinning_pick(&thinning, first, end, true,
+                  budget - sides * (budget / ASIDE_SHARE) - LANDMARK_SAMPLES);
+    thinning_pick(&thinning, end, points->count, true, each_side);
     /* The samples on both sides of the trace's peak are the ones that a reader compares with it. */
     if (after_peak > first && after_peak < end)
-        course.keeps[after_peak - 1] = course.keeps[after_peak] = true;
+        thinning.keeps[after_peak - 1] = thinning.keeps[after_peak] = true;
     for (size_t i = 0; i < points->count; i++) {
-        if (!course.keeps[i] && i && i != first && i != end)
+        if (!thinning.keeps[i] && i && i != first && i != end)
             continue;
         struct chart_point *point = add_point(drawing, points->items[i].time_ns, (int64_t)i);
         point->sampled_bytes[kind] = points->items[i].bytes;
@@ -329,16 +332,16 @@ static void draw_step_log(struct drawing *drawing, int64_t budget)
     const struct allocator *allocator = &drawing->recorded->allocator;
     size_t count = allocator->logged_steps.count;
     struct point *points = new_array(drawing, count, sizeof *points);
-    struct course course = {points, NULL, new_array(drawing, count, sizeof(bool))};
+    struct thinning thinning = {points, NULL, new_array(drawing, count, sizeof(bool))};
 
     for (size_t i = 0; i < count; i++) {
         const struct logged_step *step = allocator->logged_steps.items[i];
         points[i] = (struct point){step->time_us * MICROSECOND + drawing->recorded->shift_ns,
                                    step->allocated_bytes};
     }
-    course_thin(&course, 0, count, true, budget);
+    thinning_pick(&thinning, 0, count, true, budget);
     for (size_t i = 0; i < count; i++)
-        if (course.keeps[i])
+        if (thinning.keeps[i])
             add_point(drawing, points[i].time_ns, (int64_t)i)->step_end_bytes = points[i].bytes;
     drawing->chart->readings += (int64_t)count;
     drawing->shown.from_ns = smaller(drawing->shown.from_ns, points[0].time_ns);

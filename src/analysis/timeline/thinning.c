@@ -11,9 +11,9 @@ enum {
 
 /* Between two kept points, keeps where the curve has come half of the way down, and so on, at most
  * `spare` times. Gives how many of those are left. */
-static int64_t keep_falls(const struct course *course, size_t from, size_t end, int64_t spare)
+static int64_t keep_falls(const struct thinning *thinning, size_t from, size_t end, int64_t spare)
 {
-    const struct point *points = course->points;
+    const struct point *points = thinning->points;
 
     for (; spare > 0; spare--) {
         int64_t top = points[from].bytes, floor = top;
@@ -23,43 +23,43 @@ static int64_t keep_falls(const struct course *course, size_t from, size_t end, 
             break;
         while (!known(points[from].bytes) || points[from].bytes > floor + (top - floor) / 2)
             from++;
-        course->keeps[from] = true;
+        thinning->keeps[from] = true;
     }
     return spare;
 }
 
 /* Keeps the picks of one stretch, of which there may be `spare`. Gives how many it leaves to the
  * next. */
-static int64_t keep_stretch(const struct course *course, size_t first, size_t last,
+static int64_t keep_stretch(const struct thinning *thinning, size_t first, size_t last,
                             bool follows_another, int64_t spare)
 {
-    const struct point *points = course->points;
+    const struct point *points = thinning->points;
     size_t highest = first, lowest = first, other = first;
 
     for (size_t i = first + 1; i <= last; i++) {
         highest = points[i].bytes > points[highest].bytes ? i : highest;
         lowest =
             smaller(points[i].bytes, points[lowest].bytes) != points[lowest].bytes ? i : lowest;
-        other = course->others && course->others[i] > course->others[other] ? i : other;
+        other = thinning->others && thinning->others[i] > thinning->others[other] ? i : other;
     }
-    bool has_other = course->others && known(course->others[other]);
+    bool has_other = thinning->others && known(thinning->others[other]);
 
-    course->keeps[highest] = course->keeps[lowest] = course->keeps[last] = true;
-    course->keeps[other] |= has_other;
-    spare = keep_falls(course, highest, lowest > highest ? lowest : last, spare - 3 - has_other);
+    thinning->keeps[highest] = thinning->keeps[lowest] = thinning->keeps[last] = true;
+    thinning->keeps[other] |= has_other;
+    spare = keep_falls(thinning, highest, lowest > highest ? lowest : last, spare - 3 - has_other);
     return follows_another
-               ? keep_falls(course, first - 1, lowest < highest ? lowest : highest, spare)
+               ? keep_falls(thinning, first - 1, lowest < highest ? lowest : highest, spare)
                : spare;
 }
 
-void course_thin(const struct course *course, size_t first, size_t end, bool by_time,
-                 int64_t budget)
+void thinning_pick(const struct thinning *thinning, size_t first, size_t end, bool by_time,
+                   int64_t budget)
 {
-    const struct point *points = course->points;
+    const struct point *points = thinning->points;
     int64_t count = (int64_t)(end - first), from_ns = NO_VALUE, to_ns = NO_VALUE;
 
     if (count <= larger(budget, 0)) {
-        memset(course->keeps + first, true, (size_t)count);
+        memset(thinning->keeps + first, true, (size_t)count);
         return;
     }
     for (size_t i = first; by_time && i < end; i++) {
@@ -81,9 +81,9 @@ void course_thin(const struct course *course, size_t first, size_t end, bool by_
         if ((int64_t)(along + by_points) <= stretch)
             continue;
         if (i > first)
-            spare = keep_stretch(course, start, i - 1, start > first, spare + PICKS);
+            spare = keep_stretch(thinning, start, i - 1, start > first, spare + PICKS);
         stretch = (int64_t)(along + by_points);
         start = i;
     }
-    keep_stretch(course, start, end - 1, start > first, spare + PICKS);
+    keep_stretch(thinning, start, end - 1, start > first, spare + PICKS);
 }

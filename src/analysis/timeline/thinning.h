@@ -8,16 +8,16 @@
 
 #include "analysis/align/curve.h"
 
-struct course {
+struct thinning {
     const struct point *points;
-    const int64_t
-        *others; /* a second figure at each point, whose peaks are kept too; may be NULL */
+    /* A second figure at each point, whose peaks are kept too; may be NULL. */
+    const int64_t *others;
     bool *keeps; /* by point */
 };
 
 /* Keeps at most `budget` (6 or more) of the points from `first` to before `end`, beside those that
  * are kept already. The axis is that of their times, or else of their positions. */
-void course_thin(const struct course *course, size_t first, size_t end, bool by_time,
-                 int64_t budget);
+void thinning_pick(const struct thinning *thinning, size_t first, size_t end, bool by_time,
+                   int64_t budget);
 
 #endif

@@ -14,7 +14,7 @@ static positions thinned(int64_t budget)
     bool keeps[POINTS] = {0};
     positions kept = {0};
 
-    course_thin(&(struct course){points, NULL, keeps}, 0, POINTS, true, budget);
+    thinning_pick(&(struct thinning){points, NULL, keeps}, 0, POINTS, true, budget);
     for (int64_t i = 0; i < POINTS; i++)
         if (keeps[i])
             VEC_PUSH(&kept, i);
