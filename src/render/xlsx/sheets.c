@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/interrupt.h"
 #include "render/xlsx/book.h"
 
 enum { CELL_BYTES = 32767 };
@@ -31,7 +32,11 @@ lxw_worksheet *book_add_sheet(struct book *book, const char *name)
     snprintf(unique, sizeof unique, "%s", stem);
     for (int number = 2; workbook_get_worksheet_by_name(book->workbook, unique); number++)
         snprintf(unique, sizeof unique, "%s (%d)", stem, number);
-    lxw_worksheet *sheet = memory_check(workbook_add_worksheet(book->workbook, unique));
+    /* A large sheet gets a temporary file, which has a name for a moment. */
+    interrupt_defer(true);
+    lxw_worksheet *sheet = workbook_add_worksheet(book->workbook, unique);
+    interrupt_defer(false);
+    memory_check(sheet);
     worksheet_set_landscape(sheet);
     worksheet_fit_to_pages(sheet, 1, 0);
     return sheet;
