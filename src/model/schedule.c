@@ -124,3 +124,13 @@ int64_t schedule_bytes(const struct schedule *schedule, double time, enum catego
             bytes += tensor->bytes;
     return bytes;
 }
+
+struct map schedule_sizes(const struct schedule *schedule, uint32_t roles)
+{
+    struct map sizes = {0};
+
+    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
+        if (tensor->roles & roles)
+            map_at(&sizes, (uint64_t)tensor->bytes, 0);
+    return sizes;
+}

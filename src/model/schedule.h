@@ -150,6 +150,9 @@ struct tensor *schedule_born_at(const struct schedule *schedule, double time);
 int64_t schedule_bytes(const struct schedule *schedule, double time, enum category category,
                        uint32_t roles);
 
+/* The sizes of the tensors that have one of the roles. The caller releases the map. */
+struct map schedule_sizes(const struct schedule *schedule, uint32_t roles);
+
 static inline struct tensor *schedule_end(const struct schedule *schedule)
 {
     return schedule->tensors.items + schedule->tensors.count;

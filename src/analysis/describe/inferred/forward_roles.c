@@ -195,7 +195,7 @@ static void infer_precision(struct schedule *schedule, const struct evidence *ev
 static void infer_widths(struct schedule *schedule)
 {
     enum precision precision = (enum precision)schedule->job.precision.value;
-    struct map narrow = sizes_of_roles(schedule, IS_OUTPUT | IS_INPUT_CAST);
+    struct map narrow = schedule_sizes(schedule, IS_OUTPUT | IS_INPUT_CAST);
 
     VEC_EACH (struct tensor, tensor, &schedule->tensors) {
         bool is_wide = precision == PRECISION_32 || (tensor->roles & IS_UPCAST);

@@ -226,7 +226,7 @@ void roles_infer_growth(struct schedule *schedule, const struct trace *trace)
     growth.most_length =
         growth.length +
         (job_uses(job, USES_GENERATE) ? (int64_t)trace->description.passes.count : 0);
-    growth.outputs = sizes_of_roles(schedule, IS_OUTPUT);
+    growth.outputs = schedule_sizes(schedule, IS_OUTPUT);
     VEC_EACH (const struct tensor, weight, &schedule->tensors)
         if (weight->rows) {
             map_at(&growth.weight_sides, (uint64_t)weight->rows, 0);

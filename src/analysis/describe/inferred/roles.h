@@ -28,17 +28,6 @@ static inline const struct tensor_kind *tensor_kind(const struct trace *trace,
     return block_kind(trace, &trace->blocks.items[tensor->block]);
 }
 
-/* The sizes of the tensors that have one of the roles. The caller releases the map. */
-static inline struct map sizes_of_roles(const struct schedule *schedule, uint32_t roles)
-{
-    struct map sizes = {0};
-
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->roles & roles)
-            map_at(&sizes, (uint64_t)tensor->bytes, 0);
-    return sizes;
-}
-
 static inline int64_t count_products(const struct schedule *schedule, double first, double last)
 {
     int64_t count = 0;

@@ -86,11 +86,8 @@ static int64_t convert_unfused(struct schedule *schedule, struct tensor *first,
 static void convert_attention(struct schedule *schedule)
 {
     struct map matrices = {0}; /* by size: whether they stay */
-    struct map products = {0}; /* the sizes of their results and input casts */
+    struct map products = schedule_sizes(schedule, IS_OUTPUT | IS_INPUT_CAST);
 
-    VEC_EACH (const struct tensor, tensor, &schedule->tensors)
-        if (tensor->roles & (IS_OUTPUT | IS_INPUT_CAST))
-            map_at(&products, (uint64_t)tensor->bytes, 0);
     for (struct tensor *first = schedule->tensors.items, *end; first < schedule_end(schedule);
          first = end) {
         size_t count = 0;
