@@ -25,7 +25,6 @@ static struct log_series *series_for(struct gatherer *gatherer, enum series_kind
                                       .pid = pid,
                                       .stamps = stamps,
                                       .zone_s = time->zone_s,
-
                                       .total_bytes = NO_VALUE,
                                       .last_poll = NO_VALUE,
                                       .by_peak_only = stamps == STAMP_NONE};

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "analysis/align/align_state.h"
-
 #include "base/text.h"
 
 struct naming {
@@ -14,8 +13,8 @@ typedef VEC(struct naming) naming_list;
 
 static void make_unique(struct arena *arena, const naming_list *namings)
 {
-    struct map qualifiers = {
-        0}; /* by name: the key of its only one, or NO_VALUE if it has several */
+    /* By name: the key of its only qualifier, or NO_VALUE if it has several. */
+    struct map qualifiers = {0};
     struct map given = {0};
 
     VEC_EACH (const struct naming, naming, namings) {

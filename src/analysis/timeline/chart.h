@@ -41,8 +41,8 @@ struct chart {
     bool lacks_logs;          /* its logs have no clock in common with it */
     VEC(struct chart_point) points; /* in order */
     VEC(struct chart_step) steps;
-    const struct point
-        *events; /* the time of every event of its trace; NULL without a trace or times */
+    /* The time of every event of its trace; NULL without a trace or times. */
+    const struct point *events;
     struct arena arena;
 };
 

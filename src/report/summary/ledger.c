@@ -72,7 +72,7 @@ static struct wording word(const struct subject *subject, const struct ledger *l
             wording.meaning = "holds the leak";
     } else if (row->item == ITEM_GPU_USED) {
         if (run_has_amd_log(&subject->run) ||
-            (same_string(failures_last(allocator).clues.backend, "rocm")))
+            same_string(failures_last(allocator).clues.backend, "rocm"))
             wording.meaning = "what amd-smi or rocm-smi shows";
         if (ledger->gpu_is_logged || among_several)
             wording.label = result_printf(result, "%s in use", ledger->gpu);

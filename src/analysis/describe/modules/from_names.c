@@ -28,7 +28,6 @@ void modules_from_names(struct module_search *search)
                                 parent && named->name ? named->name : named->path,
                                 .type = named->type,
                                 .parent = parent,
-
                                 .parameter_count = named->parameter_count,
                                 .output_shape = named->output_shape,
                                 .called = named->called};
